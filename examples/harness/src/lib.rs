@@ -1,0 +1,26 @@
+//! What every example that draws has in common: its flags, a window if there is a display, and a
+//! timed run with a report and a picture if there is none. The benchmarks and the picture tests
+//! use the same devices.
+
+mod args;
+mod device;
+mod offscreen;
+mod report;
+mod timing;
+mod window;
+
+use bevy::prelude::*;
+
+pub use args::Args;
+pub use device::Device;
+pub use offscreen::{Offscreen, capture, wait_for_gpu};
+
+/// Parses the flags and runs an example, which `setup` adds to the app.
+pub fn run(name: &str, setup: impl FnOnce(&mut App, &Args)) -> AppExit {
+    let args = Args::from_env();
+    if args.wants_window() && window::has_display() && Device::find_adapter().is_some() {
+        window::run(name, &args, setup)
+    } else {
+        report::run(name, &args, setup)
+    }
+}

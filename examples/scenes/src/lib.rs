@@ -1,0 +1,32 @@
+//! The scenes of the examples, which the benchmarks and the picture tests use too.
+//!
+//! Each is described once, in a catalog of nested models, and built either from prefabs or from
+//! plain Bevy entities.
+
+mod catalog;
+pub mod city;
+mod daylight;
+mod shape;
+pub mod traffic;
+
+/// What a scene is built from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Build {
+    /// Instances of `Instanced` prefabs. The app needs `LineagePlugins`.
+    Prefabs,
+    /// Plain entities.
+    Stock,
+    /// Plain entities with `NoCpuCulling`.
+    StockGpuCulled,
+}
+
+impl Build {
+    /// The build that the examples' `--stock` and `--no-cpu-culling` ask for.
+    pub fn from_flags(stock: bool, no_cpu_culling: bool) -> Self {
+        match (stock, no_cpu_culling) {
+            (false, _) => Self::Prefabs,
+            (true, false) => Self::Stock,
+            (true, true) => Self::StockGpuCulled,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Safe access to whole columns.
+#![expect(unsafe_code, reason = "Bevy hands out columns as untyped cells")]
+
+use core::cell::UnsafeCell;
+
+use bevy_ecs::{
+    archetype::Archetype,
+    change_detection::Tick,
+    component::{ComponentId, StorageType},
+    prelude::*,
+    storage::Table,
+};
+
+/// A table of a world that nothing can write to.
+#[derive(Clone, Copy)]
+pub struct TableRef<'w> {
+    world: &'w World,
+    table: &'w Table,
+}
+
+impl<'w> TableRef<'w> {
+    /// The table of one of `world`'s archetypes. Archetypes that differ only in sparse-set
+    /// components share it.
+    pub fn of(world: &'w World, archetype: &Archetype) -> Self {
+        let table = &world.storages().tables[archetype.table_id()];
+        Self { world, table }
+    }
+
+    /// The tables that have a column for `id` and at least one row.
+    pub fn with(world: &'w World, id: ComponentId) -> impl Iterator<Item = Self> {
+        let tables = world.storages().tables.iter();
+        tables
+            .filter(move |table| !table.is_empty() && table.has_column(id))
+            .map(move |table| Self { world, table })
+    }
+
+    /// The entity of each row.
+    pub fn entities(self) -> &'w [Entity] {
+        self.table.entities()
+    }
+
+    /// Whether the table has a column for `id`.
+    pub fn has(self, id: ComponentId) -> bool {
+        self.table.has_column(id)
+    }
+
+    /// Each row's `T`.
+    pub fn column<T: Component>(self) -> Option<&'w [T]> {
+        let id = self.world.component_id::<T>()?;
+        // SAFETY: `id` is the id of `T` in the world that owns the table.
+        let cells = unsafe { self.table.get_data_slice_for::<T>(id) }?;
+        Some(self.read(cells))
+    }
+
+    /// The tick at which each row's component last changed.
+    pub fn changed_ticks(self, id: ComponentId) -> Option<&'w [Tick]> {
+        Some(self.read(self.table.get_changed_ticks_slice_for(id)?))
+    }
+
+    fn read<T>(self, cells: &'w [UnsafeCell<T>]) -> &'w [T] {
+        // SAFETY: `UnsafeCell<T>` has the layout of `T`. The cells belong to a world that is
+        // borrowed shared for `'w`, so nothing writes to them.
+        unsafe { core::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
+    }
+}
+
+/// Sets the tick at which a component last changed, be it mutable or not. Runs no hook.
+pub fn set_changed_tick(world: &mut World, entity: Entity, id: ComponentId, tick: Tick) {
+    let (Ok(location), Some(info)) = (
+        world.entities().get_spawned(entity),
+        world.components().get_info(id),
+    ) else {
+        return;
+    };
+    let storages = world.storages();
+    let cell = match info.storage_type() {
+        StorageType::Table => {
+            storages.tables[location.table_id].get_changed_tick(id, location.table_row)
+        }
+        StorageType::SparseSet => storages
+            .sparse_sets
+            .get(id)
+            .and_then(|set| set.get_changed_tick(entity)),
+    };
+    if let Some(cell) = cell {
+        // SAFETY: the world is borrowed exclusively, so there is no other reference to the tick.
+        unsafe { *cell.get() = tick };
+    }
+}

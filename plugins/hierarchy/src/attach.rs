@@ -1,0 +1,73 @@
+//! The two observers of `ChildOf`. Every child in the app passes through them, so they only
+//! decide who else has to know.
+
+use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
+
+use crate::{
+    GroupedChildren, cycle,
+    depth::{Attachment, DepthLog},
+    grouped, names, removal,
+    tree::Tree,
+};
+
+pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
+    let child = event.entity;
+    let Ok(entity) = world.get_entity(child) else {
+        return;
+    };
+    let Some(parent) = entity.get().map(ChildOf::parent) else {
+        return;
+    };
+    let named = entity.contains::<Name>();
+
+    // An entity that did not exist a moment ago has no descendants, and no depth to lose.
+    if let Some(before) = event.trigger().old_archetype {
+        let had_children = before.component_count() > 0 && entity.contains::<Children>();
+        cycle::check(&mut world, &event, parent);
+        if let Some(mut log) = world.get_resource_mut::<DepthLog>() {
+            log.0.push(Attachment {
+                entity: child,
+                had_children,
+            });
+        }
+    }
+    if named {
+        names::index_child(&mut world, child, parent);
+    }
+    if world.get::<GroupedChildren>(parent).is_some() {
+        grouped::on_join(&mut world, child, parent);
+    }
+}
+
+/// Runs just before Bevy takes the child out of its parent's `Children`.
+pub(crate) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
+    let child = event.entity;
+    let Some(parent) = world.parent(child) else {
+        return;
+    };
+    let grouped = world.get::<GroupedChildren>(parent).is_some();
+    if grouped {
+        removal::swap_to_end(&mut world, parent, child);
+    }
+    let Some(after) = event.trigger().new_archetype else {
+        return;
+    };
+    if grouped {
+        grouped::on_leave(&mut world, child);
+    }
+    if world
+        .component_id::<ChildOf>()
+        .is_some_and(|id| after.contains(id))
+    {
+        let position = removal::shift_to_end(&mut world, parent, child);
+        cycle::remember_place(&mut world, parent, position);
+        return;
+    }
+    names::index_root(&mut world, child);
+    if let Some(mut log) = world.get_resource_mut::<DepthLog>() {
+        log.0.push(Attachment {
+            entity: child,
+            had_children: true,
+        });
+    }
+}

@@ -1,0 +1,75 @@
+//! Disabling and enabling subtrees.
+
+use bevy_ecs::{entity_disabling::Disabled, lifecycle::Discard, prelude::*, world::DeferredWorld};
+use bevy_reflect::Reflect;
+
+use crate::tree::{Tree, subtree};
+
+/// Why an entity is [`Disabled`]. One without this was disabled by hand, and alone.
+#[derive(Component, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
+#[reflect(Component, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub(crate) enum DisabledTree {
+    /// `disable_tree` was called on it.
+    Root,
+    /// `disable_tree` was called on an ancestor.
+    Descendant,
+}
+
+pub(crate) fn disable_tree(world: &mut World, root: Entity) {
+    for entity in subtree(world, root, |_| true) {
+        let Ok(mut entity) = world.get_entity_mut(entity) else {
+            continue;
+        };
+        let reason = if entity.id() == root {
+            DisabledTree::Root
+        } else if entity.contains::<Disabled>() {
+            continue;
+        } else {
+            DisabledTree::Descendant
+        };
+        entity.insert_if_new(Disabled);
+        if !entity.is_despawned() {
+            entity.insert(reason);
+        }
+    }
+}
+
+pub(crate) fn enable_tree(world: &mut World, root: Entity) {
+    let reason = |world: &World, entity| world.get::<DisabledTree>(entity).copied();
+    if world.get::<Disabled>(root).is_some()
+        && (world.ancestors(root))
+            .any(|ancestor| reason(world, ancestor) == Some(DisabledTree::Root))
+    {
+        world.entity_mut(root).insert(DisabledTree::Descendant);
+        return;
+    }
+    let mut waking = subtree(world, root, |entity| {
+        entity == root || reason(world, entity) != Some(DisabledTree::Root)
+    });
+    waking.retain(|&entity| {
+        entity == root || reason(world, entity) == Some(DisabledTree::Descendant)
+    });
+    for entity in waking {
+        if let Ok(mut entity) = world.get_entity_mut(entity) {
+            entity.remove::<(Disabled, DisabledTree)>();
+        }
+    }
+}
+
+/// Inserting `Disabled` again makes it the entity's own, and removing it leaves no reason behind.
+pub(crate) fn on_disabled_by_hand(event: On<Discard, Disabled>, mut world: DeferredWorld) {
+    let (Some(after), Some(id)) = (
+        event.trigger().new_archetype,
+        world.component_id::<DisabledTree>(),
+    ) else {
+        return;
+    };
+    // An insert that brings a reason along, as a copy does, is not by hand.
+    if after.contains(id) && !event.trigger().components.contains(&id) {
+        world
+            .commands()
+            .entity(event.entity)
+            .try_remove::<DisabledTree>();
+    }
+}

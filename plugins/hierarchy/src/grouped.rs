@@ -1,0 +1,120 @@
+//! Children with tables of their own.
+
+use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::{
+    GroupSettings, Markers,
+    internal::{
+        AllowHidden, Candidates, GroupKey, MarkerPool, acquire, mark, note_arrivals, unmark,
+    },
+};
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+
+use crate::{removal::Positions, tree::Tree};
+
+/// Gives this entity's children their own tables and O(1) removal, in exchange for their order.
+///
+/// It suits a parent of many similar children, such as an army or all the cars of a city. The
+/// children are still in [`Children`], in no defined order. It can be added and removed at any time.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use bevy_lineage_hierarchy::GroupedChildren;
+/// fn muster(mut commands: Commands) {
+///     let army = commands.spawn(GroupedChildren).id();
+///     commands.spawn_batch((0..10_000).map(move |_| ChildOf(army)));
+/// }
+/// ```
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[component(on_add = start_grouping, on_remove = stop_grouping)]
+pub struct GroupedChildren;
+
+fn start_grouping(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    let Some(mut positions) = world.get_resource_mut::<Positions>() else {
+        return;
+    };
+    positions.track(entity);
+    let count = world.children(entity).len();
+    if count > 0 {
+        world
+            .commands()
+            .queue(move |world: &mut World| note_arrivals(world, count));
+    }
+}
+
+fn stop_grouping(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    if let Some(mut positions) = world.get_resource_mut::<Positions>() {
+        positions.forget(entity);
+        world
+            .resource_mut::<Markers>()
+            .retire(GroupKey::Parent(entity));
+    }
+}
+
+/// The marker for the children of `parent`, once `arriving` more have joined.
+pub fn parent_marker(world: &mut World, parent: Entity, arriving: usize) -> Option<ComponentId> {
+    world.get::<GroupedChildren>(parent)?;
+    let key = GroupKey::Parent(parent);
+    if let Some(marker) = world.resource::<Markers>().get(key) {
+        return Some(marker);
+    }
+    let present = world.children(parent).len();
+    if present + arriving < world.resource::<GroupSettings>().min_group_size {
+        return None;
+    }
+    let marker = acquire(world, key);
+    note_arrivals(world, if marker.is_some() { present } else { 1 });
+    marker
+}
+
+pub(crate) fn on_join(world: &mut DeferredWorld, child: Entity, parent: Entity) {
+    let marker = world.resource::<Markers>().get(GroupKey::Parent(parent));
+    if !marker.is_some_and(|marker| world.entity(child).contains_id(marker)) {
+        queue_remark(world, child);
+    }
+}
+
+pub(crate) fn on_leave(world: &mut DeferredWorld, child: Entity) {
+    queue_remark(world, child);
+}
+
+/// Leaves `child` with the marker of its parent, if that has one, and with no other parent's.
+fn queue_remark(world: &mut DeferredWorld, child: Entity) {
+    world.commands().queue(move |world: &mut World| {
+        let Ok(entity) = world.get_entity(child) else {
+            return;
+        };
+        let parent = entity.get().map(ChildOf::parent);
+        let stale = world
+            .resource::<Markers>()
+            .of(entity.archetype())
+            .find(|(_, key)| matches!(*key, GroupKey::Parent(held) if Some(held) != parent));
+        if let Some((stale, _)) = stale {
+            unmark(world, child, stale);
+        }
+        if let Some(marker) = parent.and_then(|parent| parent_marker(world, parent, 0)) {
+            mark(world, child, marker);
+        }
+    });
+}
+
+pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
+    let mut parents =
+        world.query_filtered::<(Entity, &Children), (With<GroupedChildren>, AllowHidden)>();
+    let markers = world.resource::<Markers>();
+    let min_size = world.resource::<GroupSettings>().min_group_size;
+    for (parent, children) in parents.iter(world) {
+        let key = GroupKey::Parent(parent);
+        let marker = markers.get(key);
+        if (marker.is_none() && children.len() < min_size)
+            || markers.marked_count(key, world.archetypes()) == children.len()
+        {
+            continue;
+        }
+        let unmarked = children.iter().filter(|&child| {
+            world.parent(child) == Some(parent)
+                && !marker.is_some_and(|marker| world.entity(child).contains_id(marker))
+        });
+        candidates.add(key, unmarked);
+    }
+}

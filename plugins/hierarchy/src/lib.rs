@@ -1,0 +1,93 @@
+//! Grouped and ordered children, depth and paths, on Bevy's own [`ChildOf`] and [`Children`].
+//!
+//! Children are ordered, as in Bevy, unless their parent has [`GroupedChildren`]. Everything here
+//! works the same for both: [`HierarchyWorldExt`] and [`HierarchyEntityExt`] for direct access,
+//! [`HierarchyCommandsExt`] for commands, and [`Hierarchy`], [`ChildQuery`], [`Cascade`] and
+//! [`Up`] in systems.
+
+mod attach;
+mod cycle;
+mod depth;
+mod despawn;
+mod disable;
+mod ext;
+mod grouped;
+mod lookup;
+mod names;
+mod path;
+mod query;
+mod removal;
+mod reparent;
+mod tree;
+
+use bevy_app::{App, Plugin, PostUpdate};
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::{
+    GroupSystems, GroupsPlugin,
+    internal::{first_build, register_grouping},
+};
+
+pub use ext::{HierarchyCommandsExt, HierarchyEntityExt, HierarchyWorldExt};
+pub use grouped::GroupedChildren;
+pub use path::PathStyle;
+pub use query::{Cascade, ChildQuery, Hierarchy, Up};
+
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        cycle::{Place, previous_place, undo_attachment},
+        depth::{Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker},
+        despawn::despawning_tree,
+        grouped::parent_marker,
+        tree::{ancestors, subtree},
+    };
+}
+
+/// Adds grouped children, the name index and the refusal of parent cycles.
+#[derive(Default)]
+pub struct HierarchyPlugin;
+
+/// The systems of [`HierarchyPlugin`], in [`PostUpdate`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub enum HierarchySystems {
+    /// Brings the indexes up to date with edits that no hook sees, such as a rename in place.
+    Maintain,
+}
+
+impl Plugin for HierarchyPlugin {
+    fn build(&self, app: &mut App) {
+        if !first_build::<Self>(app) {
+            return;
+        }
+        app.add_plugins(GroupsPlugin)
+            .register_type::<GroupedChildren>()
+            .register_type::<disable::DisabledTree>()
+            .init_resource::<cycle::Cycles>()
+            .init_resource::<despawn::DespawningTree>()
+            .init_resource::<names::NameIndex>()
+            .init_resource::<removal::Positions>()
+            .add_observer(attach::on_attach)
+            .add_observer(attach::on_detach)
+            .add_observer(names::on_name)
+            .add_observer(disable::on_disabled_by_hand)
+            .add_systems(
+                PostUpdate,
+                maintain
+                    .in_set(HierarchySystems::Maintain)
+                    .before(GroupSystems::Regroup)
+                    .ambiguous_with_all(),
+            );
+        register_grouping(app.world_mut(), grouped::find_unmarked);
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}
+
+fn maintain(world: &mut World) {
+    cycle::tidy_refused(world);
+    names::maintain(world);
+    removal::index_arrivals(world);
+}

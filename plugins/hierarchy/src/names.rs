@@ -1,0 +1,214 @@
+//! The index of names, for roots and for the children of wide parents.
+//!
+//! Its entries are hints. A lookup checks each one, so nothing has to be removed when an entity is
+//! renamed, moved or despawned.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+    world::DeferredWorld,
+};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_platform::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, AtomicU64},
+};
+use smallvec::SmallVec;
+
+use crate::tree::Tree;
+
+/// A parent gets an index from this many children. Fewer are quicker to compare one by one.
+const WIDE: usize = 64;
+
+/// FNV-1a, which can be fed a path segment's characters as they are unescaped.
+pub(crate) fn name_hash(name: impl Iterator<Item = char>) -> u64 {
+    name.fold(0xcbf2_9ce4_8422_2325, |hash, char| {
+        (hash ^ u64::from(char)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+fn hash_of(world: &World, entity: Entity) -> Option<u64> {
+    Some(name_hash(world.get::<Name>(entity)?.chars()))
+}
+
+/// The names under one parent, or those of the roots.
+#[derive(Default)]
+struct Scope {
+    /// The latest holder of a name is last.
+    holders: HashMap<u64, SmallVec<[Entity; 2]>>,
+    entries: usize,
+    entries_after_pruning: usize,
+    /// Set by a lookup that had to pass many stale entries.
+    cluttered: AtomicBool,
+}
+
+impl Scope {
+    fn of_children(world: &World, parent: Entity) -> Self {
+        let mut scope = Self::default();
+        for &child in world.children(parent) {
+            if let Some(hash) = hash_of(world, child) {
+                scope.insert(hash, child);
+            }
+        }
+        scope.entries_after_pruning = scope.entries;
+        scope
+    }
+
+    fn insert(&mut self, hash: u64, entity: Entity) {
+        let holders = self.holders.entry(hash).or_default();
+        if holders.last() != Some(&entity) {
+            holders.push(entity);
+            self.entries += 1;
+        }
+    }
+
+    /// Drops stale entries once they may be the majority.
+    fn prune(&mut self, world: &World, parent: Option<Entity>) {
+        let cluttered = core::mem::take(self.cluttered.get_mut());
+        if !cluttered && self.entries <= 2 * self.entries_after_pruning + WIDE {
+            return;
+        }
+        let mut seen = EntityHashSet::new();
+        self.holders.retain(|&hash, holders| {
+            holders.reverse();
+            holders.retain(|&mut entity| {
+                hash_of(world, entity) == Some(hash)
+                    && world.parent(entity) == parent
+                    && seen.insert(entity)
+            });
+            holders.reverse();
+            !holders.is_empty()
+        });
+        self.entries = seen.len();
+        self.entries_after_pruning = seen.len();
+    }
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct NameIndex {
+    roots: Scope,
+    wide: EntityHashMap<Scope>,
+    /// The parent of the latest named children, and how many it got in a row. During a batch
+    /// `Children` does not show them yet.
+    streak: (Option<Entity>, usize),
+    /// The bits of a wide parent under which a lookup found a child that the index lacks, or 0.
+    incomplete: AtomicU64,
+}
+
+impl NameIndex {
+    pub(crate) fn find(
+        &self,
+        parent: Option<Entity>,
+        hash: u64,
+        matches: impl Fn(Entity) -> bool,
+    ) -> Option<Entity> {
+        let scope = parent.map_or(Some(&self.roots), |parent| self.wide.get(&parent))?;
+        let holders = scope.holders.get(&hash)?;
+        let found = holders.iter().rposition(|&entity| matches(entity));
+        if holders.len() - found.unwrap_or(0) > WIDE {
+            scope.cluttered.store(true, Relaxed);
+        }
+        found.map(|position| holders[position])
+    }
+
+    pub(crate) fn note_scan(&self, parent: Entity, children: usize) {
+        if children >= WIDE {
+            self.incomplete.store(parent.to_bits(), Relaxed);
+        }
+    }
+}
+
+pub(crate) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
+    let Some(parent) = world.parent(event.entity) else {
+        return index_root(&mut world, event.entity);
+    };
+    let attached_too = (world.component_id::<ChildOf>())
+        .is_some_and(|id| event.trigger().components.contains(&id));
+    if !attached_too {
+        index_child(&mut world, event.entity, parent);
+    }
+}
+
+pub(crate) fn index_root(world: &mut DeferredWorld, entity: Entity) {
+    if let Some(hash) = hash_of(world, entity) {
+        world.resource_mut::<NameIndex>().roots.insert(hash, entity);
+    }
+}
+
+pub(crate) fn index_child(world: &mut DeferredWorld, child: Entity, parent: Entity) {
+    let siblings = world.children(parent).len();
+    let mut index = world.resource_mut::<NameIndex>();
+    index.streak = match index.streak {
+        (Some(last), count) if last == parent => (Some(parent), count + 1),
+        _ => (Some(parent), 1),
+    };
+    if siblings < WIDE && index.streak.1 < WIDE && !index.wide.contains_key(&parent) {
+        return;
+    }
+    // Queued, so that it runs once `Children` lists the child.
+    world.commands().queue(move |world: &mut World| {
+        if !world.resource::<NameIndex>().wide.contains_key(&parent) {
+            index_children(world, parent);
+        }
+        if let Some(hash) = hash_of(world, child)
+            && let Some(scope) = world.resource_mut::<NameIndex>().wide.get_mut(&parent)
+        {
+            scope.insert(hash, child);
+        }
+    });
+}
+
+fn index_children(world: &mut World, parent: Entity) {
+    let scope = Scope::of_children(world, parent);
+    world.resource_mut::<NameIndex>().wide.insert(parent, scope);
+}
+
+pub(crate) fn maintain(world: &mut World) {
+    let incomplete = core::mem::take(world.resource_mut::<NameIndex>().incomplete.get_mut());
+    if let Some(parent) = Entity::try_from_bits(incomplete).filter(|_| incomplete != 0) {
+        index_children(world, parent);
+    }
+
+    let mut index = core::mem::take(&mut *world.resource_mut::<NameIndex>());
+    index_renamed_roots(world, &mut index.roots);
+    index.roots.prune(world, None);
+    index.wide.retain(|&parent, scope| {
+        scope.prune(world, Some(parent));
+        world.children(parent).len() >= WIDE / 2
+    });
+    *world.resource_mut::<NameIndex>() = index;
+}
+
+/// Roots have no list to fall back on, so those renamed in place are found by their change ticks.
+fn index_renamed_roots(world: &World, roots: &mut Scope) {
+    let Some(name) = world.component_id::<Name>() else {
+        return;
+    };
+    let child_of = world.component_id::<ChildOf>();
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    for table in TableRef::with(world, name) {
+        let ticks = table.changed_ticks(name).unwrap_or_default();
+        if child_of.is_some_and(|id| table.has(id)) || !window.any(ticks) {
+            continue;
+        }
+        let names = table.column::<Name>().unwrap_or_default();
+        for ((&entity, name), &tick) in table.entities().iter().zip(names).zip(ticks) {
+            if !window.contains(tick) {
+                continue;
+            }
+            let hash = name_hash(name.chars());
+            // A name that was inserted is listed already, in its rightful order.
+            let holders = roots.holders.get(&hash).map_or(&[][..], |holders| holders);
+            if !holders
+                .iter()
+                .rev()
+                .take(WIDE)
+                .any(|&holder| holder == entity)
+            {
+                roots.insert(hash, entity);
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Draws the instances of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs per group.
+//!
+//! Such an instance has no `Mesh3d`, so Bevy's renderer never meets it. Instances that share a mesh
+//! and a material form a group, for which one stock *proxy* entity gets Bevy to prepare the
+//! pipelines. Changed transforms are uploaded a table at a time, a compute pass culls them, and the
+//! proxy's draw becomes one indirect draw of all that remain. Materials need no change.
+
+extern crate alloc;
+
+mod assign;
+mod bounds;
+mod fallback;
+mod group;
+mod key;
+mod looks;
+#[cfg(feature = "picking")]
+mod picking;
+mod render;
+mod slots;
+mod stats;
+mod watch;
+
+use bevy_app::{App, Plugin, PostUpdate};
+use bevy_asset::AssetEventSystems;
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::{GroupSystems, internal::first_build};
+use bevy_lineage_prefab::PrefabPlugin;
+use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
+use bevy_render::RenderApp;
+use bevy_transform::TransformSystems;
+
+pub use group::InstancingProxy;
+#[cfg(feature = "picking")]
+pub use picking::InstanceRayCast;
+pub use stats::InstancingStats;
+
+/// Gives `Instanced` its meaning. In an app without a renderer it only shares the meshes.
+#[derive(Default)]
+pub struct InstancingPlugin;
+
+/// The systems of [`InstancingPlugin`], in [`PostUpdate`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub enum InstancingSystems {
+    /// Sorts new and changed instances into groups. Whatever spawns them runs before this to have
+    /// them drawn in the same frame.
+    Assign,
+    /// Measures the meshes of the groups.
+    Bounds,
+}
+
+/// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
+#[derive(Resource)]
+struct Finished;
+
+impl Plugin for InstancingPlugin {
+    fn build(&self, app: &mut App) {
+        if !first_build::<Self>(app) {
+            return;
+        }
+        app.add_plugins(PrefabPlugin)
+            .register_type::<InstancingProxy>()
+            .register_type::<InstancingStats>()
+            .init_resource::<InstancingStats>()
+            .init_resource::<bounds::MeshBounds>();
+        looks::share_looks(app.world_mut());
+    }
+
+    /// Only now is it known whether there is a renderer, and which material types.
+    fn finish(&self, app: &mut App) {
+        if app.world().contains_resource::<Finished>() {
+            return;
+        }
+        app.insert_resource(Finished);
+        #[cfg(feature = "picking")]
+        picking::add_backend(app);
+        if !app.get_sub_app(RenderApp).is_some_and(render::draws_meshes) {
+            return;
+        }
+
+        assign::init(app.world_mut());
+        app.add_systems(
+            PostUpdate,
+            (
+                assign::assign_instances
+                    .in_set(InstancingSystems::Assign)
+                    .after(GroupSystems::Regroup)
+                    .before(TransformSystems::Propagate)
+                    .before(AssetEventSystems)
+                    .before(mark_3d_meshes_as_changed_if_their_assets_changed)
+                    .ambiguous_with_all(),
+                bounds::measure_meshes
+                    .in_set(InstancingSystems::Bounds)
+                    .after(AssetEventSystems)
+                    .ambiguous_with_all(),
+            ),
+        );
+        render::add_to(app.sub_app_mut(RenderApp));
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}

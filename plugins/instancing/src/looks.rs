@@ -1,0 +1,148 @@
+//! The components that `Instanced` shares: meshes, materials of any type, and visibility ranges.
+
+use alloc::sync::Arc;
+use core::any::TypeId;
+
+use bevy_asset::{StrongHandle, UntypedAssetId, UntypedHandle, uuid::Uuid};
+use bevy_camera::visibility::{NoCpuCulling, Visibility, VisibilityClass, VisibilityRange};
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_prefab::{
+    Instanced,
+    internal::{LookRules, copy_by_clone, set_look_rules},
+};
+use bevy_mesh::Mesh3d;
+use bevy_pbr::{MeshMaterial3d, StandardMaterial};
+use bevy_reflect::{TypePath, TypeRegistration};
+
+pub(crate) fn share_looks(world: &mut World) {
+    copy_by_clone::<Mesh3d>(world);
+    copy_by_clone::<MeshMaterial3d<StandardMaterial>>(world);
+    copy_by_clone::<VisibilityRange>(world);
+    copy_by_clone::<Visibility>(world);
+    copy_by_clone::<bevy_camera::visibility::InheritedVisibility>(world);
+    copy_by_clone::<bevy_camera::visibility::ViewVisibility>(world);
+    set_look_rules::<NoCpuCulling>(
+        world,
+        LookRules {
+            is_look,
+            wants_companion,
+        },
+    );
+    world.add_observer(resume_cpu_culling);
+}
+
+fn is_look(world: &World, id: ComponentId) -> bool {
+    let Some(type_id) = world
+        .components()
+        .get_info(id)
+        .and_then(|info| info.type_id())
+    else {
+        return false;
+    };
+    let known = [
+        TypeId::of::<Mesh3d>(),
+        TypeId::of::<MeshMaterial3d<StandardMaterial>>(),
+        TypeId::of::<VisibilityRange>(),
+    ];
+    let registry = world.get_resource::<AppTypeRegistry>();
+    known.contains(&type_id)
+        || registry.is_some_and(|registry| registry.read().get(type_id).is_some_and(is_material))
+}
+
+/// `MaterialPlugin<M>` registers `MeshMaterial3d<M>`, so no material has to be announced to us.
+fn is_material(registration: &TypeRegistration) -> bool {
+    type Example = MeshMaterial3d<StandardMaterial>;
+    let path = registration.type_info().type_path_table();
+    (path.module_path(), path.ident()) == (Example::module_path(), Example::type_ident())
+}
+
+/// `NoCpuCulling` keeps an entity out of three passes a frame. Lights and sprites need those.
+fn wants_companion(world: &World, owned: &[ComponentId]) -> bool {
+    let class = world.component_id::<VisibilityClass>();
+    let mut required = (owned.iter())
+        .filter_map(|&id| world.components().get_info(id))
+        .flat_map(|info| info.required_components().iter_ids());
+    world
+        .component_id::<Visibility>()
+        .is_some_and(|id| owned.contains(&id))
+        && !required.any(|id| Some(id) == class)
+}
+
+/// An instance that gets something for Bevy to draw needs Bevy's culling after all.
+fn resume_cpu_culling(
+    event: On<Add, VisibilityClass>,
+    entities: Query<
+        (),
+        (
+            With<Instanced>,
+            With<NoCpuCulling>,
+            With<VisibilityClass>,
+            Allow<bevy_ecs::entity_disabling::Disabled>,
+        ),
+    >,
+    mut commands: Commands,
+) {
+    if entities.contains(event.entity) {
+        commands.entity(event.entity).try_remove::<NoCpuCulling>();
+    }
+}
+
+/// Tells material assets apart, whatever their type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MaterialId {
+    pub(crate) component: ComponentId,
+    asset: Asset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Asset {
+    Strong(UntypedAssetId),
+    Uuid(Uuid),
+}
+
+/// One `MeshMaterial3d<M>`.
+pub(crate) struct MaterialType {
+    pub(crate) component: ComponentId,
+    reflect: ReflectComponent,
+}
+
+impl MaterialType {
+    pub(crate) fn all(world: &mut World) -> Vec<Self> {
+        let registry = world.resource::<AppTypeRegistry>().clone();
+        let registry = registry.read();
+        let materials = registry
+            .iter()
+            .filter(|registration| is_material(registration));
+        let materials =
+            materials.filter_map(|registration| registration.data::<ReflectComponent>());
+        let describe = |reflect: &ReflectComponent| Self {
+            component: reflect.register_component(world),
+            reflect: reflect.clone(),
+        };
+        materials.map(describe).collect()
+    }
+
+    /// The material of this type that an entity owns.
+    pub(crate) fn read(&self, entity: EntityRef) -> Option<MaterialId> {
+        let component = self
+            .reflect
+            .reflect(entity)?
+            .reflect_ref()
+            .as_tuple_struct()
+            .ok()?;
+        let handle = component
+            .field(0)?
+            .reflect_ref()
+            .as_enum()
+            .ok()?
+            .field_at(0)?;
+        let asset = match handle.try_downcast_ref::<Arc<StrongHandle>>() {
+            Some(strong) => Asset::Strong(UntypedHandle::Strong(strong.clone()).id()),
+            None => Asset::Uuid(*handle.try_downcast_ref()?),
+        };
+        Some(MaterialId {
+            component: self.component,
+            asset,
+        })
+    }
+}

@@ -1,0 +1,251 @@
+//! Finds the instances that have moved, a table at a time, and writes their updates.
+
+use bevy_camera::visibility::InheritedVisibility;
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_groups::{
+    Markers,
+    internal::{BLOCK, ChangeWindow, GroupKey, MarkerPool, TableRef, for_each_parallel, set_bits},
+};
+use bevy_lineage_prefab::{
+    Instanced, Prefab,
+    internal::{base_of, look_sources},
+};
+use bevy_mesh::{Mesh3d, MeshTag};
+use bevy_transform::components::GlobalTransform;
+use wgpu::WriteOnly;
+
+use super::layout::Update;
+use crate::slots::{Member, NONE, Slots};
+
+const BLOCKS_PER_JOB: usize = 32;
+/// The most updates that one job writes.
+pub(super) const JOB: usize = BLOCK * BLOCKS_PER_JOB;
+const PARALLEL_TICKS: usize = 1 << 17;
+const PARALLEL_UPDATES: usize = 1 << 13;
+const UPDATE_BYTES: usize = size_of::<Update>();
+
+/// Some rows of one table.
+pub(super) struct Rows<'w> {
+    entities: &'w [Entity],
+    transforms: &'w [GlobalTransform],
+    visibilities: Option<&'w [InheritedVisibility]>,
+    tags: Option<&'w [MeshTag]>,
+    ticks: [&'w [Tick]; 3],
+    changed: [u64; BLOCKS_PER_JOB],
+    count: usize,
+}
+
+/// A share of the frame's updates.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all jobs are of the large kind"
+)]
+pub(super) enum Job<'w> {
+    Changed(Rows<'w>),
+    Pending(&'w [(Entity, bool)]),
+    Vacated(&'w [u32]),
+}
+
+#[inline]
+fn update_of(
+    member: Member,
+    transform: &GlobalTransform,
+    visibility: Option<&InheritedVisibility>,
+    tag: Option<&MeshTag>,
+    is_new: bool,
+) -> Update {
+    let visible = visibility.is_none_or(|visibility| visibility.get());
+    Update {
+        transform: Update::rows_of(transform),
+        slot: member.slot,
+        group: if visible { member.group } else { NONE },
+        tag: tag.map_or(0, |tag| tag.0),
+        is_new: is_new.into(),
+    }
+}
+
+impl Rows<'_> {
+    fn scan(&mut self, window: ChangeWindow) {
+        for ticks in self.ticks.into_iter().filter(|ticks| window.any(ticks)) {
+            for (changed, ticks) in self.changed.iter_mut().zip(ticks.chunks(BLOCK)) {
+                *changed |= window.mask(ticks);
+            }
+        }
+        self.count = self
+            .changed
+            .iter()
+            .map(|block| block.count_ones() as usize)
+            .sum();
+    }
+
+    #[inline]
+    fn update(&self, slots: &Slots, row: usize) -> Update {
+        slots
+            .get_settled(self.entities[row])
+            .map_or(Update::NOTHING, |member| {
+                let (visibility, tag) = (
+                    self.visibilities.map(|all| &all[row]),
+                    self.tags.map(|all| &all[row]),
+                );
+                update_of(member, &self.transforms[row], visibility, tag, false)
+            })
+    }
+}
+
+impl Job<'_> {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Changed(rows) => rows.count,
+            Self::Pending(entities) => entities.len(),
+            Self::Vacated(slots) => slots.len(),
+        }
+    }
+
+    fn write(&self, world: &World, slots: &Slots, output: WriteOnly<[u8]>) {
+        fn fill(output: WriteOnly<[u8]>, updates: impl Iterator<Item = Update>) {
+            let (output, _) = output.into_chunks::<UPDATE_BYTES>();
+            output.write_iter(updates.map(bytemuck::cast::<Update, [u8; UPDATE_BYTES]>));
+        }
+        match self {
+            Self::Changed(rows) if rows.count == rows.entities.len() => {
+                fill(output, (0..rows.count).map(|row| rows.update(slots, row)))
+            }
+            Self::Changed(rows) => {
+                let blocks = rows.changed.iter().enumerate();
+                let changed = blocks.flat_map(|(index, &block)| {
+                    set_bits(block).map(move |bit| index * BLOCK + bit)
+                });
+                fill(output, changed.map(|row| rows.update(slots, row)));
+            }
+            Self::Pending(entities) => {
+                let update = |&(entity, is_new): &(Entity, bool)| {
+                    let (member, entity) = (slots.get(entity), world.get_entity(entity).ok()?);
+                    Some(update_of(
+                        member,
+                        entity.get()?,
+                        entity.get(),
+                        entity.get(),
+                        is_new,
+                    ))
+                };
+                fill(
+                    output,
+                    entities
+                        .iter()
+                        .map(|pending| update(pending).unwrap_or(Update::NOTHING)),
+                );
+            }
+            Self::Vacated(slots) => fill(output, slots.iter().map(|&slot| Update::clear(slot))),
+        }
+    }
+}
+
+/// Whether no row of a table has a mesh: they are instances of one prefab, which has none.
+fn is_meshless(world: &World, table: TableRef) -> bool {
+    let (Some(mesh), Some(base)) = (
+        world.component_id::<Mesh3d>(),
+        base_of(world, table.entities()[0]),
+    ) else {
+        return false;
+    };
+    let marker = world.resource::<Markers>().get(GroupKey::Base(base));
+    marker.is_some_and(|marker| table.has(marker))
+        && !table.has(mesh)
+        && look_sources(world, base).all(|(id, _)| id != mesh)
+}
+
+/// All that the GPU has to hear of. No job is empty.
+pub(super) fn find_jobs<'w>(
+    world: &'w World,
+    slots: &'w Slots,
+    window: ChangeWindow,
+) -> Vec<Job<'w>> {
+    let watched = [
+        world.component_id::<GlobalTransform>(),
+        world.component_id::<InheritedVisibility>(),
+        world.component_id::<MeshTag>(),
+    ];
+    let prefab = world.component_id::<Prefab>();
+    let tables = world
+        .component_id::<Instanced>()
+        .into_iter()
+        .flat_map(|id| TableRef::with(world, id));
+
+    let mut spans = Vec::new();
+    let mut total = 0;
+    for table in tables
+        .filter(|&table| !prefab.is_some_and(|id| table.has(id)) && !is_meshless(world, table))
+    {
+        let Some(transforms) = table.column::<GlobalTransform>() else {
+            continue;
+        };
+        let (visibilities, tags) = (
+            table.column::<InheritedVisibility>(),
+            table.column::<MeshTag>(),
+        );
+        let ticks = watched.map(|id| table.changed_ticks(id?));
+        total += transforms.len();
+        for start in (0..transforms.len()).step_by(JOB) {
+            let rows = start..transforms.len().min(start + JOB);
+            spans.push(Rows {
+                entities: &table.entities()[rows.clone()],
+                transforms: &transforms[rows.clone()],
+                visibilities: visibilities.map(|all| &all[rows.clone()]),
+                tags: tags.map(|all| &all[rows.clone()]),
+                ticks: ticks.map(|ticks| ticks.map_or(&[][..], |ticks| &ticks[rows.clone()])),
+                changed: [0; BLOCKS_PER_JOB],
+                count: 0,
+            });
+        }
+    }
+    for_each_parallel(
+        spans.chunks_mut(16),
+        &mut Vec::new(),
+        total >= PARALLEL_TICKS,
+        |spans, (): &mut ()| {
+            spans.iter_mut().for_each(|rows| rows.scan(window));
+        },
+    );
+
+    let changed = spans
+        .into_iter()
+        .filter(|rows| rows.count > 0)
+        .map(Job::Changed);
+    changed
+        .chain(slots.pending.chunks(JOB).map(Job::Pending))
+        .chain(slots.vacated.chunks(JOB).map(Job::Vacated))
+        .collect()
+}
+
+/// Fills `output`, which has room for exactly the updates of `jobs`.
+pub(super) fn write_jobs(world: &World, slots: &Slots, jobs: &[Job], output: WriteOnly<[u8]>) {
+    let parallel = output.len() >= PARALLEL_UPDATES * UPDATE_BYTES;
+    let mut rest = Exclusive(output);
+    let shares = jobs
+        .iter()
+        .map(move |job| (job, rest.split_off(job.len() * UPDATE_BYTES)));
+    for_each_parallel(
+        shares,
+        &mut Vec::new(),
+        parallel,
+        |(job, share), (): &mut ()| job.write(world, slots, share),
+    );
+}
+
+/// Mapped memory that may go to another thread. wgpu allows that only for single values.
+struct Exclusive<'a>(WriteOnly<'a, [u8]>);
+
+#[expect(
+    unsafe_code,
+    reason = "wgpu's `Send` for `WriteOnly<T>` leaves out slices"
+)]
+// SAFETY: it is a `&mut [u8]` that cannot be read, and bytes are `Send`.
+unsafe impl Send for Exclusive<'_> {}
+
+impl<'a> Exclusive<'a> {
+    fn split_off(&mut self, bytes: usize) -> WriteOnly<'a, [u8]> {
+        self.0
+            .split_off(..bytes)
+            .expect("the output has room for every job")
+    }
+}

@@ -1,0 +1,21 @@
+use bevy_ecs::prelude::*;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+
+/// What instanced rendering did in the last frame.
+#[derive(Resource, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InstancingStats {
+    /// The groups that are drawn, each of one mesh and one material.
+    pub groups: usize,
+    /// The entities in those groups, hidden ones included.
+    pub instances: usize,
+    /// The entities that cannot be drawn per group, and that Bevy draws one by one.
+    pub fallbacks: usize,
+    /// The indirect draws of all views and passes. It lags a frame behind the others.
+    pub draws: usize,
+    /// The bytes of instance data that were sent to the GPU.
+    pub uploaded_bytes: usize,
+    /// The size of the GPU buffers.
+    pub gpu_bytes: u64,
+}

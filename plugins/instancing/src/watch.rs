@@ -1,0 +1,135 @@
+//! Finds the instances whose key may have changed.
+
+use bevy_ecs::{
+    change_detection::Tick,
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    lifecycle::Discard,
+    prelude::*,
+    world::DeferredWorld,
+};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_lineage_prefab::{
+    Instanced, IsA,
+    internal::{Blend, instances_with_base, look_sources},
+};
+use bevy_mesh::MeshTag;
+
+use crate::key::KeyReader;
+
+/// Instances that have come, gone, or gained or lost a component that matters.
+#[derive(Resource, Default)]
+pub(crate) struct Touched(pub(crate) Vec<Entity>);
+
+fn touch(world: &mut DeferredWorld, entity: Entity) {
+    if world.get::<Instanced>(entity).is_some() {
+        let touched = &mut world.resource_mut::<Touched>().0;
+        if touched.last() != Some(&entity) {
+            touched.push(entity);
+        }
+    }
+}
+
+pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
+    fn on_add(event: On<Add>, mut world: DeferredWorld) {
+        touch(&mut world, event.entity);
+    }
+
+    fn on_remove(event: On<Remove>, mut world: DeferredWorld) {
+        touch(&mut world, event.entity);
+    }
+
+    fn on_rebase(event: On<Discard, (IsA, Blend)>, mut world: DeferredWorld) {
+        if event.trigger().new_archetype.is_some() {
+            touch(&mut world, event.entity);
+        }
+    }
+
+    let mut ids = world
+        .register_bundle::<(Instanced, Blend, MeshTag)>()
+        .explicit_components()
+        .to_vec();
+    ids.extend(reader.valued.iter().chain(&reader.flags));
+    world.spawn(Observer::new(on_add).with_components(ids.iter().copied()));
+    world.spawn(Observer::new(on_remove).with_components(ids));
+    world.add_observer(on_rebase);
+
+    // Those that were spawned while the app was being built.
+    let instanced = world.register_component::<Instanced>();
+    let existing = TableRef::with(world, instanced)
+        .flat_map(TableRef::entities)
+        .copied()
+        .collect();
+    world.insert_resource(Touched(existing));
+}
+
+/// Adds the instances that own a part of their key and have changed it.
+pub(crate) fn find_edited(world: &World, reader: &KeyReader, touched: &mut Vec<Entity>) {
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    let tables = world
+        .component_id::<Instanced>()
+        .into_iter()
+        .flat_map(|id| TableRef::with(world, id));
+    for table in tables {
+        let columns = reader
+            .valued
+            .iter()
+            .filter_map(|&id| table.changed_ticks(id));
+        for ticks in columns.filter(|ticks| window.any(ticks)) {
+            let rows = table.entities().iter().zip(ticks);
+            touched.extend(
+                rows.filter(|&(_, &tick)| window.contains(tick))
+                    .map(|(&entity, _)| entity),
+            );
+        }
+    }
+}
+
+type Look = (ComponentId, Entity, Option<Tick>);
+
+/// What each base in use looked like when its instances were last assigned.
+#[derive(Default)]
+pub(crate) struct WatchedBases(EntityHashMap<Vec<Look>>);
+
+fn looks<'a>(
+    world: &'a World,
+    reader: &'a KeyReader,
+    base: Entity,
+) -> impl Iterator<Item = Look> + 'a {
+    let sources = look_sources(world, base).filter(|(id, _)| reader.valued.contains(id));
+    sources.map(|(id, author)| {
+        let ticks = world
+            .get_entity(author)
+            .ok()
+            .and_then(|author| author.get_change_ticks_by_id(id));
+        (id, author, ticks.map(|ticks| ticks.changed))
+    })
+}
+
+impl WatchedBases {
+    pub(crate) fn watch(&mut self, world: &World, reader: &KeyReader, base: Entity) {
+        self.0
+            .entry(base)
+            .or_insert_with(|| looks(world, reader, base).collect());
+    }
+
+    /// Adds the instances of the bases whose looks have changed. Returns whether any has.
+    pub(crate) fn find_edited(
+        &mut self,
+        world: &World,
+        reader: &KeyReader,
+        touched: &mut Vec<Entity>,
+    ) -> bool {
+        let mut edited = EntityHashSet::new();
+        self.0.retain(|&base, seen| {
+            let same = world.entities().contains_spawned(base)
+                && looks(world, reader, base).eq(seen.iter().copied());
+            if !same {
+                edited.insert(base);
+            }
+            same
+        });
+        touched.extend(instances_with_base(world, &edited));
+        !edited.is_empty()
+    }
+}

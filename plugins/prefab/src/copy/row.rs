@@ -1,0 +1,151 @@
+//! Inserting a set of components that is known only at run time, in one move.
+#![expect(unsafe_code, reason = "Bevy inserts by id through untyped pointers")]
+
+use core::{alloc::Layout, any::TypeId, ptr::NonNull};
+
+use bevy_ecs::{
+    bundle::{BundleScratch, BundleWriter, NoBundleEffect},
+    component::ComponentId,
+    prelude::*,
+    ptr::{OwningPtr, move_as_ptr},
+    relationship::RelationshipHookMode,
+    world::WorldId,
+};
+use bevy_lineage_groups::internal::ZeroSized;
+use bevy_reflect::{Reflect, ReflectFromPtr};
+
+#[inline]
+fn is_type(world: &World, id: ComponentId, type_id: TypeId) -> bool {
+    world
+        .components()
+        .get_info(id)
+        .and_then(|info| info.type_id())
+        == Some(type_id)
+}
+
+/// An entity's component, without looking its id up by type.
+#[inline]
+pub(super) fn read<T: Component>(world: &World, entity: Entity, id: ComponentId) -> Option<&T> {
+    assert!(is_type(world, id, TypeId::of::<T>()));
+    let value = world.get_entity(entity).ok()?.get_by_id(id).ok()?;
+    // SAFETY: the component is a `T`, as asserted.
+    Some(unsafe { value.deref() })
+}
+
+pub(super) fn reflect<'w>(
+    world: &'w World,
+    entity: Entity,
+    id: ComponentId,
+    from_ptr: &ReflectFromPtr,
+) -> Option<&'w dyn Reflect> {
+    let value = world.get_entity(entity).ok()?.get_by_id(id).ok()?;
+    // SAFETY: `from_ptr` is for the type of the component, as checked.
+    is_type(world, id, from_ptr.type_id()).then(|| unsafe { from_ptr.as_reflect(value) })
+}
+
+/// Components on their way into one entity. Each may be pushed once.
+pub(crate) struct Row<'a> {
+    writer: BundleWriter<'a>,
+    world: WorldId,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn new(world: &World, scratch: &'a mut BundleScratch) -> Self {
+        Self {
+            writer: scratch.writer(),
+            world: world.id(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push<T: Component>(&mut self, world: &World, id: ComponentId, value: T) {
+        assert!(world.id() == self.world && is_type(world, id, TypeId::of::<T>()));
+        OwningPtr::make(value, |value| {
+            // SAFETY: `id` is a `T` in this row's world, as asserted.
+            unsafe {
+                self.writer
+                    .push_component_by_id(id, value, Layout::new::<T>())
+            };
+        });
+    }
+
+    pub(super) fn push_reflected(
+        &mut self,
+        world: &World,
+        id: ComponentId,
+        value: Box<dyn Reflect>,
+    ) {
+        assert!(world.id() == self.world && is_type(world, id, value.as_any().type_id()));
+        let layout = Layout::for_value(&*value);
+        let value = NonNull::from(Box::leak(value)).cast::<u8>();
+        // SAFETY: the value is of the component's type, as asserted. The writer moves it out of
+        // the box, whose memory then holds nothing, and was allocated with this layout.
+        unsafe {
+            self.writer
+                .push_component_by_id(id, OwningPtr::new(value), layout);
+            if layout.size() > 0 {
+                alloc::alloc::dealloc(value.as_ptr(), layout);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push_marker(&mut self, world: &World, marker: ComponentId) {
+        assert!(world.id() == self.world);
+        let value = ZeroSized::marker(world, marker);
+        // SAFETY: `ZeroSized::marker` checked that the component has no data and no type.
+        unsafe {
+            self.writer
+                .push_component_by_id(marker, value, Layout::new::<()>())
+        };
+    }
+
+    /// Pushes the components of a registered bundle, and returns the parent that it names.
+    pub(crate) fn push_bundle<B: Bundle<Effect: NoBundleEffect>>(
+        &mut self,
+        world: &World,
+        bundle: B,
+    ) -> Option<Entity> {
+        assert!(world.id() == self.world);
+        let bundles = world.bundles();
+        let info = bundles
+            .get_id(TypeId::of::<B>())
+            .and_then(|id| bundles.get(id));
+        let ids = info
+            .expect("the caller registers the bundle")
+            .iter_explicit_components();
+        let mut infos = ids.filter_map(|id| world.components().get_info(id));
+
+        let mut parent = None;
+        move_as_ptr!(bundle);
+        // SAFETY: a bundle yields its components in the order of its explicit ids, so each value
+        // has the type and layout of its `info`. It is taken apart once, and has no effect to apply.
+        unsafe {
+            B::get_components(bundle, &mut |_, value| {
+                let info = infos.next().expect("a bundle has an id for each component");
+                if info.type_id() == Some(TypeId::of::<ChildOf>()) {
+                    parent = Some(value.as_ref().deref::<ChildOf>().parent());
+                }
+                self.writer
+                    .push_component_by_id(info.id(), value, info.layout());
+            });
+        }
+        parent
+    }
+
+    /// Inserts the components. The entity must exist, or they are leaked.
+    pub(super) fn write(self, world: &mut World, entity: Entity, mode: RelationshipHookMode) {
+        assert!(world.id() == self.world);
+        if self.writer.is_empty() {
+            return;
+        }
+        let Ok(mut entity) = world.get_entity_mut(entity) else {
+            return;
+        };
+        // SAFETY: every component was pushed for this world, as asserted.
+        unsafe {
+            self.writer
+                .write_with_relationship_hook_insert_mode(&mut entity, mode)
+        };
+    }
+}

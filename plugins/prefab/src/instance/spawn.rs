@@ -1,0 +1,459 @@
+//! The tree spawner: one insert for each entity, straight into its final table.
+
+use bevy_ecs::{
+    bundle::{BundleScratch, NoBundleEffect},
+    change_detection::Tick,
+    component::ComponentId,
+    prelude::*,
+    relationship::{RelationshipHookMode, RelationshipTarget},
+};
+use bevy_lineage_groups::{
+    Markers,
+    internal::{GroupKey, MarkerPool, set_changed_tick},
+};
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{Attachment, DepthLog},
+};
+use bevy_transform::components::Transform;
+use tracing::error;
+
+use super::{
+    adopt::finish_loading,
+    bases::root_label,
+    placement::Placement,
+    stamp::{in_own_tick, set_stamp},
+};
+use crate::{
+    InstanceReady, IsA, Mixins, Prefab,
+    components::InstanceRoot,
+    copy::{Insertion, Source, remove_all},
+    link::hush,
+    plan::{IntoInstance, Plan, plan_for},
+    registry::{changed_tick, node},
+};
+
+/// The ids of the components that the spawner writes itself.
+#[derive(Clone, Copy)]
+pub(super) struct Ids {
+    pub(super) is_a: ComponentId,
+    pub(super) root: ComponentId,
+    pub(super) name: ComponentId,
+    pub(super) child_of: ComponentId,
+    children: ComponentId,
+    transform: ComponentId,
+}
+
+impl Ids {
+    pub(super) fn new(world: &mut World) -> Self {
+        Self {
+            is_a: world.register_component::<IsA>(),
+            root: world.register_component::<InstanceRoot>(),
+            name: world.register_component::<Name>(),
+            child_of: world.register_component::<ChildOf>(),
+            children: world.register_component::<Children>(),
+            transform: world.register_component::<Transform>(),
+        }
+    }
+}
+
+/// Spawns instances of one plan.
+pub(super) struct Spawner<'a> {
+    plan: &'a Plan,
+    ids: Ids,
+    placement: Placement,
+    scratch: BundleScratch,
+    /// The present instance's entity for each step.
+    pub(super) entities: Vec<Entity>,
+    /// Whether transforms reach each step, which a depth marker promises.
+    reached: Vec<bool>,
+}
+
+fn children_of(plan: &Plan, entities: &[Entity], step: usize) -> Option<Children> {
+    let mut children = Vec::with_capacity(plan.children(step).count());
+    children.extend(plan.children(step).map(|child| entities[child]));
+    (!children.is_empty()).then(|| Children::from_collection_risky(children))
+}
+
+impl<'a> Spawner<'a> {
+    pub(super) fn new(world: &mut World, plan: &'a Plan, count: usize) -> Self {
+        Self {
+            plan,
+            ids: Ids::new(world),
+            placement: Placement::new(world, plan, count),
+            scratch: BundleScratch::default(),
+            entities: Vec::with_capacity(plan.steps.len()),
+            reached: vec![false; plan.steps.len()],
+        }
+    }
+
+    /// Every entity exists before any is filled, so references among them hold from the start.
+    fn allocate(&mut self, world: &mut World, root: Entity) {
+        self.entities.clear();
+        self.entities.push(root);
+        let parts = (1..self.plan.steps.len()).map(|_| world.spawn_empty().id());
+        self.entities.extend(parts);
+    }
+
+    /// Instantiates the plan on an entity that exists, and that keeps its components except for
+    /// the `implied` ones.
+    pub(super) fn fill(
+        &mut self,
+        world: &mut World,
+        root: Entity,
+        label: InstanceRoot,
+        implied: &[ComponentId],
+    ) {
+        let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
+        self.allocate(world, root);
+        let parent = world.get::<ChildOf>(root).map(ChildOf::parent);
+        let parent_marker = self.placement.enter(world, parent);
+        let archetype = world.entity(root).archetype().id();
+        let has = |world: &World, id| world.archetypes()[archetype].contains(id);
+        self.reached[0] = recipe.has_transform || has(world, ids.transform);
+        let has_depth = (world
+            .resource::<Markers>()
+            .of(&world.archetypes()[archetype]))
+        .any(|(_, key)| matches!(key, GroupKey::Depth(_)));
+        let depth_marker = (self.reached[0] && !has_depth)
+            .then(|| self.placement.depth_marker(world, plan, 0))
+            .flatten();
+        if depth_marker.is_some() {
+            world.resource_mut::<DepthLog>().0.push(Attachment {
+                entity: root,
+                had_children: false,
+            });
+        }
+
+        let mut children = children_of(plan, &self.entities, 0);
+        if let Some(mut attached) = world.get_mut::<Children>(root)
+            && let Some(parts) = children.take()
+        {
+            attached.collection_mut_risky().splice(0..0, parts.iter());
+        }
+
+        let remap = IntoInstance {
+            plan,
+            step: 0,
+            entities: &self.entities,
+        };
+        let mut insertion = Insertion::new(world, &mut self.scratch);
+        let is_own = |world: &World, id| has(world, id) && !implied.contains(&id);
+        let given: Vec<&Source> = recipe
+            .copies
+            .iter()
+            .chain(&recipe.lent)
+            .filter(|source| !is_own(world, source.id))
+            .collect();
+        given
+            .iter()
+            .for_each(|source| insertion.copy(world, source, &remap));
+        for tag in recipe.tags.iter().filter(|tag| !has(world, tag.id)) {
+            tag.push(&mut insertion.row, world);
+        }
+        for marker in [
+            self.placement.base_marker(plan, 0),
+            parent_marker,
+            depth_marker,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            insertion.row.push_marker(world, marker);
+        }
+        if let Some(children) = children {
+            insertion.row.push(world, ids.children, children);
+        }
+        insertion.row.push(world, ids.root, label);
+
+        let tick = world.change_tick();
+        insertion.write(world, root, RelationshipHookMode::Run, &remap);
+        set_stamp(world, root, tick, given.iter().map(|source| source.id));
+        let hiding: Vec<ComponentId> = recipe
+            .shared
+            .iter()
+            .copied()
+            .filter(|&id| !is_own(world, id))
+            .collect();
+        remove_all(world, root, hiding);
+        self.spawn_parts(world);
+    }
+
+    /// Instantiates the plan on an empty entity, with a bundle whose components are `own`.
+    fn spawn_with<B: Bundle<Effect: NoBundleEffect>>(
+        &mut self,
+        world: &mut World,
+        root: Entity,
+        bundle: B,
+        batch: &Batch,
+    ) {
+        let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
+        self.allocate(world, root);
+        let remap = IntoInstance {
+            plan,
+            step: 0,
+            entities: &self.entities,
+        };
+        let mut insertion = Insertion::new(world, &mut self.scratch);
+        let parent = insertion.row.push_bundle(world, bundle);
+
+        let parent_marker = self.placement.enter(world, parent);
+        self.reached[0] = batch.has_transform;
+        let depth_marker = batch
+            .has_transform
+            .then(|| self.placement.depth_marker(world, plan, 0))
+            .flatten();
+        for marker in [
+            self.placement.base_marker(plan, 0),
+            parent_marker,
+            depth_marker,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            insertion.row.push_marker(world, marker);
+        }
+        batch
+            .given
+            .iter()
+            .for_each(|source| insertion.copy(world, source, &remap));
+        for tag in recipe
+            .tags
+            .iter()
+            .filter(|tag| !batch.own.contains(&tag.id))
+        {
+            tag.push(&mut insertion.row, world);
+        }
+        if let Some(children) = children_of(plan, &self.entities, 0) {
+            insertion.row.push(world, ids.children, children);
+        }
+        insertion.row.push(world, ids.root, batch.label);
+        insertion.row.push(world, ids.is_a, IsA(recipe.prefab));
+
+        hush(world, root);
+        let tick = world.change_tick();
+        insertion.write(world, root, RelationshipHookMode::Run, &remap);
+        restamp_if_late(world, root, tick, &batch.given);
+        // The bundle's components must not look as if they had been handed out.
+        for &id in &batch.own {
+            set_changed_tick(world, root, id, Tick::new(tick.get().wrapping_sub(1)));
+        }
+        if !batch.hiding.is_empty() {
+            remove_all(world, root, batch.hiding.iter().copied());
+        }
+        self.spawn_parts(world);
+    }
+
+    fn spawn_parts(&mut self, world: &mut World) {
+        for step in 1..self.plan.steps.len() {
+            let parent = self.plan.steps[step].parent as usize;
+            self.reached[step] = self.reached[parent] && self.plan.recipe(step).has_transform;
+            self.spawn_part(world, step, true);
+        }
+    }
+
+    /// Fills the empty entity of one step. With `whole_tree`, its parent lists it already, and it
+    /// lists its own children.
+    pub(super) fn spawn_part(&mut self, world: &mut World, step: usize, whole_tree: bool) {
+        let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(step));
+        let (entity, parent) = (
+            self.entities[step],
+            self.entities[plan.steps[step].parent as usize],
+        );
+        // An observer may have despawned either.
+        if !world.entities().contains_spawned(parent) || !world.entities().contains_spawned(entity)
+        {
+            _ = world.try_despawn(entity);
+            return;
+        }
+        let depth_marker = self.reached[step]
+            .then(|| self.placement.depth_marker(world, plan, step))
+            .flatten();
+
+        let remap = IntoInstance {
+            plan,
+            step,
+            entities: &self.entities,
+        };
+        let mut insertion = Insertion::new(world, &mut self.scratch);
+        for source in recipe.copies.iter().chain(&recipe.lent) {
+            insertion.copy(world, source, &remap);
+        }
+        let row = &mut insertion.row;
+        recipe.tags.iter().for_each(|tag| tag.push(row, world));
+        for marker in [self.placement.base_marker(plan, step), depth_marker]
+            .into_iter()
+            .flatten()
+        {
+            row.push_marker(world, marker);
+        }
+        if let Some(name) = &recipe.name {
+            row.push(world, ids.name, name.clone());
+        }
+        if let Some(children) = whole_tree
+            .then(|| children_of(plan, &self.entities, step))
+            .flatten()
+        {
+            row.push(world, ids.children, children);
+        }
+        row.push(world, ids.child_of, ChildOf(parent));
+        row.push(world, ids.is_a, IsA(recipe.prefab));
+
+        hush(world, entity);
+        let mode = if whole_tree {
+            RelationshipHookMode::RunIfNotLinked
+        } else {
+            RelationshipHookMode::Run
+        };
+        let tick = world.change_tick();
+        insertion.write(world, entity, mode, &remap);
+        restamp_if_late(world, entity, tick, &recipe.copies);
+        if !recipe.lent.is_empty() {
+            remove_all(world, entity, recipe.lent.iter().map(|source| source.id));
+        }
+    }
+}
+
+/// An observer that spawns instances itself moves the tick on, between an entity's two inserts.
+#[inline]
+fn restamp_if_late(world: &mut World, entity: Entity, tick: Tick, given: &[Source]) {
+    let now = world.change_tick();
+    if now != tick {
+        let late = given
+            .iter()
+            .map(|source| source.id)
+            .filter(|&id| changed_tick(world, entity, id) == Some(now));
+        let late: Vec<ComponentId> = late.collect();
+        set_stamp(world, entity, tick, late);
+    }
+}
+
+/// What all the roots of a batch have in common.
+struct Batch {
+    /// The bundle's components.
+    own: Vec<ComponentId>,
+    given: Vec<Source>,
+    /// Shared components that come along only as requirements.
+    hiding: Vec<ComponentId>,
+    has_transform: bool,
+    label: InstanceRoot,
+}
+
+impl Batch {
+    fn new<B: Bundle>(world: &mut World, plan: &Plan) -> Self {
+        let (recipe, transform) = (plan.recipe(0), world.register_component::<Transform>());
+        let bundle = world.register_bundle::<B>();
+        let own = bundle.explicit_components().to_vec();
+        let required = |id: &ComponentId| {
+            bundle.required_components().contains(id)
+                || recipe.lent.iter().any(|lent| lent.id == *id)
+        };
+        Self {
+            given: recipe
+                .copies
+                .iter()
+                .chain(&recipe.lent)
+                .filter(|source| !own.contains(&source.id))
+                .cloned()
+                .collect(),
+            hiding: recipe
+                .shared
+                .iter()
+                .copied()
+                .filter(|id| required(id) && !own.contains(id))
+                .collect(),
+            has_transform: recipe.has_transform
+                || bundle.contributed_components().contains(&transform),
+            own,
+            label: root_label(world, recipe.prefab),
+        }
+    }
+}
+
+/// Spawns an instance for each bundle, on the empty entity beside it if there is one.
+pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
+    world: &mut World,
+    prefab: Entity,
+    mut bundles: impl Iterator<Item = (Option<Entity>, B)>,
+) -> Vec<Entity> {
+    world.flush();
+    finish_loading(world);
+    let mut roots = Vec::with_capacity(bundles.size_hint().0);
+    let root_for = |world: &mut World, reserved: Option<Entity>| match reserved {
+        Some(root) => world.entities().contains_spawned(root).then_some(root),
+        None => Some(world.spawn_empty().id()),
+    };
+
+    let plan = match node(world, prefab) {
+        Some(_) => plan_for(world, prefab),
+        None if !world.entities().contains_spawned(prefab) => {
+            error!(
+                "No instances are spawned, because the prefab {prefab} does not exist. Spawn it first, and keep it alive."
+            );
+            None
+        }
+        None => return spawn_one_by_one(world, prefab, bundles, root_for),
+    };
+    let Some(plan) = plan else {
+        bundles
+            .filter_map(|(reserved, _)| reserved)
+            .for_each(|root| _ = world.despawn_tree(root));
+        return roots;
+    };
+    let batch = Batch::new::<B>(world, &plan);
+    let structural = world
+        .register_bundle::<(IsA, Mixins, Prefab, Children)>()
+        .explicit_components();
+    if structural.iter().any(|id| batch.own.contains(id)) {
+        return spawn_one_by_one(world, prefab, bundles, root_for);
+    }
+
+    in_own_tick(world, |world| {
+        // An iterator that does not know its length is taken in growing helpings.
+        while let Some(first) = bundles.next() {
+            let count = (bundles.size_hint().0 + 1).max(roots.len());
+            let mut spawner = Spawner::new(world, &plan, count);
+            for (reserved, bundle) in core::iter::once(first).chain(bundles.by_ref()).take(count) {
+                if let Some(root) = root_for(world, reserved) {
+                    spawner.spawn_with(world, root, bundle, &batch);
+                    roots.push(root);
+                }
+            }
+        }
+    });
+    for &entity in &roots {
+        announce(world, entity);
+    }
+    roots
+}
+
+/// For what the fast path does not cover: an ordinary base, or a bundle with bases of its own.
+fn spawn_one_by_one<B: Bundle>(
+    world: &mut World,
+    prefab: Entity,
+    bundles: impl Iterator<Item = (Option<Entity>, B)>,
+    root_for: impl Fn(&mut World, Option<Entity>) -> Option<Entity>,
+) -> Vec<Entity> {
+    let is_a = world.register_component::<IsA>();
+    let has_is_a = world
+        .register_bundle::<B>()
+        .explicit_components()
+        .contains(&is_a);
+    let spawn = |(reserved, bundle)| {
+        let mut root = root_for(world, reserved).map(|root| world.entity_mut(root))?;
+        match has_is_a {
+            true => root.insert(bundle),
+            false => root.insert((bundle, IsA(prefab))),
+        };
+        Some(root.id())
+    };
+    bundles.filter_map(spawn).collect()
+}
+
+/// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
+pub(super) fn announce(world: &mut World, entity: Entity) {
+    if super::stamp::is_root(world, entity) {
+        world.trigger(InstanceReady { entity });
+        world.flush();
+    }
+}

@@ -1,0 +1,132 @@
+//! Prefabs with [`IsA`] inheritance and shared components.
+//!
+//! A [`Prefab`] is an ordinary entity that queries skip. An entity with [`IsA`] gets the prefab's
+//! components and a copy of its children. Each component type follows one of three policies:
+//! - *copied*, the default: the instance owns a clone;
+//! - *shared* ([`share_component`](PrefabAppExt::share_component)): it stays on the prefab, and
+//!   instances read it through [`Shared`];
+//! - *private* ([`never_inherit`](PrefabAppExt::never_inherit)): instances do not get it.
+//!
+//! ```
+//! # use bevy_app::App;
+//! # use bevy_ecs::prelude::*;
+//! # use bevy_lineage_prefab::*;
+//! #[derive(Component, Clone)]
+//! struct Attack(u32);
+//!
+//! let mut app = App::new();
+//! app.add_plugins(PrefabPlugin).share_component::<Attack>();
+//! let world = app.world_mut();
+//!
+//! let warrior = world.spawn((Prefab, Attack(10))).id();
+//! let hero = world.spawn(IsA(warrior)).id();
+//! world.entity_mut(warrior).insert(Attack(12));
+//! assert_eq!(world.get_shared::<Attack>(hero).unwrap().0, 12);
+//! ```
+
+extern crate alloc;
+
+mod components;
+mod copy;
+mod ext;
+mod groups;
+mod implied;
+mod instance;
+mod link;
+mod membership;
+mod plan;
+mod policy;
+mod ready;
+mod registry;
+mod resolve;
+mod retire;
+mod settings;
+mod shared;
+
+use bevy_app::{App, Plugin, PostUpdate};
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::{
+    GroupSystems,
+    internal::{first_build, register_grouping},
+};
+use bevy_lineage_hierarchy::HierarchyPlugin;
+
+pub use components::{AutoOverride, Instanced, IsA, Mixins, OptOut, Prefab};
+pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
+pub use groups::InstanceGroups;
+pub use policy::PrefabAppExt;
+pub use ready::{InstanceReady, InstanceReadyTrigger};
+pub use settings::PrefabSettings;
+pub use shared::{Shared, SharedRef, SharedValue};
+
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        components::Blend,
+        copy::copy_component,
+        instance::{base_of, instances_with_base},
+        policy::{LookRules, copy_by_clone, set_look_rules},
+        registry::look_sources,
+    };
+}
+
+/// Adds prefabs, instances and shared components.
+///
+/// Add it before anything creates a query: a query that exists already would see the prefabs.
+#[derive(Default)]
+pub struct PrefabPlugin;
+
+/// The systems of [`PrefabPlugin`], in [`PostUpdate`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PrefabSystems {
+    /// Links loaded instances to their prefabs, and updates the copies that variants hold.
+    Maintain,
+}
+
+impl Plugin for PrefabPlugin {
+    fn build(&self, app: &mut App) {
+        if !first_build::<Self>(app) {
+            return;
+        }
+        app.world_mut().register_disabling_component::<Prefab>();
+        app.add_plugins(HierarchyPlugin)
+            .register_type::<Prefab>()
+            .register_type::<IsA>()
+            .register_type::<Mixins>()
+            .register_type::<Instanced>()
+            .register_type::<components::InstanceRoot>()
+            .register_type::<PrefabSettings>()
+            .init_resource::<PrefabSettings>()
+            .init_resource::<policy::Policies>()
+            .init_resource::<registry::Prefabs>()
+            .init_resource::<link::Linking>()
+            .init_resource::<implied::ImpliedCache>()
+            .init_resource::<instance::Loaded>()
+            .add_observer(link::on_link::<IsA>)
+            .add_observer(link::on_link::<Mixins>)
+            .add_observer(link::on_unlink)
+            .add_observer(membership::on_attach)
+            .add_observer(membership::on_detach)
+            .add_observer(ready::on_new_observer)
+            .add_observer(registry::on_tick_check)
+            .add_systems(
+                PostUpdate,
+                maintain
+                    .in_set(PrefabSystems::Maintain)
+                    .before(GroupSystems::Regroup)
+                    .ambiguous_with_all(),
+            );
+        register_grouping(app.world_mut(), instance::find_unmarked);
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}
+
+fn maintain(world: &mut World) {
+    instance::finish_loading(world);
+    resolve::resolve_edited(world);
+    instance::retry_waiting(world);
+}

@@ -1,0 +1,301 @@
+//! The tree spawner's plan: a prefab, its parts and all that they nest, as one flat list.
+
+use alloc::sync::Arc;
+use std::sync::OnceLock;
+
+use bevy_ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap, prelude::*};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_platform::collections::HashMap;
+use bevy_transform::components::Transform;
+use tracing::error;
+
+use crate::{
+    PrefabSettings,
+    components::intern,
+    copy::{Remap, Source, Tag, defer_dependents, is_required},
+    policy::{Policies, Policy},
+    registry::{Prefabs, node, node_mut},
+    resolve::{is_current, resolve_tree},
+};
+
+/// What one entity of an instance consists of. The values are read from the prefab at each spawn.
+pub(crate) struct Recipe {
+    pub(crate) prefab: Entity,
+    pub(crate) origin: Entity,
+    /// It borrows its text, so a clone allocates nothing.
+    pub(crate) name: Option<Name>,
+    pub(crate) copies: Vec<Source>,
+    pub(crate) tags: Vec<Tag>,
+    /// Shared components that the entity is not to own.
+    pub(crate) shared: Vec<ComponentId>,
+    /// Those of `shared` that a copy requires. Their hooks see the prefab's value, and then they go.
+    pub(crate) lent: Vec<Source>,
+    pub(crate) instanced: bool,
+    pub(crate) has_transform: bool,
+    /// How often it occurs in the plan.
+    pub(crate) uses: usize,
+    lineage: Vec<Entity>,
+}
+
+/// One entity of an instance.
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    pub(crate) recipe: u32,
+    pub(crate) parent: u32,
+    /// The index after its last descendant.
+    pub(crate) end: u32,
+    pub(crate) depth: u32,
+    /// When its parent got this part.
+    pub(crate) since: Tick,
+}
+
+pub(crate) struct Plan {
+    epoch: u64,
+    /// Parents before children. The first is the root.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) recipes: Vec<Recipe>,
+    /// The top-level prefab of every node that the plan was made from.
+    tops: EntityHashMap<Entity>,
+    /// For each of those nodes, the steps that inherit from it. Most plans never need it.
+    occurrences: OnceLock<EntityHashMap<Vec<u32>>>,
+}
+
+impl Plan {
+    pub(crate) fn recipe(&self, step: usize) -> &Recipe {
+        &self.recipes[self.steps[step].recipe as usize]
+    }
+
+    pub(crate) fn children(&self, step: usize) -> impl Iterator<Item = usize> + Clone {
+        let end = self.steps[step].end as usize;
+        let within = move |child: usize| (child < end).then_some(child);
+        core::iter::successors(within(step + 1), move |&child| {
+            within(self.steps[child].end as usize)
+        })
+    }
+
+    fn occurrences(&self, node: Entity) -> &[u32] {
+        let all = self.occurrences.get_or_init(|| {
+            let mut all = EntityHashMap::<Vec<u32>>::new();
+            for (index, step) in (0..).zip(&self.steps) {
+                for &node in &self.recipes[step.recipe as usize].lineage {
+                    all.entry(node).or_default().push(index);
+                }
+            }
+            all
+        });
+        all.get(&node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The step that a reference to `target` means, in a value that `step` got from `author`.
+    fn resolve_reference(&self, step: usize, author: Entity, target: Entity) -> Option<usize> {
+        let top = *self.tops.get(&target)?;
+        let within_prefab = self.tops.get(&author) == Some(&top);
+        // Another prefab as a whole is something to spawn or compare with, even if it is a base.
+        if target == top && !within_prefab {
+            return None;
+        }
+        // A prefab can be nested several times. The reference stays within the same use of it.
+        let uses = self.occurrences(top);
+        let parent = |&step: &u32| (step > 0).then(|| self.steps[step as usize].parent);
+        let mut enclosing = core::iter::successors(Some(step as u32), parent);
+        let frame = enclosing
+            .find(|step| uses.binary_search(step).is_ok())
+            .or(within_prefab.then_some(0))?;
+
+        let candidates = self.occurrences(target);
+        let found = *candidates.get(candidates.partition_point(|&step| step < frame))?;
+        (found < self.steps[frame as usize].end).then_some(found as usize)
+    }
+}
+
+/// Points the references in one step's values into an instance.
+pub(crate) struct IntoInstance<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) step: usize,
+    /// The instance's entity for each step.
+    pub(crate) entities: &'a [Entity],
+}
+
+impl Remap for IntoInstance<'_> {
+    fn remap(&self, author: Entity, entity: Entity) -> Entity {
+        let step = self.plan.resolve_reference(self.step, author, entity);
+        step.map_or(entity, |step| self.entities[step])
+    }
+}
+
+/// The up-to-date plan of a prefab. If there is none, the reason has been logged.
+pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
+    let prefabs = world.resource::<Prefabs>();
+    let current = |node: &Entity| {
+        prefabs
+            .nodes
+            .get(node)
+            .is_some_and(|known| is_current(world, *node, known))
+    };
+    if let Some(plan) = &prefabs.nodes.get(&prefab)?.plan
+        && plan.epoch == prefabs.epoch
+        && plan.tops.keys().all(current)
+    {
+        return Some(plan.clone());
+    }
+
+    resolve_tree(world, prefab);
+    let limit = world.resource::<PrefabSettings>().max_instance_size;
+    if !fits(world.resource::<Prefabs>(), prefab, limit.into()) {
+        error!(
+            "{} is not instantiated, because its nested prefabs come to more than {limit} \
+             entities. Nest less, or raise `PrefabSettings::max_instance_size`.",
+            world.path(prefab),
+        );
+        return None;
+    }
+    node(world, prefab)?;
+    let plan = Arc::new(build(world, prefab));
+    node_mut(world, prefab)?.plan = Some(plan.clone());
+    Some(plan)
+}
+
+/// Whether an instance has at most `limit` entities. It visits each part once, however often it nests.
+fn fits(prefabs: &Prefabs, prefab: Entity, limit: u64) -> bool {
+    let parts = |entity| {
+        prefabs
+            .nodes
+            .get(&entity)
+            .into_iter()
+            .flat_map(|node| &node.parts)
+            .map(|part| part.entity)
+    };
+    let mut sizes = EntityHashMap::<u64>::new();
+    let mut stack = vec![(prefab, false)];
+    while let Some((entity, parts_done)) = stack.pop() {
+        if parts_done {
+            let size = parts(entity).fold(1, |size: u64, part| size.saturating_add(sizes[&part]));
+            sizes.insert(entity, size);
+        } else if !sizes.contains_key(&entity) {
+            // Until its parts are done, so that a prefab that contained itself would not fit.
+            sizes.insert(entity, u64::MAX);
+            stack.push((entity, true));
+            stack.extend(parts(entity).map(|part| (part, false)));
+        }
+    }
+    sizes[&prefab] <= limit
+}
+
+fn build(world: &mut World, prefab: Entity) -> Plan {
+    let mut plan = Plan {
+        epoch: world.resource::<Prefabs>().epoch,
+        steps: Vec::new(),
+        recipes: Vec::new(),
+        tops: EntityHashMap::new(),
+        occurrences: OnceLock::new(),
+    };
+    let mut known = HashMap::<(Entity, bool), u32>::new();
+    let mut stack = vec![(prefab, None::<u32>, Tick::new(0))];
+    while let Some((entity, parent, since)) = stack.pop() {
+        let instanced = parent.is_some_and(|parent| plan.recipe(parent as usize).instanced);
+        let recipe = *known.entry((entity, instanced)).or_insert_with(|| {
+            plan.recipes.push(recipe(world, entity, instanced));
+            plan.recipes.len() as u32 - 1
+        });
+        plan.recipes[recipe as usize].uses += 1;
+
+        let index = plan.steps.len() as u32;
+        plan.steps.push(Step {
+            recipe,
+            parent: parent.unwrap_or(0),
+            end: index + 1,
+            depth: parent.map_or(0, |parent| plan.steps[parent as usize].depth + 1),
+            since,
+        });
+        let prefabs = world.resource::<Prefabs>();
+        let parts = prefabs.nodes[&entity]
+            .parts
+            .iter()
+            .rev()
+            .filter(|part| prefabs.contains(part.entity));
+        stack.extend(parts.map(|part| (part.entity, Some(index), part.since)));
+    }
+    for index in (1..plan.steps.len()).rev() {
+        let Step { parent, end, .. } = plan.steps[index];
+        let parent = &mut plan.steps[parent as usize];
+        parent.end = parent.end.max(end);
+    }
+    plan.tops = find_tops(world.resource::<Prefabs>(), &plan.recipes);
+    plan
+}
+
+fn find_tops(prefabs: &Prefabs, recipes: &[Recipe]) -> EntityHashMap<Entity> {
+    let mut tops = EntityHashMap::new();
+    for &start in recipes.iter().flat_map(|recipe| &recipe.lineage) {
+        let mut top = start;
+        while let Some(parent) = prefabs.nodes[&top]
+            .parent
+            .filter(|&parent| prefabs.contains(parent))
+        {
+            top = tops.get(&parent).copied().unwrap_or(parent);
+        }
+        tops.insert(start, top);
+    }
+    tops
+}
+
+fn recipe(world: &mut World, prefab: Entity, under_instanced: bool) -> Recipe {
+    let name_id = world.register_component::<Name>();
+    let transform_id = world.register_component::<Transform>();
+    let node = node_mut(world, prefab).expect("the plan lists only known prefabs");
+    node.used = true;
+    let values = node.values.clone();
+
+    let policies = world.resource_mut::<Policies>().into_inner();
+    policies.used.extend(values.iter().map(|value| value.id));
+    let instanced = policies.looks.is_some()
+        && (under_instanced || values.iter().any(|value| value.id == policies.instanced.id));
+    let mut tags: Vec<Tag> = (values.iter().filter(|value| value.policy == Policy::Shared))
+        .filter_map(|value| policies.tags.get(&value.id).copied())
+        .collect();
+    let (looks, instanced_tag) = (policies.looks, policies.instanced);
+
+    let (mut copies, mut shared, mut name) = (Vec::new(), Vec::new(), None);
+    for value in &values {
+        match value.policy {
+            Policy::Directive | Policy::Private => {}
+            _ if value.id == name_id => {
+                name = world
+                    .get::<Name>(value.author)
+                    .map(|name| Name::new(intern(name)))
+            }
+            Policy::Shared if !value.owned => shared.push(*value),
+            Policy::Look if instanced && !value.owned => shared.push(*value),
+            _ => copies.extend(Source::new(world, value.id, value.author)),
+        }
+    }
+    let owned: Vec<ComponentId> = copies.iter().map(|source| source.id).collect();
+    let mut lent = Vec::new();
+    for value in &shared {
+        if is_required(world, value.id, owned.iter().copied()) {
+            lent.extend(Source::new(world, value.id, value.author));
+        }
+    }
+    defer_dependents(world, &mut copies);
+
+    if let Some((rules, companion)) = looks.filter(|_| instanced) {
+        tags.push(instanced_tag);
+        if !owned.contains(&companion.id) && (rules.wants_companion)(world, &owned) {
+            tags.push(companion);
+        }
+    }
+    let prefabs = world.resource::<Prefabs>();
+    Recipe {
+        prefab,
+        origin: prefabs.origin(prefab),
+        name,
+        has_transform: owned.contains(&transform_id),
+        copies,
+        tags,
+        shared: shared.iter().map(|value| value.id).collect(),
+        lent,
+        instanced,
+        uses: 0,
+        lineage: prefabs.lineage(prefab).into_iter().collect(),
+    }
+}

@@ -1,0 +1,95 @@
+//! The event that says an instance is complete.
+
+use bevy_ecs::{
+    event::{Trigger, trigger_entity_internal},
+    observer::{CachedObservers, TriggerContext},
+    prelude::*,
+    world::DeferredWorld,
+};
+
+use crate::instance::{Loaded, is_root};
+
+/// Triggered on the root of an instance, once, when its components and parts are all there.
+///
+/// An observer that starts to watch a complete instance gets the event then, so
+/// `commands.spawn(IsA(prefab)).observe(..)` does not miss it.
+#[derive(EntityEvent, Clone, Copy, Debug, PartialEq, Eq)]
+#[entity_event(trigger = InstanceReadyTrigger)]
+pub struct InstanceReady {
+    /// The root of the instance.
+    pub entity: Entity,
+}
+
+/// The [`Trigger`] of [`InstanceReady`].
+#[derive(Debug, Default)]
+pub struct InstanceReadyTrigger {
+    /// The one observer to run, if it came after the others had run.
+    latecomer: Option<Entity>,
+}
+
+#[expect(unsafe_code, reason = "Bevy runs observers through untyped pointers")]
+// SAFETY: it is the trigger type of `InstanceReady`, and passes on that event and itself.
+unsafe impl Trigger<InstanceReady> for InstanceReadyTrigger {
+    unsafe fn trigger(
+        &mut self,
+        mut world: DeferredWorld,
+        observers: &CachedObservers,
+        context: &TriggerContext,
+        event: &mut InstanceReady,
+    ) {
+        let entity = event.entity;
+        let Some(observer) = self.latecomer else {
+            // SAFETY: the caller promises that the observers and the context are for this event.
+            return unsafe {
+                trigger_entity_internal(
+                    world,
+                    observers,
+                    event.into(),
+                    self.into(),
+                    entity,
+                    context,
+                )
+            };
+        };
+        let runner = observers
+            .entity_observers()
+            .get(&entity)
+            .and_then(|watching| watching.get(&observer));
+        if let Some(runner) = runner {
+            // SAFETY: as above.
+            unsafe {
+                // With no observers, this only starts a new trigger. Each observer runs once for each.
+                let nobody = &CachedObservers::default();
+                trigger_entity_internal(
+                    world.reborrow(),
+                    nobody,
+                    (&mut *event).into(),
+                    (&mut *self).into(),
+                    entity,
+                    context,
+                );
+                runner(world, observer, context, event.into(), self.into());
+            }
+        }
+    }
+}
+
+pub(crate) fn on_new_observer(event: On<Add, Observer>, mut world: DeferredWorld) {
+    let observer = event.entity;
+    let watched = world
+        .get::<Observer>(observer)
+        .map_or(&[][..], |observer| observer.descriptor().entities());
+    let complete = watched
+        .iter()
+        .copied()
+        .filter(|&entity| is_root(&world, entity) && !world.resource::<Loaded>().contains(entity));
+    for entity in complete.collect::<Vec<_>>() {
+        // Queued behind the command that registers the observer.
+        world.commands().trigger_with(
+            InstanceReady { entity },
+            InstanceReadyTrigger {
+                latecomer: Some(observer),
+            },
+        );
+    }
+}

@@ -1,0 +1,227 @@
+//! What is known about each prefab and prefab part.
+
+use alloc::{collections::VecDeque, sync::Arc};
+
+use bevy_ecs::{
+    archetype::ArchetypeId,
+    change_detection::{CheckChangeTicks, Tick},
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
+use bevy_platform::collections::HashMap;
+use smallvec::SmallVec;
+
+use crate::{plan::Plan, policy::Policy};
+
+pub(crate) type Bases = SmallVec<[Entity; 2]>;
+
+/// A component that a prefab has or inherits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Value {
+    pub(crate) id: ComponentId,
+    /// The prefab on which the value was set.
+    pub(crate) author: Entity,
+    pub(crate) policy: Policy,
+    /// Whether an `AutoOverride` asks for a copy.
+    pub(crate) owned: bool,
+    /// When the prefab got the component, or changed its mind on owning it.
+    pub(crate) since: Tick,
+    /// When it last came from another author.
+    pub(crate) author_since: Tick,
+}
+
+/// A component that is on a prefab without having been set there.
+///
+/// A variant holds copies of what it inherits, so that it can be read and edited like any entity.
+/// A copy whose change tick has moved is the variant's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Held {
+    pub(crate) id: ComponentId,
+    pub(crate) written: Tick,
+    /// The author and its change tick at the time. `None` for the default of a required component.
+    pub(crate) from: Option<(Entity, Tick)>,
+}
+
+/// A child that a prefab's instances get.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Part {
+    /// A child of the prefab, or of a prefab that it nests.
+    pub(crate) entity: Entity,
+    pub(crate) origin: Entity,
+    pub(crate) since: Tick,
+}
+
+/// What a prefab was like when it was last resolved.
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub(crate) archetype: Option<ArchetypeId>,
+    pub(crate) name: Option<u64>,
+    pub(crate) children: Vec<Entity>,
+}
+
+/// A prefab or prefab part.
+#[derive(Default)]
+pub(crate) struct Node {
+    pub(crate) parent: Option<Entity>,
+    /// It has `Prefab` only because its parent has.
+    pub(crate) implicit: bool,
+    /// It merges the bases of instances with `Mixins`.
+    pub(crate) anonymous: bool,
+    /// The `IsA` that it was given as a variant's copy of a part.
+    pub(crate) generated_from: Option<Entity>,
+    /// The parts of its parent's bases that it takes the place of.
+    pub(crate) stands_for: Bases,
+    /// The first part in the line that it takes the place of. Diamonds meet there.
+    pub(crate) origin: Option<Entity>,
+    /// Whether it gets its own copies of the children of `stands_for`. A variant's parts do, so
+    /// that they can be edited. A nested prefab's do not, so that nesting costs nothing.
+    pub(crate) mirrors: bool,
+
+    /// In order of precedence.
+    pub(crate) bases: Bases,
+    /// The nodes that have this one among their bases.
+    pub(crate) dependents: Vec<Entity>,
+
+    /// Sorted by id.
+    pub(crate) values: Vec<Value>,
+    pub(crate) held: Vec<Held>,
+    /// Inherited components that were removed from it.
+    pub(crate) dropped: Vec<ComponentId>,
+    /// Components that it had once and has no longer.
+    pub(crate) withdrawn: Vec<ComponentId>,
+
+    pub(crate) parts: Vec<Part>,
+    /// The origins of the parts that were generated for it. One that is missing has been removed.
+    pub(crate) offered: Vec<Entity>,
+
+    pub(crate) seen: Seen,
+    pub(crate) queued: bool,
+    /// Whether it may have instances.
+    pub(crate) used: bool,
+    /// The instances spawned while it had no marker.
+    pub(crate) unmarked_spawns: usize,
+    pub(crate) plan: Option<Arc<Plan>>,
+}
+
+impl Node {
+    pub(crate) fn value(&self, id: ComponentId) -> Option<&Value> {
+        let index = self.values.binary_search_by_key(&id, |value| value.id);
+        index.ok().map(|index| &self.values[index])
+    }
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct Prefabs {
+    pub(crate) nodes: EntityHashMap<Node>,
+    /// Counts the changes to what instances get. A plan from an earlier epoch is out of date.
+    pub(crate) epoch: u64,
+    /// The hidden variant for each list of bases.
+    pub(crate) blends: HashMap<Vec<Entity>, Entity>,
+    pub(crate) queue: VecDeque<Entity>,
+    pub(crate) resolving: bool,
+}
+
+impl Prefabs {
+    pub(crate) fn contains(&self, entity: Entity) -> bool {
+        self.nodes.contains_key(&entity)
+    }
+
+    pub(crate) fn origin(&self, part: Entity) -> Entity {
+        self.nodes
+            .get(&part)
+            .and_then(|node| node.origin)
+            .unwrap_or(part)
+    }
+
+    pub(crate) fn enqueue(&mut self, entity: Entity) {
+        if let Some(node) = self.nodes.get_mut(&entity)
+            && !core::mem::replace(&mut node.queued, true)
+        {
+            self.queue.push_back(entity);
+        }
+    }
+
+    /// `start` and every node that `next` leads to from there, each once.
+    pub(crate) fn closure<'a, I: IntoIterator<Item = Entity>>(
+        &'a self,
+        start: impl IntoIterator<Item = Entity>,
+        next: impl Fn(&'a Node) -> I,
+    ) -> EntityHashSet {
+        let mut found = EntityHashSet::new();
+        let mut unvisited: Vec<Entity> = start.into_iter().collect();
+        while let Some(entity) = unvisited.pop() {
+            if let Some(node) = self.nodes.get(&entity)
+                && found.insert(entity)
+            {
+                unvisited.extend(next(node));
+            }
+        }
+        found
+    }
+
+    /// A node and all that it inherits from.
+    pub(crate) fn lineage(&self, entity: Entity) -> EntityHashSet {
+        self.closure([entity], |node| node.bases.iter().copied())
+    }
+
+    /// A node and all that inherit from it.
+    pub(crate) fn heirs(&self, entity: Entity) -> EntityHashSet {
+        self.closure([entity], |node| node.dependents.iter().copied())
+    }
+
+    /// The nodes whose instances contain an instance of one of `entities`.
+    pub(crate) fn users(&self, entities: impl IntoIterator<Item = Entity>) -> EntityHashSet {
+        self.closure(entities, |node| {
+            node.dependents.iter().copied().chain(node.parent)
+        })
+    }
+}
+
+pub(crate) fn node(world: &World, entity: Entity) -> Option<&Node> {
+    world.get_resource::<Prefabs>()?.nodes.get(&entity)
+}
+
+pub(crate) fn node_mut(world: &mut World, entity: Entity) -> Option<&mut Node> {
+    world
+        .get_resource_mut::<Prefabs>()?
+        .into_inner()
+        .nodes
+        .get_mut(&entity)
+}
+
+pub(crate) fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
+    Some(
+        world
+            .get_entity(entity)
+            .ok()?
+            .get_change_ticks_by_id(id)?
+            .changed,
+    )
+}
+
+/// The components that instances of `base` share under `Instanced`, and the prefab that holds each.
+pub fn look_sources(world: &World, base: Entity) -> impl Iterator<Item = (ComponentId, Entity)> {
+    let values = node(world, base).into_iter().flat_map(|node| &node.values);
+    values
+        .filter(|value| matches!(value.policy, Policy::Look | Policy::Shared))
+        .map(|value| (value.id, value.author))
+}
+
+/// Ages the stored ticks as Bevy ages those of components, so that the two stay comparable.
+pub(crate) fn on_tick_check(check: On<CheckChangeTicks>, mut prefabs: ResMut<Prefabs>) {
+    prefabs.epoch += 1;
+    for node in prefabs.nodes.values_mut() {
+        let values = node
+            .values
+            .iter_mut()
+            .flat_map(|value| [&mut value.since, &mut value.author_since]);
+        let held = node.held.iter_mut().flat_map(|held| {
+            core::iter::once(&mut held.written).chain(held.from.as_mut().map(|(_, tick)| tick))
+        });
+        let parts = node.parts.iter_mut().map(|part| &mut part.since);
+        for tick in values.chain(held).chain(parts) {
+            tick.check_tick(*check);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Works out what each prefab inherits, and keeps that up to date.
+//!
+//! Edits that an observer sees are resolved at once. The rest, such as a value changed in place,
+//! are found by comparison: before each spawn, and once a frame.
+
+mod parts;
+mod values;
+
+use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
+
+use crate::{
+    IsA, Mixins, instance, link,
+    registry::{Bases, Node, Prefabs, Seen, changed_tick, node, node_mut},
+};
+
+/// Resolves a prefab once the present operation is over, if anything could tell the difference.
+pub(crate) fn note_edit(world: &mut DeferredWorld, entity: Entity) {
+    // A prefab that is being put together would otherwise be resolved again for each new part.
+    let matters = |node: &Node| node.used || !node.bases.is_empty() || !node.dependents.is_empty();
+    if node(world, entity).is_some_and(matters) {
+        world
+            .commands()
+            .queue(move |world: &mut World| resolve(world, [entity]));
+    }
+}
+
+fn name_hash(world: &World, entity: Entity) -> Option<u64> {
+    world.get::<Name>(entity).map(Name::pre_hash)
+}
+
+fn children(world: &World, entity: Entity) -> &[Entity] {
+    world
+        .get::<Children>(entity)
+        .map_or(&[], |children| children)
+}
+
+/// Whether what instances get from a node is still what was worked out.
+pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
+    let Ok(entity_ref) = world.get_entity(entity) else {
+        return true;
+    };
+    node.seen.archetype == Some(entity_ref.archetype().id())
+        && node.seen.name == name_hash(world, entity)
+        && node.seen.children == children(world, entity)
+        && (node.held.iter()).all(|held| changed_tick(world, entity, held.id) == Some(held.written))
+}
+
+/// Resolves the prefabs that have been edited unseen, or whose copies are behind their bases.
+pub(crate) fn resolve_edited(world: &mut World) {
+    let copies_current = |node: &Node| {
+        let mut copies = node
+            .held
+            .iter()
+            .filter_map(|held| Some((held.id, held.from?)));
+        copies.all(|(id, (author, tick))| changed_tick(world, author, id) == Some(tick))
+    };
+    let nodes = world.resource::<Prefabs>().nodes.iter();
+    let edited =
+        nodes.filter(|&(&entity, node)| !is_current(world, entity, node) || !copies_current(node));
+    let edited: Vec<Entity> = edited.map(|(&entity, _)| entity).collect();
+    resolve(world, edited);
+}
+
+/// Resolves whatever an instance of `prefab` depends on and has been edited unseen.
+pub(crate) fn resolve_tree(world: &mut World, prefab: Entity) {
+    // Resolving can bring in parts that have edits of their own.
+    while !world.resource::<Prefabs>().resolving {
+        let prefabs = world.resource::<Prefabs>();
+        let involved = prefabs.closure([prefab], |node| {
+            let parts = node.parts.iter().map(|part| part.entity);
+            node.bases.iter().copied().chain(parts)
+        });
+        let edited = involved
+            .into_iter()
+            .filter(|entity| !is_current(world, *entity, &prefabs.nodes[entity]));
+        let edited: Vec<Entity> = edited.collect();
+        if edited.is_empty() {
+            return;
+        }
+        resolve(world, edited);
+    }
+}
+
+/// Runs `edit`, and only then resolves what it has touched.
+pub(crate) fn resolve_after(world: &mut World, edit: impl FnOnce(&mut World)) {
+    let outer = core::mem::replace(&mut world.resource_mut::<Prefabs>().resolving, true);
+    edit(world);
+    world.resource_mut::<Prefabs>().resolving = outer;
+    resolve(world, []);
+}
+
+pub(crate) fn resolve_all(world: &mut World) {
+    let all: Vec<Entity> = world.resource::<Prefabs>().nodes.keys().copied().collect();
+    resolve(world, all);
+}
+
+/// Resolves some prefabs, then those that inherit from any that changed, and so on.
+pub(crate) fn resolve(world: &mut World, entities: impl IntoIterator<Item = Entity>) {
+    let mut prefabs = world.resource_mut::<Prefabs>();
+    entities
+        .into_iter()
+        .for_each(|entity| prefabs.enqueue(entity));
+    // Resolving inserts components, whose observers come back here.
+    if prefabs.queue.is_empty() || core::mem::replace(&mut prefabs.resolving, true) {
+        return;
+    }
+
+    let mut reshared = EntityHashSet::new();
+    while let Some(entity) = world.resource_mut::<Prefabs>().queue.pop_front() {
+        if let Some(node) = node_mut(world, entity) {
+            node.queued = false;
+            resolve_node(world, entity, &mut reshared);
+        }
+    }
+    world.resource_mut::<Prefabs>().resolving = false;
+    instance::retag_instances(world, &reshared);
+}
+
+fn resolve_node(world: &mut World, entity: Entity, reshared: &mut EntityHashSet) {
+    if !link::is_pending(world, entity) {
+        link::drop_cyclic_bases(world, entity);
+        let bases = find_bases(world, entity);
+        set_bases(&mut world.resource_mut::<Prefabs>(), entity, bases);
+    }
+    let prefabs = world.resource::<Prefabs>();
+    let behind = |base: &Entity| !is_current(world, *base, &prefabs.nodes[base]);
+    let Some(Node { bases, .. }) = prefabs.nodes.get(&entity) else {
+        return;
+    };
+    let behind: Bases = bases.iter().copied().filter(behind).collect();
+    if !behind.is_empty() {
+        let mut prefabs = world.resource_mut::<Prefabs>();
+        return behind
+            .into_iter()
+            .chain([entity])
+            .for_each(|next| prefabs.enqueue(next));
+    }
+
+    let outcome = values::resolve_values(world, entity);
+    let restructured = parts::resolve_parts(world, entity);
+
+    let seen = Seen {
+        archetype: world
+            .get_entity(entity)
+            .ok()
+            .map(|entity| entity.archetype().id()),
+        name: name_hash(world, entity),
+        children: children(world, entity).to_vec(),
+    };
+    let prefabs = world.resource_mut::<Prefabs>().into_inner();
+    let Some(node) = prefabs.nodes.get_mut(&entity) else {
+        return;
+    };
+    let renamed = core::mem::replace(&mut node.seen, seen).name != node.seen.name;
+    if outcome.reshared && node.used {
+        reshared.insert(entity);
+    }
+    if outcome.changed || restructured || renamed {
+        prefabs.epoch += 1;
+        // Parts merge by name, so the parent and whatever inherits this part from it look again.
+        let mut affected = node.dependents.clone();
+        if let Some(parent) = node.parent.filter(|_| renamed) {
+            affected.push(parent);
+            affected.extend(
+                prefabs
+                    .nodes
+                    .get(&parent)
+                    .iter()
+                    .flat_map(|parent| &parent.dependents),
+            );
+        }
+        affected.into_iter().for_each(|next| prefabs.enqueue(next));
+    }
+}
+
+fn find_bases(world: &World, entity: Entity) -> Bases {
+    let prefabs = world.resource::<Prefabs>();
+    let Some(node) = prefabs.nodes.get(&entity) else {
+        return Bases::new();
+    };
+    let is_a = world.get::<IsA>(entity).map(|is_a| is_a.0);
+    let own = is_a.filter(|&base| Some(base) != node.generated_from);
+    let mixins = world
+        .get::<Mixins>(entity)
+        .into_iter()
+        .flat_map(|mixins| &mixins.0);
+
+    let mut bases = Bases::new();
+    for &base in own.iter().chain(&node.stands_for).chain(mixins) {
+        if prefabs.contains(base) && base != entity && !bases.contains(&base) {
+            bases.push(base);
+        }
+    }
+    bases
+}
+
+pub(crate) fn set_bases(prefabs: &mut Prefabs, entity: Entity, bases: Bases) {
+    let Some(node) = prefabs
+        .nodes
+        .get_mut(&entity)
+        .filter(|node| node.bases != bases)
+    else {
+        return;
+    };
+    for old in core::mem::replace(&mut node.bases, bases.clone()) {
+        if let Some(old) = prefabs.nodes.get_mut(&old)
+            && let Some(position) = old
+                .dependents
+                .iter()
+                .rposition(|&dependent| dependent == entity)
+        {
+            old.dependents.swap_remove(position);
+        }
+    }
+    for base in bases {
+        if let Some(base) = prefabs.nodes.get_mut(&base) {
+            base.dependents.push(entity);
+        }
+    }
+    prefabs.epoch += 1;
+}

@@ -1,0 +1,31 @@
+use bevy_ecs::prelude::*;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+
+/// Limits on prefabs.
+#[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
+#[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PrefabSettings {
+    /// The most entities that one instance may consist of, 4,000,000 by default.
+    ///
+    /// Nesting multiplies, so a few prefabs can describe more entities than memory holds. Such a
+    /// prefab is refused before anything is spawned.
+    pub max_instance_size: u32,
+}
+
+impl PrefabSettings {
+    /// Sets [`max_instance_size`](Self::max_instance_size).
+    #[must_use]
+    pub const fn with_max_instance_size(mut self, max_instance_size: u32) -> Self {
+        self.max_instance_size = max_instance_size;
+        self
+    }
+}
+
+impl Default for PrefabSettings {
+    fn default() -> Self {
+        Self {
+            max_instance_size: 4_000_000,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The true depth of entities, and the check of their markers against it.
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_hierarchy::internal::Attachment;
+
+use crate::rows::{Row, Tables};
+
+const UNKNOWN: u32 = 0;
+/// Transforms do not reach it: an ancestor is disabled, has no transform or is its own ancestor.
+const CUT_OFF: u32 = 1;
+const FIRST_DEPTH: u32 = 2;
+
+/// Remembers the depth of every ancestor that it climbs past, for one run.
+#[derive(Default)]
+pub(crate) struct Depths {
+    /// Indexed by entity index.
+    known: Vec<u32>,
+    /// The indices in `known` that are not `UNKNOWN`.
+    touched: Vec<u32>,
+    last: Option<(Entity, u32)>,
+}
+
+impl Depths {
+    pub(crate) fn forget(&mut self) {
+        for index in self.touched.drain(..) {
+            self.known[index as usize] = UNKNOWN;
+        }
+        self.last = None;
+    }
+
+    /// The depth of a row, or `None` if transforms do not reach it. No marker is trusted.
+    #[inline]
+    pub(crate) fn of(&mut self, tables: &Tables, at: Row) -> Option<usize> {
+        let Some(parent) = tables.parent(at) else {
+            return Some(0);
+        };
+        let state = match self.last {
+            Some((last, state)) if last == parent => state,
+            _ => self.climb(tables, parent),
+        };
+        self.last = Some((parent, state));
+        state
+            .checked_sub(FIRST_DEPTH)
+            .map(|above| above as usize + 1)
+    }
+
+    fn climb(&mut self, tables: &Tables, start: Entity) -> u32 {
+        let first = self.touched.len();
+        let mut entity = start;
+        // The state of the last entity climbed.
+        let mut state = loop {
+            let Some(at) = tables.locate(entity) else {
+                return CUT_OFF;
+            };
+            let index = entity.index_u32();
+            if self.known.len() <= index as usize {
+                self.known.resize(index as usize + 1, UNKNOWN);
+            }
+            match self.known[index as usize] {
+                UNKNOWN => {}
+                CUT_OFF => return CUT_OFF,
+                known if entity == start => return known,
+                known => break known + 1,
+            }
+            // Until the root is found. A cycle runs into this and stays cut off.
+            self.known[index as usize] = CUT_OFF;
+            self.touched.push(index);
+            match tables.parent(at) {
+                Some(parent) => entity = parent,
+                None => break FIRST_DEPTH,
+            }
+        };
+        for &index in self.touched[first..].iter().rev() {
+            self.known[index as usize] = state;
+            state += 1;
+        }
+        state - 1
+    }
+}
+
+/// What follows from the moves in the hierarchy since the last run.
+#[derive(Default)]
+pub(crate) struct Fallout {
+    /// Entities to recompute, though their `Transform` has not changed.
+    pub(crate) displaced: Vec<Entity>,
+    /// Depth markers that are no longer true.
+    pub(crate) stale: Vec<(Entity, ComponentId)>,
+}
+
+impl Fallout {
+    /// Lists the descendants that came along with the entities in `log`.
+    pub(crate) fn add_descendants(world: &World, log: &mut Vec<Attachment>) {
+        let mut opened = bevy_ecs::entity::EntityHashSet::new();
+        let mut next = 0;
+        while let Some(&Attachment {
+            entity,
+            had_children,
+        }) = log.get(next)
+        {
+            next += 1;
+            if had_children
+                && let Some(children) = world.get::<Children>(entity)
+                && opened.insert(entity)
+            {
+                log.extend(children.iter().map(|entity| Attachment {
+                    entity,
+                    had_children: true,
+                }));
+            }
+        }
+    }
+
+    pub(crate) fn of(tables: &Tables, depths: &mut Depths, log: &[Attachment]) -> Self {
+        let mut fallout = Self::default();
+        for &Attachment { entity, .. } in log {
+            // An entity that takes no part keeps its marker, and is checked when it returns.
+            let Some(at) = tables.locate(entity) else {
+                continue;
+            };
+            let view = tables.view(at);
+            if let Some(marker) = view.depth_marker
+                && (view.child_of.is_none() || view.level != depths.of(tables, at))
+            {
+                fallout.stale.push((entity, marker));
+            }
+            if !tables.local_changed(at) {
+                fallout.displaced.push(entity);
+            }
+        }
+        fallout
+    }
+}

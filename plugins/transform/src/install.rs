@@ -1,0 +1,82 @@
+//! Takes the place of Bevy's propagation systems.
+
+use core::any::TypeId;
+
+use bevy_app::{App, PostStartup, PostUpdate, PreStartup};
+use bevy_ecs::{
+    prelude::*,
+    schedule::{NodeId, ScheduleCleanupPolicy, ScheduleLabel, SystemKey, SystemWithAccess},
+};
+use bevy_transform::{
+    TransformSystems,
+    systems::{mark_dirty_trees, propagate_parent_transforms, sync_simple_transforms},
+};
+
+use crate::propagate::propagate_transforms;
+
+/// Waits for startup, because `TransformPlugin` may be added after this plugin.
+pub(crate) fn install_at_startup(app: &mut App) {
+    app.init_schedule(PostStartup)
+        .init_schedule(PostUpdate)
+        .add_systems(PreStartup, install.ambiguous_with_all());
+}
+
+fn install(world: &mut World) {
+    for label in [PostStartup.intern(), PostUpdate.intern()] {
+        world.schedule_scope(label, |world, schedule| {
+            if !swap_in_place(schedule) {
+                remove_and_add(world, schedule);
+            }
+        });
+    }
+}
+
+fn type_of<M>(system: impl IntoSystem<(), (), M>) -> TypeId {
+    IntoSystem::into_system(system).system_type()
+}
+
+/// Puts ours into the nodes of Bevy's systems, so that whatever is ordered against those
+/// functions keeps its order. It works only until the schedule is first built.
+fn swap_in_place(schedule: &mut Schedule) -> bool {
+    let graph = schedule.graph_mut();
+    let nodes_of = |system: TypeId| -> Vec<SystemKey> {
+        let systems = graph.systems.iter();
+        let matching = systems.filter(|(_, other, _)| other.system_type() == system);
+        matching.map(|(key, ..)| key).collect()
+    };
+    let main = nodes_of(type_of(propagate_parent_transforms));
+    let others = [type_of(mark_dirty_trees), type_of(sync_simple_transforms)].map(nodes_of);
+    if main.is_empty() {
+        return false;
+    }
+
+    for key in main {
+        graph.systems[key] =
+            SystemWithAccess::new(Box::new(IntoSystem::into_system(propagate_transforms)));
+        // It needs the whole world, but writes only what Bevy's system does.
+        graph.ambiguous_with_all.insert(NodeId::System(key));
+    }
+    for key in others.into_iter().flatten() {
+        graph.systems[key] =
+            SystemWithAccess::new(Box::new(IntoSystem::into_system(ordering_point)));
+    }
+    true
+}
+
+fn ordering_point() {}
+
+fn remove_and_add(world: &mut World, schedule: &mut Schedule) {
+    // Removing builds the schedule. If it is not built yet, Bevy's systems are not in it.
+    if schedule.systems().is_ok() {
+        let policy = ScheduleCleanupPolicy::RemoveSystemsOnly;
+        // An error means that the system is absent, which is the goal.
+        _ = schedule.remove_systems_in_set(mark_dirty_trees, world, policy);
+        _ = schedule.remove_systems_in_set(propagate_parent_transforms, world, policy);
+        _ = schedule.remove_systems_in_set(sync_simple_transforms, world, policy);
+    }
+    schedule.add_systems(
+        propagate_transforms
+            .in_set(TransformSystems::Propagate)
+            .ambiguous_with_all(),
+    );
+}

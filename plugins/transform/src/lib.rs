@@ -1,0 +1,46 @@
+//! Transform propagation by depth, in place of Bevy's.
+//!
+//! Add [`PropagationPlugin`] and change nothing else: every `GlobalTransform` gets the value that
+//! Bevy gives it, in [`TransformSystems::Propagate`] of `PostStartup` and `PostUpdate`.
+//!
+//! Tables are visited level by level, and in parallel within a level. Rows whose change ticks are
+//! old and whose parents stood still are skipped a block at a time.
+
+mod depths;
+mod install;
+mod overwritten;
+mod promotion;
+mod propagate;
+mod revival;
+mod rows;
+mod spans;
+
+use bevy_app::{App, Plugin, PostUpdate};
+use bevy_ecs::schedule::IntoScheduleConfigs;
+use bevy_lineage_groups::{GroupSystems, internal::first_build};
+use bevy_lineage_hierarchy::{HierarchyPlugin, internal::DepthLog};
+use bevy_transform::TransformSystems;
+
+/// Propagates transforms by depth. It takes over from Bevy's `TransformPlugin` if that is there.
+#[derive(Default)]
+pub struct PropagationPlugin;
+
+impl Plugin for PropagationPlugin {
+    fn build(&self, app: &mut App) {
+        if !first_build::<Self>(app) {
+            return;
+        }
+        app.add_plugins(HierarchyPlugin)
+            .init_resource::<DepthLog>()
+            .init_resource::<propagate::Propagation>()
+            .configure_sets(
+                PostUpdate,
+                GroupSystems::Regroup.before(TransformSystems::Propagate),
+            );
+        install::install_at_startup(app);
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,201 @@
+//! One run of propagation, level by level.
+
+use core::ops::Range;
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::unmark;
+use bevy_lineage_hierarchy::internal::{DepthLog, MAX_MARKED_DEPTH};
+use bevy_transform::systems::StaticTransformOptimizations;
+
+use crate::{
+    depths::{Depths, Fallout},
+    overwritten::OverwrittenRoots,
+    promotion::Promotion,
+    revival::Revivals,
+    rows::{Buffers, Row, Run},
+};
+
+/// Looking at every row's parent beats following `Children` from one moved parent in this many.
+const PULL_RATIO: usize = 3;
+/// Buffers beyond this size, left by a large spawn, are given back.
+const KEPT_CAPACITY: usize = 1 << 14;
+
+#[derive(Resource, Default)]
+pub(crate) struct Propagation(Option<Box<State>>);
+
+#[derive(Default)]
+struct State {
+    buffers: Buffers,
+    depths: Depths,
+    revivals: Revivals,
+    overwritten: OverwrittenRoots,
+    promotion: Promotion,
+    /// Rows that no sweep finds, with their depth.
+    loose: Vec<(u32, Row)>,
+    /// By table id, whether many of its rows had a moved parent the last time that any could have.
+    follows_parents: Vec<bool>,
+}
+
+pub(crate) fn propagate_transforms(world: &mut World) {
+    let mut state = world
+        .resource_mut::<Propagation>()
+        .0
+        .take()
+        .unwrap_or_default();
+    state.propagate(world);
+    world.resource_mut::<Propagation>().0 = Some(state);
+}
+
+impl State {
+    fn propagate(&mut self, world: &mut World) {
+        let last_run = world.last_change_tick();
+        let everything = (world.get_resource::<StaticTransformOptimizations>())
+            .is_some_and(|optimizations| !optimizations.is_enabled());
+        let min_rows = Promotion::min_rows(world);
+        self.revivals.log(world);
+
+        let mut log = core::mem::take(&mut world.resource_mut::<DepthLog>().0);
+        let mut displaced = Vec::new();
+        if !log.is_empty() {
+            Fallout::add_descendants(world, &mut log);
+            let run = Run::new(world, &mut self.buffers, last_run, everything);
+            let fallout = Fallout::of(&run.tables, &mut self.depths, &log);
+            self.depths.forget();
+            displaced = fallout.displaced;
+            for (entity, marker) in fallout.stale {
+                unmark(world, entity, marker);
+            }
+        }
+
+        // A tick of its own tells what this run has written from what anything else has.
+        world.increment_change_tick();
+        let mut run = Run::new(world, &mut self.buffers, last_run, everything);
+        self.overwritten.update(&run.tables, &mut displaced);
+
+        let mut levels = [const { 0..0 }; MAX_MARKED_DEPTH + 1];
+        let mut unmarked = 0..0;
+        for (level, spans) in run.scan() {
+            *level.map_or(&mut unmarked, |level| &mut levels[level]) = spans;
+        }
+        find_loose(
+            &run,
+            unmarked,
+            &displaced,
+            &mut self.depths,
+            &mut self.loose,
+        );
+        descend(&mut run, &levels, &self.loose, &mut self.follows_parents);
+
+        self.promotion.choose(&run, &mut self.depths, min_rows);
+        self.depths.forget();
+        self.promotion.apply(world);
+        self.loose
+            .shrink_to(KEPT_CAPACITY.max(2 * self.loose.len()));
+    }
+}
+
+/// Lists the changed rows of unmarked tables and the displaced entities, the shallowest first.
+fn find_loose(
+    run: &Run,
+    unmarked: Range<usize>,
+    displaced: &[Entity],
+    depths: &mut Depths,
+    loose: &mut Vec<(u32, Row)>,
+) {
+    let tables = &run.tables;
+    loose.clear();
+    let mut add = |at: Row| {
+        if let Some(depth) = depths.of(tables, at) {
+            loose.push((depth as u32, at));
+        }
+    };
+    run.for_each_changed(unmarked, |at| {
+        // A row may be one that a sparse-set component disables.
+        let view = tables.view(at);
+        if !view.has_hidden_rows || tables.locate(view.entities[at.row as usize]).is_some() {
+            add(at);
+        }
+    });
+    (displaced.iter().filter_map(|&entity| tables.locate(entity))).for_each(add);
+    loose.sort_by_key(|&(depth, _)| depth);
+}
+
+fn descend(
+    run: &mut Run,
+    levels: &[Range<usize>],
+    mut loose: &[(u32, Row)],
+    follows_parents: &mut Vec<bool>,
+) {
+    let marked_levels = levels
+        .iter()
+        .rposition(|spans| !spans.is_empty())
+        .map_or(0, |last| last + 1);
+    let mut level = 0;
+    loop {
+        let children = run.descend();
+        if children == 0 && level >= marked_levels {
+            match loose.first() {
+                Some(&(depth, _)) => level = level.max(depth as usize),
+                None => return,
+            }
+        }
+
+        let spans = levels.get(level).filter(|spans| !spans.is_empty());
+        let mut covered = 0;
+        if let Some(spans) = spans {
+            if children > 0 {
+                choose_pulls(run, level, children, follows_parents);
+            }
+            covered = run.sweep(spans.clone());
+        }
+        // The sweep was a guess at where the children are. The count shows if it missed any.
+        if covered < children {
+            run.walk(children);
+        }
+        if spans.is_some() && children > 0 {
+            remember_followers(run, level, follows_parents);
+        }
+
+        while let Some((&(_, at), rest)) = loose
+            .split_first()
+            .filter(|(first, _)| first.0 as usize <= level)
+        {
+            run.recompute(at);
+            loose = rest;
+        }
+        level += 1;
+    }
+}
+
+/// Decides in which tables of a level the sweep looks at every row's parent.
+fn choose_pulls(run: &mut Run, level: usize, children: usize, follows_parents: &[bool]) {
+    let follows = |view: &crate::rows::View| {
+        view.level == Some(level)
+            && view.parent.is_none()
+            && follows_parents.get(view.id.as_usize()) == Some(&true)
+    };
+    let followers = run.tables.views().iter().filter(|view| follows(view));
+    let worthwhile =
+        followers.map(|view| view.entities.len()).sum::<usize>() <= children * PULL_RATIO;
+
+    for index in 0..run.tables.views().len() {
+        let view = &run.tables.views()[index];
+        let grouped_and_moved =
+            view.level == Some(level) && view.parent.is_some_and(|parent| run.has_moved(parent));
+        if grouped_and_moved || (worthwhile && follows(view)) {
+            run.set_pull(index);
+        }
+    }
+}
+
+fn remember_followers(run: &Run, level: usize, follows_parents: &mut Vec<bool>) {
+    for (index, view) in run.tables.views().iter().enumerate() {
+        if view.level == Some(level) {
+            let table = view.id.as_usize();
+            if follows_parents.len() <= table {
+                follows_parents.resize(table + 1, false);
+            }
+            follows_parents[table] = run.reached(index) * PULL_RATIO >= view.entities.len();
+        }
+    }
+}

@@ -1,0 +1,58 @@
+#![cfg_attr(all(feature = "prefab", feature = "transform"), doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(all(feature = "prefab", feature = "transform")),
+    doc = "Data-oriented hierarchies for Bevy."
+)]
+
+use bevy_app::{PluginGroup, PluginGroupBuilder};
+
+#[cfg(feature = "groups")]
+pub use bevy_lineage_groups as groups;
+#[cfg(feature = "hierarchy")]
+pub use bevy_lineage_hierarchy as hierarchy;
+#[cfg(feature = "instancing")]
+pub use bevy_lineage_instancing as instancing;
+#[cfg(feature = "prefab")]
+pub use bevy_lineage_prefab as prefab;
+#[cfg(feature = "transform")]
+pub use bevy_lineage_transform as transform;
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::LineagePlugins;
+    #[cfg(feature = "groups")]
+    pub use crate::groups::GroupSettings;
+    #[cfg(feature = "hierarchy")]
+    pub use crate::hierarchy::{
+        Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt, HierarchyEntityExt,
+        HierarchyWorldExt, Up,
+    };
+    #[cfg(feature = "picking")]
+    pub use crate::instancing::InstanceRayCast;
+    #[cfg(feature = "prefab")]
+    pub use crate::prefab::{
+        AutoOverride, InstanceGroups, InstanceReady, Instanced, IsA, Mixins, OptOut, Prefab,
+        PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt, Shared, SharedRef,
+    };
+}
+
+/// Every plugin whose cargo feature is on. Add it after `DefaultPlugins` or `MinimalPlugins`.
+#[derive(Default)]
+pub struct LineagePlugins;
+
+impl PluginGroup for LineagePlugins {
+    fn build(self) -> PluginGroupBuilder {
+        let group = PluginGroupBuilder::start::<Self>();
+        #[cfg(feature = "groups")]
+        let group = group.add(groups::GroupsPlugin);
+        #[cfg(feature = "hierarchy")]
+        let group = group.add(hierarchy::HierarchyPlugin);
+        #[cfg(feature = "prefab")]
+        let group = group.add(prefab::PrefabPlugin);
+        #[cfg(feature = "transform")]
+        let group = group.add(transform::PropagationPlugin);
+        #[cfg(feature = "instancing")]
+        let group = group.add(instancing::InstancingPlugin);
+        group
+    }
+}
