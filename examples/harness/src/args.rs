@@ -18,7 +18,7 @@ pub struct Args {
     #[argh(option, default = "1.0", from_str_fn(parse_scale))]
     pub scale: f32,
 
-    /// stop after this many frames (without a display: 120, or 3 on a software adapter)
+    /// stop after this many frames (without a display: 120)
     #[argh(option, from_str_fn(parse_frames))]
     pub frames: Option<u32>,
 

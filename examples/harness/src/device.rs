@@ -29,6 +29,15 @@ impl Device {
 
     /// Describes that adapter, if there is one. Bevy panics if there is none.
     pub fn find_adapter() -> Option<AdapterInfo> {
+        Some(Self::request_adapter()?.get_info())
+    }
+
+    /// The limits of that adapter, if there is one.
+    pub fn adapter_limits() -> Option<Limits> {
+        Some(Self::request_adapter()?.limits())
+    }
+
+    fn request_adapter() -> Option<wgpu::Adapter> {
         let settings = WgpuSettings::default();
         let instance = Instance::new(InstanceDescriptor {
             backends: settings.backends?,
@@ -38,11 +47,7 @@ impl Device {
             power_preference: settings.power_preference,
             ..Default::default()
         };
-        Some(
-            block_on(instance.request_adapter(&options))
-                .ok()?
-                .get_info(),
-        )
+        block_on(instance.request_adapter(&options)).ok()
     }
 
     pub(crate) fn into_creation(self) -> RenderCreation {

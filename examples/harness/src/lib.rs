@@ -16,7 +16,7 @@ pub use device::Device;
 pub use offscreen::{Offscreen, capture, wait_for_gpu};
 
 /// Parses the flags and runs an example, which `setup` adds to the app.
-pub fn run(name: &str, setup: impl FnOnce(&mut App, &Args)) -> AppExit {
+pub fn run(name: &str, setup: impl Fn(&mut App, &Args)) -> AppExit {
     let args = Args::from_env();
     if args.wants_window() && window::has_display() && Device::find_adapter().is_some() {
         window::run(name, &args, setup)

@@ -1,9 +1,12 @@
 //! Runs an example without a window, and says how it went.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bevy::{
-    log::{Level, LogPlugin},
+    log::{DEFAULT_FILTER, Level, LogPlugin},
     prelude::*,
 };
 use bevy_lineage::{groups::Markers, instancing::InstancingStats};
@@ -17,51 +20,54 @@ use crate::{
 
 const SIZE: UVec2 = UVec2::new(1280, 720);
 const FRAMES: u32 = 120;
-/// A software adapter takes seconds for each frame.
-const SOFTWARE_FRAMES: u32 = 3;
 /// Frames before the timed ones, in which assets and pipelines get ready.
 const WARM_UP: u32 = 3;
+/// The frames that a software adapter draws, each of which can take a minute.
+const SOFTWARE_FRAMES: u32 = 2;
 
-pub(crate) fn run(name: &str, args: &Args, setup: impl FnOnce(&mut App, &Args)) -> AppExit {
+pub(crate) fn run(name: &str, args: &Args, setup: impl Fn(&mut App, &Args)) -> AppExit {
     let adapter = Device::find_adapter().filter(|_| !args.noop);
-    let software = adapter
+    let hardware = adapter
         .as_ref()
-        .is_some_and(|adapter| adapter.device_type == DeviceType::Cpu);
+        .is_some_and(|adapter| adapter.device_type != DeviceType::Cpu);
     match &adapter {
-        Some(adapter) if software => println!(
-            "Rendering on {}, which is slow. --noop times the CPU alone.",
+        Some(adapter) if hardware => println!("Rendering on {}.", adapter.name),
+        Some(adapter) => println!(
+            "{} is a software adapter. It draws the picture, and wgpu's noop device is timed.",
             adapter.name
         ),
-        Some(adapter) => println!("Rendering on {}.", adapter.name),
         None if args.noop => println!("Using wgpu's noop device, which draws nothing."),
         None => println!(
             "There is no graphics adapter. Using wgpu's noop device, so there is no picture."
         ),
     }
-    let offscreen = Offscreen {
-        device: if adapter.is_some() {
-            Device::adapter()
-        } else {
-            Device::Noop
-        },
+    let offscreen = |device| Offscreen {
+        device,
         size: SIZE,
         lineage: !args.stock,
     };
-    let mut app = offscreen.build(|app| {
+    let frames = args.frames.unwrap_or(FRAMES).saturating_add(WARM_UP);
+
+    let mut app = offscreen(if hardware {
+        Device::adapter()
+    } else {
+        Device::Noop
+    })
+    .build(|app| {
+        // Bevy's atmosphere, which no example uses, warns that the noop device cannot draw it.
+        let filter =
+            format!("{DEFAULT_FILTER},bevy_pbr::atmosphere=error,bevy_render::renderer=error");
         app.add_plugins(LogPlugin {
             level: Level::WARN,
+            filter,
             ..default()
         });
         add_timers(app);
         setup(app, args);
     });
-
     let empty = resident_bytes();
-    let frames = args
-        .frames
-        .unwrap_or(if software { SOFTWARE_FRAMES } else { FRAMES });
     let mut times = Vec::new();
-    for _ in 0..frames.saturating_add(WARM_UP) {
+    for _ in 0..frames {
         times.push(timed_update(&mut app));
         wait_for_gpu(&app);
         if let Some(exit) = app.should_exit() {
@@ -77,23 +83,51 @@ pub(crate) fn run(name: &str, args: &Args, setup: impl FnOnce(&mut App, &Args)) 
         },
         args.scale
     );
-    print_scene(
-        &app,
-        resident_bytes().saturating_sub(empty),
-        adapter.is_none() || software,
-    );
+    print_scene(&app, resident_bytes().saturating_sub(empty), !hardware);
     print_times(&app, &times);
 
     if adapter.is_none() {
         return AppExit::Success;
     }
-    let path = args
-        .screenshot
-        .clone()
-        .unwrap_or_else(|| PathBuf::from(format!("{name}.png")));
-    match capture(&app).save(&path) {
+    if !hardware {
+        println!("\nDrawing the picture. --noop skips this.");
+        drop(app);
+        app = offscreen(Device::adapter()).build(|app| setup(app, args));
+        draw_last_frames(&mut app, frames);
+    }
+    save(
+        &app,
+        &args
+            .screenshot
+            .clone()
+            .unwrap_or_else(|| PathBuf::from(format!("{name}.png"))),
+    )
+}
+
+/// Runs some frames, with the cameras off until the last few.
+fn draw_last_frames(app: &mut App, frames: u32) {
+    #[derive(Resource)]
+    struct FramesLeft(u32);
+
+    app.insert_resource(FramesLeft(frames)).add_systems(
+        First,
+        |mut left: ResMut<FramesLeft>, mut cameras: Query<&mut Camera>| {
+            cameras
+                .iter_mut()
+                .for_each(|mut camera| camera.is_active = left.0 <= SOFTWARE_FRAMES);
+            left.0 -= 1;
+        },
+    );
+    for _ in 0..frames {
+        app.update();
+        wait_for_gpu(app);
+    }
+}
+
+fn save(app: &App, path: &Path) -> AppExit {
+    match capture(app).save(path) {
         Ok(()) => {
-            println!("\nSaved {}", path.display());
+            println!("Saved {}", path.display());
             AppExit::Success
         }
         Err(error) => {

@@ -9,7 +9,7 @@ pub(crate) fn spawn_daylight(world: &mut World, camera: Transform) {
     world.insert_resource(ClearColor(sky));
     world.insert_resource(GlobalAmbientLight {
         color: hex(0xc8dcff),
-        brightness: 900.0,
+        brightness: 700.0,
         ..default()
     });
     world.spawn((
@@ -25,7 +25,7 @@ pub(crate) fn spawn_daylight(world: &mut World, camera: Transform) {
             ..default()
         }
         .build(),
-        Transform::default().looking_to(Vec3::new(0.55, -0.75, -0.42), Vec3::Y),
+        Transform::default().looking_to(Vec3::new(0.72, -0.66, -0.2), Vec3::Y),
     ));
     world.spawn((
         Camera3d::default(),

@@ -10,6 +10,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 /// ```
 #[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
 #[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct GroupSettings {
     /// The size of the marker pool, 512 by default.

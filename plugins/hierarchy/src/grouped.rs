@@ -26,6 +26,7 @@ use crate::{removal::Positions, tree::Tree};
 /// ```
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[component(on_add = start_grouping, on_remove = stop_grouping)]
 pub struct GroupedChildren;
 

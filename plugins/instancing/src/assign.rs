@@ -201,16 +201,4 @@ impl Instances {
             new.members += 1;
         }
     }
-
-    /// Takes out the instances that have gone since they were assigned, as late as Bevy would.
-    pub(crate) fn drop_departed(&mut self, world: &World) {
-        for &entity in &world.resource::<Touched>().0 {
-            let stays = world
-                .get_entity(entity)
-                .is_ok_and(|entity| self.reader.read(world, entity).is_some());
-            if !stays {
-                self.move_to(entity, None, false);
-            }
-        }
-    }
 }

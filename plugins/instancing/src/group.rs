@@ -22,6 +22,7 @@ use crate::{
 /// `Without<InstancingProxy>`. One that is despawned comes back.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default)]
 #[reflect(Component, Default, Clone, Debug)]
+#[type_path = "bevy_lineage"]
 pub struct InstancingProxy;
 
 pub(crate) type GroupId = u32;

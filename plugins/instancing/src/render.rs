@@ -8,6 +8,8 @@ mod extract;
 mod gpu;
 mod layout;
 mod prepare;
+mod staging;
+mod upload;
 
 use bevy_app::SubApp;
 use bevy_core_pipeline::{

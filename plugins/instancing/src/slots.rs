@@ -1,6 +1,6 @@
 //! Where each instance is in the GPU's buffers.
 //!
-//! An instance keeps its slot for life, however it moves among tables. So a despawn uploads one
+//! An instance keeps its slot however it moves among tables. So a despawn uploads one
 //! row, and a slot's previous transform is always the same instance's.
 
 use alloc::collections::BinaryHeap;
@@ -11,6 +11,8 @@ use bevy_ecs::prelude::*;
 use crate::group::GroupId;
 
 pub(crate) const NONE: u32 = u32::MAX;
+/// Fewer slots than this are not worth compacting.
+const COMPACTED_SLOTS: u32 = 1024;
 
 /// What is known of one entity index.
 #[derive(Clone, Copy)]
@@ -166,6 +168,26 @@ impl Slots {
                 self.limit() - 1
             }
         }
+    }
+
+    /// Once most slots are free, moves the instances in the high ones down, so that the buffers
+    /// can shrink. Returns those instances. Nothing may be pending.
+    pub(crate) fn compact(&mut self, world: &World) -> Vec<Entity> {
+        let live: u32 = self.counts.iter().flatten().sum();
+        if self.limit() < COMPACTED_SLOTS || live > self.limit() / 4 {
+            return Vec::new();
+        }
+        let is_high = |entity: &Entity| (live..NONE).contains(&self.get(*entity).slot);
+        let high: Vec<Entity> = self.members(world, |_| true).filter(is_high).collect();
+        for &entity in &high {
+            let group = self.set(entity, None, false);
+            self.set(entity, group, true);
+        }
+        // The caller carries their transforms over, so their motion is not lost.
+        self.pending
+            .iter_mut()
+            .for_each(|(_, is_new)| *is_new = false);
+        high
     }
 
     /// For a GPU whose buffers are new.

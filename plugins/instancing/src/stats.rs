@@ -4,6 +4,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 /// What instanced rendering did in the last frame.
 #[derive(Resource, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct InstancingStats {
     /// The groups that are drawn, each of one mesh and one material.

@@ -16,6 +16,7 @@ use crate::{link, membership, policy, retire};
 /// Despawning a prefab leaves its instances with their own copy of what they shared.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[component(
     on_insert = membership::on_insert_prefab,
     on_despawn = retire::on_despawn_prefab,
@@ -32,6 +33,7 @@ pub struct Prefab;
 /// A base that is no prefab is copied from once, without its children.
 #[derive(Component, Reflect, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[reflect(Component, Clone, Debug, PartialEq, Hash)]
+#[type_path = "bevy_lineage"]
 #[component(immutable, on_insert = link::note_mode, clone_behavior = Custom(link::clone_is_a))]
 pub struct IsA(#[entities] pub Entity);
 
@@ -40,6 +42,7 @@ pub struct IsA(#[entities] pub Entity);
 /// Parts of the same name from different bases merge into one.
 #[derive(Component, Reflect, Clone, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[component(immutable, on_insert = link::note_mode)]
 pub struct Mixins(#[entities] pub Vec<Entity>);
 
@@ -49,6 +52,7 @@ pub struct Mixins(#[entities] pub Vec<Entity>);
 /// which [`Shared`](crate::Shared) reads. It has no effect without the instancing plugin.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 pub struct Instanced;
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.

@@ -1,5 +1,6 @@
 //! Cloning component values from one entity to another.
 
+mod compare;
 mod row;
 
 use alloc::sync::Arc;
@@ -12,10 +13,11 @@ use bevy_ecs::{
     relationship::RelationshipHookMode,
 };
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_reflect::{Reflect, ReflectFromPtr};
+use bevy_reflect::ReflectFromPtr;
 use smallvec::SmallVec;
 use tracing::warn;
 
+pub(crate) use compare::{clone_reflected, has_value, same_value};
 pub(crate) use row::Row;
 
 use crate::policy::Policies;
@@ -309,19 +311,6 @@ pub(crate) fn copy_all<'a>(
 pub fn copy_component(world: &mut World, id: ComponentId, from: Entity, target: Entity) {
     let source = Source::new(world, id, from);
     copy_all(world, target, &source, &());
-}
-
-/// Whether reflection can tell that two entities have equal values of a component.
-pub(crate) fn same_value(world: &World, id: ComponentId, a: Entity, b: Entity) -> bool {
-    let compare = || {
-        let type_id = world.components().get_info(id)?.type_id()?;
-        let registry = world.get_resource::<AppTypeRegistry>()?.read();
-        let from_ptr = registry.get_type_data::<ReflectFromPtr>(type_id)?;
-        let [a, b]: [Option<&dyn Reflect>; 2] =
-            [a, b].map(|entity| row::reflect(world, entity, id, from_ptr));
-        a?.reflect_partial_eq(b?.as_partial_reflect())
-    };
-    compare() == Some(true)
 }
 
 /// Removes those of `ids` that the entity has, in one move.

@@ -28,8 +28,8 @@ pub trait PrefabWorldExt {
 
     /// Brings live instances up to date with an edited prefab, and with its parts and variants.
     ///
-    /// A copied component follows the prefab unless the instance has changed or removed it, in the
-    /// sense of Bevy's change detection. Parts are added and removed. The others keep their
+    /// A copied component follows the prefab unless the instance has changed or removed it. For a
+    /// type that is not reflected, any write counts as a change. Parts are added and removed. The others keep their
     /// `Entity`, and children that were attached to the instance stay.
     fn refresh_instances(&mut self, prefab: Entity);
 

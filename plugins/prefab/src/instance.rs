@@ -2,6 +2,7 @@
 
 mod adopt;
 mod bases;
+mod handed;
 mod matching;
 mod placement;
 mod refresh;
@@ -13,6 +14,7 @@ pub(crate) use adopt::{
     Loaded, adopt, adopt_clone, adopt_former_prefabs, finish_loading, retry_waiting,
 };
 pub(crate) use bases::{copy_ordinary_bases, link};
+pub(crate) use handed::Handed;
 pub(crate) use refresh::{copy_from_prefab, refresh_instances};
 pub(crate) use spawn::spawn_batch;
 pub use stamp::base_of;

@@ -108,6 +108,7 @@ impl Plugin for PrefabPlugin {
             .add_observer(link::on_unlink)
             .add_observer(membership::on_attach)
             .add_observer(membership::on_detach)
+            .add_observer(membership::on_name)
             .add_observer(ready::on_new_observer)
             .add_observer(registry::on_tick_check)
             .add_systems(

@@ -163,15 +163,34 @@ fn attach(
     if let Some(old_parent) = old_parent.filter(|&old| old != parent) {
         leave(world, child, old_parent);
     }
-    if !link::is_pending(world, child) {
-        let own = |id: &ComponentId| {
-            node(world, child).is_some_and(|node| node.held.iter().all(|held| held.id != *id))
-        };
-        let implied: Vec<ComponentId> = implied.iter().copied().filter(own).collect();
-        hold(world, child, &implied);
-    }
+    yield_defaults(world, child, implied);
     note_edit(&mut world.into(), parent);
     world.flush();
+}
+
+/// A part overrides its namesake in a base. `children!` inserts the name after the parent.
+pub(crate) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
+    let part = event.entity;
+    if world.get::<Prefab>(part).is_some()
+        && node(&world, part).is_some_and(|node| node.parent.is_some())
+    {
+        let implied = implied_components(&mut world, event.trigger());
+        world
+            .commands()
+            .queue(move |world: &mut World| yield_defaults(world, part, &implied));
+    }
+}
+
+/// Keeps the defaults that came with a part's bundle from hiding what it inherits.
+fn yield_defaults(world: &mut World, part: Entity, implied: &[ComponentId]) {
+    // A link that is on its way does the same.
+    let Some(known) = node(world, part).filter(|_| !link::is_pending(world, part)) else {
+        return;
+    };
+    let own = |id: &ComponentId| known.held.iter().all(|held| held.id != *id);
+    let implied: Vec<ComponentId> = implied.iter().copied().filter(own).collect();
+    hold(world, part, &implied);
+    resolve::resolve(world, [part]);
 }
 
 pub(crate) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {

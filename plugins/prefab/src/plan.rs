@@ -125,6 +125,7 @@ impl Remap for IntoInstance<'_> {
 
 /// The up-to-date plan of a prefab. If there is none, the reason has been logged.
 pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
+    let limit = world.resource::<PrefabSettings>().max_instance_size;
     let prefabs = world.resource::<Prefabs>();
     let current = |node: &Entity| {
         prefabs
@@ -134,13 +135,13 @@ pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
     };
     if let Some(plan) = &prefabs.nodes.get(&prefab)?.plan
         && plan.epoch == prefabs.epoch
+        && plan.steps.len() <= limit as usize
         && plan.tops.keys().all(current)
     {
         return Some(plan.clone());
     }
 
     resolve_tree(world, prefab);
-    let limit = world.resource::<PrefabSettings>().max_instance_size;
     if !fits(world.resource::<Prefabs>(), prefab, limit.into()) {
         error!(
             "{} is not instantiated, because its nested prefabs come to more than {limit} \

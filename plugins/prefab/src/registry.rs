@@ -12,7 +12,7 @@ use bevy_ecs::{
 use bevy_platform::collections::HashMap;
 use smallvec::SmallVec;
 
-use crate::{plan::Plan, policy::Policy};
+use crate::{instance::Handed, plan::Plan, policy::Policy};
 
 pub(crate) type Bases = SmallVec<[Entity; 2]>;
 
@@ -41,6 +41,12 @@ pub(crate) struct Held {
     pub(crate) written: Tick,
     /// The author and its change tick at the time. `None` for the default of a required component.
     pub(crate) from: Option<(Entity, Tick)>,
+}
+
+impl Held {
+    pub(crate) fn is_untouched(&self, world: &World, prefab: Entity) -> bool {
+        changed_tick(world, prefab, self.id) == Some(self.written)
+    }
 }
 
 /// A child that a prefab's instances get.
@@ -90,6 +96,7 @@ pub(crate) struct Node {
     pub(crate) dropped: Vec<ComponentId>,
     /// Components that it had once and has no longer.
     pub(crate) withdrawn: Vec<ComponentId>,
+    pub(crate) handed: Vec<Handed>,
 
     pub(crate) parts: Vec<Part>,
     /// The origins of the parts that were generated for it. One that is missing has been removed.

@@ -42,7 +42,7 @@ pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
     node.seen.archetype == Some(entity_ref.archetype().id())
         && node.seen.name == name_hash(world, entity)
         && node.seen.children == children(world, entity)
-        && (node.held.iter()).all(|held| changed_tick(world, entity, held.id) == Some(held.written))
+        && (node.held.iter()).all(|held| held.is_untouched(world, entity))
 }
 
 /// Resolves the prefabs that have been edited unseen, or whose copies are behind their bases.
@@ -160,7 +160,11 @@ fn resolve_node(world: &mut World, entity: Entity, reshared: &mut EntityHashSet)
         // Parts merge by name, so the parent and whatever inherits this part from it look again.
         let mut affected = node.dependents.clone();
         if let Some(parent) = node.parent.filter(|_| renamed) {
-            affected.push(parent);
+            let merges = prefabs
+                .nodes
+                .get(&parent)
+                .is_some_and(|parent| !parent.bases.is_empty());
+            affected.extend(merges.then_some(parent));
             affected.extend(
                 prefabs
                     .nodes

@@ -26,7 +26,7 @@ use crate::{
     link::{declared_bases, quietly},
     policy::Policy,
     registry::{Bases, Node, Prefabs, Value, node, node_mut},
-    resolve::{resolve, set_bases},
+    resolve::{resolve, resolve_after, set_bases},
     shared::sees,
 };
 
@@ -160,13 +160,15 @@ impl Retirement {
             .copied()
             .filter(|&dependent| !self.is_gone(dependent))
             .collect();
-        for &dependent in &dependents {
-            self.release_variant(world, dependent);
-        }
+        resolve_after(world, |world| {
+            for &dependent in &dependents {
+                self.release_variant(world, dependent);
+            }
+            resolve(world, dependents.iter().copied());
+        });
         if !dependents.is_empty() {
             self.unlink_blended(world);
         }
-        resolve(world, dependents);
         resolve(world, self.parent);
     }
 
@@ -204,17 +206,24 @@ impl Retirement {
             return;
         }
 
-        let from_gone =
-            |value: &Value| value.author != variant && node(world, value.author).is_none();
+        let loses_part = self.parent.is_some() && !known.stands_for.is_empty();
+        let bases = || known.bases.iter().filter_map(|base| self.nodes.get(base));
+        let is_lost = |value: &&Value| {
+            let came_through = |base: &Retired| {
+                base.node
+                    .value(value.id)
+                    .is_some_and(|other| other.author == value.author)
+            };
+            node(world, value.author).is_none() || (loses_part && bases().any(came_through))
+        };
         let orphaned: Vec<ComponentId> = known
             .values
             .iter()
-            .filter(|value| from_gone(value))
+            .filter(is_lost)
             .map(|value| value.id)
             .collect();
-        let bases = known.bases.iter().filter_map(|base| self.nodes.get(base));
         let mut missing: Vec<&(Value, Snapshot)> = Vec::new();
-        for shared in bases.flat_map(|base| &base.shared) {
+        for shared in bases().flat_map(|base| &base.shared) {
             let id = shared.0.id;
             if orphaned.contains(&id)
                 && !world.entity(variant).contains_id(id)

@@ -4,6 +4,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 /// Limits on prefabs.
 #[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
 #[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct PrefabSettings {
     /// The most entities that one instance may consist of, 4,000,000 by default.

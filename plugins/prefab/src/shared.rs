@@ -10,7 +10,7 @@ use crate::{
     Instanced, Prefab,
     instance::base_of,
     policy::{Policies, Policy},
-    registry::{Value, changed_tick, node},
+    registry::{Held, Value, node},
 };
 
 /// Query data that yields `&T`, whether the entity owns it or inherits it from a prefab.
@@ -116,9 +116,7 @@ pub(crate) fn get_shared<T: Component>(world: &World, entity: Entity) -> Option<
     // A variant's copy can be a frame behind its base.
     let inherited = node(world, entity).and_then(|node| {
         let value = node.value(id)?;
-        let untouched = |held: &crate::registry::Held| {
-            held.id == id && changed_tick(world, entity, id) == Some(held.written)
-        };
+        let untouched = |held: &Held| held.id == id && held.is_untouched(world, entity);
         world
             .get(value.author)
             .filter(|_| node.held.iter().any(untouched) || sees(world, entity, value))

@@ -14,6 +14,19 @@ const MIN_BYTES: u64 = 256;
 /// The device has no room for a buffer.
 pub(super) struct OutOfMemory;
 
+pub(super) fn try_create(
+    device: &RenderDevice,
+    descriptor: &BufferDescriptor,
+) -> Result<Buffer, OutOfMemory> {
+    // Outside a scope, Bevy would quit on this error.
+    let scope = device
+        .wgpu_device()
+        .push_error_scope(ErrorFilter::OutOfMemory);
+    let buffer = device.create_buffer(descriptor);
+    let error = bevy_tasks::futures::now_or_never(scope.pop()).flatten();
+    error.map_or(Ok(buffer), |_| Err(OutOfMemory))
+}
+
 #[derive(Default)]
 pub(super) struct ElasticBuffer(Option<Buffer>);
 
@@ -45,20 +58,13 @@ impl ElasticBuffer {
             .min(binding_limit(&device.limits()))
             .max(bytes);
 
-        // Outside a scope, Bevy would quit on this error.
-        let scope = device
-            .wgpu_device()
-            .push_error_scope(ErrorFilter::OutOfMemory);
-        let buffer = device.create_buffer(&BufferDescriptor {
+        let descriptor = BufferDescriptor {
             label: Some(label),
             size: size - size % wgpu::COPY_BUFFER_ALIGNMENT,
             usage,
             mapped_at_creation: false,
-        });
-        match bevy_tasks::futures::now_or_never(scope.pop()).flatten() {
-            Some(_) => Err(OutOfMemory),
-            None => Ok(self.0.replace(buffer)),
-        }
+        };
+        Ok(self.0.replace(try_create(device, &descriptor)?))
     }
 
     /// Replaces its contents.

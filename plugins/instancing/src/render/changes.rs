@@ -44,6 +44,7 @@ pub(super) enum Job<'w> {
     Changed(Rows<'w>),
     Pending(&'w [(Entity, bool)]),
     Vacated(&'w [u32]),
+    Ready(&'w [Update]),
 }
 
 #[inline]
@@ -62,6 +63,24 @@ fn update_of(
         tag: tag.map_or(0, |tag| tag.0),
         is_new: is_new.into(),
     }
+}
+
+/// The update that gives an entity's slot what the entity has now.
+pub(super) fn present_update(world: &World, slots: &Slots, entity: Entity, is_new: bool) -> Update {
+    let read = |found: EntityRef| {
+        Some(update_of(
+            slots.get(entity),
+            found.get()?,
+            found.get(),
+            found.get(),
+            is_new,
+        ))
+    };
+    world
+        .get_entity(entity)
+        .ok()
+        .and_then(read)
+        .unwrap_or(Update::clear(slots.get(entity).slot))
 }
 
 impl Rows<'_> {
@@ -98,6 +117,7 @@ impl Job<'_> {
             Self::Changed(rows) => rows.count,
             Self::Pending(entities) => entities.len(),
             Self::Vacated(slots) => slots.len(),
+            Self::Ready(updates) => updates.len(),
         }
     }
 
@@ -118,23 +138,14 @@ impl Job<'_> {
                 fill(output, changed.map(|row| rows.update(slots, row)));
             }
             Self::Pending(entities) => {
-                let update = |&(entity, is_new): &(Entity, bool)| {
-                    let (member, entity) = (slots.get(entity), world.get_entity(entity).ok()?);
-                    Some(update_of(
-                        member,
-                        entity.get()?,
-                        entity.get(),
-                        entity.get(),
-                        is_new,
-                    ))
-                };
                 fill(
                     output,
                     entities
                         .iter()
-                        .map(|pending| update(pending).unwrap_or(Update::NOTHING)),
+                        .map(|&(entity, is_new)| present_update(world, slots, entity, is_new)),
                 );
             }
+            Self::Ready(updates) => fill(output, updates.iter().copied()),
             Self::Vacated(slots) => fill(output, slots.iter().map(|&slot| Update::clear(slot))),
         }
     }

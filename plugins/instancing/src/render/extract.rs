@@ -1,7 +1,5 @@
 //! Brings the GPU's instances up to date, and tells the render world of the groups.
 
-use core::num::NonZero;
-
 use bevy_asset::AssetId;
 use bevy_camera::{primitives::Aabb, visibility::VisibilityRange};
 use bevy_ecs::{change_detection::Tick, prelude::*};
@@ -10,18 +8,15 @@ use bevy_mesh::Mesh;
 use bevy_pbr::MeshFlags;
 use bevy_render::{
     MainWorld,
-    render_resource::BindGroupEntries,
     renderer::{RenderDevice, RenderQueue},
     sync_world::MainEntity,
 };
-use wgpu::BufferUsages;
 
 use super::{
-    buffer::{ElasticBuffer, OutOfMemory, params_binding},
-    changes::{JOB, Job, find_jobs, write_jobs},
+    buffer::OutOfMemory,
     draw::Draws,
-    gpu::{Gpu, Kernels, Page},
-    layout::{ScatterParams, UNIFORM_STRIDE, Update, WORKGROUP, binding_limit},
+    gpu::Gpu,
+    upload::{end_frame, upload},
 };
 use crate::{
     InstancingStats,
@@ -29,11 +24,7 @@ use crate::{
     bounds::MeshBounds,
     fallback::Reason,
     group::Group,
-    slots::Slots,
 };
-
-/// The most updates that are staged at a time.
-const MAX_UPLOAD: u64 = 1 << 19;
 
 /// A group that has a proxy.
 pub(super) struct ExtractedGroup {
@@ -61,7 +52,6 @@ pub(super) fn extract_instances(
     with_instances(&mut main_world, |world, instances| {
         let this_run = world.increment_change_tick();
         let window = ChangeWindow::new(core::mem::replace(&mut *last_run, this_run), this_run);
-        instances.drop_departed(world);
         exchange_groups(world, instances, &mut draws);
 
         let slots = &mut instances.slots;
@@ -75,7 +65,7 @@ pub(super) fn extract_instances(
                 Err(OutOfMemory) => gpu.give_up(slots.limit()),
             }
         }
-        slots.uploaded();
+        end_frame(world, slots, &mut gpu);
 
         let mut stats = InstancingStats {
             draws: draws.take_count(),
@@ -141,143 +131,4 @@ fn extract_group(group: &Group, bounds: &MeshBounds) -> Option<ExtractedGroup> {
         flags,
         objection: None,
     })
-}
-
-/// Returns the number of bytes that were sent.
-fn upload(
-    world: &World,
-    slots: &mut Slots,
-    gpu: &mut Gpu,
-    device: &RenderDevice,
-    queue: &RenderQueue,
-    window: ChangeWindow,
-) -> Result<usize, OutOfMemory> {
-    gpu.frame = gpu.frame.wrapping_add(1);
-    if slots.limit() == 0 {
-        gpu.pages.clear();
-        gpu.updates = ElasticBuffer::default();
-        gpu.is_filled = true;
-        return Ok(0);
-    }
-    if !core::mem::replace(&mut gpu.is_filled, true) {
-        slots.resend_all(world);
-    }
-    gpu.kernels.get_or_insert_with(|| Kernels::new(device));
-    resize_pages(slots, gpu, device, queue)?;
-
-    let jobs = find_jobs(world, slots, window);
-    let limit = (binding_limit(&device.limits()) / size_of::<Update>() as u64)
-        .clamp(JOB as u64, MAX_UPLOAD) as usize;
-    let (mut rest, mut total) = (&jobs[..], 0);
-    while !rest.is_empty() {
-        let mut count = 0;
-        let fitting = rest.iter().take_while(|job| {
-            let fits = count + job.len() <= limit;
-            count += if fits { job.len() } else { 0 };
-            fits
-        });
-        let batch;
-        (batch, rest) = rest.split_at(fitting.count());
-        scatter(world, slots, gpu, device, queue, batch)?;
-        total += count;
-    }
-    if total == 0 {
-        gpu.updates = ElasticBuffer::default();
-    }
-    Ok(total * size_of::<Update>())
-}
-
-fn resize_pages(
-    slots: &Slots,
-    gpu: &mut Gpu,
-    device: &RenderDevice,
-    queue: &RenderQueue,
-) -> Result<(), OutOfMemory> {
-    gpu.pages.resize_with(
-        slots.limit().div_ceil(slots.page_size) as usize,
-        Page::default,
-    );
-    let mut encoder = None;
-    for (index, page) in (0..).zip(&mut gpu.pages) {
-        let wanted = slots.page_size.min(slots.limit() - index * slots.page_size);
-        if wanted != page.slots {
-            let encoder =
-                encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()));
-            page.resize(device, encoder, wanted)?;
-        }
-        page.counts.clear();
-        page.counts
-            .extend(slots.counts.get(index as usize).into_iter().flatten());
-    }
-    if let Some(encoder) = encoder {
-        queue.submit([encoder.finish()]);
-    }
-    Ok(())
-}
-
-/// Sends the updates of some jobs in one copy. A compute pass then puts each into its slot.
-fn scatter(
-    world: &World,
-    slots: &Slots,
-    gpu: &mut Gpu,
-    device: &RenderDevice,
-    queue: &RenderQueue,
-    jobs: &[Job],
-) -> Result<(), OutOfMemory> {
-    let count: usize = jobs.iter().map(Job::len).sum();
-    let bytes = (count * size_of::<Update>()) as u64;
-    gpu.updates.fit(
-        device,
-        "lineage updates",
-        BufferUsages::STORAGE | BufferUsages::COPY_DST,
-        bytes,
-    )?;
-    let params = (0..)
-        .zip(&gpu.pages)
-        .map(|(index, page): (u32, _)| ScatterParams {
-            first_slot: index * slots.page_size,
-            slots: page.slots,
-            updates: count as u32,
-            frame: gpu.frame,
-        });
-    gpu.scatter_params.write_params(device, queue, params)?;
-    let (Some(updates), Some(params), Some(kernels), Some(size)) = (
-        gpu.updates.get(),
-        gpu.scatter_params.get(),
-        &gpu.kernels,
-        NonZero::new(bytes),
-    ) else {
-        return Ok(());
-    };
-
-    let scope = device
-        .wgpu_device()
-        .push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-    let staging = queue.write_buffer_with(updates, 0, size);
-    drop(scope);
-    write_jobs(world, slots, jobs, staging.ok_or(OutOfMemory)?.slice(..));
-
-    let mut encoder = device.create_command_encoder(&Default::default());
-    let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
-        label: Some("lineage scatter"),
-        timestamp_writes: None,
-    });
-    pass.set_pipeline(&kernels.scatter.pipeline);
-    for (index, page) in gpu.pages.iter().enumerate() {
-        if let (Some(rows), Some(previous)) = (page.rows.get(), page.previous.get()) {
-            let entries = BindGroupEntries::sequential((
-                rows.as_entire_binding(),
-                previous.as_entire_binding(),
-                params_binding::<ScatterParams>(params),
-                updates.as_entire_binding(),
-            ));
-            let bind_group =
-                device.create_bind_group("lineage scatter", &kernels.scatter.layout, &entries);
-            pass.set_bind_group(0, &*bind_group, &[(index * UNIFORM_STRIDE) as u32]);
-            pass.dispatch_workgroups((count as u32).div_ceil(WORKGROUP), 1, 1);
-        }
-    }
-    drop(pass);
-    queue.submit([encoder.finish()]);
-    Ok(())
 }

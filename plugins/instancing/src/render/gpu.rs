@@ -15,7 +15,8 @@ use wgpu::{BufferUsages, CommandEncoder, ShaderStages};
 
 use super::{
     buffer::{ElasticBuffer, OutOfMemory},
-    layout::{ROW_BYTES, TRANSFORM_BYTES},
+    layout::{ROW_BYTES, TRANSFORM_BYTES, Update},
+    staging::Staging,
 };
 
 /// The most that one of the shaders binds.
@@ -159,6 +160,9 @@ pub(super) struct Gpu {
     pub(super) kernels: Option<Kernels>,
     pub(super) pages: Vec<Page>,
     pub(super) updates: ElasticBuffer,
+    pub(super) staging: Staging,
+    /// The last transforms of the instances that have been given another slot.
+    pub(super) carried: Vec<Update>,
     pub(super) scatter_params: ElasticBuffer,
     pub(super) cull_params: ElasticBuffer,
     /// Whether the pages hold every slot that was uploaded.
@@ -172,7 +176,16 @@ impl Gpu {
     pub(super) fn bytes(&self) -> u64 {
         let shared =
             [&self.updates, &self.scatter_params, &self.cull_params].map(ElasticBuffer::size);
-        self.pages.iter().map(Page::bytes).chain(shared).sum()
+        self.pages
+            .iter()
+            .map(Page::bytes)
+            .chain(shared)
+            .sum::<u64>()
+            + self.staging.bytes()
+    }
+
+    pub(super) fn release_upload_buffers(&mut self) {
+        (self.updates, self.staging) = Default::default();
     }
 
     /// Gives all the memory back, so that Bevy can go on drawing everything else.

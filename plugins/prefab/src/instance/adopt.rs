@@ -92,6 +92,7 @@ pub(crate) fn adopt_clone(
         enroll(world, target);
         let held = node(world, source).into_iter().flat_map(|node| &node.held);
         let inherited: Vec<ComponentId> = held
+            .filter(|held| held.is_untouched(world, source))
             .map(|held| held.id)
             .chain(untouched_if_instance(world, source))
             .collect();

@@ -15,6 +15,7 @@ use bevy_lineage_hierarchy::{
 use super::{
     adopt::finish_loading,
     bases::label_of_instance,
+    handed::{forget_old, holds_handed_value},
     matching::{Matched, is_in_place, match_parts},
     spawn::{Ids, Spawner},
     stamp::{Stamp, base_of, in_own_tick, is_root, note_restored, set_stamp},
@@ -55,6 +56,9 @@ pub(crate) fn refresh_instances(world: &mut World, prefab: Entity) {
             });
         }
     }
+    users
+        .into_iter()
+        .for_each(|prefab| forget_old(world, prefab));
 }
 
 /// Makes an instance what `plan` describes, except where it has been changed since `previous`.
@@ -156,7 +160,11 @@ fn sync_entity(world: &mut World, at: &IntoInstance, old: Stamp, implied: &[Comp
     let was_instanced = entity_ref.contains::<Instanced>();
 
     let follows = |id| match present.contains(&id) {
-        true => implied.contains(&id) || old.is_untouched(world, entity, id),
+        true => {
+            implied.contains(&id)
+                || old.is_untouched(world, entity, id)
+                || holds_handed_value(world, entity, old.base, id)
+        }
         // It is new, unless the instance was given one and has removed it.
         false => !old_node
             .and_then(|node| node.value(id))

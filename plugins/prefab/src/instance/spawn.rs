@@ -21,6 +21,7 @@ use tracing::error;
 use super::{
     adopt::finish_loading,
     bases::root_label,
+    handed,
     placement::Placement,
     stamp::{in_own_tick, set_stamp},
 };
@@ -77,6 +78,7 @@ fn children_of(plan: &Plan, entities: &[Entity], step: usize) -> Option<Children
 
 impl<'a> Spawner<'a> {
     pub(super) fn new(world: &mut World, plan: &'a Plan, count: usize) -> Self {
+        handed::record(world, plan);
         Self {
             plan,
             ids: Ids::new(world),

@@ -1,0 +1,130 @@
+//! Runs contestants under criterion, and keeps their medians for one table.
+
+use std::time::{Duration, Instant};
+
+use bevy::prelude::*;
+use bevy_lineage::LineagePlugins;
+use criterion::{Criterion, SamplingMode};
+
+/// One way to do the work.
+pub trait Contestant {
+    /// Does the work once, and returns how long its timed part took.
+    fn run(&mut self) -> Duration;
+
+    /// Panics if the work has been done wrongly.
+    fn check(&mut self);
+}
+
+/// A name, and the set-up, which runs only if criterion's filter lets the benchmark through.
+pub type Entry<'a> = (&'a str, &'a dyn Fn() -> Box<dyn Contestant>);
+
+struct Row {
+    title: String,
+    subject: Duration,
+    /// The fastest of the others.
+    peer: (String, Duration),
+}
+
+pub struct Comparisons {
+    criterion: Criterion,
+    rows: Vec<Row>,
+}
+
+impl Comparisons {
+    pub fn from_args() -> Self {
+        let criterion = Criterion::default()
+            .sample_size(20)
+            .warm_up_time(Duration::from_millis(500))
+            .measurement_time(Duration::from_secs(2));
+        Self {
+            criterion: criterion.configure_from_args(),
+            rows: Vec::new(),
+        }
+    }
+
+    /// Measures the first entry against the fastest of the rest.
+    pub fn compare(&mut self, title: &str, entries: &[Entry]) {
+        let medians: Vec<_> = entries
+            .iter()
+            .map(|entry| Some((entry.0.to_owned(), self.measure(title, entry)?)))
+            .collect();
+        let peer = medians[1..]
+            .iter()
+            .flatten()
+            .min_by_key(|peer| peer.1)
+            .cloned();
+        if let (Some((_, subject)), Some(peer)) = (&medians[0], peer) {
+            self.rows.push(Row {
+                title: title.to_owned(),
+                subject: *subject,
+                peer,
+            });
+        }
+    }
+
+    fn measure(&mut self, title: &str, (name, set_up): &Entry) -> Option<Duration> {
+        let (mut contestant, mut times) = (None, Vec::new());
+        let mut group = self.criterion.benchmark_group(title);
+        group
+            .sampling_mode(SamplingMode::Flat)
+            .bench_function(*name, |bencher| {
+                let contestant = contestant.get_or_insert_with(set_up);
+                bencher.iter_custom(|count| {
+                    let start = times.len();
+                    times.extend((0..count).map(|_| contestant.run()));
+                    times[start..].iter().sum()
+                });
+            });
+        group.finish();
+        contestant?.check();
+        times.sort_unstable();
+        times.get(times.len() / 2).copied()
+    }
+
+    pub fn print(&self) {
+        println!("\n| Work | Median | Against | Its median | Ratio |\n|---|---|---|---|---|");
+        for Row {
+            title,
+            subject,
+            peer: (name, peer),
+        } in &self.rows
+        {
+            println!(
+                "| {title} | {subject:.2?} | {name} | {peer:.2?} | {:.2}× |",
+                peer.div_duration_f64(*subject)
+            );
+        }
+    }
+}
+
+pub fn time(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+/// An app without a renderer that has had its first frame.
+pub fn headless(lineage: bool) -> App {
+    let mut app = App::new();
+    app.add_plugins((MinimalPlugins, TransformPlugin));
+    if lineage {
+        app.add_plugins(LineagePlugins);
+    }
+    app.finish();
+    app.update();
+    app
+}
+
+/// Asserts that each `GlobalTransform` is that of its parent times its own `Transform`.
+pub fn check_propagated(world: &mut World) {
+    let mut nodes = world.query::<(&Transform, &GlobalTransform, Option<&ChildOf>)>();
+    assert!(nodes.iter(world).len() > 0);
+    for (&local, &global, child_of) in nodes.iter(world) {
+        let above =
+            child_of.map(|child_of| world.get::<GlobalTransform>(child_of.parent()).unwrap());
+        assert_eq!(
+            global,
+            above.map_or(local.into(), |above| above.mul_transform(local))
+        );
+    }
+}

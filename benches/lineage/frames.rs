@@ -1,0 +1,72 @@
+//! Whole frames with shadows on wgpu's noop device: all of the CPU's work, and none of the GPU's.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_lineage::instancing::InstancingStats;
+use harness::{Device, Offscreen};
+use scenes::{Build, city::CityPlugin, traffic::TrafficPlugin};
+
+use crate::comparison::{Comparisons, Contestant, check_propagated, time};
+
+const SETTLING: usize = 6;
+
+struct Frames {
+    app: App,
+}
+
+impl Frames {
+    fn of(build: Build, scene: impl Plugin) -> Box<dyn Contestant> {
+        let offscreen = Offscreen {
+            device: Device::Noop,
+            size: UVec2::new(1280, 720),
+            lineage: build == Build::Prefabs,
+        };
+        let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
+        (0..SETTLING).for_each(|_| app.update());
+        Box::new(Self { app })
+    }
+}
+
+impl Contestant for Frames {
+    fn run(&mut self) -> Duration {
+        time(|| self.app.update())
+    }
+
+    fn check(&mut self) {
+        assert!(self.app.should_exit().is_none(), "the renderer failed");
+        let world = self.app.world_mut();
+        check_propagated(world);
+        // Every leaf of the scenes is a mesh.
+        let meshes = world
+            .query_filtered::<(), (With<ChildOf>, Without<Children>)>()
+            .iter(world)
+            .len();
+        match world.get_resource::<InstancingStats>() {
+            Some(stats) => assert_eq!((stats.instances, stats.draws), (meshes, stats.groups * 5)),
+            None => assert_eq!(world.query::<&Mesh3d>().iter(world).len(), meshes),
+        }
+    }
+}
+
+fn compare<P: Plugin>(comparisons: &mut Comparisons, title: &str, scene: impl Fn(Build) -> P) {
+    let frames = |build| Frames::of(build, scene(build));
+    comparisons.compare(
+        title,
+        &[
+            ("bevy_lineage", &|| frames(Build::Prefabs)),
+            ("Bevy", &|| frames(Build::Stock)),
+            ("Bevy, NoCpuCulling", &|| frames(Build::StockGpuCulled)),
+        ],
+    );
+}
+
+pub fn all(comparisons: &mut Comparisons) {
+    compare(comparisons, "whole CPU frame of Traffic", |build| {
+        TrafficPlugin { build, scale: 1.0 }
+    });
+    compare(comparisons, "whole CPU frame of City", |build| CityPlugin {
+        build,
+        scale: 1.0,
+    });
+}

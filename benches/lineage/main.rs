@@ -1,0 +1,20 @@
+//! Sets the plugins beside Bevy's own hierarchy, and ends with a table of the ratios.
+//!
+//! `cargo bench -- propagate` runs a part.
+
+mod comparison;
+mod frames;
+mod plain;
+mod prefabs;
+mod propagation;
+
+use comparison::Comparisons;
+
+fn main() {
+    let mut comparisons = Comparisons::from_args();
+    propagation::traffic(&mut comparisons);
+    plain::shapes(&mut comparisons);
+    prefabs::all(&mut comparisons);
+    frames::all(&mut comparisons);
+    comparisons.print();
+}

@@ -1,0 +1,194 @@
+//! Hierarchies of plain entities, which the plugins must not slow down.
+
+use std::time::Duration;
+
+use bevy::{prelude::*, transform::systems::StaticTransformOptimizations};
+
+use crate::{
+    comparison::{Comparisons, Contestant, check_propagated, headless, time},
+    propagation::Propagation,
+};
+
+const STEP: Transform = Transform::from_xyz(1.0, 0.0, 0.0);
+
+/// Spawns a tree depth first, with so many children at each level. Returns each entity's depth.
+fn tree(
+    world: &mut World,
+    parent: Option<Entity>,
+    depth: usize,
+    branching: &[usize],
+    spawned: &mut Vec<(Entity, usize)>,
+) {
+    let entity = match parent {
+        Some(parent) => world.spawn((STEP, ChildOf(parent))).id(),
+        None => world.spawn(STEP).id(),
+    };
+    spawned.push((entity, depth));
+    for _ in 0..branching.get(depth).copied().unwrap_or(0) {
+        tree(world, Some(entity), depth + 1, branching, spawned);
+    }
+}
+
+struct Shape {
+    title: &'static str,
+    trees: usize,
+    branching: &'static [usize],
+    /// Whether an entity moves, by its depth and its place in the order of spawning.
+    moves: fn(usize, usize) -> bool,
+}
+
+const RIG: &[usize] = &[1, 1, 4, 1, 1, 3, 1, 1, 1];
+const SHAPES: [Shape; 8] = [
+    Shape {
+        title: "a large tree, half moving",
+        trees: 1,
+        branching: &[6; 7],
+        moves: |_, index| index % 2 == 0,
+    },
+    Shape {
+        title: "a wide tree, half moving",
+        trees: 1,
+        branching: &[500, 500],
+        moves: |_, index| index % 2 == 0,
+    },
+    Shape {
+        title: "a deep tree, only leaves moving",
+        trees: 1,
+        branching: &[2; 17],
+        moves: |depth, _| depth == 17,
+    },
+    Shape {
+        title: "a deep tree, only the top moving",
+        trees: 1,
+        branching: &[2; 17],
+        moves: |depth, _| depth < 4,
+    },
+    Shape {
+        title: "a chain of 2,500",
+        trees: 1,
+        branching: &[1; 2499],
+        moves: |_, _| true,
+    },
+    Shape {
+        title: "4,000 rigs, all moving",
+        trees: 4000,
+        branching: RIG,
+        moves: |_, _| true,
+    },
+    Shape {
+        title: "4,000 rigs, none moving",
+        trees: 4000,
+        branching: RIG,
+        moves: |_, _| false,
+    },
+    Shape {
+        title: "100 entities, all moving",
+        trees: 10,
+        branching: &[3, 2],
+        moves: |_, _| true,
+    },
+];
+
+impl Shape {
+    fn spawn(&self, world: &mut World) -> Vec<(Entity, usize)> {
+        let mut spawned = Vec::new();
+        (0..self.trees).for_each(|_| tree(world, None, 0, self.branching, &mut spawned));
+        spawned
+    }
+
+    fn moving(
+        &self,
+        lineage: bool,
+        optimizations: StaticTransformOptimizations,
+    ) -> Box<dyn Contestant> {
+        let mut app = headless(lineage);
+        let spawned = self
+            .spawn(app.insert_resource(optimizations).world_mut())
+            .into_iter()
+            .enumerate();
+        let moving: Vec<Entity> = spawned
+            .filter(|&(index, (_, depth))| (self.moves)(depth, index))
+            .map(|(_, (entity, _))| entity)
+            .collect();
+        let mut transforms = app.world_mut().query::<&mut Transform>();
+        Propagation::settled(app, move |world, frame| {
+            for &entity in &moving {
+                transforms.get_mut(world, entity).unwrap().translation.y = (frame % 1000) as f32;
+            }
+        })
+    }
+}
+
+/// Spawns or despawns 1,000 rigs, and runs the frame that follows.
+struct Turnover {
+    app: App,
+    times_despawn: bool,
+}
+
+impl Turnover {
+    fn spawn(&mut self) -> Vec<(Entity, usize)> {
+        let spawned = Shape {
+            trees: 1000,
+            ..SHAPES[5]
+        }
+        .spawn(self.app.world_mut());
+        self.app.update();
+        spawned
+    }
+}
+
+impl Contestant for Turnover {
+    fn run(&mut self) -> Duration {
+        let mut spawned = Vec::new();
+        let spawn = time(|| spawned = self.spawn());
+        let despawn = time(|| {
+            spawned
+                .iter()
+                .filter(|(_, depth)| *depth == 0)
+                .for_each(|&(root, _)| _ = self.app.world_mut().despawn(root));
+            self.app.update();
+        });
+        if self.times_despawn { despawn } else { spawn }
+    }
+
+    fn check(&mut self) {
+        let count = self.spawn().len();
+        let world = self.app.world_mut();
+        assert_eq!(world.query::<&Transform>().iter(world).len(), count);
+        check_propagated(world);
+    }
+}
+
+pub fn shapes(comparisons: &mut Comparisons) {
+    use StaticTransformOptimizations::{Disabled, Enabled};
+    for shape in SHAPES {
+        comparisons.compare(
+            &format!("plain: {}", shape.title),
+            &[
+                ("bevy_lineage", &|| shape.moving(true, Enabled)),
+                ("Bevy", &|| shape.moving(false, Enabled)),
+                ("Bevy, no static optimizations", &|| {
+                    shape.moving(false, Disabled)
+                }),
+            ],
+        );
+    }
+    for (title, times_despawn) in [
+        ("plain: spawn 1,000 rigs", false),
+        ("plain: despawn 1,000 rigs", true),
+    ] {
+        let turnover = |lineage| {
+            Box::new(Turnover {
+                app: headless(lineage),
+                times_despawn,
+            })
+        };
+        comparisons.compare(
+            title,
+            &[
+                ("bevy_lineage", &|| turnover(true)),
+                ("Bevy", &|| turnover(false)),
+            ],
+        );
+    }
+}

@@ -1,0 +1,332 @@
+//! Reading and editing shared components, and spawning and despawning instances.
+
+use std::{hint::black_box, time::Duration};
+
+use bevy::prelude::*;
+use bevy_lineage::prelude::*;
+use fastrand::Rng;
+
+use crate::comparison::{Comparisons, Contestant, check_propagated, headless, time};
+
+const KINDS: usize = 10;
+/// Work that takes well under a microsecond is timed this many times at once.
+const REPEATS: u32 = 100;
+
+#[derive(Component, Clone, Copy)]
+struct Attack(u32);
+
+#[derive(Component, Reflect, Clone, Copy)]
+#[reflect(Component)]
+struct Damage(u32);
+
+/// `count` units of ten prefabs, which own their `Attack` or share it.
+fn army(count: usize, shared: bool) -> (App, Entity) {
+    let mut app = headless(true);
+    if shared {
+        app.share_component::<Attack>();
+    }
+    let world = app.world_mut();
+    let prefabs = [(); KINDS].map(|()| world.spawn((Prefab, Attack(3), Damage(0))).id());
+    prefabs
+        .into_iter()
+        .for_each(|prefab| _ = world.spawn_instances(prefab, (0..count / KINDS).map(|_| ())));
+    app.update();
+    (app, prefabs[0])
+}
+
+/// Adds each unit's `Attack` to its `Damage`.
+struct Fight {
+    app: App,
+    system: bevy::ecs::system::SystemId,
+    rounds: u32,
+}
+
+impl Fight {
+    fn with<M>(shared: bool, system: impl IntoSystem<(), (), M> + 'static) -> Box<dyn Contestant> {
+        let (mut app, _) = army(1_000_000, shared);
+        Box::new(Self {
+            system: app.register_system(system),
+            app,
+            rounds: 0,
+        })
+    }
+}
+
+impl Contestant for Fight {
+    fn run(&mut self) -> Duration {
+        self.rounds += 1;
+        time(|| self.app.world_mut().run_system(self.system).unwrap())
+    }
+
+    fn check(&mut self) {
+        let world = self.app.world_mut();
+        assert_eq!(
+            world
+                .query::<&Damage>()
+                .iter(world)
+                .filter(|damage| damage.0 == 3 * self.rounds)
+                .count(),
+            1_000_000
+        );
+    }
+}
+
+/// Replaces a shared value, a hundred times.
+struct SharedEdit {
+    app: App,
+    prefab: Entity,
+}
+
+impl Contestant for SharedEdit {
+    fn run(&mut self) -> Duration {
+        let world = self.app.world_mut();
+        time(|| {
+            (1..=REPEATS).for_each(|attack| {
+                _ = world
+                    .entity_mut(self.prefab)
+                    .insert(Attack(black_box(attack)))
+            })
+        })
+    }
+
+    fn check(&mut self) {
+        let world = self.app.world();
+        assert!(
+            world.instances_of(self.prefab).iter().all(|&unit| world
+                .get_shared::<Attack>(unit)
+                .unwrap()
+                .0
+                == REPEATS)
+        );
+    }
+}
+
+/// Cars of a root and five parts under one parent, as instances or as plain entities.
+struct Cars {
+    app: App,
+    parent: Entity,
+    prefab: Option<Entity>,
+}
+
+const PARTS: [&str; 5] = [
+    "chassis",
+    "front left",
+    "front right",
+    "rear left",
+    "rear right",
+];
+const PART: Transform = Transform::from_xyz(1.0, 0.0, 0.0);
+
+impl Cars {
+    fn new(lineage: bool) -> Self {
+        let mut app = headless(lineage);
+        let world = app.world_mut();
+        let parent = world.spawn(Transform::default()).id();
+        let prefab = lineage.then(|| {
+            world.entity_mut(parent).insert(GroupedChildren);
+            let prefab = world.spawn((Prefab, Transform::default())).id();
+            PARTS
+                .into_iter()
+                .for_each(|name| _ = world.spawn((Name::new(name), PART, ChildOf(prefab))));
+            prefab
+        });
+        Self {
+            app,
+            parent,
+            prefab,
+        }
+    }
+
+    fn spawn(&mut self, count: usize) -> Vec<Entity> {
+        let (world, parent) = (self.app.world_mut(), self.parent);
+        let roots = (0..count)
+            .map(move |index| (Transform::from_xyz(index as f32, 0.0, 0.0), ChildOf(parent)));
+        if let Some(prefab) = self.prefab {
+            return world.spawn_instances(prefab, roots);
+        }
+        let roots: Vec<Entity> = world.spawn_batch(roots).collect();
+        let parts: Vec<_> = roots
+            .iter()
+            .flat_map(|&root| PARTS.map(|name| (Name::new(name), PART, ChildOf(root))))
+            .collect();
+        world.spawn_batch(parts);
+        roots
+    }
+
+    fn check(&mut self, count: usize) {
+        self.app.update();
+        let world = self.app.world_mut();
+        assert_eq!(world.query::<&Transform>().iter(world).len(), count * 6 + 1);
+        check_propagated(world);
+    }
+}
+
+/// Spawns 40,000 cars into a new app, and runs its first frame.
+struct Spawn {
+    lineage: bool,
+    last: Option<Cars>,
+}
+
+impl Contestant for Spawn {
+    fn run(&mut self) -> Duration {
+        self.last = None;
+        let cars = self.last.insert(Cars::new(self.lineage));
+        time(|| {
+            cars.spawn(40_000);
+            cars.app.update();
+        })
+    }
+
+    fn check(&mut self) {
+        self.last.as_mut().unwrap().check(40_000);
+    }
+}
+
+/// Despawns a hundred random cars, which are replaced outside the timing.
+struct Despawn {
+    cars: Cars,
+    roots: Vec<Entity>,
+    rng: Rng,
+}
+
+impl Despawn {
+    fn among(count: usize, lineage: bool) -> Box<dyn Contestant> {
+        let mut cars = Cars::new(lineage);
+        let roots = cars.spawn(count);
+        cars.app.update();
+        Box::new(Self {
+            cars,
+            roots,
+            rng: Rng::with_seed(1),
+        })
+    }
+}
+
+impl Contestant for Despawn {
+    fn run(&mut self) -> Duration {
+        let doomed: Vec<Entity> = (0..REPEATS)
+            .map(|_| self.roots.swap_remove(self.rng.usize(..self.roots.len())))
+            .collect();
+        let elapsed = time(|| {
+            doomed
+                .iter()
+                .for_each(|&root| _ = self.cars.app.world_mut().despawn(root))
+        });
+        self.roots.extend(self.cars.spawn(doomed.len()));
+        self.cars.app.world_mut().clear_trackers();
+        elapsed
+    }
+
+    fn check(&mut self) {
+        self.cars.check(self.roots.len());
+    }
+}
+
+/// Despawns a hundred instances that were just spawned, so that cache misses do not hide the work.
+struct DespawnUnits {
+    app: App,
+    prefab: Entity,
+    count: usize,
+}
+
+impl Contestant for DespawnUnits {
+    fn run(&mut self) -> Duration {
+        let world = self.app.world_mut();
+        let doomed = world.spawn_instances(self.prefab, [(); REPEATS as usize]);
+        let elapsed = time(|| doomed.iter().for_each(|&unit| _ = world.despawn(unit)));
+        world.clear_trackers();
+        elapsed
+    }
+
+    fn check(&mut self) {
+        let world = self.app.world_mut();
+        assert_eq!(world.query::<&IsA>().iter(world).len(), self.count);
+    }
+}
+
+pub fn all(comparisons: &mut Comparisons) {
+    comparisons.compare(
+        "read a shared component of 1,000,000 in a for loop",
+        &[
+            ("Shared<T>", &|| {
+                Fight::with(true, |mut units: Query<(&mut Damage, Shared<Attack>)>| {
+                    for (mut damage, attack) in &mut units {
+                        damage.0 += attack.0;
+                    }
+                })
+            }),
+            ("&T", &|| {
+                Fight::with(false, |mut units: Query<(&mut Damage, &Attack)>| {
+                    for (mut damage, attack) in &mut units {
+                        damage.0 += attack.0;
+                    }
+                })
+            }),
+        ],
+    );
+    comparisons.compare(
+        "read a shared component of 1,000,000 with for_each",
+        &[
+            ("Shared<T>", &|| {
+                Fight::with(true, |mut units: Query<(&mut Damage, Shared<Attack>)>| {
+                    units
+                        .iter_mut()
+                        .for_each(|(mut damage, attack)| damage.0 += attack.0)
+                })
+            }),
+            ("&T", &|| {
+                Fight::with(false, |mut units: Query<(&mut Damage, &Attack)>| {
+                    units
+                        .iter_mut()
+                        .for_each(|(mut damage, attack)| damage.0 += attack.0)
+                })
+            }),
+        ],
+    );
+
+    let edit = |count| {
+        let (app, prefab) = army(count, true);
+        Box::new(SharedEdit { app, prefab })
+    };
+    comparisons.compare(
+        "edit a shared value 100 times, 1,000,000 instances",
+        &[
+            ("1,000,000 instances", &|| edit(1_000_000)),
+            ("1,000 instances", &|| edit(1000)),
+        ],
+    );
+    let despawn = |count| {
+        let (app, prefab) = army(count, true);
+        Box::new(DespawnUnits { app, prefab, count })
+    };
+    comparisons.compare(
+        "despawn 100 new instances of 1,000,000",
+        &[
+            ("1,000,000 instances", &|| despawn(1_000_000)),
+            ("1,000 instances", &|| despawn(1000)),
+        ],
+    );
+
+    let spawn = |lineage| {
+        Box::new(Spawn {
+            lineage,
+            last: None,
+        })
+    };
+    comparisons.compare(
+        "spawn 40,000 cars without meshes",
+        &[
+            ("bevy_lineage", &|| spawn(true)),
+            ("Bevy", &|| spawn(false)),
+        ],
+    );
+    for (title, count) in [("1,000", 1000), ("400,000", 400_000)] {
+        comparisons.compare(
+            &format!("despawn 100 random cars of {title}"),
+            &[
+                ("bevy_lineage", &|| Despawn::among(count, true)),
+                ("Bevy", &|| Despawn::among(count, false)),
+            ],
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Transform propagation in Traffic, without meshes.
+
+use std::time::Duration;
+
+use bevy::{prelude::*, transform::systems::StaticTransformOptimizations};
+use scenes::{
+    Build,
+    traffic::{Car, TrafficPlugin, Wheel},
+};
+
+use crate::comparison::{Comparisons, Contestant, check_propagated, headless, time};
+
+/// Frames before the timed ones, in which tables settle.
+const SETTLING: usize = 60;
+
+/// Edits a world, and times all of the `PostUpdate` that follows.
+pub struct Propagation<E> {
+    app: App,
+    edit: E,
+    frame: u32,
+}
+
+impl<E: FnMut(&mut World, u32) + 'static> Propagation<E> {
+    pub fn settled(app: App, edit: E) -> Box<dyn Contestant> {
+        let mut propagation = Self {
+            app,
+            edit,
+            frame: 0,
+        };
+        (0..SETTLING).for_each(|_| _ = propagation.run());
+        Box::new(propagation)
+    }
+}
+
+impl<E: FnMut(&mut World, u32)> Contestant for Propagation<E> {
+    fn run(&mut self) -> Duration {
+        self.frame += 1;
+        let world = self.app.world_mut();
+        (self.edit)(world, self.frame);
+        let elapsed = time(|| world.run_schedule(PostUpdate));
+        world.clear_trackers();
+        elapsed
+    }
+
+    fn check(&mut self) {
+        check_propagated(self.app.world_mut());
+    }
+}
+
+/// One car in `one_in` drives, and turns its wheels.
+fn driving(
+    build: Build,
+    optimizations: StaticTransformOptimizations,
+    one_in: Option<usize>,
+) -> Box<dyn Contestant> {
+    let mut app = headless(build == Build::Prefabs);
+    let world = app.insert_resource(optimizations).world_mut();
+    TrafficPlugin { build, scale: 1.0 }.spawn(world);
+
+    let mut all = world.query_filtered::<(Entity, &Children), With<Car>>();
+    assert_eq!(all.iter(world).len(), 40_000);
+    let moving: Vec<(Entity, Vec<Entity>)> = match one_in {
+        Some(step) => all
+            .iter(world)
+            .step_by(step)
+            .map(|(car, parts)| (car, parts[1..].to_vec()))
+            .collect(),
+        None => Vec::new(),
+    };
+    let (mut cars, mut wheels) = (
+        world.query::<(&mut Car, &mut Transform)>(),
+        world.query_filtered::<&mut Transform, With<Wheel>>(),
+    );
+    Propagation::settled(app, move |world, frame| {
+        let rotation = Wheel::rotation(frame as f32 / 60.0);
+        for (car, its_wheels) in &moving {
+            let (mut car, mut transform) = cars.get_mut(world, *car).unwrap();
+            *transform = car.advance(1.0 / 60.0);
+            for &wheel in its_wheels {
+                wheels.get_mut(world, wheel).unwrap().rotation = rotation;
+            }
+        }
+    })
+}
+
+pub fn traffic(comparisons: &mut Comparisons) {
+    use StaticTransformOptimizations::{Disabled, Enabled};
+    for (title, one_in) in [
+        ("all cars moving", Some(1)),
+        ("1% moving", Some(100)),
+        ("none moving", None),
+    ] {
+        comparisons.compare(
+            &format!("propagate Traffic, {title}"),
+            &[
+                ("bevy_lineage", &|| driving(Build::Prefabs, Enabled, one_in)),
+                ("Bevy", &|| driving(Build::Stock, Enabled, one_in)),
+                ("Bevy, no static optimizations", &|| {
+                    driving(Build::Stock, Disabled, one_in)
+                }),
+            ],
+        );
+    }
+}

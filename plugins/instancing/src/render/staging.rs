@@ -1,0 +1,66 @@
+//! Mapped buffers that are used again once the GPU has read them.
+//!
+//! `Queue::write_buffer_with` allocates anew each time, which for megabytes a frame costs more
+//! than filling them.
+
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use bevy_render::{render_resource::Buffer, renderer::RenderDevice};
+use wgpu::{BufferDescriptor, BufferUsages, MapMode};
+
+use super::buffer::{OutOfMemory, try_create};
+
+/// A buffer that is mapped, or will be when the flag is set.
+pub(super) struct StagingBuffer {
+    pub(super) buffer: Buffer,
+    mapped: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub(super) struct Staging(Vec<StagingBuffer>);
+
+impl Staging {
+    /// A mapped buffer of at least `bytes`.
+    pub(super) fn take(
+        &mut self,
+        device: &RenderDevice,
+        bytes: u64,
+    ) -> Result<StagingBuffer, OutOfMemory> {
+        let is_mapped = |staging: &StagingBuffer| staging.mapped.load(Ordering::Acquire);
+        let fits = |staging: &StagingBuffer| (bytes..=bytes * 4).contains(&staging.buffer.size());
+        self.0.retain(fits);
+        if !self.0.iter().any(is_mapped) {
+            // An error is a lost device, which Bevy reports.
+            _ = device.poll(wgpu::PollType::Poll);
+        }
+        if let Some(index) = self.0.iter().position(is_mapped) {
+            return Ok(self.0.swap_remove(index));
+        }
+        let descriptor = BufferDescriptor {
+            label: Some("lineage staging"),
+            size: (bytes + bytes / 4).min(device.limits().max_buffer_size) / wgpu::MAP_ALIGNMENT
+                * wgpu::MAP_ALIGNMENT,
+            usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            mapped_at_creation: true,
+        };
+        Ok(StagingBuffer {
+            buffer: try_create(device, &descriptor)?,
+            mapped: Arc::default(),
+        })
+    }
+
+    /// Takes back a buffer whose copy has been submitted.
+    pub(super) fn recycle(&mut self, staging: StagingBuffer) {
+        staging.mapped.store(false, Ordering::Release);
+        let mapped = staging.mapped.clone();
+        staging.buffer.map_async(MapMode::Write, .., move |result| {
+            mapped.store(result.is_ok(), Ordering::Release)
+        });
+        self.0.push(staging);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.0.iter().map(|staging| staging.buffer.size()).sum()
+    }
+}

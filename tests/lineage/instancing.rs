@@ -1,0 +1,239 @@
+//! Instanced rendering as far as the CPU sees it, on wgpu's noop device.
+
+use bevy::{
+    camera::{NormalizedRenderTarget, RenderTarget},
+    picking::{
+        mesh_picking::MeshPickingPlugin,
+        pointer::{Location, PointerAction, PointerId, PointerInput},
+    },
+    prelude::*,
+};
+use bevy_lineage::{
+    instancing::{InstancingProxy, InstancingStats},
+    prelude::*,
+};
+use harness::{Device, Offscreen};
+use scenes::{Build, traffic::TrafficPlugin};
+
+use crate::{fixture::*, logs};
+
+const BYTES_PER_UPDATE: usize = 64;
+
+fn rendering(setup: impl FnOnce(&mut App)) -> Game {
+    logs::install();
+    let app = Offscreen {
+        device: Device::Noop,
+        size: UVec2::splat(100),
+        lineage: true,
+    }
+    .build(setup);
+    Game { app }
+}
+
+/// A game whose camera looks down the z axis, and a prefab whose part `body` is a cube.
+fn with_crates(setup: impl FnOnce(&mut App)) -> (Game, Entity) {
+    let mut game = rendering(setup);
+    let mesh = game.resource_mut::<Assets<Mesh>>().add(Cuboid::default());
+    let material = game
+        .resource_mut::<Assets<StandardMaterial>>()
+        .add(Color::WHITE);
+    let prefab = game.prefab((Instanced, Transform::default(), Visibility::default()));
+    game.child(prefab, "body", (Mesh3d(mesh), MeshMaterial3d(material)));
+    game.add((Camera3d::default(), Transform::from_xyz(0.0, 0.0, 10.0)));
+    (game, prefab)
+}
+
+fn next_frame(game: &mut Game) -> InstancingStats {
+    game.update();
+    assert!(game.app.should_exit().is_none(), "the renderer failed");
+    *game.resource()
+}
+
+#[test]
+fn instances_share_their_mesh_and_only_a_proxy_has_one() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let variant = game.prefab(IsA(prefab));
+    let instance = game.spawn_instances(variant, [(); 50])[0];
+    game.update();
+
+    let (body, part) = (game.at(instance, "body"), game.at(prefab, "body"));
+    assert_eq!(game.seen::<Mesh3d>(body), game.own(part));
+    assert!(
+        game.seen::<MeshMaterial3d<StandardMaterial>>(body)
+            .is_some()
+    );
+    assert_eq!(
+        game.query_filtered::<Has<InstancingProxy>, With<Mesh3d>>()
+            .iter(&game)
+            .collect::<Vec<_>>(),
+        [true]
+    );
+}
+
+#[test]
+fn prefabs_are_never_drawn() {
+    let (mut game, _) = with_crates(|_| {});
+    (0..3).for_each(|_| assert_eq!(next_frame(&mut game), default()));
+    assert_eq!(game.query::<&Mesh3d>().iter(&game).count(), 0);
+}
+
+#[test]
+fn instanced_can_be_switched_on_a_live_prefab() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let instance = game.add(IsA(prefab));
+    let body = game.at(instance, "body");
+    for instanced in [false, true] {
+        match instanced {
+            true => game.set(prefab, Instanced),
+            false => game.unset::<Instanced>(prefab),
+        }
+        game.refresh_instances(prefab);
+        assert_eq!(
+            (
+                next_frame(&mut game).instances,
+                game.own::<Mesh3d>(body).is_none()
+            ),
+            (usize::from(instanced), instanced)
+        );
+    }
+}
+
+#[test]
+fn traffic_has_one_draw_for_each_mesh_material_and_view() {
+    let mut game = rendering(|app| {
+        _ = app.add_plugins(TrafficPlugin {
+            build: Build::Prefabs,
+            scale: 0.1,
+        })
+    });
+    (0..4).for_each(|_| game.update());
+    let stats = next_frame(&mut game);
+    // A camera and four shadow cascades.
+    assert_eq!(
+        (stats.groups, stats.draws, stats.fallbacks),
+        (170, 170 * 5, 0)
+    );
+    assert_eq!(
+        stats.uploaded_bytes,
+        256 * 16 * 5 * BYTES_PER_UPDATE,
+        "only the cars' meshes move"
+    );
+}
+
+#[test]
+fn a_still_group_uploads_nothing_and_a_stirring_one_what_moved() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let roots = game.spawn_instances(prefab, [(); 10_000]);
+    (0..3).for_each(|_| game.update());
+    assert_eq!(next_frame(&mut game).uploaded_bytes, 0);
+
+    roots
+        .iter()
+        .step_by(100)
+        .for_each(|&root| game.set(root, Transform::from_xyz(1.0, 0.0, 0.0)));
+    assert_eq!(next_frame(&mut game).uploaded_bytes, 100 * BYTES_PER_UPDATE);
+    game.despawn(roots[17]);
+    assert_eq!(next_frame(&mut game).uploaded_bytes, BYTES_PER_UPDATE);
+    assert_eq!(next_frame(&mut game).uploaded_bytes, 0);
+}
+
+#[test]
+fn gpu_memory_and_assets_return_when_groups_go() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let roots = game.spawn_instances(prefab, [(); 10_000]);
+    (0..3).for_each(|_| game.update());
+    let full = next_frame(&mut game).gpu_bytes;
+
+    // The survivors are spread over all the slots.
+    roots
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| index % 100 != 99)
+        .for_each(|(_, &root)| _ = game.despawn(root));
+    (0..3).for_each(|_| game.update());
+    let thinned = next_frame(&mut game);
+    assert_eq!(thinned.instances, 100);
+    assert!(
+        thinned.gpu_bytes < full / 20,
+        "{} of {full}",
+        thinned.gpu_bytes
+    );
+
+    let mesh = game.get::<Mesh3d>(game.at(prefab, "body")).unwrap().id();
+    game.despawn_with_instances(prefab);
+    (0..3).for_each(|_| game.update());
+    assert!(next_frame(&mut game).gpu_bytes < 1000);
+    assert!(!game.resource::<Assets<Mesh>>().contains(mesh));
+}
+
+#[test]
+fn a_ray_cast_names_the_nearest_visible_part() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let [hidden, near, far, _] = [(0.0, 4.0), (0.0, 2.0), (0.0, 0.0), (3.0, 6.0)]
+        .map(|(x, z)| game.add((IsA(prefab), Transform::from_xyz(x, 0.0, z))));
+    game.set(hidden, Visibility::Hidden);
+    game.update();
+
+    let hits = game.run(|mut ray_cast: InstanceRayCast| {
+        let ray = Ray3d::new(Vec3::new(0.1, 0.2, 10.0), Dir3::NEG_Z);
+        [default(), MeshRayCastSettings::default().never_early_exit()].map(|settings| {
+            ray_cast
+                .cast_ray(ray, &settings)
+                .iter()
+                .map(|(entity, hit)| (*entity, hit.distance))
+                .collect::<Vec<_>>()
+        })
+    });
+    let [near, far] = [near, far].map(|root| game.at(root, "body"));
+    assert_eq!(hits, [vec![(near, 7.5)], vec![(near, 7.5), (far, 9.5)]]);
+}
+
+#[test]
+fn a_pointer_event_reaches_the_part_and_bubbles_up() {
+    #[derive(Resource, Default)]
+    struct Pressed(Vec<Entity>);
+
+    let (mut game, prefab) = with_crates(|app| {
+        _ = app
+            .add_plugins(MeshPickingPlugin)
+            .init_resource::<Pressed>()
+    });
+    let stack = game.add((Transform::default(), Visibility::default()));
+    let [hit, _] = [0.0, 3.0].map(|x| {
+        game.add((
+            IsA(prefab),
+            Transform::from_xyz(x, 0.0, 0.0),
+            ChildOf(stack),
+        ))
+    });
+    // Bevy casts no ray in an app without one.
+    game.add((Window::default(), bevy::window::PrimaryWindow));
+    game.add_observer(|event: On<Pointer<Press>>, mut pressed: ResMut<Pressed>| {
+        pressed.0.push(event.entity)
+    });
+    (0..2).for_each(|_| game.update());
+
+    let RenderTarget::Image(image) = game.query::<&RenderTarget>().single(&game).unwrap().clone()
+    else {
+        panic!("the camera renders to an image");
+    };
+    let location = Location {
+        target: NormalizedRenderTarget::Image(image),
+        position: Vec2::splat(50.0),
+    };
+    for action in [
+        PointerAction::Move { delta: Vec2::ONE },
+        PointerAction::Press(PointerButton::Primary),
+    ] {
+        game.write_message(PointerInput::new(
+            PointerId::Mouse,
+            location.clone(),
+            action,
+        ));
+        (0..2).for_each(|_| game.update());
+    }
+    assert_eq!(
+        game.resource::<Pressed>().0,
+        [game.at(hit, "body"), hit, stack]
+    );
+}

@@ -1,0 +1,13 @@
+//! Drives real apps through the public API. It is one binary, so that Bevy is linked once.
+//!
+//! The tests in `pictures` need a Vulkan driver, and run with `-- --ignored pictures`.
+
+mod allocations;
+mod fixture;
+mod groups;
+mod hierarchy;
+mod instancing;
+mod logs;
+mod pictures;
+mod prefab;
+mod transform;

@@ -1,0 +1,23 @@
+//! Renders each scene as instances and as stock entities, and compares the pictures.
+//!
+//! The pictures are saved in the target directory, under `tmp/pictures`.
+
+/// Declares tests that need an adapter, each of which plays a script on both stages.
+macro_rules! picture_tests {
+    ($(fn $name:ident($stage:ident) $body:block)+) => {$(
+        #[test]
+        #[ignore = "needs a Vulkan driver"]
+        fn $name() {
+            super::stage::compare(stringify!($name), harness::Device::adapter(), |$stage: &mut super::stage::Stage| $body);
+        }
+    )+};
+}
+
+mod changes;
+mod fallbacks;
+mod materials;
+mod passes;
+mod scenes;
+mod stage;
+mod state;
+mod views;

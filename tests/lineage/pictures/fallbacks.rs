@@ -1,0 +1,126 @@
+//! What cannot be drawn per group.
+
+use bevy::{
+    log::Level,
+    mesh::{
+        VertexAttributeValues,
+        morph::{MeshMorphWeights, MorphAttributes},
+        skinning::{SkinnedMesh, SkinnedMeshInverseBindposes},
+    },
+    pbr::Lightmap,
+    prelude::*,
+    render::{
+        render_resource::TextureFormat,
+        settings::{WgpuSettings, WgpuSettingsPriority},
+    },
+};
+use harness::Device;
+
+use super::{
+    materials::{Custom, chequer},
+    stage::*,
+};
+use crate::logs;
+
+/// Shoots twelve of a kind beside six opaque cubes, and checks the one line that says why.
+fn falls_back(stage: &mut Stage, kind: &Kind, why: &str) {
+    let opaque = stage.cubes(Srgba::RED);
+    stage.fill(kind, 0..12);
+    stage.fill(&opaque, 12..18);
+    stage.shoot(Paths {
+        grouped: 6,
+        fallen_back: 12,
+    });
+    if stage.instanced {
+        logs::assert_one(Level::DEBUG, &["drawn as stock entities", why]);
+    }
+}
+
+picture_tests! {
+    fn blended(stage) {
+        let kind = stage.cubes(Color::srgba(0.0, 0.3, 1.0, 0.5));
+        falls_back(stage, &kind, "blended");
+    }
+
+    fn a_blended_custom_material(stage) {
+        let look = (stage.mesh(Cuboid::default()), stage.material(Custom::BLENDED));
+        let kind = stage.kind(look);
+        falls_back(stage, &kind, "blended");
+    }
+
+    fn transmissive(stage) {
+        let glass = StandardMaterial { specular_transmission: 0.9, thickness: 0.5, perceptual_roughness: 0.1, ..default() };
+        let look = (stage.mesh(Sphere::new(0.7)), stage.material(glass));
+        let kind = stage.kind(look);
+        falls_back(stage, &kind, "transmissive");
+    }
+
+    fn skinned(stage) {
+        let mesh = Mesh::from(Cuboid::default())
+            .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_INDEX, VertexAttributeValues::Uint16x4(vec![[0; 4]; 24]))
+            .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_WEIGHT, vec![Vec4::X; 24]);
+        let look = (stage.mesh(mesh), stage.color(Srgba::GREEN));
+        let inverse_bindposes = stage.resource_mut::<Assets<SkinnedMeshInverseBindposes>>().add(vec![Mat4::IDENTITY]);
+        let kind = stage.kind_with(move |root| {
+            let id = root.insert(look.clone()).id();
+            let joint = root.world_scope(|world| world.spawn((Transform::from_scale(Vec3::new(0.5, 2.0, 0.5)), ChildOf(id))).id());
+            root.insert(SkinnedMesh { inverse_bindposes: inverse_bindposes.clone(), joints: vec![joint] });
+        });
+        falls_back(stage, &kind, "skin");
+    }
+
+    fn morphed(stage) {
+        let lift = |index| MorphAttributes { position: Vec3::Y * (index % 2) as f32, ..default() };
+        let mesh = Mesh::from(Cuboid::default()).with_morph_targets((0..24).map(lift).collect());
+        let look = (stage.mesh(mesh), stage.color(Srgba::GREEN), MeshMorphWeights::Value { weights: vec![0.7] });
+        let kind = stage.kind(look);
+        falls_back(stage, &kind, "morph");
+    }
+
+    fn lightmapped(stage) {
+        let mut mesh = Mesh::from(Cuboid::default());
+        mesh.insert_attribute(Mesh::ATTRIBUTE_UV_1, mesh.attribute(Mesh::ATTRIBUTE_UV_0).unwrap().clone());
+        let image = chequer(stage, [[255, 0, 255, 255], [0, 0, 0, 255]], TextureFormat::Rgba8UnormSrgb);
+        let material = StandardMaterial { lightmap_exposure: 2000.0, ..default() };
+        let look = (stage.mesh(mesh), stage.material(material), Lightmap { image, ..default() });
+        let kind = stage.kind(look);
+        falls_back(stage, &kind, "lightmap");
+    }
+
+    fn a_material_that_turns_blended_and_opaque_again(stage) {
+        let (mesh, material) = (stage.mesh(Cuboid::default()), stage.color(Color::srgba(0.0, 0.3, 1.0, 0.4)));
+        let other = stage.color(Color::srgba(1.0, 0.6, 0.0, 0.4));
+        let kind = stage.kind((mesh, material.clone()));
+        let things = stage.fill(&kind, 0..12);
+        let fallen_back = Paths { grouped: 0, fallen_back: 12 };
+        stage.shoot(fallen_back);
+
+        for (mode, paths) in [(AlphaMode::Opaque, grouped(12)), (AlphaMode::Blend, fallen_back)] {
+            stage.resource_mut::<Assets<StandardMaterial>>().get_mut(&material).unwrap().alpha_mode = mode;
+            stage.shoot_next_frame(paths);
+        }
+        stage.edit(&kind, &things, other);
+        stage.shoot_next_frame(fallen_back);
+    }
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn a_device_without_compute_shaders() {
+    let device = Device::Adapter(Box::new(WgpuSettings {
+        priority: WgpuSettingsPriority::WebGL2,
+        limits: wgpu::Limits::downlevel_webgl2_defaults(),
+        ..default()
+    }));
+    compare("no_compute", device, |stage| {
+        let kind = stage.cubes(Srgba::RED);
+        stage.fill(&kind, 0..12);
+        stage.shoot(Paths {
+            grouped: 0,
+            fallen_back: 12,
+        });
+        if stage.instanced {
+            logs::assert_one(Level::DEBUG, &["compute shaders"]);
+        }
+    });
+}

@@ -1,0 +1,141 @@
+//! Entities inside copied values.
+
+use bevy::{animation::AnimatedBy, mesh::skinning::SkinnedMesh, prelude::*};
+use bevy_lineage::prelude::*;
+
+use crate::{fixture::*, logs};
+
+#[derive(Component, Clone, Debug, PartialEq)]
+struct Target(#[entities] Entity);
+
+#[derive(Component, Reflect, Clone, Debug, PartialEq)]
+#[reflect(Component)]
+struct Targets(#[entities] Vec<Entity>);
+
+#[derive(Component, Clone, Debug, PartialEq)]
+#[relationship(relationship_target = Equipment)]
+struct EquippedBy(Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = EquippedBy, linked_spawn)]
+struct Equipment(Vec<Entity>);
+
+#[test]
+fn references_to_siblings_and_the_root_point_into_the_instance_and_others_stay() {
+    let mut game = Game::new();
+    let (outside, base) = (game.add(()), game.prefab(()));
+    let [a, b] = ["a", "b"].map(|name| game.child(base, name, ()));
+    game.set(base, Target(b));
+    game.set(a, (Target(b), Targets(vec![base, a, b, outside])));
+    let variant = game.prefab(IsA(base));
+
+    for instance in [
+        game.add(IsA(base)),
+        game.add(IsA(variant)),
+        game.spawn_instances(variant, [()])[0],
+    ] {
+        let [a, b] = ["a", "b"].map(|name| game.at(instance, name));
+        assert_eq!(
+            [game.own(instance), game.own(a)],
+            [Some(Target(b)), Some(Target(b))]
+        );
+        assert_eq!(game.own(a), Some(Targets(vec![instance, a, b, outside])));
+    }
+}
+
+#[test]
+fn a_reference_stays_within_its_use_of_a_nested_prefab() {
+    let mut game = Game::new();
+    let wheel = game.prefab(());
+    let hub = game.child(wheel, "hub", Target(wheel));
+    game.set(wheel, Target(hub));
+    let car = game.prefab(());
+    ["left", "right"]
+        .into_iter()
+        .for_each(|name| _ = game.child(car, name, IsA(wheel)));
+
+    let instance = game.add(IsA(car));
+    for name in ["left", "right"] {
+        let wheel = game.at(instance, name);
+        let hub = game.at(wheel, "hub");
+        assert_eq!(
+            (game.own(wheel), game.own(hub)),
+            (Some(Target(hub)), Some(Target(wheel)))
+        );
+    }
+}
+
+#[test]
+fn a_reference_to_a_base_or_a_nested_prefab_stays_a_reference_to_that_prefab() {
+    let mut game = Game::new();
+    let slime = game.prefab(());
+    let big = game.prefab((IsA(slime), Target(slime), children![IsA(slime)]));
+    let instance = game.add(IsA(big));
+    assert_eq!(game.own(instance), Some(Target(slime)));
+}
+
+#[test]
+fn a_custom_relationship_is_rebuilt_in_the_instance() {
+    let mut game = Game::new();
+    let base = game.prefab(());
+    let sword = game.child(base, "sword", ());
+    let hand = game.child(base, "hand", ());
+    game.set(sword, EquippedBy(hand));
+    let variant = game.prefab(IsA(base));
+
+    let instance = game.add(IsA(variant));
+    let [its_sword, its_hand] = ["sword", "hand"].map(|name| game.at(instance, name));
+    assert_eq!(game.own(its_sword), Some(EquippedBy(its_hand)));
+    assert_eq!(
+        [its_hand, hand].map(|hand| game.get::<Equipment>(hand).unwrap().0.clone()),
+        [[its_sword], [sword]]
+    );
+    logs::assert_quiet();
+}
+
+#[test]
+fn skin_joints_and_animation_targets_point_into_the_instance() {
+    let mut game = Game::new();
+    let prefab = game.prefab(AnimationPlayer::default());
+    let joint = game.child(prefab, "joint", AnimatedBy(prefab));
+    game.child(
+        prefab,
+        "skin",
+        SkinnedMesh {
+            joints: vec![joint],
+            ..default()
+        },
+    );
+
+    let instance = game.add(IsA(prefab));
+    let joint = game.at(instance, "joint");
+    assert_eq!(
+        game.get::<SkinnedMesh>(game.at(instance, "skin"))
+            .unwrap()
+            .joints,
+        [joint]
+    );
+    assert_eq!(game.get::<AnimatedBy>(joint).unwrap().0, instance);
+    assert!(game.get::<AnimationPlayer>(instance).is_some());
+}
+
+#[test]
+fn a_refresh_and_a_revert_point_into_the_instance_too() {
+    let mut game = Game::new();
+    let prefab = game.prefab(());
+    let old_part = game.child(prefab, "old", ());
+    let instance = game.add(IsA(prefab));
+    let new_part = game.child(prefab, "new", Target(old_part));
+    game.set(prefab, Target(new_part));
+    game.refresh_instances(prefab);
+
+    let [old, new] = ["old", "new"].map(|name| game.at(instance, name));
+    assert_eq!(
+        (game.own(instance), game.own(new)),
+        (Some(Target(new)), Some(Target(old)))
+    );
+    game.entity_mut(new)
+        .insert(Target(instance))
+        .revert_component::<Target>();
+    assert_eq!(game.own(new), Some(Target(old)));
+}
