@@ -56,3 +56,10 @@ impl PluginGroup for LineagePlugins {
         group
     }
 }
+
+/// Compiles and runs the snippets of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/prefabs.md")]
+#[doc = include_str!("../docs/hierarchy.md")]
+#[doc = include_str!("../docs/instancing.md")]
+struct Manual;

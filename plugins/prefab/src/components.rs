@@ -35,6 +35,7 @@ pub struct Prefab;
 #[reflect(Component, Clone, Debug, PartialEq, Hash)]
 #[type_path = "bevy_lineage"]
 #[component(immutable, on_insert = link::note_mode, clone_behavior = Custom(link::clone_is_a))]
+#[repr(transparent)]
 pub struct IsA(#[entities] pub Entity);
 
 /// Further bases. An entity's own components win, then those of its [`IsA`], then these in order.
@@ -101,6 +102,7 @@ impl_tag!(AutoOverride, OptOut, Inherits);
 /// On an instance with [`Mixins`]: the hidden variant that merges its bases, and stands in for them.
 #[derive(Component, Clone, Copy)]
 #[component(immutable, clone_behavior = Ignore)]
+#[repr(transparent)]
 pub struct Blend(pub(crate) Entity);
 
 /// Tells the root of an instance from its parts.

@@ -126,8 +126,10 @@ impl Plugin for PrefabPlugin {
     }
 }
 
-fn maintain(world: &mut World) {
+fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
     instance::finish_loading(world);
-    resolve::resolve_edited(world);
+    if resolve::any_edited(world, &mut archetype_sizes) {
+        resolve::resolve_edited(world);
+    }
     instance::retry_waiting(world);
 }

@@ -6,10 +6,11 @@
 mod parts;
 mod values;
 
-use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
+use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
 
 use crate::{
-    IsA, Mixins, instance, link,
+    IsA, Mixins, Prefab, instance, link,
     registry::{Bases, Node, Prefabs, Seen, changed_tick, node, node_mut},
 };
 
@@ -43,6 +44,36 @@ pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
         && node.seen.name == name_hash(world, entity)
         && node.seen.children == children(world, entity)
         && (node.held.iter()).all(|held| held.is_untouched(world, entity))
+}
+
+/// Whether any prefab may have been edited since the running system last ran. `sizes` keeps the
+/// size of each archetype of prefabs between calls, because a removal leaves no tick.
+pub(crate) fn any_edited(world: &World, sizes: &mut Vec<u32>) -> bool {
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    let archetypes = world
+        .component_id::<Prefab>()
+        .and_then(|id| world.archetypes().component_index().get(&id));
+    let archetypes = || {
+        archetypes
+            .into_iter()
+            .flatten()
+            .map(|(&id, _)| &world.archetypes()[id])
+    };
+    if !archetypes().map(Archetype::len).eq(sizes.iter().copied()) {
+        *sizes = archetypes().map(Archetype::len).collect();
+        return true;
+    }
+    archetypes().any(|archetype| {
+        let table = TableRef::of(world, archetype);
+        archetype
+            .iter_components()
+            .any(|id| match table.changed_ticks(id) {
+                Some(ticks) => window.any(ticks),
+                None => archetype.entities().iter().any(|entity| {
+                    changed_tick(world, entity.id(), id).is_some_and(|tick| window.contains(tick))
+                }),
+            })
+    })
 }
 
 /// Resolves the prefabs that have been edited unseen, or whose copies are behind their bases.

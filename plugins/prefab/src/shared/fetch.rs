@@ -98,63 +98,47 @@ impl SharedState {
     }
 }
 
-/// Where the rows of the present table get their value.
-enum Rows<'w, T> {
-    Owned,
-    /// All inherit from one prefab.
-    Uniform(Option<SharedValue<'w, T>>),
-    Mixed(Bases<'w>),
-}
-
-/// Each row's base.
+/// Where the rows of a table get the value that they inherit.
 #[derive(Clone, Copy)]
-enum Bases<'w> {
-    IsA(&'w [UnsafeCell<IsA>]),
-    Blend(&'w [UnsafeCell<Blend>]),
-    /// The rows are variants, which know what they inherit.
-    Themselves(&'w [Entity]),
+enum Inherited<'w> {
+    Nothing,
+    /// All from this base.
+    Uniform(Entity),
+    /// Each from its own.
+    Mixed(&'w [Entity]),
 }
 
-impl Bases<'_> {
-    /// # Safety
-    /// Nothing may be writing to the column.
-    #[inline]
-    unsafe fn get(self, row: usize) -> Entity {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::IsA(column) => (*column[row].get()).0,
-                Self::Blend(column) => (*column[row].get()).0,
-                Self::Themselves(entities) => entities[row],
-            }
-        }
-    }
-}
-
-/// The fetch of [`Shared`] and [`SharedRef`].
+/// The fetch of [`Shared`]. It has only plain fields, whose address is never taken, so that it
+/// stays in registers and the compiler can lift its branches out of the loop over a table.
 pub struct SharedFetch<'w, T> {
     world: UnsafeWorldCell<'w>,
-    last_run: Tick,
-    this_run: Tick,
-    rows: Rows<'w, T>,
-    /// The value of row 0 if every row's can be reached from it, or else null.
-    first: *const T,
-    /// 1 for a column, and 0 for one value that all rows share.
-    stride: usize,
-    tag_ticks: &'w [UnsafeCell<Tick>],
+    /// The table's own column, or null.
+    column: *const T,
+    /// What all rows of the table inherit, if they do.
+    uniform: Option<&'w T>,
+    /// Otherwise each row's base, or nothing if the rows own the value in a sparse set.
+    bases: Option<&'w [Entity]>,
     /// Neighbouring rows of a mixed table tend to have one base.
-    last: Option<(Entity, Option<SharedValue<'w, T>>)>,
+    last: (Entity, Option<&'w T>),
 }
 
-impl<T> Clone for Rows<'_, T> {
+/// The fetch of [`SharedRef`].
+pub struct SharedRefFetch<'w, T> {
+    world: UnsafeWorldCell<'w>,
+    ticks: (Tick, Tick),
+    /// `None` if the rows own the value.
+    inherited: Option<Inherited<'w>>,
+    tag_ticks: &'w [UnsafeCell<Tick>],
+    last: (Entity, Option<SharedValue<'w, T>>),
+}
+
+impl<T> Clone for SharedFetch<'_, T> {
     fn clone(&self) -> Self {
-        *self
+        Self { ..*self }
     }
 }
 
-impl<T> Copy for Rows<'_, T> {}
-
-impl<T> Clone for SharedFetch<'_, T> {
+impl<T> Clone for SharedRefFetch<'_, T> {
     fn clone(&self) -> Self {
         Self { ..*self }
     }
@@ -211,43 +195,141 @@ unsafe fn owned<T: Component>(
     })
 }
 
+/// The value that an entity owns, or else that its base shares.
+///
+/// # Safety
+/// As for [`owned`] and [`inherited`].
+#[cold]
+#[inline(never)]
+unsafe fn value_of<'w, T: Component>(
+    world: UnsafeWorldCell<'w>,
+    state: &SharedState,
+    entity: Entity,
+    is_base: bool,
+) -> Option<&'w T> {
+    let ticks = Default::default();
+    // SAFETY: the caller's promise.
+    let found = unsafe {
+        if is_base {
+            inherited(world, state, entity, ticks)
+        } else {
+            owned(world, entity, ticks)
+        }
+    };
+    found.map(SharedValue::into_inner)
+}
+
+/// # Safety
+/// The table must be of this world, and the caller must have all the access that the query declares.
+#[inline(never)]
+unsafe fn find_bases<'w>(
+    world: UnsafeWorldCell<'w>,
+    state: &SharedState,
+    table: &'w Table,
+) -> Inherited<'w> {
+    // A variant knows what it inherits.
+    if table.has_column(state.prefab) {
+        return Inherited::Mixed(table.entities());
+    }
+    // SAFETY: `Blend` and `IsA` are transparent wrappers of an `Entity`, as `UnsafeCell` is of its
+    // contents. The query reads both columns, so nothing writes to them.
+    let bases = unsafe {
+        let cells = [state.blend, state.is_a]
+            .into_iter()
+            .find_map(|id| table.get_data_slice_for::<Entity>(id));
+        cells.map(|cells| core::slice::from_raw_parts(cells.as_ptr().cast::<Entity>(), cells.len()))
+    };
+    let Some(bases @ &[first, ..]) = bases else {
+        return Inherited::Nothing;
+    };
+    // SAFETY: the resource is declared.
+    let markers = unsafe { world.get_resource::<Markers>() };
+    // Only instances of one base carry that base's marker.
+    match markers.and_then(|markers| markers.get(GroupKey::Base(first))) {
+        Some(marker) if table.has_column(marker) => Inherited::Uniform(first),
+        _ => Inherited::Mixed(bases),
+    }
+}
+
 impl<'w, T: Component> SharedFetch<'w, T> {
-    fn new(world: UnsafeWorldCell<'w>, last_run: Tick, this_run: Tick) -> Self {
+    #[inline(always)]
+    fn new(world: UnsafeWorldCell<'w>, _: (Tick, Tick)) -> Self {
         Self {
             world,
-            last_run,
-            this_run,
-            rows: Rows::Uniform(None),
-            first: core::ptr::null(),
-            stride: 0,
-            tag_ticks: &[],
-            last: None,
+            column: core::ptr::null(),
+            uniform: None,
+            bases: None,
+            last: (Entity::PLACEHOLDER, None),
         }
     }
 
     /// # Safety
-    /// The table must be of this world, and the caller must have all the access that the query declares.
-    #[inline]
+    /// As for [`find_bases`].
+    #[inline(always)]
     unsafe fn enter(&mut self, state: &SharedState, table: &'w Table, owns: bool) {
-        (self.first, self.stride) = (core::ptr::null(), 0);
+        (self.column, self.uniform, self.bases) = (core::ptr::null(), None, None);
         if owns {
-            self.rows = Rows::Owned;
             // SAFETY: `state.value` is the id of `T`.
-            if let Some(column) = unsafe { table.get_data_slice_for::<T>(state.value) } {
-                (self.first, self.stride) = (column.as_ptr().cast(), 1);
-            }
+            let column = unsafe { table.get_data_slice_for::<T>(state.value) };
+            self.column = column.map_or(core::ptr::null(), |column| column.as_ptr().cast());
             return;
         }
+        self.bases = Some(&[]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match find_bases(self.world, state, table) {
+                Inherited::Nothing => {}
+                Inherited::Uniform(base) => self.uniform = value_of(self.world, state, base, true),
+                Inherited::Mixed(bases) => self.bases = Some(bases),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The row must be that of `entity` in the table entered last.
+    #[inline(always)]
+    unsafe fn get(&mut self, state: &SharedState, entity: Entity, row: usize) -> Option<&'w T> {
+        if self.uniform.is_some() {
+            return self.uniform;
+        }
+        // SAFETY: the row is in the column, and the query has declared all that is read.
+        unsafe {
+            if !self.column.is_null() {
+                return Some(&*self.column.add(row));
+            }
+            core::hint::cold_path();
+            let Some(bases) = self.bases else {
+                return value_of(self.world, state, entity, false);
+            };
+            let base = *bases.get(row)?;
+            if self.last.0 != base {
+                self.last = (base, value_of(self.world, state, base, true));
+            }
+        }
+        self.last.1
+    }
+}
+
+impl<'w, T: Component> SharedRefFetch<'w, T> {
+    fn new(world: UnsafeWorldCell<'w>, ticks: (Tick, Tick)) -> Self {
+        Self {
+            world,
+            ticks,
+            inherited: None,
+            tag_ticks: &[],
+            last: (Entity::PLACEHOLDER, None),
+        }
+    }
+
+    /// # Safety
+    /// As for [`find_bases`].
+    unsafe fn enter(&mut self, state: &SharedState, table: &'w Table, owns: bool) {
+        // SAFETY: the caller's promise.
+        self.inherited = (!owns).then(|| unsafe { find_bases(self.world, state, table) });
         let tag = state.tag_among(|id| table.has_column(id));
         self.tag_ticks = tag
             .and_then(|tag| table.get_changed_ticks_slice_for(tag))
             .unwrap_or_default();
-        // SAFETY: the caller's promise.
-        self.rows =
-            unsafe { inheriting_rows(self.world, state, table, (self.last_run, self.this_run)) };
-        if let Rows::Uniform(Some(shared)) = self.rows {
-            self.first = shared.value;
-        }
     }
 
     /// # Safety
@@ -259,67 +341,34 @@ impl<'w, T: Component> SharedFetch<'w, T> {
         entity: Entity,
         row: usize,
     ) -> Option<SharedValue<'w, T>> {
-        let ticks = (self.last_run, self.this_run);
-        match self.rows {
+        let base = match self.inherited {
             // SAFETY: the query reads `T` on the entities that it matches.
-            Rows::Owned => unsafe { owned(self.world, entity, ticks) },
-            Rows::Uniform(shared) => shared,
-            Rows::Mixed(bases) => {
-                // SAFETY: the query reads those columns.
-                let base = unsafe { bases.get(row) };
-                if self.last.is_none_or(|(last, _)| last != base) {
-                    // SAFETY: the query has declared its nested access.
-                    self.last = Some((base, unsafe { inherited(self.world, state, base, ticks) }));
-                }
-                self.last?.1
-            }
+            None => return unsafe { owned(self.world, entity, self.ticks) },
+            Some(Inherited::Nothing) => return None,
+            Some(Inherited::Uniform(base)) => base,
+            Some(Inherited::Mixed(bases)) => bases[row],
+        };
+        if self.last.0 != base {
+            // SAFETY: the query has declared its nested access.
+            self.last = (base, unsafe {
+                inherited(self.world, state, base, self.ticks)
+            });
         }
+        let mut shared = self.last.1?;
+        if let Some(tick) = self.tag_ticks.get(row) {
+            // SAFETY: the query reads the tag.
+            shared.changed |= unsafe { *tick.get() }.is_newer_than(self.ticks.0, self.ticks.1);
+        }
+        Some(shared)
     }
 }
 
-/// # Safety
-/// As for [`SharedFetch::enter`].
-unsafe fn inheriting_rows<'w, T: Component>(
-    world: UnsafeWorldCell<'w>,
-    state: &SharedState,
-    table: &'w Table,
-    ticks: (Tick, Tick),
-) -> Rows<'w, T> {
-    if table.has_column(state.prefab) {
-        return Rows::Mixed(Bases::Themselves(table.entities()));
-    }
-    // SAFETY: the ids are those of the types.
-    let (blends, links) = unsafe {
-        (
-            table.get_data_slice_for(state.blend),
-            table.get_data_slice_for(state.is_a),
-        )
-    };
-    let Some(bases) = blends
-        .map(Bases::Blend)
-        .or(links.map(Bases::IsA))
-        .filter(|_| !table.is_empty())
-    else {
-        return Rows::Uniform(None);
-    };
-    // SAFETY: the query reads the column and the resource.
-    let (first, markers) = unsafe { (bases.get(0), world.get_resource::<Markers>()) };
-    // Only instances of one base carry that base's marker.
-    match markers.and_then(|markers| markers.get(GroupKey::Base(first))) {
-        Some(marker) if table.has_column(marker) => {
-            // SAFETY: the caller's promise.
-            Rows::Uniform(unsafe { inherited(world, state, first, ticks) })
-        }
-        _ => Rows::Mixed(bases),
-    }
-}
-
-macro_rules! impl_world_query {
-    ($query:ident) => {
+macro_rules! impl_query_data {
+    ($query:ident, $fetch:ident, $item:ty) => {
         // SAFETY: `update_component_access` declares every read of the matched entities, and
         // `init_nested_access` every read of others. Nothing is written.
         unsafe impl<T: Component> WorldQuery for $query<T> {
-            type Fetch<'w> = SharedFetch<'w, T>;
+            type Fetch<'w> = $fetch<'w, T>;
             type State = SharedState;
 
             const IS_DENSE: bool = matches!(T::STORAGE_TYPE, StorageType::Table);
@@ -337,10 +386,10 @@ macro_rules! impl_world_query {
                 last_run: Tick,
                 this_run: Tick,
             ) -> Self::Fetch<'w> {
-                SharedFetch::new(world, last_run, this_run)
+                $fetch::new(world, (last_run, this_run))
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn set_archetype<'w>(
                 fetch: &mut Self::Fetch<'w>,
                 state: &SharedState,
@@ -351,7 +400,7 @@ macro_rules! impl_world_query {
                 unsafe { fetch.enter(state, table, archetype.contains(state.value)) };
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn set_table<'w>(
                 fetch: &mut Self::Fetch<'w>,
                 state: &SharedState,
@@ -398,6 +447,38 @@ macro_rules! impl_world_query {
             }
         }
 
+        // SAFETY: it only reads, and is its own read-only form.
+        unsafe impl<T: Component> QueryData for $query<T> {
+            const IS_READ_ONLY: bool = true;
+            const IS_ARCHETYPAL: bool = false;
+
+            type ReadOnly = Self;
+            type Item<'w, 's> = $item;
+
+            fn shrink<'long: 'short, 'short, 's>(
+                item: Self::Item<'long, 's>,
+            ) -> Self::Item<'short, 's> {
+                item
+            }
+
+            #[inline(always)]
+            unsafe fn fetch<'w, 's>(
+                state: &'s SharedState,
+                fetch: &mut Self::Fetch<'w>,
+                entity: Entity,
+                row: TableRow,
+            ) -> Option<Self::Item<'w, 's>> {
+                // SAFETY: Bevy passes a row of the table entered last.
+                unsafe { fetch.get(state, entity, row.index()) }
+            }
+
+            fn iter_access(state: &SharedState) -> impl Iterator<Item = EcsAccessType<'_>> {
+                state
+                    .reads()
+                    .map(|id| EcsAccessType::Component(EcsAccessLevel::Read(id)))
+            }
+        }
+
         // SAFETY: it only reads.
         unsafe impl<T: Component> IterQueryData for $query<T> {}
 
@@ -411,80 +492,5 @@ macro_rules! impl_world_query {
         }
     };
 }
-impl_world_query!(Shared);
-impl_world_query!(SharedRef);
-
-fn read_accesses<'a>(state: &SharedState) -> impl Iterator<Item = EcsAccessType<'a>> + use<'a> {
-    state
-        .reads()
-        .map(|id| EcsAccessType::Component(EcsAccessLevel::Read(id)))
-}
-
-// SAFETY: it only reads, and is its own read-only form.
-unsafe impl<T: Component> QueryData for Shared<T> {
-    const IS_READ_ONLY: bool = true;
-    const IS_ARCHETYPAL: bool = false;
-
-    type ReadOnly = Self;
-    type Item<'w, 's> = &'w T;
-
-    fn shrink<'long: 'short, 'short, 's>(item: Self::Item<'long, 's>) -> Self::Item<'short, 's> {
-        item
-    }
-
-    #[inline(always)]
-    unsafe fn fetch<'w, 's>(
-        state: &'s SharedState,
-        fetch: &mut Self::Fetch<'w>,
-        entity: Entity,
-        row: TableRow,
-    ) -> Option<Self::Item<'w, 's>> {
-        // SAFETY: Bevy passes a row of the table entered last. `first` is that table's column with
-        // a stride of 1, or a single value with a stride of 0.
-        unsafe {
-            if !fetch.first.is_null() {
-                return Some(&*fetch.first.add(row.index() * fetch.stride));
-            }
-            fetch
-                .get(state, entity, row.index())
-                .map(SharedValue::into_inner)
-        }
-    }
-
-    fn iter_access(state: &SharedState) -> impl Iterator<Item = EcsAccessType<'_>> {
-        read_accesses(state)
-    }
-}
-
-// SAFETY: it only reads, and is its own read-only form.
-unsafe impl<T: Component> QueryData for SharedRef<T> {
-    const IS_READ_ONLY: bool = true;
-    const IS_ARCHETYPAL: bool = false;
-
-    type ReadOnly = Self;
-    type Item<'w, 's> = SharedValue<'w, T>;
-
-    fn shrink<'long: 'short, 'short, 's>(item: Self::Item<'long, 's>) -> Self::Item<'short, 's> {
-        item
-    }
-
-    #[inline]
-    unsafe fn fetch<'w, 's>(
-        state: &'s SharedState,
-        fetch: &mut Self::Fetch<'w>,
-        entity: Entity,
-        row: TableRow,
-    ) -> Option<Self::Item<'w, 's>> {
-        // SAFETY: Bevy passes a row of the table entered last.
-        let mut shared = unsafe { fetch.get(state, entity, row.index()) }?;
-        if let Some(tick) = fetch.tag_ticks.get(row.index()).filter(|_| !shared.owned) {
-            // SAFETY: the query reads the tag.
-            shared.changed |= unsafe { *tick.get() }.is_newer_than(fetch.last_run, fetch.this_run);
-        }
-        Some(shared)
-    }
-
-    fn iter_access(state: &SharedState) -> impl Iterator<Item = EcsAccessType<'_>> {
-        read_accesses(state)
-    }
-}
+impl_query_data!(Shared, SharedFetch, &'w T);
+impl_query_data!(SharedRef, SharedRefFetch, SharedValue<'w, T>);
