@@ -7,6 +7,7 @@ mod frames;
 mod plain;
 mod prefabs;
 mod propagation;
+mod shared;
 
 use comparison::Comparisons;
 
@@ -14,6 +15,7 @@ fn main() {
     let mut comparisons = Comparisons::from_args();
     propagation::traffic(&mut comparisons);
     plain::shapes(&mut comparisons);
+    shared::reads(&mut comparisons);
     prefabs::all(&mut comparisons);
     frames::all(&mut comparisons);
     comparisons.print();

@@ -1,4 +1,4 @@
-//! Reading and editing shared components, and spawning and despawning instances.
+//! Editing shared components, and spawning and despawning instances.
 
 use std::{hint::black_box, time::Duration};
 
@@ -15,60 +15,17 @@ const REPEATS: u32 = 100;
 #[derive(Component, Clone, Copy)]
 struct Attack(u32);
 
-#[derive(Component, Reflect, Clone, Copy)]
-#[reflect(Component)]
-struct Damage(u32);
-
-/// `count` units of ten prefabs, which own their `Attack` or share it.
-fn army(count: usize, shared: bool) -> (App, Entity) {
+/// `count` units of ten prefabs, which share their `Attack`.
+fn army(count: usize) -> (App, Entity) {
     let mut app = headless(true);
-    if shared {
-        app.share_component::<Attack>();
-    }
+    app.share_component::<Attack>();
     let world = app.world_mut();
-    let prefabs = [(); KINDS].map(|()| world.spawn((Prefab, Attack(3), Damage(0))).id());
+    let prefabs = [(); KINDS].map(|()| world.spawn((Prefab, Attack(3))).id());
     prefabs
         .into_iter()
         .for_each(|prefab| _ = world.spawn_instances(prefab, (0..count / KINDS).map(|_| ())));
     app.update();
     (app, prefabs[0])
-}
-
-/// Adds each unit's `Attack` to its `Damage`.
-struct Fight {
-    app: App,
-    system: bevy::ecs::system::SystemId,
-    rounds: u32,
-}
-
-impl Fight {
-    fn with<M>(shared: bool, system: impl IntoSystem<(), (), M> + 'static) -> Box<dyn Contestant> {
-        let (mut app, _) = army(1_000_000, shared);
-        Box::new(Self {
-            system: app.register_system(system),
-            app,
-            rounds: 0,
-        })
-    }
-}
-
-impl Contestant for Fight {
-    fn run(&mut self) -> Duration {
-        self.rounds += 1;
-        time(|| self.app.world_mut().run_system(self.system).unwrap())
-    }
-
-    fn check(&mut self) {
-        let world = self.app.world_mut();
-        assert_eq!(
-            world
-                .query::<&Damage>()
-                .iter(world)
-                .filter(|damage| damage.0 == 3 * self.rounds)
-                .count(),
-            1_000_000
-        );
-    }
 }
 
 /// Replaces a shared value, a hundred times.
@@ -245,47 +202,8 @@ impl Contestant for DespawnUnits {
 }
 
 pub fn all(comparisons: &mut Comparisons) {
-    comparisons.compare(
-        "read a shared component of 1,000,000 in a for loop",
-        &[
-            ("Shared<T>", &|| {
-                Fight::with(true, |mut units: Query<(&mut Damage, Shared<Attack>)>| {
-                    for (mut damage, attack) in &mut units {
-                        damage.0 += attack.0;
-                    }
-                })
-            }),
-            ("&T", &|| {
-                Fight::with(false, |mut units: Query<(&mut Damage, &Attack)>| {
-                    for (mut damage, attack) in &mut units {
-                        damage.0 += attack.0;
-                    }
-                })
-            }),
-        ],
-    );
-    comparisons.compare(
-        "read a shared component of 1,000,000 with for_each",
-        &[
-            ("Shared<T>", &|| {
-                Fight::with(true, |mut units: Query<(&mut Damage, Shared<Attack>)>| {
-                    units
-                        .iter_mut()
-                        .for_each(|(mut damage, attack)| damage.0 += attack.0)
-                })
-            }),
-            ("&T", &|| {
-                Fight::with(false, |mut units: Query<(&mut Damage, &Attack)>| {
-                    units
-                        .iter_mut()
-                        .for_each(|(mut damage, attack)| damage.0 += attack.0)
-                })
-            }),
-        ],
-    );
-
     let edit = |count| {
-        let (app, prefab) = army(count, true);
+        let (app, prefab) = army(count);
         Box::new(SharedEdit { app, prefab })
     };
     comparisons.compare(
@@ -296,7 +214,7 @@ pub fn all(comparisons: &mut Comparisons) {
         ],
     );
     let despawn = |count| {
-        let (app, prefab) = army(count, true);
+        let (app, prefab) = army(count);
         Box::new(DespawnUnits { app, prefab, count })
     };
     comparisons.compare(

@@ -10,4 +10,5 @@ mod instancing;
 mod logs;
 mod pictures;
 mod prefab;
+mod scale;
 mod transform;

@@ -219,6 +219,31 @@ unsafe fn value_of<'w, T: Component>(
     found.map(SharedValue::into_inner)
 }
 
+/// The base of a row that no fast path covers, and its value. `last` is the same of an earlier row.
+///
+/// # Safety
+/// As for [`value_of`].
+#[cold]
+#[inline(never)]
+unsafe fn value_of_row<'w, T: Component>(
+    world: UnsafeWorldCell<'w>,
+    state: &SharedState,
+    bases: Option<&[Entity]>,
+    entity: Entity,
+    row: usize,
+    last: (Entity, Option<&'w T>),
+) -> (Entity, Option<&'w T>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bases.map(|bases| bases.get(row)) {
+            None => (Entity::PLACEHOLDER, value_of(world, state, entity, false)),
+            Some(None) => (Entity::PLACEHOLDER, None),
+            Some(Some(&base)) if base == last.0 => last,
+            Some(Some(&base)) => (base, value_of(world, state, base, true)),
+        }
+    }
+}
+
 /// # Safety
 /// The table must be of this world, and the caller must have all the access that the query declares.
 #[inline(never)]
@@ -289,22 +314,15 @@ impl<'w, T: Component> SharedFetch<'w, T> {
     /// The row must be that of `entity` in the table entered last.
     #[inline(always)]
     unsafe fn get(&mut self, state: &SharedState, entity: Entity, row: usize) -> Option<&'w T> {
-        if self.uniform.is_some() {
-            return self.uniform;
-        }
         // SAFETY: the row is in the column, and the query has declared all that is read.
         unsafe {
+            if let Some(value) = self.uniform {
+                return Some(value);
+            }
             if !self.column.is_null() {
                 return Some(&*self.column.add(row));
             }
-            core::hint::cold_path();
-            let Some(bases) = self.bases else {
-                return value_of(self.world, state, entity, false);
-            };
-            let base = *bases.get(row)?;
-            if self.last.0 != base {
-                self.last = (base, value_of(self.world, state, base, true));
-            }
+            self.last = value_of_row(self.world, state, self.bases, entity, row, self.last);
         }
         self.last.1
     }
