@@ -1,8 +1,9 @@
 //! Scenes that take a Vulkan driver, a release build and gigabytes of memory.
 
-use bevy::{core_pipeline::tonemapping::Tonemapping, prelude::*};
+use bevy::{core_pipeline::tonemapping::Tonemapping, prelude::*, render::renderer::RenderDevice};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
-use harness::{Device, Offscreen, capture};
+use harness::{Device, Offscreen, capture, wait_for_gpu};
+use scenes::{Build, traffic::TrafficPlugin};
 
 use crate::logs;
 
@@ -69,4 +70,124 @@ fn five_million_instances_each_fill_their_pixel() {
         5_000_000
     );
     assert_eq!(logs::take(bevy::log::Level::ERROR), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver and a release build"]
+fn traffic_takes_no_more_gpu_memory_than_stock_entities() {
+    let allocated = |build| {
+        let mut app = Offscreen {
+            device: Device::adapter(),
+            size: UVec2::splat(64),
+            lineage: build == Build::Prefabs,
+        }
+        .build(|app| _ = app.add_plugins(TrafficPlugin { build, scale: 0.1 }));
+        for _ in 0..6 {
+            app.update();
+            wait_for_gpu(&app);
+        }
+        let device = app.world().resource::<RenderDevice>().wgpu_device();
+        let report = device.generate_allocator_report().unwrap();
+        report.total_allocated_bytes
+    };
+    let (ours, stock) = (allocated(Build::Prefabs), allocated(Build::StockGpuCulled));
+    println!("{ours} bytes as instances, {stock} as stock entities");
+    assert!(ours <= stock);
+}
+
+/// A software device's memory is the process's own, so that it can be rationed.
+#[cfg(target_os = "linux")]
+fn leave_the_process(bytes: Option<usize>) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix("VmSize:"));
+    let kilobytes: usize = size
+        .unwrap()
+        .trim_matches([' ', '\t', 'k', 'B'])
+        .parse()
+        .unwrap();
+    let limit = bytes.map_or("unlimited".into(), |bytes| {
+        (kilobytes * 1024 + bytes).to_string()
+    });
+    let status = std::process::Command::new("prlimit")
+        .args([
+            format!("--pid={}", std::process::id()),
+            format!("--as={limit}:"),
+        ])
+        .status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs lavapipe, a release build and the process to itself"]
+fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer() {
+    use bevy::{
+        ecs::schedule::SingleThreadedExecutor,
+        light::{CascadeShadowConfigBuilder, DirectionalLightShadowMap},
+        render::RenderApp,
+    };
+
+    logs::install();
+    let mut app = Offscreen {
+        device: Device::adapter(),
+        size: UVec2::splat(64),
+        lineage: true,
+    }
+    .build(|app| _ = app.insert_resource(DirectionalLightShadowMap { size: 64 }));
+    // The log is kept per thread.
+    let render_world = app.sub_app_mut(RenderApp).world_mut();
+    for (_, schedule) in render_world.resource_mut::<Schedules>().iter_mut() {
+        schedule.set_executor(SingleThreadedExecutor::new());
+    }
+
+    let world = app.world_mut();
+    world.spawn((
+        Camera3d::default(),
+        Tonemapping::None,
+        Transform::from_xyz(0.0, 0.0, 5.0),
+    ));
+    let light = DirectionalLight {
+        shadow_maps_enabled: true,
+        ..default()
+    };
+    for _ in 0..8 {
+        world.spawn((light, CascadeShadowConfigBuilder::default().build()));
+    }
+    let mesh = Mesh3d(world.add_asset(Rectangle::new(1.5, 1.5)));
+    let [red, green] = [Srgba::RED, Srgba::GREEN].map(|color| {
+        let material = StandardMaterial {
+            unlit: true,
+            ..Color::from(color).into()
+        };
+        MeshMaterial3d::<StandardMaterial>(world.add_asset(material))
+    });
+    world.spawn((mesh.clone(), red, Transform::from_xyz(-1.0, 0.0, 0.0)));
+    let prefab = world.spawn((Prefab, Instanced, mesh, green)).id();
+    world.spawn((IsA(prefab), Transform::from_xyz(1.0, 0.0, 0.0)));
+    let stock_and_instance_show = |app: &mut App| {
+        (0..3).for_each(|_| app.update());
+        assert_eq!(app.should_exit(), None);
+        let picture = capture(app);
+        (picture[(16, 32)][0] > 240, picture[(48, 32)][1] > 240)
+    };
+    assert_eq!(stock_and_instance_show(&mut app), (true, true));
+
+    // With 32 cascades, these would take 5.8 GB.
+    let world = app.world_mut();
+    let crowd = world
+        .spawn((
+            GroupedChildren,
+            Transform::from_xyz(0.0, 0.0, 1e5),
+            Visibility::default(),
+        ))
+        .id();
+    world.spawn_instances(prefab, (0..1_000_000).map(|_| ChildOf(crowd)));
+    leave_the_process(Some(1500 << 20));
+    let shown = stock_and_instance_show(&mut app);
+    leave_the_process(None);
+    assert_eq!(shown, (true, false));
+    logs::assert_error(&["no memory", "Despawn some"]);
+
+    app.world_mut().despawn_tree(crowd);
+    assert_eq!(stock_and_instance_show(&mut app), (true, true));
 }
