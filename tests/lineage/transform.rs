@@ -397,3 +397,19 @@ fn change_ticks_that_wrap() {
         (Some(Health(7)), Some(Health(2)))
     );
 }
+
+#[test]
+fn a_child_follows_a_still_new_parent_while_all_its_neighbours_move() {
+    let mut game = Game::with(GroupSettings::default().with_min_group_size(0));
+    let still = game.add(x(100.0));
+    let chains = marked_chains(&mut game, Storage::Ordered, 8);
+    let [_, child, grandchild] = chains[0];
+    game.set(child, ChildOf(still));
+    chains.iter().for_each(|chain| game.set(chain[0], x(5.0)));
+    game.update();
+
+    assert_eq!(
+        [child, grandchild].map(|entity| world_x(&game, entity)),
+        [101.0, 102.0]
+    );
+}

@@ -9,7 +9,7 @@ use crate::{
     instance::{self, base_of, instances_with_base, is_root},
     policy::{Policies, Policy},
     registry::{Prefabs, node, node_mut},
-    resolve::resolve,
+    resolve::{resolve, resolve_tree},
     shared,
 };
 
@@ -29,8 +29,8 @@ pub trait PrefabWorldExt {
     /// Brings live instances up to date with an edited prefab, and with its parts and variants.
     ///
     /// A copied component follows the prefab unless the instance has changed or removed it. For a
-    /// type that is not reflected, any write counts as a change. Parts are added and removed. The others keep their
-    /// `Entity`, and children that were attached to the instance stay.
+    /// type that is not reflected, any write counts as a change. Parts are added and removed. The
+    /// others keep their `Entity`, and children that were attached to the instance stay.
     fn refresh_instances(&mut self, prefab: Entity);
 
     /// Despawns a prefab and all that [`instances_of`](Self::instances_of) lists.
@@ -172,29 +172,32 @@ pub trait PrefabEntityExt {
     fn revert_component<T: Component>(&mut self) -> &mut Self;
 }
 
+/// The prefab whose component a variant would inherit, after the latest edits of its bases.
+fn author_above(world: &mut World, variant: Entity, id: ComponentId) -> Option<Entity> {
+    resolve_tree(world, variant);
+    let bases = &node(world, variant)?.bases;
+    let value = bases
+        .iter()
+        .find_map(|&base| node(world, base)?.value(id))?;
+    Some(value.author)
+}
+
 fn override_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
     if world.entity(entity).contains_id(id) {
         return Some(());
     }
-    let Some(variant) = node(world, entity) else {
+    if node(world, entity).is_none() {
         return instance::copy_from_prefab(world, entity, id, false);
-    };
-    let author = variant
-        .bases
-        .iter()
-        .find_map(|&base| node(world, base)?.value(id))?
-        .author;
+    }
+    let author = author_above(world, entity, id)?;
     copy_component(world, id, author, entity);
     resolve(world, [entity]);
     Some(())
 }
 
 fn revert_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
-    if let Some(variant) = node(world, entity) {
-        variant
-            .bases
-            .iter()
-            .find_map(|&base| node(world, base)?.value(id))?;
+    if node(world, entity).is_some() {
+        author_above(world, entity, id)?;
         let variant = node_mut(world, entity)?;
         variant.held.retain(|held| held.id != id);
         variant.dropped.retain(|&dropped| dropped != id);
@@ -203,7 +206,7 @@ fn revert_component(world: &mut World, entity: Entity, id: ComponentId) -> Optio
         return Some(());
     }
     let base = base_of(world, entity)?;
-    resolve(world, [base]);
+    resolve_tree(world, base);
     let value = *node(world, base)?.value(id)?;
     let instanced = world
         .entity(entity)

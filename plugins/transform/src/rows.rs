@@ -562,7 +562,8 @@ impl<'w> Run<'w> {
     #[inline]
     pub(crate) fn recompute(&mut self, at: Row) {
         let tables = &self.tables;
-        if tables.is_swept(at) || tables.stamp(at).load(Ordering::Relaxed) == tables.now.get() {
+        // A sweep of its table is no excuse: that passes over a row whose new parent stood still.
+        if tables.stamp(at).load(Ordering::Relaxed) == tables.now.get() {
             return;
         }
         let above = match tables.parent(at).map(|parent| tables.locate(parent)) {

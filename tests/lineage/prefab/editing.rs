@@ -364,3 +364,15 @@ fn an_instance_can_become_a_prefab_and_an_instance_again() {
         ("arm", Some(Attack(2)), Some(Attack(1)))
     );
 }
+
+#[test]
+fn a_variant_reverts_to_a_value_that_a_distant_base_has_just_gained() {
+    let mut game = Game::new();
+    let base = game.prefab(());
+    let variant = (0..4).fold(base, |base, _| game.prefab(IsA(base)));
+    game.set(base, Speed(1));
+    game.set(variant, Speed(2));
+    game.entity_mut(variant).revert_component::<Speed>();
+
+    assert_eq!(game.own(variant), Some(Speed(1)));
+}
