@@ -10,5 +10,6 @@ mod instancing;
 mod logs;
 mod pictures;
 mod prefab;
+mod process;
 mod scale;
 mod transform;

@@ -119,7 +119,7 @@ fn leave_the_process(bytes: Option<usize>) {
 
 #[test]
 #[cfg(target_os = "linux")]
-#[ignore = "needs lavapipe, a release build and the process to itself"]
+#[ignore = "needs lavapipe and a release build"]
 fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer() {
     use bevy::{
         ecs::schedule::SingleThreadedExecutor,
@@ -127,6 +127,9 @@ fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer(
         render::RenderApp,
     };
 
+    if !crate::process::is_alone() {
+        return crate::process::run_alone();
+    }
     logs::install();
     let mut app = Offscreen {
         device: Device::adapter(),

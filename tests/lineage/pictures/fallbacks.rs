@@ -107,6 +107,10 @@ picture_tests! {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_device_without_compute_shaders() {
+    // Bevy remembers for the whole process whether its first device had storage buffers.
+    if !crate::process::is_alone() {
+        return crate::process::run_alone();
+    }
     let device = Device::Adapter(Box::new(WgpuSettings {
         priority: WgpuSettingsPriority::WebGL2,
         limits: wgpu::Limits::downlevel_webgl2_defaults(),
