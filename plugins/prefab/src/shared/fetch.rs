@@ -109,7 +109,7 @@ enum Inherited<'w> {
 }
 
 /// The fetch of [`Shared`]. It has only plain fields, whose address is never taken, so that it
-/// stays in registers and the compiler can lift its branches out of the loop over a table.
+/// can stay in registers. Each row still takes a branch, which keeps loops from being vectorised.
 pub struct SharedFetch<'w, T> {
     world: UnsafeWorldCell<'w>,
     /// The table's own column, or null.
