@@ -6,6 +6,8 @@
 
 use bevy_app::{PluginGroup, PluginGroupBuilder};
 
+#[cfg(feature = "asset")]
+pub use bevy_lineage_asset as asset;
 #[cfg(feature = "groups")]
 pub use bevy_lineage_groups as groups;
 #[cfg(feature = "hierarchy")]
@@ -20,6 +22,10 @@ pub use bevy_lineage_transform as transform;
 /// What most programs need.
 pub mod prelude {
     pub use crate::LineagePlugins;
+    #[cfg(feature = "asset")]
+    pub use crate::asset::{
+        LoadedPrefabs, PrefabAsset, PrefabAssetServerExt, PrefabSaveExt, PrefabSource,
+    };
     #[cfg(feature = "groups")]
     pub use crate::groups::GroupSettings;
     #[cfg(feature = "hierarchy")]
@@ -53,6 +59,8 @@ impl PluginGroup for LineagePlugins {
         let group = group.add(transform::PropagationPlugin);
         #[cfg(feature = "instancing")]
         let group = group.add(instancing::InstancingPlugin);
+        #[cfg(feature = "asset")]
+        let group = group.add(asset::PrefabAssetPlugin);
         group
     }
 }
@@ -60,6 +68,7 @@ impl PluginGroup for LineagePlugins {
 /// Compiles and runs the snippets of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/prefabs.md")]
+#[doc = include_str!("../docs/prefab-files.md")]
 #[doc = include_str!("../docs/hierarchy.md")]
 #[doc = include_str!("../docs/instancing.md")]
 struct Manual;

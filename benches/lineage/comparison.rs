@@ -6,6 +6,9 @@ use bevy::prelude::*;
 use bevy_lineage::LineagePlugins;
 use criterion::{Criterion, SamplingMode};
 
+const SAMPLES: usize = 20;
+const FEWEST_SAMPLES: usize = 10;
+
 /// One way to do the work.
 pub trait Contestant {
     /// Does the work once, and returns how long its timed part took.
@@ -27,17 +30,18 @@ struct Row {
 
 pub struct Comparisons {
     criterion: Criterion,
+    samples: usize,
     rows: Vec<Row>,
 }
 
 impl Comparisons {
     pub fn from_args() -> Self {
         let criterion = Criterion::default()
-            .sample_size(20)
             .warm_up_time(Duration::from_millis(500))
             .measurement_time(Duration::from_secs(2));
         Self {
             criterion: criterion.configure_from_args(),
+            samples: SAMPLES,
             rows: Vec::new(),
         }
     }
@@ -62,10 +66,18 @@ impl Comparisons {
         }
     }
 
+    /// The same, with as few samples as criterion allows, for work that takes seconds.
+    pub fn compare_slow(&mut self, title: &str, entries: &[Entry]) {
+        self.samples = FEWEST_SAMPLES;
+        self.compare(title, entries);
+        self.samples = SAMPLES;
+    }
+
     fn measure(&mut self, title: &str, (name, set_up): &Entry) -> Option<Duration> {
         let (mut contestant, mut times) = (None, Vec::new());
         let mut group = self.criterion.benchmark_group(title);
         group
+            .sample_size(self.samples)
             .sampling_mode(SamplingMode::Flat)
             .bench_function(*name, |bencher| {
                 let contestant = contestant.get_or_insert_with(set_up);

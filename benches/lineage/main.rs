@@ -3,6 +3,7 @@
 //! `cargo bench -- propagate` runs a part.
 
 mod comparison;
+mod files;
 mod frames;
 mod plain;
 mod prefabs;
@@ -17,6 +18,7 @@ fn main() {
     plain::shapes(&mut comparisons);
     shared::reads(&mut comparisons);
     prefabs::all(&mut comparisons);
+    files::all(&mut comparisons);
     frames::all(&mut comparisons);
     comparisons.print();
 }

@@ -15,6 +15,7 @@ macro_rules! picture_tests {
 
 mod changes;
 mod fallbacks;
+mod files;
 mod materials;
 mod passes;
 mod scenes;

@@ -6,6 +6,7 @@
 mod catalog;
 pub mod city;
 mod daylight;
+pub mod model;
 mod shape;
 pub mod traffic;
 

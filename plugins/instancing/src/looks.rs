@@ -8,16 +8,16 @@ use bevy_camera::visibility::{NoCpuCulling, Visibility, VisibilityClass, Visibil
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{LookRules, copy_by_clone, set_look_rules},
+    internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
 use bevy_mesh::Mesh3d;
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_reflect::{TypePath, TypeRegistration};
 
 pub(crate) fn share_looks(world: &mut World) {
-    copy_by_clone::<Mesh3d>(world);
-    copy_by_clone::<MeshMaterial3d<StandardMaterial>>(world);
-    copy_by_clone::<VisibilityRange>(world);
+    prepare_sharing::<Mesh3d>(world);
+    prepare_sharing::<MeshMaterial3d<StandardMaterial>>(world);
+    prepare_sharing::<VisibilityRange>(world);
     copy_by_clone::<Visibility>(world);
     copy_by_clone::<bevy_camera::visibility::InheritedVisibility>(world);
     copy_by_clone::<bevy_camera::visibility::ViewVisibility>(world);

@@ -31,7 +31,7 @@ pub struct Prefab;
 ///
 /// Inserting another `IsA` re-bases the entity. Removing it ends the sharing, and keeps the rest.
 /// A base that is no prefab is copied from once, without its children.
-#[derive(Component, Reflect, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Component, FromTemplate, Reflect, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[reflect(Component, Clone, Debug, PartialEq, Hash)]
 #[type_path = "bevy_lineage"]
 #[component(immutable, on_insert = link::note_mode, clone_behavior = Custom(link::clone_is_a))]

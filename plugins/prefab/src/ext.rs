@@ -79,7 +79,7 @@ impl PrefabWorldExt for World {
 
     fn refresh_instances(&mut self, prefab: Entity) {
         if prefabs(self).is_some() {
-            instance::refresh_instances(self, prefab);
+            instance::refresh_instances(self, &[prefab]);
         }
     }
 

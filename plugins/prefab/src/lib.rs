@@ -26,6 +26,7 @@
 
 extern crate alloc;
 
+mod authoring;
 mod components;
 mod copy;
 mod ext;
@@ -51,7 +52,7 @@ use bevy_lineage_groups::{
 };
 use bevy_lineage_hierarchy::HierarchyPlugin;
 
-pub use components::{AutoOverride, Instanced, IsA, Mixins, OptOut, Prefab};
+pub use components::{AutoOverride, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab};
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
 pub use groups::InstanceGroups;
 pub use policy::PrefabAppExt;
@@ -63,11 +64,13 @@ pub use shared::{Shared, SharedRef, SharedValue};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
+        authoring::*,
         components::Blend,
         copy::copy_component,
-        instance::{base_of, instances_with_base},
-        policy::{LookRules, copy_by_clone, set_look_rules},
+        instance::{base_of, instances_with_base, refresh_instances, set_base},
+        policy::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
         registry::look_sources,
+        resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
     };
 }
 
@@ -129,6 +132,7 @@ impl Plugin for PrefabPlugin {
 fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
     instance::finish_loading(world);
     if resolve::any_edited(world, &mut archetype_sizes) {
+        world.resource_mut::<registry::Prefabs>().edits += 1;
         resolve::resolve_edited(world);
     }
     instance::retry_waiting(world);

@@ -73,6 +73,11 @@ impl Plan {
         })
     }
 
+    /// Whether the plan was made from this prefab or part, among others.
+    pub(crate) fn involves(&self, node: Entity) -> bool {
+        self.tops.contains_key(&node)
+    }
+
     fn occurrences(&self, node: Entity) -> &[u32] {
         let all = self.occurrences.get_or_init(|| {
             let mut all = EntityHashMap::<Vec<u32>>::new();

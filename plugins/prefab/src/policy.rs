@@ -57,6 +57,8 @@ pub(crate) struct Policies {
     pub(crate) auto_overrides: HashMap<ComponentId, ComponentId>,
     /// The [`OptOut`] of each component.
     pub(crate) opt_outs: HashMap<ComponentId, ComponentId>,
+    /// The [`AutoOverride`] and the [`OptOut`] of each component that can be shared.
+    pub(crate) directives: HashMap<ComponentId, [Tag; 2]>,
     pub(crate) looks: Option<(LookRules, Tag)>,
     pub(crate) instanced: Tag,
     /// The components whose failure to copy has been reported.
@@ -90,6 +92,7 @@ impl FromWorld for Policies {
             tags: HashMap::default(),
             auto_overrides: HashMap::default(),
             opt_outs: HashMap::default(),
+            directives: HashMap::default(),
             looks: None,
             instanced,
             reported: HashSet::default(),
@@ -222,7 +225,7 @@ impl PrefabAppExt for App {
     fn share_component<T: Component + Clone>(&mut self) -> &mut Self {
         if let Some(id) = choose::<T>(self, Policy::Shared) {
             let world = self.world_mut();
-            copy_by_clone::<T>(world);
+            prepare_sharing::<T>(world);
             let tag = Tag::of::<Inherits<T>>(world);
             world.resource_mut::<Policies>().tags.insert(id, tag);
             watch(world, id);
@@ -268,6 +271,17 @@ pub fn copy_by_clone<T: Component + Clone>(world: &mut World) {
         .resource_mut::<Policies>()
         .copiers
         .insert(id, Copier::typed::<T>());
+}
+
+/// Keeps what sharing `T` needs of its type.
+pub fn prepare_sharing<T: Component + Clone>(world: &mut World) {
+    copy_by_clone::<T>(world);
+    let id = world.register_component::<T>();
+    let tags = [
+        Tag::of::<AutoOverride<T>>(world),
+        Tag::of::<OptOut<T>>(world),
+    ];
+    world.resource_mut::<Policies>().directives.insert(id, tags);
 }
 
 /// Gives [`Instanced`] its meaning. Entities that the rules pick also get a default `Companion`.

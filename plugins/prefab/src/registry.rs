@@ -83,6 +83,8 @@ pub(crate) struct Node {
     /// Whether it gets its own copies of the children of `stands_for`. A variant's parts do, so
     /// that they can be edited. A nested prefab's do not, so that nesting costs nothing.
     pub(crate) mirrors: bool,
+    /// It is about to be edited, or has been, so a new namesake does not replace it.
+    pub(crate) claimed: bool,
 
     /// In order of precedence.
     pub(crate) bases: Bases,
@@ -92,6 +94,8 @@ pub(crate) struct Node {
     /// Sorted by id.
     pub(crate) values: Vec<Value>,
     pub(crate) held: Vec<Held>,
+    /// What it kept when a base lost the part that it stood for. That gives way to another part.
+    pub(crate) kept: Vec<Held>,
     /// Inherited components that were removed from it.
     pub(crate) dropped: Vec<ComponentId>,
     /// Components that it had once and has no longer.
@@ -112,6 +116,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// Makes copies of what it has kept, so that they follow its bases or go.
+    pub(crate) fn release_kept(&mut self) {
+        self.held.append(&mut self.kept);
+    }
+
     pub(crate) fn value(&self, id: ComponentId) -> Option<&Value> {
         let index = self.values.binary_search_by_key(&id, |value| value.id);
         index.ok().map(|index| &self.values[index])
@@ -123,6 +132,8 @@ pub(crate) struct Prefabs {
     pub(crate) nodes: EntityHashMap<Node>,
     /// Counts the changes to what instances get. A plan from an earlier epoch is out of date.
     pub(crate) epoch: u64,
+    /// Counts the frames in which a prefab may have been edited.
+    pub(crate) edits: u64,
     /// The hidden variant for each list of bases.
     pub(crate) blends: HashMap<Vec<Entity>, Entity>,
     pub(crate) queue: VecDeque<Entity>,
@@ -223,7 +234,7 @@ pub(crate) fn on_tick_check(check: On<CheckChangeTicks>, mut prefabs: ResMut<Pre
             .values
             .iter_mut()
             .flat_map(|value| [&mut value.since, &mut value.author_since]);
-        let held = node.held.iter_mut().flat_map(|held| {
+        let held = node.held.iter_mut().chain(&mut node.kept).flat_map(|held| {
             core::iter::once(&mut held.written).chain(held.from.as_mut().map(|(_, tick)| tick))
         });
         let parts = node.parts.iter_mut().map(|part| &mut part.since);

@@ -9,6 +9,9 @@ mod values;
 use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*, world::DeferredWorld};
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
 
+pub(crate) use parts::adopt_part;
+pub use parts::{InheritedPart, inherited_parts};
+
 use crate::{
     IsA, Mixins, Prefab, instance, link,
     registry::{Bases, Node, Prefabs, Seen, changed_tick, node, node_mut},
@@ -77,7 +80,7 @@ pub(crate) fn any_edited(world: &World, sizes: &mut Vec<u32>) -> bool {
 }
 
 /// Resolves the prefabs that have been edited unseen, or whose copies are behind their bases.
-pub(crate) fn resolve_edited(world: &mut World) {
+pub fn resolve_edited(world: &mut World) {
     let copies_current = |node: &Node| {
         let mut copies = node
             .held
@@ -93,7 +96,7 @@ pub(crate) fn resolve_edited(world: &mut World) {
 }
 
 /// Resolves whatever an instance of `prefab` depends on and has been edited unseen.
-pub(crate) fn resolve_tree(world: &mut World, prefab: Entity) {
+pub fn resolve_tree(world: &mut World, prefab: Entity) {
     // Resolving can bring in parts that have edits of their own.
     while !world.resource::<Prefabs>().resolving {
         let prefabs = world.resource::<Prefabs>();
@@ -113,7 +116,7 @@ pub(crate) fn resolve_tree(world: &mut World, prefab: Entity) {
 }
 
 /// Runs `edit`, and only then resolves what it has touched.
-pub(crate) fn resolve_after(world: &mut World, edit: impl FnOnce(&mut World)) {
+pub fn resolve_after(world: &mut World, edit: impl FnOnce(&mut World)) {
     let outer = core::mem::replace(&mut world.resource_mut::<Prefabs>().resolving, true);
     edit(world);
     world.resource_mut::<Prefabs>().resolving = outer;

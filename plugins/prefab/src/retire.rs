@@ -25,7 +25,7 @@ use crate::{
     },
     link::{declared_bases, quietly},
     policy::Policy,
-    registry::{Bases, Node, Prefabs, Value, node, node_mut},
+    registry::{Bases, Held, Node, Prefabs, Value, changed_tick, node, node_mut},
     resolve::{resolve, resolve_after, set_bases},
     shared::sees,
 };
@@ -239,9 +239,20 @@ impl Retirement {
         let bases = self.surviving_bases(&known.bases);
 
         insert_all(world, variant, missing.iter().map(|(_, snapshot)| snapshot));
+        let keep = |&id: &ComponentId| {
+            let written = changed_tick(world, variant, id)?;
+            let from = Some((Entity::PLACEHOLDER, written));
+            Some(Held { id, written, from })
+        };
+        let kept: Vec<Held> = orphaned
+            .iter()
+            .filter(|_| loses_part)
+            .filter_map(keep)
+            .collect();
         let Some(known) = node_mut(world, variant) else {
             return;
         };
+        known.kept.extend(kept);
         known.held.retain(|held| !orphaned.contains(&held.id));
         if independent {
             known.stands_for.clear();

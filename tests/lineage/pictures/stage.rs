@@ -44,7 +44,7 @@ pub struct Stage {
     pub instanced: bool,
     pub camera: Entity,
     pub sun: Entity,
-    placed: Vec<Entity>,
+    pub placed: Vec<Entity>,
     pictures: Vec<RgbaImage>,
 }
 

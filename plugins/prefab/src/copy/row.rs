@@ -69,7 +69,7 @@ impl<'a> Row<'a> {
         });
     }
 
-    pub(super) fn push_reflected(
+    pub(crate) fn push_reflected(
         &mut self,
         world: &World,
         id: ComponentId,

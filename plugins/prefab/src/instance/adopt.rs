@@ -1,6 +1,10 @@
 //! Instances that arrive complete: clones, and those loaded from a scene.
 
-use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
+use bevy_ecs::{
+    component::ComponentId,
+    entity::{EntityHashSet, EntityIndexSet},
+    prelude::*,
+};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use tracing::{error, warn};
 
@@ -27,12 +31,14 @@ use crate::{
 #[derive(Resource, Default)]
 pub(crate) struct Loaded {
     entities: EntityIndexSet,
-    /// Roots whose parts were still being cloned.
-    unannounced: EntityIndexSet,
+    /// Roots whose parts were still being cloned, or whose prefab was incomplete.
+    pub(super) unannounced: EntityIndexSet,
     /// Roots whose prefab does not exist yet.
     waiting: EntityIndexSet,
     /// The prefabs' epoch at the last attempt to find those.
     tried_at: u64,
+    /// Prefabs whose base is still loading.
+    pub(crate) incomplete: EntityHashSet,
 }
 
 impl Loaded {
@@ -267,7 +273,8 @@ fn relink(world: &mut World, root: Entity) -> bool {
     true
 }
 
-fn set_base(world: &mut World, entity: Entity, base: Entity) {
+/// Points an entity at another prefab, and changes nothing else.
+pub fn set_base(world: &mut World, entity: Entity, base: Entity) {
     quietly(world, entity, |entity| {
         entity.insert(IsA(base));
     });

@@ -39,13 +39,13 @@ pub(crate) enum Missing {
     Spawn,
 }
 
-/// Refreshes the instances of `prefab`, of its variants, and of the prefabs that nest either.
-pub(crate) fn refresh_instances(world: &mut World, prefab: Entity) {
+/// Refreshes the instances of `prefabs`, of their variants, and of the prefabs that nest either.
+pub fn refresh_instances(world: &mut World, prefabs: &[Entity]) {
     world.flush();
     finish_loading(world);
     resolve_edited(world);
-    let tree = subtree(world, prefab, |_| true);
-    let users = world.resource::<Prefabs>().users(tree);
+    let trees = (prefabs.iter()).flat_map(|&prefab| subtree(world, prefab, |_| true));
+    let users = world.resource::<Prefabs>().users(trees);
     for root in instances_with_base(world, &users) {
         if let Some(stamp) =
             Stamp::of(world, root).filter(|_| is_root(world, root) && !is_pending(world, root))
@@ -185,8 +185,13 @@ fn sync_entity(world: &mut World, at: &IntoInstance, old: Stamp, implied: &[Comp
     let in_place = at.step > 0 && is_in_place(world, entity);
 
     let was_handed_out = |id| {
-        let from_prefab =
-            old_node.is_some_and(|node| node.value(id).is_some() || node.withdrawn.contains(&id));
+        let from_prefab = match old_node {
+            Some(node) => node.value(id).is_some() || node.withdrawn.contains(&id),
+            // The prefab's part has gone, and this one follows a namesake from now on.
+            None => {
+                policies.known(id) == Some(Policy::Copied) && old.is_untouched(world, entity, id)
+            }
+        };
         from_prefab
             || matches!(policies.known(id), Some(Policy::Shared | Policy::Look))
             || policies

@@ -19,11 +19,11 @@ use bevy_transform::components::Transform;
 use tracing::error;
 
 use super::{
-    adopt::finish_loading,
+    adopt::{Loaded, finish_loading},
     bases::root_label,
     handed,
     placement::Placement,
-    stamp::{in_own_tick, set_stamp},
+    stamp::{base_of, in_own_tick, is_root, set_stamp},
 };
 use crate::{
     InstanceReady, IsA, Mixins, Prefab,
@@ -453,9 +453,19 @@ fn spawn_one_by_one<B: Bundle>(
 }
 
 /// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
+/// An instance of a prefab that is still loading is put off.
 pub(super) fn announce(world: &mut World, entity: Entity) {
-    if super::stamp::is_root(world, entity) {
-        world.trigger(InstanceReady { entity });
-        world.flush();
+    if !is_root(world, entity) {
+        return;
     }
+    let incomplete = &world.resource::<Loaded>().incomplete;
+    let plan = || node(world, base_of(world, entity)?)?.plan.as_ref();
+    if !incomplete.is_empty()
+        && plan().is_some_and(|plan| incomplete.iter().any(|&prefab| plan.involves(prefab)))
+    {
+        world.resource_mut::<Loaded>().unannounced.insert(entity);
+        return;
+    }
+    world.trigger(InstanceReady { entity });
+    world.flush();
 }

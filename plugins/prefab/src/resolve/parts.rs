@@ -65,9 +65,11 @@ pub(super) fn resolve_parts(world: &mut World, entity: Entity) -> bool {
     for slot in &slots.slots {
         let removed = slot.child.is_none() && offered.contains(&slot.origin);
         let generates = !removed && (slot.mirrored || slot.links.len() > 1);
-        let child = slot
-            .child
-            .or_else(|| generates.then(|| generate(world, entity, slot)).flatten());
+        let child = slot.child.or_else(|| {
+            generates
+                .then(|| generate(world, entity, slot.links[0]))
+                .flatten()
+        });
         if let Some(child) = child {
             stand_for(world, child, Some(slot));
         }
@@ -128,6 +130,30 @@ fn inherited_slots(world: &World, entity: Entity, node: &Node) -> Slots {
         }
     }
     merged
+}
+
+/// A part that a prefab's bases offer.
+pub struct InheritedPart {
+    /// The part of the first base that has it.
+    pub source: Entity,
+    /// What stands for it in the prefab, unless it has been dropped.
+    pub part: Option<Entity>,
+}
+
+/// The parts that a resolved prefab's bases offer, in order.
+pub fn inherited_parts(world: &World, prefab: Entity) -> Vec<InheritedPart> {
+    let Some(node) = node(world, prefab) else {
+        return Vec::new();
+    };
+    let present: EntityHashMap<Entity> = (node.parts.iter())
+        .map(|part| (part.origin, part.entity))
+        .collect();
+    let slots = inherited_slots(world, prefab, node).slots;
+    let describe = |slot: &Slot| InheritedPart {
+        source: slot.links[0],
+        part: present.get(&slot.origin).copied(),
+    };
+    slots.iter().map(describe).collect()
 }
 
 impl Slots {
@@ -203,24 +229,32 @@ fn is_untouched_copy(world: &World, root: Entity) -> bool {
             let as_inherited =
                 node.values.iter().all(|value| value.author != entity) && node.dropped.is_empty();
             node.generated_from.is_some()
+                && !node.claimed
                 && (unresolved || (as_inherited && super::is_current(world, entity, node)))
         })
     })
 }
 
-fn generate(world: &mut World, parent: Entity, slot: &Slot) -> Option<Entity> {
+/// Gives a prefab a copy of its own of a part that it has through nesting.
+pub(crate) fn adopt_part(world: &mut World, parent: Entity, part: Entity) -> Option<Entity> {
+    let child = generate(world, parent, part)?;
+    super::resolve(world, [parent]);
+    Some(child)
+}
+
+fn generate(world: &mut World, parent: Entity, link: Entity) -> Option<Entity> {
     // An observer may have despawned it.
     node(world, parent)?;
     let child = world.spawn_empty().id();
     let node = Node {
         parent: Some(parent),
         implicit: true,
-        generated_from: Some(slot.links[0]),
+        generated_from: Some(link),
         ..Node::default()
     };
     world.resource_mut::<Prefabs>().nodes.insert(child, node);
     link::quietly(world, child, |child| {
-        child.insert((Prefab, IsA(slot.links[0]), ChildOf(parent)));
+        child.insert((Prefab, IsA(link), ChildOf(parent)));
     });
     Some(child)
 }
@@ -242,6 +276,9 @@ fn stand_for(world: &mut World, child: Entity, slot: Option<&Slot>) {
     let follows_link =
         is_a.is_some_and(|is_a| node.generated_from == Some(is_a) || links.contains(&is_a));
     let first = links.first().copied();
+    if first.is_some() {
+        node.release_kept();
+    }
     (node.stands_for, node.origin, node.mirrors) = (links, origin, mirrors);
     if let Some(first) = first.filter(|_| follows_link) {
         node.generated_from = Some(first);

@@ -1,0 +1,124 @@
+//! Making prefabs of documents, and keeping their entities when a document changes.
+//!
+//! Everything that can be wrong is found first, without touching the world. Files that name each
+//! other are built together.
+
+mod assets;
+mod check;
+mod components;
+mod follow;
+mod names;
+mod shape;
+mod tree;
+
+pub(crate) use follow::follow_bases;
+pub(crate) use names::no_such_prefab;
+pub(crate) use shape::too_deep;
+
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
+use bevy_lineage_prefab::{Prefab, internal::is_in_use};
+use tracing::warn;
+
+use crate::{
+    PrefabFileError,
+    document::SCENE,
+    library::{FileId, Library},
+};
+
+/// A prefab that a file has made.
+pub(crate) struct Built {
+    pub(crate) root: Entity,
+    /// The file has lost it, but it still has instances or variants.
+    pub(crate) retired: bool,
+    /// Higher than that of each of its bases.
+    rank: u64,
+    /// What the file has done to each entity, so that the next version can undo it.
+    applied: EntityHashMap<tree::Applied>,
+    followers: Vec<follow::Follower>,
+}
+
+/// Builds the latest documents of some files, and returns the prefabs that have changed.
+pub(crate) fn build(
+    world: &mut World,
+    library: &mut Library,
+    group: &[FileId],
+) -> Result<Vec<Entity>, PrefabFileError> {
+    let names = names::Names::new(library, group);
+    let order = names.in_order()?;
+    check::check(world, &names, &order)?;
+
+    // Prefabs may refer to each other in any order.
+    let mut roots = Vec::with_capacity(names.units.len());
+    for unit in &names.units {
+        let prefabs = &mut library.file_mut(names.files[unit.file].id).prefabs;
+        let name = names.prefab(unit).0;
+        if (prefabs.get(name)).is_none_or(|built| world.get::<Prefab>(built.root).is_none()) {
+            let built = Built {
+                root: world.spawn(Prefab).id(),
+                retired: false,
+                rank: 0,
+                applied: EntityHashMap::new(),
+                followers: Vec::new(),
+            };
+            prefabs.insert(name.clone(), built);
+        }
+        roots.push(prefabs[name].root);
+    }
+    let handles: Vec<_> = (names.files.iter())
+        .map(|file| {
+            assets::add_assets(
+                world,
+                &file.document,
+                &mut library.file_mut(file.id).inline_assets,
+            )
+        })
+        .collect();
+
+    let mut changed = Vec::new();
+    for index in order {
+        let unit = &names.units[index];
+        let ((name, node), file) = (names.prefab(unit), &names.files[unit.file]);
+        library.builds += 1;
+        let rank = library.builds;
+        let Some(built) = library.file_mut(file.id).prefabs.get_mut(name) else {
+            continue;
+        };
+        (built.retired, built.rank) = (false, rank);
+        let context = tree::Context {
+            document: &file.document,
+            prefab: &|name| Some(names.find(unit.file, name).ok()?.entity(&roots)),
+            handles: &handles[unit.file],
+        };
+        let name = match &**name {
+            SCENE => file.document.path.to_string(),
+            name => name.to_owned(),
+        };
+        if tree::update(world, built, name, node, &context) {
+            changed.push(built.root);
+        }
+    }
+
+    for file in &names.files {
+        library.file_mut(file.id).prefabs.retain(|name, built| {
+            file.document.by_name.contains_key(name) || retire(world, built, &file.document.path)
+        });
+    }
+    Ok(changed)
+}
+
+/// Returns whether the prefab stays. Its instances then follow it again if it comes back.
+fn retire(world: &mut World, built: &mut Built, path: &bevy_asset::AssetPath) -> bool {
+    let tree = subtree(world, built.root, |_| true);
+    if !is_in_use(world, tree.iter().copied(), &tree.iter().copied().collect()) {
+        world.despawn_tree(built.root);
+        return false;
+    }
+    if !core::mem::replace(&mut built.retired, true) {
+        warn!(
+            "{path} no longer has the prefab {}. Its instances and variants keep its last version.",
+            world.path(built.root),
+        );
+    }
+    true
+}

@@ -1,0 +1,230 @@
+//! Finds what is wrong with documents only in the light of their bases and of the world.
+
+use alloc::rc::Rc;
+use core::any::TypeId;
+
+use bevy_asset::Assets;
+use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAccessor};
+use bevy_lineage_prefab::{
+    Prefab, PrefabSettings,
+    internal::{is_inheritable, resolve_tree},
+};
+use bevy_mesh::Mesh;
+use bevy_platform::collections::HashMap;
+
+use super::{
+    names::{Names, Target},
+    shape::{Budget, Origin, Part, Shape, too_deep},
+};
+use crate::{
+    PrefabFileError,
+    document::{Document, InlineValue, Link, Node, PrefabName},
+    error::Fault,
+    limits,
+};
+
+struct Checker<'a> {
+    world: &'a mut World,
+    names: &'a Names,
+    units: Vec<Option<Rc<Shape>>>,
+    built: EntityHashMap<Rc<Shape>>,
+    budget: Budget,
+    /// The file of the unit that is being checked.
+    file: usize,
+}
+
+pub(super) fn check(
+    world: &mut World,
+    names: &Names,
+    order: &[usize],
+) -> Result<(), PrefabFileError> {
+    for file in &names.files {
+        check_asset_stores(world, &file.document).map_err(|fault| file.document.locate(fault))?;
+    }
+    let mut checker = Checker {
+        world,
+        names,
+        units: vec![None; names.units.len()],
+        built: EntityHashMap::new(),
+        budget: Budget(limits::PREFAB_ENTITIES * names.files.len() as u64),
+        file: 0,
+    };
+    for &index in order {
+        let unit = &names.units[index];
+        checker.file = unit.file;
+        let shape = checker.check_prefab(names.prefab(unit).1);
+        checker.units[index] = Some(Rc::new(
+            shape.map_err(|fault| names.document(unit).locate(fault))?,
+        ));
+    }
+    Ok(())
+}
+
+fn check_asset_stores(world: &World, document: &Document) -> Result<(), Fault> {
+    for asset in &document.inline_assets {
+        let store = match &asset.value {
+            InlineValue::Mesh(_) => TypeId::of::<Assets<Mesh>>(),
+            InlineValue::Reflected { store, .. } => store.assets_resource_type_id(),
+        };
+        if !(world.components().get_id(store)).is_some_and(|id| world.contains_resource_by_id(id)) {
+            let message =
+                "This app has no assets of this type. Add their plugin, or call `init_asset`.";
+            return Err(Fault::new(asset.at, message));
+        }
+    }
+    Ok(())
+}
+
+impl Checker<'_> {
+    fn check_prefab(&mut self, node: &Node) -> Result<Shape, Fault> {
+        let mut shape = Shape::named(Origin::Root, node.name.clone().unwrap_or_default());
+        self.apply(&mut shape, node, 0)?;
+        shape.finish();
+
+        let limit = self.world.resource::<PrefabSettings>().max_instance_size;
+        if shape.size >= limit.into() {
+            return Err(Fault::new(
+                node.at,
+                format!(
+                    "An instance of this would have more than {limit} entities. Nest less, or raise \
+                 `PrefabSettings::max_instance_size`."
+                ),
+            ));
+        } else if shape.depth > limits::PART_DEPTH {
+            return Err(too_deep(node.at));
+        }
+        self.budget.spend(shape.stored + 1, node.at)?;
+
+        let statements = node.tree().into_iter().flat_map(|node| &node.components);
+        for link in statements.flat_map(|statement| &statement.links) {
+            match link {
+                Link::Part(path) => shape.check_path(path)?,
+                Link::Prefab(name) => _ = self.names.find(self.file, name)?,
+                Link::Asset(_) | Link::InlineAsset(_) => {}
+            }
+        }
+        Ok(shape)
+    }
+
+    fn shape_of(&mut self, name: &PrefabName) -> Result<Rc<Shape>, Fault> {
+        match self.names.find(self.file, name)? {
+            Target::Unit(unit) => Ok(self.units[unit].clone().expect("bases are checked first")),
+            Target::Built(entity) if self.world.get::<Prefab>(entity).is_none() => Err(Fault::new(
+                name.at,
+                "This prefab has been despawned. Leave the prefabs of a file to the plugin.",
+            )),
+            Target::Built(entity) => {
+                if !self.built.contains_key(&entity) {
+                    resolve_tree(self.world, entity);
+                }
+                Shape::of_built(self.world, entity, &mut self.built, 0)
+                    .ok_or_else(|| too_deep(name.at))
+            }
+        }
+    }
+
+    fn apply(&mut self, shape: &mut Shape, node: &Node, depth: usize) -> Result<(), Fault> {
+        let edit = shape.edit.get_or_insert_default();
+        if depth > limits::PART_DEPTH {
+            return Err(too_deep(node.at));
+        } else if core::mem::replace(&mut edit.stated, true) {
+            let message = "Another entry has this part already. Merge the two.";
+            return Err(Fault::new(node.at, message));
+        }
+        edit.name.clone_from(&node.name);
+
+        if node.bases().next().is_some() {
+            let mut bases = Vec::new();
+            for base in node.bases() {
+                let (shape, nested) = (self.shape_of(base)?, depth > 0);
+                bases.push(Part { shape, nested });
+            }
+            let own = Rc::new(core::mem::take(shape));
+            let inherited = Part {
+                shape: own.clone(),
+                nested: false,
+            };
+            bases.insert(usize::from(node.base.is_some()), inherited);
+            *shape = Shape::merge(&own, &bases, &mut self.budget, node.at)?;
+        }
+        self.apply_components(shape, node)?;
+
+        let mut taken = HashMap::<&str, usize>::new();
+        for part in &node.parts {
+            let namesake = part.name.as_deref().and_then(|name| {
+                let nth = taken.entry(name).and_modify(|nth| *nth += 1).or_default();
+                shape.namesakes(name).get(*nth).copied()
+            });
+            let index = namesake.unwrap_or_else(|| {
+                let origin = Origin::Stated(core::ptr::from_ref(part).addr());
+                let new = Shape::named(origin, part.name.clone().unwrap_or_default());
+                shape.push(Part {
+                    shape: Rc::new(new),
+                    nested: false,
+                })
+            });
+            self.apply(shape.open(index), part, depth + 1)?;
+        }
+        for (path, changes) in &node.overrides {
+            self.apply(shape.open_path(path)?, changes, depth + path.steps.len())?;
+        }
+        for path in &node.without_parts {
+            shape.open_path(path)?.edit.get_or_insert_default().dropped = true;
+        }
+        Ok(())
+    }
+
+    fn apply_components(&mut self, shape: &mut Shape, node: &Node) -> Result<(), Fault> {
+        let world = &mut *self.world;
+        for statement in &node.components {
+            let component = &statement.component;
+            let (id, type_id) = (
+                component.reflect.register_component(world),
+                component.info.type_id(),
+            );
+            let inherited = shape.components.contains(&type_id);
+            if let Some(gap) = statement.gap.as_ref().filter(|_| !inherited) {
+                return Err(Fault::new(gap.at, &gap.message));
+            }
+            let accessor = world
+                .components()
+                .get_info(id)
+                .and_then(|info| info.relationship_accessor());
+            if matches!(
+                accessor,
+                Some(RelationshipAccessor::RelationshipTarget { .. })
+            ) {
+                return Err(Fault::new(
+                    component.at,
+                    format!(
+                        "Bevy fills `{}` in itself. Put its relationship on the other entities.",
+                        component.name(),
+                    ),
+                ));
+            }
+            if !inherited && is_inheritable(world, id) {
+                shape.components.push(type_id);
+            }
+        }
+        for (directive, subject) in &node.directives {
+            let id = subject.reflect.register_component(world);
+            if directive.component(world, id).is_none() {
+                return Err(Fault::new(
+                    subject.at,
+                    format!(
+                        "`{directive:?}` is for shared components, and `{}` is none. Call \
+                     `share_component` for it, or remove this entry.",
+                        subject.name(),
+                    ),
+                ));
+            }
+        }
+        let is_dropped = |type_id| {
+            node.without
+                .iter()
+                .any(|other| other.info.type_id() == type_id)
+        };
+        shape.components.retain(|&type_id| !is_dropped(type_id));
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Giving one entity of a prefab the components that its node states.
+
+use bevy_ecs::{component::ComponentId, entity::EntityMapper, prelude::*};
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
+use bevy_lineage_prefab::internal::{
+    descends_from, drop_components, inherited_from, is_stated, settle, state_components,
+    unstate_components,
+};
+use bevy_reflect::Reflect;
+use tracing::error;
+
+use super::{follow::Follower, tree::Update};
+use crate::{
+    document::{Link, Node, Statement},
+    patch::{Links, Patch},
+};
+
+/// Maps entities by a function.
+struct Mapping<F>(F);
+
+impl<F: FnMut(Entity) -> Entity> EntityMapper for Mapping<F> {
+    fn get_mapped(&mut self, source: Entity) -> Entity {
+        (self.0)(source)
+    }
+
+    fn set_mapped(&mut self, _: Entity, _: Entity) {}
+}
+
+/// A statement's value on a prefab: the stated fields, over those that the prefab inherits.
+pub(super) fn evaluate(
+    world: &World,
+    entity: Entity,
+    id: ComponentId,
+    statement: &Statement,
+    links: &Links,
+) -> Option<Box<dyn Reflect>> {
+    let component = &statement.component;
+    if let Patch::Value(value) = &statement.patch {
+        return component.clone_value(&**value);
+    }
+    let author = inherited_from(world, entity, id).filter(|_| !statement.patch.is_whole());
+    let start = author.and_then(|author| {
+        let mut value =
+            component.clone_value(component.reflect.reflect(world.get_entity(author).ok()?)?)?;
+        // In the base, its own root meant the instance. From here it would mean the base.
+        let base = ancestors(world, author).last().unwrap_or(author);
+        let mut here = core::iter::once(entity).chain(ancestors(world, entity));
+        let mut root = None;
+        component.reflect.map_entities(
+            &mut *value,
+            &mut Mapping(|target| match target == base {
+                true => *root.get_or_insert_with(|| {
+                    here.find(|&node| descends_from(world, node, base))
+                        .unwrap_or(base)
+                }),
+                false => target,
+            }),
+        );
+        Some(value)
+    });
+    let value = statement
+        .patch
+        .evaluate(start, links, component.info.type_id());
+    if value.is_none() {
+        error!(
+            "{} keeps the `{}` that it has, because none can be made of what its file states. \
+             State all of the fields, and add `#[reflect(Clone, Default)]` to the type.",
+            world.path(entity),
+            component.name(),
+        );
+    }
+    value
+}
+
+/// Whether a prefab states this very value already.
+pub(super) fn has_value(
+    world: &World,
+    entity: Entity,
+    id: ComponentId,
+    statement: &Statement,
+    value: &dyn Reflect,
+) -> bool {
+    is_stated(world, entity, id)
+        && (statement.component.reflect.reflect(world.entity(entity)))
+            .and_then(|own| own.reflect_partial_eq(value.as_partial_reflect()))
+            == Some(true)
+}
+
+impl Update<'_> {
+    fn resolve_link(&mut self, link: &Link) -> Option<Box<dyn Reflect>> {
+        let entity = match link {
+            Link::Part(path) => self.follow_path(self.root, path),
+            Link::Prefab(name) => (self.context.prefab)(name),
+            _ => return self.context.handles.get(self.context.document, link),
+        };
+        Some(Box::new(entity.unwrap_or(Entity::PLACEHOLDER)))
+    }
+
+    pub(super) fn state_components(&mut self, entity: Entity, node: &Node) {
+        let old = self.old.remove(&entity).unwrap_or_default();
+        if self.world.get_entity(entity).is_err() {
+            return;
+        }
+        let world = &mut *self.world;
+        let mut register = |component: &ReflectComponent| component.register_component(world);
+        let mut stated: Vec<ComponentId> = (node.components.iter())
+            .map(|statement| register(&statement.component.reflect))
+            .collect();
+        let without: Vec<ComponentId> = node
+            .without
+            .iter()
+            .map(|type_| register(&type_.reflect))
+            .collect();
+        let subjects: Vec<ComponentId> = (node.directives.iter())
+            .map(|(_, type_)| register(&type_.reflect))
+            .collect();
+        for (&(directive, _), subject) in node.directives.iter().zip(subjects) {
+            let id = directive.component(world, subject);
+            if id.is_some_and(|id| !is_stated(world, entity, id)) {
+                directive.insert(world, entity, subject);
+                self.changed = true;
+            }
+            stated.extend(id);
+        }
+
+        let mut gone = old.components;
+        gone.retain(|id| !stated.contains(id));
+        if !gone.is_empty() {
+            unstate_components(world, entity, &gone);
+        }
+        // Inserting the others again brings back what they require.
+        let insert_all = !gone.is_empty() || old.without != without;
+
+        let (mut values, mut partial) = (Vec::new(), Vec::new());
+        for (statement, &id) in node.components.iter().zip(&stated) {
+            let links = statement.links.iter().map(|link| self.resolve_link(link));
+            let links = links.collect::<Option<Vec<_>>>().unwrap_or_default();
+            let Some(mut value) = evaluate(self.world, entity, id, statement, &links) else {
+                continue;
+            };
+            if node.imported.is_some() {
+                let imported = |entity| {
+                    self.imported
+                        .get(&entity)
+                        .copied()
+                        .unwrap_or(Entity::PLACEHOLDER)
+                };
+                statement
+                    .component
+                    .reflect
+                    .map_entities(&mut *value, &mut Mapping(imported));
+            }
+            if insert_all || !has_value(self.world, entity, id, statement, &*value) {
+                values.push((id, value));
+            }
+            partial.extend((!statement.patch.is_whole()).then_some((id, statement, links)));
+        }
+        self.changed |= insert_all || !values.is_empty();
+        if !values.is_empty() {
+            state_components(self.world, entity, values);
+        }
+        if !without.is_empty() || !old.without.is_empty() {
+            drop_components(self.world, entity, &without);
+        }
+        settle(self.world, entity);
+
+        for (id, statement, links) in partial {
+            self.followers.extend(Follower::new(
+                self.world,
+                entity,
+                id,
+                statement.clone(),
+                links,
+            ));
+        }
+        if let Some(applied) = self.new.get_mut(&entity) {
+            (applied.components, applied.without) = (stated, without);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The fields that a file leaves out follow the base, also when the base is edited at run time.
+
+use alloc::sync::Arc;
+
+use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_lineage_prefab::internal::{edit_count, inherited_from, state_components};
+use bevy_reflect::Reflect;
+
+use super::components::{evaluate, has_value};
+use crate::{document::Statement, library::Library};
+
+/// A component of which a file states only some fields.
+pub(super) struct Follower {
+    entity: Entity,
+    id: ComponentId,
+    statement: Arc<Statement>,
+    links: Vec<Box<dyn Reflect>>,
+    /// The entity that the other fields came from, and the tick of its value.
+    source: Option<(Entity, Tick)>,
+    written: Tick,
+}
+
+fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
+    Some(
+        world
+            .get_entity(entity)
+            .ok()?
+            .get_change_ticks_by_id(id)?
+            .changed,
+    )
+}
+
+fn source(world: &World, entity: Entity, id: ComponentId) -> Option<(Entity, Tick)> {
+    let author = inherited_from(world, entity, id)?;
+    Some((author, changed_tick(world, author, id)?))
+}
+
+impl Follower {
+    pub(super) fn new(
+        world: &World,
+        entity: Entity,
+        id: ComponentId,
+        statement: Arc<Statement>,
+        links: Vec<Box<dyn Reflect>>,
+    ) -> Option<Self> {
+        Some(Self {
+            entity,
+            id,
+            statement,
+            links,
+            source: source(world, entity, id),
+            written: changed_tick(world, entity, id)?,
+        })
+    }
+
+    fn is_behind(&self, world: &World) -> bool {
+        source(world, self.entity, self.id) != self.source
+    }
+
+    /// Returns `false` once something else has set the component, which then follows no more.
+    fn catch_up(&mut self, world: &mut World) -> bool {
+        let (entity, id) = (self.entity, self.id);
+        if !self.is_behind(world) {
+            return true;
+        } else if changed_tick(world, entity, id)
+            .is_none_or(|tick| tick.is_newer_than(self.written, world.read_change_tick()))
+        {
+            return false;
+        }
+        self.source = source(world, entity, id);
+        if let Some(value) = evaluate(world, entity, id, &self.statement, &self.links)
+            && !has_value(world, entity, id, &self.statement, &*value)
+        {
+            state_components(world, entity, vec![(id, value)]);
+            self.written = changed_tick(world, entity, id).unwrap_or(self.written);
+        }
+        true
+    }
+}
+
+pub(crate) fn follow_bases(world: &mut World, mut seen: Local<u64>) {
+    if core::mem::replace(&mut *seen, edit_count(world)) == *seen {
+        return;
+    }
+    world.resource_scope(|world, mut library: Mut<Library>| {
+        let files = library.files.values_mut();
+        let mut prefabs: Vec<_> = files.flat_map(|file| file.prefabs.values_mut()).collect();
+        if (prefabs.iter().flat_map(|built| &built.followers))
+            .any(|follower| follower.is_behind(world))
+        {
+            prefabs.sort_unstable_by_key(|built| built.rank);
+            for built in prefabs {
+                built
+                    .followers
+                    .retain_mut(|follower| follower.catch_up(world));
+            }
+        }
+    });
+}

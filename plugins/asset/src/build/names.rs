@@ -1,0 +1,178 @@
+//! Finding the prefabs that files name, and the order to build them in.
+
+use alloc::sync::Arc;
+
+use bevy_asset::AssetPath;
+use bevy_ecs::prelude::*;
+use bevy_platform::collections::HashMap;
+use petgraph::{algo::kosaraju_scc, graph::DiGraph};
+
+use crate::{
+    PrefabFileError,
+    document::{Document, Node, PrefabName, SCENE},
+    error::{Fault, suggest},
+    library::{FileId, Library},
+};
+
+/// One prefab of the files that are being built.
+pub(super) struct Unit {
+    pub(super) file: usize,
+    index: usize,
+}
+
+pub(super) struct Member {
+    pub(super) id: FileId,
+    pub(super) document: Arc<Document>,
+    first_unit: usize,
+    /// One for each of the document's `files`.
+    needs: Vec<Need>,
+}
+
+enum Need {
+    Member(usize),
+    /// The prefabs of a file outside the group, if it has ever been built.
+    Outside(Option<Arc<HashMap<Arc<str>, Entity>>>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    Unit(usize),
+    Built(Entity),
+}
+
+impl Target {
+    pub(super) fn entity(self, roots: &[Entity]) -> Entity {
+        match self {
+            Self::Unit(unit) => roots[unit],
+            Self::Built(entity) => entity,
+        }
+    }
+}
+
+pub(super) struct Names {
+    pub(super) files: Vec<Member>,
+    pub(super) units: Vec<Unit>,
+}
+
+impl Names {
+    /// Each file of the group must have a document.
+    pub(super) fn new(library: &Library, group: &[FileId]) -> Self {
+        let (mut files, mut units) = (Vec::new(), Vec::new());
+        let members: HashMap<FileId, usize> = group.iter().copied().zip(0..).collect();
+        for (position, &id) in group.iter().enumerate() {
+            let file = &library.files[&id];
+            let document = file
+                .latest
+                .clone()
+                .expect("a file is built once it has been read");
+            let need = |id: &FileId| match members.get(id) {
+                Some(&member) => Need::Member(member),
+                None => Need::Outside(library.files[id].roots.clone()),
+            };
+            let first_unit = units.len();
+            units.extend((0..document.prefabs.len()).map(|index| Unit {
+                file: position,
+                index,
+            }));
+            files.push(Member {
+                id,
+                document,
+                first_unit,
+                needs: file.needs.iter().map(need).collect(),
+            });
+        }
+        Self { files, units }
+    }
+
+    pub(super) fn document(&self, unit: &Unit) -> &Document {
+        &self.files[unit.file].document
+    }
+
+    pub(super) fn prefab(&self, unit: &Unit) -> (&Arc<str>, &Node) {
+        let (name, node) = &self.document(unit).prefabs[unit.index];
+        (name, node)
+    }
+
+    /// The prefab that the file at `from` means.
+    pub(super) fn find(&self, from: usize, name: &PrefabName) -> Result<Target, Fault> {
+        let here = &self.files[from];
+        let path = name
+            .file
+            .map_or(&here.document.path, |file| &here.document.files[file].0);
+        let own = Need::Member(from);
+        let found = match name.file.map_or(&own, |file| &here.needs[file]) {
+            &Need::Member(member) => {
+                let Member {
+                    document,
+                    first_unit,
+                    ..
+                } = &self.files[member];
+                let index = document.by_name.get(&name.name);
+                (index.map(|index| Target::Unit(first_unit + index)))
+                    .ok_or_else(|| no_such_prefab(path, &name.name, document.names()))
+            }
+            Need::Outside(Some(roots)) => (roots.get(&name.name).map(|&root| Target::Built(root)))
+                .ok_or_else(|| no_such_prefab(path, &name.name, roots.keys().map(|name| &**name))),
+            Need::Outside(None) => Err(format!(
+                "`{path}` is missing or could not be loaded. Correct the path, which starts at the \
+                 asset folder, or mend that file."
+            )),
+        };
+        found.map_err(|message| Fault::new(name.at, message))
+    }
+
+    /// The units, each after its bases and those of its parts.
+    pub(super) fn in_order(&self) -> Result<Vec<usize>, PrefabFileError> {
+        let mut graph = DiGraph::<(), usize>::new();
+        let nodes: Vec<_> = self.units.iter().map(|_| graph.add_node(())).collect();
+        for (unit, &from) in self.units.iter().zip(&nodes) {
+            for base in self.prefab(unit).1.tree().into_iter().flat_map(Node::bases) {
+                let found = self.find(unit.file, base);
+                if let Target::Unit(to) =
+                    found.map_err(|fault| self.document(unit).locate(fault))?
+                {
+                    graph.add_edge(from, nodes[to], base.at);
+                }
+            }
+        }
+        let mut order = Vec::with_capacity(nodes.len());
+        for mut knot in kosaraju_scc(&graph) {
+            knot.sort_unstable();
+            let Some(edge) = knot.iter().find_map(|&to| graph.find_edge(knot[0], to)) else {
+                order.push(knot[0].index());
+                continue;
+            };
+            let unit = &self.units[knot[0].index()];
+            let listed = knot.iter().take(8).map(|node| {
+                let other = &self.units[node.index()];
+                match (self.prefab(other).0, &self.document(other).path) {
+                    (name, path) if &**name == SCENE => format!("`{path}`"),
+                    (name, _) if other.file == unit.file => format!("`{name}`"),
+                    (name, path) => format!("`{path}#{name}`"),
+                }
+            });
+            let message = format!(
+                "This base makes a cycle, in which a prefab inherits from or contains itself: {}. \
+                 Move what they have in common into another prefab.",
+                listed.collect::<Vec<_>>().join(", "),
+            );
+            return Err(self.document(unit).locate(Fault::new(graph[edge], message)));
+        }
+        Ok(order)
+    }
+}
+
+pub(crate) fn no_such_prefab<'a>(
+    path: &AssetPath,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> String {
+    let mut known = known.filter(|&name| name != SCENE).peekable();
+    match (name, known.peek()) {
+        (SCENE, Some(example)) => {
+            format!("`{path}` has no `scene`. Name one of its prefabs, as `{path}#{example}`.")
+        }
+        (_, None) => format!("`{path}` has no prefab `{name}`. Add it under `prefabs`."),
+        _ => format!("`{path}` has no prefab `{name}`.{}", suggest(name, known)),
+    }
+}

@@ -1,0 +1,60 @@
+//! Easier ways to write a few of Bevy's types.
+
+use core::{any::TypeId, ops::Range};
+
+use bevy_color::{Color, LinearRgba, Srgba};
+use bevy_math::{EulerRot, Quat};
+use bevy_reflect::Reflect;
+
+use super::{
+    Result,
+    nodes::match_fields,
+    syntax::{Arguments, Raw},
+};
+
+/// `None` if the value is not written in a shorthand of its type.
+pub(super) fn read_shorthand(raw: Raw, type_id: TypeId) -> Result<Option<Box<dyn Reflect>>> {
+    let color = || {
+        Srgba::hex(raw.parse::<String>()?)
+            .map_err(|_| raw.fault("Expected a colour, such as `\"#ff8800\"`."))
+    };
+    Ok(Some(match type_id {
+        id if id == TypeId::of::<Color>() && raw.is_string() => Box::new(Color::from(color()?)),
+        id if id == TypeId::of::<Srgba>() && raw.is_string() => Box::new(color()?),
+        id if id == TypeId::of::<LinearRgba>() && raw.is_string() => {
+            Box::new(LinearRgba::from(color()?))
+        }
+        id if id == TypeId::of::<Quat>() && raw.name() == Some("Degrees") => {
+            let [x, y, z] =
+                read_numbers(raw, [("x", 0.0), ("y", 0.0), ("z", 0.0)])?.map(f32::to_radians);
+            Box::new(Quat::from_euler(EulerRot::YXZ, y, x, z))
+        }
+        // Reflection has no way into a range.
+        id if id == TypeId::of::<Range<f32>>() => {
+            let [start, end] = read_numbers(raw, [("start", 0.0), ("end", 0.0)])?;
+            Box::new(start..end)
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// Reads all the numbers in order, or some of them by name. Each name comes with its default.
+pub(super) fn read_numbers<const N: usize>(raw: Raw, fields: [(&str, f32); N]) -> Result<[f32; N]> {
+    let names = fields.map(|field| field.0);
+    let values = match raw.is_call().then(|| raw.arguments()).transpose()? {
+        Some(Arguments::Named(given)) => match_fields(
+            given,
+            &names,
+            &format!("`{}`", raw.name().unwrap_or("Range")),
+        )?,
+        Some(Arguments::Positional(given)) if given.len() == N || given.is_empty() => {
+            given.into_iter().map(Some).collect()
+        }
+        _ => return Err(raw.fault(format!("Expected `({})`.", names.join(", ")))),
+    };
+    let mut numbers = fields.map(|field| field.1);
+    for (number, value) in numbers.iter_mut().zip(values) {
+        *number = value.map_or(Ok(*number), Raw::parse)?;
+    }
+    Ok(numbers)
+}

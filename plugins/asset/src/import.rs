@@ -1,0 +1,124 @@
+//! Turns a `WorldAsset`, such as a scene of a glTF, into a document with one prefab.
+
+use alloc::sync::Arc;
+use core::{any::TypeId, hash::BuildHasher};
+
+use bevy_asset::AssetPath;
+use bevy_ecs::{
+    component::ComponentCloneBehavior, prelude::*, relationship::RelationshipAccessor,
+    resource::IS_RESOURCE,
+};
+use bevy_platform::hash::FixedHasher;
+use bevy_reflect::TypeRegistry;
+use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
+
+use crate::{
+    PrefabFileError,
+    document::{ComponentType, Document, Node, SCENE, Statement},
+    error::Fault,
+    format::placeable,
+    limits,
+    patch::Patch,
+};
+
+pub(crate) fn import(
+    world: &World,
+    path: AssetPath<'static>,
+    registry: &TypeRegistry,
+) -> Result<Document, PrefabFileError> {
+    let archetypes =
+        (world.archetypes().iter()).filter(|archetype| !archetype.contains(IS_RESOURCE));
+    let mut roots: Vec<Entity> = archetypes
+        .flat_map(|archetype| archetype.entities().iter().map(|entity| entity.id()))
+        .filter(|&entity| world.get::<ChildOf>(entity).is_none())
+        .collect();
+    roots.sort_unstable_by_key(|root| root.index_u32());
+
+    let parts = roots
+        .iter()
+        .map(|&root| import_node(world, root, registry, 0));
+    let mut parts =
+        (parts.collect::<Result<Vec<_>, _>>()).map_err(|fault| fault.locate(&path, None))?;
+    // An instance's own `Transform` replaces that of the root.
+    let scene = match roots[..] {
+        [root]
+            if world
+                .get(root)
+                .is_none_or(|place: &Transform| *place == Transform::IDENTITY) =>
+        {
+            parts.remove(0)
+        }
+        _ => Node {
+            parts,
+            ..placeable(registry, 0)
+        },
+    };
+    let mut document = Document {
+        path,
+        ..Document::default()
+    };
+    document.add_prefab(SCENE.into(), scene);
+    Ok(document)
+}
+
+fn import_node(
+    world: &World,
+    entity: Entity,
+    registry: &TypeRegistry,
+    depth: usize,
+) -> Result<Node, Fault> {
+    if depth >= limits::PART_DEPTH {
+        return Err(crate::build::too_deep(0));
+    }
+    let entity_ref = world
+        .get_entity(entity)
+        .map_err(|_| Fault::new(0, "The scene lists a child that it does not have."))?;
+    let mut node = Node {
+        fingerprint: FixedHasher.hash_one(entity),
+        imported: Some(entity),
+        name: (entity_ref.get::<Name>().filter(|name| !name.is_empty()))
+            .map(|name| name.as_str().into()),
+        ..Node::default()
+    };
+    let derived = [
+        TypeId::of::<Name>(),
+        TypeId::of::<ChildOf>(),
+        TypeId::of::<GlobalTransform>(),
+        TypeId::of::<TransformTreeChanged>(),
+    ];
+    let ids = entity_ref.archetype().iter_components();
+    for info in ids.filter_map(|id| world.components().get_info(id)) {
+        if matches!(info.clone_behavior(), ComponentCloneBehavior::Ignore)
+            || matches!(
+                info.relationship_accessor(),
+                Some(RelationshipAccessor::RelationshipTarget { .. })
+            )
+            || info
+                .type_id()
+                .is_none_or(|type_id| derived.contains(&type_id))
+        {
+            continue;
+        }
+        let statement = || {
+            let registration = registry.get(info.type_id()?)?;
+            let component = ComponentType::of(registration, 0)?;
+            let value = component.clone_value(component.reflect.reflect(entity_ref)?)?;
+            Some(Arc::new(Statement::whole(component, Patch::Value(value))))
+        };
+        node.components.push(statement().ok_or_else(|| {
+            Fault::new(
+                0,
+                format!(
+                    "The scene has a `{}`, which is not registered. Derive `Reflect` for it, add \
+                 `#[reflect(Component)]`, and register it with `register_type`.",
+                    info.name(),
+                ),
+            )
+        })?);
+    }
+    for &child in entity_ref.get::<Children>().into_iter().flatten() {
+        node.parts
+            .push(import_node(world, child, registry, depth + 1)?);
+    }
+    Ok(node)
+}

@@ -1,0 +1,108 @@
+//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances.
+//!
+//! ```no_run
+//! # use bevy_asset::AssetServer;
+//! # use bevy_ecs::prelude::*;
+//! # use bevy_lineage_asset::*;
+//! fn spawn(mut commands: Commands, assets: Res<AssetServer>) {
+//!     commands.spawn(PrefabSource(assets.load("units.prefab.ron#Warrior")));
+//!     commands.spawn(PrefabSource(assets.load_prefab("fox.glb#Scene0")));
+//! }
+//! ```
+
+extern crate alloc;
+
+mod asset;
+mod build;
+mod collect;
+mod document;
+mod error;
+mod format;
+mod import;
+mod library;
+mod limits;
+mod loader;
+mod patch;
+mod save;
+mod source;
+
+use bevy_app::{App, Plugin, PostUpdate, PreUpdate};
+use bevy_asset::{
+    AssetApp, AssetServer, AssetTrackingSystems, Assets, handle_internal_asset_events,
+};
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::{GroupSystems, internal::first_build};
+use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin, PrefabSystems};
+use bevy_world_serialization::WorldAsset;
+
+pub use asset::{PrefabAsset, PrefabAssetServerExt};
+pub use error::{PrefabFileError, SavePrefabError};
+pub use library::LoadedPrefabs;
+pub use save::PrefabSaveExt;
+pub use source::{PrefabSource, PrefabSourceTemplate};
+
+/// Loads prefabs through Bevy's `AssetServer`. In an app without one it loads nothing.
+#[derive(Default)]
+pub struct PrefabAssetPlugin;
+
+/// The systems of [`PrefabAssetPlugin`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PrefabAssetSystems {
+    /// In [`PreUpdate`]: builds, updates and frees prefabs, and completes the waiting instances.
+    Build,
+    /// In [`PostUpdate`]: passes the edits of a base on to the fields that a file does not state.
+    Follow,
+}
+
+impl Plugin for PrefabAssetPlugin {
+    fn build(&self, app: &mut App) {
+        if first_build::<Self>(app) {
+            app.add_plugins(PrefabPlugin)
+                .never_inherit::<PrefabSource>()
+                .register_type::<PrefabSource>()
+                .init_resource::<LoadedPrefabs>();
+        }
+        add_loading(app);
+    }
+
+    /// `AssetPlugin` may have been added after this one.
+    fn finish(&self, app: &mut App) {
+        add_loading(app);
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}
+
+fn add_loading(app: &mut App) {
+    let world = app.world();
+    if !world.contains_resource::<AssetServer>() || world.contains_resource::<library::Library>() {
+        return;
+    }
+    if !world.contains_resource::<Assets<WorldAsset>>() {
+        app.init_asset::<WorldAsset>();
+    }
+    app.init_asset::<PrefabAsset>()
+        .init_resource::<library::Library>()
+        .init_resource::<source::Waiting>()
+        .init_asset_loader::<loader::PrefabLoader>()
+        .add_systems(
+            PreUpdate,
+            // What is freed here is gone from `Assets` before the next frame could find it again.
+            (library::update, source::complete_waiting, collect::collect)
+                .chain()
+                .in_set(PrefabAssetSystems::Build)
+                .after(handle_internal_asset_events)
+                .before(AssetTrackingSystems)
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            PostUpdate,
+            build::follow_bases
+                .in_set(PrefabAssetSystems::Follow)
+                .after(PrefabSystems::Maintain)
+                .before(GroupSystems::Regroup)
+                .ambiguous_with_all(),
+        );
+}

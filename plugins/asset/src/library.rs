@@ -1,0 +1,374 @@
+//! The files that have been loaded, and when each is built.
+
+use alloc::sync::Arc;
+
+use bevy_asset::{
+    AssetEvent, AssetId, AssetPath, AssetServer, Assets, UntypedAssetId, UntypedHandle,
+};
+use bevy_ecs::{entity::EntityHashMap, message::MessageCursor, prelude::*};
+use bevy_lineage_prefab::internal::refresh_instances;
+use bevy_platform::collections::HashMap;
+use bevy_world_serialization::WorldAsset;
+use petgraph::{algo::kosaraju_scc, graph::DiGraph};
+use tracing::error;
+
+use crate::{
+    PrefabAsset, PrefabFileError,
+    asset::Content,
+    build::{Built, build, no_such_prefab},
+    document::{Document, InlineKey, SCENE},
+    error::Fault,
+    format::is_prefab_file,
+    import::import,
+    loader::LoaderLink,
+};
+
+/// The entities of the prefabs that have been loaded from files.
+///
+/// They are prefabs like any other: `IsA` and `spawn_instances` take them. The plugin despawns
+/// them when their file has no handle, instance or variant left.
+#[derive(Resource, Default)]
+pub struct LoadedPrefabs {
+    pub(crate) prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
+    pub(crate) errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
+    pub(crate) paths: EntityHashMap<AssetPath<'static>>,
+}
+
+impl LoadedPrefabs {
+    /// The prefab, once its file and those of its bases have loaded.
+    pub fn get(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<Entity> {
+        self.prefabs.get(&asset.into()).copied()
+    }
+
+    /// Why the latest version of a file that could be read has not been built, such as a missing
+    /// base. A file that cannot be read at all fails in the `AssetServer`.
+    pub fn error(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<&PrefabFileError> {
+        self.errors.get(&asset.into()).map(|error| &**error)
+    }
+
+    /// The path that a prefab was loaded from.
+    pub fn path(&self, prefab: Entity) -> Option<&AssetPath<'static>> {
+        self.paths.get(&prefab)
+    }
+}
+
+/// The asset of a whole `.prefab.ron`, or of a glTF's scene.
+pub(crate) type FileId = UntypedAssetId;
+
+pub(crate) struct File {
+    /// The library's only handle to it.
+    pub(crate) handle: UntypedHandle,
+    /// The last version that could be read.
+    pub(crate) latest: Option<Arc<Document>>,
+    /// The `files` of that version.
+    pub(crate) needs: Vec<FileId>,
+    /// The same for the last version that was built.
+    pub(crate) uses: Vec<FileId>,
+    /// Whether it is to be built when all that it needs is there.
+    pub(crate) is_due: bool,
+    error: Option<Arc<PrefabFileError>>,
+    /// The assets that the latest version names, and that may yet turn out to be missing.
+    loading: Vec<usize>,
+
+    pub(crate) prefabs: HashMap<Arc<str>, Built>,
+    /// The prefabs of the last version that was built.
+    pub(crate) roots: Option<Arc<HashMap<Arc<str>, Entity>>>,
+    pub(crate) inline_assets: HashMap<InlineKey, UntypedHandle>,
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct Library {
+    pub(crate) files: HashMap<FileId, File>,
+    /// The file and the prefab that each asset names.
+    pub(crate) assets: HashMap<AssetId<PrefabAsset>, (FileId, Arc<str>)>,
+    pub(crate) builds: u64,
+}
+
+pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEvent<WorldAsset>>>) {
+    let mut changed = Vec::new();
+    world.resource_scope(|world, mut library: Mut<Library>| {
+        for file in world.resource::<LoaderLink>().take_arriving() {
+            library.add(file.untyped());
+        }
+        let has_news = world.is_resource_changed::<Assets<PrefabAsset>>();
+        if has_news {
+            library.read_assets(world);
+        }
+        library.import_scenes(world, &mut events);
+        if library.build_due_files(world, &mut changed) || has_news {
+            library.publish(&mut world.resource_mut());
+        }
+        library.report_missing_assets(world.resource());
+    });
+    if !changed.is_empty() {
+        refresh_instances(world, &changed);
+    }
+}
+
+impl Library {
+    pub(crate) fn file_mut(&mut self, id: FileId) -> &mut File {
+        self.files
+            .get_mut(&id)
+            .expect("a file stays while another needs it")
+    }
+
+    fn add(&mut self, handle: UntypedHandle) -> FileId {
+        let id = handle.id();
+        self.files.entry(id).or_insert_with(|| File {
+            handle,
+            latest: None,
+            needs: Vec::new(),
+            uses: Vec::new(),
+            is_due: true,
+            error: None,
+            loading: Vec::new(),
+            prefabs: HashMap::new(),
+            roots: None,
+            inline_assets: HashMap::new(),
+        });
+        id
+    }
+
+    /// Unlike `load`, this does not try a broken file again.
+    fn request(&mut self, server: &AssetServer, path: &AssetPath<'static>) -> FileId {
+        fn handle<A: bevy_asset::Asset>(
+            server: &AssetServer,
+            path: &AssetPath<'static>,
+        ) -> UntypedHandle {
+            (server
+                .get_handle::<A>(path)
+                .unwrap_or_else(|| server.load(path)))
+            .untyped()
+        }
+        self.add(match is_prefab_file(path) {
+            true => handle::<PrefabAsset>(server, path),
+            false => handle::<WorldAsset>(server, path),
+        })
+    }
+
+    fn read_assets(&mut self, world: &World) {
+        let (assets, server) = (world.resource::<Assets<PrefabAsset>>(), world.resource());
+        self.assets.retain(|&id, _| assets.contains(id));
+        for (id, asset) in assets.iter() {
+            if let Content::File {
+                document, files, ..
+            } = &asset.0
+            {
+                let file = self.request(server, &document.path);
+                self.set_document(server, file, document);
+                files.lock().iter_mut().for_each(|files| files.clear());
+            }
+            if self
+                .assets
+                .get(&id)
+                .is_none_or(|(file, _)| !self.files.contains_key(file))
+            {
+                let entry = match &asset.0 {
+                    Content::File { document, .. } => {
+                        (self.request(server, &document.path), SCENE.into())
+                    }
+                    Content::Named { file, name, .. } => (self.request(server, file), name.clone()),
+                    Content::World { scene, .. } => {
+                        (self.add(scene.clone().untyped()), SCENE.into())
+                    }
+                };
+                self.assets.insert(id, entry);
+            }
+        }
+    }
+
+    fn set_document(&mut self, server: &AssetServer, id: FileId, document: &Arc<Document>) {
+        let file = self.file_mut(id);
+        let is_known =
+            |latest: &Arc<Document>| Arc::ptr_eq(latest, document) || latest.text == document.text;
+        if file.latest.as_ref().is_some_and(is_known) {
+            file.latest = Some(document.clone());
+            return;
+        }
+        let needs = (document.files.iter())
+            .map(|(path, _)| self.request(server, path))
+            .collect();
+        let file = self.file_mut(id);
+        (file.latest, file.needs, file.is_due) = (Some(document.clone()), needs, true);
+        file.loading = (0..document.assets.len()).collect();
+    }
+
+    fn import_scenes(&mut self, world: &World, events: &mut MessageCursor<AssetEvent<WorldAsset>>) {
+        let modified: Vec<FileId> = (events.read(world.resource()))
+            .filter_map(|event| match event {
+                AssetEvent::Added { id } | AssetEvent::Modified { id } => Some(id.untyped()),
+                _ => None,
+            })
+            .collect();
+        for (id, file) in &mut self.files {
+            let is_new = file.latest.is_none() && file.error.is_none();
+            if let Some(scene) = id
+                .try_typed()
+                .ok()
+                .filter(|_| is_new || modified.contains(id))
+                && let Some(scene) = world.resource::<Assets<WorldAsset>>().get(scene)
+            {
+                let path = file.handle.path().cloned().unwrap_or_default();
+                match import(
+                    &scene.world,
+                    path,
+                    &world.resource::<AppTypeRegistry>().read(),
+                ) {
+                    Ok(document) => (file.latest, file.is_due) = (Some(Arc::new(document)), true),
+                    Err(error) => file.fail(Arc::new(error), true),
+                }
+            }
+        }
+    }
+
+    /// The files that name each other, after those that they need.
+    fn groups(&self) -> Vec<Vec<FileId>> {
+        let mut graph = DiGraph::<FileId, ()>::new();
+        let nodes: HashMap<_, _> = self
+            .files
+            .keys()
+            .map(|&id| (id, graph.add_node(id)))
+            .collect();
+        for (id, file) in &self.files {
+            for need in &file.needs {
+                graph.add_edge(nodes[id], nodes[need], ());
+            }
+        }
+        let groups = kosaraju_scc(&graph).into_iter();
+        groups
+            .map(|group| group.into_iter().map(|node| graph[node]).collect())
+            .collect()
+    }
+
+    /// Returns whether any file has been built or refused.
+    fn build_due_files(&mut self, world: &mut World, changed: &mut Vec<Entity>) -> bool {
+        if self.files.values().all(|file| !file.is_due) {
+            return false;
+        }
+        let server = world.resource::<AssetServer>().clone();
+        let mut rebuilt: Vec<FileId> = Vec::new();
+        let mut any = false;
+        for group in self.groups() {
+            let files = || group.iter().map(|id| &self.files[id]);
+            let needs = || {
+                files()
+                    .flat_map(|file| &file.needs)
+                    .filter(|need| !group.contains(need))
+            };
+            let is_due =
+                files().any(|file| file.is_due) || needs().any(|need| rebuilt.contains(need));
+            let waits = match self.files[&group[0]].latest {
+                Some(_) => needs().any(|need| self.files[need].is_due),
+                None => server.load_state(group[0]).is_loading(),
+            };
+            group
+                .iter()
+                .for_each(|&id| self.file_mut(id).is_due = is_due && waits);
+            if !is_due || waits || self.files[&group[0]].latest.is_none() {
+                continue;
+            }
+            any = true;
+            match build(world, self, &group) {
+                Ok(prefabs) => {
+                    changed.extend(prefabs);
+                    group.iter().for_each(|&id| self.file_mut(id).succeed());
+                    rebuilt.extend(group);
+                }
+                Err(error) => {
+                    let error = Arc::new(error);
+                    for &id in &group {
+                        self.file_mut(id).fail(error.clone(), id == group[0]);
+                    }
+                }
+            }
+        }
+        any
+    }
+
+    pub(crate) fn publish(&self, loaded: &mut LoadedPrefabs) {
+        *loaded = LoadedPrefabs::default();
+        for (&asset, (file, name)) in &self.assets {
+            let Some(file) = self.files.get(file) else {
+                continue;
+            };
+            let error = || {
+                let (roots, path) = (
+                    file.roots.as_ref().filter(|_| !file.is_due)?,
+                    file.handle.path()?,
+                );
+                let missing = || no_such_prefab(path, name, roots.keys().map(|name| &**name));
+                (!roots.contains_key(name))
+                    .then(|| Arc::new(Fault::new(0, missing()).locate(path, None)))
+            };
+            loaded
+                .prefabs
+                .extend(file.prefabs.get(name).map(|built| (asset, built.root)));
+            loaded.errors.extend(
+                file.error
+                    .clone()
+                    .or_else(error)
+                    .map(|error| (asset, error)),
+            );
+        }
+        for file in self.files.values() {
+            let roots = file.roots.iter().flat_map(|roots| roots.iter());
+            loaded.paths.extend(roots.filter_map(|(name, &root)| {
+                let path = file.handle.path()?.clone();
+                Some((
+                    root,
+                    if &**name == SCENE {
+                        path
+                    } else {
+                        path.with_label(name.to_string())
+                    },
+                ))
+            }));
+        }
+    }
+
+    /// Bevy's own error does not say who asked for the asset.
+    fn report_missing_assets(&mut self, server: &AssetServer) {
+        for file in self.files.values_mut() {
+            let Some(document) = &file.latest else {
+                continue;
+            };
+            file.loading.retain(|&index| {
+                let asset = &document.assets[index];
+                let state = asset
+                    .handle
+                    .as_ref()
+                    .map(|handle| server.load_state(handle));
+                if state.as_ref().is_some_and(|state| state.is_failed()) {
+                    error!("{}", document.locate(Fault::new(asset.at, format!(
+                        "`{}` is missing or could not be loaded. Correct the path, which starts \
+                         at the asset folder, or mend that file.",
+                        asset.path,
+                    ))));
+                }
+                state.is_some_and(|state| state.is_loading())
+            });
+        }
+    }
+}
+
+impl File {
+    fn succeed(&mut self) {
+        let current = self.prefabs.iter().filter(|(_, built)| !built.retired);
+        self.roots = Some(Arc::new(
+            current
+                .map(|(name, built)| (name.clone(), built.root))
+                .collect(),
+        ));
+        self.uses.clone_from(&self.needs);
+        self.error = None;
+    }
+
+    fn fail(&mut self, error: Arc<PrefabFileError>, log: bool) {
+        match self.roots {
+            _ if !log => {}
+            Some(_) => error!("{error} The last good version stays."),
+            None => error!("{error}"),
+        }
+        self.error = Some(error);
+    }
+}

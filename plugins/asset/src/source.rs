@@ -1,0 +1,99 @@
+//! Instances and variants of prefabs that may still be loading.
+
+use bevy_asset::Handle;
+use bevy_ecs::{
+    entity::{EntityIndexMap, EntityIndexSet},
+    lifecycle::HookContext,
+    prelude::*,
+    relationship::RelationshipHookMode,
+    world::DeferredWorld,
+};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_prefab::{
+    IsA, Prefab,
+    internal::{refresh_instances, set_base, set_incomplete},
+};
+use bevy_reflect::Reflect;
+use tracing::error;
+
+use crate::{LoadedPrefabs, PrefabAsset};
+
+/// Gives the entity an [`IsA`] of a file's prefab: at once if that has loaded, and otherwise then.
+///
+/// `InstanceReady` tells when. On a [`Prefab`] it makes a variant, whose instances are refreshed
+/// when the base arrives. Inserting another one re-bases the entity.
+#[derive(Component, FromTemplate, Reflect, Clone, Debug, PartialEq, Eq)]
+#[reflect(Component, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+#[component(immutable, on_insert = on_insert)]
+pub struct PrefabSource(pub Handle<PrefabAsset>);
+
+/// The entities whose prefab has not loaded, and whether a reason has been logged for each.
+#[derive(Resource, Default)]
+pub(crate) struct Waiting(EntityIndexMap<bool>);
+
+fn on_insert(mut world: DeferredWorld, context: HookContext) {
+    let entity = context.entity;
+    // The rest of a saved entity is still to come.
+    let is_loading = matches!(context.relationship_hook_mode, RelationshipHookMode::Skip);
+    world.commands().queue(move |world: &mut World| {
+        if !world.contains_resource::<Waiting>() {
+            return error!(
+                "{} gets no prefab. Add `AssetPlugin`, and `LineagePlugins` or `PrefabAssetPlugin`.",
+                world.path(entity),
+            );
+        }
+        if is_loading || !link(world, entity) {
+            world.resource_mut::<Waiting>().0.insert(entity, false);
+            set_incomplete(world, entity, world.get::<Prefab>(entity).is_some());
+        }
+    });
+}
+
+/// Returns `false` if the entity has to wait.
+fn link(world: &mut World, entity: Entity) -> bool {
+    let Some(PrefabSource(handle)) = world.get(entity) else {
+        return true;
+    };
+    let Some(prefab) = world.resource::<LoadedPrefabs>().get(handle) else {
+        return false;
+    };
+    match world.get::<IsA>(entity) {
+        Some(&IsA(base)) if base == prefab => {}
+        // A saved instance has its parts, and links them itself.
+        Some(&IsA(base)) if world.get_entity(base).is_err() => set_base(world, entity, prefab),
+        _ => _ = world.entity_mut(entity).insert(IsA(prefab)),
+    }
+    true
+}
+
+pub(crate) fn complete_waiting(world: &mut World) {
+    let waiting = core::mem::take(&mut world.resource_mut::<Waiting>().0);
+    let mut variants = EntityIndexSet::new();
+    for (entity, mut reported) in waiting {
+        if link(world, entity) {
+            set_incomplete(world, entity, false);
+            variants.extend(world.get::<Prefab>(entity).map(|_| entity));
+            continue;
+        }
+        let error = (world.get::<PrefabSource>(entity))
+            .and_then(|source| world.resource::<LoadedPrefabs>().error(&source.0));
+        // One with a place in a file has been logged when it was found.
+        if let Some(error) = error.filter(|error| !reported && error.position.is_none()) {
+            error!(
+                "{} waits for its prefab. {}",
+                world.path(entity),
+                error.message
+            );
+            reported = true;
+        }
+        world
+            .resource_mut::<Waiting>()
+            .0
+            .entry(entity)
+            .or_insert(reported);
+    }
+    if !variants.is_empty() {
+        refresh_instances(world, &Vec::from_iter(variants));
+    }
+}

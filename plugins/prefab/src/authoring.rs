@@ -1,0 +1,272 @@
+//! Reading and editing a prefab as its author sees it: what it states, against what it inherits.
+//!
+//! Prefab files are loaded and saved through these.
+
+use bevy_ecs::{
+    bundle::BundleScratch, component::ComponentId, entity::EntityHashSet, prelude::*,
+    relationship::RelationshipHookMode,
+};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_reflect::Reflect;
+
+use crate::{
+    IsA, Mixins,
+    copy::{Insertion, remove_all},
+    instance::{Loaded, instances_with_base},
+    link::quietly,
+    membership::hold,
+    policy::{Policies, Policy, policy_of},
+    registry::{Prefabs, node, node_mut},
+    resolve::{adopt_part, is_current, resolve, resolve_after},
+};
+
+/// Works out what one prefab inherits, if it has been edited.
+pub fn settle(world: &mut World, prefab: Entity) {
+    if node(world, prefab).is_some_and(|node| !is_current(world, prefab, node)) {
+        resolve(world, [prefab]);
+    }
+}
+
+/// Moves on in each frame in which a prefab may have been edited.
+pub fn edit_count(world: &World) -> u64 {
+    world.resource::<Prefabs>().edits
+}
+
+/// The children that instances get. Those that come through nesting are other prefabs' children.
+pub fn parts_of(world: &World, prefab: Entity) -> impl Iterator<Item = Entity> {
+    let parts = node(world, prefab).into_iter().flat_map(|node| &node.parts);
+    parts.map(|part| part.entity)
+}
+
+/// The first part in the line that a part takes the place of, or the part itself.
+pub fn origin_of(world: &World, part: Entity) -> Entity {
+    world.resource::<Prefabs>().origin(part)
+}
+
+/// Whether a prefab is `base` or inherits from it.
+pub fn descends_from(world: &World, prefab: Entity, base: Entity) -> bool {
+    world.resource::<Prefabs>().lineage(prefab).contains(&base)
+}
+
+/// The child of `parent` on which one of its parts is edited. No new namesake will take its place.
+pub fn claim_part(world: &mut World, parent: Entity, part: Entity) -> Option<Entity> {
+    let own = match node(world, part)?.parent == Some(parent) {
+        true => part,
+        false => adopt_part(world, parent, part)?,
+    };
+    node_mut(world, own)?.claimed = true;
+    settle(world, own);
+    Some(own)
+}
+
+/// Undoes [`claim_part`].
+pub fn release_part(world: &mut World, part: Entity) {
+    if let Some(node) = node_mut(world, part) {
+        node.claimed = false;
+    }
+}
+
+/// Removes what a part has kept of one that its base has lost, except for its name.
+pub fn forget_lost_part(world: &mut World, part: Entity) {
+    let name = world.register_component::<Name>();
+    if let Some(node) = node_mut(world, part).filter(|node| !node.kept.is_empty()) {
+        node.kept.retain(|kept| kept.id != name);
+        node.release_kept();
+        resolve(world, [part]);
+    }
+}
+
+/// Despawns a part. If it is inherited, it does not come back.
+pub fn drop_part(world: &mut World, part: Entity) {
+    if let Some((parent, origin)) = node(world, part).and_then(|node| node.parent.zip(node.origin))
+        && let Some(parent) = node_mut(world, parent)
+    {
+        parent.offered.push(origin);
+    }
+    world.despawn_tree(part);
+}
+
+/// Brings back the inherited parts that have been dropped.
+pub fn restore_parts(world: &mut World, prefab: Entity) {
+    if let Some(node) = node_mut(world, prefab) {
+        node.offered.clear();
+    }
+    resolve(world, [prefab]);
+}
+
+/// The `IsA` and `Mixins` of a prefab, less the link of a variant's part to the base's.
+pub fn stated_bases(world: &World, prefab: Entity) -> (Option<Entity>, &[Entity]) {
+    let link = node(world, prefab).and_then(|node| node.generated_from);
+    let base = world.get::<IsA>(prefab).map(|is_a| is_a.0);
+    let mixins = world.get::<Mixins>(prefab).map(|mixins| &mixins.0[..]);
+    (
+        base.filter(|&base| Some(base) != link),
+        mixins.unwrap_or_default(),
+    )
+}
+
+/// Returns whether that changed anything.
+pub fn state_bases(
+    world: &mut World,
+    prefab: Entity,
+    base: Option<Entity>,
+    mixins: Vec<Entity>,
+) -> bool {
+    let Some(link) = node(world, prefab).map(|node| node.generated_from) else {
+        return false;
+    };
+    if stated_bases(world, prefab) == (base, &mixins) {
+        return false;
+    }
+    // Resolving checks the new bases for cycles.
+    match base.or(link) {
+        Some(base) => quietly(world, prefab, |prefab| _ = prefab.insert(IsA(base))),
+        None => quietly(world, prefab, |prefab| _ = prefab.remove::<IsA>()),
+    }
+    match mixins.is_empty() {
+        true => quietly(world, prefab, |prefab| _ = prefab.remove::<Mixins>()),
+        false => quietly(world, prefab, |prefab| _ = prefab.insert(Mixins(mixins))),
+    }
+    resolve(world, [prefab]);
+    true
+}
+
+/// Whether variants get a component from their bases.
+pub fn is_inheritable(world: &mut World, id: ComponentId) -> bool {
+    policy_of(world, id) != Policy::Private
+}
+
+/// The components that a prefab passes on.
+pub fn offered_components(world: &World, prefab: Entity) -> impl Iterator<Item = ComponentId> {
+    let values = node(world, prefab)
+        .into_iter()
+        .flat_map(|node| &node.values);
+    values.map(|value| value.id)
+}
+
+/// The entity that has the value which a prefab would inherit, had it none of its own.
+pub fn inherited_from(world: &World, prefab: Entity, id: ComponentId) -> Option<Entity> {
+    let mut bases = node(world, prefab)?.bases.iter();
+    bases.find_map(|&base| Some(node(world, base)?.value(id)?.author))
+}
+
+/// Whether a prefab has a component that is neither a base's nor a requirement's default.
+pub fn is_stated(world: &World, prefab: Entity, id: ComponentId) -> bool {
+    node(world, prefab).is_some_and(|node| {
+        let is_held =
+            (node.held.iter()).any(|held| held.id == id && held.is_untouched(world, prefab));
+        !is_held && world.entity(prefab).contains_id(id)
+    })
+}
+
+/// Inserts components in one go. What they require gives way to what the prefab inherits.
+pub fn state_components(
+    world: &mut World,
+    prefab: Entity,
+    values: Vec<(ComponentId, Box<dyn Reflect>)>,
+) {
+    let Ok(entity) = world.get_entity(prefab) else {
+        return;
+    };
+    let infos = (values.iter()).filter_map(|(id, _)| world.components().get_info(*id));
+    let mut implied: Vec<ComponentId> = infos
+        .flat_map(|info| info.required_components().iter_ids())
+        .filter(|&id| !entity.contains_id(id) && values.iter().all(|(stated, _)| *stated != id))
+        .collect();
+    implied.sort_unstable();
+    implied.dedup();
+
+    resolve_after(world, |world| {
+        let mut scratch = BundleScratch::default();
+        let mut insertion = Insertion::new(world, &mut scratch);
+        for (id, value) in values {
+            insertion.row.push_reflected(world, id, value);
+        }
+        insertion.write(world, prefab, RelationshipHookMode::Run, &());
+        hold(world, prefab, &implied);
+        resolve(world, [prefab]);
+    });
+}
+
+/// Removes components from a prefab, which inherits them from then on.
+pub fn unstate_components(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
+    if let Some(node) = node_mut(world, prefab) {
+        node.held.retain(|held| !ids.contains(&held.id));
+    }
+    remove_all(world, prefab, ids.iter().copied());
+    resolve(world, [prefab]);
+}
+
+/// The inherited components that a prefab goes without.
+pub fn dropped_components(world: &World, prefab: Entity) -> &[ComponentId] {
+    node(world, prefab).map_or(&[], |node| &node.dropped)
+}
+
+/// Sets [`dropped_components`].
+pub fn drop_components(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
+    resolve_after(world, |world| {
+        unstate_components(world, prefab, ids);
+        if let Some(node) = node_mut(world, prefab) {
+            node.dropped = ids.to_vec();
+        }
+    });
+}
+
+/// `AutoOverride<T>` or `OptOut<T>`, for a `T` that is known only at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directive {
+    /// [`AutoOverride`](crate::AutoOverride).
+    AutoOverride,
+    /// [`OptOut`](crate::OptOut).
+    OptOut,
+}
+
+impl Directive {
+    /// The directive's own component, if `subject` can be shared.
+    pub fn component(self, world: &World, subject: ComponentId) -> Option<ComponentId> {
+        Some(world.resource::<Policies>().directives.get(&subject)?[self as usize].id)
+    }
+
+    /// The directive that a component is, and its subject.
+    pub fn of(world: &World, id: ComponentId) -> Option<(Self, ComponentId)> {
+        let mut all = world.resource::<Policies>().directives.iter();
+        all.find_map(|(&subject, tags)| {
+            let mut kinds = [Self::AutoOverride, Self::OptOut].into_iter();
+            Some((kinds.find(|&kind| tags[kind as usize].id == id)?, subject))
+        })
+    }
+
+    /// Inserts the directive.
+    pub fn insert(self, world: &mut World, prefab: Entity, subject: ComponentId) {
+        if let Some(tags) = world.resource::<Policies>().directives.get(&subject) {
+            let mut scratch = BundleScratch::default();
+            let mut insertion = Insertion::new(world, &mut scratch);
+            tags[self as usize].push(&mut insertion.row, world);
+            insertion.write(world, prefab, RelationshipHookMode::Run, &());
+        }
+    }
+}
+
+/// Whether one of `prefabs` has an instance, or a variant that is not `among` these.
+pub fn is_in_use(
+    world: &World,
+    prefabs: impl IntoIterator<Item = Entity>,
+    among: &EntityHashSet,
+) -> bool {
+    let known = world.resource::<Prefabs>();
+    let is_blend = |entity: &Entity| known.nodes.get(entity).is_some_and(|node| node.anonymous);
+    let heirs = known.closure(prefabs, |node| node.dependents.iter().copied());
+    heirs
+        .iter()
+        .any(|heir| !among.contains(heir) && !is_blend(heir))
+        || !instances_with_base(world, &heirs).is_empty()
+}
+
+/// While a prefab waits for a base, so does the `InstanceReady` of the instances that contain it.
+pub fn set_incomplete(world: &mut World, prefab: Entity, incomplete: bool) {
+    let set = &mut world.resource_mut::<Loaded>().into_inner().incomplete;
+    match incomplete {
+        true => set.insert(prefab),
+        false => set.remove(&prefab),
+    };
+}
