@@ -14,8 +14,12 @@ pub use bevy_lineage_groups as groups;
 pub use bevy_lineage_hierarchy as hierarchy;
 #[cfg(feature = "instancing")]
 pub use bevy_lineage_instancing as instancing;
+#[cfg(feature = "packing")]
+pub use bevy_lineage_packing as packing;
 #[cfg(feature = "prefab")]
 pub use bevy_lineage_prefab as prefab;
+#[cfg(feature = "streaming")]
+pub use bevy_lineage_streaming as streaming;
 #[cfg(feature = "transform")]
 pub use bevy_lineage_transform as transform;
 
@@ -35,10 +39,20 @@ pub mod prelude {
     };
     #[cfg(feature = "picking")]
     pub use crate::instancing::InstanceRayCast;
+    #[cfg(feature = "instancing")]
+    pub use crate::instancing::{AtlasIndex, SpriteTint};
+    #[cfg(feature = "packing")]
+    pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
         AutoOverride, InstanceGroups, InstanceReady, Instanced, IsA, Mixins, OptOut, Prefab,
-        PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt, Shared, SharedRef,
+        PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt, Shared, SharedRef, Swarm,
+    };
+    #[cfg(feature = "image_streaming")]
+    pub use crate::streaming::ImageStreams;
+    #[cfg(feature = "streaming")]
+    pub use crate::streaming::{
+        StreamFailed, StreamFinished, StreamProgress, StreamingCommandsExt, StreamingSettings,
     };
 }
 
@@ -61,6 +75,8 @@ impl PluginGroup for LineagePlugins {
         let group = group.add(instancing::InstancingPlugin);
         #[cfg(feature = "asset")]
         let group = group.add(asset::PrefabAssetPlugin);
+        #[cfg(feature = "streaming")]
+        let group = group.add(streaming::StreamingPlugin);
         group
     }
 }

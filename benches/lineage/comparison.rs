@@ -24,7 +24,6 @@ pub type Entry<'a> = (&'a str, &'a dyn Fn() -> Box<dyn Contestant>);
 struct Row {
     title: String,
     subject: Duration,
-    /// The fastest of the others.
     peer: (String, Duration),
 }
 
@@ -48,25 +47,33 @@ impl Comparisons {
 
     /// Measures the first entry against the fastest of the rest.
     pub fn compare(&mut self, title: &str, entries: &[Entry]) {
-        let medians: Vec<_> = entries
-            .iter()
-            .map(|entry| Some((entry.0.to_owned(), self.measure(title, entry)?)))
-            .collect();
-        let peer = medians[1..]
-            .iter()
-            .flatten()
-            .min_by_key(|peer| peer.1)
-            .cloned();
-        if let (Some((_, subject)), Some(peer)) = (&medians[0], peer) {
-            self.rows.push(Row {
-                title: title.to_owned(),
-                subject: *subject,
-                peer,
-            });
-        }
+        let fastest = self
+            .measure_all(title, entries)
+            .into_iter()
+            .min_by_key(|row| row.peer.1);
+        self.rows.extend(fastest);
     }
 
-    /// The same, with as few samples as criterion allows, for work that takes seconds.
+    /// Measures the first entry against each of the rest.
+    pub fn compare_each(&mut self, title: &str, entries: &[Entry]) {
+        let rows = self.measure_all(title, entries);
+        self.rows.extend(rows);
+    }
+
+    fn measure_all(&mut self, title: &str, entries: &[Entry]) -> Vec<Row> {
+        let subject = self.measure(title, &entries[0]);
+        let rows = entries[1..].iter().filter_map(|entry| {
+            let peer = (entry.0.to_owned(), self.measure(title, entry)?);
+            Some(Row {
+                title: title.to_owned(),
+                subject: subject?,
+                peer,
+            })
+        });
+        rows.collect()
+    }
+
+    /// As `compare`, with as few samples as criterion allows, for work that takes seconds.
     pub fn compare_slow(&mut self, title: &str, entries: &[Entry]) {
         self.samples = FEWEST_SAMPLES;
         self.compare(title, entries);

@@ -57,7 +57,12 @@ impl Contestant for Spawning {
         while !server.is_loaded_with_dependencies(&scene) {
             app.update();
         }
-        (0..3).for_each(|_| app.update());
+        // One copy stays, so that the shaders have been compiled.
+        match prefab {
+            Some(prefab) => app.world_mut().spawn(IsA(prefab)),
+            None => app.world_mut().spawn(WorldAssetRoot(scene.clone())),
+        };
+        (0..5).for_each(|_| app.update());
 
         let places = (0..COPIES).map(|index| {
             Transform::from_xyz((index % 100) as f32 * 2.0, 0.0, (index / 100) as f32 * 2.0)
@@ -82,7 +87,7 @@ impl Contestant for Spawning {
             Way::Instanced => world.resource::<InstancingStats>().instances,
             _ => world.query::<&Mesh3d>().iter(world).len(),
         };
-        assert_eq!(meshes, COPIES * NODES);
+        assert_eq!(meshes, (COPIES + 1) * NODES);
     }
 }
 

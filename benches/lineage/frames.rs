@@ -15,17 +15,16 @@ struct Frames {
     app: App,
 }
 
-impl Frames {
-    fn of(build: Build, scene: impl Plugin) -> Box<dyn Contestant> {
-        let offscreen = Offscreen {
-            device: Device::Noop,
-            size: UVec2::new(1280, 720),
-            lineage: build == Build::Prefabs,
-        };
-        let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
-        (0..SETTLING).for_each(|_| app.update());
-        Box::new(Self { app })
-    }
+/// An app on the noop device whose scene has had its first frames.
+pub fn settled(build: Build, scene: impl Plugin) -> App {
+    let offscreen = Offscreen {
+        device: Device::Noop,
+        size: UVec2::new(1280, 720),
+        lineage: build == Build::Prefabs,
+    };
+    let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
+    (0..SETTLING).for_each(|_| app.update());
+    app
 }
 
 impl Contestant for Frames {
@@ -50,7 +49,11 @@ impl Contestant for Frames {
 }
 
 fn compare<P: Plugin>(comparisons: &mut Comparisons, title: &str, scene: impl Fn(Build) -> P) {
-    let frames = |build| Frames::of(build, scene(build));
+    let frames = |build| {
+        Box::new(Frames {
+            app: settled(build, scene(build)),
+        })
+    };
     comparisons.compare(
         title,
         &[

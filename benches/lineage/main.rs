@@ -3,12 +3,15 @@
 //! `cargo bench -- propagate` runs a part.
 
 mod comparison;
+mod crowds;
 mod files;
 mod frames;
+mod packing;
 mod plain;
 mod prefabs;
 mod propagation;
 mod shared;
+mod streaming;
 
 use comparison::Comparisons;
 
@@ -20,5 +23,8 @@ fn main() {
     prefabs::all(&mut comparisons);
     files::all(&mut comparisons);
     frames::all(&mut comparisons);
+    crowds::all(&mut comparisons);
+    packing::all(&mut comparisons);
+    streaming::all(&mut comparisons);
     comparisons.print();
 }

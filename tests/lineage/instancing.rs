@@ -19,7 +19,7 @@ use crate::{fixture::*, logs};
 
 const BYTES_PER_UPDATE: usize = 64;
 
-fn rendering(setup: impl FnOnce(&mut App)) -> Game {
+pub fn rendering(setup: impl FnOnce(&mut App)) -> Game {
     logs::install();
     let app = Offscreen {
         device: Device::Noop,
@@ -31,7 +31,7 @@ fn rendering(setup: impl FnOnce(&mut App)) -> Game {
 }
 
 /// A game whose camera looks down the z axis, and a prefab whose part `body` is a cube.
-fn with_crates(setup: impl FnOnce(&mut App)) -> (Game, Entity) {
+pub fn with_crates(setup: impl FnOnce(&mut App)) -> (Game, Entity) {
     let mut game = rendering(setup);
     let mesh = game.resource_mut::<Assets<Mesh>>().add(Cuboid::default());
     let material = game
@@ -43,7 +43,7 @@ fn with_crates(setup: impl FnOnce(&mut App)) -> (Game, Entity) {
     (game, prefab)
 }
 
-fn next_frame(game: &mut Game) -> InstancingStats {
+pub fn next_frame(game: &mut Game) -> InstancingStats {
     game.update();
     assert!(game.app.should_exit().is_none(), "the renderer failed");
     *game.resource()

@@ -3,14 +3,18 @@
 //! The tests in `pictures` need a Vulkan driver, and run with `-- --ignored pictures`.
 
 mod allocations;
+mod crowds;
 mod files;
 mod fixture;
 mod groups;
 mod hierarchy;
 mod instancing;
 mod logs;
+mod packing;
 mod pictures;
 mod prefab;
 mod process;
 mod scale;
+mod streaming;
+mod swarms;
 mod transform;

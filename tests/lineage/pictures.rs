@@ -19,6 +19,8 @@ mod files;
 mod materials;
 mod passes;
 mod scenes;
+mod sprites;
 mod stage;
 mod state;
+mod swarms;
 mod views;

@@ -13,7 +13,8 @@ use bevy::prelude::*;
 
 pub use args::Args;
 pub use device::Device;
-pub use offscreen::{Offscreen, capture, wait_for_gpu};
+pub use offscreen::{Offscreen, capture, read_texture, wait_for_gpu};
+pub use report::resident_bytes;
 
 /// Parses the flags and runs an example, which `setup` adds to the app.
 pub fn run(name: &str, setup: impl Fn(&mut App, &Args)) -> AppExit {

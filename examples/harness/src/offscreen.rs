@@ -24,8 +24,6 @@ use wgpu::{BufferUsages, TextureFormat, TextureUsages};
 
 use crate::Device;
 
-const BYTES_PER_PIXEL: u32 = 4;
-
 /// The image that takes the window's place.
 #[derive(Resource)]
 struct Canvas(Handle<Image>);
@@ -110,47 +108,73 @@ pub fn wait_for_gpu(app: &App) {
 
 /// What the last update of an [`Offscreen`] app drew.
 pub fn capture(app: &App) -> RgbaImage {
-    let world = app.sub_app(RenderApp).world();
-    let (device, queue) = (
-        world.resource::<RenderDevice>(),
-        world.resource::<RenderQueue>(),
-    );
-    let canvas = world
-        .resource::<RenderAssets<GpuImage>>()
-        .get(&app.world().resource::<Canvas>().0);
+    let images = app
+        .sub_app(RenderApp)
+        .world()
+        .resource::<RenderAssets<GpuImage>>();
+    let canvas = images.get(&app.world().resource::<Canvas>().0);
     let texture = &canvas.expect("the app has been updated").texture;
+    RgbaImage::from_raw(
+        texture.width(),
+        texture.height(),
+        read_texture(app, texture, 0),
+    )
+    .expect("the rows have the picture's width")
+}
 
-    let row = texture.width() * BYTES_PER_PIXEL;
-    let padded_row = row.next_multiple_of(wgpu::COPY_BYTES_PER_ROW_ALIGNMENT);
+/// The bytes of one mip level of a colour texture, layer by layer.
+pub fn read_texture(app: &App, texture: &wgpu::Texture, mip_level: u32) -> Vec<u8> {
+    let (device, queue) = (
+        app.world().resource::<RenderDevice>(),
+        app.world().resource::<RenderQueue>(),
+    );
+    let (format, size) = (
+        texture.format(),
+        texture
+            .size()
+            .mip_level_size(mip_level, texture.dimension()),
+    );
+    let (size, (block_width, block_height)) =
+        (size.physical_size(format), format.block_dimensions());
+    let row =
+        size.width / block_width * format.block_copy_size(None).expect("it is a colour format");
+    let (padded_row, rows) = (
+        row.next_multiple_of(wgpu::COPY_BYTES_PER_ROW_ALIGNMENT),
+        size.height / block_height,
+    );
     let buffer = device.create_buffer(&wgpu::BufferDescriptor {
         label: Some("capture"),
-        size: u64::from(padded_row * texture.height()),
+        size: u64::from(padded_row * rows * size.depth_or_array_layers),
         usage: BufferUsages::COPY_DST | BufferUsages::MAP_READ,
         mapped_at_creation: false,
     });
     let layout = wgpu::TexelCopyBufferLayout {
+        offset: 0,
         bytes_per_row: Some(padded_row),
-        ..default()
+        rows_per_image: Some(rows),
     };
     let mut encoder = device.create_command_encoder(&default());
     encoder.copy_texture_to_buffer(
-        texture.as_image_copy(),
+        wgpu::TexelCopyTextureInfo {
+            mip_level,
+            ..texture.as_image_copy()
+        },
         wgpu::TexelCopyBufferInfo {
             buffer: &buffer,
             layout,
         },
-        texture.size(),
+        size,
     );
     queue.submit([encoder.finish()]);
     buffer.slice(..).map_async(wgpu::MapMode::Read, |result| {
-        result.expect("the picture can be read")
+        result.expect("the texture can be read")
     });
     wait_for_gpu(app);
 
     let bytes = buffer.slice(..).get_mapped_range();
-    let pixels = bytes
+    bytes
         .chunks(padded_row as usize)
-        .flat_map(|padded| &padded[..row as usize]);
-    RgbaImage::from_raw(texture.width(), texture.height(), pixels.copied().collect())
-        .expect("the rows have the picture's width")
+        .flat_map(|padded| &padded[..row as usize])
+        .copied()
+        .collect()
 }

@@ -137,7 +137,8 @@ fn save(app: &App, path: &Path) -> AppExit {
     }
 }
 
-fn resident_bytes() -> usize {
+/// The memory that the process has in use.
+pub fn resident_bytes() -> usize {
     memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem)
 }
 
@@ -159,8 +160,8 @@ fn print_scene(app: &App, memory: usize, buffers_in_process: bool) {
         world.get_resource::<InstancingStats>(),
     ) {
         row("groups with tables of their own", markers.in_use());
-        row("groups by mesh and material", stats.groups);
-        row("indirect draws", stats.draws);
+        row("groups that are drawn", stats.groups);
+        row("draws", stats.draws);
         row("GPU buffers for instances", megabytes(stats.gpu_bytes));
     }
     row(

@@ -103,6 +103,7 @@ fn update_overlay(
     diagnostics: Res<DiagnosticsStore>,
     entities: &Entities,
     stats: Option<Res<InstancingStats>>,
+    flying: Query<(), With<FreeCamera>>,
 ) {
     let frame_time = diagnostics
         .get(&FrameTimeDiagnosticsPlugin::FRAME_TIME)
@@ -111,8 +112,12 @@ fn update_overlay(
         || "Bevy's own".to_owned(),
         |stats| format!("{} for {} groups", stats.draws, stats.groups),
     );
+    let help = match flying.is_empty() {
+        true => "",
+        false => "\n\nWASD, Q and E fly; Shift is faster\nthe right mouse button looks around",
+    };
     overlay.0 = format!(
-        "frame     {:.1} ms\nentities  {}\ndraws     {draws}\n\nWASD, Q and E fly; Shift is faster\nthe right mouse button looks around",
+        "frame     {:.1} ms\nentities  {}\ndraws     {draws}{help}",
         frame_time.unwrap_or_default(),
         entities.count_spawned(),
     );

@@ -25,6 +25,8 @@ pub(crate) struct Catalog<'w> {
     pub(crate) world: &'w mut World,
     build: Build,
     draws: bool,
+    /// Whether instances are queued, and spawned under the frame budget.
+    pub(crate) streams: bool,
     models: Vec<Model>,
 }
 
@@ -35,6 +37,7 @@ impl<'w> Catalog<'w> {
             world,
             build,
             draws,
+            streams: false,
             models: Vec::new(),
         }
     }
@@ -122,7 +125,15 @@ impl<'w> Catalog<'w> {
     ) {
         if self.build == Build::Prefabs {
             let prefab = self.prefab(model);
-            self.world.spawn_instances(prefab, bundles);
+            match self.streams {
+                true => {
+                    _ = self
+                        .world
+                        .commands()
+                        .stream_instances(prefab, Vec::from_iter(bundles))
+                }
+                false => _ = self.world.spawn_instances(prefab, bundles),
+            }
         } else {
             bundles
                 .into_iter()

@@ -1,14 +1,20 @@
 //! The scenes of the examples, which the benchmarks and the picture tests use too.
 //!
-//! Each is described once, in a catalog of nested models, and built either from prefabs or from
-//! plain Bevy entities.
+//! Each is described once, and built either from prefabs or from plain Bevy entities.
 
+pub mod asteroids;
+pub mod buoyancy;
 mod catalog;
 pub mod city;
 mod daylight;
+pub mod endless;
 pub mod model;
+pub mod rain;
 mod shape;
+pub mod souls;
+mod sprites;
 pub mod traffic;
+mod water;
 
 /// What a scene is built from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

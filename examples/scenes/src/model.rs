@@ -66,7 +66,7 @@ impl Model {
         index
     }
 
-    /// Adds a node with a cube. Bevy names the cube's entity `cube.paint`.
+    /// Adds a node with a cube. Its mesh is `cube`, and its material `paint`.
     pub fn add_box(
         &mut self,
         parent: Option<usize>,
@@ -100,6 +100,19 @@ impl Model {
         node
     }
 
+    /// Gives a node's cube a second primitive.
+    pub fn double_primitive(&mut self, node: usize) {
+        let primitives = self.primitives(node);
+        *primitives = json!([primitives[0], primitives[0]]);
+    }
+
+    fn primitives(&mut self, node: usize) -> &mut Value {
+        let mesh = self.nodes[node]["mesh"]
+            .as_u64()
+            .expect("the node has a cube");
+        &mut self.meshes[mesh as usize]["primitives"]
+    }
+
     /// Gives a node a point light named `bulb`.
     pub fn add_light(&mut self, node: usize) {
         let light = push(
@@ -122,10 +135,7 @@ impl Model {
             json!({ "componentType": BYTE, "type": "VEC4", "count": VERTICES }),
         );
         let weights = self.add_floats([[1.0, 0.0, 0.0, 0.0]; VERTICES].as_flattened(), "VEC4", 4);
-        let mesh = self.nodes[node]["mesh"]
-            .as_u64()
-            .expect("the node has a cube") as usize;
-        let attributes = &mut self.meshes[mesh]["primitives"][0]["attributes"];
+        let attributes = &mut self.primitives(node)[0]["attributes"];
         (attributes["JOINTS_0"], attributes["WEIGHTS_0"]) = (joints.into(), weights.into());
         self.nodes[node]["skin"] = push(&mut self.skins, json!({ "joints": [joint] })).into();
 

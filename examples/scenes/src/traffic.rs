@@ -31,7 +31,18 @@ impl Plugin for TrafficPlugin {
 impl TrafficPlugin {
     /// Spawns the city, whose cars stand still unless the plugin is added.
     pub fn spawn(self, world: &mut World) {
+        self.lay_out(world, false);
+    }
+
+    /// Queues the city's instances, which then come in under the frame budget.
+    pub fn stream(self, world: &mut World) {
+        self.lay_out(world, true);
+        world.flush();
+    }
+
+    fn lay_out(self, world: &mut World, streams: bool) {
         let mut catalog = Catalog::new(world, self.build);
+        catalog.streams = streams;
         let camera = layout::spawn_blocks(&mut catalog, self.scale);
         if catalog.draws() {
             spawn_daylight(world, camera);

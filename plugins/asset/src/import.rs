@@ -8,6 +8,7 @@ use bevy_ecs::{
     component::ComponentCloneBehavior, prelude::*, relationship::RelationshipAccessor,
     resource::IS_RESOURCE,
 };
+use bevy_mesh::Mesh3d;
 use bevy_platform::hash::FixedHasher;
 use bevy_reflect::TypeRegistry;
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
@@ -39,6 +40,13 @@ pub(crate) fn import(
         .map(|&root| import_node(world, root, registry, 0));
     let mut parts =
         (parts.collect::<Result<Vec<_>, _>>()).map_err(|fault| fault.locate(&path, None))?;
+    if is_gltf(&path) {
+        let mut unvisited: Vec<&mut Node> = parts.iter_mut().collect();
+        while let Some(node) = unvisited.pop() {
+            absorb_only_primitive(world, node);
+            unvisited.extend(&mut node.parts);
+        }
+    }
     // An instance's own `Transform` replaces that of the root.
     let scene = match roots[..] {
         [root]
@@ -59,6 +67,11 @@ pub(crate) fn import(
     };
     document.add_prefab(SCENE.into(), scene);
     Ok(document)
+}
+
+fn is_gltf(path: &AssetPath) -> bool {
+    let extension = path.path().extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("gltf") || extension.eq_ignore_ascii_case("glb")
 }
 
 fn import_node(
@@ -121,4 +134,39 @@ fn import_node(
             .push(import_node(world, child, registry, depth + 1)?);
     }
     Ok(node)
+}
+
+/// Bevy gives each primitive of a glTF's mesh an entity below the node. If there is just one, the
+/// node takes its components, which halves the entities and lets a file recolour the node itself.
+fn absorb_only_primitive(world: &World, node: &mut Node) {
+    let has = |node: &Node, type_id| {
+        (node.components.iter()).any(|stated| stated.component.info.type_id() == type_id)
+    };
+    // Only a primitive has a mesh.
+    let mut primitives = (0..node.parts.len()).filter(|&index| {
+        (node.parts[index].imported).is_some_and(|part| world.get::<Mesh3d>(part).is_some())
+    });
+    let (Some(index), None) = (primitives.next(), primitives.next()) else {
+        return;
+    };
+    let part = &node.parts[index];
+    let is_placement = |stated: &Statement| {
+        let path = stated.component.info.type_path();
+        path.starts_with("bevy_transform::")
+            || (path.starts_with("bevy_camera::visibility::") && path.ends_with("Visibility"))
+    };
+    let mut own = part
+        .components
+        .iter()
+        .filter(|stated| !is_placement(stated));
+    let is_in_place = part.imported.and_then(|part| world.get(part)) == Some(&Transform::IDENTITY);
+    // Morph weights are told apart by their entity, and both may have extras.
+    let is_distinct = |stated: &Arc<Statement>| {
+        !has(node, stated.component.info.type_id()) && !stated.component.name().contains("Morph")
+    };
+    if is_in_place && part.parts.is_empty() && own.all(is_distinct) {
+        let own = node.parts.remove(index).components.into_iter();
+        node.components
+            .extend(own.filter(|stated| !is_placement(stated)));
+    }
 }

@@ -8,6 +8,7 @@
 mod census;
 mod filter;
 mod marker;
+mod observer;
 mod parallel;
 mod pool;
 mod settings;
@@ -31,6 +32,7 @@ pub mod internal {
         census::{Candidates, Grouping, note_arrivals, register_grouping},
         filter::AllowHidden,
         marker::{ZeroSized, mark, unmark},
+        observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
         table::{TableRef, set_changed_tick},

@@ -6,12 +6,16 @@ use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
 use crate::{
     GroupedChildren, cycle,
     depth::{Attachment, DepthLog},
+    fresh::is_fresh_part,
     grouped, names, removal,
     tree::Tree,
 };
 
 pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
     let child = event.entity;
+    if is_fresh_part(child, event.trigger()) {
+        return;
+    }
     let Ok(entity) = world.get_entity(child) else {
         return;
     };

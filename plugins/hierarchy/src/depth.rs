@@ -1,11 +1,12 @@
 //! Depth markers.
 //!
 //! A marker says that an entity is so many levels below its root, and that transforms reach it:
-//! it and all its ancestors have one and are enabled. Whoever hands out a marker only guesses.
-//! Transform propagation checks every entity in the [`DepthLog`] before it trusts any.
+//! it and all its ancestors have one and are enabled. It is true when it is handed out. Transform
+//! propagation checks every entity in the [`DepthLog`] before it trusts any.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
 use bevy_lineage_groups::internal::{GroupKey, acquire};
+use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::tree::Tree;
 
@@ -25,13 +26,26 @@ pub struct Attachment {
 #[derive(Resource, Default)]
 pub struct DepthLog(pub Vec<Attachment>);
 
-/// The depth of a child of `parent`, or `None` if it is too deep for a marker.
-pub fn child_depth(world: &World, parent: Option<Entity>) -> Option<usize> {
-    let Some(parent) = parent else {
-        return Some(0);
-    };
-    let depth = world.ancestors(parent).take(MAX_MARKED_DEPTH).count() + 1;
-    (depth <= MAX_MARKED_DEPTH).then_some(depth)
+/// Whether an entity has a transform and is not disabled.
+#[inline]
+pub fn passes_transforms(world: &World, entity: Entity) -> bool {
+    world.get_entity(entity).is_ok_and(|entity| {
+        let mut disabling = world.resource::<DefaultQueryFilters>().disabling_ids();
+        entity.contains::<Transform>()
+            && entity.contains::<GlobalTransform>()
+            && !disabling.any(|id| entity.contains_id(id))
+    })
+}
+
+/// The depth of a child of `parent`, unless it is too deep for a marker or no transform reaches it.
+pub fn child_depth(world: &World, parent: Option<Entity>) -> Option<u8> {
+    let above = core::iter::successors(parent, |&entity| world.parent(entity));
+    above
+        .take(MAX_MARKED_DEPTH + 1)
+        .try_fold(0, |depth: u8, entity| {
+            (usize::from(depth) < MAX_MARKED_DEPTH && passes_transforms(world, entity))
+                .then_some(depth + 1)
+        })
 }
 
 /// The marker for a depth. Roots need none: they have tables of their own for lack of `ChildOf`.

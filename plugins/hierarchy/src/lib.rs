@@ -11,6 +11,7 @@ mod depth;
 mod despawn;
 mod disable;
 mod ext;
+mod fresh;
 mod grouped;
 mod lookup;
 mod names;
@@ -24,7 +25,7 @@ use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{
     GroupSystems, GroupsPlugin,
-    internal::{first_build, register_grouping},
+    internal::{first_build, observe_directly, register_grouping},
 };
 
 pub use ext::{HierarchyCommandsExt, HierarchyEntityExt, HierarchyWorldExt};
@@ -37,8 +38,11 @@ pub use query::{Cascade, ChildQuery, Hierarchy, Up};
 pub mod internal {
     pub use crate::{
         cycle::{Place, previous_place, undo_attachment},
-        depth::{Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker},
+        depth::{
+            Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker, passes_transforms,
+        },
         despawn::despawning_tree,
+        fresh::{fill_part, is_fresh_part},
         grouped::parent_marker,
         tree::{ancestors, subtree},
     };
@@ -67,9 +71,6 @@ impl Plugin for HierarchyPlugin {
             .init_resource::<despawn::DespawningTree>()
             .init_resource::<names::NameIndex>()
             .init_resource::<removal::Positions>()
-            .add_observer(attach::on_attach)
-            .add_observer(attach::on_detach)
-            .add_observer(names::on_name)
             .add_observer(disable::on_disabled_by_hand)
             .add_systems(
                 PostUpdate,
@@ -78,7 +79,11 @@ impl Plugin for HierarchyPlugin {
                     .before(GroupSystems::Regroup)
                     .ambiguous_with_all(),
             );
-        register_grouping(app.world_mut(), grouped::find_unmarked);
+        let world = app.world_mut();
+        observe_directly(world, &[], attach::on_attach);
+        observe_directly(world, &[], attach::on_detach);
+        observe_directly(world, &[], names::on_name);
+        register_grouping(world, grouped::find_unmarked);
     }
 
     fn is_unique(&self) -> bool {

@@ -121,6 +121,9 @@ impl NameIndex {
 }
 
 pub(crate) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
+    if crate::fresh::is_fresh_part(event.entity, event.trigger()) {
+        return;
+    }
     let Some(parent) = world.parent(event.entity) else {
         return index_root(&mut world, event.entity);
     };

@@ -5,7 +5,7 @@ use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{Instanced, internal::base_of};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_platform::collections::HashMap;
-use tracing::debug;
+use tracing::{debug, error};
 
 use crate::{
     fallback::{StandIn, lend, objection, take_back},
@@ -13,6 +13,8 @@ use crate::{
     key::{DrawKey, Holders, KeyReader},
     render,
     slots::Slots,
+    swarm_slots::Flocks,
+    swarms::SwarmParts,
     watch::{self, Touched, WatchedBases},
 };
 
@@ -23,6 +25,7 @@ pub(crate) struct InstancesCell(pub(crate) Option<Box<Instances>>);
 pub(crate) struct Instances {
     pub(crate) groups: Groups,
     pub(crate) slots: Slots,
+    pub(crate) flocks: Flocks,
     pub(crate) reader: KeyReader,
     bases: WatchedBases,
     /// The group of all entities with this archetype and base, where they own no part of their key.
@@ -37,6 +40,7 @@ pub(crate) fn init(world: &mut World) {
         groups: Groups::default(),
         // The device is known by the first frame.
         slots: Slots::new(0),
+        flocks: Flocks::default(),
         reader,
         bases: WatchedBases::default(),
         known: HashMap::default(),
@@ -70,6 +74,7 @@ pub(crate) fn assign_instances(world: &mut World) {
         for entity in touched {
             instances.assign(world, entity);
         }
+        instances.assign_swarms(world);
         if instances.groups.remove_empty(world) {
             instances.known.clear();
         }
@@ -147,6 +152,32 @@ impl Instances {
         self.move_to(entity, Some(id), !falls_back);
     }
 
+    fn assign_swarms(&mut self, world: &mut World) {
+        for index in 0..world.resource::<SwarmParts>().parts.len() {
+            let part = world.resource::<SwarmParts>().parts[index];
+            let Some((key, holders)) = self.reader.read_part(world, &part) else {
+                continue;
+            };
+            let id = self.group_for(world, part.swarm.entity, &key, holders);
+            let fallback = self.groups.get_mut(id).and_then(|group| group.fallback);
+            let members = part.swarm.read(world).filter(|_| fallback.is_none());
+            let count = members.map_or(0, |members| members.transforms.len());
+            if self
+                .flocks
+                .place(part, id, count, &mut self.groups, &mut self.slots)
+                && let Some(reason) = fallback
+            {
+                error!(
+                    "{} is not drawn in the swarm on {}, because {}. Spawn instances in the swarm's place.",
+                    world.path(holders.mesh),
+                    world.path(part.swarm.entity),
+                    reason.explain(),
+                );
+            }
+        }
+        self.flocks.sweep(&mut self.groups, &mut self.slots);
+    }
+
     /// Finds or starts the group of a key, and sees that it has its proxy.
     fn group_for(
         &mut self,
@@ -163,6 +194,7 @@ impl Instances {
                 key: key.clone(),
                 proxy: None,
                 members: 0,
+                flocks: 0,
                 fallback: None,
                 explained: false,
                 renderer_objects: None,
@@ -178,7 +210,7 @@ impl Instances {
         };
         // The renderer judges a group by its proxy, so one that it objects to keeps that.
         if group.proxy.is_none() && objection(world, group, self.device_is_capable).is_none() {
-            group.proxy = Some(spawn_proxy(world, key, holders, member));
+            group.proxy = Some(spawn_proxy(world, key, holders));
         }
         if let Some(reason) = group.fallback
             && !core::mem::replace(&mut group.explained, true)

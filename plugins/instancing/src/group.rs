@@ -31,6 +31,8 @@ pub(crate) struct Group {
     pub(crate) key: DrawKey,
     pub(crate) proxy: Option<Entity>,
     pub(crate) members: usize,
+    /// The parts of swarms that are in it.
+    pub(crate) flocks: usize,
     /// Why its members are drawn as stock entities, if they are.
     pub(crate) fallback: Option<Reason>,
     /// Whether the log has said so.
@@ -92,7 +94,7 @@ impl Groups {
     pub(crate) fn remove_empty(&mut self, world: &mut World) -> bool {
         let before = self.by_key.len();
         for slot in &mut self.slots {
-            if let Some(group) = slot.take_if(|group| group.members == 0) {
+            if let Some(group) = slot.take_if(|group| group.members + group.flocks == 0) {
                 self.by_key.remove(&group.key);
                 if let Some(proxy) = group.proxy {
                     _ = world.try_despawn(proxy);
@@ -105,17 +107,14 @@ impl Groups {
 }
 
 /// Spawns an entity that Bevy specialises and queues as it would the group's members.
-pub(crate) fn spawn_proxy(
-    world: &mut World,
-    key: &DrawKey,
-    holders: Holders,
-    member: Entity,
-) -> Entity {
+pub(crate) fn spawn_proxy(world: &mut World, key: &DrawKey, holders: Holders) -> Entity {
     let mesh = world
         .get::<Mesh3d>(holders.mesh)
         .cloned()
         .unwrap_or_default();
-    let layers = world.get::<RenderLayers>(member).cloned();
+    let layers = holders
+        .layers
+        .and_then(|holder| world.get::<RenderLayers>(holder).cloned());
     let mut proxy = world.spawn((
         InstancingProxy,
         mesh,

@@ -1,5 +1,7 @@
 //! What entities must have in common to be drawn together.
 
+use core::any::TypeId;
+
 use bevy_asset::AssetId;
 use bevy_camera::{
     primitives::Aabb,
@@ -13,12 +15,13 @@ use bevy_lineage_prefab::{
 };
 use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh3d, skinning::SkinnedMesh};
-use bevy_pbr::Lightmap;
+use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
 use bevy_transform::components::GlobalTransform;
 
 use crate::{
     fallback::StandIn,
     looks::{MaterialId, MaterialType},
+    swarms::SwarmPart,
 };
 
 /// The mesh, the material, and everything else that Bevy decides per entity before it draws.
@@ -56,6 +59,7 @@ pub(crate) struct Holders {
     pub(crate) mesh: Entity,
     pub(crate) material: Entity,
     pub(crate) range: Option<Entity>,
+    pub(crate) layers: Option<Entity>,
 }
 
 /// Reads keys off entities.
@@ -73,7 +77,7 @@ pub(crate) struct KeyReader {
 
 impl KeyReader {
     pub(crate) fn new(world: &mut World) -> Self {
-        let materials = MaterialType::all(world);
+        let materials = MaterialType::all::<MeshMaterial3d<StandardMaterial>>(world);
         let mut ids = |register: fn(&mut World) -> &bevy_ecs::bundle::BundleInfo| {
             register(world).explicit_components().to_vec()
         };
@@ -142,32 +146,54 @@ impl KeyReader {
                 .iter()
                 .find(|material| shared(material.component).is_some())
         })?;
-        let holders = Holders {
-            mesh: holder(self.mesh)?,
-            material: holder(material.component)?,
-            range: holder(self.range),
-        };
+        let own = |id| entity.contains_id(id).then_some(entity.id());
+        self.key_from(world, material, holder, own)
+    }
 
-        let bounds = entity
-            .get::<Aabb>()
-            .filter(|_| entity.contains::<NoAutoAabb>());
+    /// The key of a part of a swarm's members, or `None` if it has no 3D mesh.
+    pub(crate) fn read_part(&self, world: &World, part: &SwarmPart) -> Option<(DrawKey, Holders)> {
+        let holder = |id| part.holder(world, id);
+        holder(self.mesh)?;
+        let material =
+            (self.materials.iter()).find(|material| holder(material.component).is_some())?;
+        self.key_from(world, material, holder, holder)
+    }
+
+    /// `look` finds the holders of the components that can be shared, and `own` those of the rest.
+    fn key_from(
+        &self,
+        world: &World,
+        material: &MaterialType,
+        look: impl Fn(ComponentId) -> Option<Entity>,
+        own: impl Fn(ComponentId) -> Option<Entity>,
+    ) -> Option<(DrawKey, Holders)> {
+        let holder = |type_id| own(world.components().get_id(type_id)?);
+        let has = |type_id| holder(type_id).is_some();
+        let holders = Holders {
+            mesh: look(self.mesh)?,
+            material: look(material.component)?,
+            range: look(self.range),
+            layers: holder(TypeId::of::<RenderLayers>()),
+        };
+        let is_fixed = has(TypeId::of::<NoAutoAabb>());
+        let bounds = holder(TypeId::of::<Aabb>())
+            .filter(|_| is_fixed)
+            .and_then(|holder| world.get::<Aabb>(holder));
         let key = DrawKey {
             mesh: world.get::<Mesh3d>(holders.mesh)?.id(),
             material: material.read(world.get_entity(holders.material).ok()?)?,
             range: holders.range.and_then(|holder| world.get(holder).cloned()),
-            layers: entity
-                .get::<RenderLayers>()
-                .map(|layers| layers.bits().to_vec()),
+            layers: (holders.layers)
+                .and_then(|holder| Some(world.get::<RenderLayers>(holder)?.bits().to_vec())),
             bounds: bounds.map(|aabb| {
                 [aabb.center, aabb.half_extents].map(|vector| vector.to_array().map(f32::to_bits))
             }),
-            casts_shadows: !entity.contains::<NotShadowCaster>(),
-            receives_shadows: !entity.contains::<NotShadowReceiver>(),
-            receives_transmitted_shadows: entity.contains::<TransmittedShadowReceiver>(),
+            casts_shadows: !has(TypeId::of::<NotShadowCaster>()),
+            receives_shadows: !has(TypeId::of::<NotShadowReceiver>()),
+            receives_transmitted_shadows: has(TypeId::of::<TransmittedShadowReceiver>()),
             // As in Bevy, an entity without bounds is never culled.
-            culled: !entity.contains::<NoFrustumCulling>()
-                && (bounds.is_some() || !entity.contains::<NoAutoAabb>()),
-            individual: has_any(&self.individual),
+            culled: !has(TypeId::of::<NoFrustumCulling>()) && (bounds.is_some() || !is_fixed),
+            individual: self.individual.iter().any(|&id| own(id).is_some()),
         };
         Some((key, holders))
     }

@@ -4,6 +4,7 @@
 //! and a material form a group, for which one stock *proxy* entity gets Bevy to prepare the
 //! pipelines. Changed transforms are uploaded a table at a time, a compute pass culls them, and the
 //! proxy's draw becomes one indirect draw of all that remain. Materials need no change.
+//! Sprites and 2D meshes are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
 
 extern crate alloc;
 
@@ -15,9 +16,13 @@ mod key;
 mod looks;
 #[cfg(feature = "picking")]
 mod picking;
+mod planar;
 mod render;
 mod slots;
+mod sprite;
 mod stats;
+mod swarm_slots;
+mod swarms;
 mod watch;
 
 use bevy_app::{App, Plugin, PostUpdate};
@@ -26,12 +31,13 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::PrefabPlugin;
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
-use bevy_render::RenderApp;
+use bevy_render::{ExtractSchedule, RenderApp};
 use bevy_transform::TransformSystems;
 
 pub use group::InstancingProxy;
 #[cfg(feature = "picking")]
 pub use picking::InstanceRayCast;
+pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
 
 /// Gives `Instanced` its meaning. In an app without a renderer it only shares the meshes.
@@ -60,6 +66,8 @@ impl Plugin for InstancingPlugin {
         app.add_plugins(PrefabPlugin)
             .register_type::<InstancingProxy>()
             .register_type::<InstancingStats>()
+            .register_type::<AtlasIndex>()
+            .register_type::<SpriteTint>()
             .init_resource::<InstancingStats>()
             .init_resource::<bounds::MeshBounds>();
         looks::share_looks(app.world_mut());
@@ -73,6 +81,18 @@ impl Plugin for InstancingPlugin {
         app.insert_resource(Finished);
         #[cfg(feature = "picking")]
         picking::add_backend(app);
+        let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
+            return;
+        };
+        render_app.add_systems(ExtractSchedule, stats::reset.ambiguous_with_all());
+        app.init_resource::<swarms::SwarmParts>().add_systems(
+            PostUpdate,
+            swarms::find_parts
+                .in_set(InstancingSystems::Assign)
+                .after(GroupSystems::Regroup)
+                .ambiguous_with_all(),
+        );
+        planar::add_to(app);
         if !app.get_sub_app(RenderApp).is_some_and(render::draws_meshes) {
             return;
         }
@@ -83,7 +103,7 @@ impl Plugin for InstancingPlugin {
             (
                 assign::assign_instances
                     .in_set(InstancingSystems::Assign)
-                    .after(GroupSystems::Regroup)
+                    .after(swarms::find_parts)
                     .before(TransformSystems::Propagate)
                     .before(AssetEventSystems)
                     .before(mark_3d_meshes_as_changed_if_their_assets_changed)

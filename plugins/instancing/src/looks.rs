@@ -1,23 +1,37 @@
-//! The components that `Instanced` shares: meshes, materials of any type, and visibility ranges.
+//! The components that `Instanced` shares: meshes, sprites, materials of any type, and visibility ranges.
 
 use alloc::sync::Arc;
 use core::any::TypeId;
 
 use bevy_asset::{StrongHandle, UntypedAssetId, UntypedHandle, uuid::Uuid};
-use bevy_camera::visibility::{NoCpuCulling, Visibility, VisibilityClass, VisibilityRange};
+use bevy_camera::primitives::Aabb;
+use bevy_camera::visibility::{
+    NoAutoAabb, NoCpuCulling, Visibility, VisibilityClass, VisibilityRange,
+};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::{
     Instanced,
     internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
-use bevy_mesh::Mesh3d;
+use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_reflect::{TypePath, TypeRegistration};
+use bevy_sprite::{Anchor, Sprite};
+use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
+
+use crate::{AtlasIndex, SpriteTint};
 
 pub(crate) fn share_looks(world: &mut World) {
     prepare_sharing::<Mesh3d>(world);
     prepare_sharing::<MeshMaterial3d<StandardMaterial>>(world);
     prepare_sharing::<VisibilityRange>(world);
+    prepare_sharing::<Sprite>(world);
+    prepare_sharing::<Mesh2d>(world);
+    prepare_sharing::<MeshMaterial2d<ColorMaterial>>(world);
+    copy_by_clone::<Anchor>(world);
+    copy_by_clone::<AtlasIndex>(world);
+    copy_by_clone::<SpriteTint>(world);
+    copy_by_clone::<Aabb>(world);
     copy_by_clone::<Visibility>(world);
     copy_by_clone::<bevy_camera::visibility::InheritedVisibility>(world);
     copy_by_clone::<bevy_camera::visibility::ViewVisibility>(world);
@@ -25,6 +39,7 @@ pub(crate) fn share_looks(world: &mut World) {
         world,
         LookRules {
             is_look,
+            is_needless,
             wants_companion,
         },
     );
@@ -43,15 +58,36 @@ fn is_look(world: &World, id: ComponentId) -> bool {
         TypeId::of::<Mesh3d>(),
         TypeId::of::<MeshMaterial3d<StandardMaterial>>(),
         TypeId::of::<VisibilityRange>(),
+        TypeId::of::<Sprite>(),
+        TypeId::of::<Mesh2d>(),
+        TypeId::of::<MeshMaterial2d<ColorMaterial>>(),
     ];
     let registry = world.get_resource::<AppTypeRegistry>();
     known.contains(&type_id)
-        || registry.is_some_and(|registry| registry.read().get(type_id).is_some_and(is_material))
+        || registry.is_some_and(|registry| {
+            registry.read().get(type_id).is_some_and(|type_| {
+                is_like::<MeshMaterial3d<StandardMaterial>>(type_)
+                    || is_like::<MeshMaterial2d<ColorMaterial>>(type_)
+                    || is_asset_name(type_)
+            })
+        })
+}
+
+/// The names that a glTF gives to a mesh and a material, which each instance would allocate.
+fn is_asset_name(registration: &TypeRegistration) -> bool {
+    let path = registration.type_info().type_path_table();
+    path.crate_name() == Some("bevy_gltf")
+        && matches!(path.ident(), Some("GltfMeshName" | "GltfMaterialName"))
+}
+
+/// A group has the bounds of its mesh, unless the user has fixed others.
+fn is_needless(world: &World, id: ComponentId, owned: &[ComponentId]) -> bool {
+    let fixed = world.component_id::<NoAutoAabb>();
+    Some(id) == world.component_id::<Aabb>() && !fixed.is_some_and(|id| owned.contains(&id))
 }
 
 /// `MaterialPlugin<M>` registers `MeshMaterial3d<M>`, so no material has to be announced to us.
-fn is_material(registration: &TypeRegistration) -> bool {
-    type Example = MeshMaterial3d<StandardMaterial>;
+fn is_like<Example: TypePath>(registration: &TypeRegistration) -> bool {
     let path = registration.type_info().type_path_table();
     (path.module_path(), path.ident()) == (Example::module_path(), Example::type_ident())
 }
@@ -100,19 +136,20 @@ enum Asset {
     Uuid(Uuid),
 }
 
-/// One `MeshMaterial3d<M>`.
+/// One `MeshMaterial3d<M>` or `MeshMaterial2d<M>`.
 pub(crate) struct MaterialType {
     pub(crate) component: ComponentId,
     reflect: ReflectComponent,
 }
 
 impl MaterialType {
-    pub(crate) fn all(world: &mut World) -> Vec<Self> {
+    /// The registered types that differ from `Example` only in the material.
+    pub(crate) fn all<Example: TypePath>(world: &mut World) -> Vec<Self> {
         let registry = world.resource::<AppTypeRegistry>().clone();
         let registry = registry.read();
         let materials = registry
             .iter()
-            .filter(|registration| is_material(registration));
+            .filter(|registration| is_like::<Example>(registration));
         let materials =
             materials.filter_map(|registration| registration.data::<ReflectComponent>());
         let describe = |reflect: &ReflectComponent| Self {

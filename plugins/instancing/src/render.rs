@@ -1,6 +1,6 @@
 //! The render world's side: upload in extraction, culling before each view, and the draws.
 
-mod buffer;
+pub(crate) mod buffer;
 mod changes;
 mod cull;
 mod draw;
@@ -8,7 +8,7 @@ mod extract;
 mod gpu;
 mod layout;
 mod prepare;
-mod staging;
+pub(crate) mod staging;
 mod upload;
 
 use bevy_app::SubApp;
@@ -61,7 +61,9 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .init_resource::<draw::Draws>()
         .add_systems(
             ExtractSchedule,
-            extract::extract_instances.ambiguous_with_all(),
+            extract::extract_instances
+                .after(crate::stats::reset)
+                .ambiguous_with_all(),
         )
         .add_systems(
             Render,

@@ -139,6 +139,28 @@ impl Slots {
         (old.group != NONE).then_some(old.group)
     }
 
+    /// A slot for what is no entity. The caller uploads it.
+    pub(crate) fn claim(&mut self, group: GroupId) -> u32 {
+        let slot = self.take();
+        *self.count(Member { group, slot }) += 1;
+        slot
+    }
+
+    pub(crate) fn release(&mut self, slot: u32, group: GroupId) {
+        *self.count(Member { group, slot }) -= 1;
+        self.vacated.push(slot);
+    }
+
+    pub(crate) fn has_free_below(&self, slot: u32) -> bool {
+        self.free.peek().is_some_and(|&Reverse(free)| free < slot)
+    }
+
+    /// The number of slots in use, if most are not.
+    pub(crate) fn live_if_sparse(&self) -> Option<u32> {
+        let live: u32 = self.counts.iter().flatten().sum();
+        (self.limit() >= COMPACTED_SLOTS && live <= self.limit() / 4).then_some(live)
+    }
+
     fn count(&mut self, member: Member) -> &mut u32 {
         let (page, group) = (
             (member.slot / self.page_size) as usize,
@@ -173,10 +195,9 @@ impl Slots {
     /// Once most slots are free, moves the instances in the high ones down, so that the buffers
     /// can shrink. Returns those instances. Nothing may be pending.
     pub(crate) fn compact(&mut self, world: &World) -> Vec<Entity> {
-        let live: u32 = self.counts.iter().flatten().sum();
-        if self.limit() < COMPACTED_SLOTS || live > self.limit() / 4 {
+        let Some(live) = self.live_if_sparse() else {
             return Vec::new();
-        }
+        };
         let is_high = |entity: &Entity| (live..NONE).contains(&self.get(*entity).slot);
         let high: Vec<Entity> = self.members(world, |_| true).filter(is_high).collect();
         for &entity in &high {

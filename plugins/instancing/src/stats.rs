@@ -7,16 +7,21 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 #[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct InstancingStats {
-    /// The groups that are drawn, each of one mesh and one material.
+    /// The groups that are drawn, each of one mesh and one material, or of one image.
     pub groups: usize,
-    /// The entities in those groups, hidden ones included.
+    /// The entities and the members of swarms in those groups, hidden ones included.
     pub instances: usize,
     /// The entities that cannot be drawn per group, and that Bevy draws one by one.
     pub fallbacks: usize,
-    /// The indirect draws of all views and passes. It lags a frame behind the others.
+    /// The draws of all views and passes. It lags a frame behind the others.
     pub draws: usize,
     /// The bytes of instance data that were sent to the GPU.
     pub uploaded_bytes: usize,
     /// The size of the GPU buffers.
     pub gpu_bytes: u64,
+}
+
+/// The 3D and the 2D extraction each add their share.
+pub(crate) fn reset(mut world: ResMut<bevy_render::MainWorld>) {
+    *world.resource_mut() = InstancingStats::default();
 }

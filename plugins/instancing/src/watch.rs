@@ -8,7 +8,7 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, observe_directly};
 use bevy_lineage_prefab::{
     Instanced, IsA,
     internal::{Blend, instances_with_base, look_sources},
@@ -50,9 +50,9 @@ pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
         .explicit_components()
         .to_vec();
     ids.extend(reader.valued.iter().chain(&reader.flags));
-    world.spawn(Observer::new(on_add).with_components(ids.iter().copied()));
-    world.spawn(Observer::new(on_remove).with_components(ids));
-    world.add_observer(on_rebase);
+    observe_directly(world, &ids, on_add);
+    observe_directly(world, &ids, on_remove);
+    observe_directly(world, &[], on_rebase);
 
     // Those that were spawned while the app was being built.
     let instanced = world.register_component::<Instanced>();

@@ -43,12 +43,13 @@ mod resolve;
 mod retire;
 mod settings;
 mod shared;
+mod swarm;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{
     GroupSystems,
-    internal::{first_build, register_grouping},
+    internal::{first_build, observe_directly, register_grouping},
 };
 use bevy_lineage_hierarchy::HierarchyPlugin;
 
@@ -59,6 +60,7 @@ pub use policy::PrefabAppExt;
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
 pub use shared::{Shared, SharedRef, SharedValue};
+pub use swarm::Swarm;
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
@@ -68,9 +70,11 @@ pub mod internal {
         components::Blend,
         copy::copy_component,
         instance::{base_of, instances_with_base, refresh_instances, set_base},
+        plan::outline,
         policy::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
-        registry::look_sources,
+        registry::{author_of, look_sources},
         resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
+        swarm::{SwarmId, SwarmRef},
     };
 }
 
@@ -106,12 +110,8 @@ impl Plugin for PrefabPlugin {
             .init_resource::<link::Linking>()
             .init_resource::<implied::ImpliedCache>()
             .init_resource::<instance::Loaded>()
-            .add_observer(link::on_link::<IsA>)
-            .add_observer(link::on_link::<Mixins>)
+            .init_resource::<swarm::SwarmKinds>()
             .add_observer(link::on_unlink)
-            .add_observer(membership::on_attach)
-            .add_observer(membership::on_detach)
-            .add_observer(membership::on_name)
             .add_observer(ready::on_new_observer)
             .add_observer(registry::on_tick_check)
             .add_systems(
@@ -121,7 +121,13 @@ impl Plugin for PrefabPlugin {
                     .before(GroupSystems::Regroup)
                     .ambiguous_with_all(),
             );
-        register_grouping(app.world_mut(), instance::find_unmarked);
+        let world = app.world_mut();
+        observe_directly(world, &[], link::on_link::<IsA>);
+        observe_directly(world, &[], link::on_link::<Mixins>);
+        observe_directly(world, &[], membership::on_attach);
+        observe_directly(world, &[], membership::on_detach);
+        observe_directly(world, &[], membership::on_name);
+        register_grouping(world, instance::find_unmarked);
     }
 
     fn is_unique(&self) -> bool {

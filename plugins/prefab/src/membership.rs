@@ -9,7 +9,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
-    internal::{Place, previous_place, subtree, undo_attachment},
+    internal::{Place, is_fresh_part, previous_place, subtree, undo_attachment},
 };
 use tracing::error;
 
@@ -113,6 +113,9 @@ pub(crate) fn hold(world: &mut World, entity: Entity, ids: &[ComponentId]) {
 
 pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
     let child = event.entity;
+    if is_fresh_part(child, event.trigger()) {
+        return;
+    }
     let Some(parent) = prefab_parent(&world, child) else {
         return;
     };
@@ -171,7 +174,8 @@ fn attach(
 /// A part overrides its namesake in a base. `children!` inserts the name after the parent.
 pub(crate) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
     let part = event.entity;
-    if world.get::<Prefab>(part).is_some()
+    if !is_fresh_part(part, event.trigger())
+        && world.get::<Prefab>(part).is_some()
         && node(&world, part).is_some_and(|node| node.parent.is_some())
     {
         let implied = implied_components(&mut world, event.trigger());

@@ -3,7 +3,10 @@
 use alloc::sync::Arc;
 use std::sync::OnceLock;
 
-use bevy_ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap, prelude::*};
+use bevy_ecs::{
+    change_detection::Tick, component::ComponentId, entity::EntityHashMap,
+    entity_disabling::DefaultQueryFilters, prelude::*,
+};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
@@ -32,6 +35,8 @@ pub(crate) struct Recipe {
     pub(crate) lent: Vec<Source>,
     pub(crate) instanced: bool,
     pub(crate) has_transform: bool,
+    /// It has a transform, and is not disabled.
+    passes_transforms: bool,
     /// How often it occurs in the plan.
     pub(crate) uses: usize,
     lineage: Vec<Entity>,
@@ -45,6 +50,9 @@ pub(crate) struct Step {
     /// The index after its last descendant.
     pub(crate) end: u32,
     pub(crate) depth: u32,
+    pub(crate) children: u32,
+    /// Whether transforms reach it, if they reach the root and pass through that.
+    pub(crate) is_reached: bool,
     /// When its parent got this part.
     pub(crate) since: Tick,
 }
@@ -161,6 +169,21 @@ pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
     Some(plan)
 }
 
+/// The base of each entity that an instance would have, and the index of its parent.
+pub fn outline(
+    world: &mut World,
+    prefab: Entity,
+) -> Option<impl Iterator<Item = (Entity, Option<usize>)> + use<>> {
+    let plan = plan_for(world, prefab)?;
+    let steps = 0..plan.steps.len();
+    Some(steps.map(move |step| {
+        (
+            plan.recipe(step).prefab,
+            (step > 0).then(|| plan.steps[step].parent as usize),
+        )
+    }))
+}
+
 /// Whether an instance has at most `limit` entities. It visits each part once, however often it nests.
 fn fits(prefabs: &Prefabs, prefab: Entity, limit: u64) -> bool {
     let parts = |entity| {
@@ -211,6 +234,11 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
             parent: parent.unwrap_or(0),
             end: index + 1,
             depth: parent.map_or(0, |parent| plan.steps[parent as usize].depth + 1),
+            children: 0,
+            is_reached: parent.is_none_or(|parent| {
+                plan.steps[parent as usize].is_reached
+                    && plan.recipes[recipe as usize].passes_transforms
+            }),
             since,
         });
         let prefabs = world.resource::<Prefabs>();
@@ -225,6 +253,7 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
         let Step { parent, end, .. } = plan.steps[index];
         let parent = &mut plan.steps[parent as usize];
         parent.end = parent.end.max(end);
+        parent.children += 1;
     }
     plan.tops = find_tops(world.resource::<Prefabs>(), &plan.recipes);
     plan
@@ -275,7 +304,11 @@ fn recipe(world: &mut World, prefab: Entity, under_instanced: bool) -> Recipe {
             _ => copies.extend(Source::new(world, value.id, value.author)),
         }
     }
-    let owned: Vec<ComponentId> = copies.iter().map(|source| source.id).collect();
+    let mut owned: Vec<ComponentId> = copies.iter().map(|source| source.id).collect();
+    if let Some((rules, _)) = looks.filter(|_| instanced) {
+        copies.retain(|source| !(rules.is_needless)(world, source.id, &owned));
+        owned.retain(|&id| copies.iter().any(|source| source.id == id));
+    }
     let mut lent = Vec::new();
     for value in &shared {
         if is_required(world, value.id, owned.iter().copied()) {
@@ -296,6 +329,9 @@ fn recipe(world: &mut World, prefab: Entity, under_instanced: bool) -> Recipe {
         origin: prefabs.origin(prefab),
         name,
         has_transform: owned.contains(&transform_id),
+        passes_transforms: owned.contains(&transform_id)
+            && (world.resource::<DefaultQueryFilters>().disabling_ids())
+                .all(|id| !owned.contains(&id)),
         copies,
         tags,
         shared: shared.iter().map(|value| value.id).collect(),

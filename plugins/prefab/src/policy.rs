@@ -39,6 +39,8 @@ pub(crate) enum Policy {
 pub struct LookRules {
     /// Whether a component is shared under [`Instanced`].
     pub is_look: fn(&World, ComponentId) -> bool,
+    /// Whether an entity that would own these components does without this one of them.
+    pub is_needless: fn(&World, ComponentId, &[ComponentId]) -> bool,
     /// Whether an entity that owns these components gets the companion.
     pub wants_companion: fn(&World, &[ComponentId]) -> bool,
 }

@@ -226,6 +226,11 @@ pub fn look_sources(world: &World, base: Entity) -> impl Iterator<Item = (Compon
         .map(|value| (value.id, value.author))
 }
 
+/// The prefab that holds the value which instances of `base` get, be it shared or copied.
+pub fn author_of(world: &World, base: Entity, id: ComponentId) -> Option<Entity> {
+    Some(node(world, base)?.value(id)?.author)
+}
+
 /// Ages the stored ticks as Bevy ages those of components, so that the two stay comparable.
 pub(crate) fn on_tick_check(check: On<CheckChangeTicks>, mut prefabs: ResMut<Prefabs>) {
     prefabs.epoch += 1;

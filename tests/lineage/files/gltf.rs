@@ -24,8 +24,8 @@ fn lamp(shade: Srgba, height: f32) -> Model {
     model
 }
 
-const OUTLINE: &str = "foot(cube.paint shade(cube.paint bulb) screw screw)";
-const SHADE: &str = "foot/shade/cube.paint";
+const OUTLINE: &str = "foot(shade(bulb) screw screw)";
+const SHADE: &str = "foot/shade";
 
 #[track_caller]
 fn assert_color(project: &Project, entity: Entity, expected: Srgba) {
@@ -71,8 +71,10 @@ const VARIANT: &str = r##""Blue": (
     base: "lamp.glb",
     components: [Instanced],
     overrides: {
-        "foot/shade/cube.paint": (components: [MeshMaterial3d(StandardMaterial(base_color: "#0000ff"))]),
-        "foot/shade": (components: [Transform(scale: (2, 2, 2))], parts: [(name: "tassel")]),
+        "foot/shade": (
+            components: [MeshMaterial3d(StandardMaterial(base_color: "#0000ff")), Transform(scale: (2, 2, 2))],
+            parts: [(name: "tassel")],
+        ),
         ["foot", ("screw", 1)]: (components: [Health(1)]),
     },
 )"##;
@@ -94,7 +96,7 @@ fn a_variant_recolours_and_extends_nodes_by_path() {
     assert!(project.own::<Mesh3d>(project.at(blue, SHADE)).is_none());
     let screws = project.children(project.at(blue, "foot"));
     assert_eq!(
-        [project.own(screws[2]), project.own(screws[3])],
+        [project.own(screws[1]), project.own(screws[2])],
         [None, Some(Health(1))]
     );
 }
@@ -176,7 +178,7 @@ fn skinned_instances_animate_independently() {
         );
         assert_eq!(
             project
-                .get::<SkinnedMesh>(project.at(worm, "rig/skin/cube.paint"))
+                .get::<SkinnedMesh>(project.at(worm, "rig/skin"))
                 .unwrap()
                 .joints,
             [bone]
@@ -229,4 +231,26 @@ fn a_variant_of_a_gltf_is_saved_as_its_changes() {
         OUTLINE.replace("bulb", "bulb tassel")
     );
     assert_color(&project, project.at(copy, SHADE), Srgba::BLUE);
+}
+
+#[test]
+fn several_primitives_stay_below_their_node() {
+    let mut model = lamp(Srgba::RED, 2.0);
+    model.double_primitive(0);
+    let mut project = Project::full();
+    project.write("lamp.glb", model.glb());
+    let lamp = project.instance_of("Blue", VARIANT);
+    assert_eq!(
+        project.outline(lamp),
+        "foot(cube.paint cube.paint shade(bulb tassel) screw screw)"
+    );
+    assert!(
+        project
+            .get_shared::<Mesh3d>(project.at(lamp, "foot"))
+            .is_none()
+    );
+    for path in ["foot/cube.paint", SHADE] {
+        let name = project.get_shared::<bevy::gltf::GltfMaterialName>(project.at(lamp, path));
+        assert_eq!(name.unwrap().0, "paint");
+    }
 }

@@ -12,9 +12,9 @@ use super::layout::{UNIFORM_STRIDE, binding_limit};
 const MIN_BYTES: u64 = 256;
 
 /// The device has no room for a buffer.
-pub(super) struct OutOfMemory;
+pub(crate) struct OutOfMemory;
 
-pub(super) fn try_create(
+pub(crate) fn try_create(
     device: &RenderDevice,
     descriptor: &BufferDescriptor,
 ) -> Result<Buffer, OutOfMemory> {
@@ -28,20 +28,20 @@ pub(super) fn try_create(
 }
 
 #[derive(Default)]
-pub(super) struct ElasticBuffer(Option<Buffer>);
+pub(crate) struct ElasticBuffer(Option<Buffer>);
 
 impl ElasticBuffer {
-    pub(super) fn get(&self) -> Option<&Buffer> {
+    pub(crate) fn get(&self) -> Option<&Buffer> {
         self.0.as_ref()
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.0.as_ref().map_or(0, |buffer| buffer.size())
     }
 
     /// Makes it hold `bytes`, with some room to grow and not much more. If that takes a new buffer,
     /// this returns the old one.
-    pub(super) fn fit(
+    pub(crate) fn fit(
         &mut self,
         device: &RenderDevice,
         label: &str,
@@ -68,7 +68,7 @@ impl ElasticBuffer {
     }
 
     /// Replaces its contents.
-    pub(super) fn write(
+    pub(crate) fn write(
         &mut self,
         device: &RenderDevice,
         queue: &RenderQueue,
@@ -88,7 +88,7 @@ impl ElasticBuffer {
     }
 
     /// Fills it with uniforms, [`UNIFORM_STRIDE`] apart.
-    pub(super) fn write_params<T: Pod>(
+    pub(crate) fn write_params<T: Pod>(
         &mut self,
         device: &RenderDevice,
         queue: &RenderQueue,
@@ -104,7 +104,7 @@ impl ElasticBuffer {
 }
 
 /// One of the uniforms in a buffer. A dynamic offset picks which.
-pub(super) fn params_binding<T>(buffer: &Buffer) -> wgpu::BindingResource<'_> {
+pub(crate) fn params_binding<T>(buffer: &Buffer) -> wgpu::BindingResource<'_> {
     wgpu::BindingResource::Buffer(wgpu::BufferBinding {
         buffer,
         offset: 0,

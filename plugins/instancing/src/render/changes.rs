@@ -8,14 +8,21 @@ use bevy_lineage_groups::{
 };
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{base_of, look_sources},
+    internal::{SwarmRef, base_of, look_sources},
 };
 use bevy_mesh::{Mesh3d, MeshTag};
 use bevy_transform::components::GlobalTransform;
 use wgpu::WriteOnly;
 
-use super::layout::Update;
-use crate::slots::{Member, NONE, Slots};
+use super::{
+    layout::Update,
+    staging::{fill, share_out},
+};
+use crate::{
+    slots::{Member, NONE, Slots},
+    swarm_slots::{Flock, Flocks},
+    swarms::is_visible,
+};
 
 const BLOCKS_PER_JOB: usize = 32;
 /// The most updates that one job writes.
@@ -35,6 +42,33 @@ pub(super) struct Rows<'w> {
     count: usize,
 }
 
+/// Some members of one swarm.
+pub(super) struct Members<'w> {
+    flock: &'w Flock,
+    /// `None` if it is hidden, or has gone since it got its slots.
+    swarm: Option<SwarmRef<'w>>,
+    tag: u32,
+    indices: core::ops::Range<usize>,
+}
+
+impl Members<'_> {
+    #[inline]
+    fn update(&self, index: usize) -> Update {
+        let (slot, serial) = self.flock.slots[index];
+        let Some(swarm) = self.swarm.filter(|swarm| index < swarm.transforms.len()) else {
+            return Update::clear(slot);
+        };
+        Update {
+            transform: Update::rows_of(&self.flock.part.place(&swarm.transforms[index]).into()),
+            slot,
+            group: self.flock.group,
+            tag: self.tag,
+            is_new: (serial != Some(swarm.serials[index]) || self.flock.shown == Some(false))
+                .into(),
+        }
+    }
+}
+
 /// A share of the frame's updates.
 #[expect(
     clippy::large_enum_variant,
@@ -42,6 +76,7 @@ pub(super) struct Rows<'w> {
 )]
 pub(super) enum Job<'w> {
     Changed(Rows<'w>),
+    Members(Members<'w>),
     Pending(&'w [(Entity, bool)]),
     Vacated(&'w [u32]),
     Ready(&'w [Update]),
@@ -115,6 +150,7 @@ impl Job<'_> {
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Changed(rows) => rows.count,
+            Self::Members(members) => members.indices.len(),
             Self::Pending(entities) => entities.len(),
             Self::Vacated(slots) => slots.len(),
             Self::Ready(updates) => updates.len(),
@@ -122,10 +158,6 @@ impl Job<'_> {
     }
 
     fn write(&self, world: &World, slots: &Slots, output: WriteOnly<[u8]>) {
-        fn fill(output: WriteOnly<[u8]>, updates: impl Iterator<Item = Update>) {
-            let (output, _) = output.into_chunks::<UPDATE_BYTES>();
-            output.write_iter(updates.map(bytemuck::cast::<Update, [u8; UPDATE_BYTES]>));
-        }
         match self {
             Self::Changed(rows) if rows.count == rows.entities.len() => {
                 fill(output, (0..rows.count).map(|row| rows.update(slots, row)))
@@ -145,6 +177,10 @@ impl Job<'_> {
                         .map(|&(entity, is_new)| present_update(world, slots, entity, is_new)),
                 );
             }
+            Self::Members(members) => fill(
+                output,
+                members.indices.clone().map(|index| members.update(index)),
+            ),
             Self::Ready(updates) => fill(output, updates.iter().copied()),
             Self::Vacated(slots) => fill(output, slots.iter().map(|&slot| Update::clear(slot))),
         }
@@ -169,6 +205,7 @@ fn is_meshless(world: &World, table: TableRef) -> bool {
 pub(super) fn find_jobs<'w>(
     world: &'w World,
     slots: &'w Slots,
+    flocks: &'w Flocks,
     window: ChangeWindow,
 ) -> Vec<Job<'w>> {
     let watched = [
@@ -223,6 +260,11 @@ pub(super) fn find_jobs<'w>(
         .filter(|rows| rows.count > 0)
         .map(Job::Changed);
     changed
+        .chain(
+            (flocks.0.values())
+                .filter(|flock| is_due(world, flock, window))
+                .flat_map(|flock| flock_jobs(world, flock)),
+        )
         .chain(slots.pending.chunks(JOB).map(Job::Pending))
         .chain(slots.vacated.chunks(JOB).map(Job::Vacated))
         .collect()
@@ -231,32 +273,33 @@ pub(super) fn find_jobs<'w>(
 /// Fills `output`, which has room for exactly the updates of `jobs`.
 pub(super) fn write_jobs(world: &World, slots: &Slots, jobs: &[Job], output: WriteOnly<[u8]>) {
     let parallel = output.len() >= PARALLEL_UPDATES * UPDATE_BYTES;
-    let mut rest = Exclusive(output);
-    let shares = jobs
-        .iter()
-        .map(move |job| (job, rest.split_off(job.len() * UPDATE_BYTES)));
-    for_each_parallel(
-        shares,
-        &mut Vec::new(),
-        parallel,
-        |(job, share), (): &mut ()| job.write(world, slots, share),
-    );
+    let jobs = jobs.iter().map(|job| (job.len() * UPDATE_BYTES, job));
+    share_out(output, jobs, parallel, |job, share| {
+        job.write(world, slots, share)
+    });
 }
 
-/// Mapped memory that may go to another thread. wgpu allows that only for single values.
-struct Exclusive<'a>(WriteOnly<'a, [u8]>);
+/// Whether a flock has to be uploaded.
+pub(super) fn is_due(world: &World, flock: &Flock, window: ChangeWindow) -> bool {
+    let swarm = flock.part.swarm;
+    flock.shown != Some(is_visible(world, swarm))
+        || swarm
+            .read(world)
+            .is_none_or(|swarm| window.contains(swarm.changed))
+}
 
-#[expect(
-    unsafe_code,
-    reason = "wgpu's `Send` for `WriteOnly<T>` leaves out slices"
-)]
-// SAFETY: it is a `&mut [u8]` that cannot be read, and bytes are `Send`.
-unsafe impl Send for Exclusive<'_> {}
-
-impl<'a> Exclusive<'a> {
-    fn split_off(&mut self, bytes: usize) -> WriteOnly<'a, [u8]> {
-        self.0
-            .split_off(..bytes)
-            .expect("the output has room for every job")
-    }
+fn flock_jobs<'w>(world: &'w World, flock: &'w Flock) -> impl Iterator<Item = Job<'w>> {
+    let starts = (0..flock.slots.len()).step_by(JOB);
+    starts.map(move |start| {
+        Job::Members(Members {
+            flock,
+            swarm: flock
+                .part
+                .swarm
+                .read(world)
+                .filter(|_| is_visible(world, flock.part.swarm)),
+            tag: flock.part.get::<MeshTag>(world).map_or(0, |tag| tag.0),
+            indices: start..flock.slots.len().min(start + JOB),
+        })
+    })
 }

@@ -60,29 +60,40 @@ pub(super) fn extract_instances(
             .failed_at
             .is_none_or(|failed_at| slots.limit() < failed_at)
         {
-            match upload(world, slots, &mut gpu, &device, &queue, window) {
+            match upload(
+                world,
+                slots,
+                &mut instances.flocks,
+                &mut gpu,
+                &device,
+                &queue,
+                window,
+            ) {
                 Ok(bytes) => (uploaded_bytes, gpu.failed_at) = (bytes, None),
                 Err(OutOfMemory) => gpu.give_up(slots.limit()),
             }
         }
         end_frame(world, slots, &mut gpu);
 
-        let mut stats = InstancingStats {
-            draws: draws.take_count(),
-            uploaded_bytes,
-            gpu_bytes: gpu.bytes(),
-            ..InstancingStats::default()
-        };
+        let mut stats = world.resource_mut::<InstancingStats>();
+        stats.draws += draws.take_count();
+        stats.uploaded_bytes += uploaded_bytes;
+        stats.gpu_bytes += gpu.bytes();
+        stats.instances += instances
+            .flocks
+            .0
+            .values()
+            .map(|flock| flock.slots.len())
+            .sum::<usize>();
         for (_, group) in instances.groups.iter() {
             match group.fallback {
                 Some(_) => stats.fallbacks += group.members,
                 None => {
-                    (stats.groups, stats.instances) =
-                        (stats.groups + 1, stats.instances + group.members)
+                    stats.groups += 1;
+                    stats.instances += group.members;
                 }
             }
         }
-        *world.resource_mut() = stats;
     });
 }
 

@@ -6,10 +6,15 @@
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use bevy_render::{render_resource::Buffer, renderer::RenderDevice};
-use wgpu::{BufferDescriptor, BufferUsages, MapMode};
+use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_render::{
+    render_resource::Buffer,
+    renderer::{RenderDevice, RenderQueue},
+};
+use bytemuck::Pod;
+use wgpu::{BufferDescriptor, BufferUsages, MapMode, WriteOnly};
 
-use super::buffer::{OutOfMemory, try_create};
+use super::buffer::{ElasticBuffer, OutOfMemory, try_create};
 
 /// A buffer that is mapped, or will be when the flag is set.
 pub(super) struct StagingBuffer {
@@ -62,5 +67,101 @@ impl Staging {
 
     pub(super) fn bytes(&self) -> u64 {
         self.0.iter().map(|staging| staging.buffer.size()).sum()
+    }
+}
+
+/// A vertex buffer that is filled anew in each frame.
+#[derive(Default)]
+pub(crate) struct Stream {
+    buffer: ElasticBuffer,
+    staging: Staging,
+}
+
+impl Stream {
+    pub(crate) fn get(&self) -> Option<&Buffer> {
+        self.buffer.get()
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.buffer.size() + self.staging.bytes()
+    }
+
+    /// Gives `write` room for `bytes`, and sends as many of them as it returns.
+    pub(crate) fn write(
+        &mut self,
+        device: &RenderDevice,
+        queue: &RenderQueue,
+        bytes: usize,
+        write: impl FnOnce(WriteOnly<[u8]>) -> usize,
+    ) -> Result<usize, OutOfMemory> {
+        let bytes = bytes as u64;
+        if bytes == 0 {
+            *self = Self::default();
+            return Ok(0);
+        }
+        if bytes > device.limits().max_buffer_size {
+            return Err(OutOfMemory);
+        }
+        self.buffer.fit(
+            device,
+            "lineage sprites",
+            BufferUsages::VERTEX | BufferUsages::COPY_DST,
+            bytes,
+        )?;
+        let staging = self.staging.take(device, bytes)?;
+        let used = write(staging.buffer.get_mapped_range_mut(..bytes).slice(..));
+        staging.buffer.unmap();
+        if let Some(buffer) = self.buffer.get().filter(|_| used > 0) {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(&staging.buffer, 0, buffer, 0, used as u64);
+            queue.submit([encoder.finish()]);
+        }
+        self.staging.recycle(staging);
+        Ok(used)
+    }
+}
+
+/// Writes values one after another. `output` has room for them all.
+#[inline(always)]
+pub(crate) fn fill<T: Pod>(mut output: WriteOnly<[u8]>, values: impl Iterator<Item = T>) {
+    for value in values {
+        let room = output.split_off(..size_of::<T>());
+        room.expect("the output has room for every value")
+            .copy_from_slice(bytemuck::bytes_of(&value));
+    }
+}
+
+/// Gives each job the next so many bytes of `output` to write.
+pub(crate) fn share_out<J: Send>(
+    output: WriteOnly<[u8]>,
+    jobs: impl Iterator<Item = (usize, J)> + Send,
+    parallel: bool,
+    write: impl Fn(J, WriteOnly<[u8]>) + Sync,
+) {
+    let mut rest = Exclusive(output);
+    let shares = jobs.map(move |(bytes, job)| (job, rest.split_off(bytes)));
+    for_each_parallel(
+        shares,
+        &mut Vec::new(),
+        parallel,
+        |(job, share), (): &mut ()| write(job, share),
+    );
+}
+
+/// Mapped memory that may go to another thread. wgpu allows that only for single values.
+struct Exclusive<'a>(WriteOnly<'a, [u8]>);
+
+#[expect(
+    unsafe_code,
+    reason = "wgpu's `Send` for `WriteOnly<T>` leaves out slices"
+)]
+// SAFETY: it is a `&mut [u8]` that cannot be read, and bytes are `Send`.
+unsafe impl Send for Exclusive<'_> {}
+
+impl<'a> Exclusive<'a> {
+    fn split_off(&mut self, bytes: usize) -> WriteOnly<'a, [u8]> {
+        self.0
+            .split_off(..bytes)
+            .expect("the output has room for every job")
     }
 }

@@ -90,7 +90,16 @@ impl<'a> Row<'a> {
     }
 
     #[inline]
-    pub(crate) fn push_marker(&mut self, world: &World, marker: ComponentId) {
+    pub(crate) fn push_markers<const N: usize>(
+        &mut self,
+        world: &World,
+        markers: [Option<ComponentId>; N],
+    ) {
+        (markers.into_iter().flatten()).for_each(|marker| self.push_marker(world, marker));
+    }
+
+    #[inline]
+    fn push_marker(&mut self, world: &World, marker: ComponentId) {
         assert!(world.id() == self.world);
         let value = ZeroSized::marker(world, marker);
         // SAFETY: `ZeroSized::marker` checked that the component has no data and no type.

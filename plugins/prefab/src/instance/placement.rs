@@ -24,7 +24,7 @@ pub(super) struct Placement {
     recipes: SmallVec<[RecipeGroup; 8]>,
     count: usize,
     /// The parent of the last root, with its marker and its children's depth.
-    parent: Option<(Option<Entity>, Option<ComponentId>, Option<usize>)>,
+    parent: Option<(Option<Entity>, Option<ComponentId>, Option<u8>)>,
     depths: [Option<Option<ComponentId>>; MAX_MARKED_DEPTH + 1],
 }
 
@@ -68,16 +68,16 @@ impl Placement {
         }
     }
 
-    /// Prepares for a root under `parent`, and returns the marker of that parent's children.
+    /// Prepares for a root under `parent`, and returns the marker and the depth of its children.
     pub(super) fn enter(
         &mut self,
         world: &mut World,
         parent: Option<Entity>,
-    ) -> Option<ComponentId> {
-        if let Some((last, marker, _)) = self.parent
+    ) -> (Option<ComponentId>, Option<u8>) {
+        if let Some((last, marker, depth)) = self.parent
             && last == parent
         {
-            return marker;
+            return (marker, depth);
         }
         // Only the first parent is taken for that of the whole batch.
         let arriving = if self.parent.is_none() { self.count } else { 1 };
@@ -91,24 +91,26 @@ impl Placement {
                     .resource_mut::<Markers>()
                     .may_split(marker, shape, &settings)
             });
-        self.parent = Some((parent, marker, child_depth(world, parent)));
-        marker
+        let depth = child_depth(world, parent);
+        self.parent = Some((parent, marker, depth));
+        (marker, depth)
     }
 
     pub(super) fn base_marker(&self, plan: &Plan, step: usize) -> Option<ComponentId> {
         self.recipes[plan.steps[step].recipe as usize].marker
     }
 
-    /// The depth marker for a step of the root that was entered last.
+    /// The depth marker for a step of an instance whose root is at `root_depth`.
     #[inline]
     pub(super) fn depth_marker(
         &mut self,
         world: &mut World,
         plan: &Plan,
         step: usize,
+        root_depth: Option<u8>,
     ) -> Option<ComponentId> {
         let step = plan.steps[step];
-        let depth = self.parent?.2? + step.depth as usize;
+        let depth = usize::from(root_depth?) + step.depth as usize;
         let known = self
             .depths
             .get_mut(depth)

@@ -105,7 +105,7 @@ pub(crate) fn sync_instance(
         if let Some(stamp) = stamp {
             sync_entity(world, &remap, stamp, if step == 0 { implied } else { &[] });
         } else if entities[step] != Entity::PLACEHOLDER {
-            spawner.spawn_part(world, step, false);
+            spawner.spawn_part(world, 0, step, None);
         }
     }
     for step in new_steps {

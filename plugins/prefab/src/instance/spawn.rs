@@ -1,6 +1,7 @@
 //! The tree spawner: one insert for each entity, straight into its final table.
 
 use bevy_ecs::{
+    archetype::ArchetypeId,
     bundle::{BundleScratch, NoBundleEffect},
     change_detection::Tick,
     component::ComponentId,
@@ -13,9 +14,10 @@ use bevy_lineage_groups::{
 };
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
-    internal::{Attachment, DepthLog},
+    internal::{fill_part, passes_transforms},
 };
 use bevy_transform::components::Transform;
+use smallvec::SmallVec;
 use tracing::error;
 
 use super::{
@@ -58,20 +60,24 @@ impl Ids {
     }
 }
 
+/// The most entities that are spawned at a time. Within those, one table is filled after another,
+/// since writing to all of a large prefab's tables in turn would miss the cache at every column.
+const CHUNK: usize = 1 << 14;
+
 /// Spawns instances of one plan.
 pub(super) struct Spawner<'a> {
     plan: &'a Plan,
     ids: Ids,
     placement: Placement,
     scratch: BundleScratch,
-    /// The present instance's entity for each step.
+    /// The entity for each step, of one instance after another.
     pub(super) entities: Vec<Entity>,
-    /// Whether transforms reach each step, which a depth marker promises.
-    reached: Vec<bool>,
+    /// The depth of each of those instances' roots, if transforms reach it.
+    depths: SmallVec<[Option<u8>; 8]>,
 }
 
 fn children_of(plan: &Plan, entities: &[Entity], step: usize) -> Option<Children> {
-    let mut children = Vec::with_capacity(plan.children(step).count());
+    let mut children = Vec::with_capacity(plan.steps[step].children as usize);
     children.extend(plan.children(step).map(|child| entities[child]));
     (!children.is_empty()).then(|| Children::from_collection_risky(children))
 }
@@ -84,17 +90,52 @@ impl<'a> Spawner<'a> {
             ids: Ids::new(world),
             placement: Placement::new(world, plan, count),
             scratch: BundleScratch::default(),
-            entities: Vec::with_capacity(plan.steps.len()),
-            reached: vec![false; plan.steps.len()],
+            entities: Vec::new(),
+            depths: SmallVec::new(),
         }
     }
 
     /// Every entity exists before any is filled, so references among them hold from the start.
-    fn allocate(&mut self, world: &mut World, root: Entity) {
+    fn allocate(&mut self, world: &mut World, roots: &[Entity]) {
+        let size = self.plan.steps.len();
+        self.depths.clear();
         self.entities.clear();
-        self.entities.push(root);
-        let parts = (1..self.plan.steps.len()).map(|_| world.spawn_empty().id());
-        self.entities.extend(parts);
+        self.entities
+            .resize(roots.len() * size, Entity::PLACEHOLDER);
+        for (instance, &root) in self.entities.chunks_exact_mut(size).zip(roots) {
+            instance[0] = root;
+        }
+        let places = || {
+            (1..size).flat_map(|step| (0..roots.len()).map(move |instance| instance * size + step))
+        };
+        let ids = world
+            .entity_allocator()
+            .alloc_many((self.entities.len() - roots.len()) as u32);
+        places()
+            .zip(ids)
+            .for_each(|(place, id)| self.entities[place] = id);
+        // Backwards, so that each is the last of the empty entities when it leaves them.
+        for place in places().rev() {
+            _ = world.spawn_empty_at(self.entities[place]);
+        }
+    }
+
+    /// Notes the depth of the next root, and returns the markers that it gets.
+    fn place_root(
+        &mut self,
+        world: &mut World,
+        parent: Option<Entity>,
+        has_transform: bool,
+    ) -> [Option<ComponentId>; 3] {
+        let (parent_marker, depth) = self.placement.enter(world, parent);
+        let depth = depth.filter(|_| has_transform);
+        self.depths.push(depth);
+        let depth_marker = self.placement.depth_marker(world, self.plan, 0, depth);
+        [
+            self.placement.base_marker(self.plan, 0),
+            parent_marker,
+            depth_marker,
+        ]
     }
 
     /// Instantiates the plan on an entity that exists, and that keeps its components except for
@@ -107,25 +148,20 @@ impl<'a> Spawner<'a> {
         implied: &[ComponentId],
     ) {
         let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
-        self.allocate(world, root);
+        self.allocate(world, &[root]);
         let parent = world.get::<ChildOf>(root).map(ChildOf::parent);
-        let parent_marker = self.placement.enter(world, parent);
         let archetype = world.entity(root).archetype().id();
         let has = |world: &World, id| world.archetypes()[archetype].contains(id);
-        self.reached[0] = recipe.has_transform || has(world, ids.transform);
+        let mut markers = self.place_root(
+            world,
+            parent,
+            recipe.has_transform || has(world, ids.transform),
+        );
         let has_depth = (world
             .resource::<Markers>()
             .of(&world.archetypes()[archetype]))
         .any(|(_, key)| matches!(key, GroupKey::Depth(_)));
-        let depth_marker = (self.reached[0] && !has_depth)
-            .then(|| self.placement.depth_marker(world, plan, 0))
-            .flatten();
-        if depth_marker.is_some() {
-            world.resource_mut::<DepthLog>().0.push(Attachment {
-                entity: root,
-                had_children: false,
-            });
-        }
+        markers[2] = markers[2].filter(|_| !has_depth);
 
         let mut children = children_of(plan, &self.entities, 0);
         if let Some(mut attached) = world.get_mut::<Children>(root)
@@ -141,10 +177,7 @@ impl<'a> Spawner<'a> {
         };
         let mut insertion = Insertion::new(world, &mut self.scratch);
         let is_own = |world: &World, id| has(world, id) && !implied.contains(&id);
-        let given: Vec<&Source> = recipe
-            .copies
-            .iter()
-            .chain(&recipe.lent)
+        let given: SmallVec<[&Source; 8]> = (recipe.copies.iter().chain(&recipe.lent))
             .filter(|source| !is_own(world, source.id))
             .collect();
         given
@@ -153,16 +186,7 @@ impl<'a> Spawner<'a> {
         for tag in recipe.tags.iter().filter(|tag| !has(world, tag.id)) {
             tag.push(&mut insertion.row, world);
         }
-        for marker in [
-            self.placement.base_marker(plan, 0),
-            parent_marker,
-            depth_marker,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            insertion.row.push_marker(world, marker);
-        }
+        insertion.row.push_markers(world, markers);
         if let Some(children) = children {
             insertion.row.push(world, ids.children, children);
         }
@@ -178,55 +202,52 @@ impl<'a> Spawner<'a> {
             .filter(|&id| !is_own(world, id))
             .collect();
         remove_all(world, root, hiding);
+        self.doubt_depth(world, root);
         self.spawn_parts(world);
     }
 
-    /// Instantiates the plan on an empty entity, with a bundle whose components are `own`.
-    fn spawn_with<B: Bundle<Effect: NoBundleEffect>>(
+    /// Nothing reaches the parts of a disabled root, so they get no depth markers.
+    fn doubt_depth(&mut self, world: &World, root: Entity) {
+        if let Some(depth) = self
+            .depths
+            .last_mut()
+            .filter(|_| !passes_transforms(world, root))
+        {
+            *depth = None;
+        }
+    }
+
+    /// Fills the root of the next instance, which is empty, with a bundle.
+    fn spawn_root<B: Bundle<Effect: NoBundleEffect>>(
         &mut self,
         world: &mut World,
-        root: Entity,
         bundle: B,
         batch: &Batch,
     ) {
         let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
-        self.allocate(world, root);
+        let start = self.depths.len() * plan.steps.len();
+        let root = self.entities[start];
+        // An observer may have despawned it.
+        if !world.entities().contains_spawned(root) {
+            return self.depths.push(None);
+        }
+        let mut scratch = core::mem::take(&mut self.scratch);
+        let mut insertion = Insertion::new(world, &mut scratch);
+        let parent = insertion.row.push_bundle(world, bundle);
+        let markers = self.place_root(world, parent, batch.has_transform);
+        insertion.row.push_markers(world, markers);
+
+        let entities = &self.entities[start..][..plan.steps.len()];
         let remap = IntoInstance {
             plan,
             step: 0,
-            entities: &self.entities,
+            entities,
         };
-        let mut insertion = Insertion::new(world, &mut self.scratch);
-        let parent = insertion.row.push_bundle(world, bundle);
-
-        let parent_marker = self.placement.enter(world, parent);
-        self.reached[0] = batch.has_transform;
-        let depth_marker = batch
-            .has_transform
-            .then(|| self.placement.depth_marker(world, plan, 0))
-            .flatten();
-        for marker in [
-            self.placement.base_marker(plan, 0),
-            parent_marker,
-            depth_marker,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            insertion.row.push_marker(world, marker);
-        }
-        batch
-            .given
-            .iter()
-            .for_each(|source| insertion.copy(world, source, &remap));
-        for tag in recipe
-            .tags
-            .iter()
-            .filter(|tag| !batch.own.contains(&tag.id))
-        {
+        (batch.given.iter()).for_each(|source| insertion.copy(world, source, &remap));
+        for tag in (recipe.tags.iter()).filter(|tag| !batch.own.contains(&tag.id)) {
             tag.push(&mut insertion.row, world);
         }
-        if let Some(children) = children_of(plan, &self.entities, 0) {
+        if let Some(children) = children_of(plan, entities, 0) {
             insertion.row.push(world, ids.children, children);
         }
         insertion.row.push(world, ids.root, batch.label);
@@ -235,6 +256,7 @@ impl<'a> Spawner<'a> {
         hush(world, root);
         let tick = world.change_tick();
         insertion.write(world, root, RelationshipHookMode::Run, &remap);
+        self.scratch = scratch;
         restamp_if_late(world, root, tick, &batch.given);
         // The bundle's components must not look as if they had been handed out.
         for &id in &batch.own {
@@ -243,39 +265,44 @@ impl<'a> Spawner<'a> {
         if !batch.hiding.is_empty() {
             remove_all(world, root, batch.hiding.iter().copied());
         }
-        self.spawn_parts(world);
+        if plan.steps.len() > 1 {
+            self.doubt_depth(world, root);
+        }
     }
 
     fn spawn_parts(&mut self, world: &mut World) {
         for step in 1..self.plan.steps.len() {
-            let parent = self.plan.steps[step].parent as usize;
-            self.reached[step] = self.reached[parent] && self.plan.recipe(step).has_transform;
-            self.spawn_part(world, step, true);
+            for instance in 0..self.depths.len() {
+                let depth = self.depths[instance].filter(|_| self.plan.steps[step].is_reached);
+                let depth_marker = self.placement.depth_marker(world, self.plan, step, depth);
+                self.spawn_part(world, instance, step, Some(depth_marker));
+            }
         }
     }
 
-    /// Fills the empty entity of one step. With `whole_tree`, its parent lists it already, and it
-    /// lists its own children.
-    pub(super) fn spawn_part(&mut self, world: &mut World, step: usize, whole_tree: bool) {
+    /// Fills the empty entity of one step. In a whole tree, which comes with its depth marker if
+    /// any, its parent lists it already, and it lists its own children.
+    pub(super) fn spawn_part(
+        &mut self,
+        world: &mut World,
+        instance: usize,
+        step: usize,
+        whole_tree: Option<Option<ComponentId>>,
+    ) {
         let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(step));
-        let (entity, parent) = (
-            self.entities[step],
-            self.entities[plan.steps[step].parent as usize],
-        );
+        let entities = &self.entities[instance * plan.steps.len()..][..plan.steps.len()];
+        let (entity, parent) = (entities[step], entities[plan.steps[step].parent as usize]);
         // An observer may have despawned either.
         if !world.entities().contains_spawned(parent) || !world.entities().contains_spawned(entity)
         {
             _ = world.try_despawn(entity);
             return;
         }
-        let depth_marker = self.reached[step]
-            .then(|| self.placement.depth_marker(world, plan, step))
-            .flatten();
 
         let remap = IntoInstance {
             plan,
             step,
-            entities: &self.entities,
+            entities,
         };
         let mut insertion = Insertion::new(world, &mut self.scratch);
         for source in recipe.copies.iter().chain(&recipe.lent) {
@@ -283,32 +310,32 @@ impl<'a> Spawner<'a> {
         }
         let row = &mut insertion.row;
         recipe.tags.iter().for_each(|tag| tag.push(row, world));
-        for marker in [self.placement.base_marker(plan, step), depth_marker]
-            .into_iter()
-            .flatten()
-        {
-            row.push_marker(world, marker);
-        }
+        row.push_markers(
+            world,
+            [self.placement.base_marker(plan, step), whole_tree.flatten()],
+        );
         if let Some(name) = &recipe.name {
             row.push(world, ids.name, name.clone());
         }
-        if let Some(children) = whole_tree
-            .then(|| children_of(plan, &self.entities, step))
-            .flatten()
-        {
+        if let Some(children) = whole_tree.and_then(|_| children_of(plan, entities, step)) {
             row.push(world, ids.children, children);
         }
         row.push(world, ids.child_of, ChildOf(parent));
         row.push(world, ids.is_a, IsA(recipe.prefab));
 
-        hush(world, entity);
-        let mode = if whole_tree {
-            RelationshipHookMode::RunIfNotLinked
-        } else {
-            RelationshipHookMode::Run
-        };
         let tick = world.change_tick();
-        insertion.write(world, entity, mode, &remap);
+        let is_empty = || world.entity(entity).location().archetype_id == ArchetypeId::EMPTY;
+        if whole_tree.is_some() && is_empty() {
+            fill_part(entity, || {
+                insertion.write(world, entity, RelationshipHookMode::RunIfNotLinked, &remap)
+            });
+        } else {
+            hush(world, entity);
+            let mode = whole_tree.map_or(RelationshipHookMode::Run, |_| {
+                RelationshipHookMode::RunIfNotLinked
+            });
+            insertion.write(world, entity, mode, &remap);
+        }
         restamp_if_late(world, entity, tick, &recipe.copies);
         if !recipe.lent.is_empty() {
             remove_all(world, entity, recipe.lent.iter().map(|source| source.id));
@@ -376,7 +403,7 @@ impl Batch {
 pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     world: &mut World,
     prefab: Entity,
-    mut bundles: impl Iterator<Item = (Option<Entity>, B)>,
+    bundles: impl Iterator<Item = (Option<Entity>, B)>,
 ) -> Vec<Entity> {
     world.flush();
     finish_loading(world);
@@ -412,14 +439,22 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
 
     in_own_tick(world, |world| {
         // An iterator that does not know its length is taken in growing helpings.
-        while let Some(first) = bundles.next() {
-            let count = (bundles.size_hint().0 + 1).max(roots.len());
+        let (mut bundles, mut chunk) = (bundles.peekable(), Vec::new());
+        while bundles.peek().is_some() {
+            let count = bundles.size_hint().0.max(roots.len());
             let mut spawner = Spawner::new(world, &plan, count);
-            for (reserved, bundle) in core::iter::once(first).chain(bundles.by_ref()).take(count) {
-                if let Some(root) = root_for(world, reserved) {
-                    spawner.spawn_with(world, root, bundle, &batch);
-                    roots.push(root);
+            let mut helping = bundles.by_ref().take(count).peekable();
+            while helping.peek().is_some() {
+                let first = roots.len();
+                for (reserved, bundle) in helping.by_ref().take(CHUNK.div_ceil(plan.steps.len())) {
+                    if let Some(root) = root_for(world, reserved) {
+                        roots.push(root);
+                        chunk.push(bundle);
+                    }
                 }
+                spawner.allocate(world, &roots[first..]);
+                (chunk.drain(..)).for_each(|bundle| spawner.spawn_root(world, bundle, &batch));
+                spawner.spawn_parts(world);
             }
         }
     });

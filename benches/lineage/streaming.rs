@@ -1,0 +1,143 @@
+//! The worst that streaming does to a frame, against doing the same at once.
+
+use std::time::Duration;
+
+use bevy::{
+    asset::RenderAssetUsages,
+    prelude::*,
+    render::{RenderApp, render_asset::RenderAssets, texture::GpuImage},
+};
+use bevy_lineage::{instancing::InstancingStats, prelude::*, streaming::StreamingStats};
+use scenes::{Build, traffic::TrafficPlugin};
+use wgpu::{Extent3d, TextureDimension, TextureFormat};
+
+use crate::{
+    comparison::{Comparisons, Contestant, check_propagated, time},
+    frames::settled,
+};
+
+const SIDE: u32 = 4096;
+
+fn is_streaming(app: &mut App) -> bool {
+    let world = app.world_mut();
+    world.query::<&StreamProgress>().iter(world).len() > 0
+}
+
+/// Each run brings Traffic into a new app. Its time is what 99% of frames stay under.
+struct Arriving {
+    build: Build,
+    last: Option<App>,
+}
+
+impl Contestant for Arriving {
+    fn run(&mut self) -> Duration {
+        self.last = None;
+        let app = self.last.insert(settled(self.build, |_: &mut App| {}));
+        let traffic = TrafficPlugin {
+            build: self.build,
+            scale: 1.0,
+        };
+        if self.build != Build::Prefabs {
+            return time(|| traffic.spawn(app.world_mut()));
+        }
+        traffic.stream(app.world_mut());
+        let mut times = Vec::new();
+        while is_streaming(app) {
+            app.update();
+            times.push(app.world().resource::<StreamingStats>().time);
+        }
+        times.sort_unstable();
+        times[(times.len() * 99).div_ceil(100) - 1]
+    }
+
+    fn check(&mut self) {
+        let app = self.last.as_mut().unwrap();
+        app.update();
+        let world = app.world_mut();
+        check_propagated(world);
+        let leaves = world
+            .query_filtered::<(), (With<ChildOf>, Without<Children>)>()
+            .iter(world)
+            .len();
+        assert!(leaves > 700_000);
+        assert!(
+            world
+                .get_resource::<InstancingStats>()
+                .is_none_or(|stats| stats.instances == leaves)
+        );
+    }
+}
+
+/// Each run uploads a large image. Its time is that of the longest frame.
+struct Uploading {
+    app: App,
+    streams: bool,
+    image: Handle<Image>,
+}
+
+impl Contestant for Uploading {
+    fn run(&mut self) -> Duration {
+        let size = Extent3d {
+            width: SIDE,
+            height: SIDE,
+            depth_or_array_layers: 1,
+        };
+        let texels = vec![7; (SIDE * SIDE * 4) as usize];
+        let image = Image::new(
+            size,
+            TextureDimension::D2,
+            texels,
+            TextureFormat::Rgba8UnormSrgb,
+            RenderAssetUsages::RENDER_WORLD,
+        );
+        let world = self.app.world_mut();
+        let stream = |In(image), mut images: ImageStreams| images.add(image, Image::default()).0;
+        self.image = match self.streams {
+            true => world.run_system_cached_with(stream, image).unwrap(),
+            false => world.add_asset(image),
+        };
+        let mut longest = time(|| self.app.update());
+        while is_streaming(&mut self.app) {
+            longest = longest.max(time(|| self.app.update()));
+        }
+        longest
+    }
+
+    fn check(&mut self) {
+        let images = self
+            .app
+            .sub_app(RenderApp)
+            .world()
+            .resource::<RenderAssets<GpuImage>>();
+        assert_eq!(
+            images.get(&self.image).unwrap().size_2d(),
+            UVec2::splat(SIDE)
+        );
+    }
+}
+
+pub fn all(comparisons: &mut Comparisons) {
+    let arriving = |build| Box::new(Arriving { build, last: None }) as Box<dyn Contestant>;
+    comparisons.compare_slow(
+        "stream Traffic in with 2 ms a frame, the 99th percentile of the time taken",
+        &[
+            ("bevy_lineage", &|| arriving(Build::Prefabs)),
+            ("Bevy, at once", &|| arriving(Build::Stock)),
+        ],
+    );
+    let uploading = |build| {
+        let (app, streams) = (settled(build, |_: &mut App| {}), build == Build::Prefabs);
+        Box::new(Uploading {
+            app,
+            streams,
+            image: default(),
+        }) as Box<dyn Contestant>
+    };
+    comparisons.compare_slow(
+        "stream an image of 64 MiB, the longest frame",
+        &[
+            ("bevy_lineage", &|| uploading(Build::Prefabs)),
+            ("Bevy, at once", &|| uploading(Build::Stock)),
+        ],
+    );
+}

@@ -1,0 +1,216 @@
+//! Instances that are no entities.
+
+use bevy_ecs::{
+    change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters,
+    lifecycle::HookContext, prelude::*, world::DeferredWorld,
+};
+use bevy_lineage_groups::internal::TableRef;
+use bevy_transform::components::Transform;
+
+use crate::IsA;
+
+/// A plain array of instances of a prefab, for things too simple to be entities: particles,
+/// bullets, pickups.
+///
+/// A member is a [`Transform`] in world space and a `T`, and is drawn with the meshes and sprites
+/// of the prefab and its parts. The `Visibility` and `RenderLayers` of the swarm's entity, if it
+/// has them, hold for all members. Removing one moves the last into its place.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use bevy_lineage_prefab::Swarm;
+/// struct Bullet {
+///     speed: f32,
+/// }
+///
+/// fn fly(mut bullets: Single<&mut Swarm<Bullet>>) {
+///     bullets.retain(|place, bullet| {
+///         place.translation.x += bullet.speed;
+///         place.translation.x < 100.0
+///     });
+/// }
+/// # bevy_ecs::system::assert_is_system(fly);
+/// ```
+#[derive(Component, Clone, Debug)]
+#[component(on_add = announce::<T>)]
+pub struct Swarm<T: Send + Sync + 'static = ()> {
+    #[entities]
+    prefab: Entity,
+    transforms: Vec<Transform>,
+    data: Vec<T>,
+    /// Tells the renderer that an index now means another member, which has not moved there.
+    serials: Vec<u32>,
+    pushed: u32,
+}
+
+impl<T: Send + Sync + 'static> Swarm<T> {
+    /// A swarm without members.
+    pub fn new(prefab: Entity) -> Self {
+        Self {
+            prefab,
+            transforms: Vec::new(),
+            data: Vec::new(),
+            serials: Vec::new(),
+            pushed: 0,
+        }
+    }
+
+    /// The prefab that the members look like.
+    pub fn prefab(&self) -> Entity {
+        self.prefab
+    }
+
+    /// The number of members.
+    pub fn len(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.data.is_empty()
+    }
+
+    /// Adds a member at the end.
+    pub fn push(&mut self, transform: Transform, data: T) {
+        self.transforms.push(transform);
+        self.data.push(data);
+        self.serials.push(self.pushed);
+        self.pushed = self.pushed.wrapping_add(1);
+    }
+
+    /// Takes a member out, and moves the last one to its index. `None` if there is no such member.
+    pub fn swap_remove(&mut self, index: usize) -> Option<(Transform, T)> {
+        (index < self.len()).then(|| {
+            self.serials.swap_remove(index);
+            (
+                self.transforms.swap_remove(index),
+                self.data.swap_remove(index),
+            )
+        })
+    }
+
+    /// Visits each member once, and removes those for which `keep` returns `false`.
+    #[inline]
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Transform, &mut T) -> bool) {
+        let mut index = 0;
+        while let Some((transform, data)) =
+            self.transforms.get_mut(index).zip(self.data.get_mut(index))
+        {
+            match keep(transform, data) {
+                true => index += 1,
+                false => drop(self.swap_remove(index)),
+            }
+        }
+    }
+
+    /// Removes all members.
+    pub fn clear(&mut self) {
+        self.transforms.clear();
+        self.data.clear();
+        self.serials.clear();
+    }
+
+    /// Takes a member out as [`swap_remove`](Self::swap_remove) does, and spawns an instance of
+    /// the prefab in its place. Returns the instance and the member's data.
+    pub fn promote(&mut self, index: usize, commands: &mut Commands) -> Option<(Entity, T)> {
+        let (transform, data) = self.swap_remove(index)?;
+        Some((commands.spawn((IsA(self.prefab), transform)).id(), data))
+    }
+
+    /// Each member's transform.
+    pub fn transforms(&self) -> &[Transform] {
+        &self.transforms
+    }
+
+    /// Each member's data.
+    pub fn data(&self) -> &[T] {
+        &self.data
+    }
+
+    /// Both arrays, to be written.
+    pub fn slices_mut(&mut self) -> (&mut [Transform], &mut [T]) {
+        (&mut self.transforms, &mut self.data)
+    }
+
+    /// The members, by index.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Transform, &T)> {
+        self.transforms.iter().zip(&self.data)
+    }
+
+    /// The members, by index, to be written.
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (&mut Transform, &mut T)> {
+        self.transforms.iter_mut().zip(&mut self.data)
+    }
+}
+
+impl<T: Send + Sync + 'static> Extend<(Transform, T)> for Swarm<T> {
+    fn extend<I: IntoIterator<Item = (Transform, T)>>(&mut self, members: I) {
+        (members.into_iter()).for_each(|(transform, data)| self.push(transform, data));
+    }
+}
+
+/// Names one swarm. An entity may have several, of different types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SwarmId {
+    /// The entity that has it.
+    pub entity: Entity,
+    kind: usize,
+}
+
+/// A swarm, whatever its data.
+#[derive(Clone, Copy)]
+pub struct SwarmRef<'w> {
+    /// See [`Swarm::prefab`].
+    pub prefab: Entity,
+    /// See [`Swarm::transforms`].
+    pub transforms: &'w [Transform],
+    /// A number for each member that stays with it.
+    pub serials: &'w [u32],
+    /// When it was last written.
+    pub changed: Tick,
+}
+
+type Reader = fn(&World, Entity) -> Option<SwarmRef<'_>>;
+
+/// The kinds of swarm that have been met, so that none has to be registered.
+#[derive(Resource, Default)]
+pub(crate) struct SwarmKinds(Vec<(ComponentId, Reader)>);
+
+fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookContext) {
+    let read: Reader = |world, entity| {
+        let swarm = world.get_entity(entity).ok()?.get_ref::<Swarm<T>>()?;
+        let (changed, swarm) = (swarm.last_changed(), swarm.into_inner());
+        Some(SwarmRef {
+            prefab: swarm.prefab,
+            transforms: &swarm.transforms,
+            serials: &swarm.serials,
+            changed,
+        })
+    };
+    if let Some(mut kinds) = world.get_resource_mut::<SwarmKinds>()
+        && kinds.0.iter().all(|&(id, _)| id != context.component_id)
+    {
+        kinds.0.push((context.component_id, read));
+    }
+}
+
+impl SwarmId {
+    /// The swarms that are not disabled.
+    pub fn all(world: &World) -> impl Iterator<Item = Self> {
+        let is_enabled = |swarm: &Self| {
+            let mut disabling = world.resource::<DefaultQueryFilters>().disabling_ids();
+            !disabling.any(|id| world.entity(swarm.entity).contains_id(id))
+        };
+        let kinds = world.resource::<SwarmKinds>().0.iter().enumerate();
+        let all = kinds.flat_map(|(kind, &(id, _))| {
+            let entities = TableRef::with(world, id).flat_map(TableRef::entities);
+            entities.map(move |&entity| Self { entity, kind })
+        });
+        all.filter(is_enabled)
+    }
+
+    /// The swarm, if it is still there.
+    pub fn read(self, world: &World) -> Option<SwarmRef<'_>> {
+        world.resource::<SwarmKinds>().0[self.kind].1(world, self.entity)
+    }
+}

@@ -1,0 +1,219 @@
+//! The queue of images, and each frame's share of their upload.
+
+use bevy_asset::{AssetId, AssetPath, AssetServer, Assets};
+use bevy_ecs::prelude::*;
+use bevy_image::{CompressedImageFormatSupport, CompressedImageFormats, Image};
+use bevy_render::{
+    render_resource::Texture,
+    renderer::{RenderDevice, RenderQueue},
+};
+use bevy_tasks::{
+    IoTaskPool, Task,
+    futures::{check_ready, now_or_never},
+};
+use wgpu::{ErrorFilter, TextureUsages};
+
+use super::{StreamedImageSettings, bands::Bands, read::read, swap};
+use crate::{StreamProgress, StreamingSettings, StreamingStats, stream};
+
+/// The most files that are read or wait for their upload at a time. Decoded images are large.
+const READ_AHEAD: usize = 8;
+
+pub(super) enum Source {
+    File(AssetPath<'static>, Box<StreamedImageSettings>),
+    Reading(Task<Result<Image, String>>),
+    Ready(Box<Image>),
+}
+
+struct Upload {
+    stream: Entity,
+    target: AssetId<Image>,
+    name: String,
+    source: Source,
+    texture: Option<(Texture, Bands)>,
+}
+
+#[derive(Resource, Default)]
+pub(super) struct Uploads(Vec<Upload>);
+
+pub(super) fn enqueue(
+    world: &mut World,
+    stream: Entity,
+    target: AssetId<Image>,
+    name: String,
+    source: Source,
+) {
+    match world.get_resource_mut::<Uploads>() {
+        Some(mut uploads) => uploads.0.push(Upload {
+            stream,
+            target,
+            name,
+            source,
+            texture: None,
+        }),
+        None => {
+            let error =
+                format!("{name} is not streamed. Add `StreamingPlugin` or `LineagePlugins`.");
+            stream::end(world, stream, Err(error));
+        }
+    }
+}
+
+/// What is left of the frame's bytes.
+struct Budget {
+    limit: usize,
+    spent: usize,
+}
+
+pub(super) fn serve(world: &mut World) {
+    let mut budget = Budget {
+        limit: world.resource::<StreamingSettings>().bytes_per_frame,
+        spent: 0,
+    };
+    let mut uploads = core::mem::take(&mut world.resource_mut::<Uploads>().0);
+    let (mut waiting, mut shown) = (0, Vec::new());
+    uploads.retain_mut(|upload| {
+        if stream::is_cancelled(world, upload.stream)
+            || !world.resource::<Assets<Image>>().contains(upload.target)
+        {
+            _ = world.try_despawn(upload.stream);
+            return false;
+        }
+        let result = upload.advance(world, &mut budget, waiting < READ_AHEAD);
+        match result {
+            Ok(false) => waiting += 1,
+            Ok(true) => {
+                shown.push(upload.target);
+                stream::end(world, upload.stream, Ok(()));
+            }
+            Err(ref cause) => {
+                let error = format!("The placeholder of {} stays, because {cause}.", upload.name);
+                stream::end(world, upload.stream, Err(error));
+            }
+        }
+        result == Ok(false)
+    });
+    // Observers may have started more.
+    let mut queue = world.resource_mut::<Uploads>();
+    uploads.append(&mut queue.0);
+    queue.0 = uploads;
+    swap::touch_users(world, &shown);
+    world.resource_mut::<StreamingStats>().uploaded_bytes = budget.spent;
+}
+
+impl Upload {
+    /// Returns whether the image is shown from now on.
+    fn advance(
+        &mut self,
+        world: &mut World,
+        budget: &mut Budget,
+        may_read: bool,
+    ) -> Result<bool, String> {
+        match &mut self.source {
+            Source::File(path, settings) if may_read => {
+                let formats = world.get_resource::<CompressedImageFormatSupport>();
+                let formats = formats.map_or(CompressedImageFormats::NONE, |formats| formats.0);
+                let reading = read(
+                    world.resource::<AssetServer>().clone(),
+                    path.clone(),
+                    formats,
+                    *settings.clone(),
+                );
+                self.source = Source::Reading(IoTaskPool::get().spawn(reading));
+            }
+            Source::Reading(task) => {
+                if let Some(image) = check_ready(task) {
+                    self.source = Source::Ready(Box::new(image?));
+                }
+            }
+            _ => {}
+        }
+        let Source::Ready(image) = &mut self.source else {
+            return Ok(false);
+        };
+        let Some((device, queue)) = world
+            .get_resource::<RenderDevice>()
+            .zip(world.get_resource::<RenderQueue>())
+        else {
+            _ = world
+                .resource_mut::<Assets<Image>>()
+                .insert(self.target, core::mem::take(&mut **image));
+            return Ok(true);
+        };
+        if budget.spent >= budget.limit {
+            return Ok(false);
+        }
+        let (texture, bands) = match &mut self.texture {
+            Some(started) => started,
+            unstarted => unstarted.insert(start(device, image)?),
+        };
+
+        let limit = if budget.spent == 0 {
+            budget.limit.max(bands.block_bytes())
+        } else {
+            budget.limit
+        };
+        while let Some((band, data)) = bands.take(limit - budget.spent).zip(image.data.as_ref()) {
+            budget.spent += band.bytes.len();
+            let place = wgpu::TexelCopyTextureInfo {
+                mip_level: band.mip,
+                origin: band.origin,
+                ..texture.as_image_copy()
+            };
+            let layout = wgpu::TexelCopyBufferLayout {
+                bytes_per_row: Some(band.bytes_per_row),
+                ..Default::default()
+            };
+            queue.write_texture(place, &data[band.bytes], layout, band.size);
+        }
+        stream::report(
+            world,
+            self.stream,
+            StreamProgress {
+                done: bands.taken,
+                total: Some(bands.total),
+            },
+        );
+        if bands.taken == bands.total {
+            swap::show(
+                world,
+                self.target,
+                core::mem::take(&mut **image),
+                texture.clone(),
+            );
+        }
+        Ok(bands.taken == bands.total)
+    }
+}
+
+fn start(device: &RenderDevice, image: &mut Image) -> Result<(Texture, Bands), String> {
+    image.texture_descriptor.usage |= TextureUsages::COPY_DST;
+    // Outside a scope, Bevy would quit on these errors.
+    let scopes = [ErrorFilter::Validation, ErrorFilter::OutOfMemory]
+        .map(|filter| device.wgpu_device().push_error_scope(filter));
+    let texture = device.create_texture(&image.texture_descriptor);
+    let errors = scopes
+        .into_iter()
+        .rev()
+        .map(|scope| now_or_never(scope.pop()).flatten());
+    if let Some(error) = errors.fold(None, Option::or) {
+        let words: Vec<String> = error
+            .to_string()
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect();
+        return Err(format!(
+            "the device refuses its texture: {}. Use a smaller image, or another format",
+            words.join(" ")
+        ));
+    }
+    let bands = Bands::new(image).ok_or("its format cannot be written. Use a colour format")?;
+    let length = image.data.as_ref().map_or(0, Vec::len);
+    if length < bands.total {
+        return Err(format!(
+            "it has {length} bytes, where its size and format need {}. Export it again",
+            bands.total
+        ));
+    }
+    Ok((texture, bands))
+}

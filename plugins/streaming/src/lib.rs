@@ -1,0 +1,83 @@
+//! Spawning, despawning and texture upload under a frame budget.
+//!
+//! Each method of [`StreamingCommandsExt`] starts a *stream*: an entity with a [`StreamProgress`],
+//! which gets [`StreamFinished`] or [`StreamFailed`] and is then despawned. Despawning it earlier
+//! cancels what is left. Streams are served in the order in which they were started.
+//!
+//! ```
+//! # use bevy_ecs::prelude::*;
+//! # use bevy_lineage_streaming::*;
+//! # #[derive(Component)] struct Plot(u32);
+//! # #[derive(Resource)] struct Tree(Entity);
+//! fn plant(mut commands: Commands, tree: Res<Tree>) {
+//!     commands
+//!         .stream_instances(tree.0, (0..1_000_000).map(Plot))
+//!         .observe(|_: On<StreamFinished>| println!("The forest stands."));
+//! }
+//! # bevy_ecs::system::assert_is_system(plant);
+//! ```
+
+extern crate alloc;
+
+mod despawn;
+mod ext;
+#[cfg(feature = "images")]
+mod image;
+mod queue;
+mod settings;
+mod spawn;
+mod stream;
+
+use bevy_app::{App, Plugin, PreUpdate};
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::first_build;
+use bevy_lineage_prefab::PrefabPlugin;
+
+pub use ext::StreamingCommandsExt;
+#[cfg(feature = "images")]
+pub use image::{ImageStreams, StreamedImageSettings};
+pub use settings::{StreamingSettings, StreamingStats};
+pub use stream::{StreamFailed, StreamFinished, StreamProgress};
+
+/// Serves the streams in each frame, within the budgets of [`StreamingSettings`].
+#[derive(Default)]
+pub struct StreamingPlugin;
+
+/// The systems of [`StreamingPlugin`], in [`PreUpdate`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StreamingSystems {
+    /// Spawns and despawns.
+    Entities,
+    /// Uploads images.
+    Images,
+}
+
+impl Plugin for StreamingPlugin {
+    fn build(&self, app: &mut App) {
+        if !first_build::<Self>(app) {
+            return;
+        }
+        app.add_plugins(PrefabPlugin)
+            .register_type::<StreamProgress>()
+            .register_type::<StreamingSettings>()
+            .register_type::<StreamingStats>()
+            .init_resource::<StreamingSettings>()
+            .init_resource::<StreamingStats>()
+            .init_resource::<queue::Queue>()
+            .add_systems(
+                PreUpdate,
+                queue::serve
+                    .in_set(StreamingSystems::Entities)
+                    .ambiguous_with_all(),
+            );
+    }
+
+    #[cfg(feature = "images")]
+    fn finish(&self, app: &mut App) {
+        image::add_to(app);
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,82 @@
+//! Cuts the work on entities into slices that fit the time that is left.
+
+use alloc::collections::VecDeque;
+use core::time::Duration;
+
+use bevy_ecs::prelude::*;
+use bevy_platform::{cell::SyncCell, time::Instant};
+use tracing::error;
+
+use crate::{StreamProgress, StreamingSettings, StreamingStats, stream};
+
+/// A slice aims at this share of the budget, so one that takes twice as long overruns it little.
+const SLICES_PER_FRAME: u32 = 8;
+
+/// Work that can stop after any step.
+pub(crate) trait Work: Send + 'static {
+    /// Takes at most `steps` steps. Returns whether it is done, or why it cannot go on.
+    fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String>;
+
+    fn progress(&self) -> StreamProgress;
+}
+
+struct Job {
+    stream: Entity,
+    work: SyncCell<Box<dyn Work>>,
+    /// The steps of the last slice, and the time of each.
+    pace: Option<(usize, Duration)>,
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct Queue(VecDeque<Job>);
+
+pub(crate) fn enqueue(world: &mut World, stream: Entity, work: impl Work) {
+    let Some(mut queue) = world.get_resource_mut::<Queue>() else {
+        error!("Nothing is streamed in this world. Add `StreamingPlugin` or `LineagePlugins`.");
+        _ = world.try_despawn(stream);
+        return;
+    };
+    queue.0.push_back(Job {
+        stream,
+        work: SyncCell::new(Box::new(work)),
+        pace: None,
+    });
+}
+
+pub(crate) fn serve(world: &mut World) {
+    let (start, budget) = (
+        Instant::now(),
+        world.resource::<StreamingSettings>().time_per_frame,
+    );
+    let (mut spent, mut has_worked) = (Duration::ZERO, false);
+    while spent < budget
+        && let Some(mut job) = world.resource_mut::<Queue>().0.pop_front()
+    {
+        if stream::is_cancelled(world, job.stream) {
+            continue;
+        }
+        let left = budget - spent;
+        if has_worked && job.pace.is_some_and(|(_, step)| step > left) {
+            world.resource_mut::<Queue>().0.push_front(job);
+            break;
+        }
+        // Slices grow slowly, since a few quick steps say little of the next.
+        let steps = job.pace.map_or(1, |(last, step)| {
+            let fitting = left.min(budget / SLICES_PER_FRAME).div_duration_f64(step);
+            (fitting as usize).clamp(1, last * 2)
+        });
+        let result = job.work.get().advance(world, steps);
+        job.pace = Some((
+            steps,
+            start.elapsed().saturating_sub(spent).div_f64(steps as f64),
+        ));
+
+        stream::report(world, job.stream, job.work.get().progress());
+        match result {
+            Ok(false) => world.resource_mut::<Queue>().0.push_front(job),
+            ended => stream::end(world, job.stream, ended.map(drop)),
+        }
+        (spent, has_worked) = (start.elapsed(), true);
+    }
+    world.resource_mut::<StreamingStats>().time = spent;
+}

@@ -1,0 +1,69 @@
+//! Spawns whole instances, a few at a time.
+
+use core::iter::Peekable;
+
+use bevy_ecs::{bundle::NoBundleEffect, prelude::*};
+use bevy_lineage_prefab::PrefabWorldExt;
+
+use crate::{StreamProgress, queue::Work};
+
+pub(crate) struct Spawning<I: Iterator> {
+    /// `None` for plain entities.
+    prefab: Option<Entity>,
+    bundles: Peekable<I>,
+    done: usize,
+}
+
+impl<I: Iterator> Spawning<I> {
+    pub(crate) fn new(prefab: Option<Entity>, bundles: I) -> Self {
+        Self {
+            prefab,
+            bundles: bundles.peekable(),
+            done: 0,
+        }
+    }
+}
+
+impl<I> Work for Spawning<I>
+where
+    I: Iterator<Item: Bundle<Effect: NoBundleEffect>> + Send + 'static,
+{
+    fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String> {
+        if self.bundles.peek().is_none() {
+            return Ok(true);
+        }
+        let slice = self.bundles.by_ref().take(steps);
+        self.done += match self.prefab {
+            None => world.spawn_batch(slice).count(),
+            Some(prefab) => {
+                let exists = world.entities().contains_spawned(prefab);
+                let count = if exists {
+                    world.spawn_instances(prefab, slice).len()
+                } else {
+                    0
+                };
+                if count == 0 {
+                    return Err(format!(
+                        "A stream of instances stops after {}, because the prefab {prefab} {}",
+                        self.done,
+                        match exists {
+                            true => "is too large. Raise `PrefabSettings::max_instance_size`.",
+                            false => "does not exist. Keep it alive until the stream has finished.",
+                        },
+                    ));
+                }
+                count
+            }
+        };
+        Ok(self.bundles.peek().is_none())
+    }
+
+    fn progress(&self) -> StreamProgress {
+        let (least, most) = self.bundles.size_hint();
+        let left = most.filter(|&most| most == least);
+        StreamProgress {
+            done: self.done,
+            total: left.and_then(|left| left.checked_add(self.done)),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Swarms as arrays, and what the renderer makes of them.
+
+use bevy::prelude::*;
+use bevy_lineage::prelude::*;
+
+use crate::{
+    fixture::*,
+    instancing::{next_frame, with_crates},
+    logs,
+};
+
+fn numbered(prefab: Entity, count: u32) -> Swarm<u32> {
+    let mut swarm = Swarm::new(prefab);
+    swarm.extend((0..count).map(|number| (Transform::from_xyz(number as f32, 0.0, 0.0), number)));
+    swarm
+}
+
+#[test]
+fn removing_a_member_moves_the_last_into_its_place() {
+    let mut swarm = numbered(Entity::PLACEHOLDER, 4);
+    assert_eq!(
+        swarm.swap_remove(1),
+        Some((Transform::from_xyz(1.0, 0.0, 0.0), 1))
+    );
+    assert_eq!(swarm.swap_remove(3), None);
+    assert_eq!(swarm.data(), [0, 3, 2]);
+    assert!(
+        swarm
+            .iter()
+            .all(|(place, &number)| place.translation.x == number as f32)
+    );
+}
+
+#[test]
+fn retain_visits_each_member_once() {
+    let (mut swarm, mut visited) = (numbered(Entity::PLACEHOLDER, 10), Vec::new());
+    swarm.retain(|_, &mut number| {
+        visited.push(number);
+        number % 3 == 1
+    });
+    visited.sort_unstable();
+    assert_eq!(visited, Vec::from_iter(0..10));
+    assert_eq!(swarm.data(), [7, 1, 4]);
+}
+
+#[test]
+fn a_promoted_member_is_a_whole_instance_in_its_place() {
+    let mut game = Game::new();
+    let prefab = game.prefab((Health(7), Transform::default()));
+    game.child(prefab, "glow", ());
+    let swarm = game.add(numbered(prefab, 3));
+    let (promoted, missing) = game.run(
+        |mut swarm: Single<&mut Swarm<u32>>, mut commands: Commands| {
+            (
+                swarm.promote(1, &mut commands),
+                swarm.promote(2, &mut commands),
+            )
+        },
+    );
+
+    let (instance, number) = promoted.unwrap();
+    assert_eq!((number, missing), (1, None));
+    assert_eq!(game.own(instance), Some(Transform::from_xyz(1.0, 0.0, 0.0)));
+    assert_eq!(
+        (game.own(instance), game.outline(instance).as_str()),
+        (Some(Health(7)), "glow")
+    );
+    assert_eq!(game.get::<Swarm<u32>>(swarm).unwrap().data(), [0, 2]);
+}
+
+#[test]
+fn a_swarm_shares_the_group_of_instances_and_uploads_only_when_written() {
+    let (mut game, prefab) = with_crates(|_| {});
+    game.spawn_instances(prefab, [(); 5]);
+    let swarm = game.add(numbered(prefab, 100));
+    (0..3).for_each(|_| game.update());
+    let still = next_frame(&mut game);
+    assert_eq!(
+        (still.groups, still.instances, still.uploaded_bytes),
+        (1, 105, 0)
+    );
+
+    game.get_mut::<Swarm<u32>>(swarm).unwrap().slices_mut().0[0]
+        .translation
+        .y = 1.0;
+    assert_eq!(next_frame(&mut game).uploaded_bytes, 100 * 64);
+    game.despawn(swarm);
+    assert_eq!(next_frame(&mut game).instances, 5);
+}
+
+#[test]
+fn the_buffers_shrink_around_a_swarm_that_came_last() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let large = game.add(numbered(prefab, 50_000));
+    game.update();
+    game.add(numbered(prefab, 10));
+    let full = next_frame(&mut game).gpu_bytes;
+    game.despawn(large);
+    (0..5).for_each(|_| game.update());
+    let stats = next_frame(&mut game);
+    assert_eq!(stats.instances, 10);
+    assert!(stats.gpu_bytes < full / 50, "{stats:?}");
+}
+
+#[test]
+fn a_swarm_whose_prefab_has_gone_says_so_once() {
+    let (mut game, prefab) = with_crates(|_| {});
+    game.add((numbered(prefab, 3), Name::new("sparks")));
+    game.update();
+    game.despawn(prefab);
+    game.update();
+    assert_eq!(next_frame(&mut game).instances, 0);
+    logs::assert_error(&["sparks", "no prefab"]);
+}
+
+#[test]
+fn a_swarm_of_a_blended_mesh_says_once_why_it_is_not_drawn() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let glass = game.add_asset::<StandardMaterial>(Color::WHITE.with_alpha(0.5));
+    let body = game.at(prefab, "body");
+    game.set(body, MeshMaterial3d(glass));
+    game.add(numbered(prefab, 3));
+    game.update();
+    assert_eq!(next_frame(&mut game).instances, 0);
+    logs::assert_error(&["body", "blended", "Spawn instances"]);
+}
