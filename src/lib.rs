@@ -87,4 +87,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/prefab-files.md")]
 #[doc = include_str!("../docs/hierarchy.md")]
 #[doc = include_str!("../docs/instancing.md")]
+#[doc = include_str!("../docs/swarms.md")]
+#[doc = include_str!("../docs/packing.md")]
+#[doc = include_str!("../docs/streaming.md")]
 struct Manual;

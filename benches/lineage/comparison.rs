@@ -130,6 +130,7 @@ pub fn headless(lineage: bool) -> App {
         app.add_plugins(LineagePlugins);
     }
     app.finish();
+    harness::choose_executors(&mut app);
     app.update();
     app
 }

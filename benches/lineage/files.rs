@@ -41,6 +41,7 @@ impl Contestant for Spawning {
             lineage: self.way != Way::Stock,
         };
         let app = self.last.insert(offscreen.build(|_| {}));
+        harness::choose_executors(app);
         let server = embed(app, "totem.glb", Model::totem(NODES).glb());
         let scene: Handle<WorldAsset> = server.load("embedded://totem.glb#Scene0");
         let world = app.world_mut();

@@ -23,6 +23,7 @@ pub fn settled(build: Build, scene: impl Plugin) -> App {
         lineage: build == Build::Prefabs,
     };
     let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
+    harness::choose_executors(&mut app);
     (0..SETTLING).for_each(|_| app.update());
     app
 }

@@ -16,6 +16,7 @@ mod streaming;
 use comparison::Comparisons;
 
 fn main() {
+    harness::compute_on_all_cores();
     let mut comparisons = Comparisons::from_args();
     propagation::traffic(&mut comparisons);
     plain::shapes(&mut comparisons);

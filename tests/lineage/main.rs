@@ -18,3 +18,4 @@ mod scale;
 mod streaming;
 mod swarms;
 mod transform;
+mod visibility;

@@ -6,6 +6,7 @@ mod args;
 mod device;
 mod offscreen;
 mod report;
+mod threads;
 mod timing;
 mod window;
 
@@ -15,10 +16,12 @@ pub use args::Args;
 pub use device::Device;
 pub use offscreen::{Offscreen, capture, read_texture, wait_for_gpu};
 pub use report::resident_bytes;
+pub use threads::{choose_executors, compute_on_all_cores};
 
 /// Parses the flags and runs an example, which `setup` adds to the app.
 pub fn run(name: &str, setup: impl Fn(&mut App, &Args)) -> AppExit {
     let args = Args::from_env();
+    compute_on_all_cores();
     if args.wants_window() && window::has_display() && Device::find_adapter().is_some() {
         window::run(name, &args, setup)
     } else {

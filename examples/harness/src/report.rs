@@ -13,7 +13,7 @@ use bevy_lineage::{groups::Markers, instancing::InstancingStats};
 use wgpu::DeviceType;
 
 use crate::{
-    Args, Device, Offscreen, capture,
+    Args, Device, Offscreen, capture, choose_executors,
     timing::{STAGES, add_timers, spawn_time, timed_update},
     wait_for_gpu,
 };
@@ -65,6 +65,7 @@ pub(crate) fn run(name: &str, args: &Args, setup: impl Fn(&mut App, &Args)) -> A
         add_timers(app);
         setup(app, args);
     });
+    choose_executors(&mut app);
     let empty = resident_bytes();
     let mut times = Vec::new();
     for _ in 0..frames {

@@ -7,6 +7,7 @@
 
 mod census;
 mod filter;
+mod graph;
 mod marker;
 mod observer;
 mod parallel;
@@ -31,6 +32,7 @@ pub mod internal {
     pub use crate::{
         census::{Candidates, Grouping, note_arrivals, register_grouping},
         filter::AllowHidden,
+        graph::{nodes_of, replace_system},
         marker::{ZeroSized, mark, unmark},
         observer::observe_directly,
         parallel::for_each_parallel,
@@ -38,6 +40,17 @@ pub mod internal {
         table::{TableRef, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
     };
+
+    /// Keeps a vector's memory for values of another type with the same size and alignment, such as
+    /// borrows of the next frame's world.
+    pub fn recycle<A, B>(mut vector: Vec<A>) -> Vec<B> {
+        const { assert!(size_of::<A>() == size_of::<B>() && align_of::<A>() == align_of::<B>()) };
+        vector.clear();
+        vector
+            .into_iter()
+            .map(|_| unreachable!("it is empty"))
+            .collect()
+    }
 
     /// Returns `true` the first time that it is called for plugin `P` in this app.
     ///

@@ -1,6 +1,6 @@
 //! Spreads work over Bevy's compute threads.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use bevy_tasks::ComputeTaskPool;
 
@@ -19,8 +19,9 @@ pub fn for_each_parallel<I, W>(
     W: Default + Send,
 {
     let pool = parallel.then(ComputeTaskPool::try_get).flatten();
-    // The calling thread works too.
-    let threads = pool.map_or(1, |pool| pool.thread_num() + 1);
+    // The calling thread works too, unless the pool has a thread for every core.
+    static CORES: LazyLock<usize> = LazyLock::new(bevy_tasks::available_parallelism);
+    let threads = pool.map_or(1, |pool| (pool.thread_num() + 1).min(*CORES));
     if workers.len() < threads {
         workers.resize_with(threads, W::default);
     }

@@ -35,24 +35,33 @@ impl<'w> TableRef<'w> {
     }
 
     /// The entity of each row.
+    #[inline]
     pub fn entities(self) -> &'w [Entity] {
         self.table.entities()
     }
 
     /// Whether the table has a column for `id`.
+    #[inline]
     pub fn has(self, id: ComponentId) -> bool {
         self.table.has_column(id)
     }
 
     /// Each row's `T`.
+    #[inline]
     pub fn column<T: Component>(self) -> Option<&'w [T]> {
+        Some(self.read(self.cells()?))
+    }
+
+    /// The cells that hold each row's `T`.
+    #[inline]
+    pub fn cells<T: Component>(self) -> Option<&'w [UnsafeCell<T>]> {
         let id = self.world.component_id::<T>()?;
         // SAFETY: `id` is the id of `T` in the world that owns the table.
-        let cells = unsafe { self.table.get_data_slice_for::<T>(id) }?;
-        Some(self.read(cells))
+        unsafe { self.table.get_data_slice_for::<T>(id) }
     }
 
     /// The tick at which each row's component last changed.
+    #[inline]
     pub fn changed_ticks(self, id: ComponentId) -> Option<&'w [Tick]> {
         Some(self.read(self.table.get_changed_ticks_slice_for(id)?))
     }

@@ -8,21 +8,35 @@ use core::cell::Cell;
 use bevy_ecs::{event::EntityComponentsTrigger, prelude::*};
 
 thread_local! {
-    /// Observers run on the thread of the insert. A resource would cost as much as it saves.
-    static PART: Cell<Entity> = const { Cell::new(Entity::PLACEHOLDER) };
+    /// The entity, and whether it is a part. Observers run on the thread of the insert, and a
+    /// resource would cost as much as it saves.
+    static FILLING: Cell<(Entity, bool)> = const { Cell::new((Entity::PLACEHOLDER, false)) };
 }
 
-/// Runs `fill`, which gives an empty entity its first components. The caller vouches that its
-/// parent lists it already, and that a depth marker on it is true.
+/// Runs `fill`, which gives an empty entity its first components. For a part, the caller vouches
+/// that its parent lists it already, and that a depth marker on it is true.
 #[inline]
-pub fn fill_part(part: Entity, fill: impl FnOnce()) {
-    PART.set(part);
-    fill();
-    PART.set(Entity::PLACEHOLDER);
+pub fn fill_fresh<R>(entity: Entity, is_part: bool, fill: impl FnOnce() -> R) -> R {
+    FILLING.set((entity, is_part));
+    let result = fill();
+    FILLING.set((Entity::PLACEHOLDER, false));
+    result
+}
+
+/// Whether `fill` is at work on an entity.
+#[inline]
+pub fn is_being_filled(entity: Entity) -> bool {
+    FILLING.get().0 == entity
 }
 
 /// Whether an event is that first insert.
 #[inline]
+pub fn is_fresh(entity: Entity, trigger: &EntityComponentsTrigger) -> bool {
+    is_being_filled(entity) && (trigger.old_archetype).is_some_and(|old| old.component_count() == 0)
+}
+
+/// Whether an event is that first insert of a part.
+#[inline]
 pub fn is_fresh_part(entity: Entity, trigger: &EntityComponentsTrigger) -> bool {
-    PART.get() == entity && (trigger.old_archetype).is_some_and(|old| old.component_count() == 0)
+    FILLING.get().1 && is_fresh(entity, trigger)
 }

@@ -42,7 +42,7 @@ pub mod internal {
             Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker, passes_transforms,
         },
         despawn::despawning_tree,
-        fresh::{fill_part, is_fresh_part},
+        fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
         tree::{ancestors, subtree},
     };

@@ -1,8 +1,15 @@
 //! Sorts instances into groups.
 
 use bevy_ecs::{archetype::ArchetypeId, prelude::*};
+use bevy_lineage_groups::{
+    Markers,
+    internal::{GroupKey, MarkerPool},
+};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::{Instanced, internal::base_of};
+use bevy_lineage_prefab::{
+    Instanced,
+    internal::{Arrivals, base_of},
+};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_platform::collections::HashMap;
 use tracing::{debug, error};
@@ -15,8 +22,11 @@ use crate::{
     slots::Slots,
     swarm_slots::Flocks,
     swarms::SwarmParts,
-    watch::{self, Touched, WatchedBases},
+    watch::{self, WatchedBases},
 };
+
+/// A longer list, left by a large spawn, is given back.
+const KEPT_CAPACITY: usize = 1 << 14;
 
 /// It is taken out of the world while in use, because assigning spawns and inserts.
 #[derive(Resource)]
@@ -62,7 +72,7 @@ pub(crate) fn assign_instances(world: &mut World) {
             instances.device_is_capable = page_size.is_some();
             instances.slots.page_size = page_size.unwrap_or(1);
         }
-        let mut touched = core::mem::take(&mut world.resource_mut::<Touched>().0);
+        let mut touched = core::mem::take(&mut world.resource_mut::<Arrivals>().0);
         watch::find_edited(world, &instances.reader, &mut touched);
         if instances
             .bases
@@ -71,9 +81,12 @@ pub(crate) fn assign_instances(world: &mut World) {
             instances.known.clear();
         }
         instances.review_groups(world, &mut touched);
-        for entity in touched {
-            instances.assign(world, entity);
-        }
+        instances.assign_all(world, &touched);
+        touched.clear();
+        touched.shrink_to(KEPT_CAPACITY);
+        let arrivals = &mut world.resource_mut::<Arrivals>().0;
+        touched.append(arrivals);
+        *arrivals = touched;
         instances.assign_swarms(world);
         if instances.groups.remove_empty(world) {
             instances.known.clear();
@@ -106,6 +119,35 @@ impl Instances {
                 self.slots
                     .members(world, |id| changed.binary_search(&id).is_ok()),
             );
+        }
+    }
+
+    /// A batch of instances comes a table at a time, and a marked table is of one kind.
+    fn assign_all(&mut self, world: &mut World, entities: &[Entity]) {
+        let mut last = None;
+        for &entity in entities {
+            let archetype = world
+                .entities()
+                .get_spawned(entity)
+                .ok()
+                .map(|location| location.archetype_id);
+            match last {
+                Some((known, group)) if Some(known) == archetype => {
+                    self.move_to(entity, group, true)
+                }
+                _ if archetype.is_none() => self.move_to(entity, None, false),
+                _ => {
+                    self.assign(world, entity);
+                    last = archetype.and_then(|archetype| {
+                        let base = base_of(world, entity)?;
+                        let marker = world.resource::<Markers>().get(GroupKey::Base(base))?;
+                        let group = *self.known.get(&(archetype, Some(base)))?;
+                        world.archetypes()[archetype]
+                            .contains(marker)
+                            .then_some((archetype, group))
+                    });
+                }
+            }
         }
     }
 

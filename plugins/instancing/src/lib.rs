@@ -23,6 +23,7 @@ mod sprite;
 mod stats;
 mod swarm_slots;
 mod swarms;
+mod visibility;
 mod watch;
 
 use bevy_app::{App, Plugin, PostUpdate};
@@ -71,6 +72,7 @@ impl Plugin for InstancingPlugin {
             .init_resource::<InstancingStats>()
             .init_resource::<bounds::MeshBounds>();
         looks::share_looks(app.world_mut());
+        visibility::install_at_startup(app);
     }
 
     /// Only now is it known whether there is a renderer, and which material types.

@@ -6,7 +6,8 @@ use core::any::TypeId;
 use bevy_asset::{StrongHandle, UntypedAssetId, UntypedHandle, uuid::Uuid};
 use bevy_camera::primitives::Aabb;
 use bevy_camera::visibility::{
-    NoAutoAabb, NoCpuCulling, Visibility, VisibilityClass, VisibilityRange,
+    InheritedVisibility, NoAutoAabb, NoCpuCulling, ViewVisibility, Visibility, VisibilityClass,
+    VisibilityRange,
 };
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::{
@@ -16,6 +17,7 @@ use bevy_lineage_prefab::{
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_reflect::{TypePath, TypeRegistration};
+use bevy_render::sync_world::SyncToRenderWorld;
 use bevy_sprite::{Anchor, Sprite};
 use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 
@@ -33,8 +35,8 @@ pub(crate) fn share_looks(world: &mut World) {
     copy_by_clone::<SpriteTint>(world);
     copy_by_clone::<Aabb>(world);
     copy_by_clone::<Visibility>(world);
-    copy_by_clone::<bevy_camera::visibility::InheritedVisibility>(world);
-    copy_by_clone::<bevy_camera::visibility::ViewVisibility>(world);
+    copy_by_clone::<InheritedVisibility>(world);
+    copy_by_clone::<ViewVisibility>(world);
     set_look_rules::<NoCpuCulling>(
         world,
         LookRules {
@@ -80,10 +82,17 @@ fn is_asset_name(registration: &TypeRegistration) -> bool {
         && matches!(path.ident(), Some("GltfMeshName" | "GltfMaterialName"))
 }
 
-/// A group has the bounds of its mesh, unless the user has fixed others.
+/// What a prefab has for its own looks, or what Bevy works out for each entity. Another component
+/// that requires one of these still brings it along.
 fn is_needless(world: &World, id: ComponentId, owned: &[ComponentId]) -> bool {
-    let fixed = world.component_id::<NoAutoAabb>();
-    Some(id) == world.component_id::<Aabb>() && !fixed.is_some_and(|id| owned.contains(&id))
+    let owns = |id: Option<ComponentId>| id.is_some_and(|id| owned.contains(&id));
+    let is = |other: Option<ComponentId>| other == Some(id);
+    // A group has the bounds of its mesh, unless the user has fixed others.
+    (is(world.component_id::<Aabb>()) && !owns(world.component_id::<NoAutoAabb>()))
+        || is(world.component_id::<SyncToRenderWorld>())
+        || (owns(world.component_id::<Visibility>())
+            && (is(world.component_id::<InheritedVisibility>())
+                || is(world.component_id::<ViewVisibility>())))
 }
 
 /// `MaterialPlugin<M>` registers `MeshMaterial3d<M>`, so no material has to be announced to us.

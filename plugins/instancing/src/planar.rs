@@ -15,7 +15,7 @@ mod records;
 mod runs;
 
 use bevy_app::{App, PostUpdate};
-use bevy_asset::AssetEventSystems;
+use bevy_asset::{AssetEventSystems, embedded_asset};
 use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::prelude::*;
 use bevy_render::{
@@ -57,6 +57,7 @@ pub(crate) fn add_to(app: &mut App) {
         );
     draw::install(render_app.world_mut());
 
+    embedded_asset!(app, "planar/flat.wgsl");
     app.init_resource::<runs::Reader>()
         .init_resource::<proxies::Proxies>()
         .add_systems(

@@ -11,19 +11,16 @@ use bevy_ecs::{
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, observe_directly};
 use bevy_lineage_prefab::{
     Instanced, IsA,
-    internal::{Blend, instances_with_base, look_sources},
+    internal::{Arrivals, Blend, instances_with_base, look_sources},
 };
 use bevy_mesh::MeshTag;
 
 use crate::key::KeyReader;
 
-/// Instances that have come, gone, or gained or lost a component that matters.
-#[derive(Resource, Default)]
-pub(crate) struct Touched(pub(crate) Vec<Entity>);
-
+/// Lists an instance that has gone, or has gained or lost a component that matters.
 fn touch(world: &mut DeferredWorld, entity: Entity) {
     if world.get::<Instanced>(entity).is_some() {
-        let touched = &mut world.resource_mut::<Touched>().0;
+        let touched = &mut world.resource_mut::<Arrivals>().0;
         if touched.last() != Some(&entity) {
             touched.push(entity);
         }
@@ -35,7 +32,7 @@ pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
         touch(&mut world, event.entity);
     }
 
-    fn on_remove(event: On<Remove>, mut world: DeferredWorld) {
+    fn on_remove(event: On<Remove, Instanced>, mut world: DeferredWorld) {
         touch(&mut world, event.entity);
     }
 
@@ -46,7 +43,7 @@ pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
     }
 
     let mut ids = world
-        .register_bundle::<(Instanced, Blend, MeshTag)>()
+        .register_bundle::<(Blend, MeshTag)>()
         .explicit_components()
         .to_vec();
     ids.extend(reader.valued.iter().chain(&reader.flags));
@@ -60,7 +57,7 @@ pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
         .flat_map(TableRef::entities)
         .copied()
         .collect();
-    world.insert_resource(Touched(existing));
+    world.insert_resource(Arrivals(existing));
 }
 
 /// Adds the instances that own a part of their key and have changed it.

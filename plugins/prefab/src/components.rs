@@ -6,7 +6,7 @@ use bevy_ecs::{intern::Interner, lifecycle::HookContext, prelude::*, world::Defe
 use bevy_reflect::{Reflect, ReflectDeserialize, ReflectSerialize, std_traits::ReflectDefault};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{link, membership, policy, retire};
+use crate::{arrivals, link, membership, policy, retire};
 
 /// Marks a template.
 ///
@@ -54,6 +54,7 @@ pub struct Mixins(#[entities] pub Vec<Entity>);
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
+#[component(on_add = arrivals::on_add_instanced)]
 pub struct Instanced;
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.

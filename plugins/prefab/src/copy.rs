@@ -258,16 +258,20 @@ impl<'a> Insertion<'a> {
         }
     }
 
-    /// Inserts everything. Hooks and observers run, and may despawn any entity.
+    /// Inserts everything. Hooks and observers run, and may despawn any entity. Returns whether it
+    /// took a second insert.
     pub(crate) fn write(
         self,
         world: &mut World,
         target: Entity,
         mode: RelationshipHookMode,
         remap: &dyn Remap,
-    ) {
+    ) -> bool {
         let Self { row, mut late } = self;
         row.write(world, target, mode);
+        if late.is_empty() {
+            return false;
+        }
         late.sort_by_key(|&(author, _)| author);
         for components in late.chunk_by(|a, b| a.0 == b.0) {
             let author = components[0].0;
@@ -289,6 +293,7 @@ impl<'a> Insertion<'a> {
                 .finish()
                 .clone_entity_mapped(world, author, &mut mapper);
         }
+        true
     }
 }
 

@@ -26,6 +26,7 @@
 
 extern crate alloc;
 
+mod arrivals;
 mod authoring;
 mod components;
 mod copy;
@@ -66,6 +67,7 @@ pub use swarm::Swarm;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
+        arrivals::Arrivals,
         authoring::*,
         components::Blend,
         copy::copy_component,

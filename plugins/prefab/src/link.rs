@@ -10,7 +10,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 use bevy_lineage_groups::internal::set_changed_tick;
-use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::is_fresh_part};
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::is_fresh};
 use tracing::error;
 
 use crate::{
@@ -149,7 +149,7 @@ pub(crate) fn on_unlink(event: On<Discard, (IsA, Mixins)>, mut world: DeferredWo
 
 pub(crate) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWorld) {
     let (entity, trigger) = (event.entity, event.trigger());
-    if is_fresh_part(entity, trigger) {
+    if is_fresh(entity, trigger) {
         return;
     }
     let inserted = |id: Option<ComponentId>| id.is_some_and(|id| trigger.components.contains(&id));

@@ -1,12 +1,11 @@
 //! Takes the place of Bevy's propagation systems.
 
-use core::any::TypeId;
-
 use bevy_app::{App, PostStartup, PostUpdate, PreStartup};
 use bevy_ecs::{
     prelude::*,
-    schedule::{NodeId, ScheduleCleanupPolicy, ScheduleLabel, SystemKey, SystemWithAccess},
+    schedule::{NodeId, ScheduleCleanupPolicy, ScheduleLabel},
 };
+use bevy_lineage_groups::internal::{nodes_of, replace_system};
 use bevy_transform::{
     TransformSystems,
     systems::{mark_dirty_trees, propagate_parent_transforms, sync_simple_transforms},
@@ -31,34 +30,26 @@ fn install(world: &mut World) {
     }
 }
 
-fn type_of<M>(system: impl IntoSystem<(), (), M>) -> TypeId {
-    IntoSystem::into_system(system).system_type()
-}
-
 /// Puts ours into the nodes of Bevy's systems, so that whatever is ordered against those
 /// functions keeps its order. It works only until the schedule is first built.
 fn swap_in_place(schedule: &mut Schedule) -> bool {
     let graph = schedule.graph_mut();
-    let nodes_of = |system: TypeId| -> Vec<SystemKey> {
-        let systems = graph.systems.iter();
-        let matching = systems.filter(|(_, other, _)| other.system_type() == system);
-        matching.map(|(key, ..)| key).collect()
-    };
-    let main = nodes_of(type_of(propagate_parent_transforms));
-    let others = [type_of(mark_dirty_trees), type_of(sync_simple_transforms)].map(nodes_of);
+    let main = nodes_of(graph, propagate_parent_transforms);
+    let others = [
+        nodes_of(graph, mark_dirty_trees),
+        nodes_of(graph, sync_simple_transforms),
+    ];
     if main.is_empty() {
         return false;
     }
 
     for key in main {
-        graph.systems[key] =
-            SystemWithAccess::new(Box::new(IntoSystem::into_system(propagate_transforms)));
+        replace_system(graph, key, propagate_transforms);
         // It needs the whole world, but writes only what Bevy's system does.
         graph.ambiguous_with_all.insert(NodeId::System(key));
     }
     for key in others.into_iter().flatten() {
-        graph.systems[key] =
-            SystemWithAccess::new(Box::new(IntoSystem::into_system(ordering_point)));
+        replace_system(graph, key, ordering_point);
     }
     true
 }

@@ -14,6 +14,7 @@ mod propagate;
 mod revival;
 mod rows;
 mod spans;
+mod views;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::schedule::IntoScheduleConfigs;

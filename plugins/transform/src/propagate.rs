@@ -32,6 +32,7 @@ struct State {
     promotion: Promotion,
     /// Rows that no sweep finds, with their depth.
     loose: Vec<(u32, Row)>,
+    sorting: (Vec<usize>, Vec<(u32, Row)>),
     /// By table id, whether many of its rows had a moved parent the last time that any could have.
     follows_parents: Vec<bool>,
 }
@@ -60,6 +61,7 @@ impl State {
             Fallout::add_descendants(world, &mut log);
             let run = Run::new(world, &mut self.buffers, last_run, everything);
             let fallout = Fallout::of(&run.tables, &mut self.depths, &log);
+            drop(run);
             self.depths.forget();
             displaced = fallout.displaced;
             for (entity, marker) in fallout.stale {
@@ -84,17 +86,21 @@ impl State {
             &mut self.depths,
             &mut self.loose,
         );
+        sort_by_depth(&mut self.loose, &mut self.sorting);
         descend(&mut run, &levels, &self.loose, &mut self.follows_parents);
 
         self.promotion.choose(&run, &mut self.depths, min_rows);
+        drop(run);
         self.depths.forget();
         self.promotion.apply(world);
-        self.loose
-            .shrink_to(KEPT_CAPACITY.max(2 * self.loose.len()));
+        let kept = KEPT_CAPACITY.max(2 * self.loose.len());
+        self.loose.shrink_to(kept);
+        self.sorting.1.clear();
+        self.sorting.1.shrink_to(kept);
     }
 }
 
-/// Lists the changed rows of unmarked tables and the displaced entities, the shallowest first.
+/// Lists the changed rows of unmarked tables and the displaced entities.
 fn find_loose(
     run: &Run,
     unmarked: Range<usize>,
@@ -112,12 +118,41 @@ fn find_loose(
     run.for_each_changed(unmarked, |at| {
         // A row may be one that a sparse-set component disables.
         let view = tables.view(at);
-        if !view.has_hidden_rows || tables.locate(view.entities[at.row as usize]).is_some() {
+        if !view.has_hidden_rows() || tables.locate(view.entities[at.row as usize]).is_some() {
             add(at);
         }
     });
     (displaced.iter().filter_map(|&entity| tables.locate(entity))).for_each(add);
-    loose.sort_by_key(|&(depth, _)| depth);
+}
+
+/// A counting sort, which needs no memory but what `scratch` has kept.
+fn sort_by_depth(
+    loose: &mut Vec<(u32, Row)>,
+    (starts, sorted): &mut (Vec<usize>, Vec<(u32, Row)>),
+) {
+    if loose.is_sorted_by_key(|&(depth, _)| depth) {
+        return;
+    }
+    starts.clear();
+    starts.resize(
+        loose
+            .iter()
+            .map(|&(depth, _)| depth as usize + 1)
+            .max()
+            .unwrap_or(0),
+        0,
+    );
+    loose
+        .iter()
+        .for_each(|&(depth, _)| starts[depth as usize] += 1);
+    starts
+        .iter_mut()
+        .fold(0, |start, count| start + core::mem::replace(count, start));
+    sorted.clone_from(loose);
+    for &row in &*sorted {
+        loose[starts[row.0 as usize]] = row;
+        starts[row.0 as usize] += 1;
+    }
 }
 
 fn descend(
@@ -169,7 +204,7 @@ fn descend(
 
 /// Decides in which tables of a level the sweep looks at every row's parent.
 fn choose_pulls(run: &mut Run, level: usize, children: usize, follows_parents: &[bool]) {
-    let follows = |view: &crate::rows::View| {
+    let follows = |view: &crate::views::View| {
         view.level == Some(level)
             && view.parent.is_none()
             && follows_parents.get(view.id.as_usize()) == Some(&true)

@@ -11,22 +11,18 @@
 )]
 
 use core::{
-    cell::UnsafeCell,
     ops::Range,
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use bevy_ecs::{
-    archetype::Archetype, change_detection::Tick, component::ComponentId, entity::Entities,
-    entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId,
-};
-use bevy_lineage_groups::{
-    Markers,
-    internal::{ChangeWindow, GroupKey, MarkerPool, TableRef, for_each_parallel},
-};
+use bevy_ecs::{change_detection::Tick, entity::Entities, prelude::*};
+use bevy_lineage_groups::internal::{ChangeWindow, for_each_parallel, recycle};
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use crate::spans::{RowSet, SPAN};
+use crate::{
+    spans::{RowSet, SPAN},
+    views::{NO_VIEW, SpareViews, View, ViewIndex},
+};
 
 /// Fewer rows than this are done before another thread has woken up.
 const PARALLEL_ROWS: usize = 4096;
@@ -34,28 +30,6 @@ const PARALLEL_TICKS: usize = 1 << 18;
 /// The most children of one parent, and the most parents, that a task takes at a time.
 const CHILDREN_PER_TASK: usize = 1024;
 const PARENTS_PER_TASK: usize = 128;
-const NO_VIEW: u32 = u32::MAX;
-
-/// A table with transforms.
-pub(crate) struct View<'w> {
-    pub(crate) id: TableId,
-    /// The depth of all its rows. Without it, rows are reached through their parents' `Children`.
-    pub(crate) level: Option<usize>,
-    pub(crate) depth_marker: Option<ComponentId>,
-    /// The parent of all its rows, if they are grouped.
-    pub(crate) parent: Option<Entity>,
-    /// Whether a sweep looks at every row's parent, and not only at changed rows.
-    pub(crate) pull: bool,
-    /// Whether a sparse-set component disables some of its rows.
-    pub(crate) has_hidden_rows: bool,
-    pub(crate) entities: &'w [Entity],
-    pub(crate) locals: &'w [Transform],
-    pub(crate) local_ticks: &'w [Tick],
-    pub(crate) child_of: Option<&'w [ChildOf]>,
-    pub(crate) children: Option<&'w [Children]>,
-    globals: &'w [UnsafeCell<GlobalTransform>],
-    global_ticks: &'w [UnsafeCell<Tick>],
-}
 
 /// An entity that takes part in propagation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,8 +68,10 @@ struct Worker {
 /// Buffers that are kept between runs.
 #[derive(Default)]
 pub(crate) struct Buffers {
-    view_of_archetype: Vec<u32>,
-    view_of_table: Vec<u32>,
+    index: ViewIndex,
+    views: SpareViews,
+    /// The views by level.
+    order: Vec<usize>,
     spans: Vec<Span>,
     workers: Vec<Worker>,
     parents: Vec<Moved>,
@@ -127,46 +103,12 @@ impl<'w> Shared<'_, 'w> {
 /// One run of propagation, which has the world to itself.
 pub(crate) struct Run<'w> {
     pub(crate) tables: Tables<'w>,
+    spare_views: &'w mut SpareViews,
+    order: &'w mut Vec<usize>,
     spans: &'w mut Vec<Span>,
     workers: &'w mut Vec<Worker>,
     /// The parents that moved on the level before.
     parents: &'w mut Vec<Moved>,
-}
-
-impl<'w> View<'w> {
-    fn new(world: &'w World, archetype: &Archetype, ids: [ComponentId; 2]) -> Option<Self> {
-        let [local, global] = ids;
-        let table = TableRef::of(world, archetype);
-        let cells = &world.storages().tables[archetype.table_id()];
-        let child_of = table.column();
-        let mut view = Self {
-            id: archetype.table_id(),
-            level: child_of.is_none().then_some(0),
-            depth_marker: None,
-            parent: None,
-            pull: false,
-            has_hidden_rows: false,
-            entities: table.entities(),
-            locals: table.column()?,
-            local_ticks: table.changed_ticks(local)?,
-            child_of,
-            children: table.column(),
-            // SAFETY: `global` is the id of `GlobalTransform` in this world.
-            globals: unsafe { cells.get_data_slice_for(global) }?,
-            global_ticks: cells.get_changed_ticks_slice_for(global)?,
-        };
-        for (marker, key) in world.resource::<Markers>().of(archetype) {
-            match key {
-                GroupKey::Depth(depth) => {
-                    view.depth_marker = Some(marker);
-                    view.level = view.level.or(Some(depth.into()));
-                }
-                GroupKey::Parent(parent) => view.parent = Some(parent),
-                GroupKey::Base(_) => {}
-            }
-        }
-        Some(view)
-    }
 }
 
 impl<'w> Tables<'w> {
@@ -217,20 +159,21 @@ impl<'w> Tables<'w> {
 
     /// The rows of a view whose `GlobalTransform` has changed since the last
     /// run, or, if `in_this_run` is set, in this one.
-    pub(crate) fn written(&self, view: u32, in_this_run: bool) -> Vec<Row> {
+    pub(crate) fn written(&self, view: u32, in_this_run: bool) -> impl Iterator<Item = Row> {
         let cells = self.views[view as usize].global_ticks;
-        // SAFETY: as in `global`. `UnsafeCell<Tick>` has the layout of `Tick`.
+        // SAFETY: as in `global`: those phases need the `Run` that this borrows from. `UnsafeCell<Tick>`
+        // has the layout of `Tick`.
         let ticks =
             unsafe { core::slice::from_raw_parts(cells.as_ptr().cast::<Tick>(), cells.len()) };
         let window = match in_this_run {
             true => ChangeWindow::new(Tick::new(self.now.get().wrapping_sub(1)), self.now),
             false => self.window,
         };
-        if !window.any(ticks) {
-            return Vec::new();
-        }
-        let changed = (0..).zip(ticks).filter(|&(_, &tick)| window.contains(tick));
-        changed.map(|(row, _)| Row { view, row }).collect()
+        let ticks = if window.any(ticks) { ticks } else { &[] };
+        let changed = (0..)
+            .zip(ticks)
+            .filter(move |&(_, &tick)| window.contains(tick));
+        changed.map(move |(row, _)| Row { view, row })
     }
 
     /// Whether a sweep takes care of this row.
@@ -265,7 +208,7 @@ impl<'w> Tables<'w> {
         let global = unsafe { &mut *view.globals[at.row as usize].get() };
         // As in Bevy, a root always counts as changed. So does a value that was added or written
         // by someone else, which the children have not seen.
-        if *global == value && view.child_of.is_some() && !self.window.contains(old_tick) {
+        if view.child_of.is_some() && *global == value && !self.window.contains(old_tick) {
             return false;
         }
         *global = value;
@@ -279,80 +222,140 @@ impl<'w> Tables<'w> {
     /// No other thread may access the span's rows, or write to a table of another level.
     unsafe fn sweep_span(&self, span: &Span, worker: &mut Worker) {
         let view = &self.views[span.view];
-        let write = |row: usize, value: GlobalTransform, worker: &mut Worker| {
-            let at = Row {
-                view: span.view as u32,
-                row: row as u32,
-            };
-            // SAFETY: the row is in the span, which is this thread's alone.
-            unsafe {
-                let tick = &mut *view.global_ticks[row].get();
-                if self.store(view, at, value, *tick, worker) {
-                    *tick = self.now;
+        let all = view.pull || span.changed.count() == span.rows.len();
+        let mut parents = Parents {
+            tables: self,
+            level: view.level,
+            last: None,
+        };
+        let shared_parent = view.parent.map(|parent| parents.find(parent));
+        let mut covered = 0;
+        for (start, mut block) in span.changed.blocks(span.rows.len(), all) {
+            while block != 0 {
+                let offset = start + block.trailing_zeros() as usize;
+                let row = span.rows.start + offset;
+                block &= block - 1;
+                let value = match view.child_of {
+                    None => view.locals[row].compute_affine().into(),
+                    Some(child_of) => {
+                        let parent = match shared_parent {
+                            Some(parent) => parent,
+                            None => parents.find(child_of[row].parent()),
+                        };
+                        let Some((above, at)) = parent else {
+                            continue;
+                        };
+                        // SAFETY: the table is of another level, which nothing writes to.
+                        let (tick, above) =
+                            unsafe { (*above.global_ticks[at].get(), &*above.globals[at].get()) };
+                        if tick != self.now && !span.changed.contains(offset) {
+                            continue;
+                        }
+                        covered += u32::from(tick == self.now);
+                        above.mul_transform(view.locals[row])
+                    }
+                };
+                let at = Row {
+                    view: span.view as u32,
+                    row: row as u32,
+                };
+                // SAFETY: the row is in the span, which is this thread's alone.
+                unsafe {
+                    let tick = &mut *view.global_ticks[row].get();
+                    if self.store(view, at, value, *tick, worker) {
+                        *tick = self.now;
+                    }
                 }
             }
-        };
-        let Some(child_of) = view.child_of else {
-            return span.changed.for_each(|offset| {
-                let row = span.rows.start + offset;
-                write(row, view.locals[row].into(), worker);
-            });
-        };
-
-        let read_parent = |parent: Entity| {
-            let at = self.locate(parent)?;
-            let above = self.view(at);
-            debug_assert!(
-                above.level != view.level,
-                "a parent is on the level being written"
-            );
-            // SAFETY: the table is of another level, which nothing writes to.
-            (above.level != view.level).then(|| unsafe {
-                let moved = *above.global_ticks[at.row as usize].get() == self.now;
-                (&*above.globals[at.row as usize].get(), moved)
-            })
-        };
-        let shared_parent = view.parent.map(read_parent);
-        let mut covered = 0;
-        let mut visit = |offset: usize| {
-            let row = span.rows.start + offset;
-            let parent = shared_parent.unwrap_or_else(|| read_parent(child_of[row].parent()));
-            if let Some((above, moved)) = parent
-                && (moved || span.changed.contains(offset))
-            {
-                covered += u32::from(moved);
-                write(row, above.mul_transform(view.locals[row]), worker);
-            }
-        };
-        if view.pull || span.changed.count() == span.rows.len() {
-            (0..span.rows.len()).for_each(&mut visit);
-        } else {
-            span.changed.for_each(&mut visit);
         }
         worker.covered += covered as usize;
         worker.reached[span.view] += covered;
+    }
+
+    /// # Safety
+    /// As for [`Self::update`]. The parents must have been stamped in an earlier phase.
+    #[inline(always)]
+    unsafe fn walk<const ALONE: bool>(&self, parents: &[Moved], worker: &mut Worker) {
+        for Moved { parent, children } in parents {
+            let view = self.view(*parent);
+            let entity = view.entities[parent.row as usize];
+            // SAFETY: the parent is stamped, so `update` leaves it alone.
+            let above = unsafe { &*view.globals[parent.row as usize].get() };
+            for &child in &self.children(*parent)[children.start as usize..children.end as usize] {
+                if let Some(at) = self.locate(child)
+                    && !self.is_swept(at)
+                    && self.parent(at) == Some(entity)
+                {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.update::<ALONE>(at, Some(above), worker) };
+                }
+            }
+        }
     }
 
     /// Recomputes one row, unless it has been written in this run.
     ///
     /// # Safety
     /// Other threads may write only through this function, and may read only `GlobalTransform`s
-    /// that were stamped before they began.
-    #[inline]
-    unsafe fn update(&self, at: Row, above: Option<&GlobalTransform>, worker: &mut Worker) {
+    /// that were stamped before they began. With `ALONE` there may be no other thread.
+    #[inline(always)]
+    unsafe fn update<const ALONE: bool>(
+        &self,
+        at: Row,
+        above: Option<&GlobalTransform>,
+        worker: &mut Worker,
+    ) {
         let stamp = self.stamp(at);
-        let old = stamp.swap(self.now.get(), Ordering::Acquire);
+        let old = if ALONE {
+            let old = stamp.load(Ordering::Relaxed);
+            stamp.store(self.now.get(), Ordering::Relaxed);
+            old
+        } else {
+            stamp.swap(self.now.get(), Ordering::Acquire)
+        };
         if old == self.now.get() {
             return;
         }
         let view = self.view(at);
         let local = view.locals[at.row as usize];
-        let value = above.map_or_else(|| local.into(), |above| above.mul_transform(local));
+        let value = above.map_or_else(
+            || local.compute_affine().into(),
+            |above| above.mul_transform(local),
+        );
         worker.reached[at.view as usize] += 1;
         // SAFETY: this thread set the stamp, so no other writes the row or reads it as a parent.
         if !unsafe { self.store(view, at, value, Tick::new(old), worker) } {
             stamp.store(old, Ordering::Release);
         }
+    }
+}
+
+/// Finds the parents of one table's rows, on other levels than its own.
+struct Parents<'a, 'w> {
+    tables: &'a Tables<'w>,
+    level: Option<usize>,
+    last: Option<(&'a View<'w>, usize)>,
+}
+
+impl<'a, 'w> Parents<'a, 'w> {
+    /// Neighbours tend to have the same parent or the next, which saves looking the entity up.
+    #[inline(always)]
+    fn find(&mut self, parent: Entity) -> Option<(&'a View<'w>, usize)> {
+        if let Some((view, row)) = &mut self.last {
+            *row += usize::from(view.entities.get(*row) != Some(&parent));
+            if view.entities.get(*row) == Some(&parent) {
+                return self.last;
+            }
+        }
+        let at = self.tables.locate(parent)?;
+        let view = self.tables.view(at);
+        debug_assert!(
+            view.level != self.level,
+            "a parent is on the level being written"
+        );
+        let found = (view.level != self.level).then_some((view, at.row as usize));
+        self.last = found.filter(|_| !view.has_hidden_rows());
+        found
     }
 }
 
@@ -386,7 +389,12 @@ impl<'w> Run<'w> {
         ];
         let now = world.change_tick();
         let world = &*world;
-        let views = collect_views(world, ids, buffers);
+        let views = View::collect(
+            world,
+            ids,
+            &mut buffers.index,
+            core::mem::take(&mut buffers.views),
+        );
 
         buffers.workers.resize_with(thread_count(), Worker::default);
         for worker in &mut buffers.workers {
@@ -400,11 +408,13 @@ impl<'w> Run<'w> {
             tables: Tables {
                 entities: world.entities(),
                 views,
-                view_of_archetype: &buffers.view_of_archetype,
+                view_of_archetype: &buffers.index.of_archetype,
                 now,
                 window: ChangeWindow::new(last_run, now),
                 everything,
             },
+            spare_views: &mut buffers.views,
+            order: &mut buffers.order,
             spans: &mut buffers.spans,
             workers: &mut buffers.workers,
             parents: &mut buffers.parents,
@@ -414,10 +424,12 @@ impl<'w> Run<'w> {
     /// Finds the changed rows. Returns the spans of each level, those without a level first.
     pub(crate) fn scan(&mut self) -> impl Iterator<Item = (Option<usize>, Range<usize>)> {
         let views = &self.tables.views;
-        let mut order: Vec<usize> = (0..views.len()).collect();
-        order.sort_by_key(|&view| views[view].level);
+        self.order.clear();
+        self.order.extend(0..views.len());
+        self.order
+            .sort_unstable_by_key(|&view| (views[view].level, view));
         let (mut count, mut rows) = (0, 0);
-        for view in order {
+        for &view in &*self.order {
             let len = views[view].entities.len();
             rows += len;
             for start in (0..len).step_by(SPAN) {
@@ -476,7 +488,10 @@ impl<'w> Run<'w> {
         self.parents.clear();
         let mut children = 0;
         for worker in self.workers.iter_mut().filter(|worker| worker.children > 0) {
-            self.parents.append(&mut worker.moved);
+            match self.parents.is_empty() {
+                true => core::mem::swap(self.parents, &mut worker.moved),
+                false => self.parents.append(&mut worker.moved),
+            }
             children += core::mem::take(&mut worker.children);
         }
         children
@@ -530,32 +545,22 @@ impl<'w> Run<'w> {
     /// Recomputes the children of the parents that moved, except for those that a sweep does.
     #[inline]
     pub(crate) fn walk(&mut self, children: usize) {
+        if children < PARALLEL_ROWS {
+            // SAFETY: there is no other thread.
+            return unsafe { self.tables.walk::<true>(self.parents, &mut self.workers[0]) };
+        }
         let shared = Shared(&self.tables);
-        let parallel = children >= PARALLEL_ROWS;
-        let per_task = match parallel {
-            true => (self.parents.len() * CHILDREN_PER_TASK / children).clamp(1, PARENTS_PER_TASK),
-            false => usize::MAX,
-        };
-        let tasks = self.parents.chunks(per_task);
-        for_each_parallel(tasks, self.workers, parallel, |parents, worker| {
-            let tables = shared.get();
-            for Moved { parent, children } in parents {
-                let view = tables.view(*parent);
-                let entity = view.entities[parent.row as usize];
-                // SAFETY: the parent was stamped in an earlier phase, so `update` leaves it alone.
-                let above = unsafe { &*view.globals[parent.row as usize].get() };
-                let children = children.start as usize..children.end as usize;
-                for &child in &tables.children(*parent)[children] {
-                    if let Some(at) = tables.locate(child)
-                        && !tables.is_swept(at)
-                        && tables.parent(at) == Some(entity)
-                    {
-                        // SAFETY: every thread of this phase runs this loop and no other.
-                        unsafe { tables.update(at, Some(above), worker) };
-                    }
-                }
-            }
-        });
+        let per_task =
+            (self.parents.len() * CHILDREN_PER_TASK / children).clamp(1, PARENTS_PER_TASK);
+        for_each_parallel(
+            self.parents.chunks(per_task),
+            self.workers,
+            true,
+            |parents, worker| {
+                // SAFETY: every thread of this phase runs this and nothing else.
+                unsafe { shared.get().walk::<false>(parents, worker) };
+            },
+        );
     }
 
     /// Recomputes one row from its parent.
@@ -572,55 +577,16 @@ impl<'w> Run<'w> {
             None => None,
         };
         // SAFETY: there is no other thread.
-        unsafe { tables.update(at, above.as_ref(), &mut self.workers[0]) };
+        unsafe { tables.update::<true>(at, above.as_ref(), &mut self.workers[0]) };
+    }
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        *self.spare_views = recycle(core::mem::take(&mut self.tables.views));
     }
 }
 
 fn thread_count() -> usize {
     bevy_tasks::ComputeTaskPool::try_get().map_or(1, |pool| pool.thread_num() + 1)
-}
-
-/// One view for each table that has enabled entities with both transforms.
-fn collect_views<'w>(
-    world: &'w World,
-    ids: [ComponentId; 2],
-    buffers: &mut Buffers,
-) -> Vec<View<'w>> {
-    let filters = world.get_resource::<DefaultQueryFilters>();
-    let hidden = |archetype: &Archetype| {
-        filters.is_some_and(|filters| filters.disabling_ids().any(|id| archetype.contains(id)))
-    };
-    buffers.view_of_archetype.clear();
-    buffers.view_of_table.clear();
-    buffers
-        .view_of_table
-        .resize(world.storages().tables.len(), NO_VIEW);
-
-    let mut views: Vec<View> = Vec::new();
-    let mut enabled_rows: Vec<usize> = Vec::new();
-    for archetype in world.archetypes().iter() {
-        let mut index = NO_VIEW;
-        if !archetype.is_empty() && archetype.contains(ids[0]) && !hidden(archetype) {
-            let slot = &mut buffers.view_of_table[archetype.table_id().as_usize()];
-            if *slot == NO_VIEW
-                && let Some(view) = View::new(world, archetype, ids)
-            {
-                *slot = views.len() as u32;
-                views.push(view);
-                enabled_rows.push(0);
-            }
-            index = *slot;
-        }
-        if index != NO_VIEW {
-            enabled_rows[index as usize] += archetype.len() as usize;
-        }
-        buffers.view_of_archetype.push(index);
-    }
-    for (view, enabled) in views.iter_mut().zip(enabled_rows) {
-        if enabled < view.entities.len() {
-            view.has_hidden_rows = true;
-            view.level = None;
-        }
-    }
-    views
 }

@@ -44,6 +44,18 @@ impl RowSet {
         self.count > 0 && self.blocks[row / BLOCK] >> (row % BLOCK) & 1 != 0
     }
 
+    /// The first row of each block, and its bits. With `all`, those of every one of `rows`.
+    #[inline]
+    pub(crate) fn blocks(&self, rows: usize, all: bool) -> impl Iterator<Item = (usize, u64)> {
+        let starts = (0..if all || self.count > 0 { rows } else { 0 }).step_by(BLOCK);
+        starts
+            .zip(&self.blocks)
+            .map(move |(start, &block)| match all {
+                true => (start, u64::MAX >> BLOCK.saturating_sub(rows - start)),
+                false => (start, block),
+            })
+    }
+
     #[inline]
     pub(crate) fn for_each(&self, mut visit: impl FnMut(usize)) {
         if self.count == 0 {

@@ -245,6 +245,19 @@ picture_tests! {
         stage.shoot_next_frame(grouped(135));
     }
 
+    fn a_flat_crowd_that_is_turned_alike(stage) {
+        let sprite = stage.flatten();
+        let kind = stage.kind(sprite);
+        let all = stage.scatter(&kind, (0..165).map(|index| field(index).with_rotation(Quat::from_rotation_z(0.3))));
+        all[..15].iter().for_each(|&entity| stage.set(entity, Anchor::TOP_LEFT));
+        stage.shoot(grouped(165));
+        if stage.instanced {
+            assert!(stage.resource::<bevy_lineage::instancing::InstancingStats>().uploaded_bytes < 165 * 9);
+        }
+        all[..30].iter().for_each(|&entity| stage.set(entity, Visibility::Hidden));
+        stage.shoot_next_frame(grouped(165));
+    }
+
     fn sprites_follow_their_prefab_and_can_override_it(stage) {
         let sprite = stage.flatten();
         let hat = (Sprite::from_color(Color::WHITE, Vec2::splat(12.0)), Transform::from_xyz(0.0, 12.0, 1.0));

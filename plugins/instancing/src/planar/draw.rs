@@ -96,7 +96,10 @@ impl RenderCommand<Transparent2d> for DrawQuads {
         for &(batch, records) in &frame.draws[item.draws.clone()] {
             let (stream, pipeline) = match records.style {
                 None => (&buffers.records, item.pipelines[0]),
-                Some(_) => (&buffers.placements, item.pipelines[1]),
+                Some(style) if frame.styles[style as usize].has_sides() => {
+                    (&buffers.flat, item.pipelines[1])
+                }
+                Some(_) => (&buffers.flat, item.pipelines[2]),
             };
             let (Some(image), Some(vertices), Some(pipeline)) = (
                 &frame.batches[batch].image,
@@ -109,10 +112,13 @@ impl RenderCommand<Transparent2d> for DrawQuads {
             pass.set_bind_group(1, image, &[]);
             pass.set_vertex_buffer(0, vertices.slice(..));
             if let Some((style, styles)) = records.style.zip(buffers.styles.get()) {
-                pass.set_vertex_buffer(
-                    1,
-                    styles.slice(u64::from(style) * size_of::<Style>() as u64..),
-                );
+                let start = u64::from(style) * size_of::<Style>() as u64;
+                let sides = match frame.styles[style as usize].has_sides() {
+                    true => styles.slice(start + Style::SIDES_OFFSET..),
+                    false => vertices.slice(frame.sides_start..),
+                };
+                pass.set_vertex_buffer(1, sides);
+                pass.set_vertex_buffer(2, styles.slice(start..));
             }
             pass.draw_indexed(0..6, 0, records.range());
             frame.draw_count.fetch_add(1, Relaxed);

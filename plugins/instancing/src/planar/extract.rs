@@ -16,14 +16,14 @@ use super::{
     frame::{Batch, Frame, Layer, Paint, Records},
     proxies::{MeshKey, Proxies},
     quads::Frames,
-    records::{Placement, SpriteRecord, Style},
+    records::{Origin, Sides, SpriteRecord, Style},
     runs::{Look, Reader, Rows},
 };
 use crate::{
     InstancingStats,
     render::{
         buffer::{ElasticBuffer, OutOfMemory},
-        staging::{Stream, fill, share_out},
+        staging::{Exclusive, Stream, fill, share_out},
     },
 };
 
@@ -31,13 +31,13 @@ use crate::{
 const SPAN: usize = 2048;
 const PARALLEL_ROWS: usize = 1 << 14;
 /// Fewer rows than this do not repay a draw of their own for the smaller upload.
-const FEWEST_PLACEMENTS: usize = 64;
+const FEWEST_FLAT: usize = 64;
 const QUAD_INDICES: [u32; 6] = [0, 1, 2, 2, 1, 3];
 
 #[derive(Resource, Default)]
 pub(super) struct Buffers {
     pub(super) records: Stream,
-    pub(super) placements: Stream,
+    pub(super) flat: Stream,
     pub(super) styles: ElasticBuffer,
     pub(super) indices: ElasticBuffer,
     has_failed: bool,
@@ -49,11 +49,11 @@ struct Span<'w> {
     batch: usize,
     /// In [`Scene::frames`]. `None` for meshes.
     frames: Option<usize>,
-    /// Where its placements go, if it may do with those.
-    first_placement: Option<u32>,
+    /// Where its origins go, if it may turn out to be flat.
+    first_flat: Option<u32>,
     /// The z of all its rows, if they are sorted as one.
     z: Option<f32>,
-    /// If its placements have been written.
+    /// If it is flat, and has been written.
     style: Option<Style>,
 }
 
@@ -71,7 +71,7 @@ struct Scene<'w> {
     spans: Vec<Span<'w>>,
     frames: Vec<Frames>,
     rows: usize,
-    placements: usize,
+    flat: usize,
 }
 
 impl<'w> Scene<'w> {
@@ -121,18 +121,18 @@ impl<'w> Scene<'w> {
                     frame.batches.len() - 1
                 });
             let plain = shares_styles
-                && run.rows.len() >= FEWEST_PLACEMENTS
+                && run.rows.len() >= FEWEST_FLAT
                 && run.rows.have_one_style()
                 && frames.is_some_and(|frames| scene.frames[frames].has_one_quad_each());
             for rows in run.rows.chunks(SPAN) {
-                let first_placement = plain.then_some(scene.placements as u32);
-                scene.placements += if plain { rows.len() } else { 0 };
+                let first_flat = plain.then_some(scene.flat as u32);
+                scene.flat += if plain { rows.len() } else { 0 };
                 scene.rows += rows.len();
                 scene.spans.push(Span {
                     rows,
                     batch,
                     frames,
-                    first_placement,
+                    first_flat,
                     z: None,
                     style: None,
                 });
@@ -141,8 +141,8 @@ impl<'w> Scene<'w> {
         scene
     }
 
-    /// Finds the spans of sprites that lie at one z, and uploads the placements of those that need
-    /// no more. Returns the number of bytes.
+    /// Finds the spans of sprites that lie at one z, and uploads those that are flat: all
+    /// origins, and then all sides. Returns the number of bytes.
     fn survey(
         &mut self,
         stream: &mut Stream,
@@ -150,26 +150,46 @@ impl<'w> Scene<'w> {
         queue: &RenderQueue,
     ) -> Result<usize, OutOfMemory> {
         let (frames, parallel) = (&self.frames, self.rows >= PARALLEL_ROWS);
+        let sides_start = self.flat * size_of::<Origin>();
         let bytes = stream.write(
             device,
             queue,
-            self.placements * size_of::<Placement>(),
+            sides_start + self.flat * size_of::<Sides>(),
             |output| {
+                let (origins, sides) = output.split_at(sides_start);
+                let (mut origins, mut sides) = (Exclusive(origins), Exclusive(sides));
                 let plain = self
                     .spans
                     .iter_mut()
-                    .filter(|span| span.first_placement.is_some());
-                let jobs = plain.map(|span| (span.rows.len() * size_of::<Placement>(), span));
-                share_out(output, jobs, parallel, |span, output| {
-                    let written = span
-                        .frames
-                        .and_then(|index| span.rows.write_placements(&frames[index], output));
-                    (span.z, span.style) = written.unzip();
+                    .filter(|span| span.first_flat.is_some());
+                let jobs = plain.map(move |span| {
+                    let rows = span.rows.len();
+                    (
+                        span,
+                        origins.split_off(rows * size_of::<Origin>()),
+                        sides.split_off(rows * size_of::<Sides>()),
+                    )
                 });
-                let last = self.spans.iter().rfind(|span| span.style.is_some());
-                last.map_or(0, |span| {
-                    span.first_placement.unwrap_or(0) as usize + span.rows.len()
-                }) * size_of::<Placement>()
+                for_each_parallel(
+                    jobs,
+                    &mut Vec::new(),
+                    parallel,
+                    |(span, origins, sides), (): &mut ()| {
+                        span.style = span
+                            .frames
+                            .and_then(|index| span.rows.write_flat(&frames[index], origins, sides));
+                        span.z = span.style.map(|style| style.z);
+                    },
+                );
+                let ends = self.spans.iter().filter_map(|span| {
+                    let end = span.first_flat? as usize + span.rows.len();
+                    Some(if span.style?.has_sides() {
+                        end * size_of::<Origin>()
+                    } else {
+                        sides_start + end * size_of::<Sides>()
+                    })
+                });
+                ends.max().unwrap_or(0)
             },
         )?;
 
@@ -189,10 +209,10 @@ impl<'w> Scene<'w> {
     }
 
     /// Lists all that is drawn, batch by batch and the lowest first, with its records' places.
-    /// Returns the styles, and the number of whole sprite records.
-    fn stack(&mut self, frame: &mut Frame, entries: &mut Vec<Entry>) -> (Vec<Style>, usize) {
+    /// Returns the number of whole sprite records.
+    fn stack(&mut self, frame: &mut Frame, entries: &mut Vec<Entry>) -> usize {
         self.spans.sort_by_key(|span| span.batch);
-        let (mut styles, mut sprites, mut index) = (Vec::new(), 0, 0);
+        let (mut sprites, mut index) = (0, 0);
         entries.clear();
         for spans in self.spans.chunk_by(|a, b| a.batch == b.batch) {
             let (start, first_layer) = (entries.len(), frame.layers.len());
@@ -206,10 +226,12 @@ impl<'w> Scene<'w> {
             for entry in &entries[start..] {
                 let span = &self.spans[entry.span as usize];
                 let count = span.z.map_or(1, |_| span.rows.len() as u32);
-                let (first, style) = match (span.style.zip(span.first_placement), span.frames) {
+                let (first, style) = match (span.style.zip(span.first_flat), span.frames) {
                     (Some((style, first)), _) => {
-                        styles.extend((styles.last() != Some(&style)).then_some(style));
-                        (first, Some(styles.len() as u32 - 1))
+                        frame
+                            .styles
+                            .extend((frame.styles.last() != Some(&style)).then_some(style));
+                        (first, Some(frame.styles.len() as u32 - 1))
                     }
                     (None, Some(_)) => {
                         sprites += count;
@@ -235,7 +257,7 @@ impl<'w> Scene<'w> {
             }
             frame.batches[spans[0].batch].stack = first_layer..frame.layers.len();
         }
-        (styles, sprites as usize)
+        sprites as usize
     }
 
     fn list(&self, span: &Span, index: u32, entries: &mut Vec<Entry>) {
@@ -320,8 +342,9 @@ impl<'w> Scene<'w> {
         entries: &mut Vec<Entry>,
         (device, queue): (&RenderDevice, &RenderQueue),
     ) -> Result<usize, OutOfMemory> {
-        let placement_bytes = self.survey(&mut buffers.placements, device, queue)?;
-        let (styles, sprites) = self.stack(frame, entries);
+        let flat_bytes = self.survey(&mut buffers.flat, device, queue)?;
+        frame.sides_start = (self.flat * size_of::<Origin>()) as u64;
+        let sprites = self.stack(frame, entries);
         let record_bytes = sprites * size_of::<SpriteRecord>();
         buffers
             .records
@@ -329,12 +352,12 @@ impl<'w> Scene<'w> {
                 self.write_sprites(entries, output);
                 record_bytes
             })?;
-        if !styles.is_empty() {
+        if !frame.styles.is_empty() {
             buffers.styles.write(
                 device,
                 queue,
                 BufferUsages::VERTEX,
-                bytemuck::cast_slice(&styles),
+                bytemuck::cast_slice(&frame.styles),
             )?;
         }
         if buffers.indices.get().is_none() {
@@ -345,9 +368,9 @@ impl<'w> Scene<'w> {
                 bytemuck::cast_slice(&QUAD_INDICES),
             )?;
         }
-        Ok(placement_bytes
+        Ok(flat_bytes
             + record_bytes
-            + size_of_val(&styles[..])
+            + size_of_val(&frame.styles[..])
             + size_of_val(&frame.meshes[..]))
     }
 }
@@ -391,5 +414,5 @@ pub(super) fn extract(
     stats.instances += rows;
     stats.draws += core::mem::take(frame.draw_count.get_mut());
     stats.uploaded_bytes += uploaded_bytes;
-    stats.gpu_bytes += buffers.records.bytes() + buffers.placements.bytes() + buffers.styles.size();
+    stats.gpu_bytes += buffers.records.bytes() + buffers.flat.bytes() + buffers.styles.size();
 }

@@ -13,6 +13,8 @@ use bevy_render::{
 };
 use bevy_sprite_render::Mesh2dUniform;
 
+use super::records::Style;
+
 /// What the records of a batch are drawn with.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Paint {
@@ -33,7 +35,7 @@ pub(super) struct Batch {
 pub(super) struct Records {
     pub(super) first: u32,
     pub(super) count: u32,
-    /// If it has one, the records are placements, and this is the index of their style.
+    /// If it has one, the records are flat sprites, and this is the index of their style.
     pub(super) style: Option<u32>,
 }
 
@@ -62,8 +64,8 @@ pub(super) struct Layer {
 pub(super) struct Item {
     /// In [`Frame::draws`].
     pub(super) draws: Range<usize>,
-    /// For sprites: the pipeline for whole records, and that for placements.
-    pub(super) pipelines: [CachedRenderPipelineId; 2],
+    /// For sprites, as `SpritePipelines::get` has them.
+    pub(super) pipelines: [CachedRenderPipelineId; 3],
 }
 
 /// Mesh records that are neighbours in Bevy's buffer too.
@@ -79,6 +81,9 @@ pub(super) struct Frame {
     pub(super) batch_of_proxy: MainEntityHashMap<usize>,
     /// Batch by batch, the lowest first.
     pub(super) layers: Vec<Layer>,
+    pub(super) styles: Vec<Style>,
+    /// Where the sides follow the origins, in the buffer of flat sprites.
+    pub(super) sides_start: u64,
     pub(super) meshes: Vec<Mesh2dUniform>,
     pub(super) handed_over: Vec<HandedOver>,
     pub(super) items: Vec<Item>,
@@ -92,6 +97,7 @@ impl Frame {
         self.batches.clear();
         self.batch_of_proxy.clear();
         self.layers.clear();
+        self.styles.clear();
         self.meshes.clear();
         self.handed_over.clear();
         self.items.clear();

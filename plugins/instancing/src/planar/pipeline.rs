@@ -1,8 +1,10 @@
-//! Bevy's sprite pipeline for each kind of view, and a twin that reads one style for many sprites.
+//! Bevy's sprite pipeline for each kind of view, and its twins for flat sprites.
 
+use bevy_asset::{Handle, load_embedded_asset};
 use bevy_camera::CompositingSpace;
 use bevy_core_pipeline::tonemapping::{DebandDither, Tonemapping};
 use bevy_ecs::{prelude::*, query::QueryData};
+use bevy_mesh::VertexBufferLayout;
 use bevy_platform::collections::HashMap;
 use bevy_render::{
     camera::ExtractedCamera,
@@ -13,7 +15,11 @@ use bevy_render::{
 };
 use bevy_sprite_render::{SpritePipeline, SpritePipelineKey as Key};
 
-use super::records::Placement;
+use bevy_shader::Shader;
+use wgpu::{
+    VertexFormat::{Float32, Float32x2, Float32x4},
+    VertexStepMode,
+};
 
 /// What the pipeline depends on.
 #[derive(QueryData)]
@@ -78,41 +84,58 @@ impl TargetItem<'_, '_> {
     }
 }
 
-#[derive(Resource, Default)]
+#[derive(Resource)]
 pub(super) struct SpritePipelines {
-    by_key: HashMap<Key, [CachedRenderPipelineId; 2]>,
+    flat: Handle<Shader>,
+    by_key: HashMap<Key, [CachedRenderPipelineId; 3]>,
     pub(super) image_layout: Option<BindGroupLayoutDescriptor>,
 }
 
+impl FromWorld for SpritePipelines {
+    fn from_world(world: &mut World) -> Self {
+        Self {
+            flat: load_embedded_asset!(world, "flat.wgsl"),
+            by_key: HashMap::default(),
+            image_layout: None,
+        }
+    }
+}
+
+/// With `shared`, all instances read the same values.
+fn layout(location: u32, formats: &[wgpu::VertexFormat], shared: bool) -> VertexBufferLayout {
+    let mut layout =
+        VertexBufferLayout::from_vertex_formats(VertexStepMode::Instance, formats.iter().copied())
+            .offset_locations_by(location);
+    if shared {
+        layout.array_stride = 0;
+    }
+    layout
+}
+
 impl SpritePipelines {
-    /// The pipeline for whole records, and that for placements with a style.
+    /// The pipelines for whole records, for flat sprites with the sides of their style, and for
+    /// those with their own.
     pub(super) fn get(
         &mut self,
         target: &TargetItem,
         stock: &SpritePipeline,
         cache: &PipelineCache,
-    ) -> [CachedRenderPipelineId; 2] {
+    ) -> [CachedRenderPipelineId; 3] {
         *self.by_key.entry(target.key()).or_insert_with_key(|&key| {
             let whole = stock.specialize(key);
             self.image_layout = whole.layout.get(1).cloned();
 
-            let mut split = whole.clone();
-            let (mut placements, mut style) = (
-                whole.vertex.buffers[0].clone(),
-                whole.vertex.buffers[0].clone(),
-            );
-            let cut = size_of::<Placement>() as u64;
-            (placements.array_stride, style.array_stride) = (cut, 0);
-            placements
-                .attributes
-                .retain(|attribute| attribute.offset < cut);
-            style.attributes.retain(|attribute| attribute.offset >= cut);
-            style
-                .attributes
-                .iter_mut()
-                .for_each(|attribute| attribute.offset -= cut);
-            split.vertex.buffers = vec![placements, style];
-            [whole, split].map(|descriptor| cache.queue_render_pipeline(descriptor))
+            let [alike, turned] = [true, false].map(|shared_sides| {
+                let mut flat = whole.clone();
+                flat.vertex.shader = self.flat.clone();
+                flat.vertex.buffers = vec![
+                    layout(0, &[Float32x2], false),
+                    layout(1, &[Float32x4], shared_sides),
+                    layout(2, &[Float32x4, Float32x4, Float32], true),
+                ];
+                flat
+            });
+            [whole, alike, turned].map(|descriptor| cache.queue_render_pipeline(descriptor))
         })
     }
 }

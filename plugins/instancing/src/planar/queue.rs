@@ -27,7 +27,7 @@ use super::{
 #[derive(Clone, Copy)]
 struct Route {
     function: DrawFunctionId,
-    pipelines: [CachedRenderPipelineId; 2],
+    pipelines: [CachedRenderPipelineId; 3],
     /// `None` for sprites.
     proxy: Option<MainEntity>,
     bias: f32,
@@ -82,7 +82,7 @@ pub(super) fn queue(
                         .get(&(Entity::PLACEHOLDER, proxy))
                         .map(|item| Route {
                             function: item.draw_function,
-                            pipelines: [item.pipeline; 2],
+                            pipelines: [item.pipeline; 3],
                             proxy: Some(proxy),
                             bias: item.sort_key.0,
                             indexed: item.indexed,

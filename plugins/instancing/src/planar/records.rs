@@ -1,7 +1,7 @@
 //! The records that Bevy's 2D shaders read, from the rows of a table.
 
 use bevy_color::ColorToComponents;
-use bevy_math::{Affine3, Affine3A, Affine3Ext, Vec3A, Vec4};
+use bevy_math::{Affine3, Affine3A, Affine3Ext, Mat3A, Vec3A, Vec4};
 use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
@@ -12,24 +12,37 @@ use super::{
 };
 use crate::render::staging::fill;
 
-/// The first two rows of a quad's matrix.
-pub(super) type Placement = [[f32; 4]; 2];
+/// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
+pub(super) type SpriteRecord = [[f32; 4]; 5];
 
-/// The rest of a sprite's record. Many sprites have the same, and then it is uploaded once.
+/// A flat sprite's corner, which is all that it uploads if it is turned as its neighbours are.
+pub(super) type Origin = [f32; 2];
+/// The two sides that start at that corner.
+pub(super) type Sides = [f32; 4];
+
+/// What many flat sprites have in common. `flat.wgsl` reads it.
 #[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Style {
-    /// The third row of the matrix.
-    depth: [f32; 4],
     color: [f32; 4],
-    uv: [[f32; 2]; 2],
+    uv: [f32; 4],
+    pub(super) z: f32,
+    /// All zero if each sprite has its own.
+    sides: Sides,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct SpriteRecord {
-    placement: Placement,
-    style: Style,
+impl Style {
+    pub(super) const SIDES_OFFSET: u64 = core::mem::offset_of!(Self, sides) as u64;
+
+    pub(super) fn has_sides(&self) -> bool {
+        self.sides != [0.0; 4]
+    }
+}
+
+impl Quad {
+    fn uv(&self) -> [f32; 4] {
+        bytemuck::cast(self.uv.map(<[f32; 2]>::from))
+    }
 }
 
 /// The quad's two sides and its corner, in world space.
@@ -45,8 +58,8 @@ fn lay(place: &Affine3A, quad: &Quad, rows: &Rows, row: usize) -> [Vec3A; 3] {
 }
 
 #[inline(always)]
-fn placement([x, y, at]: [Vec3A; 3]) -> Placement {
-    [[x.x, y.x, 0.0, at.x], [x.y, y.y, 0.0, at.y]]
+fn sides([x, y, _]: [Vec3A; 3]) -> Sides {
+    [x.x, x.y, y.x, y.y]
 }
 
 impl Rows<'_> {
@@ -84,68 +97,77 @@ impl Rows<'_> {
         }
         let quad = &self.quads(frames, row)[quad];
         let [x, y, at] = lay(&self.place(row), quad, self, row);
-        SpriteRecord {
-            placement: placement([x, y, at]),
-            style: Style {
-                depth: [x.z, y.z, 0.0, at.z],
-                ..self.style(frames, quad, row)
-            },
-        }
+        [
+            [x.x, y.x, 0.0, at.x],
+            [x.y, y.y, 0.0, at.y],
+            [x.z, y.z, 0.0, at.z],
+            self.color(frames, row),
+            quad.uv(),
+        ]
     }
 
     #[inline]
-    fn style(&self, frames: &Frames, quad: &Quad, row: usize) -> Style {
-        Style {
-            depth: [0.0; 4],
-            color: (frames.color.to_vec4() * self.tints.get(row).0.to_vec4()).into(),
-            uv: quad.uv.map(Into::into),
-        }
+    fn color(&self, frames: &Frames, row: usize) -> [f32; 4] {
+        (frames.color.to_vec4() * self.tints.get(row).0.to_vec4()).into()
     }
 
-    /// Writes the placements of rows that [have one style](Self::have_one_style). They are of use
-    /// only if all lie flat at one z, and then this returns it and the style.
-    pub(super) fn write_placements(
+    /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if those
+    /// differ. They are of use only if all lie flat at one z, and then this returns the style.
+    pub(super) fn write_flat(
         &self,
         frames: &Frames,
-        output: WriteOnly<[u8]>,
-    ) -> Option<(f32, Style)> {
-        let (quad, z) = (self.quads(frames, 0)[0], self.place(0).translation.z);
+        origins: WriteOnly<[u8]>,
+        own_sides: WriteOnly<[u8]>,
+    ) -> Option<Style> {
+        let (quad, first) = (self.quads(frames, 0)[0], self.place(0));
+        let (z, Mat3A { x_axis, y_axis, .. }) = (first.translation.z, first.matrix3);
         if self.place(self.len() - 1).translation.z != z {
             return None;
         }
-        let mut flat = true;
-        let mut write = |row: usize, place: Affine3A| {
-            flat &= (place.translation.z == z)
-                & (place.matrix3.x_axis.z == 0.0)
-                & (place.matrix3.y_axis.z == 0.0);
-            match self.is_visible(row) {
-                true => placement(lay(&place, &quad, self, row)),
-                false => Placement::zeroed(),
-            }
+        let (mut level, mut alike) = (true, (0..self.len()).all(|row| self.is_visible(row)));
+        let mut origin = |row: usize, place: Affine3A| -> Origin {
+            level &= place.translation.z == z;
+            alike &= (place.matrix3.x_axis == x_axis) & (place.matrix3.y_axis == y_axis);
+            lay(&place, &quad, self, row)[2].truncate().into()
         };
         match self.places {
             Places::Entities(all) => fill(
-                output,
+                origins,
                 all.iter()
                     .enumerate()
-                    .map(|(row, place)| write(row, place.affine())),
+                    .map(|(row, place)| origin(row, place.affine())),
             ),
             Places::Members(all, part) => fill(
-                output,
+                origins,
                 all.iter()
                     .enumerate()
-                    .map(|(row, member)| write(row, part.place(member))),
+                    .map(|(row, member)| origin(row, part.place(member))),
             ),
         }
-        flat.then(|| {
-            (
-                z,
-                Style {
-                    depth: [0.0, 0.0, 0.0, z],
-                    ..self.style(frames, &quad, 0)
-                },
-            )
-        })
+
+        let mut style = Style {
+            color: self.color(frames, 0),
+            uv: quad.uv(),
+            z,
+            sides: sides(lay(&first, &quad, self, 0)),
+        };
+        let mut flat = level && x_axis.z == 0.0 && y_axis.z == 0.0;
+        if flat && !(alike && style.has_sides()) {
+            style.sides = Sides::zeroed();
+            fill(
+                own_sides,
+                (0..self.len()).map(|row| {
+                    let laid = lay(&self.place(row), &quad, self, row);
+                    flat &= (laid[0].z == 0.0) & (laid[1].z == 0.0);
+                    if self.is_visible(row) {
+                        sides(laid)
+                    } else {
+                        Sides::zeroed()
+                    }
+                }),
+            );
+        }
+        flat.then_some(style)
     }
 
     #[inline]

@@ -149,7 +149,7 @@ pub(crate) fn share_out<J: Send>(
 }
 
 /// Mapped memory that may go to another thread. wgpu allows that only for single values.
-struct Exclusive<'a>(WriteOnly<'a, [u8]>);
+pub(crate) struct Exclusive<'a>(pub(crate) WriteOnly<'a, [u8]>);
 
 #[expect(
     unsafe_code,
@@ -159,7 +159,7 @@ struct Exclusive<'a>(WriteOnly<'a, [u8]>);
 unsafe impl Send for Exclusive<'_> {}
 
 impl<'a> Exclusive<'a> {
-    fn split_off(&mut self, bytes: usize) -> WriteOnly<'a, [u8]> {
+    pub(crate) fn split_off(&mut self, bytes: usize) -> WriteOnly<'a, [u8]> {
         self.0
             .split_off(..bytes)
             .expect("the output has room for every job")

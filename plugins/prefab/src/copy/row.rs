@@ -143,6 +143,7 @@ impl<'a> Row<'a> {
     }
 
     /// Inserts the components. The entity must exist, or they are leaked.
+    #[inline]
     pub(super) fn write(self, world: &mut World, entity: Entity, mode: RelationshipHookMode) {
         assert!(world.id() == self.world);
         if self.writer.is_empty() {

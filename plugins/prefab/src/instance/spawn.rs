@@ -14,7 +14,7 @@ use bevy_lineage_groups::{
 };
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
-    internal::{fill_part, passes_transforms},
+    internal::{fill_fresh, passes_transforms},
 };
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
@@ -29,6 +29,7 @@ use super::{
 };
 use crate::{
     InstanceReady, IsA, Mixins, Prefab,
+    arrivals::Arrivals,
     components::InstanceRoot,
     copy::{Insertion, Source, remove_all},
     link::hush,
@@ -223,6 +224,7 @@ impl<'a> Spawner<'a> {
         world: &mut World,
         bundle: B,
         batch: &Batch,
+        scratch: &mut BundleScratch,
     ) {
         let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
         let start = self.depths.len() * plan.steps.len();
@@ -231,8 +233,7 @@ impl<'a> Spawner<'a> {
         if !world.entities().contains_spawned(root) {
             return self.depths.push(None);
         }
-        let mut scratch = core::mem::take(&mut self.scratch);
-        let mut insertion = Insertion::new(world, &mut scratch);
+        let mut insertion = Insertion::new(world, scratch);
         let parent = insertion.row.push_bundle(world, bundle);
         let markers = self.place_root(world, parent, batch.has_transform);
         insertion.row.push_markers(world, markers);
@@ -253,11 +254,10 @@ impl<'a> Spawner<'a> {
         insertion.row.push(world, ids.root, batch.label);
         insertion.row.push(world, ids.is_a, IsA(recipe.prefab));
 
-        hush(world, root);
         let tick = world.change_tick();
-        insertion.write(world, root, RelationshipHookMode::Run, &remap);
-        self.scratch = scratch;
-        restamp_if_late(world, root, tick, &batch.given);
+        if write_new(world, root, insertion, RelationshipHookMode::Run, &remap) {
+            restamp(world, root, tick, &batch.given);
+        }
         // The bundle's components must not look as if they had been handed out.
         for &id in &batch.own {
             set_changed_tick(world, root, id, Tick::new(tick.get().wrapping_sub(1)));
@@ -271,7 +271,15 @@ impl<'a> Spawner<'a> {
     }
 
     fn spawn_parts(&mut self, world: &mut World) {
-        for step in 1..self.plan.steps.len() {
+        let size = self.plan.steps.len();
+        if let Some(mut arrivals) = world.get_resource_mut::<Arrivals>() {
+            for step in (0..size).filter(|&step| self.plan.recipe(step).instanced) {
+                arrivals
+                    .0
+                    .extend(self.entities.iter().skip(step).step_by(size));
+            }
+        }
+        for step in 1..size {
             for instance in 0..self.depths.len() {
                 let depth = self.depths[instance].filter(|_| self.plan.steps[step].is_reached);
                 let depth_marker = self.placement.depth_marker(world, self.plan, step, depth);
@@ -324,28 +332,44 @@ impl<'a> Spawner<'a> {
         row.push(world, ids.is_a, IsA(recipe.prefab));
 
         let tick = world.change_tick();
-        let is_empty = || world.entity(entity).location().archetype_id == ArchetypeId::EMPTY;
-        if whole_tree.is_some() && is_empty() {
-            fill_part(entity, || {
-                insertion.write(world, entity, RelationshipHookMode::RunIfNotLinked, &remap)
-            });
-        } else {
-            hush(world, entity);
-            let mode = whole_tree.map_or(RelationshipHookMode::Run, |_| {
-                RelationshipHookMode::RunIfNotLinked
-            });
-            insertion.write(world, entity, mode, &remap);
+        let mode = whole_tree.map_or(RelationshipHookMode::Run, |_| {
+            RelationshipHookMode::RunIfNotLinked
+        });
+        if write_new(world, entity, insertion, mode, &remap) {
+            restamp(world, entity, tick, &recipe.copies);
         }
-        restamp_if_late(world, entity, tick, &recipe.copies);
         if !recipe.lent.is_empty() {
             remove_all(world, entity, recipe.lent.iter().map(|source| source.id));
         }
     }
 }
 
-/// An observer that spawns instances itself moves the tick on, between an entity's two inserts.
+/// Inserts an entity's `IsA` along with all that it stands for, so that no observer instantiates
+/// it again. Returns whether that took two inserts.
 #[inline]
-fn restamp_if_late(world: &mut World, entity: Entity, tick: Tick, given: &[Source]) {
+fn write_new(
+    world: &mut World,
+    entity: Entity,
+    insertion: Insertion,
+    mode: RelationshipHookMode,
+    remap: &IntoInstance,
+) -> bool {
+    let is_part = matches!(mode, RelationshipHookMode::RunIfNotLinked);
+    let location = world.entities().get_spawned(entity);
+    // A part that comes alone is in no list of arrivals.
+    if (is_part || remap.step == 0)
+        && location.is_ok_and(|location| location.archetype_id == ArchetypeId::EMPTY)
+    {
+        return fill_fresh(entity, is_part, || {
+            insertion.write(world, entity, mode, remap)
+        });
+    }
+    hush(world, entity);
+    insertion.write(world, entity, mode, remap)
+}
+
+/// Observers move the tick on, between an entity's two inserts.
+fn restamp(world: &mut World, entity: Entity, tick: Tick, given: &[Source]) {
     let now = world.change_tick();
     if now != tick {
         let late = given
@@ -440,6 +464,7 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     in_own_tick(world, |world| {
         // An iterator that does not know its length is taken in growing helpings.
         let (mut bundles, mut chunk) = (bundles.peekable(), Vec::new());
+        let mut scratch = BundleScratch::default();
         while bundles.peek().is_some() {
             let count = bundles.size_hint().0.max(roots.len());
             let mut spawner = Spawner::new(world, &plan, count);
@@ -453,13 +478,17 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
                     }
                 }
                 spawner.allocate(world, &roots[first..]);
-                (chunk.drain(..)).for_each(|bundle| spawner.spawn_root(world, bundle, &batch));
+                (chunk.drain(..))
+                    .for_each(|bundle| spawner.spawn_root(world, bundle, &batch, &mut scratch));
                 spawner.spawn_parts(world);
             }
         }
     });
-    for &entity in &roots {
-        announce(world, entity);
+    let observers = world
+        .event_key::<InstanceReady>()
+        .and_then(|key| world.observers().try_get_observers(key));
+    if observers.is_some() || !world.resource::<Loaded>().incomplete.is_empty() {
+        roots.iter().for_each(|&root| announce(world, root));
     }
     roots
 }

@@ -1,0 +1,19 @@
+//! Tells the renderer of new [`Instanced`](crate::Instanced) entities.
+//!
+//! An observer of `Add` would have Bevy look every component of every part up in a map.
+
+use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_lineage_hierarchy::internal::is_being_filled;
+
+/// The entities that may have got `Instanced`. They are listed only while this exists.
+#[derive(Resource, Default)]
+pub struct Arrivals(pub Vec<Entity>);
+
+/// The spawner lists the entities of a whole tree itself.
+pub(crate) fn on_add_instanced(mut world: DeferredWorld, context: HookContext) {
+    if !is_being_filled(context.entity)
+        && let Some(mut arrivals) = world.get_resource_mut::<Arrivals>()
+    {
+        arrivals.0.push(context.entity);
+    }
+}

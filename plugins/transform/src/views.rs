@@ -1,0 +1,133 @@
+//! Finds the tables that take part in propagation.
+
+use core::cell::UnsafeCell;
+
+use bevy_ecs::{
+    archetype::Archetype, change_detection::Tick, component::ComponentId,
+    entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId,
+};
+use bevy_lineage_groups::{
+    Markers,
+    internal::{GroupKey, MarkerPool, TableRef, recycle},
+};
+use bevy_transform::components::{GlobalTransform, Transform};
+
+pub(crate) const NO_VIEW: u32 = u32::MAX;
+
+/// A table with transforms.
+pub(crate) struct View<'w> {
+    pub(crate) id: TableId,
+    /// The depth of all its rows. Without it, rows are reached through their parents' `Children`.
+    pub(crate) level: Option<usize>,
+    pub(crate) depth_marker: Option<ComponentId>,
+    /// The parent of all its rows, if they are grouped.
+    pub(crate) parent: Option<Entity>,
+    /// Whether a sweep looks at every row's parent, and not only at changed rows.
+    pub(crate) pull: bool,
+    /// The rows that a sparse-set component disables.
+    hidden_rows: u32,
+    pub(crate) entities: &'w [Entity],
+    pub(crate) locals: &'w [Transform],
+    pub(crate) local_ticks: &'w [Tick],
+    pub(crate) child_of: Option<&'w [ChildOf]>,
+    pub(crate) children: Option<&'w [Children]>,
+    pub(crate) globals: &'w [UnsafeCell<GlobalTransform>],
+    pub(crate) global_ticks: &'w [UnsafeCell<Tick>],
+}
+
+/// Memory that is kept between runs.
+#[derive(Default)]
+pub(crate) struct ViewIndex {
+    pub(crate) of_archetype: Vec<u32>,
+    of_table: Vec<u32>,
+}
+
+/// Room for views, which themselves borrow from the world.
+pub(crate) type SpareViews = Vec<[usize; size_of::<View>() / size_of::<usize>()]>;
+
+impl<'w> View<'w> {
+    pub(crate) fn has_hidden_rows(&self) -> bool {
+        self.hidden_rows > 0
+    }
+
+    fn new(
+        world: &'w World,
+        markers: &Markers,
+        archetype: &Archetype,
+        [local, global]: [ComponentId; 2],
+    ) -> Option<Self> {
+        let table = TableRef::of(world, archetype);
+        let child_of = table.column();
+        let mut view = Self {
+            id: archetype.table_id(),
+            level: child_of.is_none().then_some(0),
+            depth_marker: None,
+            parent: None,
+            pull: false,
+            hidden_rows: table.entities().len() as u32,
+            entities: table.entities(),
+            locals: table.column()?,
+            local_ticks: table.changed_ticks(local)?,
+            child_of,
+            children: table.column(),
+            globals: table.cells()?,
+            global_ticks: world.storages().tables[archetype.table_id()]
+                .get_changed_ticks_slice_for(global)?,
+        };
+        for (marker, key) in markers.of(archetype) {
+            match key {
+                GroupKey::Depth(depth) => {
+                    view.depth_marker = Some(marker);
+                    view.level = view.level.or(Some(depth.into()));
+                }
+                GroupKey::Parent(parent) => view.parent = Some(parent),
+                GroupKey::Base(_) => {}
+            }
+        }
+        Some(view)
+    }
+
+    /// One for each table that has enabled entities with both transforms, whose ids are `ids`.
+    pub(crate) fn collect(
+        world: &'w World,
+        ids: [ComponentId; 2],
+        index: &mut ViewIndex,
+        spare: SpareViews,
+    ) -> Vec<Self> {
+        let (filters, markers) = (
+            world.get_resource::<DefaultQueryFilters>(),
+            world.resource::<Markers>(),
+        );
+        let hidden = |archetype: &Archetype| {
+            filters.is_some_and(|filters| filters.disabling_ids().any(|id| archetype.contains(id)))
+        };
+        index.of_archetype.clear();
+        index.of_table.clear();
+        index
+            .of_table
+            .resize(world.storages().tables.len(), NO_VIEW);
+
+        let mut views: Vec<View> = recycle(spare);
+        for archetype in world.archetypes().iter() {
+            let mut found = NO_VIEW;
+            if !archetype.is_empty() && archetype.contains(ids[0]) && !hidden(archetype) {
+                let slot = &mut index.of_table[archetype.table_id().as_usize()];
+                if *slot == NO_VIEW
+                    && let Some(view) = Self::new(world, markers, archetype, ids)
+                {
+                    *slot = views.len() as u32;
+                    views.push(view);
+                }
+                found = *slot;
+            }
+            if found != NO_VIEW {
+                views[found as usize].hidden_rows -= archetype.len();
+            }
+            index.of_archetype.push(found);
+        }
+        for view in views.iter_mut().filter(|view| view.has_hidden_rows()) {
+            view.level = None;
+        }
+        views
+    }
+}
