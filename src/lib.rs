@@ -8,6 +8,8 @@ use bevy_app::{PluginGroup, PluginGroupBuilder};
 
 #[cfg(feature = "asset")]
 pub use bevy_lineage_asset as asset;
+#[cfg(feature = "diagnostics")]
+pub use bevy_lineage_diagnostics as diagnostics;
 #[cfg(feature = "groups")]
 pub use bevy_lineage_groups as groups;
 #[cfg(feature = "hierarchy")]
@@ -30,6 +32,8 @@ pub mod prelude {
     pub use crate::asset::{
         LoadedPrefabs, PrefabAsset, PrefabAssetServerExt, PrefabSaveExt, PrefabSource,
     };
+    #[cfg(feature = "diagnostics")]
+    pub use crate::diagnostics::ExplainExt;
     #[cfg(feature = "groups")]
     pub use crate::groups::GroupSettings;
     #[cfg(feature = "hierarchy")]
@@ -90,4 +94,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]
+#[doc = include_str!("../docs/adopting.md")]
+#[doc = include_str!("../docs/groups.md")]
+#[doc = include_str!("../docs/diagnostics.md")]
 struct Manual;

@@ -66,11 +66,36 @@ fn compare<P: Plugin>(comparisons: &mut Comparisons, title: &str, scene: impl Fn
 }
 
 pub fn all(comparisons: &mut Comparisons) {
+    let city = |scale| CityPlugin {
+        build: Build::Prefabs,
+        scale,
+    };
+    comparisons.compare(
+        "City against an empty scene",
+        &[
+            ("City", &|| {
+                Box::new(Frames {
+                    app: settled(Build::Prefabs, city(1.0)),
+                })
+            }),
+            ("its camera and sun alone", &|| {
+                let mut app = settled(Build::Prefabs, city(0.01));
+                let world = app.world_mut();
+                let town = world
+                    .query_filtered::<Entity, (With<Children>, Without<ChildOf>)>()
+                    .single(world)
+                    .unwrap();
+                world.despawn(town);
+                Box::new(Frames { app })
+            }),
+        ],
+    );
     compare(comparisons, "whole CPU frame of Traffic", |build| {
         TrafficPlugin { build, scale: 1.0 }
     });
-    compare(comparisons, "whole CPU frame of City", |build| CityPlugin {
-        build,
-        scale: 1.0,
-    });
+    compare(
+        comparisons,
+        "whole CPU frame of City, camera moving",
+        |build| CityPlugin { build, scale: 1.0 },
+    );
 }

@@ -1,14 +1,18 @@
 //! Sets the plugins beside Bevy's own hierarchy, and ends with a table of the ratios.
 //!
-//! `cargo bench -- propagate` runs a part.
+//! `cargo bench -- propagate` runs a part, and `--features bench_flecs` adds Flecs.
 
 mod comparison;
 mod crowds;
 mod files;
+#[cfg(feature = "bench_flecs")]
+mod flecs;
 mod frames;
+mod limits;
 mod packing;
 mod plain;
 mod prefabs;
+mod probes;
 mod propagation;
 mod shared;
 mod streaming;
@@ -16,6 +20,9 @@ mod streaming;
 use comparison::Comparisons;
 
 fn main() {
+    if probes::answer() {
+        return;
+    }
     harness::compute_on_all_cores();
     let mut comparisons = Comparisons::from_args();
     propagation::traffic(&mut comparisons);
@@ -27,5 +34,9 @@ fn main() {
     crowds::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);
+    limits::all(&mut comparisons);
+    #[cfg(feature = "bench_flecs")]
+    flecs::all(&mut comparisons);
     comparisons.print();
+    probes::print();
 }

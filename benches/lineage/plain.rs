@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use bevy::{prelude::*, transform::systems::StaticTransformOptimizations};
 
+use fastrand::Rng;
+
 use crate::{
     comparison::{Comparisons, Contestant, check_propagated, headless, time},
     propagation::Propagation,
@@ -29,7 +31,23 @@ fn tree(
     }
 }
 
+/// What makes a shape less tidy than its spawning would leave it.
+#[derive(Clone, Copy, PartialEq)]
+enum Twist {
+    None,
+    /// Rows are in no order, and children often come before their parents.
+    Shuffled,
+    /// One entity in a hundred gets another parent of the same depth in each frame.
+    Reparented,
+    /// The entities have 256 different sets of components.
+    Archetypes,
+}
+
+#[derive(Component)]
+struct Flag<const BIT: usize>;
+
 struct Shape {
+    twist: Twist,
     title: &'static str,
     trees: usize,
     branching: &'static [usize],
@@ -38,61 +56,134 @@ struct Shape {
 }
 
 const RIG: &[usize] = &[1, 1, 4, 1, 1, 3, 1, 1, 1];
-const SHAPES: [Shape; 8] = [
+const RIG_SIZE: usize = 63;
+const SHAPES: [Shape; 13] = [
     Shape {
         title: "a large tree, half moving",
         trees: 1,
         branching: &[6; 7],
         moves: |_, index| index % 2 == 0,
+        twist: Twist::None,
     },
     Shape {
         title: "a wide tree, half moving",
         trees: 1,
         branching: &[500, 500],
         moves: |_, index| index % 2 == 0,
+        twist: Twist::None,
     },
     Shape {
         title: "a deep tree, only leaves moving",
         trees: 1,
         branching: &[2; 17],
         moves: |depth, _| depth == 17,
+        twist: Twist::None,
     },
     Shape {
         title: "a deep tree, only the top moving",
         trees: 1,
         branching: &[2; 17],
         moves: |depth, _| depth < 4,
+        twist: Twist::None,
     },
     Shape {
         title: "a chain of 2,500",
         trees: 1,
         branching: &[1; 2499],
         moves: |_, _| true,
+        twist: Twist::None,
     },
     Shape {
         title: "4,000 rigs, all moving",
         trees: 4000,
         branching: RIG,
         moves: |_, _| true,
+        twist: Twist::None,
     },
     Shape {
         title: "4,000 rigs, none moving",
         trees: 4000,
         branching: RIG,
         moves: |_, _| false,
+        twist: Twist::None,
+    },
+    Shape {
+        title: "4,000 rigs, half moving",
+        trees: 4000,
+        branching: RIG,
+        moves: |_, index| (index / RIG_SIZE).is_multiple_of(2),
+        twist: Twist::None,
+    },
+    Shape {
+        title: "a deep tree, half moving",
+        trees: 1,
+        branching: &[2; 17],
+        moves: |_, index| index % 2 == 0,
+        twist: Twist::None,
+    },
+    Shape {
+        title: "a large tree spawned in shuffled order",
+        trees: 1,
+        branching: &[6; 7],
+        moves: |_, index| index % 2 == 0,
+        twist: Twist::Shuffled,
+    },
+    Shape {
+        title: "a large tree, 1% reparented in each frame",
+        trees: 1,
+        branching: &[6; 7],
+        moves: |_, _| false,
+        twist: Twist::Reparented,
+    },
+    Shape {
+        title: "4,000 rigs over 256 archetypes",
+        trees: 4000,
+        branching: RIG,
+        moves: |_, _| true,
+        twist: Twist::Archetypes,
     },
     Shape {
         title: "100 entities, all moving",
         trees: 10,
         branching: &[3, 2],
         moves: |_, _| true,
+        twist: Twist::None,
     },
 ];
 
 impl Shape {
     fn spawn(&self, world: &mut World) -> Vec<(Entity, usize)> {
         let mut spawned = Vec::new();
+        let mut rng = Rng::with_seed(1);
+        if self.twist == Twist::Shuffled {
+            let mut tidy = World::new();
+            tree(&mut tidy, None, 0, self.branching, &mut spawned);
+            rng.shuffle(&mut spawned);
+            let twins: bevy::ecs::entity::EntityHashMap<Entity> = spawned
+                .iter()
+                .map(|&(entity, _)| (entity, world.spawn(STEP).id()))
+                .collect();
+            for (entity, _) in &mut spawned {
+                let parent = tidy
+                    .get::<ChildOf>(*entity)
+                    .map(|child_of| ChildOf(twins[&child_of.parent()]));
+                *entity = twins[&*entity];
+                parent
+                    .into_iter()
+                    .for_each(|parent| _ = world.entity_mut(*entity).insert(parent));
+            }
+            return spawned;
+        }
         (0..self.trees).for_each(|_| tree(world, None, 0, self.branching, &mut spawned));
+        if self.twist == Twist::Archetypes {
+            macro_rules! flags {
+        ($entity:ident, $($bit:literal)+) => { $(if rng.bool() { $entity.insert(Flag::<$bit>); })+ };
+    }
+            for &(entity, _) in &spawned {
+                let mut entity = world.entity_mut(entity);
+                flags!(entity, 0 1 2 3 4 5 6 7);
+            }
+        }
         spawned
     }
 
@@ -102,16 +193,38 @@ impl Shape {
         optimizations: StaticTransformOptimizations,
     ) -> Box<dyn Contestant> {
         let mut app = headless(lineage);
-        let spawned = self
-            .spawn(app.insert_resource(optimizations).world_mut())
-            .into_iter()
-            .enumerate();
+        let spawned = self.spawn(app.insert_resource(optimizations).world_mut());
+        let by_depth: Vec<Vec<Entity>> = (0..=self.branching.len())
+            .map(|wanted| {
+                spawned
+                    .iter()
+                    .filter(|(_, depth)| *depth == wanted)
+                    .map(|&(entity, _)| entity)
+                    .collect()
+            })
+            .collect();
+        let reparented = if self.twist == Twist::Reparented {
+            spawned.len() / 100
+        } else {
+            0
+        };
+        let mut rng = Rng::with_seed(2);
         let moving: Vec<Entity> = spawned
+            .iter()
+            .copied()
+            .enumerate()
             .filter(|&(index, (_, depth))| (self.moves)(depth, index))
             .map(|(_, (entity, _))| entity)
             .collect();
         let mut transforms = app.world_mut().query::<&mut Transform>();
         Propagation::settled(app, move |world, frame| {
+            for _ in 0..reparented {
+                let (entity, depth) = spawned[rng.usize(1..spawned.len())];
+                let parents = &by_depth[depth - 1];
+                world
+                    .entity_mut(entity)
+                    .insert(ChildOf(parents[rng.usize(..parents.len())]));
+            }
             for &entity in &moving {
                 transforms.get_mut(world, entity).unwrap().translation.y = (frame % 1000) as f32;
             }

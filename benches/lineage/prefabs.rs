@@ -2,11 +2,15 @@
 
 use std::{hint::black_box, time::Duration};
 
-use bevy::prelude::*;
+use bevy::{camera::visibility::NoCpuCulling, prelude::*};
 use bevy_lineage::prelude::*;
 use fastrand::Rng;
+use scenes::Build;
 
-use crate::comparison::{Comparisons, Contestant, check_propagated, headless, time};
+use crate::{
+    comparison::{Comparisons, Contestant, check_propagated, headless, time},
+    frames::settled,
+};
 
 const KINDS: usize = 10;
 /// Work that takes well under a microsecond is timed this many times at once.
@@ -63,34 +67,57 @@ struct Cars {
     app: App,
     parent: Entity,
     prefab: Option<Entity>,
+    look: Option<(Mesh3d, MeshMaterial3d<StandardMaterial>)>,
+    build: Build,
 }
 
-const PARTS: [&str; 5] = [
+pub const PARTS: [&str; 5] = [
     "chassis",
     "front left",
     "front right",
     "rear left",
     "rear right",
 ];
-const PART: Transform = Transform::from_xyz(1.0, 0.0, 0.0);
+pub const PART: Transform = Transform::from_xyz(1.0, 0.0, 0.0);
 
 impl Cars {
-    fn new(lineage: bool) -> Self {
-        let mut app = headless(lineage);
+    fn new(build: Build, with_meshes: bool) -> Self {
+        let lineage = build == Build::Prefabs;
+        let mut app = if with_meshes {
+            settled(build, |_: &mut App| {})
+        } else {
+            headless(lineage)
+        };
         let world = app.world_mut();
         let parent = world.spawn(Transform::default()).id();
+        let look = with_meshes.then(|| {
+            world.entity_mut(parent).insert(Visibility::default());
+            world.spawn(Camera3d::default());
+            (
+                Mesh3d(world.add_asset(Cuboid::default())),
+                MeshMaterial3d(world.add_asset(Color::WHITE)),
+            )
+        });
         let prefab = lineage.then(|| {
             world.entity_mut(parent).insert(GroupedChildren);
             let prefab = world.spawn((Prefab, Transform::default())).id();
-            PARTS
-                .into_iter()
-                .for_each(|name| _ = world.spawn((Name::new(name), PART, ChildOf(prefab))));
+            for name in PARTS {
+                let mut part = world.spawn((Name::new(name), PART, ChildOf(prefab)));
+                look.iter().for_each(|look| _ = part.insert(look.clone()));
+            }
+            if with_meshes {
+                world
+                    .entity_mut(prefab)
+                    .insert((Instanced, Visibility::default()));
+            }
             prefab
         });
         Self {
             app,
             parent,
             prefab,
+            look,
+            build,
         }
     }
 
@@ -101,33 +128,65 @@ impl Cars {
         if let Some(prefab) = self.prefab {
             return world.spawn_instances(prefab, roots);
         }
-        let roots: Vec<Entity> = world.spawn_batch(roots).collect();
+        let roots: Vec<Entity> = match self.look {
+            Some(_) => world
+                .spawn_batch(roots.map(|root| (root, Visibility::default())))
+                .collect(),
+            None => world.spawn_batch(roots).collect(),
+        };
         let parts: Vec<_> = roots
             .iter()
             .flat_map(|&root| PARTS.map(|name| (Name::new(name), PART, ChildOf(root))))
             .collect();
-        world.spawn_batch(parts);
+        match (&self.look, self.build) {
+            (None, _) => _ = world.spawn_batch(parts),
+            (Some(look), Build::Stock) => {
+                _ = world.spawn_batch(parts.into_iter().map(|part| (part, look.clone())))
+            }
+            (Some(look), _) => {
+                _ = world.spawn_batch(
+                    parts
+                        .into_iter()
+                        .map(|part| (part, look.clone(), NoCpuCulling)),
+                )
+            }
+        }
         roots
     }
 
     fn check(&mut self, count: usize) {
         self.app.update();
         let world = self.app.world_mut();
-        assert_eq!(world.query::<&Transform>().iter(world).len(), count * 6 + 1);
+        assert_eq!(
+            world.query::<(&Transform, &ChildOf)>().iter(world).len(),
+            count * 6
+        );
         check_propagated(world);
     }
 }
 
 /// Spawns 40,000 cars into a new app, and runs its first frame.
 struct Spawn {
-    lineage: bool,
+    build: Build,
+    with_meshes: bool,
     last: Option<Cars>,
+}
+
+pub fn spawning(build: Build, with_meshes: bool) -> Box<dyn Contestant> {
+    Box::new(Spawn {
+        build,
+        with_meshes,
+        last: None,
+    })
 }
 
 impl Contestant for Spawn {
     fn run(&mut self) -> Duration {
         self.last = None;
-        let cars = self.last.insert(Cars::new(self.lineage));
+        let cars = self.last.insert(Cars::new(self.build, self.with_meshes));
+        // One car is there already, so that the shaders have been compiled.
+        cars.spawn(1);
+        (0..5).for_each(|_| cars.app.update());
         time(|| {
             cars.spawn(40_000);
             cars.app.update();
@@ -135,7 +194,7 @@ impl Contestant for Spawn {
     }
 
     fn check(&mut self) {
-        self.last.as_mut().unwrap().check(40_000);
+        self.last.as_mut().unwrap().check(40_001);
     }
 }
 
@@ -148,7 +207,14 @@ struct Despawn {
 
 impl Despawn {
     fn among(count: usize, lineage: bool) -> Box<dyn Contestant> {
-        let mut cars = Cars::new(lineage);
+        let mut cars = Cars::new(
+            if lineage {
+                Build::Prefabs
+            } else {
+                Build::Stock
+            },
+            false,
+        );
         let roots = cars.spawn(count);
         cars.app.update();
         Box::new(Self {
@@ -225,17 +291,21 @@ pub fn all(comparisons: &mut Comparisons) {
         ],
     );
 
-    let spawn = |lineage| {
-        Box::new(Spawn {
-            lineage,
-            last: None,
-        })
-    };
     comparisons.compare(
         "spawn 40,000 cars without meshes",
         &[
-            ("bevy_lineage", &|| spawn(true)),
-            ("Bevy", &|| spawn(false)),
+            ("bevy_lineage", &|| spawning(Build::Prefabs, false)),
+            ("Bevy", &|| spawning(Build::Stock, false)),
+        ],
+    );
+    comparisons.compare_slow(
+        "spawn 40,000 cars with meshes",
+        &[
+            ("bevy_lineage", &|| spawning(Build::Prefabs, true)),
+            ("Bevy", &|| spawning(Build::Stock, true)),
+            ("Bevy, NoCpuCulling", &|| {
+                spawning(Build::StockGpuCulled, true)
+            }),
         ],
     );
     for (title, count) in [("1,000", 1000), ("400,000", 400_000)] {

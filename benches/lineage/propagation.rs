@@ -48,17 +48,21 @@ impl<E: FnMut(&mut World, u32)> Contestant for Propagation<E> {
 }
 
 /// One car in `one_in` drives, and turns its wheels.
-fn driving(
+pub fn driving(
     build: Build,
     optimizations: StaticTransformOptimizations,
     one_in: Option<usize>,
+    scale: f32,
 ) -> Box<dyn Contestant> {
     let mut app = headless(build == Build::Prefabs);
     let world = app.insert_resource(optimizations).world_mut();
-    TrafficPlugin { build, scale: 1.0 }.spawn(world);
+    TrafficPlugin { build, scale }.spawn(world);
 
     let mut all = world.query_filtered::<(Entity, &Children), With<Car>>();
-    assert_eq!(all.iter(world).len(), 40_000);
+    assert!(
+        all.iter(world).len().abs_diff((40_000.0 * scale) as usize)
+            <= 1000 * usize::from(scale != 1.0)
+    );
     let moving: Vec<(Entity, Vec<Entity>)> = match one_in {
         Some(step) => all
             .iter(world)
@@ -93,10 +97,12 @@ pub fn traffic(comparisons: &mut Comparisons) {
         comparisons.compare(
             &format!("propagate Traffic, {title}"),
             &[
-                ("bevy_lineage", &|| driving(Build::Prefabs, Enabled, one_in)),
-                ("Bevy", &|| driving(Build::Stock, Enabled, one_in)),
+                ("bevy_lineage", &|| {
+                    driving(Build::Prefabs, Enabled, one_in, 1.0)
+                }),
+                ("Bevy", &|| driving(Build::Stock, Enabled, one_in, 1.0)),
                 ("Bevy, no static optimizations", &|| {
-                    driving(Build::Stock, Disabled, one_in)
+                    driving(Build::Stock, Disabled, one_in, 1.0)
                 }),
             ],
         );

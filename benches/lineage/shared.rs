@@ -107,6 +107,22 @@ macro_rules! compare {
     };
 }
 
+fn hurt(damage: &Damage, _: &Transform) -> u32 {
+    damage.0 / 3
+}
+
+/// Adds the shared attack to each damage, a group at a time.
+pub fn by_group() -> Box<dyn Contestant> {
+    let system = |mut units: InstanceGroups<&mut Damage>,
+                  attacks: Query<Shared<Attack>, With<Prefab>>| {
+        units.for_each(|prefab, _, damages| {
+            let attack = attacks.get(prefab).unwrap().0;
+            damages.iter_mut().for_each(|damage| damage.0 += attack);
+        });
+    };
+    reading(true, hurt, system)
+}
+
 pub fn reads(comparisons: &mut Comparisons) {
     let moved = |_: &Damage, place: &Transform| place.translation.x as u32;
     compare!(
@@ -131,7 +147,6 @@ pub fn reads(comparisons: &mut Comparisons) {
     );
 
     // The least work that a row can have, which shows the cost of the fetch itself.
-    let hurt = |damage: &Damage, _: &Transform| damage.0 / 3;
     compare!(
         comparisons,
         "1,000,000 integer adds in a for loop",
@@ -153,13 +168,6 @@ pub fn reads(comparisons: &mut Comparisons) {
         }
     );
 
-    let by_group = |mut units: InstanceGroups<&mut Damage>,
-                    attacks: Query<Shared<Attack>, With<Prefab>>| {
-        units.for_each(|prefab, _, damages| {
-            let attack = attacks.get(prefab).unwrap().0;
-            damages.iter_mut().for_each(|damage| damage.0 += attack);
-        });
-    };
     let owned = |mut units: Query<(&mut Damage, &Attack)>| {
         units
             .iter_mut()
@@ -168,7 +176,7 @@ pub fn reads(comparisons: &mut Comparisons) {
     comparisons.compare(
         "read a shared component, 1,000,000 integer adds by group",
         &[
-            ("InstanceGroups", &|| reading(true, hurt, by_group)),
+            ("InstanceGroups", &by_group),
             ("&T", &|| reading(false, hurt, owned)),
         ],
     );

@@ -4,6 +4,8 @@
 
 mod allocations;
 mod crowds;
+mod diagnostics;
+mod ecosystem;
 mod files;
 mod fixture;
 mod groups;

@@ -43,8 +43,12 @@ impl Offscreen {
     ///
     /// It has no logger, because a process can have only one.
     pub fn build(self, setup: impl FnOnce(&mut App)) -> App {
-        let mut app = App::new();
-        let plugins = DefaultPlugins
+        self.build_on(App::new(), setup)
+    }
+
+    /// The same, in an app that may have plugins already.
+    pub fn build_on(self, mut app: App, setup: impl FnOnce(&mut App)) -> App {
+        let mut plugins = DefaultPlugins
             .set(WindowPlugin {
                 primary_window: None,
                 exit_condition: ExitCondition::DontExit,
@@ -57,9 +61,11 @@ impl Offscreen {
             })
             .disable::<WinitPlugin>()
             .disable::<LogPlugin>()
-            .disable::<TerminalCtrlCHandlerPlugin>()
-            // A frame is then all of one update, and nothing of another.
-            .disable::<PipelinedRenderingPlugin>();
+            .disable::<TerminalCtrlCHandlerPlugin>();
+        // A frame is then all of one update, and nothing of another.
+        if plugins.contains::<PipelinedRenderingPlugin>() {
+            plugins = plugins.disable::<PipelinedRenderingPlugin>();
+        }
         app.add_plugins(plugins)
             .insert_resource(TimeUpdateStrategy::ManualDuration(
                 Duration::from_secs(1) / 60,

@@ -47,6 +47,7 @@ pub struct PrefabAssetPlugin;
 
 /// The systems of [`PrefabAssetPlugin`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum PrefabAssetSystems {
     /// In [`PreUpdate`]: builds, updates and frees prefabs, and completes the waiting instances.
     Build,

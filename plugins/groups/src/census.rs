@@ -57,6 +57,7 @@ pub(crate) fn regroup(world: &mut World) {
         return;
     }
     census.arrivals = 0;
+    let _span = tracing::debug_span!("regroup").entered();
 
     let mut candidates = Candidates::default();
     for grouping in census.groupings.clone() {

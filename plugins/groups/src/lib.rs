@@ -9,6 +9,7 @@ mod census;
 mod filter;
 mod graph;
 mod marker;
+mod names;
 mod observer;
 mod parallel;
 mod pool;
@@ -34,6 +35,7 @@ pub mod internal {
         filter::AllowHidden,
         graph::{nodes_of, replace_system},
         marker::{ZeroSized, mark, unmark},
+        names::component_name,
         observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
@@ -73,6 +75,7 @@ pub struct GroupsPlugin;
 
 /// The systems of [`GroupsPlugin`], in [`PostUpdate`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum GroupSystems {
     /// Gives markers to the groups that have earned one, which moves their entities to new tables.
     Regroup,

@@ -39,7 +39,8 @@ pub mod internal {
     pub use crate::{
         cycle::{Place, previous_place, undo_attachment},
         depth::{
-            Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker, passes_transforms,
+            Attachment, DepthLog, MAX_MARKED_DEPTH, PropagatedRows, child_depth, depth_marker,
+            passes_transforms,
         },
         despawn::despawning_tree,
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
@@ -54,6 +55,7 @@ pub struct HierarchyPlugin;
 
 /// The systems of [`HierarchyPlugin`], in [`PostUpdate`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum HierarchySystems {
     /// Brings the indexes up to date with edits that no hook sees, such as a rename in place.
     Maintain,

@@ -66,6 +66,7 @@ pub(crate) fn with_instances(world: &mut World, act: impl FnOnce(&mut World, &mu
 }
 
 pub(crate) fn assign_instances(world: &mut World) {
+    let _span = tracing::debug_span!("assign_instances").entered();
     with_instances(world, |world, instances| {
         if instances.slots.page_size == 0 {
             let page_size = render::page_size(world);

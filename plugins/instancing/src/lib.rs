@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod assign;
 mod bounds;
+mod explain;
 mod fallback;
 mod group;
 mod key;
@@ -41,18 +42,31 @@ pub use picking::InstanceRayCast;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
 
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::explain::explain_drawing;
+}
+
 /// Gives `Instanced` its meaning. In an app without a renderer it only shares the meshes.
 #[derive(Default)]
 pub struct InstancingPlugin;
 
-/// The systems of [`InstancingPlugin`], in [`PostUpdate`].
+/// The systems of [`InstancingPlugin`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum InstancingSystems {
-    /// Sorts new and changed instances into groups. Whatever spawns them runs before this to have
-    /// them drawn in the same frame.
+    /// In `PreStartup`: takes the place of two of Bevy's visibility systems, in their sets.
+    Install,
+    /// In [`PostUpdate`]: sorts new and changed instances into groups. Whatever spawns them runs
+    /// before this to have them drawn in the same frame.
     Assign,
-    /// Measures the meshes of the groups.
+    /// In [`PostUpdate`]: measures the meshes of the groups.
     Bounds,
+    /// In the render app's [`ExtractSchedule`]: uploads the instances, and fills [`InstancingStats`].
+    Extract,
+    /// In the render app's `Core3d`: culls the instances for the view.
+    Cull,
 }
 
 /// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
@@ -86,7 +100,12 @@ impl Plugin for InstancingPlugin {
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
-        render_app.add_systems(ExtractSchedule, stats::reset.ambiguous_with_all());
+        render_app.add_systems(
+            ExtractSchedule,
+            stats::reset
+                .in_set(InstancingSystems::Extract)
+                .ambiguous_with_all(),
+        );
         app.init_resource::<swarms::SwarmParts>().add_systems(
             PostUpdate,
             swarms::find_parts

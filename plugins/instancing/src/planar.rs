@@ -20,12 +20,27 @@ use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::prelude::*;
 use bevy_render::{
     ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems,
-    render_phase::DrawFunctions,
+    render_phase::{DrawFunctions, sort_phase_system},
 };
 use bevy_sprite_render::ExtractedSprites;
-use bevy_transform::TransformSystems;
+use bevy_transform::{TransformSystems, components::GlobalTransform};
 
 use crate::{InstancingSystems, stats, swarms};
+
+/// Whether an entity is among those that are drawn here.
+pub(crate) fn draws(world: &World, entity: Entity) -> bool {
+    let (reader, transform) = (
+        world.get_resource::<runs::Reader>(),
+        world.get::<GlobalTransform>(entity),
+    );
+    let mut found = false;
+    if let Some((reader, transform)) = reader.zip(transform) {
+        reader.visit(world, |run| {
+            found |= matches!(run.rows.places, runs::Places::Entities(all) if all.as_ptr_range().contains(&core::ptr::from_ref(transform)));
+        });
+    }
+    found
+}
 
 /// Does nothing in an app without Bevy's sprite renderer.
 pub(crate) fn add_to(app: &mut App) {
@@ -42,14 +57,17 @@ pub(crate) fn add_to(app: &mut App) {
         .init_gpu_resource::<pipeline::SpritePipelines>()
         .add_systems(
             ExtractSchedule,
-            extract::extract.after(stats::reset).ambiguous_with_all(),
+            extract::extract
+                .in_set(InstancingSystems::Extract)
+                .after(stats::reset)
+                .ambiguous_with_all(),
         )
         .add_systems(
             Render,
             (
                 queue::queue
-                    .after(RenderSystems::Queue)
-                    .before(RenderSystems::PhaseSort),
+                    .in_set(RenderSystems::PhaseSort)
+                    .before(sort_phase_system::<Transparent2d>),
                 draw::hand_over_meshes.in_set(RenderSystems::PrepareResources),
                 draw::bind_images.in_set(RenderSystems::PrepareBindGroups),
             )

@@ -27,6 +27,8 @@ use bevy_render::{
 };
 use wgpu::{DownlevelFlags, Features};
 
+use crate::{InstancingSystems, stats};
+
 /// Whether a render app has Bevy's 3D mesh renderer.
 pub(crate) fn draws_meshes(render_app: &SubApp) -> bool {
     let world = render_app.world();
@@ -62,7 +64,8 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .add_systems(
             ExtractSchedule,
             extract::extract_instances
-                .after(crate::stats::reset)
+                .in_set(InstancingSystems::Extract)
+                .after(stats::reset)
                 .ambiguous_with_all(),
         )
         .add_systems(
@@ -74,6 +77,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .add_systems(
             Core3d,
             cull::cull_instances
+                .in_set(InstancingSystems::Cull)
                 .before(Core3dSystems::Prepass)
                 .before(per_view_shadow_pass::<EARLY_SHADOW_PASS>)
                 .before(shared_shadow_pass::<EARLY_SHADOW_PASS>)

@@ -241,6 +241,6 @@ impl Slots {
         while self.taken.pop_if(|taken| !*taken).is_some() {}
         self.is_pending.truncate(self.taken.len());
         self.counts
-            .truncate(self.limit().div_ceil(self.page_size) as usize);
+            .truncate(self.limit().div_ceil(self.page_size.max(1)) as usize);
     }
 }

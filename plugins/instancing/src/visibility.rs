@@ -20,7 +20,12 @@ use bevy_lineage_groups::internal::{
 const STRETCH: usize = BLOCK * 64;
 
 pub(crate) fn install_at_startup(app: &mut App) {
-    app.add_systems(PreStartup, install.ambiguous_with_all());
+    app.add_systems(
+        PreStartup,
+        install
+            .in_set(crate::InstancingSystems::Install)
+            .ambiguous_with_all(),
+    );
 }
 
 /// Where it does not find Bevy's systems, as in a schedule that has been built, they stay.

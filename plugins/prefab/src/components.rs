@@ -58,14 +58,18 @@ pub struct Mixins(#[entities] pub Vec<Entity>);
 pub struct Instanced;
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.
-#[derive(Component)]
+#[derive(Component, Reflect)]
+#[reflect(Component, Default, Clone)]
+#[type_path = "bevy_lineage"]
 #[component(on_add = policy::on_auto_override::<T>)]
-pub struct AutoOverride<T: Component>(PhantomData<fn() -> T>);
+pub struct AutoOverride<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
 
 /// On an instance: it does not see the `T` that its prefab shares. On a prefab: its instances do not.
-#[derive(Component)]
+#[derive(Component, Reflect)]
+#[reflect(Component, Default, Clone)]
+#[type_path = "bevy_lineage"]
 #[component(on_add = policy::on_opt_out::<T>, on_remove = on_opt_in::<T>)]
-pub struct OptOut<T: Component>(PhantomData<fn() -> T>);
+pub struct OptOut<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
 
 fn on_opt_in<T: Component>(mut world: DeferredWorld, context: HookContext) {
     world.commands().queue(move |world: &mut World| {

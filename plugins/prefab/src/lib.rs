@@ -36,8 +36,10 @@ mod implied;
 mod instance;
 mod link;
 mod membership;
+mod plain_queries;
 mod plan;
 mod policy;
+mod provenance;
 mod ready;
 mod registry;
 mod resolve;
@@ -74,6 +76,7 @@ pub mod internal {
         instance::{base_of, instances_with_base, refresh_instances, set_base},
         plan::outline,
         policy::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+        provenance::{Provenance, bases_of, provenance},
         registry::{author_of, look_sources},
         resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
         swarm::{SwarmId, SwarmRef},
@@ -88,6 +91,7 @@ pub struct PrefabPlugin;
 
 /// The systems of [`PrefabPlugin`], in [`PostUpdate`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum PrefabSystems {
     /// Links loaded instances to their prefabs, and updates the copies that variants hold.
     Maintain,
@@ -123,6 +127,7 @@ impl Plugin for PrefabPlugin {
                     .before(GroupSystems::Regroup)
                     .ambiguous_with_all(),
             );
+        plain_queries::inspect_schedules(app);
         let world = app.world_mut();
         observe_directly(world, &[], link::on_link::<IsA>);
         observe_directly(world, &[], link::on_link::<Mixins>);
@@ -144,4 +149,5 @@ fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
         resolve::resolve_edited(world);
     }
     instance::retry_waiting(world);
+    plain_queries::warn_of_misses(world);
 }

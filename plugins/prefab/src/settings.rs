@@ -1,7 +1,7 @@
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
-/// Limits on prefabs.
+/// Limits and warnings for prefabs.
 #[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
 #[reflect(Resource, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
@@ -12,6 +12,9 @@ pub struct PrefabSettings {
     /// Nesting multiplies, so a few prefabs can describe more entities than memory holds. Such a
     /// prefab is refused before anything is spawned.
     pub max_instance_size: u32,
+    /// Whether a plain query that misses instances, because they share the component, gets a warning.
+    /// It is on by default, and is read before the first frame.
+    pub warn_of_plain_queries: bool,
 }
 
 impl PrefabSettings {
@@ -27,6 +30,7 @@ impl Default for PrefabSettings {
     fn default() -> Self {
         Self {
             max_instance_size: 4_000_000,
+            warn_of_plain_queries: true,
         }
     }
 }

@@ -5,6 +5,7 @@ use bevy_ecs::{
     lifecycle::HookContext, prelude::*, world::DeferredWorld,
 };
 use bevy_lineage_groups::internal::TableRef;
+use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
 use crate::IsA;
@@ -31,15 +32,22 @@ use crate::IsA;
 /// }
 /// # bevy_ecs::system::assert_is_system(fly);
 /// ```
-#[derive(Component, Clone, Debug)]
+#[derive(Component, Reflect, Clone, Debug)]
+#[reflect(Component)]
+#[type_path = "bevy_lineage"]
 #[component(on_add = announce::<T>)]
 pub struct Swarm<T: Send + Sync + 'static = ()> {
     #[entities]
     prefab: Entity,
+    // Reflection could give the arrays different lengths.
+    #[reflect(ignore)]
     transforms: Vec<Transform>,
+    #[reflect(ignore)]
     data: Vec<T>,
     /// Tells the renderer that an index now means another member, which has not moved there.
+    #[reflect(ignore)]
     serials: Vec<u32>,
+    #[reflect(ignore)]
     pushed: u32,
 }
 

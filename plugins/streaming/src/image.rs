@@ -124,6 +124,11 @@ pub(crate) fn add_to(app: &mut App) {
                 .ambiguous_with_all(),
         );
     if let Some(render_app) = app.get_sub_app_mut(RenderApp) {
-        render_app.add_systems(ExtractSchedule, swap::hand_over.ambiguous_with_all());
+        render_app.add_systems(
+            ExtractSchedule,
+            swap::hand_over
+                .in_set(StreamingSystems::Images)
+                .ambiguous_with_all(),
+        );
     }
 }

@@ -45,10 +45,11 @@ pub struct StreamingPlugin;
 
 /// The systems of [`StreamingPlugin`], in [`PreUpdate`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum StreamingSystems {
     /// Spawns and despawns.
     Entities,
-    /// Uploads images.
+    /// Uploads images. In the render app's `ExtractSchedule`, it hands the finished ones over.
     Images,
 }
 

@@ -44,6 +44,7 @@ pub(crate) fn enqueue(world: &mut World, stream: Entity, work: impl Work) {
 }
 
 pub(crate) fn serve(world: &mut World) {
+    let _span = tracing::debug_span!("stream_entities").entered();
     let (start, budget) = (
         Instant::now(),
         world.resource::<StreamingSettings>().time_per_frame,

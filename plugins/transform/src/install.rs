@@ -11,13 +11,18 @@ use bevy_transform::{
     systems::{mark_dirty_trees, propagate_parent_transforms, sync_simple_transforms},
 };
 
-use crate::propagate::propagate_transforms;
+use crate::{PropagationSystems, propagate::propagate_transforms};
 
 /// Waits for startup, because `TransformPlugin` may be added after this plugin.
 pub(crate) fn install_at_startup(app: &mut App) {
     app.init_schedule(PostStartup)
         .init_schedule(PostUpdate)
-        .add_systems(PreStartup, install.ambiguous_with_all());
+        .add_systems(
+            PreStartup,
+            install
+                .in_set(PropagationSystems::Install)
+                .ambiguous_with_all(),
+        );
 }
 
 fn install(world: &mut World) {

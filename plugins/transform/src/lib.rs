@@ -17,10 +17,21 @@ mod spans;
 mod views;
 
 use bevy_app::{App, Plugin, PostUpdate};
-use bevy_ecs::schedule::IntoScheduleConfigs;
+use bevy_ecs::schedule::{IntoScheduleConfigs, SystemSet};
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
-use bevy_lineage_hierarchy::{HierarchyPlugin, internal::DepthLog};
+use bevy_lineage_hierarchy::{
+    HierarchyPlugin,
+    internal::{DepthLog, PropagatedRows},
+};
 use bevy_transform::TransformSystems;
+
+/// The systems of [`PropagationPlugin`] that are not in [`TransformSystems::Propagate`].
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PropagationSystems {
+    /// In `PreStartup`: takes the place of Bevy's systems.
+    Install,
+}
 
 /// Propagates transforms by depth. It takes over from Bevy's `TransformPlugin` if that is there.
 #[derive(Default)]
@@ -33,6 +44,7 @@ impl Plugin for PropagationPlugin {
         }
         app.add_plugins(HierarchyPlugin)
             .init_resource::<DepthLog>()
+            .init_resource::<PropagatedRows>()
             .init_resource::<propagate::Propagation>()
             .configure_sets(
                 PostUpdate,

@@ -4,8 +4,9 @@ use core::ops::Range;
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::unmark;
-use bevy_lineage_hierarchy::internal::{DepthLog, MAX_MARKED_DEPTH};
+use bevy_lineage_hierarchy::internal::{DepthLog, MAX_MARKED_DEPTH, PropagatedRows};
 use bevy_transform::systems::StaticTransformOptimizations;
+use tracing::debug_span;
 
 use crate::{
     depths::{Depths, Fallout},
@@ -58,6 +59,7 @@ impl State {
         let mut log = core::mem::take(&mut world.resource_mut::<DepthLog>().0);
         let mut displaced = Vec::new();
         if !log.is_empty() {
+            let _span = debug_span!("check_depths").entered();
             Fallout::add_descendants(world, &mut log);
             let run = Run::new(world, &mut self.buffers, last_run, everything);
             let fallout = Fallout::of(&run.tables, &mut self.depths, &log);
@@ -76,7 +78,7 @@ impl State {
 
         let mut levels = [const { 0..0 }; MAX_MARKED_DEPTH + 1];
         let mut unmarked = 0..0;
-        for (level, spans) in run.scan() {
+        for (level, spans) in debug_span!("scan_transforms").in_scope(|| run.scan()) {
             *level.map_or(&mut unmarked, |level| &mut levels[level]) = spans;
         }
         find_loose(
@@ -90,7 +92,9 @@ impl State {
         descend(&mut run, &levels, &self.loose, &mut self.follows_parents);
 
         self.promotion.choose(&run, &mut self.depths, min_rows);
+        let written = run.written();
         drop(run);
+        world.resource_mut::<PropagatedRows>().0 = written;
         self.depths.forget();
         self.promotion.apply(world);
         let kept = KEPT_CAPACITY.max(2 * self.loose.len());
@@ -161,6 +165,7 @@ fn descend(
     mut loose: &[(u32, Row)],
     follows_parents: &mut Vec<bool>,
 ) {
+    let _span = debug_span!("propagate_levels").entered();
     let marked_levels = levels
         .iter()
         .rposition(|spans| !spans.is_empty())

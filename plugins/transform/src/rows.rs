@@ -61,6 +61,8 @@ struct Worker {
     children: usize,
     /// Rows that a sweep found to have a moved parent.
     covered: usize,
+    /// The rows that it has changed.
+    written: usize,
     /// For each view, the rows that had a moved parent or were done one by one.
     reached: Vec<u32>,
 }
@@ -212,6 +214,7 @@ impl<'w> Tables<'w> {
             return false;
         }
         *global = value;
+        worker.written += 1;
         if let Some(children) = view.children {
             worker.push_moved(at, children[at.row as usize].len());
         }
@@ -401,7 +404,7 @@ impl<'w> Run<'w> {
             worker.moved.clear();
             worker.reached.clear();
             worker.reached.resize(views.len(), 0);
-            (worker.children, worker.covered) = (0, 0);
+            (worker.children, worker.covered, worker.written) = (0, 0, 0);
         }
         buffers.parents.clear();
         Self {
@@ -501,6 +504,11 @@ impl<'w> Run<'w> {
     pub(crate) fn has_moved(&self, entity: Entity) -> bool {
         let stamp = |at| self.tables.stamp(at).load(Ordering::Relaxed);
         self.tables.locate(entity).map(stamp) == Some(self.tables.now.get())
+    }
+
+    /// The number of rows that have changed so far.
+    pub(crate) fn written(&self) -> usize {
+        self.workers.iter().map(|worker| worker.written).sum()
     }
 
     pub(crate) fn set_pull(&mut self, view: usize) {

@@ -382,6 +382,7 @@ pub(super) fn extract(
     (device, queue, adapter): (Res<RenderDevice>, Res<RenderQueue>, Res<RenderAdapterInfo>),
     mut entries: Local<Vec<Entry>>,
 ) {
+    let _span = tracing::debug_span!("extract_2d_instances").entered();
     frame.clear();
     let Some(mut buffers) = buffers else {
         return;

@@ -177,6 +177,7 @@ pub(super) fn prepare_views(
     views: Views,
     device: Device,
 ) {
+    let _span = tracing::debug_span!("prepare_instances").entered();
     let drawable: Vec<Option<Drawable>> = draws
         .groups
         .iter_mut()

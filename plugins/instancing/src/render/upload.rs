@@ -29,6 +29,7 @@ pub(super) fn upload(
     queue: &RenderQueue,
     window: ChangeWindow,
 ) -> Result<usize, OutOfMemory> {
+    let _span = tracing::debug_span!("upload_instances").entered();
     gpu.frame = gpu.frame.wrapping_add(1);
     if slots.limit() == 0 {
         gpu.pages.clear();

@@ -18,7 +18,7 @@ use bevy_lineage_hierarchy::{
 };
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
-use tracing::error;
+use tracing::{debug_span, error};
 
 use super::{
     adopt::{Loaded, finish_loading},
@@ -429,6 +429,7 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     prefab: Entity,
     bundles: impl Iterator<Item = (Option<Entity>, B)>,
 ) -> Vec<Entity> {
+    let _span = debug_span!("spawn_instances").entered();
     world.flush();
     finish_loading(world);
     let mut roots = Vec::with_capacity(bundles.size_hint().0);

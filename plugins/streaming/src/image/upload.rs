@@ -66,6 +66,7 @@ struct Budget {
 }
 
 pub(super) fn serve(world: &mut World) {
+    let _span = tracing::debug_span!("stream_images").entered();
     let mut budget = Budget {
         limit: world.resource::<StreamingSettings>().bytes_per_frame,
         spent: 0,

@@ -1,0 +1,160 @@
+//! The same work in Flecs. `cargo bench --features bench_flecs` includes it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bevy::{prelude::*, transform::systems::StaticTransformOptimizations};
+use bevy_lineage::prelude::*;
+use flecs_peer::{Army, Model, Scene};
+use scenes::{
+    Build,
+    traffic::{Car, TrafficPlugin},
+};
+
+use crate::{
+    comparison::{Comparisons, Contestant, headless, time},
+    prefabs, propagation, shared,
+};
+
+fn model_of(world: &World, entity: Entity, index: usize) -> Model {
+    let parts = world
+        .get::<Children>(entity)
+        .into_iter()
+        .flatten()
+        .enumerate();
+    Model {
+        name: format!("part{index}"),
+        place: *world.get(entity).unwrap(),
+        parts: parts
+            .map(|(index, &part)| model_of(world, part, index))
+            .collect(),
+    }
+}
+
+/// Each model of Traffic, with its places and whether it moves.
+pub struct Blueprint(Vec<(Model, Vec<Transform>, bool)>);
+
+impl Blueprint {
+    /// Also returns the app that it was read from, whose memory would otherwise be used again.
+    pub fn of_traffic() -> (Self, App) {
+        let mut app = headless(true);
+        let world = app.world_mut();
+        TrafficPlugin {
+            build: Build::Prefabs,
+            scale: 1.0,
+        }
+        .spawn(world);
+        let mut models = BTreeMap::new();
+        for (root, is_a, &place, child_of, moves) in world
+            .query::<(Entity, &IsA, &Transform, &ChildOf, Has<Car>)>()
+            .iter(world)
+        {
+            if world.get::<IsA>(child_of.parent()).is_none() {
+                models
+                    .entry(is_a.0)
+                    .or_insert_with(|| (model_of(world, root, 0), Vec::new(), moves))
+                    .1
+                    .push(place);
+            }
+        }
+        (Self(models.into_values().collect()), app)
+    }
+
+    pub fn build(&self) -> Scene {
+        let scene = Scene::default();
+        self.0
+            .iter()
+            .for_each(|(model, places, moves)| scene.spawn(model, places, *moves));
+        scene.propagate();
+        scene
+    }
+}
+
+struct Propagating(Scene);
+
+impl Contestant for Propagating {
+    fn run(&mut self) -> Duration {
+        self.0.drive();
+        time(|| self.0.propagate())
+    }
+
+    fn check(&mut self) {
+        assert_eq!(self.0.check(), 240_000);
+    }
+}
+
+struct Spawning(Option<Scene>);
+
+impl Contestant for Spawning {
+    fn run(&mut self) -> Duration {
+        self.0 = None;
+        let scene = self.0.insert(Scene::default());
+        let part = |name: &str| Model {
+            name: name.to_owned(),
+            place: prefabs::PART,
+            parts: Vec::new(),
+        };
+        let car = Model {
+            parts: prefabs::PARTS.map(part).into(),
+            ..part("car")
+        };
+        time(|| {
+            let places: Vec<Transform> = (0..40_000)
+                .map(|index| Transform::from_xyz(index as f32, 0.0, 0.0))
+                .collect();
+            scene.spawn(&car, &places, true);
+            scene.propagate();
+        })
+    }
+
+    fn check(&mut self) {
+        assert_eq!(self.0.as_ref().unwrap().check(), 240_000);
+    }
+}
+
+struct Fighting(Army, u32);
+
+impl Contestant for Fighting {
+    fn run(&mut self) -> Duration {
+        self.1 += 1;
+        time(|| self.0.fight())
+    }
+
+    fn check(&mut self) {
+        assert_eq!(self.0.count_with(self.1 * 3), 1_000_000);
+    }
+}
+
+pub fn all(comparisons: &mut Comparisons) {
+    comparisons.compare(
+        "Flecs: propagate Traffic, all cars moving",
+        &[
+            ("bevy_lineage", &|| {
+                propagation::driving(
+                    Build::Prefabs,
+                    StaticTransformOptimizations::Enabled,
+                    Some(1),
+                    1.0,
+                )
+            }),
+            ("Flecs", &|| {
+                Box::new(Propagating(Blueprint::of_traffic().0.build()))
+            }),
+        ],
+    );
+    comparisons.compare(
+        "Flecs: spawn 40,000 cars without meshes",
+        &[
+            ("bevy_lineage", &|| prefabs::spawning(Build::Prefabs, false)),
+            ("Flecs", &|| Box::new(Spawning(None))),
+        ],
+    );
+    comparisons.compare(
+        "Flecs: 1,000,000 integer adds of a shared component, by group",
+        &[
+            ("bevy_lineage", &shared::by_group),
+            ("Flecs", &|| {
+                Box::new(Fighting(Army::new(10, 100_000, 3), 0))
+            }),
+        ],
+    );
+}

@@ -1,0 +1,181 @@
+//! Entities in words.
+
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bevy_lineage_groups::{
+    GroupSettings, Markers,
+    internal::{GroupKey, MarkerPool, component_name},
+};
+use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
+use bevy_lineage_prefab::{
+    IsA, Prefab, PrefabWorldExt,
+    internal::{Provenance, base_of, bases_of, provenance},
+};
+
+/// The most children of one parent that a tree lists.
+const LISTED_CHILDREN: usize = 50;
+
+/// Methods on [`World`] that describe entities to a person. Their wording may change.
+///
+/// A component is named if it is reflected, or if Bevy's `debug` feature is on.
+pub trait ExplainExt {
+    /// An entity's path and bases, where each of its components comes from, and why it is or is
+    /// not grouped and instanced.
+    fn explain(&self, entity: Entity) -> String;
+
+    /// An entity and its descendants, one to a line, with their bases. It lists the first 50
+    /// children of each, and counts the rest.
+    fn format_tree(&self, root: Entity) -> String;
+}
+
+impl ExplainExt for World {
+    fn explain(&self, id: Entity) -> String {
+        let Ok(entity) = self.get_entity(id) else {
+            return format!("{id} does not exist");
+        };
+        let is_prefab = entity.contains::<Prefab>();
+        let bases: Vec<String> = bases_of(self, id)
+            .into_iter()
+            .map(|base| self.path(base))
+            .collect();
+        let kind = match (is_prefab, bases.is_empty()) {
+            (true, true) => "a prefab",
+            (true, false) => "a variant",
+            (false, true) => "a plain entity",
+            (false, false) => "an instance",
+        };
+        let mut lines = vec![format!("{} ({id}) is {kind}", self.path(id))];
+        lines.extend((!bases.is_empty()).then(|| format!("bases: {}", bases.join(", "))));
+        lines.push("components:".to_owned());
+        lines.extend(components(self, entity));
+        if !is_prefab {
+            lines.extend(grouping(self, entity));
+            #[cfg(feature = "instancing")]
+            lines.push(format!(
+                "instanced: {}",
+                bevy_lineage_instancing::internal::explain_drawing(self, entity)
+            ));
+        }
+        lines.join("\n")
+    }
+
+    fn format_tree(&self, root: Entity) -> String {
+        let (mut lines, mut seen) = (Vec::new(), EntityHashSet::new());
+        // An entity, or the number of siblings that are left out.
+        let mut unvisited: Vec<(usize, Result<Entity, usize>)> = vec![(0, Ok(root))];
+        while let Some((depth, next)) = unvisited.pop() {
+            let text = next.map_or_else(
+                |rest| format!("and {rest} more"),
+                |entity| label(self, entity),
+            );
+            lines.push("  ".repeat(depth) + &text);
+            let children = next
+                .ok()
+                .filter(|&entity| seen.insert(entity))
+                .and_then(|entity| self.get::<Children>(entity));
+            let children = children.map_or(&[][..], |children| children);
+            let (listed, rest) = children.split_at(children.len().min(LISTED_CHILDREN));
+            unvisited.extend((!rest.is_empty()).then_some((depth + 1, Err(rest.len()))));
+            unvisited.extend(listed.iter().rev().map(|&child| (depth + 1, Ok(child))));
+        }
+        lines.join("\n")
+    }
+}
+
+fn label(world: &World, id: Entity) -> String {
+    let Ok(entity) = world.get_entity(id) else {
+        return format!("{id} does not exist");
+    };
+    let name = entity
+        .get::<Name>()
+        .map_or_else(|| format!("#{id}"), Name::to_string);
+    let base = entity
+        .get::<IsA>()
+        .map(|base| format!(" is a {}", world.path(base.0)));
+    let grouped = if entity.contains::<GroupedChildren>() {
+        ", with grouped children"
+    } else {
+        ""
+    };
+    name + &base.unwrap_or_default() + grouped
+}
+
+/// Without the markers and tags that the plugins keep for themselves.
+fn components(world: &World, entity: EntityRef) -> Vec<String> {
+    let is_typed = |id| {
+        world
+            .components()
+            .get_info(id)
+            .is_some_and(|info| info.type_id().is_some())
+    };
+    let listed = provenance(world, entity)
+        .into_iter()
+        .filter(|&(id, _)| is_typed(id));
+    let mut lines: Vec<String> = listed
+        .map(|(id, provenance)| (component_name(world, id), provenance))
+        .filter(|(name, _)| !name.starts_with("Inherits<") && name != "InstanceRoot")
+        .map(|(name, provenance)| match provenance {
+            Provenance::Own => format!("  {name}: its own"),
+            Provenance::Copied(from) => format!("  {name}: copied from {}", world.path(from)),
+            Provenance::Overrides(from) => {
+                format!("  {name}: its own, over that of {}", world.path(from))
+            }
+            Provenance::Shared(from) => format!("  {name}: shared from {}", world.path(from)),
+            Provenance::Missing(from) => format!("  {name}: not taken from {}", world.path(from)),
+        })
+        .collect();
+    lines.sort_unstable();
+    lines
+}
+
+fn grouping(world: &World, entity: EntityRef) -> Vec<String> {
+    let Some((markers, settings)) = world
+        .get_resource::<Markers>()
+        .zip(world.get_resource::<GroupSettings>())
+    else {
+        return vec!["grouped: no, the app lacks the plugins".to_owned()];
+    };
+    let keys: Vec<GroupKey> = markers.of(entity.archetype()).map(|(_, key)| key).collect();
+    let verdict = |key: GroupKey, size: &dyn Fn() -> usize| match (keys.contains(&key), size()) {
+        (true, size) => format!("yes, as one of {size}"),
+        (false, size) if size < settings.min_group_size => format!(
+            "no, its group has {size}, and a table needs {}",
+            settings.min_group_size
+        ),
+        _ if markers.get(key).is_none() && markers.in_use() >= settings.max_markers => {
+            "no, other groups hold all the markers; raise `GroupSettings::max_markers`".to_owned()
+        }
+        _ => "no, it waits for a regrouping, or markers have split off as many tables as they may"
+            .to_owned(),
+    };
+    let by_prefab = match base_of(world, entity.id()) {
+        Some(base) => verdict(GroupKey::Base(base), &|| {
+            world
+                .instances_of(base)
+                .into_iter()
+                .filter(|&other| base_of(world, other) == Some(base))
+                .count()
+        }),
+        None => "no, it has no base".to_owned(),
+    };
+    let by_parent = match entity.get().map(ChildOf::parent) {
+        Some(parent) if world.get::<GroupedChildren>(parent).is_some() => {
+            verdict(GroupKey::Parent(parent), &|| {
+                world
+                    .get::<Children>(parent)
+                    .map_or(0, |children| children.len())
+            })
+        }
+        Some(_) => "no, its parent has no `GroupedChildren`".to_owned(),
+        None => "no, it has no parent".to_owned(),
+    };
+    let by_depth = match keys.iter().find(|key| matches!(key, GroupKey::Depth(_))) {
+        Some(GroupKey::Depth(depth)) => format!("yes, at depth {depth}"),
+        _ if !entity.contains::<ChildOf>() => "no, a root needs none".to_owned(),
+        _ => "no, that is for transforms that are spawned in numbers or keep moving".to_owned(),
+    };
+    vec![
+        format!("grouped by prefab: {by_prefab}"),
+        format!("grouped by parent: {by_parent}"),
+        format!("grouped by depth: {by_depth}"),
+    ]
+}

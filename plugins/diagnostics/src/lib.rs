@@ -1,0 +1,8 @@
+//! Shows what the plugins do: [`LineageDiagnosticsPlugin`] in figures for each frame, and
+//! [`ExplainExt`] in words for one entity.
+
+mod explain;
+mod measure;
+
+pub use explain::ExplainExt;
+pub use measure::{LineageDiagnosticsPlugin, LineageDiagnosticsSystems};

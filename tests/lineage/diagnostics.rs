@@ -1,0 +1,181 @@
+//! Figures, explanations and the warning of plain queries.
+
+use bevy::{diagnostic::DiagnosticsStore, log::Level, prelude::*};
+use bevy_lineage::{
+    diagnostics::LineageDiagnosticsPlugin as Figures, prefab::PrefabSettings, prelude::*,
+};
+
+use crate::{fixture::*, instancing::with_crates, logs};
+
+#[track_caller]
+fn assert_lines(text: &str, lines: &[&str]) {
+    for line in lines {
+        assert!(
+            text.lines().any(|other| other.trim().starts_with(line)),
+            "{line:?} is not in\n{text}"
+        );
+    }
+}
+
+#[test]
+fn the_diagnostics_count_what_a_frame_did() {
+    let (mut game, prefab) = with_crates(|app| _ = app.add_plugins(Figures));
+    let crates = game.spawn_instances(prefab, [(); 40]);
+    (0..4).for_each(|_| game.update());
+    for step in [1.0, 2.0] {
+        crates[..3]
+            .iter()
+            .for_each(|&root| game.set(root, Transform::from_xyz(step, 0.0, 0.0)));
+        game.update();
+    }
+    let value = |path| {
+        game.resource::<DiagnosticsStore>()
+            .get(&path)
+            .unwrap()
+            .value()
+            .unwrap() as usize
+    };
+    assert_eq!(
+        [
+            Figures::MARKERS,
+            Figures::PROPAGATED_ROWS,
+            Figures::GROUPS,
+            Figures::UPLOADED_BYTES,
+            Figures::DRAWS,
+            Figures::ARCHETYPES
+        ]
+        .map(value),
+        [3, 6, 1, 3 * 64, 1, game.archetypes().len()]
+    );
+}
+
+#[test]
+fn an_explanation_has_the_bases_and_the_source_of_each_component() {
+    let mut game = Game::new();
+    let unit = game.prefab((
+        Name::new("Unit"),
+        Health(1),
+        Speed(1),
+        Attack(1),
+        Loot(vec![]),
+    ));
+    let warrior = game.prefab((Name::new("Warrior"), IsA(unit), Attack(2)));
+    let army = game.add((Name::new("army"), GroupedChildren));
+    let hero = game.child(
+        army,
+        "hero",
+        (IsA(warrior), Speed(9), Note(0), OptOut::<Loot>::default()),
+    );
+    assert_lines(
+        &game.explain(hero),
+        &[
+            &format!("/army/hero ({hero}) is an instance"),
+            "bases: /Warrior, /Unit",
+            "Attack: shared from /Warrior",
+            "Health: copied from /Unit",
+            "Speed: its own, over that of /Unit",
+            "Loot: not taken from /Unit",
+            "Note: its own",
+            "grouped by prefab: no, its group has 1, and a table needs 32",
+            "instanced: no, it has no mesh",
+        ],
+    );
+    assert_lines(
+        &game.explain(warrior),
+        &[
+            "bases: /Unit",
+            "Health: copied from /Unit",
+            "Attack: its own, over",
+        ],
+    );
+
+    game.spawn_instances(warrior, [(); 40].map(|()| ChildOf(army)));
+    game.update();
+    assert_lines(
+        &game.explain(hero),
+        &[
+            "grouped by prefab: yes, as one of 41",
+            "grouped by parent: yes, as one of 41",
+        ],
+    );
+    game.despawn(hero);
+    assert_eq!(game.explain(hero), format!("{hero} does not exist"));
+}
+
+#[test]
+fn an_explanation_says_why_an_entity_is_not_drawn_per_group() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let roots = game.spawn_instances(prefab, [(); 4]);
+    let bodies: Vec<Entity> = roots.iter().map(|&root| game.at(root, "body")).collect();
+    let glass = MeshMaterial3d::<StandardMaterial>(game.add_asset(Color::WHITE.with_alpha(0.5)));
+    game.set(bodies[1], glass.clone());
+    game.set(bodies[2], (glass, Mesh3d::default()));
+    let sprite = game.prefab((Instanced, Sprite::default()));
+    let (flat, plain) = (game.add(IsA(sprite)), game.add(Sprite::default()));
+    game.update();
+    for (entity, verdict) in [
+        (bodies[0], "yes, in a group of 2"),
+        (
+            bodies[1],
+            "no, Bevy draws it, because its material is blended",
+        ),
+        (bodies[2], "no, Bevy draws it, because it overrides"),
+        (flat, "yes, in 2D"),
+        (plain, "no, Bevy draws it, because it is no instance"),
+    ] {
+        assert_lines(&game.explain(entity), &[&format!("instanced: {verdict}")]);
+    }
+}
+
+#[test]
+fn a_tree_lists_names_and_bases_and_counts_a_crowd() {
+    let mut game = Game::new();
+    let tank = game.prefab(Name::new("Tank"));
+    game.child(tank, "turret", ());
+    let army = game.add((Name::new("army"), GroupedChildren));
+    game.child(army, "first", IsA(tank));
+    assert_eq!(
+        game.format_tree(army),
+        "army, with grouped children\n  first is a /Tank\n    turret is a /Tank/turret"
+    );
+    game.spawn_batch([(); 60].map(|()| ChildOf(army)));
+    assert!(game.format_tree(army).ends_with("\n  and 11 more"));
+}
+
+/// A game with a system, after some frames without an instance and some with one.
+fn with_system<M>(warns: bool, system: impl IntoSystem<(), (), M>) {
+    let mut game = Game::new();
+    game.resource_mut::<PrefabSettings>().warn_of_plain_queries = warns;
+    game.app.add_systems(Update, system);
+    // The log is collected by thread.
+    game.app.edit_schedule(PostUpdate, |schedule| {
+        _ = schedule.set_executor(bevy::ecs::schedule::SingleThreadedExecutor::new())
+    });
+    let prefab = game.prefab(Attack(1));
+    (0..2).for_each(|_| game.update());
+    logs::assert_quiet();
+    game.add(IsA(prefab));
+    (0..3).for_each(|_| game.update());
+}
+
+fn strike(_: Query<&Attack>) {}
+
+#[test]
+fn a_plain_query_of_a_shared_component_gets_one_warning_once_it_misses_something() {
+    with_system(true, strike);
+    logs::assert_one(Level::WARN, &["strike", "Shared<Attack>"]);
+}
+
+#[test]
+fn queries_that_know_of_sharing_get_no_warning() {
+    with_system(
+        true,
+        |_: Query<Shared<Attack>>,
+         _: Query<&Attack, With<Prefab>>,
+         _: Query<(&Attack, Option<&IsA>)>,
+         _: Query<&Health>| {},
+    );
+    logs::assert_quiet();
+    with_system(false, strike);
+    logs::assert_quiet();
+}
