@@ -78,16 +78,7 @@ pub fn all(comparisons: &mut Comparisons) {
         150_000,
         |build| AsteroidsPlugin { build, scale: 20.0 },
     );
-    for (title, swarm) in [("as a swarm", true), ("as instances", false)] {
-        compare(
-            comparisons,
-            &format!("1,000,000 souls {title}"),
-            950_000,
-            |build| SoulsPlugin {
-                build,
-                swarm,
-                scale: 250.0,
-            },
-        );
-    }
+let souls = |build, swarm| crowd(build, 950_000, SoulsPlugin { build, swarm, scale: 250.0 });
+comparisons.compare_several("whole CPU frame of 1,000,000 souls", 2, &[
+("as a swarm", &|| souls(Build::Prefabs, true)), ("as instances", &|| souls(Build::Prefabs, false)), ("Bevy", &|| souls(Build::Stock, false))]);
 }

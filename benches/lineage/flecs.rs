@@ -15,18 +15,11 @@ use crate::{
     prefabs, propagation, shared,
 };
 
-fn model_of(world: &World, entity: Entity, index: usize) -> Model {
-    let parts = world
-        .get::<Children>(entity)
-        .into_iter()
-        .flatten()
-        .enumerate();
+fn model_of(world: &World, entity: Entity) -> Model {
+    let parts = world.get::<Children>(entity).into_iter().flatten();
     Model {
-        name: format!("part{index}"),
         place: *world.get(entity).unwrap(),
-        parts: parts
-            .map(|(index, &part)| model_of(world, part, index))
-            .collect(),
+        parts: parts.map(|&part| model_of(world, part)).collect(),
     }
 }
 
@@ -51,7 +44,7 @@ impl Blueprint {
             if world.get::<IsA>(child_of.parent()).is_none() {
                 models
                     .entry(is_a.0)
-                    .or_insert_with(|| (model_of(world, root, 0), Vec::new(), moves))
+                    .or_insert_with(|| (model_of(world, root), Vec::new(), moves))
                     .1
                     .push(place);
             }
@@ -88,8 +81,7 @@ impl Contestant for Spawning {
     fn run(&mut self) -> Duration {
         self.0 = None;
         let scene = self.0.insert(Scene::default());
-        let part = |name: &str| Model {
-            name: name.to_owned(),
+        let part = |_| Model {
             place: prefabs::PART,
             parts: Vec::new(),
         };

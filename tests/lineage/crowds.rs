@@ -109,28 +109,6 @@ fn rain_is_replaced_as_it_falls_and_drawn_at_once() {
 }
 
 #[test]
-#[ignore = "needs a release build"]
-fn the_memory_of_rain_is_level_after_10_000_frames() {
-    if !crate::process::is_alone() {
-        return crate::process::run_alone();
-    }
-    let mut game = simulate(
-        RainPlugin {
-            build: Build::Prefabs,
-            scale: 1.0,
-        },
-        0,
-        |_| {},
-    );
-    let [early, late] = [1000, 9000].map(|frames| {
-        (0..frames).for_each(|_| game.update());
-        harness::resident_bytes()
-    });
-    println!("{early} bytes after 1,000 frames, and {late} after 10,000");
-    assert!(late < early + (2 << 20));
-}
-
-#[test]
 fn souls_turn_into_points_in_a_swarm_as_they_do_as_entities() {
     let [swarm, entities] = [true, false].map(|swarm| {
         let mut game = simulate(

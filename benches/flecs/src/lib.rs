@@ -1,7 +1,8 @@
 //! The benchmarks' scenes in Flecs 4.1.2, which gives the children of each parent their own tables.
 //!
 //! It gets its best set-up: instances made in bulk, cached queries that are read a table at a time,
-//! and a tag that keeps still entities out of propagation. The arithmetic is Bevy's.
+//! parts without
+//! names, and a tag that keeps still entities out of propagation. The arithmetic is Bevy's.
 #![cfg(feature = "flecs")]
 
 use bevy_transform::components::{GlobalTransform, Transform};
@@ -24,8 +25,6 @@ struct Damage(u32);
 
 /// A prefab or one of its parts.
 pub struct Model {
-    /// Its name, which no sibling may have too.
-    pub name: String,
     /// Its place in its parent.
     pub place: Transform,
     /// Its parts.
@@ -69,7 +68,7 @@ impl Scene {
             .set(Local(model.place))
             .set(Global::default());
         if let Some(parent) = parent {
-            prefab.child_of(parent).set_name(&model.name);
+            prefab.child_of(parent);
         }
         if moves {
             prefab.add(Moving);
@@ -125,13 +124,14 @@ impl Scene {
     /// The number of moving entities. It panics if one has the wrong global transform.
     pub fn check(&self) -> usize {
         let mut count = 0;
-        self.world
-            .query::<(&Local, &Global)>()
+        let mut query = self.world.query::<(&Local, &Global, &Global)>();
+        query
+            .term_at(1)
+            .parent()
             .with(Moving)
             .build()
-            .each_entity(|entity, (local, global)| {
-                let parent = entity.parent().expect("every instance has a parent");
-                parent.get::<&Global>(|above| assert_eq!(global.0, above.0.mul_transform(local.0)));
+            .each(|(local, above, global)| {
+                assert_eq!(global.0, above.0.mul_transform(local.0));
                 count += 1;
             });
         count

@@ -135,20 +135,29 @@ struct Body {
     density: f32,
 }
 
-type Bodies<'w, 's> = Query<
+/// What is gathered, and what is written back. Each row is looked up for that, and the fewer
+/// components a query has, the quicker.
+type Bodies<'w, 's> = ParamSet<
     'w,
     's,
     (
-        Entity,
-        &'static Buoyant,
-        &'static Transform,
-        &'static mut Rise,
-        Shared<Density>,
+        Query<
+            'static,
+            'static,
+            (
+                Entity,
+                &'static Buoyant,
+                &'static Transform,
+                &'static Rise,
+                Shared<Density>,
+            ),
+        >,
+        Query<'static, 'static, &'static mut Rise>,
     ),
 >;
 
 fn float_rows(mut packed: Local<PackedRows<Body>>, mut bodies: Bodies, pools: Query<&Water>) {
-    let buoyant = bodies.iter().filter(|body| body.1.now);
+    let buoyant = bodies.p0().into_iter().filter(|body| body.1.now);
     packed.gather(buoyant.map(|(entity, _, place, rise, density)| {
         (
             entity,
@@ -159,12 +168,12 @@ fn float_rows(mut packed: Local<PackedRows<Body>>, mut bodies: Bodies, pools: Qu
             },
         )
     }));
-    for pool in &pools {
+    for &pool in &pools {
         for body in packed.rows_mut() {
             body.rise = pool.float(body.at, body.rise, body.density);
         }
     }
-    packed.write_back(&mut bodies, |body, (.., mut rise, _)| rise.0 = body.rise);
+    packed.write_back(&mut bodies.p1(), |body, mut rise| rise.0 = body.rise);
 }
 
 fn float_columns(
@@ -172,7 +181,7 @@ fn float_columns(
     mut bodies: Bodies,
     pools: Query<&Water>,
 ) {
-    let buoyant = bodies.iter().filter(|body| body.1.now);
+    let buoyant = bodies.p0().into_iter().filter(|body| body.1.now);
     packed.gather(buoyant.map(|(entity, _, place, rise, density)| {
         (
             entity,
@@ -180,12 +189,12 @@ fn float_columns(
         )
     }));
     let (xs, ys, densities, rises) = packed.columns_mut();
-    for pool in &pools {
+    for &pool in &pools {
         for (((rise, &x), &y), &density) in rises.iter_mut().zip(&*xs).zip(&*ys).zip(&*densities) {
             *rise = pool.float(Vec2::new(x, y), *rise, density);
         }
     }
-    packed.write_back(&mut bodies, |&(.., new), (.., mut rise, _)| rise.0 = new);
+    packed.write_back(&mut bodies.p1(), |&(.., new), mut rise| rise.0 = new);
 }
 
 fn float_nested(

@@ -13,6 +13,7 @@ mod names;
 mod observer;
 mod parallel;
 mod pool;
+mod reserve;
 mod settings;
 mod slices;
 mod table;
@@ -39,6 +40,7 @@ pub mod internal {
         observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
+        reserve::reserve_like,
         table::{TableRef, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
     };
@@ -89,6 +91,7 @@ impl Plugin for GroupsPlugin {
         app.register_type::<GroupSettings>()
             .init_resource::<GroupSettings>()
             .init_resource::<Markers>()
+            .init_resource::<reserve::Shapes>()
             .init_resource::<census::Census>()
             .add_systems(
                 PostUpdate,

@@ -51,6 +51,8 @@ pub(crate) struct Step {
     pub(crate) end: u32,
     pub(crate) depth: u32,
     pub(crate) children: u32,
+    /// For the first step of its recipe and depth, the number of those. They fill one table.
+    pub(crate) alike: u32,
     /// Whether transforms reach it, if they reach the root and pass through that.
     pub(crate) is_reached: bool,
     /// When its parent got this part.
@@ -235,6 +237,7 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
             end: index + 1,
             depth: parent.map_or(0, |parent| plan.steps[parent as usize].depth + 1),
             children: 0,
+            alike: 0,
             is_reached: parent.is_none_or(|parent| {
                 plan.steps[parent as usize].is_reached
                     && plan.recipes[recipe as usize].passes_transforms
@@ -254,6 +257,11 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
         let parent = &mut plan.steps[parent as usize];
         parent.end = parent.end.max(end);
         parent.children += 1;
+    }
+    let mut firsts = HashMap::<(u32, u32), usize>::new();
+    for index in 0..plan.steps.len() {
+        let Step { recipe, depth, .. } = plan.steps[index];
+        plan.steps[*firsts.entry((recipe, depth)).or_insert(index)].alike += 1;
     }
     plan.tops = find_tops(world.resource::<Prefabs>(), &plan.recipes);
     plan

@@ -34,7 +34,8 @@ where
         }
         let slice = self.bundles.by_ref().take(steps);
         self.done += match self.prefab {
-            None => world.spawn_batch(slice).count(),
+            // `spawn_batch` corrupts the free ids if an iterator has fewer items than it might have had.
+            None => world.spawn_batch(Vec::from_iter(slice)).count(),
             Some(prefab) => {
                 let exists = world.entities().contains_spawned(prefab);
                 let count = if exists {

@@ -192,3 +192,20 @@ fn an_observer_can_despawn_an_instance_that_is_being_spawned() {
     game.flush();
     assert_eq!(game.entity_count(), before);
 }
+
+#[test]
+fn a_large_batch_gets_a_table_of_its_size_and_reuses_free_ids_once_each() {
+    let mut game = Game::new();
+    let prefab = game.prefab(Health(1));
+    game.child(prefab, "arm", ());
+    let gone: Vec<Entity> = game.spawn_batch([(); 2000]).collect();
+    gone.into_iter().for_each(|entity| _ = game.despawn(entity));
+
+    let before = game.entity_count();
+    let first = game.spawn_instances(prefab, [(); 600])[0];
+    for entity in [first, game.at(first, "arm")] {
+        assert_eq!(game.storages().tables[game.table(entity)].capacity(), 600);
+    }
+    game.spawn_instances(prefab, [(); 600]);
+    assert_eq!(game.entity_count() - before, 2400);
+}

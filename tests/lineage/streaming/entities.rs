@@ -96,6 +96,22 @@ fn a_large_budget_serves_all_streams_in_one_frame_in_their_order() {
 }
 
 #[test]
+fn a_stream_that_ends_in_the_middle_of_a_slice_leaves_the_free_ids_whole() {
+    let (mut game, _) = slow_game();
+    set_budget(&mut game, Duration::MAX);
+    let gone: Vec<Entity> = game.spawn_batch([(); 9000]).collect();
+    gone.into_iter().for_each(|entity| _ = game.despawn(entity));
+    start(&mut game, |commands| {
+        commands
+            .stream_spawn((0..9000).filter(|&n| n < 1100).map(Note))
+            .id()
+    });
+    game.update();
+    (0..9000).for_each(|_| _ = game.add(Note(0)));
+    assert_eq!(game.query::<&Note>().iter(&game).len(), 10_100);
+}
+
+#[test]
 fn a_budget_of_zero_pauses() {
     let (mut game, prefab) = slow_game();
     set_budget(&mut game, Duration::ZERO);

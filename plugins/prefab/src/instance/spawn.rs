@@ -10,7 +10,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::{
     Markers,
-    internal::{GroupKey, MarkerPool, set_changed_tick},
+    internal::{GroupKey, MarkerPool, reserve_like, set_changed_tick},
 };
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
@@ -65,6 +65,9 @@ impl Ids {
 /// since writing to all of a large prefab's tables in turn would miss the cache at every column.
 const CHUNK: usize = 1 << 14;
 
+/// An iterator may promise more than it has, or than memory holds.
+const MOST_RESERVED: usize = 1 << 22;
+
 /// Spawns instances of one plan.
 pub(super) struct Spawner<'a> {
     plan: &'a Plan,
@@ -75,6 +78,8 @@ pub(super) struct Spawner<'a> {
     pub(super) entities: Vec<Entity>,
     /// The depth of each of those instances' roots, if transforms reach it.
     depths: SmallVec<[Option<u8>; 8]>,
+    /// The instances to make room for, until the first of them has shown which tables they go to.
+    unreserved: usize,
 }
 
 fn children_of(plan: &Plan, entities: &[Entity], step: usize) -> Option<Children> {
@@ -93,6 +98,7 @@ impl<'a> Spawner<'a> {
             scratch: BundleScratch::default(),
             entities: Vec::new(),
             depths: SmallVec::new(),
+            unreserved: count,
         }
     }
 
@@ -268,6 +274,9 @@ impl<'a> Spawner<'a> {
         if plan.steps.len() > 1 {
             self.doubt_depth(world, root);
         }
+        if start == 0 {
+            self.reserve(world, 0);
+        }
     }
 
     fn spawn_parts(&mut self, world: &mut World) {
@@ -284,8 +293,24 @@ impl<'a> Spawner<'a> {
                 let depth = self.depths[instance].filter(|_| self.plan.steps[step].is_reached);
                 let depth_marker = self.placement.depth_marker(world, self.plan, step, depth);
                 self.spawn_part(world, instance, step, Some(depth_marker));
+                if instance == 0 {
+                    self.reserve(world, step);
+                }
             }
         }
+        self.unreserved = 0;
+    }
+
+    /// Makes room for the rest of a step's entities, once the first is in its table.
+    fn reserve(&self, world: &mut World, step: usize) {
+        let rows = self
+            .unreserved
+            .saturating_mul(self.plan.steps[step].alike as usize);
+        reserve_like(
+            world,
+            self.entities[step],
+            rows.saturating_sub(1).min(MOST_RESERVED),
+        );
     }
 
     /// Fills the empty entity of one step. In a whole tree, which comes with its depth marker if
