@@ -37,8 +37,8 @@ impl Comparisons {
     pub fn from_args() -> Self {
         let criterion = Criterion::default()
             .warm_up_time(Duration::from_millis(300))
-// Only the medians are used.
-.nresamples(1001)
+            // Only the medians are used.
+            .nresamples(1001)
             .measurement_time(Duration::from_millis(1500));
         Self {
             criterion: criterion.configure_from_args(),
@@ -75,16 +75,30 @@ impl Comparisons {
         rows.collect()
     }
 
-/// Measures each of the first `subjects` entries against the fastest of the rest, in few samples.
-pub fn compare_several(&mut self, title: &str, subjects: usize, entries: &[Entry]) {
-    self.samples = FEWEST_SAMPLES;
-    let medians: Vec<_> = entries.iter().map(|entry| Some((entry.0.to_owned(), self.measure(title, entry)?))).collect();
-    self.samples = SAMPLES;
-    let peer = medians[subjects..].iter().flatten().min_by_key(|peer| peer.1);
-    for ((name, subject), peer) in medians[..subjects].iter().flatten().zip(peer.into_iter().cycle()) {
-        self.rows.push(Row { title: format!("{title}, {name}"), subject: *subject, peer: peer.clone() });
+    /// Measures each of the first `subjects` entries against the fastest of the rest, in few samples.
+    pub fn compare_several(&mut self, title: &str, subjects: usize, entries: &[Entry]) {
+        self.samples = FEWEST_SAMPLES;
+        let medians: Vec<_> = entries
+            .iter()
+            .map(|entry| Some((entry.0.to_owned(), self.measure(title, entry)?)))
+            .collect();
+        self.samples = SAMPLES;
+        let peer = medians[subjects..]
+            .iter()
+            .flatten()
+            .min_by_key(|peer| peer.1);
+        for ((name, subject), peer) in medians[..subjects]
+            .iter()
+            .flatten()
+            .zip(peer.into_iter().cycle())
+        {
+            self.rows.push(Row {
+                title: format!("{title}, {name}"),
+                subject: *subject,
+                peer: peer.clone(),
+            });
+        }
     }
-}
 
     /// As `compare`, with as few samples as criterion allows, for work that takes seconds.
     pub fn compare_slow(&mut self, title: &str, entries: &[Entry]) {
@@ -132,3 +146,32 @@ pub fn compare_several(&mut self, title: &str, subjects: usize, entries: &[Entry
 pub fn time(work: impl FnOnce()) -> Duration {
     let start = Instant::now();
     work();
+    start.elapsed()
+}
+
+/// An app without a renderer that has had its first frame.
+pub fn headless(lineage: bool) -> App {
+    let mut app = App::new();
+    app.add_plugins((MinimalPlugins, TransformPlugin));
+    if lineage {
+        app.add_plugins(LineagePlugins);
+    }
+    app.finish();
+    harness::choose_executors(&mut app);
+    app.update();
+    app
+}
+
+/// Asserts that each `GlobalTransform` is that of its parent times its own `Transform`.
+pub fn check_propagated(world: &mut World) {
+    let mut nodes = world.query::<(&Transform, &GlobalTransform, Option<&ChildOf>)>();
+    assert!(nodes.iter(world).len() > 0);
+    for (&local, &global, child_of) in nodes.iter(world) {
+        let above =
+            child_of.map(|child_of| world.get::<GlobalTransform>(child_of.parent()).unwrap());
+        assert_eq!(
+            global,
+            above.map_or(local.into(), |above| above.mul_transform(local))
+        );
+    }
+}

@@ -78,7 +78,24 @@ pub fn all(comparisons: &mut Comparisons) {
         150_000,
         |build| AsteroidsPlugin { build, scale: 20.0 },
     );
-let souls = |build, swarm| crowd(build, 950_000, SoulsPlugin { build, swarm, scale: 250.0 });
-comparisons.compare_several("whole CPU frame of 1,000,000 souls", 2, &[
-("as a swarm", &|| souls(Build::Prefabs, true)), ("as instances", &|| souls(Build::Prefabs, false)), ("Bevy", &|| souls(Build::Stock, false))]);
+    let souls = |build, swarm| {
+        crowd(
+            build,
+            950_000,
+            SoulsPlugin {
+                build,
+                swarm,
+                scale: 250.0,
+            },
+        )
+    };
+    comparisons.compare_several(
+        "whole CPU frame of 1,000,000 souls",
+        2,
+        &[
+            ("as a swarm", &|| souls(Build::Prefabs, true)),
+            ("as instances", &|| souls(Build::Prefabs, false)),
+            ("Bevy", &|| souls(Build::Stock, false)),
+        ],
+    );
 }

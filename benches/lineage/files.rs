@@ -142,8 +142,15 @@ impl Contestant for Loading {
 
 pub fn all(comparisons: &mut Comparisons) {
     let spawning = |way| Box::new(Spawning { way, last: None }) as Box<dyn Contestant>;
-comparisons.compare_several("spawn 10,000 copies of a glTF of 20 nodes", 2, &[
-("Instanced", &|| spawning(Way::Instanced)), ("without Instanced", &|| spawning(Way::Instances)), ("Bevy", &|| spawning(Way::Stock))]);
+    comparisons.compare_several(
+        "spawn 10,000 copies of a glTF of 20 nodes",
+        2,
+        &[
+            ("Instanced", &|| spawning(Way::Instanced)),
+            ("without Instanced", &|| spawning(Way::Instances)),
+            ("Bevy", &|| spawning(Way::Stock)),
+        ],
+    );
     let loading = |prefabs| Box::new(Loading { prefabs, built: 0 }) as Box<dyn Contestant>;
     comparisons.compare(
         "load a file of 1,000 prefabs",

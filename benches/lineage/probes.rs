@@ -89,11 +89,14 @@ fn probe(name: &str, amount: f32, one_core: bool) -> String {
             let mut app = settled(build, TrafficPlugin { build, scale });
             format!("{:.2?}", median(|| time(|| app.update())))
         }
-"rain" => {
-let mut app = settled(build, RainPlugin { build, scale });
-let [early, late] = [1000, 9000].map(|frames| { (0..frames).for_each(|_| app.update()); resident_bytes() as f64 / 1e6 });
-format!("{early:.1} MB, {late:.1} MB")
-}
+        "rain" => {
+            let mut app = settled(build, RainPlugin { build, scale });
+            let [early, late] = [1000, 9000].map(|frames| {
+                (0..frames).for_each(|_| app.update());
+                resident_bytes() as f64 / 1e6
+            });
+            format!("{early:.1} MB, {late:.1} MB")
+        }
         "prefabs" => crowd_of(amount as usize),
         _ => unreachable!("{name} is no probe"),
     }
@@ -167,7 +170,12 @@ pub fn print() {
             false,
         ),
     ];
-rows.push(("memory of the process after 1,000 and 10,000 frames of rain".to_owned(), "rain", 1.0, false));
+    rows.push((
+        "memory of the process after 1,000 and 10,000 frames of rain".to_owned(),
+        "rain",
+        1.0,
+        false,
+    ));
     if cfg!(feature = "bench_flecs") {
         rows.push((
             "memory of Traffic without meshes in Flecs".to_owned(),
