@@ -13,6 +13,7 @@ mod quads;
 mod queue;
 mod records;
 mod runs;
+mod scene;
 
 use bevy_app::{App, PostUpdate};
 use bevy_asset::{AssetEventSystems, embedded_asset};

@@ -1,0 +1,319 @@
+//! Cuts the rows into spans, sorts those of each batch by z, and writes their records.
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_platform::collections::HashMap;
+use bevy_render::renderer::{RenderDevice, RenderQueue};
+use bevy_sprite::Sprite;
+use smallvec::SmallVec;
+
+use super::{
+    frame::{Batch, Frame, Layer, Paint, Records},
+    proxies::{MeshKey, Proxies},
+    quads::Frames,
+    records::{Origin, Sides, SpriteRecord, Style},
+    runs::{Look, Reader, Rows},
+};
+use crate::render::{
+    buffer::OutOfMemory,
+    staging::{Exclusive, Stream, fill, share_out},
+};
+
+/// The most rows that one thread takes at a time.
+const SPAN: usize = 2048;
+const PARALLEL_ROWS: usize = 1 << 14;
+/// Fewer rows than this do not repay a draw of their own for the smaller upload.
+const FEWEST_FLAT: usize = 64;
+
+/// Rows of one batch.
+struct Span<'w> {
+    rows: Rows<'w>,
+    batch: usize,
+    /// In [`Scene::frames`]. `None` for meshes.
+    frames: Option<usize>,
+    /// Where its origins go, if it may turn out to be flat.
+    first_flat: Option<u32>,
+    /// The z of all its rows, if they are sorted as one.
+    z: Option<f32>,
+    /// If it is flat, and has been written.
+    style: Option<Style>,
+}
+
+/// What is sorted: a whole span, or one quad or mesh of it.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    z: f32,
+    span: u32,
+    row: u32,
+    quad: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Scene<'w> {
+    spans: Vec<Span<'w>>,
+    frames: Vec<Frames>,
+    pub(super) rows: usize,
+    /// The rows that may turn out to be flat sprites.
+    pub(super) flat: usize,
+}
+
+impl<'w> Scene<'w> {
+    pub(super) fn read(world: &'w World, frame: &mut Frame, shares_styles: bool) -> Self {
+        let (mut scene, reader) = (Self::default(), world.resource::<Reader>());
+        if !reader.is_needed(world, true) {
+            return scene;
+        }
+        let mut known_frames = HashMap::new();
+        let mut known_batches = HashMap::<(Paint, SmallVec<[u64; 1]>), usize>::new();
+        reader.visit(world, |run| {
+            let mut paint = || match run.look {
+                Look::Sprite(holder) => {
+                    let (sprite, every_index) =
+                        (world.get::<Sprite>(holder)?, run.rows.indices.is_some());
+                    let frames = *known_frames
+                        .entry((holder, every_index))
+                        .or_insert_with(|| {
+                            scene.frames.push(Frames::new(world, sprite, every_index)?);
+                            Some(scene.frames.len() - 1)
+                        });
+                    Some((Paint::Image(sprite.image.id()), Some(frames?)))
+                }
+                Look::Mesh { .. } => {
+                    let proxy = world
+                        .resource::<Proxies>()
+                        .0
+                        .get(&MeshKey::of(world, &run)?)?;
+                    Some((Paint::Proxy((*proxy).into()), None))
+                }
+            };
+            let Some((paint, frames)) = paint() else {
+                return;
+            };
+            let batch = *known_batches
+                .entry((paint, run.layers.bits().into()))
+                .or_insert_with(|| {
+                    if let Paint::Proxy(proxy) = paint {
+                        frame.batch_of_proxy.insert(proxy, frame.batches.len());
+                    }
+                    frame.batches.push(Batch {
+                        paint,
+                        layers: run.layers.clone(),
+                        stack: 0..0,
+                        image: None,
+                    });
+                    frame.batches.len() - 1
+                });
+            let plain = shares_styles
+                && run.rows.len() >= FEWEST_FLAT
+                && run.rows.have_one_style()
+                && frames.is_some_and(|frames| scene.frames[frames].has_one_quad_each());
+            for rows in run.rows.chunks(SPAN) {
+                let first_flat = plain.then_some(scene.flat as u32);
+                scene.flat += if plain { rows.len() } else { 0 };
+                scene.rows += rows.len();
+                scene.spans.push(Span {
+                    rows,
+                    batch,
+                    frames,
+                    first_flat,
+                    z: None,
+                    style: None,
+                });
+            }
+        });
+        scene
+    }
+
+    /// Finds the spans of sprites that lie at one z, and uploads those that are flat: all
+    /// origins, and then all sides. Returns the number of bytes.
+    pub(super) fn survey(
+        &mut self,
+        stream: &mut Stream,
+        device: &RenderDevice,
+        queue: &RenderQueue,
+    ) -> Result<usize, OutOfMemory> {
+        let (frames, parallel) = (&self.frames, self.rows >= PARALLEL_ROWS);
+        let sides_start = self.flat * size_of::<Origin>();
+        let bytes = stream.write(
+            device,
+            queue,
+            sides_start + self.flat * size_of::<Sides>(),
+            |output| {
+                let (origins, sides) = output.split_at(sides_start);
+                let (mut origins, mut sides) = (Exclusive(origins), Exclusive(sides));
+                let plain = self
+                    .spans
+                    .iter_mut()
+                    .filter(|span| span.first_flat.is_some());
+                let jobs = plain.map(move |span| {
+                    let rows = span.rows.len();
+                    (
+                        span,
+                        origins.split_off(rows * size_of::<Origin>()),
+                        sides.split_off(rows * size_of::<Sides>()),
+                    )
+                });
+                for_each_parallel(
+                    jobs,
+                    &mut Vec::new(),
+                    parallel,
+                    |(span, origins, sides), (): &mut ()| {
+                        span.style = span
+                            .frames
+                            .and_then(|index| span.rows.write_flat(&frames[index], origins, sides));
+                        span.z = span.style.map(|style| style.z);
+                    },
+                );
+                let ends = self.spans.iter().filter_map(|span| {
+                    let end = span.first_flat? as usize + span.rows.len();
+                    Some(if span.style?.has_sides() {
+                        end * size_of::<Origin>()
+                    } else {
+                        sides_start + end * size_of::<Sides>()
+                    })
+                });
+                ends.max().unwrap_or(0)
+            },
+        )?;
+
+        let may_be_whole = |span: &Span| {
+            span.style.is_none()
+                && span
+                    .frames
+                    .is_some_and(|index| frames[index].has_one_quad_each())
+        };
+        let parallel = parallel
+            && self.spans.iter().filter(|span| may_be_whole(span)).count() > PARALLEL_ROWS / SPAN;
+        let others = self.spans.iter_mut().filter(|span| may_be_whole(span));
+        for_each_parallel(others, &mut Vec::new(), parallel, |span, (): &mut ()| {
+            span.z = span.rows.common_z()
+        });
+        Ok(bytes)
+    }
+
+    /// Lists all that is drawn, batch by batch and the lowest first, with its records' places.
+    /// Returns the number of whole sprite records.
+    pub(super) fn stack(&mut self, frame: &mut Frame, entries: &mut Vec<Entry>) -> usize {
+        self.spans.sort_by_key(|span| span.batch);
+        let (mut sprites, mut index) = (0, 0);
+        entries.clear();
+        for spans in self.spans.chunk_by(|a, b| a.batch == b.batch) {
+            let (start, first_layer) = (entries.len(), frame.layers.len());
+            for span in spans {
+                self.list(span, index, entries);
+                index += 1;
+            }
+            if !entries[start..].is_sorted_by(|a, b| a.z <= b.z) {
+                radsort::sort_by_key(&mut entries[start..], |entry| entry.z);
+            }
+            for entry in &entries[start..] {
+                let span = &self.spans[entry.span as usize];
+                let count = span.z.map_or(1, |_| span.rows.len() as u32);
+                let (first, style) = match (span.style.zip(span.first_flat), span.frames) {
+                    (Some((style, first)), _) => {
+                        frame
+                            .styles
+                            .extend((frame.styles.last() != Some(&style)).then_some(style));
+                        (first, Some(frame.styles.len() as u32 - 1))
+                    }
+                    (None, Some(_)) => {
+                        sprites += count;
+                        (sprites - count, None)
+                    }
+                    (None, None) => {
+                        frame.meshes.push(span.rows.mesh_record(entry.row as usize));
+                        (frame.meshes.len() as u32 - 1, None)
+                    }
+                };
+                let records = Records {
+                    first,
+                    count,
+                    style,
+                };
+                let last = frame.layers[first_layer..].last_mut();
+                if !last.is_some_and(|last| last.z == entry.z && last.records.absorb(records)) {
+                    frame.layers.push(Layer {
+                        z: entry.z,
+                        records,
+                    });
+                }
+            }
+            frame.batches[spans[0].batch].stack = first_layer..frame.layers.len();
+        }
+        sprites as usize
+    }
+
+    fn list(&self, span: &Span, index: u32, entries: &mut Vec<Entry>) {
+        let mut shown = (0..span.rows.len()).filter(|&row| span.rows.is_visible(row));
+        if let Some(z) = span.z {
+            return entries.extend(shown.next().map(|_| Entry {
+                z,
+                span: index,
+                row: 0,
+                quad: 0,
+            }));
+        }
+        for row in shown {
+            let z = span.rows.place(row).translation.z;
+            let quads = span.frames.map_or(1, |frames| {
+                span.rows.quads(&self.frames[frames], row).len() as u32
+            });
+            entries.extend((0..quads).map(|quad| Entry {
+                z,
+                span: index,
+                row: row as u32,
+                quad,
+            }));
+        }
+    }
+
+    /// Writes the whole sprite records, in the order in which [`Self::stack`] counted them.
+    pub(super) fn write_sprites(&self, entries: &mut Vec<Entry>, output: wgpu::WriteOnly<[u8]>) {
+        let span_of = |entry: &Entry| &self.spans[entry.span as usize];
+        entries.retain(|entry| span_of(entry).style.is_none() && span_of(entry).frames.is_some());
+        let rows_of = |entry: &Entry| match span_of(entry) {
+            Span {
+                z: Some(_), rows, ..
+            } => 0..rows.len(),
+            _ => entry.row as usize..entry.row as usize + 1,
+        };
+        let mut rest = &entries[..];
+        let jobs = core::iter::from_fn(|| {
+            let mut count = 0;
+            let taken = rest.iter().take_while(|entry| {
+                let has_room = count < SPAN;
+                count += if has_room { rows_of(entry).len() } else { 0 };
+                has_room
+            });
+            let job = rest
+                .split_off(..taken.count())
+                .filter(|job| !job.is_empty())?;
+            Some((count * size_of::<SpriteRecord>(), job))
+        });
+        share_out(
+            output,
+            jobs,
+            self.rows >= PARALLEL_ROWS,
+            |job, mut output| {
+                for entry in job {
+                    let (span, rows) = (span_of(entry), rows_of(entry));
+                    if let Some((frames, output)) = span
+                        .frames
+                        .zip(output.split_off(..rows.len() * size_of::<SpriteRecord>()))
+                    {
+                        fill(
+                            output,
+                            rows.map(|row| {
+                                span.rows.sprite_record(
+                                    &self.frames[frames],
+                                    row,
+                                    entry.quad as usize,
+                                )
+                            }),
+                        );
+                    }
+                }
+            },
+        );
+    }
+}
