@@ -142,13 +142,33 @@ fn default_policy(world: &World, id: ComponentId) -> Policy {
             )
             || info.type_id() == Some(core::any::TypeId::of::<bevy_ecs::observer::ObservedBy>())
     });
-    if engine_owned {
+    if engine_owned || is_physics_pose(world, id) {
         Policy::Private
     } else if is_look(world, id) {
         Policy::Look
     } else {
         Policy::Copied
     }
+}
+
+/// avian's hooks work these out from the `Transform`, on a prefab too. A copy would move each
+/// instance to where its prefab is. They are found by name, so that no app need build avian.
+fn is_physics_pose(world: &World, id: ComponentId) -> bool {
+    let type_id = world
+        .components()
+        .get_info(id)
+        .and_then(|info| info.type_id());
+    let registry = world
+        .get_resource::<AppTypeRegistry>()
+        .map(|registry| registry.read());
+    let registration = type_id.and_then(|type_id| registry.as_ref()?.get(type_id));
+    registration.is_some_and(|registration| {
+        let path = registration.type_info().type_path_table();
+        matches!(
+            (path.crate_name(), path.ident()),
+            (Some("avian2d" | "avian3d"), Some("Position" | "Rotation"))
+        )
+    })
 }
 
 /// Makes a shared component that comes or goes show at once.
