@@ -22,7 +22,7 @@ pub struct Args {
     #[argh(option, from_str_fn(parse_frames))]
     pub frames: Option<u32>,
 
-    /// save the last frame as this PNG file (without a display: <example>.png)
+    /// save the last frame as this PNG file (without a display: named after the example)
     #[argh(option, from_str_fn(parse_png))]
     pub screenshot: Option<PathBuf>,
 
