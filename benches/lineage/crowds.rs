@@ -47,7 +47,8 @@ impl Contestant for Crowd {
     }
 }
 
-/// `size` allows for those that are off the screen, or have crashed.
+/// `size` allows for those that are off the screen, or have crashed. `NoCpuCulling` is no contestant,
+/// because Bevy draws no sprite or 2D mesh that has it.
 fn compare<P: Plugin>(
     comparisons: &mut Comparisons,
     title: &str,
@@ -60,7 +61,6 @@ fn compare<P: Plugin>(
         &[
             ("bevy_lineage", &|| crowd(Build::Prefabs)),
             ("Bevy", &|| crowd(Build::Stock)),
-            ("Bevy, NoCpuCulling", &|| crowd(Build::StockGpuCulled)),
         ],
     );
 }

@@ -10,7 +10,7 @@ pub struct Args {
     #[argh(switch)]
     pub stock: bool,
 
-    /// with --stock, give every entity NoCpuCulling
+    /// with --stock, give every 3D entity NoCpuCulling
     #[argh(switch)]
     pub no_cpu_culling: bool,
 

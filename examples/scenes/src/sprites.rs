@@ -2,7 +2,7 @@
 
 use bevy::{
     asset::RenderAssetUsages,
-    camera::{ScalingMode, visibility::NoCpuCulling},
+    camera::ScalingMode,
     ecs::bundle::NoBundleEffect,
     prelude::*,
     render::render_resource::{Extent3d, TextureDimension, TextureFormat},
@@ -76,15 +76,14 @@ pub(crate) fn spawn_box(world: &mut World, area: Rect, z: f32, color: Color, ext
 pub(crate) enum Kind<L> {
     Prefab(Entity),
     Stock(L),
-    StockGpuCulled(L),
 }
 
 impl<L: Bundle<Effect: NoBundleEffect> + Clone> Kind<L> {
     pub(crate) fn new(world: &mut World, build: Build, look: L) -> Self {
         match build {
             Build::Prefabs => Self::Prefab(world.spawn((Prefab, Instanced, look)).id()),
-            Build::Stock => Self::Stock(look),
-            Build::StockGpuCulled => Self::StockGpuCulled(look),
+            // Bevy draws nothing in 2D that has `NoCpuCulling`.
+            Build::Stock | Build::StockGpuCulled => Self::Stock(look),
         }
     }
 
@@ -96,9 +95,6 @@ impl<L: Bundle<Effect: NoBundleEffect> + Clone> Kind<L> {
         match self {
             Self::Prefab(prefab) => _ = world.spawn_instances(*prefab, bundles),
             Self::Stock(look) => _ = world.spawn_batch(bundles.map(|own| (own, look.clone()))),
-            Self::StockGpuCulled(look) => {
-                _ = world.spawn_batch(bundles.map(|own| (own, look.clone(), NoCpuCulling)))
-            }
         }
     }
 }
