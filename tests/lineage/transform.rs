@@ -203,7 +203,9 @@ under_both_storages! {
         let middle = stock.world_mut().spawn((x(1.0), ChildOf(root))).id();
         let leaf = stock.world_mut().spawn((x(1.0), ChildOf(middle))).id();
         let expected = history(&mut stock, [root, middle, leaf]);
-        assert_eq!(expected[2..4], [[40.0, 3.0, 40.0], [1.0, 7.0, 40.0]]);
+        // Without `multi_threaded`, Bevy keeps it until the root itself moves.
+        let serial = std::any::type_name_of_val(&bevy::transform::systems::propagate_parent_transforms).contains("serial");
+        assert_eq!(expected[2..4], [[40.0, 3.0, 40.0], [if serial { 40.0 } else { 1.0 }, 7.0, 40.0]]);
 
         let chain = marked(game, storage)[0];
         assert_eq!(history(&mut game.app, chain), expected);

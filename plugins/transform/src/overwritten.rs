@@ -1,19 +1,30 @@
 //! Roots whose `GlobalTransform` the user has written.
 //!
 //! Bevy leaves such a value until anything in the root's tree changes, and then recomputes the
-//! root from its `Transform`. Children never see the written value.
+//! root from its `Transform`. Children never see the written value. Without `multi_threaded` it
+//! leaves the value until the root itself moves, which needs nothing from here.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_transform::components::GlobalTransform;
+use bevy_transform::{components::GlobalTransform, systems::propagate_parent_transforms};
 
 use crate::rows::{Row, Tables};
 
-#[derive(Default)]
-pub(crate) struct OverwrittenRoots(EntityHashSet);
+/// `None` where Bevy has its serial propagation.
+pub(crate) struct OverwrittenRoots(Option<EntityHashSet>);
+
+impl Default for OverwrittenRoots {
+    fn default() -> Self {
+        let bevys = core::any::type_name_of_val(&propagate_parent_transforms);
+        Self((!bevys.contains("::serial::")).then(EntityHashSet::new))
+    }
+}
 
 impl OverwrittenRoots {
     /// Adds the roots that are due to `displaced`, which holds this run's other surprises.
     pub(crate) fn update(&mut self, tables: &Tables, displaced: &mut Vec<Entity>) {
+        let Some(roots) = &mut self.0 else {
+            return;
+        };
         for (index, view) in (0..).zip(tables.views()) {
             if view.child_of.is_some() || view.children.is_none() {
                 continue;
@@ -23,16 +34,16 @@ impl OverwrittenRoots {
                 if !tables.local_changed(at)
                     && tables.global(at) != GlobalTransform::from(view.locals[row])
                 {
-                    self.0.insert(view.entities[row]);
+                    roots.insert(view.entities[row]);
                 }
             }
         }
-        if self.0.is_empty() {
+        if roots.is_empty() {
             return;
         }
 
         let surprises: EntityHashSet = displaced.iter().copied().collect();
-        self.0.retain(|&root| {
+        roots.retain(|&root| {
             let Some(at) = tables
                 .locate(root)
                 .filter(|&at| tables.parent(at).is_none())

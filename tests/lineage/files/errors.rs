@@ -217,7 +217,12 @@ fn a_missing_mesh_is_placed_and_holds_nothing_up() {
     project.instance_of("A", r#""A": (components: [Mesh3d("gone.glb#Mesh0")])"#);
     let mut errors = Vec::new();
     project.until(|_| {
-        errors.extend(logs::take(Level::ERROR));
+        // Without `multi_threaded`, Bevy's own error is logged on this thread too.
+        errors.extend(
+            logs::take(Level::ERROR)
+                .into_iter()
+                .filter(|error| !error.starts_with("Could not find an asset loader")),
+        );
         !errors.is_empty()
     });
     assert_says(&errors[0], &["main.prefab.ron:2:27", "gone.glb"]);
