@@ -338,7 +338,7 @@ fn too_many_copies_of_parts() {
 proptest! {
     #![proptest_config(seeded(8))]
 
-    /// A panic on a loader's thread would show as the load's error.
+    /// `outcome` passes on a panic of the loader's thread.
     #[test]
     fn random_mutations_never_panic(files in prop::collection::vec(prop::collection::vec((any::<u16>(), 0..5, any::<u16>()), 1..4), 40)) {
         const SOURCE: &str = include_str!("version_1.prefab.ron");
@@ -362,7 +362,7 @@ proptest! {
             let handle = project.load(&path);
             match project.outcome(&handle) {
                 Ok(prefab) => _ = project.add(IsA(prefab)),
-                Err(error) => prop_assert!(!error.contains("panic") && error.contains(&format!("{path}:")), "{error}"),
+                Err(error) => prop_assert!(error.starts_with(&format!("{path}:")), "{error}"),
             }
         }
     }

@@ -11,7 +11,7 @@ use std::{
 use bevy::{
     app::TerminalCtrlCHandlerPlugin,
     asset::{
-        LoadState,
+        AssetLoadError, LoadState,
         io::{
             AssetSourceBuilder, AssetSourceEvent, AssetSourceId, AssetWatcher,
             file::FileAssetReader,
@@ -23,7 +23,7 @@ use bevy::{
     scene::ScenePlugin,
     winit::WinitPlugin,
 };
-use bevy_lineage::prelude::*;
+use bevy_lineage::{asset::PrefabFileError, prelude::*};
 use tempfile::TempDir;
 
 use crate::{
@@ -233,7 +233,7 @@ impl Project {
         let look = |project: &mut Self| {
             let loaded = project.resource::<LoadedPrefabs>();
             match (project.server().load_state(handle), loaded.error(handle)) {
-                (LoadState::Failed(error), _) => Some(Err(error.to_string())),
+                (LoadState::Failed(error), _) => Some(Err(message(&error))),
                 (_, Some(error)) => Some(Err(error.to_string())),
                 _ => loaded.get(handle).map(Ok),
             }
@@ -289,6 +289,16 @@ impl Project {
             .unwrap()
             .base_color
             .into()
+    }
+}
+
+/// Without the backtrace that Bevy appends under `RUST_BACKTRACE`, in which any word may stand.
+fn message(error: &AssetLoadError) -> String {
+    match error {
+        AssetLoadError::AssetLoaderPanic { .. } => panic!("{error}"),
+        AssetLoadError::AssetLoaderError(failure) => (failure.error().downcast_ref())
+            .map_or_else(|| error.to_string(), PrefabFileError::to_string),
+        _ => error.to_string(),
     }
 }
 
