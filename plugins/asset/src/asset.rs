@@ -66,8 +66,14 @@ impl From<Handle<WorldAsset>> for PrefabAsset {
     }
 }
 
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for bevy_asset::AssetServer {}
+}
+
 /// Loads prefabs.
-pub trait PrefabAssetServerExt {
+pub trait PrefabAssetServerExt: sealed::Sealed {
     /// Like `load`, but it also takes a scene of a glTF, such as `"fox.glb#Scene1"`.
     fn load_prefab<'a>(&self, path: impl Into<AssetPath<'a>>) -> Handle<PrefabAsset>;
 }

@@ -4,10 +4,8 @@ use alloc::sync::Arc;
 use core::{any::TypeId, hash::BuildHasher};
 
 use bevy_asset::AssetPath;
-use bevy_ecs::{
-    component::ComponentCloneBehavior, prelude::*, relationship::RelationshipAccessor,
-    resource::IS_RESOURCE,
-};
+use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
+use bevy_lineage_groups::internal::is_engine_owned;
 use bevy_mesh::Mesh3d;
 use bevy_platform::hash::FixedHasher;
 use bevy_reflect::TypeRegistry;
@@ -101,11 +99,7 @@ fn import_node(
     ];
     let ids = entity_ref.archetype().iter_components();
     for info in ids.filter_map(|id| world.components().get_info(id)) {
-        if matches!(info.clone_behavior(), ComponentCloneBehavior::Ignore)
-            || matches!(
-                info.relationship_accessor(),
-                Some(RelationshipAccessor::RelationshipTarget { .. })
-            )
+        if is_engine_owned(info)
             || info
                 .type_id()
                 .is_none_or(|type_id| derived.contains(&type_id))

@@ -21,6 +21,7 @@ mod format;
 mod import;
 mod library;
 mod limits;
+mod loaded;
 mod loader;
 mod patch;
 mod save;
@@ -37,7 +38,7 @@ use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
 pub use error::{PrefabFileError, SavePrefabError};
-pub use library::LoadedPrefabs;
+pub use loaded::LoadedPrefabs;
 pub use save::PrefabSaveExt;
 pub use source::{PrefabSource, PrefabSourceTemplate};
 

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use bevy_asset::{
     AssetEvent, AssetId, AssetPath, AssetServer, Assets, UntypedAssetId, UntypedHandle,
 };
-use bevy_ecs::{entity::EntityHashMap, message::MessageCursor, prelude::*};
+use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_prefab::internal::refresh_instances;
 use bevy_platform::collections::HashMap;
 use bevy_world_serialization::WorldAsset;
@@ -15,42 +15,13 @@ use tracing::error;
 use crate::{
     PrefabAsset, PrefabFileError,
     asset::Content,
-    build::{Built, build, no_such_prefab},
+    build::{Built, build},
     document::{Document, InlineKey, SCENE},
     error::Fault,
     format::is_prefab_file,
     import::import,
     loader::LoaderLink,
 };
-
-/// The entities of the prefabs that have been loaded from files.
-///
-/// They are prefabs like any other: `IsA` and `spawn_instances` take them. The plugin despawns
-/// them when their file has no handle, instance or variant left.
-#[derive(Resource, Default)]
-pub struct LoadedPrefabs {
-    pub(crate) prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
-    pub(crate) errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
-    pub(crate) paths: EntityHashMap<AssetPath<'static>>,
-}
-
-impl LoadedPrefabs {
-    /// The prefab, once its file and those of its bases have loaded.
-    pub fn get(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<Entity> {
-        self.prefabs.get(&asset.into()).copied()
-    }
-
-    /// Why the latest version of a file that could be read has not been built, such as a missing
-    /// base. A file that cannot be read at all fails in the `AssetServer`.
-    pub fn error(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<&PrefabFileError> {
-        self.errors.get(&asset.into()).map(|error| &**error)
-    }
-
-    /// The path that a prefab was loaded from.
-    pub fn path(&self, prefab: Entity) -> Option<&AssetPath<'static>> {
-        self.paths.get(&prefab)
-    }
-}
 
 /// The asset of a whole `.prefab.ron`, or of a glTF's scene.
 pub(crate) type FileId = UntypedAssetId;
@@ -66,7 +37,7 @@ pub(crate) struct File {
     pub(crate) uses: Vec<FileId>,
     /// Whether it is to be built when all that it needs is there.
     pub(crate) is_due: bool,
-    error: Option<Arc<PrefabFileError>>,
+    pub(crate) error: Option<Arc<PrefabFileError>>,
     /// The assets that the latest version names, and that may yet turn out to be missing.
     loading: Vec<usize>,
 
@@ -283,47 +254,6 @@ impl Library {
             }
         }
         any
-    }
-
-    pub(crate) fn publish(&self, loaded: &mut LoadedPrefabs) {
-        *loaded = LoadedPrefabs::default();
-        for (&asset, (file, name)) in &self.assets {
-            let Some(file) = self.files.get(file) else {
-                continue;
-            };
-            let error = || {
-                let (roots, path) = (
-                    file.roots.as_ref().filter(|_| !file.is_due)?,
-                    file.handle.path()?,
-                );
-                let missing = || no_such_prefab(path, name, roots.keys().map(|name| &**name));
-                (!roots.contains_key(name))
-                    .then(|| Arc::new(Fault::new(0, missing()).locate(path, None)))
-            };
-            loaded
-                .prefabs
-                .extend(file.prefabs.get(name).map(|built| (asset, built.root)));
-            loaded.errors.extend(
-                file.error
-                    .clone()
-                    .or_else(error)
-                    .map(|error| (asset, error)),
-            );
-        }
-        for file in self.files.values() {
-            let roots = file.roots.iter().flat_map(|roots| roots.iter());
-            loaded.paths.extend(roots.filter_map(|(name, &root)| {
-                let path = file.handle.path()?.clone();
-                Some((
-                    root,
-                    if &**name == SCENE {
-                        path
-                    } else {
-                        path.with_label(name.to_string())
-                    },
-                ))
-            }));
-        }
     }
 
     /// Bevy's own error does not say who asked for the asset.

@@ -1,16 +1,16 @@
 //! Writing prefabs as `.prefab.ron`.
 
+mod components;
+mod file;
+mod layout;
 mod nodes;
 mod values;
 
 use core::fmt::Write as _;
-use std::{
-    fs,
-    io::{self, Write as _},
-    path::Path,
-};
+use std::path::Path;
 
 use bevy_ecs::{entity::EntityIndexSet, prelude::*};
+use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{Prefab, internal::resolve_edited};
 use bevy_platform::collections::HashSet;
@@ -26,7 +26,7 @@ use crate::{
 ///
 /// A prefab is saved under its `Name`. A base or another prefab that it refers to is named by its
 /// path if it came from a file, and is otherwise saved along. What a file cannot say is an error.
-pub trait PrefabSaveExt {
+pub trait PrefabSaveExt: Sealed {
     /// The text of a `.prefab.ron` file.
     fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SavePrefabError>;
 
@@ -61,30 +61,11 @@ impl PrefabSaveExt for World {
         prefabs: &[Entity],
         path: impl AsRef<Path>,
     ) -> Result<(), SavePrefabError> {
-        Ok(replace_file(path.as_ref(), &self.prefabs_to_ron(prefabs)?)?)
+        Ok(file::replace_file(
+            path.as_ref(),
+            &self.prefabs_to_ron(prefabs)?,
+        )?)
     }
-}
-
-/// Writes beside the file, and then takes its place in one step.
-fn replace_file(path: &Path, text: &str) -> io::Result<()> {
-    // A link stays one, and its target is replaced.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let old = fs::metadata(&path).map(|old| old.permissions()).ok();
-    if old.as_ref().is_some_and(fs::Permissions::readonly) {
-        return Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            "the file is read-only",
-        ));
-    }
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let write = || {
-        let mut file = fs::File::create(&draft)?;
-        file.write_all(text.as_bytes())?;
-        old.map_or(Ok(()), |permissions| file.set_permissions(permissions))?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)
-    };
-    write().inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
 struct Writer<'a> {

@@ -3,7 +3,7 @@
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::{
     GroupSettings, Markers,
-    internal::{GroupKey, MarkerPool, component_name},
+    internal::{GroupKey, MarkerPool, Sealed, component_name},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
@@ -17,7 +17,7 @@ const LISTED_CHILDREN: usize = 50;
 /// Methods on [`World`] that describe entities to a person. Their wording may change.
 ///
 /// A component is named if it is reflected, or if Bevy's `debug` feature is on.
-pub trait ExplainExt {
+pub trait ExplainExt: Sealed {
     /// An entity's path and bases, where each of its components comes from, and why it is or is
     /// not grouped and instanced.
     fn explain(&self, entity: Entity) -> String;

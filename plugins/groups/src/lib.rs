@@ -6,14 +6,17 @@
 //! entity without one behaves the same, through a slower path.
 
 mod census;
+mod components;
 mod filter;
+mod first_build;
 mod graph;
 mod marker;
-mod names;
 mod observer;
 mod parallel;
 mod pool;
+mod recycle;
 mod reserve;
+mod sealed;
 mod settings;
 mod slices;
 mod table;
@@ -29,46 +32,22 @@ pub use slices::SliceData;
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    use bevy_app::{App, Plugin};
-
     pub use crate::{
         census::{Candidates, Grouping, note_arrivals, register_grouping},
+        components::{component_name, is_engine_owned, type_path_of},
         filter::AllowHidden,
+        first_build::first_build,
         graph::{nodes_of, replace_system},
         marker::{ZeroSized, mark, unmark},
-        names::component_name,
         observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
+        recycle::recycle,
         reserve::reserve_like,
-        table::{TableRef, set_changed_tick},
+        sealed::Sealed,
+        table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
     };
-
-    /// Keeps a vector's memory for values of another type with the same size and alignment, such as
-    /// borrows of the next frame's world.
-    pub fn recycle<A, B>(mut vector: Vec<A>) -> Vec<B> {
-        const { assert!(size_of::<A>() == size_of::<B>() && align_of::<A>() == align_of::<B>()) };
-        vector.clear();
-        vector
-            .into_iter()
-            .map(|_| unreachable!("it is empty"))
-            .collect()
-    }
-
-    /// Returns `true` the first time that it is called for plugin `P` in this app.
-    ///
-    /// Our plugins add the ones below them, so each has to tolerate being added again.
-    pub fn first_build<P: Plugin>(app: &mut App) -> bool {
-        use bevy_ecs::resource::Resource;
-
-        #[derive(Resource)]
-        struct Built<P: Plugin>(core::marker::PhantomData<P>);
-
-        let first = !app.world().contains_resource::<Built<P>>();
-        app.insert_resource(Built::<P>(core::marker::PhantomData));
-        first
-    }
 }
 
 /// Keeps the marker pool. The other `bevy_lineage` plugins add it when it is missing.

@@ -4,17 +4,28 @@ use core::ops::Range;
 
 use bevy_ecs::{component::Mutable, prelude::*, query::ContiguousQueryData};
 
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T> Sealed for &T {}
+    impl<T> Sealed for &mut T {}
+    impl<D> Sealed for Option<D> {}
+    impl Sealed for () {}
+}
+
 /// Query data that can be read as slices: `&T`, `&mut T`, `Option` of either, and tuples of them.
 ///
 /// A `&mut [T]` counts as changed once it has been handed out.
-pub trait SliceData: ContiguousQueryData {
+pub trait SliceData: ContiguousQueryData + sealed::Sealed {
     /// The data of some neighbouring rows.
     type Slice<'a>;
 
     /// Cuts some rows out of a table.
+    #[doc(hidden)]
     fn rows<'a>(table: &'a mut Self::Contiguous<'_, '_>, rows: Range<usize>) -> Self::Slice<'a>;
 
     /// Makes a slice of one row.
+    #[doc(hidden)]
     fn row<'a>(item: Self::Item<'a, '_>) -> Self::Slice<'a>;
 }
 
@@ -66,6 +77,8 @@ impl SliceData for () {
 
 macro_rules! impl_for_tuple {
     ($($data:ident $index:tt),+) => {
+        impl<$($data),+> sealed::Sealed for ($($data,)+) {}
+
         impl<$($data: SliceData),+> SliceData for ($($data,)+) {
             type Slice<'a> = ($($data::Slice<'a>,)+);
 

@@ -34,6 +34,11 @@ impl<'w> TableRef<'w> {
             .map(move |table| Self { world, table })
     }
 
+    /// The tables that have a column of `T` and at least one row.
+    pub fn having<T: Component>(world: &'w World) -> impl Iterator<Item = Self> {
+        (world.component_id::<T>().into_iter()).flat_map(|id| Self::with(world, id))
+    }
+
     /// The entity of each row.
     #[inline]
     pub fn entities(self) -> &'w [Entity] {
@@ -71,6 +76,12 @@ impl<'w> TableRef<'w> {
         // borrowed shared for `'w`, so nothing writes to them.
         unsafe { core::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
     }
+}
+
+/// The tick at which an entity's component last changed.
+pub fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
+    let entity = world.get_entity(entity).ok()?;
+    Some(entity.get_change_ticks_by_id(id)?.changed)
 }
 
 /// Sets the tick at which a component last changed, be it mutable or not. Runs no hook.

@@ -5,6 +5,9 @@ use bevy_ecs::change_detection::{MAX_CHANGE_AGE, Tick};
 /// The number of rows that one change mask covers.
 pub const BLOCK: usize = u64::BITS as usize;
 
+/// Most tables are still, and a long stretch finds that out soonest.
+const STRETCH: usize = BLOCK * 64;
+
 /// The ticks that count as changed for one run of a system, as [`Tick::is_newer_than`] has it.
 #[derive(Clone, Copy, Debug)]
 pub struct ChangeWindow {
@@ -48,6 +51,17 @@ impl ChangeWindow {
             .iter()
             .map(|&tick| u32::from(self.contains(tick)))
             .sum()
+    }
+
+    /// Calls `visit` with the index of each tick that has changed.
+    #[inline]
+    pub fn for_each(self, ticks: &[Tick], mut visit: impl FnMut(usize)) {
+        let stretches = (0..).step_by(STRETCH).zip(ticks.chunks(STRETCH));
+        for (start, stretch) in stretches.filter(|(_, stretch)| self.any(stretch)) {
+            for (start, block) in (start..).step_by(BLOCK).zip(stretch.chunks(BLOCK)) {
+                set_bits(self.mask(block)).for_each(|bit| visit(start + bit));
+            }
+        }
     }
 
     /// One bit for each changed tick of a block of at most [`BLOCK`].

@@ -45,7 +45,7 @@ pub mod internal {
         despawn::despawning_tree,
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
-        tree::{ancestors, subtree},
+        tree::{ancestors, children, name_of, subtree},
     };
 }
 

@@ -191,27 +191,16 @@ fn index_renamed_roots(world: &World, roots: &mut Scope) {
     };
     let child_of = world.component_id::<ChildOf>();
     let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
-    for table in TableRef::with(world, name) {
-        let ticks = table.changed_ticks(name).unwrap_or_default();
-        if child_of.is_some_and(|id| table.has(id)) || !window.any(ticks) {
-            continue;
-        }
+    let tables = TableRef::with(world, name);
+    for table in tables.filter(|table| !child_of.is_some_and(|id| table.has(id))) {
         let names = table.column::<Name>().unwrap_or_default();
-        for ((&entity, name), &tick) in table.entities().iter().zip(names).zip(ticks) {
-            if !window.contains(tick) {
-                continue;
-            }
-            let hash = name_hash(name.chars());
+        window.for_each(table.changed_ticks(name).unwrap_or_default(), |row| {
+            let (entity, hash) = (table.entities()[row], name_hash(names[row].chars()));
             // A name that was inserted is listed already, in its rightful order.
             let holders = roots.holders.get(&hash).map_or(&[][..], |holders| holders);
-            if !holders
-                .iter()
-                .rev()
-                .take(WIDE)
-                .any(|&holder| holder == entity)
-            {
+            if !holders[holders.len().saturating_sub(WIDE)..].contains(&entity) {
                 roots.insert(hash, entity);
             }
-        }
+        });
     }
 }

@@ -70,6 +70,16 @@ pub fn ancestors(world: &World, entity: Entity) -> impl Iterator<Item = Entity> 
     world.ancestors(entity)
 }
 
+/// An entity's children, if it has any.
+pub fn children(world: &World, entity: Entity) -> &[Entity] {
+    world.children(entity)
+}
+
+/// An entity's name, or nothing.
+pub fn name_of(world: &World, entity: Entity) -> &str {
+    world.get::<Name>(entity).map_or("", Name::as_str)
+}
+
 /// `root` and its descendants, parents first, without those below an entity that `descend` refuses.
 pub fn subtree(
     world: &World,

@@ -1,26 +1,25 @@
 //! Sorts instances into groups.
 
 use bevy_ecs::{archetype::ArchetypeId, prelude::*};
-use bevy_lineage_groups::{
-    Markers,
-    internal::{GroupKey, MarkerPool},
-};
+use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{Arrivals, base_of},
+    internal::{InstancedLog, base_of, marked_base},
 };
+use bevy_mesh::Mesh3d;
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_platform::collections::HashMap;
 use tracing::{debug, error};
 
 use crate::{
     fallback::{StandIn, lend, objection, take_back},
-    group::{Group, GroupId, Groups, is_intact, spawn_proxy},
+    group::{Group, GroupId, Groups, spawn_proxy},
     key::{DrawKey, Holders, KeyReader},
+    proxy::is_intact,
     render,
     slots::Slots,
-    swarm_slots::Flocks,
+    swarm_slots::SwarmSlots,
     swarms::SwarmParts,
     watch::{self, WatchedBases},
 };
@@ -35,7 +34,7 @@ pub(crate) struct InstancesCell(pub(crate) Option<Box<Instances>>);
 pub(crate) struct Instances {
     pub(crate) groups: Groups,
     pub(crate) slots: Slots,
-    pub(crate) flocks: Flocks,
+    pub(crate) swarms: SwarmSlots,
     pub(crate) reader: KeyReader,
     bases: WatchedBases,
     /// The group of all entities with this archetype and base, where they own no part of their key.
@@ -50,7 +49,7 @@ pub(crate) fn init(world: &mut World) {
         groups: Groups::default(),
         // The device is known by the first frame.
         slots: Slots::new(0),
-        flocks: Flocks::default(),
+        swarms: SwarmSlots::default(),
         reader,
         bases: WatchedBases::default(),
         known: HashMap::default(),
@@ -73,7 +72,7 @@ pub(crate) fn assign_instances(world: &mut World) {
             instances.device_is_capable = page_size.is_some();
             instances.slots.page_size = page_size.unwrap_or(1);
         }
-        let mut touched = core::mem::take(&mut world.resource_mut::<Arrivals>().0);
+        let mut touched = core::mem::take(&mut world.resource_mut::<InstancedLog>().0);
         watch::find_edited(world, &instances.reader, &mut touched);
         if instances
             .bases
@@ -85,9 +84,9 @@ pub(crate) fn assign_instances(world: &mut World) {
         instances.assign_all(world, &touched);
         touched.clear();
         touched.shrink_to(KEPT_CAPACITY);
-        let arrivals = &mut world.resource_mut::<Arrivals>().0;
-        touched.append(arrivals);
-        *arrivals = touched;
+        let log = &mut world.resource_mut::<InstancedLog>().0;
+        touched.append(log);
+        *log = touched;
         instances.assign_swarms(world);
         if instances.groups.remove_empty(world) {
             instances.known.clear();
@@ -101,10 +100,10 @@ impl Instances {
         let mut changed = Vec::new();
         for (id, group) in self.groups.iter_mut() {
             let objection = objection(world, group, self.device_is_capable);
-            if let Some(proxy) = group
-                .proxy
-                .take_if(|&mut proxy| objection.is_some() || !is_intact(world, proxy, &group.key))
-            {
+            if let Some(proxy) = group.proxy.take_if(|&mut proxy| {
+                objection.is_some()
+                    || !is_intact::<Mesh3d>(world, proxy, group.key.mesh, group.key.material)
+            }) {
                 _ = world.try_despawn(proxy);
             }
             let fallback = objection.or(group.renderer_objects);
@@ -140,12 +139,9 @@ impl Instances {
                 _ => {
                     self.assign(world, entity);
                     last = archetype.and_then(|archetype| {
-                        let base = base_of(world, entity)?;
-                        let marker = world.resource::<Markers>().get(GroupKey::Base(base))?;
-                        let group = *self.known.get(&(archetype, Some(base)))?;
-                        world.archetypes()[archetype]
-                            .contains(marker)
-                            .then_some((archetype, group))
+                        let table = TableRef::of(world, &world.archetypes()[archetype]);
+                        let base = marked_base(world, table)?;
+                        Some((archetype, *self.known.get(&(archetype, Some(base)))?))
                     });
                 }
             }
@@ -206,7 +202,7 @@ impl Instances {
             let members = part.swarm.read(world).filter(|_| fallback.is_none());
             let count = members.map_or(0, |members| members.transforms.len());
             if self
-                .flocks
+                .swarms
                 .place(part, id, count, &mut self.groups, &mut self.slots)
                 && let Some(reason) = fallback
             {
@@ -218,7 +214,7 @@ impl Instances {
                 );
             }
         }
-        self.flocks.sweep(&mut self.groups, &mut self.slots);
+        self.swarms.sweep(&mut self.groups, &mut self.slots);
     }
 
     /// Finds or starts the group of a key, and sees that it has its proxy.
@@ -237,7 +233,7 @@ impl Instances {
                 key: key.clone(),
                 proxy: None,
                 members: 0,
-                flocks: 0,
+                swarm_parts: 0,
                 fallback: None,
                 explained: false,
                 renderer_objects: None,

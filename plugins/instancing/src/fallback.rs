@@ -11,7 +11,7 @@ use bevy_pbr::{Material, StandardMaterial};
 use crate::{
     group::Group,
     key::{DrawKey, Holders, KeyReader},
-    looks::MaterialId,
+    material::MaterialId,
 };
 
 /// Why a group is drawn as stock entities.

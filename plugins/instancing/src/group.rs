@@ -1,29 +1,17 @@
 //! The groups that are drawn, and their proxies.
 
-use bevy_camera::visibility::{NoCpuCulling, NoFrustumCulling, RenderLayers, Visibility};
+use bevy_camera::visibility::{NoCpuCulling, RenderLayers};
 use bevy_ecs::prelude::*;
 use bevy_light::NotShadowCaster;
 use bevy_lineage_prefab::internal::copy_component;
-use bevy_math::Vec3;
 use bevy_mesh::Mesh3d;
 use bevy_platform::collections::HashMap;
-use bevy_reflect::{Reflect, std_traits::ReflectDefault};
-use bevy_render::batching::NoAutomaticBatching;
-use bevy_transform::components::Transform;
 
 use crate::{
     fallback::Reason,
     key::{DrawKey, Holders},
+    proxy,
 };
-
-/// Marks the stock mesh entity through which a group of instances is drawn.
-///
-/// A proxy is not drawn itself. Filter it out of queries over all meshes, and out of saves, with
-/// `Without<InstancingProxy>`. One that is despawned comes back.
-#[derive(Component, Reflect, Clone, Copy, Debug, Default)]
-#[reflect(Component, Default, Clone, Debug)]
-#[type_path = "bevy_lineage"]
-pub struct InstancingProxy;
 
 pub(crate) type GroupId = u32;
 
@@ -32,7 +20,7 @@ pub(crate) struct Group {
     pub(crate) proxy: Option<Entity>,
     pub(crate) members: usize,
     /// The parts of swarms that are in it.
-    pub(crate) flocks: usize,
+    pub(crate) swarm_parts: usize,
     /// Why its members are drawn as stock entities, if they are.
     pub(crate) fallback: Option<Reason>,
     /// Whether the log has said so.
@@ -94,7 +82,7 @@ impl Groups {
     pub(crate) fn remove_empty(&mut self, world: &mut World) -> bool {
         let before = self.by_key.len();
         for slot in &mut self.slots {
-            if let Some(group) = slot.take_if(|group| group.members + group.flocks == 0) {
+            if let Some(group) = slot.take_if(|group| group.members + group.swarm_parts == 0) {
                 self.by_key.remove(&group.key);
                 if let Some(proxy) = group.proxy {
                     _ = world.try_despawn(proxy);
@@ -108,23 +96,10 @@ impl Groups {
 
 /// Spawns an entity that Bevy specialises and queues as it would the group's members.
 pub(crate) fn spawn_proxy(world: &mut World, key: &DrawKey, holders: Holders) -> Entity {
-    let mesh = world
-        .get::<Mesh3d>(holders.mesh)
-        .cloned()
-        .unwrap_or_default();
     let layers = holders
         .layers
         .and_then(|holder| world.get::<RenderLayers>(holder).cloned());
-    let mut proxy = world.spawn((
-        InstancingProxy,
-        mesh,
-        // It covers no pixel in a pass that we do not take over, such as wireframes.
-        Transform::from_scale(Vec3::ZERO),
-        Visibility::Visible,
-        NoFrustumCulling,
-        // A batch would be drawn by a call that names another entity.
-        NoAutomaticBatching,
-    ));
+    let mut proxy = proxy::spawn::<Mesh3d>(world, holders.mesh);
     if !key.casts_shadows {
         proxy.insert(NotShadowCaster);
     }
@@ -138,15 +113,4 @@ pub(crate) fn spawn_proxy(world: &mut World, key: &DrawKey, holders: Holders) ->
     let proxy = proxy.id();
     copy_component(world, key.material.component, holders.material, proxy);
     proxy
-}
-
-/// Whether a proxy is still there, with its mesh and its material.
-pub(crate) fn is_intact(world: &World, proxy: Entity, key: &DrawKey) -> bool {
-    world.get_entity(proxy).is_ok_and(|proxy| {
-        proxy
-            .get::<Mesh3d>()
-            .is_some_and(|mesh| mesh.id() == key.mesh)
-            && proxy.contains_id(key.material.component)
-            && proxy.get::<Visibility>() == Some(&Visibility::Visible)
-    })
 }

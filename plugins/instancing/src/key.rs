@@ -11,7 +11,7 @@ use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, pr
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_prefab::{
     Instanced, OptOut,
-    internal::{base_of, look_sources},
+    internal::{base_of, look_source},
 };
 use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh3d, skinning::SkinnedMesh};
@@ -20,7 +20,7 @@ use bevy_transform::components::GlobalTransform;
 
 use crate::{
     fallback::StandIn,
-    looks::{MaterialId, MaterialType},
+    material::{MaterialId, MaterialType},
     swarms::SwarmPart,
 };
 
@@ -131,9 +131,7 @@ impl KeyReader {
         }
 
         let base = base_of(world, entity.id());
-        let shared = |id| {
-            look_sources(world, base?).find_map(|(other, author)| (other == id).then_some(author))
-        };
+        let shared = |id| look_source(world, base?, id);
         let holder = |id| {
             if owns(id) {
                 Some(entity.id())

@@ -15,9 +15,11 @@ mod fallback;
 mod group;
 mod key;
 mod looks;
+mod material;
 #[cfg(feature = "picking")]
 mod picking;
 mod planar;
+mod proxy;
 mod render;
 mod slots;
 mod sprite;
@@ -36,9 +38,9 @@ use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_render::{ExtractSchedule, RenderApp};
 use bevy_transform::TransformSystems;
 
-pub use group::InstancingProxy;
 #[cfg(feature = "picking")]
 pub use picking::InstanceRayCast;
+pub use proxy::InstancingProxy;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
 

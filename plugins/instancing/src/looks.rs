@@ -1,27 +1,26 @@
 //! The components that `Instanced` shares: meshes, sprites, materials of any type, and visibility ranges.
 
-use alloc::sync::Arc;
 use core::any::TypeId;
 
-use bevy_asset::{StrongHandle, UntypedAssetId, UntypedHandle, uuid::Uuid};
 use bevy_camera::primitives::Aabb;
 use bevy_camera::visibility::{
     InheritedVisibility, NoAutoAabb, NoCpuCulling, ViewVisibility, Visibility, VisibilityClass,
     VisibilityRange,
 };
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::type_path_of;
 use bevy_lineage_prefab::{
     Instanced,
     internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
-use bevy_reflect::{TypePath, TypeRegistration};
+use bevy_reflect::TypePathTable;
 use bevy_render::sync_world::SyncToRenderWorld;
 use bevy_sprite::{Anchor, Sprite};
 use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 
-use crate::{AtlasIndex, SpriteTint};
+use crate::{AtlasIndex, SpriteTint, material::is_like};
 
 pub(crate) fn share_looks(world: &mut World) {
     prepare_sharing::<Mesh3d>(world);
@@ -64,20 +63,16 @@ fn is_look(world: &World, id: ComponentId) -> bool {
         TypeId::of::<Mesh2d>(),
         TypeId::of::<MeshMaterial2d<ColorMaterial>>(),
     ];
-    let registry = world.get_resource::<AppTypeRegistry>();
     known.contains(&type_id)
-        || registry.is_some_and(|registry| {
-            registry.read().get(type_id).is_some_and(|type_| {
-                is_like::<MeshMaterial3d<StandardMaterial>>(type_)
-                    || is_like::<MeshMaterial2d<ColorMaterial>>(type_)
-                    || is_asset_name(type_)
-            })
+        || type_path_of(world, id).is_some_and(|path| {
+            is_like::<MeshMaterial3d<StandardMaterial>>(path)
+                || is_like::<MeshMaterial2d<ColorMaterial>>(path)
+                || is_asset_name(path)
         })
 }
 
 /// The names that a glTF gives to a mesh and a material, which each instance would allocate.
-fn is_asset_name(registration: &TypeRegistration) -> bool {
-    let path = registration.type_info().type_path_table();
+fn is_asset_name(path: &TypePathTable) -> bool {
     path.crate_name() == Some("bevy_gltf")
         && matches!(path.ident(), Some("GltfMeshName" | "GltfMaterialName"))
 }
@@ -93,12 +88,6 @@ fn is_needless(world: &World, id: ComponentId, owned: &[ComponentId]) -> bool {
         || (owns(world.component_id::<Visibility>())
             && (is(world.component_id::<InheritedVisibility>())
                 || is(world.component_id::<ViewVisibility>())))
-}
-
-/// `MaterialPlugin<M>` registers `MeshMaterial3d<M>`, so no material has to be announced to us.
-fn is_like<Example: TypePath>(registration: &TypeRegistration) -> bool {
-    let path = registration.type_info().type_path_table();
-    (path.module_path(), path.ident()) == (Example::module_path(), Example::type_ident())
 }
 
 /// `NoCpuCulling` keeps an entity out of three passes a frame. Lights and sprites need those.
@@ -129,66 +118,5 @@ fn resume_cpu_culling(
 ) {
     if entities.contains(event.entity) {
         commands.entity(event.entity).try_remove::<NoCpuCulling>();
-    }
-}
-
-/// Tells material assets apart, whatever their type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct MaterialId {
-    pub(crate) component: ComponentId,
-    asset: Asset,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Asset {
-    Strong(UntypedAssetId),
-    Uuid(Uuid),
-}
-
-/// One `MeshMaterial3d<M>` or `MeshMaterial2d<M>`.
-pub(crate) struct MaterialType {
-    pub(crate) component: ComponentId,
-    reflect: ReflectComponent,
-}
-
-impl MaterialType {
-    /// The registered types that differ from `Example` only in the material.
-    pub(crate) fn all<Example: TypePath>(world: &mut World) -> Vec<Self> {
-        let registry = world.resource::<AppTypeRegistry>().clone();
-        let registry = registry.read();
-        let materials = registry
-            .iter()
-            .filter(|registration| is_like::<Example>(registration));
-        let materials =
-            materials.filter_map(|registration| registration.data::<ReflectComponent>());
-        let describe = |reflect: &ReflectComponent| Self {
-            component: reflect.register_component(world),
-            reflect: reflect.clone(),
-        };
-        materials.map(describe).collect()
-    }
-
-    /// The material of this type that an entity owns.
-    pub(crate) fn read(&self, entity: EntityRef) -> Option<MaterialId> {
-        let component = self
-            .reflect
-            .reflect(entity)?
-            .reflect_ref()
-            .as_tuple_struct()
-            .ok()?;
-        let handle = component
-            .field(0)?
-            .reflect_ref()
-            .as_enum()
-            .ok()?
-            .field_at(0)?;
-        let asset = match handle.try_downcast_ref::<Arc<StrongHandle>>() {
-            Some(strong) => Asset::Strong(UntypedHandle::Strong(strong.clone()).id()),
-            None => Asset::Uuid(*handle.try_downcast_ref()?),
-        };
-        Some(MaterialId {
-            component: self.component,
-            asset,
-        })
     }
 }

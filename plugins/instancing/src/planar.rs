@@ -12,6 +12,7 @@ mod proxies;
 mod quads;
 mod queue;
 mod records;
+mod rows;
 mod runs;
 mod scene;
 
@@ -37,7 +38,7 @@ pub(crate) fn draws(world: &World, entity: Entity) -> bool {
     let mut found = false;
     if let Some((reader, transform)) = reader.zip(transform) {
         reader.visit(world, |run| {
-            found |= matches!(run.rows.places, runs::Places::Entities(all) if all.as_ptr_range().contains(&core::ptr::from_ref(transform)));
+            found |= matches!(run.rows.places, rows::Places::Entities(all) if all.as_ptr_range().contains(&core::ptr::from_ref(transform)));
         });
     }
     found

@@ -7,6 +7,7 @@ mod draw;
 mod extract;
 mod gpu;
 mod layout;
+pub(crate) mod mapped;
 mod prepare;
 pub(crate) mod staging;
 mod upload;

@@ -10,8 +10,8 @@ use crate::{
     swarms::SwarmPart,
 };
 
-/// One part of all the members of a swarm.
-pub(crate) struct Flock {
+/// The slots of one part of all the members of a swarm.
+pub(crate) struct PartSlots {
     pub(crate) part: SwarmPart,
     pub(crate) group: GroupId,
     /// By member index: its slot, and the serial of the member that was last uploaded there.
@@ -23,9 +23,9 @@ pub(crate) struct Flock {
 }
 
 #[derive(Default)]
-pub(crate) struct Flocks(pub(crate) HashMap<(SwarmId, usize), Flock>);
+pub(crate) struct SwarmSlots(pub(crate) HashMap<(SwarmId, usize), PartSlots>);
 
-impl Flock {
+impl PartSlots {
     fn resize(&mut self, count: usize, slots: &mut Slots) {
         if count != self.slots.len() {
             self.shown = None;
@@ -40,12 +40,12 @@ impl Flock {
     fn leave(&mut self, groups: &mut Groups, slots: &mut Slots) {
         self.resize(0, slots);
         if let Some(group) = groups.get_mut(self.group) {
-            group.flocks -= 1;
+            group.swarm_parts -= 1;
         }
     }
 }
 
-impl Flocks {
+impl SwarmSlots {
     /// Gives a part `count` slots in a group. Returns whether that leaves it newly without any.
     pub(crate) fn place(
         &mut self,
@@ -56,75 +56,75 @@ impl Flocks {
         slots: &mut Slots,
     ) -> bool {
         let key = (part.swarm, part.step);
-        let is_new = self.0.get(&key).is_none_or(|flock| flock.group != group);
+        let is_new = self.0.get(&key).is_none_or(|placed| placed.group != group);
         if is_new {
-            let flock = Flock {
+            let placed = PartSlots {
                 part,
                 group,
                 slots: Vec::new(),
                 shown: None,
                 is_current: true,
             };
-            if let Some(mut old) = self.0.insert(key, flock) {
+            if let Some(mut old) = self.0.insert(key, placed) {
                 old.leave(groups, slots);
             }
             groups
                 .get_mut(group)
                 .into_iter()
-                .for_each(|group| group.flocks += 1);
+                .for_each(|group| group.swarm_parts += 1);
         }
         let mut had_slots = false;
-        if let Some(flock) = self.0.get_mut(&key) {
-            had_slots = !flock.slots.is_empty();
-            flock.shown = flock.shown.filter(|_| flock.part == part);
-            (flock.part, flock.is_current) = (part, true);
-            flock.resize(count, slots);
+        if let Some(placed) = self.0.get_mut(&key) {
+            had_slots = !placed.slots.is_empty();
+            placed.shown = placed.shown.filter(|_| placed.part == part);
+            (placed.part, placed.is_current) = (part, true);
+            placed.resize(count, slots);
         }
         count == 0 && (is_new || had_slots)
     }
 
-    /// Ends the flocks that have not been placed since the last call, and moves the others down
+    /// Ends the parts that have not been placed since the last call, and moves the others down
     /// if that lets the buffers shrink.
     pub(crate) fn sweep(&mut self, groups: &mut Groups, slots: &mut Slots) {
-        self.0.retain(|_, flock| {
-            if !flock.is_current {
-                flock.leave(groups, slots);
+        self.0.retain(|_, placed| {
+            if !placed.is_current {
+                placed.leave(groups, slots);
             }
-            core::mem::take(&mut flock.is_current)
+            core::mem::take(&mut placed.is_current)
         });
         let Some(live) = slots.live_if_sparse() else {
             return;
         };
-        for flock in self.0.values_mut() {
-            for high in flock.slots.iter_mut().filter(|(slot, _)| *slot >= live) {
+        for placed in self.0.values_mut() {
+            for high in placed.slots.iter_mut().filter(|(slot, _)| *slot >= live) {
                 if slots.has_free_below(high.0) {
-                    slots.release(high.0, flock.group);
-                    (*high, flock.shown) = ((slots.claim(flock.group), None), None);
+                    slots.release(high.0, placed.group);
+                    (*high, placed.shown) = ((slots.claim(placed.group), None), None);
                 }
             }
         }
     }
 
     /// Notes what the GPU now has.
-    pub(crate) fn uploaded(&mut self, world: &World, due: impl Fn(&Flock) -> bool) {
-        for flock in self.0.values_mut().filter(|flock| due(flock)) {
-            let serials = flock
+    pub(crate) fn uploaded(&mut self, world: &World, due: impl Fn(&PartSlots) -> bool) {
+        for placed in self.0.values_mut().filter(|placed| due(placed)) {
+            let serials = placed
                 .part
                 .swarm
                 .read(world)
                 .map_or(&[][..], |swarm| swarm.serials);
-            for (index, (_, serial)) in flock.slots.iter_mut().enumerate() {
+            for (index, (_, serial)) in placed.slots.iter_mut().enumerate() {
                 *serial = serials.get(index).copied();
             }
-            flock.shown = Some(crate::swarms::is_visible(world, flock.part.swarm));
+            placed.shown = Some(crate::swarms::is_visible(world, placed.part.swarm));
         }
     }
 
     /// For a GPU whose buffers are new.
     pub(crate) fn resend_all(&mut self) {
-        for flock in self.0.values_mut() {
-            flock.shown = None;
-            flock
+        for placed in self.0.values_mut() {
+            placed.shown = None;
+            placed
                 .slots
                 .iter_mut()
                 .for_each(|(_, serial)| *serial = None);

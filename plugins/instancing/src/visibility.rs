@@ -9,15 +9,8 @@ use bevy_camera::visibility::{
     InheritedVisibility, NoCpuCulling, ViewVisibility, Visibility, check_visibility_cpu_culling,
     check_visibility_gpu_culling,
 };
-use bevy_ecs::{
-    change_detection::Tick, prelude::*, system::SystemChangeTick, world::DeferredWorld,
-};
-use bevy_lineage_groups::internal::{
-    BLOCK, ChangeWindow, nodes_of, observe_directly, replace_system, set_bits,
-};
-
-/// Most tables are still, and a large block finds that out soonest.
-const STRETCH: usize = BLOCK * 64;
+use bevy_ecs::{prelude::*, system::SystemChangeTick, world::DeferredWorld};
+use bevy_lineage_groups::internal::{ChangeWindow, nodes_of, observe_directly, replace_system};
 
 pub(crate) fn install_at_startup(app: &mut App) {
     app.add_systems(
@@ -66,20 +59,22 @@ impl<T: Component> Received<T> {
             &[],
             |event: On<Insert, T>, mut world: DeferredWorld| {
                 if (event.trigger().old_archetype).is_some_and(|old| old.component_count() > 0) {
-                    world.resource_mut::<Self>().0.push(event.entity);
+                    let limit = 2 * world.entities().len() as usize;
+                    world.resource_mut::<Self>().push(event.entity, limit);
                 }
             },
         );
     }
-}
 
-#[inline]
-fn for_each_changed(window: ChangeWindow, ticks: &[Tick], mut visit: impl FnMut(usize)) {
-    let stretches = (0..).step_by(STRETCH).zip(ticks.chunks(STRETCH));
-    for (start, stretch) in stretches.filter(|(_, stretch)| window.any(stretch)) {
-        for (start, block) in (start..).step_by(BLOCK).zip(stretch.chunks(BLOCK)) {
-            set_bits(window.mask(block)).for_each(|bit| visit(start + bit));
+    /// Nothing empties the list while a run condition holds its system back.
+    fn push(&mut self, entity: Entity, limit: usize) {
+        if self.0.len() >= limit {
+            // The latest entity of each index stays.
+            self.0.reverse();
+            self.0.sort_by_key(|entity| entity.index_u32());
+            self.0.dedup_by_key(|entity| entity.index_u32());
         }
+        self.0.push(entity);
     }
 }
 
@@ -120,7 +115,7 @@ fn propagate(
     match causes.contiguous_iter() {
         Ok(tables) => {
             for (entities, visibilities, parents) in tables {
-                for_each_changed(window, visibilities.changed_ticks_slice(), |row| {
+                window.for_each(visibilities.changed_ticks_slice(), |row| {
                     settle(
                         entities[row],
                         visibilities[row],
@@ -164,7 +159,7 @@ fn show_unculled(
     }
     if let Ok(tables) = entities.contiguous_iter_mut() {
         for (mut views, inherited) in tables {
-            for_each_changed(window, inherited.changed_ticks_slice(), |row| {
+            window.for_each(inherited.changed_ticks_slice(), |row| {
                 let new = in_view(&inherited[row]);
                 if core::mem::replace(&mut views.bypass_change_detection()[row], new) != new {
                     views.changed_ticks_slice_mut()[row] = ticks.this_run();

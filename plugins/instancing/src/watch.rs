@@ -8,10 +8,10 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, observe_directly};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
 use bevy_lineage_prefab::{
     Instanced, IsA,
-    internal::{Arrivals, Blend, instances_with_base, look_sources},
+    internal::{Blend, InstancedLog, instances_with_base, look_sources},
 };
 use bevy_mesh::MeshTag;
 
@@ -20,7 +20,7 @@ use crate::key::KeyReader;
 /// Lists an instance that has gone, or has gained or lost a component that matters.
 fn touch(world: &mut DeferredWorld, entity: Entity) {
     if world.get::<Instanced>(entity).is_some() {
-        let touched = &mut world.resource_mut::<Arrivals>().0;
+        let touched = &mut world.resource_mut::<InstancedLog>().0;
         if touched.last() != Some(&entity) {
             touched.push(entity);
         }
@@ -52,32 +52,23 @@ pub(crate) fn observe(world: &mut World, reader: &KeyReader) {
     observe_directly(world, &[], on_rebase);
 
     // Those that were spawned while the app was being built.
-    let instanced = world.register_component::<Instanced>();
-    let existing = TableRef::with(world, instanced)
+    let existing = TableRef::having::<Instanced>(world)
         .flat_map(TableRef::entities)
         .copied()
         .collect();
-    world.insert_resource(Arrivals(existing));
+    world.insert_resource(InstancedLog(existing));
 }
 
 /// Adds the instances that own a part of their key and have changed it.
 pub(crate) fn find_edited(world: &World, reader: &KeyReader, touched: &mut Vec<Entity>) {
     let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
-    let tables = world
-        .component_id::<Instanced>()
-        .into_iter()
-        .flat_map(|id| TableRef::with(world, id));
-    for table in tables {
+    for table in TableRef::having::<Instanced>(world) {
         let columns = reader
             .valued
             .iter()
             .filter_map(|&id| table.changed_ticks(id));
-        for ticks in columns.filter(|ticks| window.any(ticks)) {
-            let rows = table.entities().iter().zip(ticks);
-            touched.extend(
-                rows.filter(|&(_, &tick)| window.contains(tick))
-                    .map(|(&entity, _)| entity),
-            );
+        for ticks in columns {
+            window.for_each(ticks, |row| touched.push(table.entities()[row]));
         }
     }
 }
@@ -94,13 +85,7 @@ fn looks<'a>(
     base: Entity,
 ) -> impl Iterator<Item = Look> + 'a {
     let sources = look_sources(world, base).filter(|(id, _)| reader.valued.contains(id));
-    sources.map(|(id, author)| {
-        let ticks = world
-            .get_entity(author)
-            .ok()
-            .and_then(|author| author.get_change_ticks_by_id(id));
-        (id, author, ticks.map(|ticks| ticks.changed))
-    })
+    sources.map(|(id, author)| (id, author, changed_tick(world, author, id)))
 }
 
 impl WatchedBases {

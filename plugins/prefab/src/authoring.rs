@@ -2,20 +2,17 @@
 //!
 //! Prefab files are loaded and saved through these.
 
-use bevy_ecs::{
-    bundle::BundleScratch, component::ComponentId, entity::EntityHashSet, prelude::*,
-    relationship::RelationshipHookMode,
-};
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_reflect::Reflect;
 
 use crate::{
     IsA, Mixins,
-    copy::{Insertion, remove_all},
+    copy::{insert_row, remove_all},
     instance::{Loaded, instances_with_base},
     link::quietly,
     membership::hold,
-    policy::{Policies, Policy, policy_of},
+    policy::{Policy, policy_of},
     registry::{Prefabs, node, node_mut},
     resolve::{adopt_part, is_current, resolve, resolve_after},
 };
@@ -177,12 +174,11 @@ pub fn state_components(
     implied.dedup();
 
     resolve_after(world, |world| {
-        let mut scratch = BundleScratch::default();
-        let mut insertion = Insertion::new(world, &mut scratch);
-        for (id, value) in values {
-            insertion.row.push_reflected(world, id, value);
-        }
-        insertion.write(world, prefab, RelationshipHookMode::Run, &());
+        insert_row(world, prefab, |row, world| {
+            for (id, value) in values {
+                row.push_reflected(world, id, value);
+            }
+        });
         hold(world, prefab, &implied);
         resolve(world, [prefab]);
     });
@@ -210,41 +206,6 @@ pub fn drop_components(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
             node.dropped = ids.to_vec();
         }
     });
-}
-
-/// `AutoOverride<T>` or `OptOut<T>`, for a `T` that is known only at run time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Directive {
-    /// [`AutoOverride`](crate::AutoOverride).
-    AutoOverride,
-    /// [`OptOut`](crate::OptOut).
-    OptOut,
-}
-
-impl Directive {
-    /// The directive's own component, if `subject` can be shared.
-    pub fn component(self, world: &World, subject: ComponentId) -> Option<ComponentId> {
-        Some(world.resource::<Policies>().directives.get(&subject)?[self as usize].id)
-    }
-
-    /// The directive that a component is, and its subject.
-    pub fn of(world: &World, id: ComponentId) -> Option<(Self, ComponentId)> {
-        let mut all = world.resource::<Policies>().directives.iter();
-        all.find_map(|(&subject, tags)| {
-            let mut kinds = [Self::AutoOverride, Self::OptOut].into_iter();
-            Some((kinds.find(|&kind| tags[kind as usize].id == id)?, subject))
-        })
-    }
-
-    /// Inserts the directive.
-    pub fn insert(self, world: &mut World, prefab: Entity, subject: ComponentId) {
-        if let Some(tags) = world.resource::<Policies>().directives.get(&subject) {
-            let mut scratch = BundleScratch::default();
-            let mut insertion = Insertion::new(world, &mut scratch);
-            tags[self as usize].push(&mut insertion.row, world);
-            insertion.write(world, prefab, RelationshipHookMode::Run, &());
-        }
-    }
 }
 
 /// Whether one of `prefabs` has an instance, or a variant that is not `among` these.

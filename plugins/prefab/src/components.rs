@@ -2,11 +2,11 @@
 
 use core::marker::PhantomData;
 
-use bevy_ecs::{intern::Interner, lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{intern::Interner, prelude::*};
 use bevy_reflect::{Reflect, ReflectDeserialize, ReflectSerialize, std_traits::ReflectDefault};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{arrivals, link, membership, policy, retire};
+use crate::{instanced_log, link, membership, policy, retire};
 
 /// Marks a template.
 ///
@@ -54,7 +54,7 @@ pub struct Mixins(#[entities] pub Vec<Entity>);
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = arrivals::on_add_instanced)]
+#[component(on_add = instanced_log::on_add_instanced)]
 pub struct Instanced;
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.
@@ -68,15 +68,8 @@ pub struct AutoOverride<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>)
 #[derive(Component, Reflect)]
 #[reflect(Component, Default, Clone)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = policy::on_opt_out::<T>, on_remove = on_opt_in::<T>)]
+#[component(on_add = policy::on_opt_out::<T>, on_remove = policy::on_opt_in::<T>)]
 pub struct OptOut<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
-
-fn on_opt_in<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    world.commands().queue(move |world: &mut World| {
-        let id = world.register_component::<T>();
-        crate::instance::touch_tag(world, context.entity, id);
-    });
-}
 
 /// Lets a query match the entities that inherit `T` without visiting every instance. It counts as
 /// changed when the entity starts to see another entity's `T`.

@@ -312,6 +312,14 @@ pub(crate) fn copy_all<'a>(
     insertion.write(world, target, RelationshipHookMode::Run, remap);
 }
 
+/// Inserts what `fill` pushes in one go.
+pub(crate) fn insert_row(world: &mut World, target: Entity, fill: impl FnOnce(&mut Row, &World)) {
+    let mut scratch = BundleScratch::default();
+    let mut row = Row::new(world, &mut scratch);
+    fill(&mut row, world);
+    row.write(world, target, RelationshipHookMode::Run);
+}
+
 /// Gives `target` a clone of a component of `from`.
 pub fn copy_component(world: &mut World, id: ComponentId, from: Entity, target: Entity) {
     let source = Source::new(world, id, from);

@@ -1,20 +1,19 @@
 //! The prefab methods on Bevy's types.
 
 use bevy_ecs::{bundle::NoBundleEffect, component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
 use tracing::error;
 
 use crate::{
-    copy::copy_component,
     instance::{self, base_of, instances_with_base, is_root},
-    policy::{Policies, Policy},
-    registry::{Prefabs, node, node_mut},
-    resolve::{resolve, resolve_tree},
+    overrides::{override_component, revert_component},
+    registry::{Prefabs, node},
     shared,
 };
 
 /// Prefab methods on [`World`].
-pub trait PrefabWorldExt {
+pub trait PrefabWorldExt: Sealed {
     /// Spawns one instance of `prefab` for each bundle, and returns their roots.
     ///
     /// The bundle's components win over the prefab's. This is the quickest way to spawn many. If
@@ -122,7 +121,7 @@ impl PrefabWorldExt for World {
 }
 
 /// Prefab methods on [`Commands`].
-pub trait PrefabCommandsExt {
+pub trait PrefabCommandsExt: Sealed {
     /// See [`PrefabWorldExt::spawn_instances`]. If the prefab is refused, the returned entities
     /// are despawned again.
     fn spawn_instances<I>(&mut self, prefab: Entity, bundles: I) -> Vec<Entity>
@@ -162,7 +161,7 @@ impl PrefabCommandsExt for Commands<'_, '_> {
 }
 
 /// Prefab methods on [`EntityWorldMut`] and [`EntityCommands`], for instances, parts and variants.
-pub trait PrefabEntityExt {
+pub trait PrefabEntityExt: Sealed {
     /// Gives the entity its own `T`, starting from the value that it inherits. It does nothing if
     /// the entity has a `T` already.
     fn override_component<T: Component>(&mut self) -> &mut Self;
@@ -170,54 +169,6 @@ pub trait PrefabEntityExt {
     /// Makes the entity follow its prefab's `T` again: a shared one is removed from it, and a
     /// copied one is copied anew.
     fn revert_component<T: Component>(&mut self) -> &mut Self;
-}
-
-/// The prefab whose component a variant would inherit, after the latest edits of its bases.
-fn author_above(world: &mut World, variant: Entity, id: ComponentId) -> Option<Entity> {
-    resolve_tree(world, variant);
-    let bases = &node(world, variant)?.bases;
-    let value = bases
-        .iter()
-        .find_map(|&base| node(world, base)?.value(id))?;
-    Some(value.author)
-}
-
-fn override_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
-    if world.entity(entity).contains_id(id) {
-        return Some(());
-    }
-    if node(world, entity).is_none() {
-        return instance::copy_from_prefab(world, entity, id, false);
-    }
-    let author = author_above(world, entity, id)?;
-    copy_component(world, id, author, entity);
-    resolve(world, [entity]);
-    Some(())
-}
-
-fn revert_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
-    if node(world, entity).is_some() {
-        author_above(world, entity, id)?;
-        let variant = node_mut(world, entity)?;
-        variant.held.retain(|held| held.id != id);
-        variant.dropped.retain(|&dropped| dropped != id);
-        world.entity_mut(entity).remove_by_id(id);
-        resolve(world, [entity]);
-        return Some(());
-    }
-    let base = base_of(world, entity)?;
-    resolve_tree(world, base);
-    let value = *node(world, base)?.value(id)?;
-    let instanced = world
-        .entity(entity)
-        .contains_id(world.resource::<Policies>().instanced.id);
-    if !value.owned
-        && (value.policy == Policy::Shared || (value.policy == Policy::Look && instanced))
-    {
-        world.entity_mut(entity).remove_by_id(id);
-        return Some(());
-    }
-    instance::copy_from_prefab(world, entity, id, true)
 }
 
 fn with_inherited<T: Component>(

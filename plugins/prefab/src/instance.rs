@@ -21,7 +21,7 @@ pub use refresh::refresh_instances;
 pub(crate) use spawn::spawn_batch;
 pub use stamp::base_of;
 pub(crate) use stamp::{Stamp, is_root, note_restored, untouched_components};
-pub use tags::instances_with_base;
 pub(crate) use tags::{
     find_unmarked, retag_instances, set_marker, set_tags, stop_being_instance, touch_tag,
 };
+pub use tags::{instances_with_base, marked_base};

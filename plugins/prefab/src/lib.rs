@@ -26,16 +26,17 @@
 
 extern crate alloc;
 
-mod arrivals;
 mod authoring;
 mod components;
 mod copy;
 mod ext;
-mod groups;
 mod implied;
 mod instance;
+mod instance_groups;
+mod instanced_log;
 mod link;
 mod membership;
+mod overrides;
 mod plain_queries;
 mod plan;
 mod policy;
@@ -58,7 +59,7 @@ use bevy_lineage_hierarchy::HierarchyPlugin;
 
 pub use components::{AutoOverride, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab};
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
-pub use groups::InstanceGroups;
+pub use instance_groups::InstanceGroups;
 pub use policy::PrefabAppExt;
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
@@ -69,15 +70,15 @@ pub use swarm::Swarm;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        arrivals::Arrivals,
         authoring::*,
         components::Blend,
         copy::copy_component,
-        instance::{base_of, instances_with_base, refresh_instances, set_base},
+        instance::{base_of, instances_with_base, marked_base, refresh_instances, set_base},
+        instanced_log::InstancedLog,
         plan::outline,
-        policy::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+        policy::{Directive, LookRules, copy_by_clone, prepare_sharing, set_look_rules},
         provenance::{Provenance, bases_of, provenance},
-        registry::{author_of, look_sources},
+        registry::{author_of, look_source, look_sources},
         resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
         swarm::{SwarmId, SwarmRef},
     };

@@ -7,6 +7,7 @@ use bevy_ecs::{
     relationship::RelationshipHookMode,
     world::DeferredWorld,
 };
+use bevy_lineage_groups::internal::changed_tick;
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{Place, is_fresh_part, previous_place, subtree, undo_attachment},
@@ -18,7 +19,7 @@ use crate::{
     implied::implied_components,
     instance::{self, Loaded},
     link,
-    registry::{Held, Node, Prefabs, changed_tick, node, node_mut},
+    registry::{Held, Node, Prefabs, node, node_mut},
     resolve::{self, note_edit},
 };
 

@@ -1,26 +1,22 @@
 //! How each component type is inherited.
 
-use core::any::type_name;
+mod choice;
+mod directives;
 
-use bevy_app::App;
-use bevy_ecs::{
-    component::{ComponentCloneBehavior, ComponentId},
-    lifecycle::HookContext,
-    prelude::*,
-    relationship::RelationshipAccessor,
-    world::DeferredWorld,
-};
+use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::internal::{is_engine_owned, type_path_of};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
-use tracing::error;
+
+pub use choice::{PrefabAppExt, copy_by_clone, prepare_sharing, set_look_rules};
+pub use directives::Directive;
+pub(crate) use directives::{on_auto_override, on_opt_in, on_opt_out};
 
 use crate::{
-    AutoOverride, Instanced, IsA, Mixins, OptOut, Prefab, PrefabPlugin,
-    components::{Inherits, InstanceRoot},
+    Instanced, IsA, Mixins, Prefab,
+    components::{Blend, InstanceRoot},
     copy::{Copier, Tag},
-    instance,
-    registry::Prefabs,
-    resolve,
+    instance, resolve,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,11 +51,11 @@ pub(crate) struct Policies {
     pub(crate) copiers: HashMap<ComponentId, Copier>,
     /// The tag on the inheritors of each shared component.
     pub(crate) tags: HashMap<ComponentId, Tag>,
-    /// The component that each [`AutoOverride`] is about.
+    /// The component that each `AutoOverride` is about.
     pub(crate) auto_overrides: HashMap<ComponentId, ComponentId>,
-    /// The [`OptOut`] of each component.
+    /// The `OptOut` of each component.
     pub(crate) opt_outs: HashMap<ComponentId, ComponentId>,
-    /// The [`AutoOverride`] and the [`OptOut`] of each component that can be shared.
+    /// The `AutoOverride` and the `OptOut` of each component that can be shared.
     pub(crate) directives: HashMap<ComponentId, [Tag; 2]>,
     pub(crate) looks: Option<(LookRules, Tag)>,
     pub(crate) instanced: Tag,
@@ -79,7 +75,7 @@ impl FromWorld for Policies {
         let mut chosen: HashMap<_, _> = private.iter().map(|&id| (id, Policy::Private)).collect();
         let instanced = Tag::of::<Instanced>(world);
         chosen.insert(instanced.id, Policy::Directive);
-        world.register_component::<crate::components::Blend>();
+        world.register_component::<Blend>();
         Self {
             used: chosen.keys().copied().collect(),
             chosen,
@@ -134,15 +130,8 @@ pub(crate) fn is_look(world: &World, id: ComponentId) -> bool {
 }
 
 fn default_policy(world: &World, id: ComponentId) -> Policy {
-    let engine_owned = world.components().get_info(id).is_none_or(|info| {
-        matches!(info.clone_behavior(), ComponentCloneBehavior::Ignore)
-            || matches!(
-                info.relationship_accessor(),
-                Some(RelationshipAccessor::RelationshipTarget { .. })
-            )
-            || info.type_id() == Some(core::any::TypeId::of::<bevy_ecs::observer::ObservedBy>())
-    });
-    if engine_owned || is_physics_pose(world, id) {
+    let info = world.components().get_info(id);
+    if info.is_none_or(is_engine_owned) || is_physics_pose(world, id) {
         Policy::Private
     } else if is_look(world, id) {
         Policy::Look
@@ -154,16 +143,7 @@ fn default_policy(world: &World, id: ComponentId) -> Policy {
 /// avian's hooks work these out from the `Transform`, on a prefab too. A copy would move each
 /// instance to where its prefab is. They are found by name, so that no app need build avian.
 fn is_physics_pose(world: &World, id: ComponentId) -> bool {
-    let type_id = world
-        .components()
-        .get_info(id)
-        .and_then(|info| info.type_id());
-    let registry = world
-        .get_resource::<AppTypeRegistry>()
-        .map(|registry| registry.read());
-    let registration = type_id.and_then(|type_id| registry.as_ref()?.get(type_id));
-    registration.is_some_and(|registration| {
-        let path = registration.type_info().type_path_table();
+    type_path_of(world, id).is_some_and(|path| {
         matches!(
             (path.crate_name(), path.ident()),
             (Some("avian2d" | "avian3d"), Some("Position" | "Rotation"))
@@ -195,122 +175,4 @@ fn watch(world: &mut World, id: ComponentId) {
         world.spawn(Observer::new(on_add).with_component(id));
         world.spawn(Observer::new(on_remove).with_component(id));
     }
-}
-
-pub(crate) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    let directive = context.component_id;
-    let Some(mut policies) = world.get_resource_mut::<Policies>() else {
-        return;
-    };
-    if policies
-        .chosen
-        .insert(directive, Policy::Directive)
-        .is_some()
-    {
-        return;
-    }
-    policies
-        .copiers
-        .insert(directive, Copier::typed::<AutoOverride<T>>());
-    let id = world.components_queue().queue_register_component::<T>();
-    world
-        .resource_mut::<Policies>()
-        .auto_overrides
-        .insert(directive, id);
-}
-
-pub(crate) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    let id = world.components_queue().queue_register_component::<T>();
-    if let Some(mut policies) = world.get_resource_mut::<Policies>()
-        && policies.opt_outs.insert(id, context.component_id).is_none()
-    {
-        policies
-            .copiers
-            .insert(context.component_id, Copier::typed::<OptOut<T>>());
-    }
-}
-
-/// Chooses how component types are inherited. Both methods add [`PrefabPlugin`] if it is missing.
-///
-/// A policy holds for the whole app, and must be chosen before a prefab with that component is
-/// instantiated. A later change is refused with a logged error.
-pub trait PrefabAppExt {
-    /// Stores `T` once, on the prefab. Instances read it through [`Shared`](crate::Shared), and
-    /// override it by owning one. A plain `Query<&T>` sees only the owners.
-    fn share_component<T: Component + Clone>(&mut self) -> &mut Self;
-
-    /// Keeps `T` from instances and variants.
-    fn never_inherit<T: Component>(&mut self) -> &mut Self;
-}
-
-impl PrefabAppExt for App {
-    fn share_component<T: Component + Clone>(&mut self) -> &mut Self {
-        if let Some(id) = choose::<T>(self, Policy::Shared) {
-            let world = self.world_mut();
-            prepare_sharing::<T>(world);
-            let tag = Tag::of::<Inherits<T>>(world);
-            world.resource_mut::<Policies>().tags.insert(id, tag);
-            watch(world, id);
-            resolve::resolve_all(world);
-        }
-        self
-    }
-
-    fn never_inherit<T: Component>(&mut self) -> &mut Self {
-        if choose::<T>(self, Policy::Private).is_some() {
-            resolve::resolve_all(self.world_mut());
-        }
-        self
-    }
-}
-
-/// Returns the component's id if its policy has changed.
-fn choose<T: Component>(app: &mut App, policy: Policy) -> Option<ComponentId> {
-    if !app.world().contains_resource::<Prefabs>() {
-        app.add_plugins(PrefabPlugin);
-    }
-    let id = app.world_mut().register_component::<T>();
-    let mut policies = app.world_mut().resource_mut::<Policies>();
-    if policies.known(id) == Some(policy) {
-        return None;
-    }
-    if policies.used.contains(&id) {
-        error!(
-            "The policy of `{}` stays as it is, because prefabs that have it have been \
-             instantiated. Call `share_component` and `never_inherit` while the app is built.",
-            type_name::<T>(),
-        );
-        return None;
-    }
-    policies.chosen.insert(id, policy);
-    Some(id)
-}
-
-/// Lets `T` be copied by a plain call of `clone`, which is the quickest way.
-pub fn copy_by_clone<T: Component + Clone>(world: &mut World) {
-    let id = world.register_component::<T>();
-    world
-        .resource_mut::<Policies>()
-        .copiers
-        .insert(id, Copier::typed::<T>());
-}
-
-/// Keeps what sharing `T` needs of its type.
-pub fn prepare_sharing<T: Component + Clone>(world: &mut World) {
-    copy_by_clone::<T>(world);
-    let id = world.register_component::<T>();
-    let tags = [
-        Tag::of::<AutoOverride<T>>(world),
-        Tag::of::<OptOut<T>>(world),
-    ];
-    world.resource_mut::<Policies>().directives.insert(id, tags);
-}
-
-/// Gives [`Instanced`] its meaning. Entities that the rules pick also get a default `Companion`.
-pub fn set_look_rules<Companion: Component + Default>(world: &mut World, rules: LookRules) {
-    let companion = Tag::of::<Companion>(world);
-    let mut policies = world.resource_mut::<Policies>();
-    policies.looks = Some((rules, companion));
-    policies.defaults.clear();
-    resolve::resolve_all(world);
 }

@@ -9,6 +9,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
+use bevy_lineage_groups::internal::changed_tick;
 use bevy_platform::collections::HashMap;
 use smallvec::SmallVec;
 
@@ -208,22 +209,17 @@ pub(crate) fn node_mut(world: &mut World, entity: Entity) -> Option<&mut Node> {
         .get_mut(&entity)
 }
 
-pub(crate) fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
-    Some(
-        world
-            .get_entity(entity)
-            .ok()?
-            .get_change_ticks_by_id(id)?
-            .changed,
-    )
-}
-
 /// The components that instances of `base` share under `Instanced`, and the prefab that holds each.
 pub fn look_sources(world: &World, base: Entity) -> impl Iterator<Item = (ComponentId, Entity)> {
     let values = node(world, base).into_iter().flat_map(|node| &node.values);
     values
         .filter(|value| matches!(value.policy, Policy::Look | Policy::Shared))
         .map(|value| (value.id, value.author))
+}
+
+/// The prefab that holds one of those components.
+pub fn look_source(world: &World, base: Entity, id: ComponentId) -> Option<Entity> {
+    look_sources(world, base).find_map(|(other, author)| (other == id).then_some(author))
 }
 
 /// The prefab that holds the value which instances of `base` get, be it shared or copied.

@@ -7,14 +7,15 @@ mod parts;
 mod values;
 
 use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick};
+use bevy_lineage_hierarchy::internal::children;
 
 pub(crate) use parts::adopt_part;
 pub use parts::{InheritedPart, inherited_parts};
 
 use crate::{
     IsA, Mixins, Prefab, instance, link,
-    registry::{Bases, Node, Prefabs, Seen, changed_tick, node, node_mut},
+    registry::{Bases, Node, Prefabs, Seen, node, node_mut},
 };
 
 /// Resolves a prefab once the present operation is over, if anything could tell the difference.
@@ -30,12 +31,6 @@ pub(crate) fn note_edit(world: &mut DeferredWorld, entity: Entity) {
 
 fn name_hash(world: &World, entity: Entity) -> Option<u64> {
     world.get::<Name>(entity).map(Name::pre_hash)
-}
-
-fn children(world: &World, entity: Entity) -> &[Entity] {
-    world
-        .get::<Children>(entity)
-        .map_or(&[], |children| children)
 }
 
 /// Whether what instances get from a node is still what was worked out.

@@ -1,31 +1,29 @@
 //! The end of a prefab. Its instances and variants get their own copy of what they took from it.
 
 use bevy_ecs::{
-    bundle::BundleScratch,
     component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
     lifecycle::HookContext,
     prelude::*,
-    relationship::RelationshipHookMode,
     world::DeferredWorld,
 };
 use bevy_lineage_groups::{
     Markers,
-    internal::{GroupKey, MarkerPool, TableRef},
+    internal::{GroupKey, MarkerPool, TableRef, changed_tick},
 };
 use bevy_lineage_hierarchy::internal::{ancestors, despawning_tree, subtree};
 
 use crate::{
     Instanced, IsA, Mixins, Prefab,
     components::Blend,
-    copy::{Copier, Insertion, Snapshot},
+    copy::{Copier, Snapshot, insert_row},
     instance::{
         adopt_former_prefabs, base_of, instances_with_base, is_root, note_restored, set_marker,
         set_tags, stop_being_instance,
     },
     link::{declared_bases, quietly},
     policy::Policy,
-    registry::{Bases, Held, Node, Prefabs, Value, changed_tick, node, node_mut},
+    registry::{Bases, Held, Node, Prefabs, Value, node, node_mut},
     resolve::{resolve, resolve_after, set_bases},
     shared::sees,
 };
@@ -329,8 +327,7 @@ fn insert_all<'a>(
     entity: Entity,
     snapshots: impl Iterator<Item = &'a Snapshot>,
 ) {
-    let mut scratch = BundleScratch::default();
-    let mut insertion = Insertion::new(world, &mut scratch);
-    snapshots.for_each(|snapshot| snapshot(&mut insertion.row, world));
-    insertion.write(world, entity, RelationshipHookMode::Run, &());
+    insert_row(world, entity, |row, world| {
+        snapshots.for_each(|snapshot| snapshot(row, world))
+    });
 }

@@ -24,6 +24,13 @@ impl PrefabSettings {
         self.max_instance_size = max_instance_size;
         self
     }
+
+    /// Sets [`warn_of_plain_queries`](Self::warn_of_plain_queries).
+    #[must_use]
+    pub const fn with_warn_of_plain_queries(mut self, warn_of_plain_queries: bool) -> Self {
+        self.warn_of_plain_queries = warn_of_plain_queries;
+        self
+    }
 }
 
 impl Default for PrefabSettings {

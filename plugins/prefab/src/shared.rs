@@ -1,6 +1,7 @@
 //! Reading components that an entity owns or inherits.
 
 mod fetch;
+mod state;
 
 use core::{marker::PhantomData, ops::Deref};
 
@@ -37,6 +38,7 @@ pub struct Shared<T: Component>(PhantomData<T>);
 pub struct SharedRef<T: Component>(PhantomData<T>);
 
 /// A component as one entity sees it. It is what [`SharedRef`] yields.
+#[derive(Debug)]
 pub struct SharedValue<'w, T> {
     value: &'w T,
     source: Entity,

@@ -1,6 +1,7 @@
 //! The methods that start streams.
 
 use bevy_ecs::{bundle::NoBundleEffect, prelude::*};
+use bevy_lineage_groups::internal::Sealed;
 
 use crate::{
     despawn::Despawning,
@@ -9,7 +10,7 @@ use crate::{
 };
 
 /// Streaming methods on [`Commands`]. Each returns the stream's entity.
-pub trait StreamingCommandsExt {
+pub trait StreamingCommandsExt: Sealed {
     /// Spawns an instance of `prefab` for each bundle. An instance is complete in the frame in which
     /// it appears. The iterator is advanced within the budget, so it may work its bundles out.
     fn stream_instances<I>(&mut self, prefab: Entity, bundles: I) -> EntityCommands<'_>

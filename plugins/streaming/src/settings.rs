@@ -19,6 +19,22 @@ pub struct StreamingSettings {
     pub bytes_per_frame: usize,
 }
 
+impl StreamingSettings {
+    /// Sets [`time_per_frame`](Self::time_per_frame).
+    #[must_use]
+    pub const fn with_time_per_frame(mut self, time_per_frame: Duration) -> Self {
+        self.time_per_frame = time_per_frame;
+        self
+    }
+
+    /// Sets [`bytes_per_frame`](Self::bytes_per_frame).
+    #[must_use]
+    pub const fn with_bytes_per_frame(mut self, bytes_per_frame: usize) -> Self {
+        self.bytes_per_frame = bytes_per_frame;
+        self
+    }
+}
+
 impl Default for StreamingSettings {
     fn default() -> Self {
         Self {

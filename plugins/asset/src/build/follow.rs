@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::changed_tick;
 use bevy_lineage_prefab::internal::{edit_count, inherited_from, state_components};
 use bevy_reflect::Reflect;
 
@@ -18,16 +19,6 @@ pub(super) struct Follower {
     /// The entity that the other fields came from, and the tick of its value.
     source: Option<(Entity, Tick)>,
     written: Tick,
-}
-
-fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
-    Some(
-        world
-            .get_entity(entity)
-            .ok()?
-            .get_change_ticks_by_id(id)?
-            .changed,
-    )
 }
 
 fn source(world: &World, entity: Entity, id: ComponentId) -> Option<(Entity, Tick)> {

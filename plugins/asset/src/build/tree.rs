@@ -9,7 +9,7 @@ use bevy_ecs::{
     prelude::*,
     relationship::RelationshipTarget,
 };
-use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::name_of};
 use bevy_lineage_prefab::internal::{
     claim_part, drop_part, forget_lost_part, parts_of, release_part, resolve_after, restore_parts,
     settle, state_bases, stated_bases, unstate_components,
@@ -97,10 +97,6 @@ pub(super) fn update(
     }
     (built.applied, built.followers) = (update.new, update.followers);
     update.changed
-}
-
-fn name_of(world: &World, entity: Entity) -> &str {
-    world.get::<Name>(entity).map_or("", Name::as_str)
 }
 
 /// Pairs the nodes that have no entity yet with those of `free` that have an equal key, in order.

@@ -94,7 +94,7 @@ impl RenderCommand<Transparent2d> for DrawQuads {
         };
         pass.set_index_buffer(indices.slice(..), wgpu::IndexFormat::Uint32);
         for &(batch, records) in &frame.draws[item.draws.clone()] {
-            let (stream, pipeline) = match records.style {
+            let (buffer, pipeline) = match records.style {
                 None => (&buffers.records, item.pipelines[0]),
                 Some(style) if frame.styles[style as usize].has_sides() => {
                     (&buffers.flat, item.pipelines[1])
@@ -103,7 +103,7 @@ impl RenderCommand<Transparent2d> for DrawQuads {
             };
             let (Some(image), Some(vertices), Some(pipeline)) = (
                 &frame.batches[batch].image,
-                stream.get(),
+                buffer.get(),
                 cache.get_render_pipeline(pipeline),
             ) else {
                 continue;

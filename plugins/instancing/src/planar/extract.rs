@@ -17,7 +17,7 @@ use crate::{
     InstancingStats,
     render::{
         buffer::{ElasticBuffer, OutOfMemory},
-        staging::Stream,
+        staging::StagedBuffer,
     },
 };
 
@@ -25,8 +25,8 @@ const QUAD_INDICES: [u32; 6] = [0, 1, 2, 2, 1, 3];
 
 #[derive(Resource, Default)]
 pub(super) struct Buffers {
-    pub(super) records: Stream,
-    pub(super) flat: Stream,
+    pub(super) records: StagedBuffer,
+    pub(super) flat: StagedBuffer,
     pub(super) styles: ElasticBuffer,
     pub(super) indices: ElasticBuffer,
     has_failed: bool,

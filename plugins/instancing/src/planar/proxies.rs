@@ -1,17 +1,15 @@
 //! The stock entities through which Bevy prepares the pipelines of 2D meshes.
 
 use bevy_asset::AssetId;
-use bevy_camera::visibility::{NoFrustumCulling, RenderLayers, Visibility};
+use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::copy_component;
 use bevy_mesh::{Mesh, Mesh2d};
 use bevy_platform::collections::HashMap;
-use bevy_render::batching::NoAutomaticBatching;
-use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 
 use super::runs::{Look, Reader, Run};
-use crate::{InstancingProxy, looks::MaterialId};
+use crate::{material::MaterialId, proxy};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct MeshKey {
@@ -34,16 +32,6 @@ impl MeshKey {
             mesh: world.get::<Mesh2d>(mesh)?.id(),
             material: kind.read(world.get_entity(material).ok()?)?,
             layers: run.layers.bits().into(),
-        })
-    }
-
-    fn is_intact(&self, world: &World, proxy: Entity) -> bool {
-        world.get_entity(proxy).is_ok_and(|proxy| {
-            proxy
-                .get::<Mesh2d>()
-                .is_some_and(|mesh| mesh.id() == self.mesh)
-                && proxy.contains_id(self.material.component)
-                && proxy.get::<Visibility>() == Some(&Visibility::Visible)
         })
     }
 }
@@ -69,26 +57,15 @@ pub(super) fn maintain(world: &mut World, mut wanted: Local<Wanted>) {
     }
     let mut proxies = core::mem::take(&mut world.resource_mut::<Proxies>().0);
     proxies.retain(|key, &mut proxy| {
-        let stays = key.is_intact(world, proxy) && wanted.remove(key).is_some();
+        let stays = proxy::is_intact::<Mesh2d>(world, proxy, key.mesh, key.material)
+            && wanted.remove(key).is_some();
         if !stays {
             _ = world.try_despawn(proxy);
         }
         stays
     });
     for (key, (mesh, material, layers)) in wanted.drain() {
-        let proxy = (
-            InstancingProxy,
-            world.get::<Mesh2d>(mesh).cloned().unwrap_or_default(),
-            // At z = 0, its sort key is the material's depth bias.
-            Transform::from_scale(bevy_math::Vec3::ZERO),
-            (
-                Visibility::Visible,
-                layers,
-                NoFrustumCulling,
-                NoAutomaticBatching,
-            ),
-        );
-        let proxy = world.spawn(proxy).id();
+        let proxy = proxy::spawn::<Mesh2d>(world, mesh).insert(layers).id();
         copy_component(world, key.material.component, material, proxy);
         proxies.insert(key, proxy);
     }

@@ -8,9 +8,9 @@ use wgpu::WriteOnly;
 
 use super::{
     quads::{Frames, Quad},
-    runs::{Column, Places, Rows},
+    rows::{Column, Places, Rows},
 };
-use crate::render::staging::fill;
+use crate::render::mapped::fill;
 
 /// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
 pub(super) type SpriteRecord = [[f32; 4]; 5];

@@ -12,11 +12,13 @@ use super::{
     proxies::{MeshKey, Proxies},
     quads::Frames,
     records::{Origin, Sides, SpriteRecord, Style},
-    runs::{Look, Reader, Rows},
+    rows::Rows,
+    runs::{Look, Reader},
 };
 use crate::render::{
     buffer::OutOfMemory,
-    staging::{Exclusive, Stream, fill, share_out},
+    mapped::{Exclusive, fill, share_out},
+    staging::StagedBuffer,
 };
 
 /// The most rows that one thread takes at a time.
@@ -128,13 +130,13 @@ impl<'w> Scene<'w> {
     /// origins, and then all sides. Returns the number of bytes.
     pub(super) fn survey(
         &mut self,
-        stream: &mut Stream,
+        buffer: &mut StagedBuffer,
         device: &RenderDevice,
         queue: &RenderQueue,
     ) -> Result<usize, OutOfMemory> {
         let (frames, parallel) = (&self.frames, self.rows >= PARALLEL_ROWS);
         let sides_start = self.flat * size_of::<Origin>();
-        let bytes = stream.write(
+        let bytes = buffer.write(
             device,
             queue,
             sides_start + self.flat * size_of::<Sides>(),

@@ -2,13 +2,10 @@
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::{
-    Markers,
-    internal::{BLOCK, ChangeWindow, GroupKey, MarkerPool, TableRef, for_each_parallel, set_bits},
-};
+use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, TableRef, for_each_parallel, set_bits};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{SwarmRef, base_of, look_sources},
+    internal::{SwarmRef, look_source, marked_base},
 };
 use bevy_mesh::{Mesh3d, MeshTag};
 use bevy_transform::components::GlobalTransform;
@@ -16,11 +13,11 @@ use wgpu::WriteOnly;
 
 use super::{
     layout::Update,
-    staging::{fill, share_out},
+    mapped::{fill, share_out},
 };
 use crate::{
     slots::{Member, NONE, Slots},
-    swarm_slots::{Flock, Flocks},
+    swarm_slots::{PartSlots, SwarmSlots},
     swarms::is_visible,
 };
 
@@ -44,7 +41,7 @@ pub(super) struct Rows<'w> {
 
 /// Some members of one swarm.
 pub(super) struct Members<'w> {
-    flock: &'w Flock,
+    placed: &'w PartSlots,
     /// `None` if it is hidden, or has gone since it got its slots.
     swarm: Option<SwarmRef<'w>>,
     tag: u32,
@@ -54,16 +51,16 @@ pub(super) struct Members<'w> {
 impl Members<'_> {
     #[inline]
     fn update(&self, index: usize) -> Update {
-        let (slot, serial) = self.flock.slots[index];
+        let (slot, serial) = self.placed.slots[index];
         let Some(swarm) = self.swarm.filter(|swarm| index < swarm.transforms.len()) else {
             return Update::clear(slot);
         };
         Update {
-            transform: Update::rows_of(&self.flock.part.place(&swarm.transforms[index]).into()),
+            transform: Update::rows_of(&self.placed.part.place(&swarm.transforms[index]).into()),
             slot,
-            group: self.flock.group,
+            group: self.placed.group,
             tag: self.tag,
-            is_new: (serial != Some(swarm.serials[index]) || self.flock.shown == Some(false))
+            is_new: (serial != Some(swarm.serials[index]) || self.placed.shown == Some(false))
                 .into(),
         }
     }
@@ -189,23 +186,16 @@ impl Job<'_> {
 
 /// Whether no row of a table has a mesh: they are instances of one prefab, which has none.
 fn is_meshless(world: &World, table: TableRef) -> bool {
-    let (Some(mesh), Some(base)) = (
-        world.component_id::<Mesh3d>(),
-        base_of(world, table.entities()[0]),
-    ) else {
-        return false;
-    };
-    let marker = world.resource::<Markers>().get(GroupKey::Base(base));
-    marker.is_some_and(|marker| table.has(marker))
-        && !table.has(mesh)
-        && look_sources(world, base).all(|(id, _)| id != mesh)
+    let mesh = world.component_id::<Mesh3d>();
+    (mesh.zip(marked_base(world, table)))
+        .is_some_and(|(mesh, base)| !table.has(mesh) && look_source(world, base, mesh).is_none())
 }
 
 /// All that the GPU has to hear of. No job is empty.
 pub(super) fn find_jobs<'w>(
     world: &'w World,
     slots: &'w Slots,
-    flocks: &'w Flocks,
+    swarms: &'w SwarmSlots,
     window: ChangeWindow,
 ) -> Vec<Job<'w>> {
     let watched = [
@@ -214,10 +204,7 @@ pub(super) fn find_jobs<'w>(
         world.component_id::<MeshTag>(),
     ];
     let prefab = world.component_id::<Prefab>();
-    let tables = world
-        .component_id::<Instanced>()
-        .into_iter()
-        .flat_map(|id| TableRef::with(world, id));
+    let tables = TableRef::having::<Instanced>(world);
 
     let mut spans = Vec::new();
     let mut total = 0;
@@ -261,9 +248,9 @@ pub(super) fn find_jobs<'w>(
         .map(Job::Changed);
     changed
         .chain(
-            (flocks.0.values())
-                .filter(|flock| is_due(world, flock, window))
-                .flat_map(|flock| flock_jobs(world, flock)),
+            (swarms.0.values())
+                .filter(|placed| is_due(world, placed, window))
+                .flat_map(|placed| swarm_jobs(world, placed)),
         )
         .chain(slots.pending.chunks(JOB).map(Job::Pending))
         .chain(slots.vacated.chunks(JOB).map(Job::Vacated))
@@ -279,27 +266,27 @@ pub(super) fn write_jobs(world: &World, slots: &Slots, jobs: &[Job], output: Wri
     });
 }
 
-/// Whether a flock has to be uploaded.
-pub(super) fn is_due(world: &World, flock: &Flock, window: ChangeWindow) -> bool {
-    let swarm = flock.part.swarm;
-    flock.shown != Some(is_visible(world, swarm))
+/// Whether a part of a swarm has to be uploaded.
+pub(super) fn is_due(world: &World, placed: &PartSlots, window: ChangeWindow) -> bool {
+    let swarm = placed.part.swarm;
+    placed.shown != Some(is_visible(world, swarm))
         || swarm
             .read(world)
             .is_none_or(|swarm| window.contains(swarm.changed))
 }
 
-fn flock_jobs<'w>(world: &'w World, flock: &'w Flock) -> impl Iterator<Item = Job<'w>> {
-    let starts = (0..flock.slots.len()).step_by(JOB);
+fn swarm_jobs<'w>(world: &'w World, placed: &'w PartSlots) -> impl Iterator<Item = Job<'w>> {
+    let starts = (0..placed.slots.len()).step_by(JOB);
     starts.map(move |start| {
         Job::Members(Members {
-            flock,
-            swarm: flock
+            placed,
+            swarm: placed
                 .part
                 .swarm
                 .read(world)
-                .filter(|_| is_visible(world, flock.part.swarm)),
-            tag: flock.part.get::<MeshTag>(world).map_or(0, |tag| tag.0),
-            indices: start..flock.slots.len().min(start + JOB),
+                .filter(|_| is_visible(world, placed.part.swarm)),
+            tag: placed.part.get::<MeshTag>(world).map_or(0, |tag| tag.0),
+            indices: start..placed.slots.len().min(start + JOB),
         })
     })
 }

@@ -63,7 +63,7 @@ pub(super) fn extract_instances(
             match upload(
                 world,
                 slots,
-                &mut instances.flocks,
+                &mut instances.swarms,
                 &mut gpu,
                 &device,
                 &queue,
@@ -80,10 +80,10 @@ pub(super) fn extract_instances(
         stats.uploaded_bytes += uploaded_bytes;
         stats.gpu_bytes += gpu.bytes();
         stats.instances += instances
-            .flocks
+            .swarms
             .0
             .values()
-            .map(|flock| flock.slots.len())
+            .map(|placed| placed.slots.len())
             .sum::<usize>();
         for (_, group) in instances.groups.iter() {
             match group.fallback {

@@ -14,7 +14,7 @@ use super::{
     gpu::{Gpu, Kernels, Page},
     layout::{ScatterParams, UNIFORM_STRIDE, Update, WORKGROUP, binding_limit},
 };
-use crate::{slots::Slots, swarm_slots::Flocks};
+use crate::{slots::Slots, swarm_slots::SwarmSlots};
 
 /// The most updates that are staged at a time.
 const MAX_UPLOAD: u64 = 1 << 19;
@@ -23,7 +23,7 @@ const MAX_UPLOAD: u64 = 1 << 19;
 pub(super) fn upload(
     world: &World,
     slots: &mut Slots,
-    flocks: &mut Flocks,
+    swarms: &mut SwarmSlots,
     gpu: &mut Gpu,
     device: &RenderDevice,
     queue: &RenderQueue,
@@ -39,7 +39,7 @@ pub(super) fn upload(
     }
     if !core::mem::replace(&mut gpu.is_filled, true) {
         slots.resend_all(world);
-        flocks.resend_all();
+        swarms.resend_all();
     }
     gpu.kernels.get_or_insert_with(|| Kernels::new(device));
     resize_pages(slots, gpu, device, queue)?;
@@ -48,7 +48,7 @@ pub(super) fn upload(
     let carried = core::mem::take(&mut gpu.carried);
     let passes = [
         carried.chunks(JOB).map(Job::Ready).collect(),
-        find_jobs(world, slots, flocks, window),
+        find_jobs(world, slots, swarms, window),
     ];
     let by_bytes = binding_limit(&device.limits()) / size_of::<Update>() as u64;
     let limit = by_bytes.clamp(JOB as u64, MAX_UPLOAD) as usize;
@@ -56,7 +56,7 @@ pub(super) fn upload(
     for batch in passes.iter().flat_map(|jobs| batches(jobs, limit)) {
         total += scatter(world, slots, gpu, device, queue, batch)?;
     }
-    flocks.uploaded(world, |flock| is_due(world, flock, window));
+    swarms.uploaded(world, |placed| is_due(world, placed, window));
     if total == 0 {
         gpu.release_upload_buffers();
     }

@@ -4,12 +4,13 @@
 //! what was there already. An instance that still holds one of these values has not changed it.
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::changed_tick;
 use bevy_reflect::Reflect;
 
 use crate::{
     copy::{clone_reflected, has_value},
     plan::Plan,
-    registry::{changed_tick, node, node_mut},
+    registry::{node, node_mut},
 };
 
 /// The most values that are kept of one component. Older ones are told by their ticks alone.

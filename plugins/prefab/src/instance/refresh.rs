@@ -17,7 +17,7 @@ use super::{
     bases::label_of_instance,
     handed::{forget_old, holds_handed_value},
     matching::{Matched, is_in_place, match_parts},
-    spawn::{Ids, Spawner},
+    spawn::{Arrival, Ids, Spawner},
     stamp::{Stamp, base_of, in_own_tick, is_root, note_restored, set_stamp},
     tags::{instances_with_base, set_marker, set_tags, touch_tag},
 };
@@ -105,7 +105,7 @@ pub(crate) fn sync_instance(
         if let Some(stamp) = stamp {
             sync_entity(world, &remap, stamp, if step == 0 { implied } else { &[] });
         } else if entities[step] != Entity::PLACEHOLDER {
-            spawner.spawn_part(world, 0, step, None);
+            spawner.spawn_part(world, 0, step, Arrival::Alone);
         }
     }
     for step in new_steps {

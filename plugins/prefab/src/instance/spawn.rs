@@ -12,7 +12,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::{
     Markers,
-    internal::{GroupKey, MarkerPool, reserve_like},
+    internal::{GroupKey, MarkerPool, changed_tick, reserve_like},
 };
 use bevy_lineage_hierarchy::internal::{fill_fresh, passes_transforms};
 use bevy_transform::components::Transform;
@@ -28,12 +28,12 @@ use super::{
 };
 use crate::{
     InstanceReady, IsA,
-    arrivals::Arrivals,
     components::InstanceRoot,
     copy::{Insertion, Source, remove_all},
+    instanced_log::InstancedLog,
     link::hush,
     plan::{IntoInstance, Plan},
-    registry::{changed_tick, node},
+    registry::node,
 };
 
 /// The ids of the components that the spawner writes itself.
@@ -62,6 +62,18 @@ impl Ids {
 
 /// An iterator may promise more than it has, or than memory holds.
 const MOST_RESERVED: usize = 1 << 22;
+
+/// How an entity of an instance comes about.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    /// A root, with its whole tree.
+    Root,
+    /// A part in a whole tree, with its depth marker if any. Its parent lists it already, and it
+    /// lists its own children.
+    InTree(Option<ComponentId>),
+    /// A part that joins a live instance.
+    Alone,
+}
 
 /// Spawns instances of one plan.
 pub(super) struct Spawner<'a> {
@@ -221,18 +233,16 @@ impl<'a> Spawner<'a> {
 
     fn spawn_parts(&mut self, world: &mut World) {
         let size = self.plan.steps.len();
-        if let Some(mut arrivals) = world.get_resource_mut::<Arrivals>() {
+        if let Some(mut log) = world.get_resource_mut::<InstancedLog>() {
             for step in (0..size).filter(|&step| self.plan.recipe(step).instanced) {
-                arrivals
-                    .0
-                    .extend(self.entities.iter().skip(step).step_by(size));
+                log.0.extend(self.entities.iter().skip(step).step_by(size));
             }
         }
         for step in 1..size {
             for instance in 0..self.depths.len() {
                 let depth = self.depths[instance].filter(|_| self.plan.steps[step].is_reached);
                 let depth_marker = self.placement.depth_marker(world, self.plan, step, depth);
-                self.spawn_part(world, instance, step, Some(depth_marker));
+                self.spawn_part(world, instance, step, Arrival::InTree(depth_marker));
                 if instance == 0 {
                     self.reserve(world, step);
                 }
@@ -253,14 +263,13 @@ impl<'a> Spawner<'a> {
         );
     }
 
-    /// Fills the empty entity of one step. In a whole tree, which comes with its depth marker if
-    /// any, its parent lists it already, and it lists its own children.
+    /// Fills the empty entity of one step.
     pub(super) fn spawn_part(
         &mut self,
         world: &mut World,
         instance: usize,
         step: usize,
-        whole_tree: Option<Option<ComponentId>>,
+        arrival: Arrival,
     ) {
         let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(step));
         let entities = &self.entities[instance * plan.steps.len()..][..plan.steps.len()];
@@ -283,24 +292,26 @@ impl<'a> Spawner<'a> {
         }
         let row = &mut insertion.row;
         recipe.tags.iter().for_each(|tag| tag.push(row, world));
+        let (depth_marker, children) = match arrival {
+            Arrival::InTree(marker) => (marker, children_of(plan, entities, step)),
+            _ => (None, None),
+        };
         row.push_markers(
             world,
-            [self.placement.base_marker(plan, step), whole_tree.flatten()],
+            [self.placement.base_marker(plan, step), depth_marker],
         );
         if let Some(name) = &recipe.name {
             row.push(world, ids.name, name.clone());
         }
-        if let Some(children) = whole_tree.and_then(|_| children_of(plan, entities, step)) {
+        if let Some(children) = children {
             row.push(world, ids.children, children);
         }
         row.push(world, ids.child_of, ChildOf(parent));
         row.push(world, ids.is_a, IsA(recipe.prefab));
 
         let tick = world.change_tick();
-        let mode = whole_tree.map_or(RelationshipHookMode::Run, |_| {
-            RelationshipHookMode::RunIfNotLinked
-        });
-        if write_new(world, entity, insertion, mode, &remap) {
+
+        if write_new(world, entity, insertion, arrival, &remap) {
             restamp(world, entity, tick, &recipe.copies);
         }
         if !recipe.lent.is_empty() {
@@ -316,16 +327,20 @@ fn write_new(
     world: &mut World,
     entity: Entity,
     insertion: Insertion,
-    mode: RelationshipHookMode,
+    arrival: Arrival,
     remap: &IntoInstance,
 ) -> bool {
-    let is_part = matches!(mode, RelationshipHookMode::RunIfNotLinked);
+    let is_in_tree = matches!(arrival, Arrival::InTree(_));
+    let mode = match is_in_tree {
+        true => RelationshipHookMode::RunIfNotLinked,
+        false => RelationshipHookMode::Run,
+    };
     let location = world.entities().get_spawned(entity);
-    // A part that comes alone is in no list of arrivals.
-    if (is_part || remap.step == 0)
+    // The spawner does not log a part that comes alone, so the hooks must see it.
+    if !matches!(arrival, Arrival::Alone)
         && location.is_ok_and(|location| location.archetype_id == ArchetypeId::EMPTY)
     {
-        return fill_fresh(entity, is_part, || {
+        return fill_fresh(entity, is_in_tree, || {
             insertion.write(world, entity, mode, remap)
         });
     }

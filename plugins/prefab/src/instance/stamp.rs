@@ -9,12 +9,11 @@ use bevy_ecs::{
     component::ComponentId,
     prelude::*,
 };
-use bevy_lineage_groups::internal::set_changed_tick;
+use bevy_lineage_groups::internal::{changed_tick, set_changed_tick};
 
 use crate::{
     IsA, Prefab,
     components::{Blend, InstanceRoot},
-    registry::changed_tick,
 };
 
 /// The prefab that an instance or instance part takes its shared values from.

@@ -1,9 +1,6 @@
 //! The tags and the marker that tell queries what an instance inherits.
 
-use bevy_ecs::{
-    bundle::BundleScratch, component::ComponentId, entity::EntityHashSet, prelude::*,
-    relationship::RelationshipHookMode,
-};
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::{
     Markers,
     internal::{Candidates, GroupKey, MarkerPool, TableRef, mark, note_arrivals, set_changed_tick},
@@ -13,7 +10,7 @@ use super::stamp::base_of;
 use crate::{
     IsA, Prefab,
     components::{Blend, InstanceRoot},
-    copy::{Insertion, Tag, remove_all},
+    copy::{Tag, insert_row, remove_all},
     policy::{Policies, Policy},
     registry::{Prefabs, node, node_mut},
 };
@@ -36,14 +33,9 @@ pub(crate) fn set_tags(world: &mut World, entity: Entity, base: Option<Entity>) 
         }
     }
     remove_all(world, entity, surplus);
-    if !missing.is_empty() {
-        let mut scratch = BundleScratch::default();
-        let mut insertion = Insertion::new(world, &mut scratch);
-        missing
-            .into_iter()
-            .for_each(|tag| tag.push(&mut insertion.row, world));
-        insertion.write(world, entity, RelationshipHookMode::Run, &());
-    }
+    insert_row(world, entity, |row, world| {
+        missing.iter().for_each(|tag| tag.push(row, world))
+    });
 }
 
 /// Leaves an instance with the marker of `base`, if that has one, and with no other base's.
@@ -93,6 +85,13 @@ pub(crate) fn touch_tag(world: &mut World, entity: Entity, id: ComponentId) {
     }
 }
 
+/// The base of all the rows of a table, if they carry its marker.
+pub fn marked_base(world: &World, table: TableRef) -> Option<Entity> {
+    let base = base_of(world, *table.entities().first()?)?;
+    let marker = world.resource::<Markers>().get(GroupKey::Base(base))?;
+    table.has(marker).then_some(base)
+}
+
 /// Calls `visit(base, instances, marked)` for each run of neighbouring rows that have one base.
 fn for_each_run(world: &World, mut visit: impl FnMut(Entity, &[Entity], bool)) {
     let (Some(is_a), Some(blend), Some(prefab)) = (
@@ -102,7 +101,6 @@ fn for_each_run(world: &World, mut visit: impl FnMut(Entity, &[Entity], bool)) {
     ) else {
         return;
     };
-    let markers = world.resource::<Markers>();
     let blended = TableRef::with(world, blend);
     let tables = TableRef::with(world, is_a)
         .filter(|table| !table.has(blend))
@@ -114,11 +112,8 @@ fn for_each_run(world: &World, mut visit: impl FnMut(Entity, &[Entity], bool)) {
         );
         let base = |row: usize| blends.map_or_else(|| links[row].0, |blends| blends[row].0);
         let entities = table.entities();
-        if markers
-            .get(GroupKey::Base(base(0)))
-            .is_some_and(|marker| table.has(marker))
-        {
-            visit(base(0), entities, true);
+        if let Some(base) = marked_base(world, table) {
+            visit(base, entities, true);
             continue;
         }
         let mut start = 0;

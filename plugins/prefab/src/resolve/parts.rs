@@ -7,10 +7,12 @@ use bevy_ecs::{
     prelude::*,
     relationship::RelationshipTarget,
 };
-use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{children, subtree},
+};
 use bevy_platform::collections::HashMap;
 
-use super::children;
 use crate::{
     IsA, Prefab, link,
     registry::{Bases, Node, Part, Prefabs, node, node_mut},
@@ -222,7 +224,7 @@ fn match_children(world: &World, slots: &mut Slots, mut children: Vec<Entity>) -
 
 fn is_untouched_copy(world: &World, root: Entity) -> bool {
     let prefabs = world.resource::<Prefabs>();
-    let tree = bevy_lineage_hierarchy::internal::subtree(world, root, |_| true);
+    let tree = subtree(world, root, |_| true);
     tree.into_iter().all(|entity| {
         prefabs.nodes.get(&entity).is_some_and(|node| {
             let unresolved = node.seen.archetype.is_none();
@@ -295,7 +297,7 @@ fn stand_for(world: &mut World, child: Entity, slot: Option<&Slot>) {
 /// `parent`, and is returned.
 fn discard(world: &mut World, part: Entity, parent: Entity) -> Vec<Entity> {
     let generated = |entity| node(world, entity).is_some_and(|node| node.generated_from.is_some());
-    let mut added = bevy_lineage_hierarchy::internal::subtree(world, part, generated);
+    let mut added = subtree(world, part, generated);
     // An override of an inherited part has no meaning without that part.
     added.retain(|&entity| {
         node(world, entity).is_some_and(|node| node.origin.is_none() && !generated(entity))

@@ -1,12 +1,13 @@
 //! The components that a prefab has or inherits, and its copies of the inherited ones.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::changed_tick;
 
 use crate::{
     copy::{Source, copy_all, defer_dependents, is_required, remove_all},
     instance::set_tags,
     policy::{Policies, Policy, policy_of},
-    registry::{Held, Prefabs, Value, changed_tick, node, node_mut},
+    registry::{Held, Prefabs, Value, node, node_mut},
 };
 
 #[derive(Default)]

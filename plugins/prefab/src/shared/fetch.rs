@@ -1,6 +1,8 @@
 //! [`Shared`] and [`SharedRef`] as query data.
 #![expect(unsafe_code, reason = "query data is an unsafe trait")]
 
+mod lookup;
+
 use core::{any::type_name, cell::UnsafeCell};
 
 use bevy_ecs::{
@@ -12,101 +14,12 @@ use bevy_ecs::{
         EcsAccessLevel, EcsAccessType, FilteredAccess, FilteredAccessSet, IterQueryData, QueryData,
         ReadOnlyQueryData, ReleaseStateQueryData, WorldQuery,
     },
-    resource::IS_RESOURCE,
     storage::{Table, TableRow},
     world::unsafe_world_cell::UnsafeWorldCell,
 };
-use bevy_lineage_groups::{
-    Markers,
-    internal::{GroupKey, MarkerPool},
-};
+use lookup::{Inherited, find_bases, inherited, owned, value_of, value_of_row};
 
-use super::{Shared, SharedRef, SharedValue};
-use crate::{
-    Instanced, IsA, OptOut, Prefab,
-    components::{Blend, Inherits},
-    policy::{Policy, is_look},
-    registry::Prefabs,
-};
-
-/// The components that the query looks at.
-pub struct SharedState {
-    value: ComponentId,
-    tag: ComponentId,
-    /// `Instanced`, if it makes an entity inherit this component.
-    instanced: Option<ComponentId>,
-    opt_out: ComponentId,
-    is_a: ComponentId,
-    blend: ComponentId,
-    prefab: ComponentId,
-    resources: [ComponentId; 2],
-}
-
-impl SharedState {
-    fn new<T: Component>(world: &mut World) -> Self {
-        let value = world.register_component::<T>();
-        Self {
-            value,
-            tag: world.register_component::<Inherits<T>>(),
-            instanced: is_look(world, value).then(|| world.register_component::<Instanced>()),
-            opt_out: world.register_component::<OptOut<T>>(),
-            is_a: world.register_component::<IsA>(),
-            blend: world.register_component::<Blend>(),
-            prefab: world.register_component::<Prefab>(),
-            resources: [
-                world.register_component::<Prefabs>(),
-                world.register_component::<Markers>(),
-            ],
-        }
-    }
-
-    /// What is read on the queried entity.
-    fn reads(&self) -> impl Iterator<Item = ComponentId> + use<> {
-        [self.value, self.tag, self.is_a, self.blend]
-            .into_iter()
-            .chain(self.instanced)
-    }
-
-    /// The tag through which an entity with these components inherits.
-    fn tag_among(&self, has: impl Fn(ComponentId) -> bool) -> Option<ComponentId> {
-        let tag = core::iter::once(self.tag)
-            .chain(self.instanced)
-            .find(|&tag| has(tag));
-        tag.filter(|_| !has(self.opt_out))
-    }
-
-    /// Declares what is read on other entities: the value on prefabs, and two resources.
-    fn add_nested_access<T>(&self, system: Option<&str>, accesses: &mut FilteredAccessSet) {
-        let [prefabs, markers] = self.resources;
-        for (id, holder) in [
-            (self.value, self.prefab),
-            (prefabs, IS_RESOURCE),
-            (markers, IS_RESOURCE),
-        ] {
-            let mut access = FilteredAccess::default();
-            access.add_read(id);
-            access.and_with(holder);
-            assert!(
-                accesses.get_conflicts_single(&access).is_empty(),
-                "error[B0001]: `Shared<{}>` in {} reads prefabs and resources that an earlier \
-                 parameter writes. Put both into a `ParamSet`, or narrow the other with `Without`.",
-                type_name::<T>(),
-                system.unwrap_or("a query"),
-            );
-            accesses.add(access);
-        }
-    }
-}
-
-/// Where the rows of a table get the value that they inherit.
-#[derive(Clone, Copy)]
-enum Inherited<'w> {
-    Nothing,
-    /// All from this base.
-    Uniform(Entity),
-    /// Each from its own.
-    Mixed(&'w [Entity]),
-}
+use super::{Shared, SharedRef, SharedValue, state::SharedState};
 
 /// The fetch of [`Shared`]. It has only plain fields, whose address is never taken, so that it
 /// can stay in registers. Each row still takes a branch, which keeps loops from being vectorised.
@@ -141,138 +54,6 @@ impl<T> Clone for SharedFetch<'_, T> {
 impl<T> Clone for SharedRefFetch<'_, T> {
     fn clone(&self) -> Self {
         Self { ..*self }
-    }
-}
-
-/// The value that instances of `base` share.
-///
-/// # Safety
-/// The caller must have the access that [`SharedState::add_nested_access`] declares.
-#[inline(never)]
-unsafe fn inherited<'w, T: Component>(
-    world: UnsafeWorldCell<'w>,
-    state: &SharedState,
-    base: Entity,
-    (last_run, this_run): (Tick, Tick),
-) -> Option<SharedValue<'w, T>> {
-    // SAFETY: the resource is declared.
-    let prefabs = unsafe { world.get_resource::<Prefabs>() }?;
-    let value = prefabs.nodes.get(&base)?.value(state.value)?;
-    let author = world
-        .get_entity_with_ticks(value.author, last_run, this_run)
-        .ok()?;
-    if !matches!(value.policy, Policy::Shared | Policy::Look) || !author.contains_id(state.prefab) {
-        return None;
-    }
-    // SAFETY: `T` is declared for entities with `Prefab`, and this is one.
-    let found = unsafe { author.get_ref::<T>() }?;
-    Some(SharedValue {
-        changed: found.is_changed() || value.author_since.is_newer_than(last_run, this_run),
-        value: found.into_inner(),
-        source: value.author,
-        owned: false,
-    })
-}
-
-/// # Safety
-/// The caller must have read access to `T` on `entity`.
-#[inline(never)]
-unsafe fn owned<T: Component>(
-    world: UnsafeWorldCell<'_>,
-    entity: Entity,
-    (last_run, this_run): (Tick, Tick),
-) -> Option<SharedValue<'_, T>> {
-    let cell = world
-        .get_entity_with_ticks(entity, last_run, this_run)
-        .ok()?;
-    // SAFETY: the caller's promise.
-    let found = unsafe { cell.get_ref::<T>() }?;
-    Some(SharedValue {
-        changed: found.is_changed(),
-        value: found.into_inner(),
-        source: entity,
-        owned: true,
-    })
-}
-
-/// The value that an entity owns, or else that its base shares.
-///
-/// # Safety
-/// As for [`owned`] and [`inherited`].
-#[cold]
-#[inline(never)]
-unsafe fn value_of<'w, T: Component>(
-    world: UnsafeWorldCell<'w>,
-    state: &SharedState,
-    entity: Entity,
-    is_base: bool,
-) -> Option<&'w T> {
-    let ticks = Default::default();
-    // SAFETY: the caller's promise.
-    let found = unsafe {
-        if is_base {
-            inherited(world, state, entity, ticks)
-        } else {
-            owned(world, entity, ticks)
-        }
-    };
-    found.map(SharedValue::into_inner)
-}
-
-/// The base of a row that no fast path covers, and its value. `last` is the same of an earlier row.
-///
-/// # Safety
-/// As for [`value_of`].
-#[cold]
-#[inline(never)]
-unsafe fn value_of_row<'w, T: Component>(
-    world: UnsafeWorldCell<'w>,
-    state: &SharedState,
-    bases: Option<&[Entity]>,
-    entity: Entity,
-    row: usize,
-    last: (Entity, Option<&'w T>),
-) -> (Entity, Option<&'w T>) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match bases.map(|bases| bases.get(row)) {
-            None => (Entity::PLACEHOLDER, value_of(world, state, entity, false)),
-            Some(None) => (Entity::PLACEHOLDER, None),
-            Some(Some(&base)) if base == last.0 => last,
-            Some(Some(&base)) => (base, value_of(world, state, base, true)),
-        }
-    }
-}
-
-/// # Safety
-/// The table must be of this world, and the caller must have all the access that the query declares.
-#[inline(never)]
-unsafe fn find_bases<'w>(
-    world: UnsafeWorldCell<'w>,
-    state: &SharedState,
-    table: &'w Table,
-) -> Inherited<'w> {
-    // A variant knows what it inherits.
-    if table.has_column(state.prefab) {
-        return Inherited::Mixed(table.entities());
-    }
-    // SAFETY: `Blend` and `IsA` are transparent wrappers of an `Entity`, as `UnsafeCell` is of its
-    // contents. The query reads both columns, so nothing writes to them.
-    let bases = unsafe {
-        let cells = [state.blend, state.is_a]
-            .into_iter()
-            .find_map(|id| table.get_data_slice_for::<Entity>(id));
-        cells.map(|cells| core::slice::from_raw_parts(cells.as_ptr().cast::<Entity>(), cells.len()))
-    };
-    let Some(bases @ &[first, ..]) = bases else {
-        return Inherited::Nothing;
-    };
-    // SAFETY: the resource is declared.
-    let markers = unsafe { world.get_resource::<Markers>() };
-    // Only instances of one base carry that base's marker.
-    match markers.and_then(|markers| markers.get(GroupKey::Base(first))) {
-        Some(marker) if table.has_column(marker) => Inherited::Uniform(first),
-        _ => Inherited::Mixed(bases),
     }
 }
 

@@ -5,14 +5,13 @@ use bevy_ecs::{
     change_detection::Tick,
     component::ComponentId,
     prelude::*,
-    relationship::RelationshipHookMode,
 };
 use bevy_lineage_groups::internal::set_changed_tick;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_transform::components::Transform;
 use tracing::{debug_span, error};
 
-use super::{Spawner, announce, children_of, restamp, write_new};
+use super::{Arrival, Spawner, announce, children_of, restamp, write_new};
 use crate::{
     InstanceReady, IsA, Mixins, Prefab,
     components::InstanceRoot,
@@ -204,7 +203,7 @@ impl Spawner<'_> {
         insertion.row.push(world, ids.is_a, IsA(recipe.prefab));
 
         let tick = world.change_tick();
-        if write_new(world, root, insertion, RelationshipHookMode::Run, &remap) {
+        if write_new(world, root, insertion, Arrival::Root, &remap) {
             restamp(world, root, tick, &batch.given);
         }
         // The bundle's components must not look as if they had been handed out.

@@ -5,15 +5,16 @@
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_lineage_hierarchy::internal::is_being_filled;
 
-/// The entities that may have got `Instanced`. They are listed only while this exists.
+/// The entities that may have got or lost `Instanced`, or be drawn differently. They are listed only
+/// while this exists.
 #[derive(Resource, Default)]
-pub struct Arrivals(pub Vec<Entity>);
+pub struct InstancedLog(pub Vec<Entity>);
 
 /// The spawner lists the entities of a whole tree itself.
 pub(crate) fn on_add_instanced(mut world: DeferredWorld, context: HookContext) {
     if !is_being_filled(context.entity)
-        && let Some(mut arrivals) = world.get_resource_mut::<Arrivals>()
+        && let Some(mut log) = world.get_resource_mut::<InstancedLog>()
     {
-        arrivals.0.push(context.entity);
+        log.0.push(context.entity);
     }
 }

@@ -1,0 +1,84 @@
+//! What the library tells the app of its prefabs.
+
+use alloc::sync::Arc;
+
+use bevy_asset::{AssetId, AssetPath};
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_platform::collections::HashMap;
+
+use crate::{
+    PrefabAsset, PrefabFileError, build::no_such_prefab, document::SCENE, error::Fault,
+    library::Library,
+};
+
+/// The entities of the prefabs that have been loaded from files.
+///
+/// They are prefabs like any other: `IsA` and `spawn_instances` take them. The plugin despawns
+/// them when their file has no handle, instance or variant left.
+#[derive(Resource, Default)]
+pub struct LoadedPrefabs {
+    prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
+    errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
+    paths: EntityHashMap<AssetPath<'static>>,
+}
+
+impl LoadedPrefabs {
+    /// The prefab, once its file and those of its bases have loaded.
+    pub fn get(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<Entity> {
+        self.prefabs.get(&asset.into()).copied()
+    }
+
+    /// Why the latest version of a file that could be read has not been built, such as a missing
+    /// base. A file that cannot be read at all fails in the `AssetServer`.
+    pub fn error(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<&PrefabFileError> {
+        self.errors.get(&asset.into()).map(|error| &**error)
+    }
+
+    /// The path that a prefab was loaded from.
+    pub fn path(&self, prefab: Entity) -> Option<&AssetPath<'static>> {
+        self.paths.get(&prefab)
+    }
+}
+
+impl Library {
+    pub(crate) fn publish(&self, loaded: &mut LoadedPrefabs) {
+        *loaded = LoadedPrefabs::default();
+        for (&asset, (file, name)) in &self.assets {
+            let Some(file) = self.files.get(file) else {
+                continue;
+            };
+            let error = || {
+                let (roots, path) = (
+                    file.roots.as_ref().filter(|_| !file.is_due)?,
+                    file.handle.path()?,
+                );
+                let missing = || no_such_prefab(path, name, roots.keys().map(|name| &**name));
+                (!roots.contains_key(name))
+                    .then(|| Arc::new(Fault::new(0, missing()).locate(path, None)))
+            };
+            loaded
+                .prefabs
+                .extend(file.prefabs.get(name).map(|built| (asset, built.root)));
+            loaded.errors.extend(
+                file.error
+                    .clone()
+                    .or_else(error)
+                    .map(|error| (asset, error)),
+            );
+        }
+        for file in self.files.values() {
+            let roots = file.roots.iter().flat_map(|roots| roots.iter());
+            loaded.paths.extend(roots.filter_map(|(name, &root)| {
+                let path = file.handle.path()?.clone();
+                Some((
+                    root,
+                    if &**name == SCENE {
+                        path
+                    } else {
+                        path.with_label(name.to_string())
+                    },
+                ))
+            }));
+        }
+    }
+}

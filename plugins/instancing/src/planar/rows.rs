@@ -1,0 +1,121 @@
+//! The columns of the entities or swarm members that are drawn alike.
+
+use core::ops::Range;
+
+use bevy_camera::visibility::InheritedVisibility;
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::TableRef;
+use bevy_math::{Affine3A, Vec2};
+use bevy_mesh::MeshTag;
+use bevy_sprite::Anchor;
+use bevy_transform::components::{GlobalTransform, Transform};
+
+use crate::{AtlasIndex, SpriteTint, swarms::SwarmPart};
+
+/// A component of some rows.
+#[derive(Clone, Copy)]
+pub(super) enum Column<'w, T> {
+    Same(T),
+    Each(&'w [T]),
+}
+
+impl<'w, T: Component + Copy> Column<'w, T> {
+    fn of(table: TableRef<'w>, rows: &Range<usize>) -> Option<Self> {
+        Some(Self::Each(&table.column()?[rows.clone()]))
+    }
+
+    #[inline]
+    pub(super) fn get(&self, row: usize) -> T {
+        match self {
+            Self::Same(value) => *value,
+            Self::Each(values) => values[row],
+        }
+    }
+
+    fn cut(self, rows: &Range<usize>) -> Self {
+        match self {
+            Self::Same(_) => self,
+            Self::Each(values) => Self::Each(&values[rows.clone()]),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Places<'w> {
+    Entities(&'w [GlobalTransform]),
+    Members(&'w [Transform], &'w SwarmPart),
+}
+
+/// Some entities of one table, or some members of one swarm.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'w> {
+    pub(super) places: Places<'w>,
+    pub(super) visibilities: Column<'w, InheritedVisibility>,
+    pub(super) anchors: Column<'w, Anchor>,
+    pub(super) tints: Column<'w, SpriteTint>,
+    pub(super) indices: Option<Column<'w, AtlasIndex>>,
+    pub(super) tags: Option<&'w [MeshTag]>,
+    /// The tag of rows that have none of their own.
+    pub(super) tag: u32,
+}
+
+impl<'w> Rows<'w> {
+    pub(super) fn of_table(table: TableRef<'w>, rows: &Range<usize>) -> Option<Self> {
+        Some(Self {
+            places: Places::Entities(&table.column()?[rows.clone()]),
+            visibilities: Column::of(table, rows)
+                .unwrap_or(Column::Same(InheritedVisibility::VISIBLE)),
+            anchors: Column::of(table, rows).unwrap_or(Column::Same(Anchor(Vec2::ZERO))),
+            tints: Column::of(table, rows).unwrap_or(Column::Same(SpriteTint::default())),
+            indices: Column::of(table, rows),
+            tags: table.column().map(|tags| &tags[rows.clone()]),
+            tag: 0,
+        })
+    }
+
+    pub(super) fn of_swarm(world: &'w World, part: &'w SwarmPart) -> Option<Self> {
+        let own = world.get(part.swarm.entity).copied();
+        Some(Self {
+            places: Places::Members(part.swarm.read(world)?.transforms, part),
+            visibilities: Column::Same(own.unwrap_or(InheritedVisibility::VISIBLE)),
+            anchors: Column::Same(part.get(world).copied().unwrap_or_default()),
+            tints: Column::Same(part.get(world).copied().unwrap_or_default()),
+            indices: part.get(world).copied().map(Column::Same),
+            tags: None,
+            tag: part.get::<MeshTag>(world).map_or(0, |tag| tag.0),
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self.places {
+            Places::Entities(all) => all.len(),
+            Places::Members(all, _) => all.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn place(&self, row: usize) -> Affine3A {
+        match self.places {
+            Places::Entities(all) => all[row].affine(),
+            Places::Members(all, part) => part.place(&all[row]),
+        }
+    }
+
+    pub(super) fn chunks(self, size: usize) -> impl Iterator<Item = Self> {
+        (0..self.len()).step_by(size).map(move |start| {
+            let rows = start..self.len().min(start + size);
+            Self {
+                places: match self.places {
+                    Places::Entities(all) => Places::Entities(&all[rows.clone()]),
+                    Places::Members(all, part) => Places::Members(&all[rows.clone()], part),
+                },
+                visibilities: self.visibilities.cut(&rows),
+                anchors: self.anchors.cut(&rows),
+                tints: self.tints.cut(&rows),
+                indices: self.indices.map(|indices| indices.cut(&rows)),
+                tags: self.tags.map(|tags| &tags[rows.clone()]),
+                tag: self.tag,
+            }
+        })
+    }
+}
