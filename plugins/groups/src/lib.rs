@@ -14,6 +14,7 @@ mod marker;
 mod observer;
 mod parallel;
 mod pool;
+mod radix;
 mod recycle;
 mod reserve;
 mod sealed;
@@ -21,6 +22,7 @@ mod settings;
 mod slices;
 mod table;
 mod ticks;
+mod vectors;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::schedule::{IntoScheduleConfigs, SystemSet};
@@ -42,11 +44,13 @@ pub mod internal {
         observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
-        recycle::recycle,
+        radix::radix_sort,
+        recycle::{recycle, reset},
         reserve::reserve_like,
         sealed::Sealed,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
+        vectors::with_wide_vectors,
     };
 }
 

@@ -1,4 +1,4 @@
-//! Vectors that outlive what they borrow.
+//! Keeping the memory of vectors from frame to frame.
 
 /// Keeps a vector's memory for values of another type with the same size and alignment, such as
 /// borrows of the next frame's world.
@@ -9,4 +9,11 @@ pub fn recycle<A, B>(mut vector: Vec<A>) -> Vec<B> {
         .into_iter()
         .map(|_| unreachable!("it is empty"))
         .collect()
+}
+
+/// Empties a list that is filled in each frame, and gives back what only a large spawn needed.
+pub fn reset<T>(list: &mut Vec<T>) {
+    const KEPT_CAPACITY: usize = 1 << 14;
+    list.clear();
+    list.shrink_to(KEPT_CAPACITY);
 }

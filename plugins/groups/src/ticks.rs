@@ -2,6 +2,8 @@
 
 use bevy_ecs::change_detection::{MAX_CHANGE_AGE, Tick};
 
+use crate::vectors::with_wide_vectors;
+
 /// The number of rows that one change mask covers.
 pub const BLOCK: usize = u64::BITS as usize;
 
@@ -41,11 +43,17 @@ impl ChangeWindow {
     /// Whether any of the ticks has changed.
     #[inline]
     pub fn any(self, ticks: &[Tick]) -> bool {
-        self.count(ticks) != 0
+        if ticks.len() < BLOCK {
+            return self.count(ticks) != 0;
+        }
+        with_wide_vectors(
+            #[inline(always)]
+            || self.count(ticks) != 0,
+        )
     }
 
     /// No early exit, so that the loop vectorises.
-    #[inline]
+    #[inline(always)]
     fn count(self, ticks: &[Tick]) -> u32 {
         ticks
             .iter()
@@ -65,7 +73,7 @@ impl ChangeWindow {
     }
 
     /// One bit for each changed tick of a block of at most [`BLOCK`].
-    #[inline]
+    #[inline(always)]
     pub fn mask(self, ticks: &[Tick]) -> u64 {
         let changed = match <&[Tick; BLOCK]>::try_from(ticks) {
             Ok(block) => self.count(block),

@@ -1,7 +1,7 @@
 //! Sorts instances into groups.
 
 use bevy_ecs::{archetype::ArchetypeId, prelude::*};
-use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_groups::internal::{TableRef, reset};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced,
@@ -23,9 +23,6 @@ use crate::{
     swarms::SwarmParts,
     watch::{self, WatchedBases},
 };
-
-/// A longer list, left by a large spawn, is given back.
-const KEPT_CAPACITY: usize = 1 << 14;
 
 /// It is taken out of the world while in use, because assigning spawns and inserts.
 #[derive(Resource)]
@@ -82,8 +79,7 @@ pub(crate) fn assign_instances(world: &mut World) {
         }
         instances.review_groups(world, &mut touched);
         instances.assign_all(world, &touched);
-        touched.clear();
-        touched.shrink_to(KEPT_CAPACITY);
+        reset(&mut touched);
         let log = &mut world.resource_mut::<InstancedLog>().0;
         touched.append(log);
         *log = touched;

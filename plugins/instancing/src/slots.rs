@@ -7,6 +7,7 @@ use alloc::collections::BinaryHeap;
 use core::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::reset;
 
 use crate::group::GroupId;
 
@@ -228,16 +229,18 @@ impl Slots {
 
     /// The GPU has all that was pending, and has cleared what was vacated.
     pub(crate) fn uploaded(&mut self) {
-        for (entity, _) in core::mem::take(&mut self.pending) {
+        for &(entity, _) in &self.pending {
             let slot = self.get(entity).slot;
             if let Some(is_pending) = self.is_pending.get_mut(slot as usize) {
                 *is_pending = false;
             }
         }
-        for slot in core::mem::take(&mut self.vacated) {
+        for &slot in &self.vacated {
             (self.taken[slot as usize], self.is_pending[slot as usize]) = (false, false);
             self.free.push(Reverse(slot));
         }
+        reset(&mut self.pending);
+        reset(&mut self.vacated);
         while self.taken.pop_if(|taken| !*taken).is_some() {}
         self.is_pending.truncate(self.taken.len());
         self.counts

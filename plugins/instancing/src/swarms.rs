@@ -50,7 +50,11 @@ pub(crate) struct SwarmParts {
     broken: HashSet<(SwarmId, Entity)>,
 }
 
-pub(crate) fn find_parts(world: &mut World, mut swarms: Local<Vec<SwarmId>>) {
+pub(crate) fn find_parts(
+    world: &mut World,
+    mut swarms: Local<Vec<SwarmId>>,
+    mut hidden: Local<Vec<usize>>,
+) {
     let SwarmParts {
         mut parts,
         mut broken,
@@ -65,7 +69,9 @@ pub(crate) fn find_parts(world: &mut World, mut swarms: Local<Vec<SwarmId>>) {
         let Some(prefab) = members.map(|members| members.prefab) else {
             continue;
         };
-        if add_parts(world, swarm, prefab, &mut parts).is_none() && broken.insert((swarm, prefab)) {
+        if add_parts(world, swarm, prefab, &mut parts, &mut hidden).is_none()
+            && broken.insert((swarm, prefab))
+        {
             error!(
                 "The swarm on {} is not drawn, because {prefab} is no prefab. Give `Swarm::new` an \
                  entity with `Prefab`, and keep it alive.",
@@ -81,9 +87,10 @@ fn add_parts(
     swarm: SwarmId,
     prefab: Entity,
     parts: &mut Vec<SwarmPart>,
+    hidden: &mut Vec<usize>,
 ) -> Option<()> {
     let (outline, first) = (outline(world, prefab)?, parts.len());
-    let mut hidden = Vec::new();
+    hidden.clear();
     for (step, (node, parent)) in outline.enumerate() {
         let mut part = SwarmPart {
             swarm,

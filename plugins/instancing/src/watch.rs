@@ -10,8 +10,8 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
 use bevy_lineage_prefab::{
-    Instanced, IsA,
-    internal::{Blend, InstancedLog, instances_with_base, look_sources},
+    Instanced, IsA, Prefab,
+    internal::{Blend, InstancedLog, epoch, instances_with_base, look_sources},
 };
 use bevy_mesh::MeshTag;
 
@@ -77,7 +77,10 @@ type Look = (ComponentId, Entity, Option<Tick>);
 
 /// What each base in use looked like when its instances were last assigned.
 #[derive(Default)]
-pub(crate) struct WatchedBases(EntityHashMap<Vec<Look>>);
+pub(crate) struct WatchedBases {
+    looks: EntityHashMap<Vec<Look>>,
+    epoch: u64,
+}
 
 fn looks<'a>(
     world: &'a World,
@@ -90,7 +93,7 @@ fn looks<'a>(
 
 impl WatchedBases {
     pub(crate) fn watch(&mut self, world: &World, reader: &KeyReader, base: Entity) {
-        self.0
+        self.looks
             .entry(base)
             .or_insert_with(|| looks(world, reader, base).collect());
     }
@@ -102,8 +105,21 @@ impl WatchedBases {
         reader: &KeyReader,
         touched: &mut Vec<Entity>,
     ) -> bool {
+        let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+        let has_edit = |table: TableRef| {
+            reader
+                .valued
+                .iter()
+                .filter_map(|&id| table.changed_ticks(id))
+                .any(|ticks| window.any(ticks))
+        };
+        if core::mem::replace(&mut self.epoch, epoch(world)) == self.epoch
+            && !TableRef::having::<Prefab>(world).any(has_edit)
+        {
+            return false;
+        }
         let mut edited = EntityHashSet::new();
-        self.0.retain(|&base, seen| {
+        self.looks.retain(|&base, seen| {
             let same = world.entities().contains_spawned(base)
                 && looks(world, reader, base).eq(seen.iter().copied());
             if !same {

@@ -78,7 +78,7 @@ pub mod internal {
         plan::outline,
         policy::{Directive, LookRules, copy_by_clone, prepare_sharing, set_look_rules},
         provenance::{Provenance, bases_of, provenance},
-        registry::{author_of, look_source, look_sources},
+        registry::{author_of, epoch, look_source, look_sources},
         resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
         swarm::{SwarmId, SwarmRef},
     };

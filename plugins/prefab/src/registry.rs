@@ -209,6 +209,11 @@ pub(crate) fn node_mut(world: &mut World, entity: Entity) -> Option<&mut Node> {
         .get_mut(&entity)
 }
 
+/// Moves on whenever a prefab gains or loses a component or a part, or takes one from elsewhere.
+pub fn epoch(world: &World) -> u64 {
+    world.resource::<Prefabs>().epoch
+}
+
 /// The components that instances of `base` share under `Instanced`, and the prefab that holds each.
 pub fn look_sources(world: &World, base: Entity) -> impl Iterator<Item = (ComponentId, Entity)> {
     let values = node(world, base).into_iter().flat_map(|node| &node.values);

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::unmark;
+use bevy_lineage_groups::internal::{radix_sort, reset, unmark};
 use bevy_lineage_hierarchy::internal::{DepthLog, MAX_MARKED_DEPTH, PropagatedRows};
 use bevy_transform::systems::StaticTransformOptimizations;
 use tracing::debug_span;
@@ -33,7 +33,7 @@ struct State {
     promotion: Promotion,
     /// Rows that no sweep finds, with their depth.
     loose: Vec<(u32, Row)>,
-    sorting: (Vec<usize>, Vec<(u32, Row)>),
+    sorting: Vec<(u32, Row)>,
     /// By table id, whether many of its rows had a moved parent the last time that any could have.
     follows_parents: Vec<bool>,
 }
@@ -71,6 +71,11 @@ impl State {
             }
         }
 
+        reset(&mut log);
+        let later = &mut world.resource_mut::<DepthLog>().0;
+        log.append(later);
+        *later = log;
+
         // A tick of its own tells what this run has written from what anything else has.
         world.increment_change_tick();
         let mut run = Run::new(world, &mut self.buffers, last_run, everything);
@@ -88,7 +93,7 @@ impl State {
             &mut self.depths,
             &mut self.loose,
         );
-        sort_by_depth(&mut self.loose, &mut self.sorting);
+        radix_sort(&mut self.loose, &mut self.sorting, |&(depth, _)| depth);
         descend(&mut run, &levels, &self.loose, &mut self.follows_parents);
 
         self.promotion.choose(&run, &mut self.depths, min_rows);
@@ -99,8 +104,7 @@ impl State {
         self.promotion.apply(world);
         let kept = KEPT_CAPACITY.max(2 * self.loose.len());
         self.loose.shrink_to(kept);
-        self.sorting.1.clear();
-        self.sorting.1.shrink_to(kept);
+        self.sorting.shrink_to(kept);
     }
 }
 
@@ -127,36 +131,6 @@ fn find_loose(
         }
     });
     (displaced.iter().filter_map(|&entity| tables.locate(entity))).for_each(add);
-}
-
-/// A counting sort, which needs no memory but what `scratch` has kept.
-fn sort_by_depth(
-    loose: &mut Vec<(u32, Row)>,
-    (starts, sorted): &mut (Vec<usize>, Vec<(u32, Row)>),
-) {
-    if loose.is_sorted_by_key(|&(depth, _)| depth) {
-        return;
-    }
-    starts.clear();
-    starts.resize(
-        loose
-            .iter()
-            .map(|&(depth, _)| depth as usize + 1)
-            .max()
-            .unwrap_or(0),
-        0,
-    );
-    loose
-        .iter()
-        .for_each(|&(depth, _)| starts[depth as usize] += 1);
-    starts
-        .iter_mut()
-        .fold(0, |start, count| start + core::mem::replace(count, start));
-    sorted.clone_from(loose);
-    for &row in &*sorted {
-        loose[starts[row.0 as usize]] = row;
-        starts[row.0 as usize] += 1;
-    }
 }
 
 fn descend(

@@ -1,7 +1,7 @@
 //! Finds the rows whose `Transform` has changed.
 
 use bevy_ecs::change_detection::Tick;
-use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, set_bits};
+use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, set_bits, with_wide_vectors};
 
 const BLOCKS_PER_SPAN: usize = 64;
 /// The most rows that one task takes at a time.
@@ -27,12 +27,17 @@ impl RowSet {
             return;
         }
         *self = Self::EMPTY;
-        for (block, ticks) in self.blocks.iter_mut().zip(ticks.chunks(BLOCK)) {
-            *block = window.map_or(u64::MAX >> (BLOCK - ticks.len()), |window| {
-                window.mask(ticks)
-            });
-            self.count += block.count_ones() as usize;
-        }
+        with_wide_vectors(
+            #[inline(always)]
+            || {
+                for (block, ticks) in self.blocks.iter_mut().zip(ticks.chunks(BLOCK)) {
+                    *block = window.map_or(u64::MAX >> (BLOCK - ticks.len()), |window| {
+                        window.mask(ticks)
+                    });
+                    self.count += block.count_ones() as usize;
+                }
+            },
+        );
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -44,25 +49,15 @@ impl RowSet {
         self.count > 0 && self.blocks[row / BLOCK] >> (row % BLOCK) & 1 != 0
     }
 
-    /// The first row of each block, and its bits. With `all`, those of every one of `rows`.
-    #[inline]
-    pub(crate) fn blocks(&self, rows: usize, all: bool) -> impl Iterator<Item = (usize, u64)> {
-        let starts = (0..if all || self.count > 0 { rows } else { 0 }).step_by(BLOCK);
-        starts
-            .zip(&self.blocks)
-            .map(move |(start, &block)| match all {
-                true => (start, u64::MAX >> BLOCK.saturating_sub(rows - start)),
-                false => (start, block),
-            })
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn for_each(&self, mut visit: impl FnMut(usize)) {
         if self.count == 0 {
             return;
         }
         for (index, &block) in self.blocks.iter().enumerate() {
-            set_bits(block).for_each(|bit| visit(index * BLOCK + bit));
+            for bit in set_bits(block) {
+                visit(index * BLOCK + bit);
+            }
         }
     }
 }

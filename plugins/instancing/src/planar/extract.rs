@@ -11,7 +11,7 @@ use wgpu::BufferUsages;
 use super::{
     frame::Frame,
     records::{Origin, SpriteRecord},
-    scene::{Entry, Scene},
+    scene::{Scene, Scratch},
 };
 use crate::{
     InstancingStats,
@@ -38,17 +38,16 @@ impl Scene<'_> {
         &mut self,
         frame: &mut Frame,
         buffers: &mut Buffers,
-        entries: &mut Vec<Entry>,
         (device, queue): (&RenderDevice, &RenderQueue),
     ) -> Result<usize, OutOfMemory> {
         let flat_bytes = self.survey(&mut buffers.flat, device, queue)?;
         frame.sides_start = (self.flat * size_of::<Origin>()) as u64;
-        let sprites = self.stack(frame, entries);
+        let sprites = self.stack(frame);
         let record_bytes = sprites * size_of::<SpriteRecord>();
         buffers
             .records
             .write(device, queue, record_bytes, |output| {
-                self.write_sprites(entries, output);
+                self.write_sprites(output);
                 record_bytes
             })?;
         if !frame.styles.is_empty() {
@@ -79,7 +78,7 @@ pub(super) fn extract(
     mut frame: ResMut<Frame>,
     buffers: Option<ResMut<Buffers>>,
     (device, queue, adapter): (Res<RenderDevice>, Res<RenderQueue>, Res<RenderAdapterInfo>),
-    mut entries: Local<Vec<Entry>>,
+    mut scratch: Local<Scratch>,
 ) {
     let _span = tracing::debug_span!("extract_2d_instances").entered();
     frame.clear();
@@ -87,14 +86,17 @@ pub(super) fn extract(
         return;
     };
     // To OpenGL, a stride of zero means that the records are packed.
-    let mut scene = Scene::read(&world, &mut frame, adapter.backend != wgpu::Backend::Gl);
+    let mut scene = Scene::read(
+        &world,
+        &mut frame,
+        &mut scratch,
+        adapter.backend != wgpu::Backend::Gl,
+    );
     let rows = scene.rows;
     if rows == 0 {
         return *buffers = Buffers::default();
     }
-    let Ok(uploaded_bytes) =
-        scene.upload(&mut frame, &mut buffers, &mut entries, (&device, &queue))
-    else {
+    let Ok(uploaded_bytes) = scene.upload(&mut frame, &mut buffers, (&device, &queue)) else {
         if !buffers.has_failed {
             error!(
                 "Instanced sprites are not drawn, because the GPU has no memory for {rows} of them. \
@@ -108,6 +110,7 @@ pub(super) fn extract(
         return frame.clear();
     };
     buffers.has_failed = false;
+    drop(scene);
 
     let mut stats = world.resource_mut::<InstancingStats>();
     stats.groups += frame.batches.len();

@@ -21,6 +21,7 @@ pub(super) struct Quad {
 }
 
 /// A sprite with each atlas index that its instances can have.
+#[derive(Default)]
 pub(super) struct Frames {
     pub(super) color: LinearRgba,
     quads: Vec<Quad>,
@@ -30,8 +31,8 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    /// `None` until the image has loaded.
-    pub(super) fn new(world: &World, sprite: &Sprite, every_index: bool) -> Option<Self> {
+    /// Makes these the frames of a sprite. `None` until its image has loaded.
+    pub(super) fn read(&mut self, world: &World, sprite: &Sprite, every_index: bool) -> Option<()> {
         let image = world
             .get_resource::<Assets<Image>>()?
             .get(&sprite.image)?
@@ -46,23 +47,22 @@ impl Frames {
             .filter(|_| every_index)
             .map_or(0, |layout| layout.textures.len() + 1);
 
-        let mut frames = Self {
-            color: sprite.color.into(),
-            quads: Vec::new(),
-            bounds: vec![0],
-        };
+        self.color = sprite.color.into();
+        self.quads.clear();
+        self.bounds.clear();
+        self.bounds.push(0);
         for index in core::iter::once(atlas.map_or(0, |atlas| atlas.index)).chain(0..count) {
             let cell = layout.and_then(|layout| Some(layout.textures.get(index)?.as_rect()));
             let whole = layout.map_or(image, |layout| layout.size.as_vec2());
             match slices(sprite, whole, cell) {
                 Some(slices) => {
-                    (frames.quads).extend(slices.iter().map(|slice| sliced(sprite, image, slice)))
+                    (self.quads).extend(slices.iter().map(|slice| sliced(sprite, image, slice)))
                 }
-                None => frames.quads.push(single(sprite, image, cell)),
+                None => self.quads.push(single(sprite, image, cell)),
             }
-            frames.bounds.push(frames.quads.len());
+            self.bounds.push(self.quads.len());
         }
-        Some(frames)
+        Some(())
     }
 
     #[inline]

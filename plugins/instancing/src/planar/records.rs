@@ -1,7 +1,9 @@
 //! The records that Bevy's 2D shaders read, from the rows of a table.
 
 use bevy_color::ColorToComponents;
-use bevy_math::{Affine3, Affine3A, Affine3Ext, Mat3A, Vec3A, Vec4};
+use bevy_lineage_groups::internal::with_wide_vectors;
+use bevy_math::{Affine3, Affine3A, Affine3Ext, BVec3A, Mat3A, Vec3A, Vec4};
+use bevy_sprite::Anchor;
 use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
@@ -47,8 +49,8 @@ impl Quad {
 
 /// The quad's two sides and its corner, in world space.
 #[inline(always)]
-fn lay(place: &Affine3A, quad: &Quad, rows: &Rows, row: usize) -> [Vec3A; 3] {
-    let corner = quad.corner - rows.anchors.get(row).0 * quad.anchored;
+fn lay(place: &Affine3A, quad: &Quad, anchor: Anchor) -> [Vec3A; 3] {
+    let corner = quad.corner - anchor.0 * quad.anchored;
     let (x, y) = (place.matrix3.x_axis, place.matrix3.y_axis);
     [
         x * quad.size.x,
@@ -62,7 +64,41 @@ fn sides([x, y, _]: [Vec3A; 3]) -> Sides {
     [x.x, x.y, y.x, y.y]
 }
 
+/// Returns whether all the quads are at the z of `first`, and whether all are turned as it is.
+#[inline(never)]
+fn write_origins(
+    rows: impl Iterator<Item = (Affine3A, Anchor)>,
+    first: Affine3A,
+    quad: Quad,
+    output: WriteOnly<[u8]>,
+) -> (bool, bool) {
+    with_wide_vectors(
+        #[inline(always)]
+        move || {
+            let (mut level, mut alike) = (BVec3A::TRUE, BVec3A::TRUE);
+            fill(
+                output,
+                rows.map(|(place, anchor)| -> Origin {
+                    level &= place.translation.cmpeq(first.translation);
+                    alike &= place.matrix3.x_axis.cmpeq(first.matrix3.x_axis)
+                        & place.matrix3.y_axis.cmpeq(first.matrix3.y_axis);
+                    lay(&place, &quad, anchor)[2].truncate().into()
+                }),
+            );
+            (level.test(2), alike.all())
+        },
+    )
+}
+
 impl Rows<'_> {
+    fn are_all_visible(&self) -> bool {
+        match self.visibilities {
+            Column::Same(visibility) => visibility.get(),
+            // No early exit, so that the loop vectorises.
+            Column::Each(all) => all.iter().fold(true, |so_far, each| so_far & each.get()),
+        }
+    }
+
     #[inline]
     pub(super) fn is_visible(&self, row: usize) -> bool {
         self.visibilities.get(row).get()
@@ -96,7 +132,7 @@ impl Rows<'_> {
             return SpriteRecord::zeroed();
         }
         let quad = &self.quads(frames, row)[quad];
-        let [x, y, at] = lay(&self.place(row), quad, self, row);
+        let [x, y, at] = lay(&self.place(row), quad, self.anchors.get(row));
         [
             [x.x, y.x, 0.0, at.x],
             [x.y, y.y, 0.0, at.y],
@@ -124,32 +160,34 @@ impl Rows<'_> {
         if self.place(self.len() - 1).translation.z != z {
             return None;
         }
-        let (mut level, mut alike) = (true, (0..self.len()).all(|row| self.is_visible(row)));
-        let mut origin = |row: usize, place: Affine3A| -> Origin {
-            level &= place.translation.z == z;
-            alike &= (place.matrix3.x_axis == x_axis) & (place.matrix3.y_axis == y_axis);
-            lay(&place, &quad, self, row)[2].truncate().into()
+        let (level, alike) = match (self.places, self.anchors) {
+            (Places::Entities(all), Column::Each(anchors)) => {
+                let rows = all.iter().zip(anchors);
+                write_origins(
+                    rows.map(|(place, &anchor)| (place.affine(), anchor)),
+                    first,
+                    quad,
+                    origins,
+                )
+            }
+            (Places::Members(all, part), Column::Same(anchor)) => write_origins(
+                all.iter().map(|member| (part.place(member), anchor)),
+                first,
+                quad,
+                origins,
+            ),
+            _ => {
+                let rows = (0..self.len()).map(|row| (self.place(row), self.anchors.get(row)));
+                write_origins(rows, first, quad, origins)
+            }
         };
-        match self.places {
-            Places::Entities(all) => fill(
-                origins,
-                all.iter()
-                    .enumerate()
-                    .map(|(row, place)| origin(row, place.affine())),
-            ),
-            Places::Members(all, part) => fill(
-                origins,
-                all.iter()
-                    .enumerate()
-                    .map(|(row, member)| origin(row, part.place(member))),
-            ),
-        }
+        let alike = alike && self.are_all_visible();
 
         let mut style = Style {
             color: self.color(frames, 0),
             uv: quad.uv(),
             z,
-            sides: sides(lay(&first, &quad, self, 0)),
+            sides: sides(lay(&first, &quad, self.anchors.get(0))),
         };
         let mut flat = level && x_axis.z == 0.0 && y_axis.z == 0.0;
         if flat && !(alike && style.has_sides()) {
@@ -157,7 +195,7 @@ impl Rows<'_> {
             fill(
                 own_sides,
                 (0..self.len()).map(|row| {
-                    let laid = lay(&self.place(row), &quad, self, row);
+                    let laid = lay(&self.place(row), &quad, self.anchors.get(row));
                     flat &= (laid[0].z == 0.0) & (laid[1].z == 0.0);
                     if self.is_visible(row) {
                         sides(laid)

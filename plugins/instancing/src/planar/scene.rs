@@ -1,7 +1,7 @@
 //! Cuts the rows into spans, sorts those of each batch by z, and writes their records.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_lineage_groups::internal::{for_each_parallel, radix_sort, recycle};
 use bevy_platform::collections::HashMap;
 use bevy_render::renderer::{RenderDevice, RenderQueue};
 use bevy_sprite::Sprite;
@@ -31,7 +31,9 @@ const FEWEST_FLAT: usize = 64;
 struct Span<'w> {
     rows: Rows<'w>,
     batch: usize,
-    /// In [`Scene::frames`]. `None` for meshes.
+    /// Its place among the spans as they were found.
+    order: usize,
+    /// In [`Scratch::frames`]. `None` for meshes.
     frames: Option<usize>,
     /// Where its origins go, if it may turn out to be flat.
     first_flat: Option<u32>,
@@ -41,42 +43,116 @@ struct Span<'w> {
     style: Option<Style>,
 }
 
+impl Span<'_> {
+    fn list(&self, index: u32, all_frames: &[Frames], entries: &mut Vec<Entry>) {
+        let mut shown = (0..self.rows.len()).filter(|&row| self.rows.is_visible(row));
+        if let Some(z) = self.z {
+            return entries.extend(shown.next().map(|_| Entry {
+                z,
+                span: index,
+                row: 0,
+                quad: 0,
+            }));
+        }
+        for row in shown {
+            let z = self.rows.place(row).translation.z;
+            let quads = self.frames.map_or(1, |frames| {
+                self.rows.quads(&all_frames[frames], row).len() as u32
+            });
+            entries.extend((0..quads).map(|quad| Entry {
+                z,
+                span: index,
+                row: row as u32,
+                quad,
+            }));
+        }
+    }
+}
+
+/// Bits that sort as the number does. Both zeros are equal.
+fn ordered_bits(z: f32) -> u32 {
+    let bits = (z + 0.0).to_bits();
+    if bits >> 31 == 1 {
+        !bits
+    } else {
+        bits | 1 << 31
+    }
+}
+
 /// What is sorted: a whole span, or one quad or mesh of it.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+struct Entry {
     z: f32,
     span: u32,
     row: u32,
     quad: u32,
 }
 
+/// What a scene knows of its sprites, and the memory that it keeps from frame to frame.
 #[derive(Default)]
+pub(super) struct Scratch {
+    spans: Vec<Span<'static>>,
+    /// Those beyond the scene's are spare.
+    frames: Vec<Frames>,
+    /// By the holder of the sprite, and whether every atlas index is needed.
+    known_frames: HashMap<(Entity, bool), Option<usize>>,
+    known_batches: HashMap<(Paint, SmallVec<[u64; 1]>), usize>,
+    entries: Vec<Entry>,
+    sorting: Vec<Entry>,
+}
+
 pub(super) struct Scene<'w> {
     spans: Vec<Span<'w>>,
-    frames: Vec<Frames>,
+    scratch: &'w mut Scratch,
     pub(super) rows: usize,
     /// The rows that may turn out to be flat sprites.
     pub(super) flat: usize,
 }
 
+impl Drop for Scene<'_> {
+    fn drop(&mut self) {
+        self.scratch.spans = recycle(core::mem::take(&mut self.spans));
+    }
+}
+
 impl<'w> Scene<'w> {
-    pub(super) fn read(world: &'w World, frame: &mut Frame, shares_styles: bool) -> Self {
-        let (mut scene, reader) = (Self::default(), world.resource::<Reader>());
+    pub(super) fn read(
+        world: &'w World,
+        frame: &mut Frame,
+        scratch: &'w mut Scratch,
+        shares_styles: bool,
+    ) -> Self {
+        let mut scene = Self {
+            spans: recycle(core::mem::take(&mut scratch.spans)),
+            scratch,
+            rows: 0,
+            flat: 0,
+        };
+        let reader = world.resource::<Reader>();
         if !reader.is_needed(world, true) {
             return scene;
         }
-        let mut known_frames = HashMap::new();
-        let mut known_batches = HashMap::<(Paint, SmallVec<[u64; 1]>), usize>::new();
+        let Scratch {
+            frames: all_frames,
+            known_frames,
+            known_batches,
+            ..
+        } = scene.scratch;
+        known_frames.clear();
+        known_batches.clear();
         reader.visit(world, |run| {
             let mut paint = || match run.look {
                 Look::Sprite(holder) => {
                     let (sprite, every_index) =
                         (world.get::<Sprite>(holder)?, run.rows.indices.is_some());
+                    let next = known_frames.len();
                     let frames = *known_frames
                         .entry((holder, every_index))
                         .or_insert_with(|| {
-                            scene.frames.push(Frames::new(world, sprite, every_index)?);
-                            Some(scene.frames.len() - 1)
+                            all_frames.resize_with(all_frames.len().max(next + 1), Frames::default);
+                            all_frames[next]
+                                .read(world, sprite, every_index)
+                                .map(|()| next)
                         });
                     Some((Paint::Image(sprite.image.id()), Some(frames?)))
                 }
@@ -108,7 +184,7 @@ impl<'w> Scene<'w> {
             let plain = shares_styles
                 && run.rows.len() >= FEWEST_FLAT
                 && run.rows.have_one_style()
-                && frames.is_some_and(|frames| scene.frames[frames].has_one_quad_each());
+                && frames.is_some_and(|frames| all_frames[frames].has_one_quad_each());
             for rows in run.rows.chunks(SPAN) {
                 let first_flat = plain.then_some(scene.flat as u32);
                 scene.flat += if plain { rows.len() } else { 0 };
@@ -116,6 +192,7 @@ impl<'w> Scene<'w> {
                 scene.spans.push(Span {
                     rows,
                     batch,
+                    order: scene.spans.len(),
                     frames,
                     first_flat,
                     z: None,
@@ -134,7 +211,7 @@ impl<'w> Scene<'w> {
         device: &RenderDevice,
         queue: &RenderQueue,
     ) -> Result<usize, OutOfMemory> {
-        let (frames, parallel) = (&self.frames, self.rows >= PARALLEL_ROWS);
+        let (frames, parallel) = (&self.scratch.frames, self.rows >= PARALLEL_ROWS);
         let sides_start = self.flat * size_of::<Origin>();
         let bytes = buffer.write(
             device,
@@ -195,19 +272,26 @@ impl<'w> Scene<'w> {
 
     /// Lists all that is drawn, batch by batch and the lowest first, with its records' places.
     /// Returns the number of whole sprite records.
-    pub(super) fn stack(&mut self, frame: &mut Frame, entries: &mut Vec<Entry>) -> usize {
-        self.spans.sort_by_key(|span| span.batch);
+    pub(super) fn stack(&mut self, frame: &mut Frame) -> usize {
+        self.spans
+            .sort_unstable_by_key(|span| (span.batch, span.order));
+        let Scratch {
+            frames,
+            entries,
+            sorting,
+            ..
+        } = self.scratch;
         let (mut sprites, mut index) = (0, 0);
         entries.clear();
         for spans in self.spans.chunk_by(|a, b| a.batch == b.batch) {
             let (start, first_layer) = (entries.len(), frame.layers.len());
             for span in spans {
-                self.list(span, index, entries);
+                span.list(index, frames, entries);
                 index += 1;
             }
-            if !entries[start..].is_sorted_by(|a, b| a.z <= b.z) {
-                radsort::sort_by_key(&mut entries[start..], |entry| entry.z);
-            }
+            radix_sort(&mut entries[start..], sorting, |entry| {
+                ordered_bits(entry.z)
+            });
             for entry in &entries[start..] {
                 let span = &self.spans[entry.span as usize];
                 let count = span.z.map_or(1, |_| span.rows.len() as u32);
@@ -245,32 +329,13 @@ impl<'w> Scene<'w> {
         sprites as usize
     }
 
-    fn list(&self, span: &Span, index: u32, entries: &mut Vec<Entry>) {
-        let mut shown = (0..span.rows.len()).filter(|&row| span.rows.is_visible(row));
-        if let Some(z) = span.z {
-            return entries.extend(shown.next().map(|_| Entry {
-                z,
-                span: index,
-                row: 0,
-                quad: 0,
-            }));
-        }
-        for row in shown {
-            let z = span.rows.place(row).translation.z;
-            let quads = span.frames.map_or(1, |frames| {
-                span.rows.quads(&self.frames[frames], row).len() as u32
-            });
-            entries.extend((0..quads).map(|quad| Entry {
-                z,
-                span: index,
-                row: row as u32,
-                quad,
-            }));
-        }
-    }
-
     /// Writes the whole sprite records, in the order in which [`Self::stack`] counted them.
-    pub(super) fn write_sprites(&self, entries: &mut Vec<Entry>, output: wgpu::WriteOnly<[u8]>) {
+    pub(super) fn write_sprites(&mut self, output: wgpu::WriteOnly<[u8]>) {
+        let Scratch {
+            frames: all_frames,
+            entries,
+            ..
+        } = self.scratch;
         let span_of = |entry: &Entry| &self.spans[entry.span as usize];
         entries.retain(|entry| span_of(entry).style.is_none() && span_of(entry).frames.is_some());
         let rows_of = |entry: &Entry| match span_of(entry) {
@@ -307,7 +372,7 @@ impl<'w> Scene<'w> {
                             output,
                             rows.map(|row| {
                                 span.rows.sprite_record(
-                                    &self.frames[frames],
+                                    &all_frames[frames],
                                     row,
                                     entry.quad as usize,
                                 )

@@ -86,20 +86,30 @@ impl ElasticBuffer {
         }
         Ok(())
     }
+}
 
-    /// Fills it with uniforms, [`UNIFORM_STRIDE`] apart.
-    pub(crate) fn write_params<T: Pod>(
+/// A buffer of uniforms, [`UNIFORM_STRIDE`] apart.
+#[derive(Default)]
+pub(crate) struct Uniforms {
+    pub(crate) buffer: ElasticBuffer,
+    bytes: Vec<u8>,
+}
+
+impl Uniforms {
+    pub(crate) fn write<T: Pod>(
         &mut self,
         device: &RenderDevice,
         queue: &RenderQueue,
         params: impl IntoIterator<Item = T>,
     ) -> Result<(), OutOfMemory> {
-        let mut bytes = Vec::new();
+        let bytes = &mut self.bytes;
+        bytes.clear();
         for params in params {
             bytes.extend_from_slice(bytemuck::bytes_of(&params));
             bytes.resize(bytes.len().next_multiple_of(UNIFORM_STRIDE), 0);
         }
-        self.write(device, queue, BufferUsages::UNIFORM, &bytes)
+        self.buffer
+            .write(device, queue, BufferUsages::UNIFORM, bytes)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, TableRef, for_each_parallel, set_bits};
+use bevy_lineage_groups::internal::{
+    BLOCK, ChangeWindow, TableRef, for_each_parallel, set_bits, with_wide_vectors,
+};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
     internal::{SwarmRef, look_source, marked_base},
@@ -79,7 +81,7 @@ pub(super) enum Job<'w> {
     Ready(&'w [Update]),
 }
 
-#[inline]
+#[inline(always)]
 fn update_of(
     member: Member,
     transform: &GlobalTransform,
@@ -118,18 +120,23 @@ pub(super) fn present_update(world: &World, slots: &Slots, entity: Entity, is_ne
 impl Rows<'_> {
     fn scan(&mut self, window: ChangeWindow) {
         for ticks in self.ticks.into_iter().filter(|ticks| window.any(ticks)) {
-            for (changed, ticks) in self.changed.iter_mut().zip(ticks.chunks(BLOCK)) {
-                *changed |= window.mask(ticks);
-            }
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    for (changed, ticks) in self.changed.iter_mut().zip(ticks.chunks(BLOCK)) {
+                        *changed |= window.mask(ticks);
+                    }
+                    self.count = self
+                        .changed
+                        .iter()
+                        .map(|block| block.count_ones() as usize)
+                        .sum();
+                },
+            );
         }
-        self.count = self
-            .changed
-            .iter()
-            .map(|block| block.count_ones() as usize)
-            .sum();
     }
 
-    #[inline]
+    #[inline(always)]
     fn update(&self, slots: &Slots, row: usize) -> Update {
         slots
             .get_settled(self.entities[row])
@@ -156,9 +163,18 @@ impl Job<'_> {
 
     fn write(&self, world: &World, slots: &Slots, output: WriteOnly<[u8]>) {
         match self {
-            Self::Changed(rows) if rows.count == rows.entities.len() => {
-                fill(output, (0..rows.count).map(|row| rows.update(slots, row)))
-            }
+            Self::Changed(rows) if rows.count == rows.entities.len() => with_wide_vectors(
+                #[inline(always)]
+                || {
+                    fill(
+                        output,
+                        (0..rows.count).map(
+                            #[inline(always)]
+                            |row| rows.update(slots, row),
+                        ),
+                    )
+                },
+            ),
             Self::Changed(rows) => {
                 let blocks = rows.changed.iter().enumerate();
                 let changed = blocks.flat_map(|(index, &block)| {
@@ -191,26 +207,28 @@ fn is_meshless(world: &World, table: TableRef) -> bool {
         .is_some_and(|(mesh, base)| !table.has(mesh) && look_source(world, base, mesh).is_none())
 }
 
-/// All that the GPU has to hear of. No job is empty.
+/// Lists all that the GPU has to hear of. No job is empty.
 pub(super) fn find_jobs<'w>(
     world: &'w World,
     slots: &'w Slots,
     swarms: &'w SwarmSlots,
     window: ChangeWindow,
-) -> Vec<Job<'w>> {
+    jobs: &mut Vec<Job<'w>>,
+) {
     let watched = [
         world.component_id::<GlobalTransform>(),
         world.component_id::<InheritedVisibility>(),
         world.component_id::<MeshTag>(),
     ];
     let prefab = world.component_id::<Prefab>();
-    let tables = TableRef::having::<Instanced>(world);
+    // Asking the slots is quicker, and settles it for most tables.
+    let may_be_drawn = |&table: &TableRef| {
+        slots.get(table.entities()[0]).slot != NONE
+            || !(prefab.is_some_and(|id| table.has(id)) || is_meshless(world, table))
+    };
 
-    let mut spans = Vec::new();
     let mut total = 0;
-    for table in tables
-        .filter(|&table| !prefab.is_some_and(|id| table.has(id)) && !is_meshless(world, table))
-    {
+    for table in TableRef::having::<Instanced>(world).filter(may_be_drawn) {
         let Some(transforms) = table.column::<GlobalTransform>() else {
             continue;
         };
@@ -222,7 +240,7 @@ pub(super) fn find_jobs<'w>(
         total += transforms.len();
         for start in (0..transforms.len()).step_by(JOB) {
             let rows = start..transforms.len().min(start + JOB);
-            spans.push(Rows {
+            jobs.push(Job::Changed(Rows {
                 entities: &table.entities()[rows.clone()],
                 transforms: &transforms[rows.clone()],
                 visibilities: visibilities.map(|all| &all[rows.clone()]),
@@ -230,31 +248,27 @@ pub(super) fn find_jobs<'w>(
                 ticks: ticks.map(|ticks| ticks.map_or(&[][..], |ticks| &ticks[rows.clone()])),
                 changed: [0; BLOCKS_PER_JOB],
                 count: 0,
-            });
+            }));
         }
     }
     for_each_parallel(
-        spans.chunks_mut(16),
+        jobs.chunks_mut(16),
         &mut Vec::new(),
         total >= PARALLEL_TICKS,
-        |spans, (): &mut ()| {
-            spans.iter_mut().for_each(|rows| rows.scan(window));
+        |jobs, (): &mut ()| {
+            for job in jobs {
+                if let Job::Changed(rows) = job {
+                    rows.scan(window);
+                }
+            }
         },
     );
+    jobs.retain(|job| job.len() > 0);
 
-    let changed = spans
-        .into_iter()
-        .filter(|rows| rows.count > 0)
-        .map(Job::Changed);
-    changed
-        .chain(
-            (swarms.0.values())
-                .filter(|placed| is_due(world, placed, window))
-                .flat_map(|placed| swarm_jobs(world, placed)),
-        )
-        .chain(slots.pending.chunks(JOB).map(Job::Pending))
-        .chain(slots.vacated.chunks(JOB).map(Job::Vacated))
-        .collect()
+    let due = (swarms.0.values()).filter(|placed| is_due(world, placed, window));
+    jobs.extend(due.flat_map(|placed| swarm_jobs(world, placed)));
+    jobs.extend(slots.pending.chunks(JOB).map(Job::Pending));
+    jobs.extend(slots.vacated.chunks(JOB).map(Job::Vacated));
 }
 
 /// Fills `output`, which has room for exactly the updates of `jobs`.

@@ -33,28 +33,36 @@ pub(super) fn cull_instances(
         .filter(|slot| slot.output > 0);
     let views = core::iter::once(&draws.views[&root]).chain(cascades);
 
-    let mut dispatches = Vec::new();
-    let encoder = context.command_encoder();
-    for view in views {
-        for (index, (page, prepared)) in gpu.pages.iter().zip(&draws.pages).enumerate() {
-            if let (Some(output), Some(empty)) =
-                (prepared.outputs.get(view.output), page.empty_draws.get())
-            {
-                let bytes = prepared.drawn.len() * size_of::<DrawArgs>();
-                encoder.copy_buffer_to_buffer(empty, 0, &output.draws, 0, bytes as u64);
-                let params = (view.index * gpu.pages.len() + index) * UNIFORM_STRIDE;
-                dispatches.push((&output.cull, params as u32, page.slots));
-            }
-        }
-    }
+    let dispatches = views.flat_map(|view| {
+        let pages = gpu.pages.iter().zip(&draws.pages).enumerate();
+        let first = view.index * gpu.pages.len();
+        pages.filter_map(move |(index, (page, prepared))| {
+            let (output, empty) = prepared
+                .outputs
+                .get(view.output)
+                .zip(page.empty_draws.get())?;
+            Some((
+                page,
+                prepared,
+                output,
+                empty,
+                (first + index) * UNIFORM_STRIDE,
+            ))
+        })
+    });
 
+    let encoder = context.command_encoder();
+    for (_, prepared, output, empty, _) in dispatches.clone() {
+        let bytes = prepared.drawn.len() * size_of::<DrawArgs>();
+        encoder.copy_buffer_to_buffer(empty, 0, &output.draws, 0, bytes as u64);
+    }
     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
         label: Some("lineage cull"),
         timestamp_writes: None,
     });
     pass.set_pipeline(&kernels.cull.pipeline);
-    for (bind_group, params, slots) in dispatches {
-        pass.set_bind_group(0, &**bind_group, &[params]);
-        pass.dispatch_workgroups(slots.div_ceil(WORKGROUP), 1, 1);
+    for (page, _, output, _, params) in dispatches {
+        pass.set_bind_group(0, &*output.cull, &[params as u32]);
+        pass.dispatch_workgroups(page.slots.div_ceil(WORKGROUP), 1, 1);
     }
 }

@@ -42,6 +42,7 @@ pub(super) struct OutputBindings {
     pub(super) draws: Buffer,
 }
 
+#[derive(Default)]
 pub(super) struct PageDraws {
     /// Whether each group has anything to draw on this page.
     pub(super) drawn: Vec<bool>,

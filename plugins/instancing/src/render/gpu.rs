@@ -14,7 +14,8 @@ use tracing::error;
 use wgpu::{BufferUsages, CommandEncoder, ShaderStages};
 
 use super::{
-    buffer::{ElasticBuffer, OutOfMemory},
+    buffer::{ElasticBuffer, OutOfMemory, Uniforms},
+    changes::Job,
     layout::{ROW_BYTES, TRANSFORM_BYTES, Update},
     staging::Staging,
 };
@@ -163,8 +164,9 @@ pub(super) struct Gpu {
     pub(super) staging: Staging,
     /// The last transforms of the instances that have been given another slot.
     pub(super) carried: Vec<Update>,
-    pub(super) scatter_params: ElasticBuffer,
-    pub(super) cull_params: ElasticBuffer,
+    pub(super) scatter_params: Uniforms,
+    pub(super) cull_params: Uniforms,
+    pub(super) spare_jobs: Vec<Job<'static>>,
     /// Whether the pages hold every slot that was uploaded.
     pub(super) is_filled: bool,
     pub(super) frame: u32,
@@ -174,8 +176,12 @@ pub(super) struct Gpu {
 
 impl Gpu {
     pub(super) fn bytes(&self) -> u64 {
-        let shared =
-            [&self.updates, &self.scatter_params, &self.cull_params].map(ElasticBuffer::size);
+        let shared = [
+            &self.updates,
+            &self.scatter_params.buffer,
+            &self.cull_params.buffer,
+        ]
+        .map(ElasticBuffer::size);
         self.pages
             .iter()
             .map(Page::bytes)

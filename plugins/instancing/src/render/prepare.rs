@@ -121,8 +121,8 @@ pub(super) struct Views<'w, 's> {
 impl Views<'_, '_> {
     /// Each view, its output and its parameters. A camera and its cascades need an output each.
     /// Point and spot lights are drawn one after another, so they all use the first.
-    fn list(&self, frame: u32) -> Vec<(Entity, usize, CullParams)> {
-        let mut views = Vec::new();
+    fn list(&self, frame: u32, views: &mut Vec<(Entity, usize, CullParams)>) {
+        views.clear();
         let mut add = |view, output, lod_origin: Vec3| {
             if let Ok(frustum) = self.frusta.get(view) {
                 let params = CullParams {
@@ -157,7 +157,6 @@ impl Views<'_, '_> {
                 origin.unwrap_or_else(|| view.world_from_view.translation()),
             );
         }
-        views
     }
 }
 
@@ -170,35 +169,46 @@ pub(super) struct Device<'w> {
     pipeline_cache: Res<'w, PipelineCache>,
 }
 
+/// Memory that is kept from frame to frame.
+#[derive(Default)]
+pub(super) struct Scratch {
+    drawable: Vec<Option<Drawable>>,
+    views: Vec<(Entity, usize, CullParams)>,
+    groups: Vec<GroupParams>,
+    draws: Vec<DrawArgs>,
+}
+
 pub(super) fn prepare_views(
     mut gpu: ResMut<Gpu>,
     mut draws: ResMut<Draws>,
     assets: ProxyAssets,
     views: Views,
     device: Device,
+    mut scratch: Local<Scratch>,
 ) {
     let _span = tracing::debug_span!("prepare_instances").entered();
-    let drawable: Vec<Option<Drawable>> = draws
-        .groups
-        .iter_mut()
-        .map(|group| assets.describe(group.as_mut()?))
-        .collect();
+    scratch.drawable.clear();
+    (scratch.drawable).extend(
+        draws
+            .groups
+            .iter_mut()
+            .map(|group| assets.describe(group.as_mut()?)),
+    );
     draws.views.clear();
-    draws.pages.clear();
+    draws.pages.resize_with(gpu.pages.len(), PageDraws::default);
     if gpu.pages.is_empty() {
         return;
     }
-    let views = views.list(gpu.frame);
-    match prepare_pages(&mut gpu, &drawable, &views, &device) {
-        Ok(pages) => {
-            draws.pages = pages;
-            let slots = views
-                .iter()
-                .enumerate()
-                .map(|(index, &(view, output, _))| (view, ViewSlot { index, output }));
-            draws.views.extend(slots);
+    views.list(gpu.frame, &mut scratch.views);
+    match prepare_pages(&mut gpu, &mut draws.pages, &mut scratch, &device) {
+        Ok(()) => {
+            let views = scratch.views.iter().enumerate();
+            (draws.views).extend(
+                views.map(|(index, &(view, output, _))| (view, ViewSlot { index, output })),
+            );
         }
         Err(OutOfMemory) => {
+            draws.pages.clear();
             let slots = gpu.pages.iter().map(|page| page.slots).sum();
             gpu.give_up(slots);
         }
@@ -207,10 +217,11 @@ pub(super) fn prepare_views(
 
 fn prepare_pages(
     gpu: &mut Gpu,
-    drawable: &[Option<Drawable>],
-    views: &[(Entity, usize, CullParams)],
+    prepared: &mut [PageDraws],
+    scratch: &mut Scratch,
     device: &Device,
-) -> Result<Vec<PageDraws>, OutOfMemory> {
+) -> Result<(), OutOfMemory> {
+    let views = &scratch.views;
     let params = views.iter().flat_map(|&(.., params)| {
         gpu.pages.iter().map(move |page| CullParams {
             slots: page.slots,
@@ -218,44 +229,54 @@ fn prepare_pages(
         })
     });
     gpu.cull_params
-        .write_params(&device.device, &device.queue, params)?;
+        .write(&device.device, &device.queue, params)?;
     let outputs = views
         .iter()
         .map(|&(_, output, _)| output + 1)
         .max()
         .unwrap_or(0);
 
-    let mut prepared = Vec::new();
-    for page in &mut gpu.pages {
-        let drawn = lay_out(page, drawable, outputs, device)?;
-        let kernels = gpu.kernels.as_ref().zip(gpu.cull_params.get());
-        let bind_groups = page
-            .outputs
-            .iter()
-            .filter_map(|output| bind(page, output, kernels?, device));
-        prepared.push(PageDraws {
-            drawn,
-            outputs: bind_groups.collect(),
-        });
+    for (page, prepared) in gpu.pages.iter_mut().zip(prepared) {
+        // The old bind groups would keep buffers alive while their successors are made.
+        prepared.outputs.clear();
+        lay_out(page, scratch, outputs, device)?;
+        prepared.drawn.clear();
+        (prepared.drawn).extend(
+            scratch
+                .groups
+                .iter()
+                .map(|group| group.first_record != NONE),
+        );
+        let kernels = gpu.kernels.as_ref().zip(gpu.cull_params.buffer.get());
+        (prepared.outputs).extend(
+            page.outputs
+                .iter()
+                .filter_map(|output| bind(page, output, kernels?, device)),
+        );
     }
-    Ok(prepared)
+    Ok(())
 }
 
-/// Gives each group its share of a page's records. Returns whether each has any.
+/// Gives each group its share of a page's records.
 fn lay_out(
     page: &mut Page,
-    drawable: &[Option<Drawable>],
+    Scratch {
+        drawable,
+        groups,
+        draws,
+        ..
+    }: &mut Scratch,
     outputs: usize,
     Device { device, queue, .. }: &Device,
-) -> Result<Vec<bool>, OutOfMemory> {
+) -> Result<(), OutOfMemory> {
     let hidden = GroupParams {
         first_record: NONE,
         ..GroupParams::zeroed()
     };
-    let (mut groups, mut draws) = (
-        vec![hidden; drawable.len()],
-        vec![DrawArgs::default(); drawable.len()],
-    );
+    groups.clear();
+    groups.resize(drawable.len(), hidden);
+    draws.clear();
+    draws.resize(drawable.len(), DrawArgs::default());
     let mut records = 0;
     for (index, (&count, drawable)) in page.counts.iter().zip(drawable).enumerate() {
         if let Some((params, mut args, indexed)) = drawable.filter(|_| count > 0) {
@@ -271,12 +292,12 @@ fn lay_out(
         }
     }
 
-    let draw_bytes: &[u8] = bytemuck::cast_slice(&draws);
+    let draw_bytes: &[u8] = bytemuck::cast_slice(draws);
     page.groups.write(
         device,
         queue,
         BufferUsages::STORAGE,
-        bytemuck::cast_slice(&groups),
+        bytemuck::cast_slice(groups),
     )?;
     page.empty_draws
         .write(device, queue, BufferUsages::COPY_SRC, draw_bytes)?;
@@ -296,10 +317,7 @@ fn lay_out(
             u64::from(members) * RECORD_BYTES,
         )?;
     }
-    Ok(groups
-        .iter()
-        .map(|group| group.first_record != NONE)
-        .collect())
+    Ok(())
 }
 
 fn bind(

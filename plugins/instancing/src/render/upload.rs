@@ -1,7 +1,7 @@
 //! Sends the instances that have changed to the GPU.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::ChangeWindow;
+use bevy_lineage_groups::internal::{ChangeWindow, recycle};
 use bevy_render::{
     render_resource::BindGroupEntries,
     renderer::{RenderDevice, RenderQueue},
@@ -46,16 +46,19 @@ pub(super) fn upload(
 
     // Two updates of one slot must not be in one pass.
     let carried = core::mem::take(&mut gpu.carried);
-    let passes = [
-        carried.chunks(JOB).map(Job::Ready).collect(),
-        find_jobs(world, slots, swarms, window),
-    ];
+    let carried: Vec<Job> = carried.chunks(JOB).map(Job::Ready).collect();
+    let mut jobs = recycle(core::mem::take(&mut gpu.spare_jobs));
+    find_jobs(world, slots, swarms, window, &mut jobs);
     let by_bytes = binding_limit(&device.limits()) / size_of::<Update>() as u64;
     let limit = by_bytes.clamp(JOB as u64, MAX_UPLOAD) as usize;
     let mut total = 0;
-    for batch in passes.iter().flat_map(|jobs| batches(jobs, limit)) {
+    for batch in [&carried, &jobs]
+        .into_iter()
+        .flat_map(|jobs| batches(jobs, limit))
+    {
         total += scatter(world, slots, gpu, device, queue, batch)?;
     }
+    gpu.spare_jobs = recycle(jobs);
     swarms.uploaded(world, |placed| is_due(world, placed, window));
     if total == 0 {
         gpu.release_upload_buffers();
@@ -139,10 +142,12 @@ fn scatter(
             updates: count as u32,
             frame: gpu.frame,
         });
-    gpu.scatter_params.write_params(device, queue, params)?;
-    let (Some(updates), Some(params), Some(kernels)) =
-        (gpu.updates.get(), gpu.scatter_params.get(), &gpu.kernels)
-    else {
+    gpu.scatter_params.write(device, queue, params)?;
+    let (Some(updates), Some(params), Some(kernels)) = (
+        gpu.updates.get(),
+        gpu.scatter_params.buffer.get(),
+        &gpu.kernels,
+    ) else {
         return Ok(0);
     };
 
