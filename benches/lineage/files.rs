@@ -2,7 +2,9 @@
 
 use std::{path::Path, time::Duration};
 
-use bevy::{asset::io::embedded::EmbeddedAssetRegistry, prelude::*};
+use bevy::{
+    asset::io::embedded::EmbeddedAssetRegistry, camera::visibility::NoCpuCulling, prelude::*,
+};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use harness::{Device, Offscreen};
 use scenes::model::Model;
@@ -24,6 +26,26 @@ enum Way {
     /// Each part owns its mesh, and Bevy draws it.
     Instances,
     Stock,
+    /// The limit: Bevy's quickest way to spawn as many entities, with no mesh and nothing to draw.
+    Bare,
+}
+
+/// A root and a chain of nodes for each place, a level at a time.
+fn spawn_bare(world: &mut World, places: impl Iterator<Item = Transform>) {
+    let shown = || (Visibility::Inherited, NoCpuCulling);
+    let mut level: Vec<Entity> = world
+        .spawn_batch(places.map(|place| (place, shown())))
+        .collect();
+    let node = (Name::new("box"), Transform::from_xyz(0.0, 0.5, 0.0));
+    for _ in 0..NODES {
+        level = world
+            .spawn_batch(
+                level
+                    .into_iter()
+                    .map(|parent| (node.clone(), shown(), ChildOf(parent))),
+            )
+            .collect();
+    }
 }
 
 /// Each run has a new app, in which the model has loaded.
@@ -38,7 +60,7 @@ impl Contestant for Spawning {
         let offscreen = Offscreen {
             device: Device::Noop,
             size: UVec2::new(1280, 720),
-            lineage: self.way != Way::Stock,
+            lineage: matches!(self.way, Way::Instanced | Way::Instances),
         };
         let app = self.last.insert(offscreen.build(|_| {}));
         harness::choose_executors(app);
@@ -53,7 +75,7 @@ impl Contestant for Spawning {
         let prefab = match self.way {
             Way::Instanced => Some(world.spawn((source(), Instanced)).id()),
             Way::Instances => Some(world.spawn(source()).id()),
-            Way::Stock => None,
+            Way::Stock | Way::Bare => None,
         };
         while !server.is_loaded_with_dependencies(&scene) {
             app.update();
@@ -72,6 +94,7 @@ impl Contestant for Spawning {
             let world = app.world_mut();
             match prefab {
                 Some(prefab) => _ = world.spawn_instances(prefab, places),
+                None if self.way == Way::Bare => spawn_bare(world, places),
                 None => {
                     _ = world
                         .spawn_batch(places.map(|place| (place, WorldAssetRoot(scene.clone()))))
@@ -85,6 +108,7 @@ impl Contestant for Spawning {
         let world = self.last.as_mut().unwrap().world_mut();
         check_propagated(world);
         let meshes = match self.way {
+            Way::Bare => NODES + world.query::<&NoCpuCulling>().iter(world).len() - COPIES,
             Way::Instanced => world.resource::<InstancingStats>().instances,
             _ => world.query::<&Mesh3d>().iter(world).len(),
         };
@@ -144,10 +168,13 @@ pub fn all(comparisons: &mut Comparisons) {
     let spawning = |way| Box::new(Spawning { way, last: None }) as Box<dyn Contestant>;
     comparisons.compare_several(
         "spawn 10,000 copies of a glTF of 20 nodes",
-        2,
+        3,
         &[
             ("Instanced", &|| spawning(Way::Instanced)),
             ("without Instanced", &|| spawning(Way::Instances)),
+            ("as many bare entities by spawn_batch", &|| {
+                spawning(Way::Bare)
+            }),
             ("Bevy", &|| spawning(Way::Stock)),
         ],
     );

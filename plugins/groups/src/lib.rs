@@ -14,6 +14,7 @@ mod marker;
 mod observer;
 mod parallel;
 mod pool;
+mod prefetch;
 mod radix;
 mod recycle;
 mod reserve;
@@ -44,6 +45,7 @@ pub mod internal {
         observer::observe_directly,
         parallel::for_each_parallel,
         pool::{GroupKey, MarkerPool, acquire},
+        prefetch::prefetch_rows,
         radix::radix_sort,
         recycle::{recycle, reset},
         reserve::reserve_like,

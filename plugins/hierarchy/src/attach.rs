@@ -2,6 +2,7 @@
 //! decide who else has to know.
 
 use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::internal::prefetch_rows;
 
 use crate::{
     GroupedChildren, cycle,
@@ -50,6 +51,11 @@ pub(crate) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
         return;
     };
     let grouped = world.get::<GroupedChildren>(parent).is_some();
+    if grouped && event.trigger().new_archetype.is_none() {
+        // One of a crowd is out of the cache, and so are the children that are about to follow it.
+        prefetch_rows(&world, &[child]);
+        prefetch_rows(&world, world.children(child));
+    }
     if grouped {
         removal::swap_to_end(&mut world, parent, child);
     }

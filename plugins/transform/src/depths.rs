@@ -49,18 +49,18 @@ impl Depths {
         let mut entity = start;
         // The state of the last entity climbed.
         let mut state = loop {
-            let Some(at) = tables.locate(entity) else {
-                return CUT_OFF;
-            };
             let index = entity.index_u32();
-            if self.known.len() <= index as usize {
-                self.known.resize(index as usize + 1, UNKNOWN);
-            }
-            match self.known[index as usize] {
+            match self.known.get(index as usize).copied().unwrap_or(UNKNOWN) {
                 UNKNOWN => {}
                 CUT_OFF => return CUT_OFF,
                 known if entity == start => return known,
                 known => break known + 1,
+            }
+            let Some(at) = tables.locate(entity) else {
+                return CUT_OFF;
+            };
+            if self.known.len() <= index as usize {
+                self.known.resize(index as usize + 1, UNKNOWN);
             }
             // Until the root is found. A cycle runs into this and stays cut off.
             self.known[index as usize] = CUT_OFF;
