@@ -4,11 +4,19 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
+    collections::HashMap,
+    ffi::c_void,
+    mem::ManuallyDrop,
 };
+
+/// Return addresses, the innermost first.
+type Trace = Vec<*mut c_void>;
 
 thread_local! {
     static CALLS: Cell<usize> = const { Cell::new(0) };
     static HELD: Cell<isize> = const { Cell::new(0) };
+    /// `None` unless they are being collected, and while one is taken, which allocates too.
+    static TRACES: Cell<Option<ManuallyDrop<Vec<Trace>>>> = const { Cell::new(None) };
 }
 
 struct Counting;
@@ -21,6 +29,16 @@ unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         CALLS.set(CALLS.get() + 1);
         HELD.set(HELD.get() + layout.size().cast_signed());
+        if let Some(mut traces) = TRACES.take() {
+            // The standard library's backtraces hold a lock while they allocate.
+            let mut trace = Trace::new();
+            backtrace::trace(|frame| {
+                trace.push(frame.ip());
+                trace.len() < 48
+            });
+            traces.push(trace);
+            TRACES.set(Some(traces));
+        }
         // SAFETY: the caller's promises are the same.
         unsafe { System.alloc(layout) }
     }
@@ -42,4 +60,48 @@ pub fn count(work: impl FnOnce()) -> usize {
 /// How many more bytes this thread has allocated than it has freed.
 pub fn held() -> isize {
     HELD.get()
+}
+
+/// The functions of the plugins that allocate on this thread, themselves or through a collection.
+pub fn by_plugins(work: impl FnOnce()) -> Vec<String> {
+    TRACES.set(Some(ManuallyDrop::default()));
+    work();
+    let traces = ManuallyDrop::into_inner(TRACES.take().unwrap());
+    let mut known = HashMap::new();
+    let callers = traces.into_iter().filter_map(|trace| {
+        (trace.into_iter()).find_map(|address| {
+            known
+                .entry(address)
+                .or_insert_with(|| caller(address))
+                .clone()
+        })
+    });
+    callers
+        .filter(|name| name.starts_with("bevy_lineage"))
+        .collect()
+}
+
+/// The function at an address, unless it is the standard library's, a collection's or the
+/// allocator's own. A method of a trait counts as its type's.
+fn caller(address: *mut c_void) -> Option<String> {
+    const PLUMBING: [&str; 8] = [
+        "alloc::",
+        "core::",
+        "std::",
+        "hashbrown::",
+        "smallvec::",
+        "backtrace::",
+        "__rust",
+        "lineage::allocations::",
+    ];
+    let mut name = None;
+    // What is inlined comes first, and has no path.
+    backtrace::resolve(address, |symbol| {
+        name = symbol.name().map(|name| format!("{name:#}"))
+    });
+    let name = name?;
+    let path = name.trim_start_matches(['<', '&']);
+    let is_of_crate = path.split([' ', '<']).next()?.contains("::");
+    (is_of_crate && !PLUMBING.iter().any(|plumbing| path.starts_with(plumbing)))
+        .then(|| path.to_owned())
 }

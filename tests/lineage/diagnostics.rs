@@ -50,6 +50,28 @@ fn the_diagnostics_count_what_a_frame_did() {
 }
 
 #[test]
+fn the_stages_have_spans() {
+    let (mut game, prefab) = with_crates(|_| {});
+    harness::run_systems_on_one_thread(&mut game.app);
+    game.update();
+    logs::take_spans();
+    game.spawn_instances(prefab, [(); 40]);
+    game.update();
+    let spans = logs::take_spans();
+    for stage in [
+        "spawn_instances",
+        "stream_entities",
+        "assign_instances",
+        "scan_transforms",
+        "propagate_levels",
+        "upload_instances",
+        "prepare_instances",
+    ] {
+        assert!(spans.contains(&stage), "{stage} is not among {spans:?}");
+    }
+}
+
+#[test]
 fn an_explanation_has_the_bases_and_the_source_of_each_component() {
     let mut game = Game::new();
     let unit = game.prefab((
@@ -145,7 +167,7 @@ fn a_tree_lists_names_and_bases_and_counts_a_crowd() {
 /// A game with a system, after some frames without an instance and some with one.
 fn with_system<M>(warns: bool, system: impl IntoSystem<(), (), M>) {
     let mut game = Game::new();
-    game.resource_mut::<PrefabSettings>().warn_of_plain_queries = warns;
+    game.insert_resource(PrefabSettings::default().with_warn_of_plain_queries(warns));
     game.app.add_systems(Update, system);
     // The log is collected by thread.
     game.app.edit_schedule(PostUpdate, |schedule| {

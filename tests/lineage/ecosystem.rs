@@ -2,8 +2,7 @@
 
 use bevy::{
     animation::{AnimatedBy, AnimationTargetId, animated_field},
-    app::MainScheduleOrder,
-    ecs::schedule::{LogLevel, ScheduleBuildSettings, ScheduleLabel, SystemWithAccess},
+    ecs::schedule::{LogLevel, ScheduleBuildSettings},
     prelude::*,
     render::RenderApp,
 };
@@ -19,9 +18,8 @@ use bevy_lineage::{
     transform::PropagationPlugin,
 };
 use harness::{Device, Offscreen};
-use scenes::{Build, traffic::TrafficPlugin};
 
-use crate::{allocations, fixture::*, logs};
+use crate::{fixture::*, logs};
 
 fn offscreen(lineage: bool) -> Offscreen {
     logs::install();
@@ -279,48 +277,4 @@ fn the_plugins_work_in_any_order_before_or_after_bevys_and_in_several_apps() {
         assert!(assert_propagated(game) > 80);
     }
     assert_eq!(logs::take(bevy::log::Level::ERROR), [""; 0]);
-}
-
-#[test]
-fn a_steady_frame_allocates_nothing_in_our_systems_of_the_main_world() {
-    let mut app = offscreen(true).build(|app| {
-        _ = app.add_plugins(TrafficPlugin {
-            build: Build::Prefabs,
-            scale: 0.001,
-        })
-    });
-    app.world_mut().run_schedule(PreStartup);
-    // Our systems leave their schedules, to be run and counted one by one.
-    let mut ours = Vec::new();
-    for label in [PreUpdate.intern(), PostUpdate.intern()] {
-        let mut schedules = app.world_mut().resource_mut::<Schedules>();
-        let systems = &mut schedules.get_mut(label).unwrap().graph_mut().systems;
-        let keys = systems
-            .iter()
-            .filter(|(_, system, _)| system.name().starts_with("bevy_lineage"));
-        for key in keys.map(|(key, ..)| key).collect::<Vec<_>>() {
-            let nothing = SystemWithAccess::new(Box::new(IntoSystem::into_system(|| {})));
-            ours.push(std::mem::replace(&mut systems[key], nothing));
-        }
-    }
-    app.world_mut()
-        .resource_mut::<MainScheduleOrder>()
-        .startup_labels
-        .retain(|&label| label != PreStartup.intern());
-    ours.iter_mut()
-        .for_each(|system| _ = system.initialize(app.world_mut()));
-    assert!(ours.len() > 10);
-
-    for frame in 0..40 {
-        app.update();
-        for system in &mut ours {
-            let count = allocations::count(|| system.run((), app.world_mut()).unwrap());
-            assert!(
-                frame < 20 || count == 0,
-                "{} allocates {count} times",
-                system.name()
-            );
-        }
-    }
-    assert!(app.world().resource::<InstancingStats>().uploaded_bytes > 0);
 }

@@ -4,17 +4,23 @@ use std::{cell::RefCell, fmt::Debug, sync::Once};
 
 use bevy::log::{
     Level,
-    tracing::{Event, Subscriber, field::Field, subscriber},
+    tracing::{Event, Subscriber, field::Field, span, subscriber},
     tracing_subscriber::{Layer, Registry, filter::Targets, layer::Context, prelude::*},
 };
 
 thread_local! {
     static LOGGED: RefCell<Vec<(Level, String)>> = const { RefCell::new(Vec::new()) };
+    static SPANS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
 }
 
 struct Collector;
 
 impl<S: Subscriber> Layer<S> for Collector {
+    fn on_new_span(&self, span: &span::Attributes, _: &span::Id, _: Context<S>) {
+        let name = span.metadata().name();
+        SPANS.with_borrow_mut(|spans| spans.extend((!spans.contains(&name)).then_some(name)));
+    }
+
     fn on_event(&self, event: &Event, _: Context<S>) {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn Debug| message += &format!("{value:?}"));
@@ -33,7 +39,7 @@ pub fn install() {
     INSTALL.call_once(|| {
         let filter = Targets::new()
             .with_default(Level::WARN)
-            .with_target("bevy_lineage_instancing", Level::DEBUG);
+            .with_target("bevy_lineage", Level::DEBUG);
         subscriber::set_global_default(Registry::default().with(Collector).with(filter)).unwrap();
     });
 }
@@ -46,6 +52,11 @@ pub fn take(level: Level) -> Vec<String> {
             .map(|(_, message)| message)
             .collect()
     })
+}
+
+/// The names of the spans since the last call, as they first began.
+pub fn take_spans() -> Vec<&'static str> {
+    SPANS.take()
 }
 
 /// Asserts that there has been one message of a level, with all of `words` in it.

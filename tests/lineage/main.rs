@@ -17,6 +17,7 @@ mod pictures;
 mod prefab;
 mod process;
 mod scale;
+mod steady;
 mod streaming;
 mod swarms;
 mod transform;

@@ -1,14 +1,14 @@
 //! The visibility systems that take the place of Bevy's, against a plain walk.
 
 use bevy::{
-    camera::visibility::{NoCpuCulling, VisibilityPlugin},
+    camera::visibility::{NoCpuCulling, VisibilityPlugin, VisibilitySystems},
     mesh::MeshPlugin,
     prelude::*,
 };
 use bevy_lineage::prelude::*;
 use proptest::prelude::*;
 
-use crate::fixture::*;
+use crate::{allocations, fixture::*};
 
 const ENTITIES: usize = 70;
 
@@ -61,6 +61,40 @@ fn both_of_bevys_scans_are_replaced() {
         ]
         .map(count),
         [0, 0, 1, 2]
+    );
+}
+
+#[test]
+fn moves_while_propagation_is_held_back_count_afterwards_and_take_no_more_memory() {
+    #[derive(Resource)]
+    struct Running;
+
+    let mut game = game(false);
+    let set = VisibilitySystems::VisibilityPropagate;
+    game.app
+        .configure_sets(PostUpdate, set.run_if(resource_exists::<Running>));
+    let [shown, hidden] = [Visibility::Visible, Visibility::Hidden].map(|own| game.add(own));
+    let [early, restless] = [(); 2].map(|()| game.add((Visibility::Inherited, ChildOf(shown))));
+    game.insert_resource(Running);
+    game.update();
+
+    game.remove_resource::<Running>();
+    game.set(early, ChildOf(hidden));
+    let mut held = Vec::new();
+    for _ in 0..40 {
+        [shown, hidden]
+            .repeat(500)
+            .into_iter()
+            .for_each(|parent| game.set(restless, ChildOf(parent)));
+        game.update();
+        held.push(allocations::held());
+    }
+    assert!(held[39] - held[9] < 50_000, "{held:?}");
+    game.insert_resource(Running);
+    game.update();
+    assert_eq!(
+        [early, restless].map(|entity| game.own(entity)),
+        [Some(InheritedVisibility::HIDDEN); 2]
     );
 }
 

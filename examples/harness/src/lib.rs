@@ -16,7 +16,7 @@ pub use args::Args;
 pub use device::Device;
 pub use offscreen::{Offscreen, capture, read_texture, wait_for_gpu};
 pub use report::resident_bytes;
-pub use threads::{choose_executors, compute_on_all_cores};
+pub use threads::{choose_executors, compute_on_all_cores, run_systems_on_one_thread};
 
 /// Parses the flags and runs an example, which `setup` adds to the app.
 pub fn run(name: &str, setup: impl Fn(&mut App, &Args)) -> AppExit {

@@ -21,9 +21,13 @@ pub fn compute_on_all_cores() {
 
 /// With few cores, runs the systems of each schedule one after another. Their own loops stay parallel.
 pub fn choose_executors(app: &mut App) {
-    if available_parallelism() > FEW_CORES {
-        return;
+    if available_parallelism() <= FEW_CORES {
+        run_systems_on_one_thread(app);
     }
+}
+
+/// Gives every schedule Bevy's single-threaded executor.
+pub fn run_systems_on_one_thread(app: &mut App) {
     for sub_app in app.sub_apps_mut().iter_mut() {
         if let Some(mut schedules) = sub_app.world_mut().get_resource_mut::<Schedules>() {
             for (_, schedule) in schedules.iter_mut() {

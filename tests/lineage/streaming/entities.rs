@@ -9,7 +9,7 @@ use super::{endings, record_endings};
 use crate::{fixture::*, logs};
 
 fn set_budget(game: &mut Game, budget: Duration) {
-    game.resource_mut::<StreamingSettings>().time_per_frame = budget;
+    game.insert_resource(StreamingSettings::default().with_time_per_frame(budget));
 }
 
 /// A game that takes one step a frame, and a prefab with two parts.

@@ -335,7 +335,7 @@ mod pictures {
             let middle = |game: &Game| harness::capture(&game.app).get_pixel(32, 32).0;
             (0..5).for_each(|_| game.update());
             assert_eq!(middle(&game), [128, 128, 128, 255]);
-            game.resource_mut::<StreamingSettings>().bytes_per_frame = 16;
+            game.insert_resource(StreamingSettings::default().with_bytes_per_frame(16));
             finish(&mut game, &loading);
             assert_eq!(middle(&game), [255, 0, 0, 255]);
         }

@@ -102,6 +102,10 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
             .for_each(|root| _ = world.despawn_tree(root));
         return roots;
     };
+    let mut bundles = bundles.peekable();
+    if bundles.peek().is_none() {
+        return roots;
+    }
     let batch = Batch::new::<B>(world, &plan);
     let structural = world
         .register_bundle::<(IsA, Mixins, Prefab, Children)>()
@@ -111,9 +115,8 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     }
 
     in_own_tick(world, |world| {
+        let (mut chunk, mut scratch) = (Vec::new(), BundleScratch::default());
         // An iterator that does not know its length is taken in growing helpings.
-        let (mut bundles, mut chunk) = (bundles.peekable(), Vec::new());
-        let mut scratch = BundleScratch::default();
         while bundles.peek().is_some() {
             let count = bundles.size_hint().0.max(roots.len());
             let mut spawner = Spawner::new(world, &plan, count);
