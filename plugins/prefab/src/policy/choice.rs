@@ -92,7 +92,7 @@ pub fn prepare_sharing<T: Component + Clone>(world: &mut World) {
     world.resource_mut::<Policies>().directives.insert(id, tags);
 }
 
-/// Gives [`Instanced`] its meaning. Entities that the rules pick also get a default `Companion`.
+/// Gives `Instanced` its meaning. Entities that the rules pick also get a default `Companion`.
 pub fn set_look_rules<Companion: Component + Default>(world: &mut World, rules: LookRules) {
     let companion = Tag::of::<Companion>(world);
     let mut policies = world.resource_mut::<Policies>();
