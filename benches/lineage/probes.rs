@@ -13,9 +13,26 @@ use crate::{
     propagation::driving,
 };
 
-/// Holds a probe's name its size, and whether it gets only one core.
+/// Holds the title of the probe that a process is for.
 const VARIABLE: &str = "LINEAGE_PROBE";
+const BUILD: Build = Build::Prefabs;
 const INSTANCES: usize = 200_000;
+
+struct Probe {
+    title: String,
+    one_core: bool,
+    measure: Box<dyn Fn() -> String>,
+}
+
+impl Probe {
+    fn new(title: impl Into<String>, measure: impl Fn() -> String + 'static) -> Self {
+        Self {
+            title: title.into(),
+            one_core: false,
+            measure: Box::new(measure),
+        }
+    }
+}
 
 fn median(run: impl FnMut() -> Duration) -> Duration {
     let mut times: Vec<Duration> = std::iter::repeat_with(run).take(31).collect();
@@ -27,84 +44,74 @@ fn megabytes_since(before: usize) -> String {
     format!("{} MB", resident_bytes().saturating_sub(before) / 1_000_000)
 }
 
+fn traffic(scale: f32) -> TrafficPlugin {
+    TrafficPlugin {
+        build: BUILD,
+        scale,
+    }
+}
+
 /// The render world goes, and with it the noop device's buffers.
 fn without_gpu(scene: impl Plugin) -> App {
-    let mut app = settled(Build::Prefabs, scene);
+    let mut app = settled(BUILD, scene);
     app.remove_sub_app(RenderApp);
     app
 }
 
-fn probe(name: &str, amount: f32, one_core: bool) -> String {
-    if one_core {
-        let cores = core_affinity::get_core_ids().unwrap_or_default();
-        assert!(
-            cores
-                .first()
-                .is_some_and(|&core| core_affinity::set_for_current(core)),
-            "the process cannot be pinned"
-        );
-    }
-    harness::compute_on_all_cores();
-    let (build, scale) = (Build::Prefabs, amount);
+fn memory_of(scene: impl Plugin) -> String {
     // What an empty app takes has been touched before the measuring starts.
-    if matches!(name, "Traffic" | "City") {
-        drop(without_gpu(|_: &mut App| {}));
-    }
+    drop(without_gpu(|_: &mut App| {}));
     let before = resident_bytes();
-    match name {
-        "Traffic" => {
-            (
-                without_gpu(TrafficPlugin { build, scale }),
-                megabytes_since(before),
-            )
-                .1
-        }
-        "City" => {
-            (
-                without_gpu(CityPlugin { build, scale }),
-                megabytes_since(before),
-            )
-                .1
-        }
-        "bare" => {
-            let mut app = headless(true);
-            let before = resident_bytes();
-            TrafficPlugin { build, scale }.spawn(app.world_mut());
-            app.update();
-            megabytes_since(before)
-        }
-        #[cfg(feature = "bench_flecs")]
-        "Flecs" => {
-            let (blueprint, _app) = crate::flecs::Blueprint::of_traffic();
-            let before = resident_bytes();
-            (blueprint.build(), megabytes_since(before)).1
-        }
-        "propagation" => {
-            let mut traffic = driving(build, StaticTransformOptimizations::Enabled, Some(1), scale);
-            let taken = median(|| traffic.run());
-            traffic.check();
-            format!("{taken:.2?}")
-        }
-        "frame" => {
-            let mut app = settled(build, TrafficPlugin { build, scale });
-            format!("{:.2?}", median(|| time(|| app.update())))
-        }
-        "rain" => {
-            let mut app = settled(build, RainPlugin { build, scale });
-            let [early, late] = [1000, 9000].map(|frames| {
-                (0..frames).for_each(|_| app.update());
-                resident_bytes() as f64 / 1e6
-            });
-            format!("{early:.1} MB, {late:.1} MB")
-        }
-        "prefabs" => crowd_of(amount as usize),
-        _ => unreachable!("{name} is no probe"),
-    }
+    let _app = without_gpu(scene);
+    megabytes_since(before)
+}
+
+fn memory_without_meshes(scale: f32) -> String {
+    let mut app = headless(true);
+    let before = resident_bytes();
+    traffic(scale).spawn(app.world_mut());
+    app.update();
+    megabytes_since(before)
+}
+
+#[cfg(feature = "bench_flecs")]
+fn memory_in_flecs() -> String {
+    let (blueprint, _app) = crate::flecs::Blueprint::of_traffic();
+    let before = resident_bytes();
+    let _world = blueprint.build();
+    megabytes_since(before)
+}
+
+fn memory_of_rain() -> String {
+    let mut app = settled(
+        BUILD,
+        RainPlugin {
+            build: BUILD,
+            scale: 1.0,
+        },
+    );
+    let [early, late] = [1000, 9000].map(|frames| {
+        (0..frames).for_each(|_| app.update());
+        resident_bytes() as f64 / 1e6
+    });
+    format!("{early:.1} MB, {late:.1} MB")
+}
+
+fn propagation(scale: f32) -> String {
+    let mut traffic = driving(BUILD, StaticTransformOptimizations::Enabled, Some(1), scale);
+    let taken = median(|| traffic.run());
+    traffic.check();
+    format!("{taken:.2?}")
+}
+
+fn frame(scale: f32) -> String {
+    let mut app = settled(BUILD, traffic(scale));
+    format!("{:.2?}", median(|| time(|| app.update())))
 }
 
 /// The frame time of moving instances of so many prefabs, each with a material of its own.
 fn crowd_of(prefabs: usize) -> String {
-    let mut app = settled(Build::Prefabs, |_: &mut App| {});
+    let mut app = settled(BUILD, |_: &mut App| {});
     app.add_systems(Update, |mut all: Query<&mut Transform, With<IsA>>| {
         all.par_iter_mut()
             .for_each(|mut place| place.translation.y += 0.01);
@@ -130,20 +137,67 @@ fn crowd_of(prefabs: usize) -> String {
     )
 }
 
+fn probes() -> Vec<Probe> {
+    let mut probes = vec![
+        Probe::new("memory of Traffic, without GPU buffers", || {
+            memory_of(traffic(1.0))
+        }),
+        Probe::new("memory of City, without GPU buffers", || {
+            memory_of(CityPlugin {
+                build: BUILD,
+                scale: 1.0,
+            })
+        }),
+        Probe::new(
+            "memory of the process after 1,000 and 10,000 frames of rain",
+            memory_of_rain,
+        ),
+        #[cfg(feature = "bench_flecs")]
+        Probe::new("memory of Traffic without meshes in Flecs", memory_in_flecs),
+    ];
+    for scale in [0.1, 1.0, 10.0] {
+        let title = format!("growth: memory of {scale}× Traffic without meshes");
+        probes.push(Probe::new(title, move || memory_without_meshes(scale)));
+        for (cores, one_core) in [("one core", true), ("all cores", false)] {
+            let title = format!("growth: propagate {scale}× Traffic on {cores}");
+            probes.push(Probe {
+                one_core,
+                ..Probe::new(title, move || propagation(scale))
+            });
+            if scale <= 1.0 {
+                let title = format!("growth: frame of {scale}× Traffic on {cores}");
+                probes.push(Probe {
+                    one_core,
+                    ..Probe::new(title, move || frame(scale))
+                });
+            }
+        }
+    }
+    for count in [10, 100, 1000, 10_000] {
+        let title = format!("growth: 200,000 moving instances of {count} prefabs");
+        probes.push(Probe::new(title, move || crowd_of(count)));
+    }
+    probes
+}
+
 /// Does the work of a probe's process. Returns `false` in any other.
 pub fn answer() -> bool {
-    let Ok(request) = std::env::var(VARIABLE) else {
+    let Ok(title) = std::env::var(VARIABLE) else {
         return false;
     };
-    let words: Vec<&str> = request.split(' ').collect();
-    println!(
-        "{}",
-        probe(
-            words[0],
-            words[1].parse().unwrap(),
-            words[2].parse().unwrap()
-        )
-    );
+    let probe = probes()
+        .into_iter()
+        .find(|probe| probe.title == title)
+        .unwrap();
+    if probe.one_core {
+        let cores = core_affinity::get_core_ids().unwrap_or_default();
+        let is_pinned = cores
+            .first()
+            .is_some_and(|&core| core_affinity::set_for_current(core));
+        assert!(is_pinned, "the process cannot be pinned");
+    }
+    harness::compute_on_all_cores();
+    println!("{}", (probe.measure)());
     true
 }
 
@@ -156,77 +210,14 @@ pub fn print() {
         return;
     }
     let filter = arguments.iter().find(|word| !word.starts_with('-'));
-    let mut rows = vec![
-        (
-            "memory of Traffic, without GPU buffers".to_owned(),
-            "Traffic",
-            1.0,
-            false,
-        ),
-        (
-            "memory of City, without GPU buffers".to_owned(),
-            "City",
-            1.0,
-            false,
-        ),
-    ];
-    rows.push((
-        "memory of the process after 1,000 and 10,000 frames of rain".to_owned(),
-        "rain",
-        1.0,
-        false,
-    ));
-    if cfg!(feature = "bench_flecs") {
-        rows.push((
-            "memory of Traffic without meshes in Flecs".to_owned(),
-            "Flecs",
-            1.0,
-            false,
-        ));
-    }
-    for scale in [0.1, 1.0, 10.0] {
-        rows.push((
-            format!("growth: memory of {scale}× Traffic without meshes"),
-            "bare",
-            scale,
-            false,
-        ));
-        for (cores, one_core) in [("one core", true), ("all cores", false)] {
-            rows.push((
-                format!("growth: propagate {scale}× Traffic on {cores}"),
-                "propagation",
-                scale,
-                one_core,
-            ));
-            if scale <= 1.0 {
-                rows.push((
-                    format!("growth: frame of {scale}× Traffic on {cores}"),
-                    "frame",
-                    scale,
-                    one_core,
-                ));
-            }
-        }
-    }
-    for count in [10.0, 100.0, 1000.0, 10_000.0] {
-        rows.push((
-            format!("growth: 200,000 moving instances of {count} prefabs"),
-            "prefabs",
-            count,
-            false,
-        ));
-    }
-
-    rows.retain(|row| filter.is_none_or(|filter| row.0.contains(filter)));
-    if !rows.is_empty() {
+    let mut probes = probes();
+    probes.retain(|probe| filter.is_none_or(|filter| probe.title.contains(filter)));
+    if !probes.is_empty() {
         println!("\n| Probe | Figure |\n|---|---|");
     }
-    for (title, name, amount, one_core) in rows {
+    for Probe { title, .. } in probes {
         let mut process = Command::new(std::env::current_exe().unwrap());
-        let output = process
-            .env(VARIABLE, format!("{name} {amount} {one_core}"))
-            .output()
-            .unwrap();
+        let output = process.env(VARIABLE, &title).output().unwrap();
         assert!(
             output.status.success(),
             "{title}: {}",
