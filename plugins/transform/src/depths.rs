@@ -39,23 +39,9 @@ impl Depths {
             _ => self.climb(tables, parent),
         };
         self.last = Some((parent, state));
-        // Its children, which may be next, need not climb.
-        if state != CUT_OFF && tables.view(at).children.is_some() {
-            self.note(tables.view(at).entities[at.row as usize], state + 1);
-        }
         state
             .checked_sub(FIRST_DEPTH)
             .map(|above| above as usize + 1)
-    }
-
-    #[inline]
-    fn note(&mut self, entity: Entity, state: u32) {
-        let index = entity.index_u32();
-        if self.known.len() <= index as usize {
-            self.known.resize(index as usize + 1, UNKNOWN);
-        }
-        self.known[index as usize] = state;
-        self.touched.push(index);
     }
 
     fn climb(&mut self, tables: &Tables, start: Entity) -> u32 {
@@ -73,8 +59,12 @@ impl Depths {
             let Some(at) = tables.locate(entity) else {
                 return CUT_OFF;
             };
+            if self.known.len() <= index as usize {
+                self.known.resize(index as usize + 1, UNKNOWN);
+            }
             // Until the root is found. A cycle runs into this and stays cut off.
-            self.note(entity, CUT_OFF);
+            self.known[index as usize] = CUT_OFF;
+            self.touched.push(index);
             match tables.parent(at) {
                 Some(parent) => entity = parent,
                 None => break FIRST_DEPTH,
