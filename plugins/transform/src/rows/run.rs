@@ -104,8 +104,10 @@ impl<'w> Run<'w> {
         let views = &self.tables.views;
         self.order.clear();
         self.order.extend(0..views.len());
-        self.order
-            .sort_unstable_by_key(|&view| (views[view].level, view));
+        // With the leaves last, rows that were spawned from the top down need no sorting by depth.
+        self.order.sort_unstable_by_key(|&view| {
+            (views[view].level, views[view].children.is_none(), view)
+        });
         let (mut count, mut rows) = (0, 0);
         for &view in &*self.order {
             let len = views[view].entities.len();
