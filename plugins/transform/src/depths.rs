@@ -17,7 +17,8 @@ pub(crate) struct Depths {
     known: Vec<u32>,
     /// The indices in `known` that are not `UNKNOWN`.
     touched: Vec<u32>,
-    last: Option<(Entity, u32)>,
+    /// The row that was asked for last, its parent, and the state of that parent.
+    last: Option<(Entity, Entity, u32)>,
 }
 
 impl Depths {
@@ -35,10 +36,11 @@ impl Depths {
             return Some(0);
         };
         let state = match self.last {
-            Some((last, state)) if last == parent => state,
+            Some((_, last_parent, state)) if last_parent == parent => state,
+            Some((last, _, state @ FIRST_DEPTH..)) if last == parent => state + 1,
             _ => self.climb(tables, parent),
         };
-        self.last = Some((parent, state));
+        self.last = Some((tables.view(at).entities[at.row as usize], parent, state));
         state
             .checked_sub(FIRST_DEPTH)
             .map(|above| above as usize + 1)
