@@ -5,7 +5,12 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_lineage::instancing::InstancingStats;
 use harness::{Device, Offscreen};
-use scenes::{Build, city::CityPlugin, traffic::TrafficPlugin};
+use scenes::{
+    Build,
+    city::CityPlugin,
+    traffic::TrafficPlugin,
+    variety::{Variety, VarietyPlugin},
+};
 
 use crate::comparison::{Comparisons, Contestant, check_propagated, time};
 
@@ -43,7 +48,7 @@ impl Contestant for Frames {
             .iter(world)
             .len();
         match world.get_resource::<InstancingStats>() {
-            Some(stats) => assert_eq!((stats.instances, stats.draws), (meshes, stats.groups * 5)),
+            Some(stats) => assert_eq!((stats.instances, stats.draws > 0), (meshes, meshes > 0)),
             None => assert_eq!(world.query::<&Mesh3d>().iter(world).len(), meshes),
         }
     }
@@ -98,4 +103,20 @@ pub fn all(comparisons: &mut Comparisons) {
         "whole CPU frame of City, camera moving",
         |build| CityPlugin { build, scale: 1.0 },
     );
+    for (title, variety) in [
+        ("10,000 materials of 2 instances", Variety::Materials(2)),
+        ("10,000 materials of 20 instances", Variety::Materials(20)),
+        ("100 meshes × 100 textures", Variety::MeshesAndTextures),
+        (
+            "50,000 instances with their own materials",
+            Variety::OwnMaterials,
+        ),
+    ] {
+        let title = format!("whole CPU frame of {title}");
+        compare(comparisons, &title, |build| VarietyPlugin {
+            build,
+            variety,
+            scale: 1.0,
+        });
+    }
 }

@@ -257,7 +257,7 @@ fn the_plugins_work_in_any_order_before_or_after_bevys_and_in_several_apps() {
         );
         let prefab = game.prefab((Instanced, Sprite::default()));
         game.child(prefab, "body", (look, Transform::from_xyz(1.0, 0.0, 0.0)));
-        game.add(Camera3d::default());
+        game.add((Camera3d::default(), Transform::from_xyz(0.0, 0.0, 10.0)));
         game.add((
             Camera2d,
             Camera {

@@ -1,7 +1,7 @@
 //! Instanced rendering as far as the CPU sees it, on wgpu's noop device.
 
 use bevy::{
-    camera::{NormalizedRenderTarget, RenderTarget},
+    camera::{NormalizedRenderTarget, RenderTarget, visibility::VisibilityRange},
     picking::{
         mesh_picking::MeshPickingPlugin,
         pointer::{Location, PointerAction, PointerId, PointerInput},
@@ -50,7 +50,7 @@ pub fn next_frame(game: &mut Game) -> InstancingStats {
 }
 
 #[test]
-fn instances_share_their_mesh_and_only_a_proxy_has_one() {
+fn instances_share_their_mesh_and_no_entity_has_one() {
     let (mut game, prefab) = with_crates(|_| {});
     let variant = game.prefab(IsA(prefab));
     let instance = game.spawn_instances(variant, [(); 50])[0];
@@ -62,12 +62,31 @@ fn instances_share_their_mesh_and_only_a_proxy_has_one() {
         game.seen::<MeshMaterial3d<StandardMaterial>>(body)
             .is_some()
     );
-    assert_eq!(
-        game.query_filtered::<Has<InstancingProxy>, With<Mesh3d>>()
-            .iter(&game)
-            .collect::<Vec<_>>(),
-        [true]
-    );
+    assert_eq!(game.query::<&Mesh3d>().iter(&game).count(), 0);
+}
+
+#[test]
+fn a_fading_range_has_a_proxy_that_comes_back_and_goes_with_its_group() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let fading = VisibilityRange {
+        end_margin: 10.0..20.0,
+        ..default()
+    };
+    game.set(game.at(prefab, "body"), fading);
+    let instance = game.add(IsA(prefab));
+    let proxies = |game: &mut Game| -> Vec<Entity> {
+        game.update();
+        game.query_filtered::<Entity, With<InstancingProxy>>()
+            .iter(game)
+            .collect()
+    };
+    let [proxy] = proxies(&mut game)[..] else {
+        panic!("there is one proxy");
+    };
+    game.despawn(proxy);
+    assert_eq!(proxies(&mut game).len(), 1);
+    game.despawn(instance);
+    assert_eq!(proxies(&mut game), []);
 }
 
 #[test]
@@ -99,7 +118,7 @@ fn instanced_can_be_switched_on_a_live_prefab() {
 }
 
 #[test]
-fn traffic_has_one_draw_for_each_mesh_material_and_view() {
+fn traffic_has_one_draw_for_each_pipeline_and_view() {
     let mut game = rendering(|app| {
         _ = app.add_plugins(TrafficPlugin {
             build: Build::Prefabs,
@@ -108,10 +127,10 @@ fn traffic_has_one_draw_for_each_mesh_material_and_view() {
     });
     (0..4).for_each(|_| game.update());
     let stats = next_frame(&mut game);
-    // A camera and four shadow cascades.
+    // Three pipelines, for a camera and four shadow cascades.
     assert_eq!(
         (stats.groups, stats.draws, stats.fallbacks),
-        (170, 170 * 5, 0)
+        (170, 3 * 5, 0)
     );
     assert_eq!(
         stats.uploaded_bytes,
@@ -133,7 +152,6 @@ fn a_still_group_uploads_nothing_and_a_stirring_one_what_moved() {
         .for_each(|&root| game.set(root, Transform::from_xyz(1.0, 0.0, 0.0)));
     assert_eq!(next_frame(&mut game).uploaded_bytes, 100 * BYTES_PER_UPDATE);
     game.despawn(roots[17]);
-    assert_eq!(next_frame(&mut game).uploaded_bytes, BYTES_PER_UPDATE);
     assert_eq!(next_frame(&mut game).uploaded_bytes, 0);
 }
 

@@ -14,9 +14,13 @@ macro_rules! picture_tests {
 }
 
 mod changes;
+pub mod devices;
 mod fallbacks;
 mod files;
+mod gpu_work;
+mod looks;
 mod materials;
+mod occlusion;
 mod passes;
 mod scenes;
 mod sprites;

@@ -175,12 +175,12 @@ fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer(
     };
     assert_eq!(stock_and_instance_show(&mut app), (true, true));
 
-    // With 32 cascades, these would take 5.8 GB.
+    // In the view and in 32 cascades, these would take up to 5.8 GB.
     let world = app.world_mut();
     let crowd = world
         .spawn((
             GroupedChildren,
-            Transform::from_xyz(0.0, 0.0, 1e5),
+            Transform::from_scale(Vec3::splat(1e-4)),
             Visibility::default(),
         ))
         .id();

@@ -37,7 +37,7 @@ pub struct Args {
 
 impl Args {
     /// Exits with the usage if the command line is wrong.
-    pub(crate) fn from_env() -> Self {
+    pub fn from_env() -> Self {
         let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let program = PathBuf::from(words.next().unwrap_or_default());
         let name = program.file_stem().unwrap_or_default().to_string_lossy();

@@ -9,7 +9,7 @@ use bevy::{
     },
     tasks::block_on,
 };
-use wgpu::{AdapterInfo, Backends, Features, Instance, InstanceDescriptor, InstanceFlags, Limits};
+use wgpu::{AdapterInfo, Backends, Features, Instance, InstanceDescriptor, Limits};
 
 /// What an app without a window renders on.
 #[derive(Clone)]
@@ -62,10 +62,8 @@ fn noop() -> RenderCreation {
     let mut descriptor = InstanceDescriptor::new_without_display_handle();
     descriptor.backends = Backends::NOOP;
     descriptor.backend_options.noop.enable = true;
-    // As Bevy has it for Vulkan and Metal.
-    descriptor
-        .flags
-        .remove(InstanceFlags::VALIDATION_INDIRECT_CALL);
+    // These validate each indirect draw, which costs CPU time on every backend.
+    descriptor.flags = WgpuSettings::default().instance_flags;
     let instance = Instance::new(descriptor);
     let adapter = block_on(instance.request_adapter(&Default::default()))
         .expect("the noop backend has an adapter");
@@ -88,7 +86,7 @@ fn noop() -> RenderCreation {
     )
 }
 
-/// Those of a desktop GPU. The noop adapter's own are so large that Bevy aborts on them.
+/// Those of a desktop GPU, on which Bevy's materials are bindless. The noop adapter's own are so large that Bevy aborts on them.
 fn desktop_limits() -> Limits {
     Limits {
         max_texture_dimension_2d: 16_384,
@@ -101,7 +99,7 @@ fn desktop_limits() -> Limits {
         max_uniform_buffers_per_shader_stage: 64,
         max_dynamic_uniform_buffers_per_pipeline_layout: 16,
         max_binding_array_elements_per_shader_stage: 1 << 19,
-        max_binding_array_sampler_elements_per_shader_stage: 1 << 14,
+        max_binding_array_sampler_elements_per_shader_stage: 1 << 17,
         max_storage_buffer_binding_size: (1 << 31) - 4,
         max_buffer_size: (1 << 31) - 4,
         max_vertex_attributes: 32,

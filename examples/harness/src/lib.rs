@@ -4,7 +4,11 @@
 
 mod args;
 mod device;
+mod draw_counts;
+mod gpu_time;
+mod gpu_work;
 mod offscreen;
+mod readback;
 mod report;
 mod threads;
 mod timing;
@@ -14,7 +18,10 @@ use bevy::prelude::*;
 
 pub use args::Args;
 pub use device::Device;
-pub use offscreen::{Offscreen, capture, read_texture, wait_for_gpu};
+pub use draw_counts::Triangles;
+pub use gpu_work::GpuWork;
+pub use offscreen::{Offscreen, capture};
+pub use readback::{read_texture, wait_for_gpu};
 pub use report::resident_bytes;
 pub use threads::{choose_executors, compute_on_all_cores, run_systems_on_one_thread};
 

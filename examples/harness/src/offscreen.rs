@@ -8,11 +8,8 @@ use bevy::{
     log::LogPlugin,
     prelude::*,
     render::{
-        RenderApp, RenderPlugin,
-        pipelined_rendering::PipelinedRenderingPlugin,
-        render_asset::RenderAssets,
-        renderer::{RenderDevice, RenderQueue},
-        texture::GpuImage,
+        RenderApp, RenderPlugin, pipelined_rendering::PipelinedRenderingPlugin,
+        render_asset::RenderAssets, texture::GpuImage,
     },
     time::TimeUpdateStrategy,
     window::ExitCondition,
@@ -20,9 +17,9 @@ use bevy::{
 };
 use bevy_lineage::LineagePlugins;
 use image::RgbaImage;
-use wgpu::{BufferUsages, TextureFormat, TextureUsages};
+use wgpu::{TextureFormat, TextureUsages};
 
-use crate::Device;
+use crate::{Device, read_texture};
 
 /// The image that takes the window's place.
 #[derive(Resource)]
@@ -104,14 +101,6 @@ fn point_at_canvas(
     }
 }
 
-/// Waits until the device has done all that it has been given.
-pub fn wait_for_gpu(app: &App) {
-    let device = app.world().resource::<RenderDevice>();
-    device
-        .poll(wgpu::PollType::wait_indefinitely())
-        .expect("the device is not lost");
-}
-
 /// What the last update of an [`Offscreen`] app drew.
 pub fn capture(app: &App) -> RgbaImage {
     let images = app
@@ -126,61 +115,4 @@ pub fn capture(app: &App) -> RgbaImage {
         read_texture(app, texture, 0),
     )
     .expect("the rows have the picture's width")
-}
-
-/// The bytes of one mip level of a colour texture, layer by layer.
-pub fn read_texture(app: &App, texture: &wgpu::Texture, mip_level: u32) -> Vec<u8> {
-    let (device, queue) = (
-        app.world().resource::<RenderDevice>(),
-        app.world().resource::<RenderQueue>(),
-    );
-    let (format, size) = (
-        texture.format(),
-        texture
-            .size()
-            .mip_level_size(mip_level, texture.dimension()),
-    );
-    let (size, (block_width, block_height)) =
-        (size.physical_size(format), format.block_dimensions());
-    let row =
-        size.width / block_width * format.block_copy_size(None).expect("it is a colour format");
-    let (padded_row, rows) = (
-        row.next_multiple_of(wgpu::COPY_BYTES_PER_ROW_ALIGNMENT),
-        size.height / block_height,
-    );
-    let buffer = device.create_buffer(&wgpu::BufferDescriptor {
-        label: Some("capture"),
-        size: u64::from(padded_row * rows * size.depth_or_array_layers),
-        usage: BufferUsages::COPY_DST | BufferUsages::MAP_READ,
-        mapped_at_creation: false,
-    });
-    let layout = wgpu::TexelCopyBufferLayout {
-        offset: 0,
-        bytes_per_row: Some(padded_row),
-        rows_per_image: Some(rows),
-    };
-    let mut encoder = device.create_command_encoder(&default());
-    encoder.copy_texture_to_buffer(
-        wgpu::TexelCopyTextureInfo {
-            mip_level,
-            ..texture.as_image_copy()
-        },
-        wgpu::TexelCopyBufferInfo {
-            buffer: &buffer,
-            layout,
-        },
-        size,
-    );
-    queue.submit([encoder.finish()]);
-    buffer.slice(..).map_async(wgpu::MapMode::Read, |result| {
-        result.expect("the texture can be read")
-    });
-    wait_for_gpu(app);
-
-    let bytes = buffer.slice(..).get_mapped_range();
-    bytes
-        .chunks(padded_row as usize)
-        .flat_map(|padded| &padded[..row as usize])
-        .copied()
-        .collect()
 }

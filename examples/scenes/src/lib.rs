@@ -14,6 +14,7 @@ mod shape;
 pub mod souls;
 mod sprites;
 pub mod traffic;
+pub mod variety;
 mod water;
 
 /// What a scene is built from.

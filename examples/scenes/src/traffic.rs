@@ -4,10 +4,12 @@ mod buildings;
 mod cars;
 mod layout;
 mod street;
+mod viewpoint;
 
 use bevy::prelude::*;
 
 pub use cars::{Car, Wheel};
+pub use viewpoint::Viewpoint;
 
 use crate::{Build, catalog::Catalog, daylight::spawn_daylight};
 

@@ -1,33 +1,28 @@
 //! Draws the instances of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs per group.
 //!
 //! Such an instance has no `Mesh3d`, so Bevy's renderer never meets it. Instances that share a mesh
-//! and a material form a group, for which one stock *proxy* entity gets Bevy to prepare the
-//! pipelines. Changed transforms are uploaded a table at a time, a compute pass culls them, and the
-//! proxy's draw becomes one indirect draw of all that remain. Materials need no change.
+//! and a material form a group. Changed transforms are uploaded a table at a time, into cells of
+//! instances that are near each other. Each view culls the cells on the CPU and their instances on
+//! the GPU, and draws what is left in a few multi-draws. Materials need no change.
 //! Sprites and 2D meshes are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
 
 extern crate alloc;
 
-mod assign;
-mod bounds;
+mod batch;
+mod compat;
 mod explain;
-mod fallback;
-mod group;
-mod key;
-mod looks;
-mod material;
+mod gpu;
+mod look;
+mod mesh3d;
+mod model;
 #[cfg(feature = "picking")]
 mod picking;
 mod planar;
-mod proxy;
-mod render;
-mod slots;
+mod registry;
+mod source;
 mod sprite;
 mod stats;
-mod swarm_slots;
-mod swarms;
-mod visibility;
-mod watch;
+mod store;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
@@ -35,12 +30,12 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::PrefabPlugin;
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
-use bevy_render::{ExtractSchedule, RenderApp};
+use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
 use bevy_transform::TransformSystems;
 
+pub use batch::proxy::InstancingProxy;
 #[cfg(feature = "picking")]
 pub use picking::InstanceRayCast;
-pub use proxy::InstancingProxy;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
 
@@ -86,9 +81,9 @@ impl Plugin for InstancingPlugin {
             .register_type::<AtlasIndex>()
             .register_type::<SpriteTint>()
             .init_resource::<InstancingStats>()
-            .init_resource::<bounds::MeshBounds>();
-        looks::share_looks(app.world_mut());
-        visibility::install_at_startup(app);
+            .init_resource::<batch::bounds::MeshBounds>();
+        look::sharing::share_looks(app.world_mut());
+        compat::visibility::install_at_startup(app);
     }
 
     /// Only now is it known whether there is a renderer, and which material types.
@@ -102,42 +97,41 @@ impl Plugin for InstancingPlugin {
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
-        render_app.add_systems(
+        render_app.init_gpu_resource::<gpu::Gpu>().add_systems(
             ExtractSchedule,
             stats::reset
                 .in_set(InstancingSystems::Extract)
                 .ambiguous_with_all(),
         );
-        app.init_resource::<swarms::SwarmParts>().add_systems(
-            PostUpdate,
-            swarms::find_parts
-                .in_set(InstancingSystems::Assign)
-                .after(GroupSystems::Regroup)
-                .ambiguous_with_all(),
-        );
-        planar::add_to(app);
-        if !app.get_sub_app(RenderApp).is_some_and(render::draws_meshes) {
-            return;
-        }
-
-        assign::init(app.world_mut());
-        app.add_systems(
-            PostUpdate,
-            (
-                assign::assign_instances
-                    .in_set(InstancingSystems::Assign)
-                    .after(swarms::find_parts)
-                    .before(TransformSystems::Propagate)
-                    .before(AssetEventSystems)
-                    .before(mark_3d_meshes_as_changed_if_their_assets_changed)
-                    .ambiguous_with_all(),
-                bounds::measure_meshes
+        let (flat, solid) = (planar::is_in(render_app), mesh3d::is_in(render_app));
+        let can_cull = compat::device::can_cull(render_app.world());
+        if solid {
+            mesh3d::add_to(render_app);
+            app.add_systems(
+                PostUpdate,
+                source::measure_meshes
                     .in_set(InstancingSystems::Bounds)
                     .after(AssetEventSystems)
                     .ambiguous_with_all(),
-            ),
+            );
+        }
+        if flat {
+            planar::add_to(app);
+        }
+        source::Sources::init(app.world_mut(), flat, solid);
+        source::Sources::scope(app.world_mut(), |_, sources| {
+            sources.groups.set_device_can_cull(can_cull);
+        });
+        app.add_systems(
+            PostUpdate,
+            source::assign::assign_instances
+                .in_set(InstancingSystems::Assign)
+                .after(GroupSystems::Regroup)
+                .before(TransformSystems::Propagate)
+                .before(AssetEventSystems)
+                .before(mark_3d_meshes_as_changed_if_their_assets_changed)
+                .ambiguous_with_all(),
         );
-        render::add_to(app.sub_app_mut(RenderApp));
     }
 
     fn is_unique(&self) -> bool {

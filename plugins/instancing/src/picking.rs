@@ -25,7 +25,7 @@ use bevy_picking::{
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::GlobalTransform;
 
-use crate::bounds::MeshBounds;
+use crate::batch::bounds::MeshBounds;
 
 /// Casts rays at the instances that are drawn per group, as Bevy's `MeshRayCast` does at the rest.
 ///

@@ -8,16 +8,13 @@ mod draw;
 mod extract;
 mod frame;
 mod pipeline;
-mod proxies;
 mod quads;
 mod queue;
 mod records;
-mod rows;
-mod runs;
 mod scene;
 
-use bevy_app::{App, PostUpdate};
-use bevy_asset::{AssetEventSystems, embedded_asset};
+use bevy_app::{App, SubApp};
+use bevy_asset::embedded_asset;
 use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::prelude::*;
 use bevy_render::{
@@ -25,34 +22,18 @@ use bevy_render::{
     render_phase::{DrawFunctions, sort_phase_system},
 };
 use bevy_sprite_render::ExtractedSprites;
-use bevy_transform::{TransformSystems, components::GlobalTransform};
 
-use crate::{InstancingSystems, stats, swarms};
+use crate::{InstancingSystems, stats};
 
-/// Whether an entity is among those that are drawn here.
-pub(crate) fn draws(world: &World, entity: Entity) -> bool {
-    let (reader, transform) = (
-        world.get_resource::<runs::Reader>(),
-        world.get::<GlobalTransform>(entity),
-    );
-    let mut found = false;
-    if let Some((reader, transform)) = reader.zip(transform) {
-        reader.visit(world, |run| {
-            found |= matches!(run.rows.places, rows::Places::Entities(all) if all.as_ptr_range().contains(&core::ptr::from_ref(transform)));
-        });
-    }
-    found
+/// Whether a render app has Bevy's sprite renderer.
+pub(crate) fn is_in(render_app: &SubApp) -> bool {
+    let world = render_app.world();
+    world.contains_resource::<ExtractedSprites>()
+        && world.contains_resource::<DrawFunctions<Transparent2d>>()
 }
 
-/// Does nothing in an app without Bevy's sprite renderer.
 pub(crate) fn add_to(app: &mut App) {
-    let Some(render_app) = app.get_sub_app_mut(RenderApp).filter(|render_app| {
-        let world = render_app.world();
-        world.contains_resource::<ExtractedSprites>()
-            && world.contains_resource::<DrawFunctions<Transparent2d>>()
-    }) else {
-        return;
-    };
+    let render_app = app.sub_app_mut(RenderApp);
     render_app
         .init_resource::<frame::Frame>()
         .init_gpu_resource::<extract::Buffers>()
@@ -78,15 +59,4 @@ pub(crate) fn add_to(app: &mut App) {
     draw::install(render_app.world_mut());
 
     embedded_asset!(app, "planar/flat.wgsl");
-    app.init_resource::<runs::Reader>()
-        .init_resource::<proxies::Proxies>()
-        .add_systems(
-            PostUpdate,
-            proxies::maintain
-                .in_set(InstancingSystems::Assign)
-                .after(swarms::find_parts)
-                .before(TransformSystems::Propagate)
-                .before(AssetEventSystems)
-                .ambiguous_with_all(),
-        );
 }

@@ -5,6 +5,8 @@
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_lineage_hierarchy::internal::is_being_filled;
 
+use crate::Instanced;
+
 /// The entities that may have got or lost `Instanced`, or be drawn differently. They are listed only
 /// while this exists.
 #[derive(Resource, Default)]
@@ -16,5 +18,15 @@ pub(crate) fn on_add_instanced(mut world: DeferredWorld, context: HookContext) {
         && let Some(mut log) = world.get_resource_mut::<InstancedLog>()
     {
         log.0.push(context.entity);
+    }
+}
+
+/// Lists an instance that has gone, or has gained or lost a component that matters to its look.
+pub fn log_if_instanced(world: &mut DeferredWorld, entity: Entity) {
+    if world.get::<Instanced>(entity).is_some()
+        && let Some(mut log) = world.get_resource_mut::<InstancedLog>()
+        && log.0.last() != Some(&entity)
+    {
+        log.0.push(entity);
     }
 }

@@ -74,9 +74,11 @@ pub mod internal {
         components::Blend,
         copy::copy_component,
         instance::{base_of, instances_with_base, marked_base, refresh_instances, set_base},
-        instanced_log::InstancedLog,
+        instanced_log::{InstancedLog, log_if_instanced},
         plan::outline,
-        policy::{Directive, LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+        policy::{
+            Directive, LookRules, copy_by_clone, opt_out_of, prepare_sharing, set_look_rules,
+        },
         provenance::{Provenance, bases_of, provenance},
         registry::{author_of, epoch, look_source, look_sources},
         resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},

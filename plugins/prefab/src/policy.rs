@@ -9,7 +9,7 @@ use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
 pub use choice::{PrefabAppExt, copy_by_clone, prepare_sharing, set_look_rules};
-pub use directives::Directive;
+pub use directives::{Directive, opt_out_of};
 pub(crate) use directives::{on_auto_override, on_opt_in, on_opt_out};
 
 use crate::{

@@ -39,6 +39,26 @@ picture_tests! {
         stage.shoot_next_frame(grouped(3));
     }
 
+    fn an_entity_that_gets_the_index_of_a_despawned_instance(stage) {
+        #[derive(Component)]
+        struct Egg(usize);
+
+        let (eggs, chicks) = (stage.cubes(Color::WHITE), stage.cubes(Srgba::GREEN));
+        let place = |index: usize| Transform::from_xyz((index % 40) as f32 * 0.25 - 5.0, 0.5, (index / 40) as f32 * -0.3 + 3.0).with_scale(Vec3::splat(0.15));
+        if let Some((egg, chick)) = eggs.prefab.zip(chicks.prefab) {
+            stage.add_observer(move |event: On<Add, Egg>, eggs: Query<&Egg>, mut commands: Commands| {
+                let place = place(eggs.get(event.entity).unwrap().0);
+                commands.entity(event.entity).despawn();
+                commands.queue(move |world: &mut World| _ = world.spawn((IsA(chick), place)));
+            });
+            stage.spawn_instances(egg, (0..1000).map(Egg));
+            stage.placed = stage.query_filtered::<Entity, With<IsA>>().iter(stage).collect();
+        } else {
+            (0..1000).for_each(|index| _ = stage.place(&chicks, place(index)));
+        }
+        stage.shoot(grouped(1000));
+    }
+
     fn re_basing(stage) {
         let look = (stage.mesh(Sphere::new(0.7)), stage.color(Srgba::GREEN));
         let (cubes, balls) = (stage.cubes(Srgba::RED), stage.kind(look.clone()));
@@ -108,7 +128,7 @@ picture_tests! {
         stage.fill(&kind, 0..12);
         stage.shoot(grouped(24));
         let meshes: Vec<Entity> = stage.query_filtered::<Entity, (With<Mesh3d>, Without<ChildOf>, Without<Children>)>().iter(stage).collect();
-        assert_eq!(meshes.len(), if stage.instanced { 3 } else { 1 });
+        assert_eq!(meshes.len(), 1, "only the floor has one");
         meshes.into_iter().for_each(|mesh| _ = stage.despawn(mesh));
         stage.shoot_next_frame(grouped(24));
     }
@@ -117,7 +137,8 @@ picture_tests! {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn instances_beyond_one_binding_are_paged() {
-    // Room for 5,957 instances. Stock Bevy does not page, so it gets only those in view.
+    // Room for 16,384 slots and 5,957 records. Stock Bevy does not page, so it gets only those
+    // that are large enough to be seen.
     let limits = wgpu::Limits {
         max_storage_buffer_binding_size: 1 << 20,
         ..harness::Device::adapter_limits().unwrap()
@@ -128,13 +149,13 @@ fn instances_beyond_one_binding_are_paged() {
     }));
     compare("paged", device, |stage| {
         let kinds = [stage.cubes(Srgba::RED), stage.cubes(Srgba::GREEN)];
-        let mut far = Vec::new();
+        let mut specks = Vec::new();
         for index in 0..18 {
             stage.place(&kinds[index % 2], spot(index));
             if stage.instanced {
-                far.extend(stage.spawn_instances(
+                specks.extend(stage.spawn_instances(
                     kinds[0].prefab.unwrap(),
-                    vec![Transform::from_xyz(0.0, -9000.0, 9000.0); 1000],
+                    vec![spot(index).with_scale(Vec3::splat(1e-4)); 1000],
                 ));
             }
             stage.app.update();
@@ -143,10 +164,12 @@ fn instances_beyond_one_binding_are_paged() {
         assert!(
             stage
                 .get_resource::<InstancingStats>()
-                .is_none_or(|stats| stats.draws >= 3 * 2 * 3)
+                .is_none_or(|stats| stats.draws >= 4 * 2)
         );
 
-        far.into_iter().for_each(|entity| _ = stage.despawn(entity));
+        specks
+            .into_iter()
+            .for_each(|entity| _ = stage.despawn(entity));
         stage.fill(&kinds[1], 18..24);
         stage.shoot_next_frame(grouped(24));
     });

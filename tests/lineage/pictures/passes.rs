@@ -100,6 +100,21 @@ picture_tests! {
         stage.shoot_next_frame(grouped(30));
     }
 
+    fn motion_vectors_survive_the_tidying_of_cells(stage) {
+        show(stage, Custom::MOTION);
+        let (cubes, mut rng) = (stage.cubes(Color::WHITE), fastrand::Rng::with_seed(3));
+        let place = |index: usize| Transform::from_xyz((index % 60) as f32 * 0.2 - 6.0, 0.5, (index / 60) as f32 * -0.2 + 4.0).with_scale(Vec3::splat(0.15));
+        let mut all: Vec<Entity> = (0..3000).map(|index| stage.place(&cubes, place(index))).collect();
+        (0..5).for_each(|_| stage.app.update());
+        // Each thinning leaves so many holes that the rest get other slots while they move.
+        for (count, step) in [(1800, Vec3::X), (1000, Vec3::NEG_Z), (1000, Vec3::NEG_X)] {
+            rng.shuffle(&mut all);
+            all.split_off(count).into_iter().for_each(|cube| _ = stage.despawn(cube));
+            all.iter().for_each(|&cube| stage.get_mut::<Transform>(cube).unwrap().translation += step * 0.4);
+            stage.shoot_next_frame(grouped(count));
+        }
+    }
+
     fn deferred(stage) {
         let camera = stage.camera;
         stage.insert_resource(DefaultOpaqueRendererMethod::deferred());

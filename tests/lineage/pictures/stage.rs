@@ -75,7 +75,7 @@ pub fn spot(index: usize) -> Transform {
 
 impl Stage {
     /// A floor, which is an ordinary mesh, a sun and a camera.
-    fn new(device: Device, instanced: bool) -> Self {
+    pub fn new(device: Device, instanced: bool, setup: fn(&mut App)) -> Self {
         let mut app = Offscreen {
             device,
             size: SIZE,
@@ -87,6 +87,7 @@ impl Stage {
                 MaterialPlugin::<ExtendedMaterial<StandardMaterial, Stripes>>::default(),
             ));
             super::materials::add_shaders(app);
+            setup(app);
         });
         let world = app.world_mut();
         let camera = world
@@ -265,9 +266,14 @@ pub fn assert_alike(name: &str, instanced: &RgbaImage, stock: &RgbaImage) {
 }
 
 pub fn compare(name: &str, device: Device, script: impl Fn(&mut Stage)) {
+    compare_with(name, device, |_| {}, script);
+}
+
+/// `setup` runs before the plugins finish.
+pub fn compare_with(name: &str, device: Device, setup: fn(&mut App), script: impl Fn(&mut Stage)) {
     logs::install();
     let [instanced, stock] = [true, false].map(|instanced| {
-        let mut stage = Stage::new(device.clone(), instanced);
+        let mut stage = Stage::new(device.clone(), instanced, setup);
         script(&mut stage);
         // The bare stage, to show that the instances were what the pictures are of.
         for entity in std::mem::take(&mut stage.placed) {

@@ -9,14 +9,14 @@ use super::{
 };
 
 /// A swarm, or the entities that stand for its members.
-struct Members {
+pub struct Members {
     kind: Kind,
     swarm: Option<Entity>,
     entities: Vec<Entity>,
 }
 
 impl Members {
-    fn new(stage: &mut Stage, kind: Kind) -> Self {
+    pub fn new(stage: &mut Stage, kind: Kind) -> Self {
         let swarm = kind.prefab.map(|prefab| {
             stage
                 .spawn((Swarm::<u8>::new(prefab), Visibility::default()))
@@ -34,7 +34,7 @@ impl Members {
         stage.get_mut(self.swarm?)
     }
 
-    fn push(&mut self, stage: &mut Stage, places: impl Iterator<Item = Transform>) {
+    pub fn push(&mut self, stage: &mut Stage, places: impl Iterator<Item = Transform>) {
         match self.of(stage) {
             Some(mut swarm) => swarm.extend(places.map(|place| (place, 0))),
             None => self
@@ -43,14 +43,14 @@ impl Members {
         }
     }
 
-    fn remove(&mut self, stage: &mut Stage, index: usize) {
+    pub fn remove(&mut self, stage: &mut Stage, index: usize) {
         match self.of(stage) {
             Some(mut swarm) => _ = swarm.swap_remove(index),
             None => _ = stage.despawn(self.entities.swap_remove(index)),
         }
     }
 
-    fn shift(&self, stage: &mut Stage, by: Vec3) {
+    pub fn shift(&self, stage: &mut Stage, by: Vec3) {
         if let Some(mut swarm) = self.of(stage) {
             swarm
                 .iter_mut()
@@ -61,7 +61,7 @@ impl Members {
         }
     }
 
-    fn set_visibility(&self, stage: &mut Stage, visibility: Visibility) {
+    pub fn set_visibility(&self, stage: &mut Stage, visibility: Visibility) {
         (self.swarm.iter().chain(&self.entities)).for_each(|&entity| stage.set(entity, visibility));
     }
 }

@@ -1,12 +1,103 @@
 use bevy::{
-    camera::{RenderTarget, ScalingMode, Viewport, visibility::RenderLayers},
+    camera::{
+        RenderTarget, ScalingMode, Viewport,
+        visibility::{RenderLayers, VisibilityRange},
+    },
     prelude::*,
     render::{render_resource::TextureFormat, view::NoIndirectDrawing},
 };
 
 use super::stage::*;
 
+/// Six cubes each with no range, an abrupt one and one that fades, on the layers 0 and 1 by turns.
+fn ranged_rows(stage: &mut Stage) {
+    let fading = VisibilityRange {
+        start_margin: 0.0..0.0,
+        end_margin: 11.0..16.0,
+        use_aabb: false,
+    };
+    for (row, range) in [
+        None,
+        Some(VisibilityRange::abrupt(0.0, 100.0)),
+        Some(fading),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let look = (
+            stage.mesh(Cuboid::default()),
+            stage.color(Color::hsl(row as f32 * 100.0, 0.9, 0.5)),
+        );
+        let kind = stage.kind_with(move |entity| {
+            entity.insert(look.clone());
+            range
+                .iter()
+                .for_each(|range| _ = entity.insert(range.clone()));
+        });
+        for index in row * 6..row * 6 + 6 {
+            stage.place(&kind, (spot(index), RenderLayers::layer(index % 2)));
+        }
+    }
+}
+
 picture_tests! {
+    fn cameras_come_go_and_change_their_layers(stage) {
+        let (camera, both) = (stage.camera, RenderLayers::from_layers(&[0, 1]));
+        ranged_rows(stage);
+        stage.shoot(grouped(18));
+
+        for is_active in [false, true] {
+            stage.get_mut::<Camera>(camera).unwrap().is_active = is_active;
+            stage.app.update();
+        }
+        stage.get_mut::<Transform>(camera).unwrap().translation.x += 1.0;
+        stage.shoot(grouped(18));
+        stage.set(camera, both.clone());
+        stage.shoot_next_frame(grouped(18));
+        stage.entity_mut(camera).remove::<RenderLayers>();
+        stage.shoot_next_frame(grouped(18));
+        stage.despawn(camera);
+        stage.spawn((Camera3d::default(), Msaa::Off, both, Transform::from_xyz(6.0, 6.0, 7.0).looking_at(Vec3::ZERO, Vec3::Y)));
+        stage.shoot(grouped(18));
+    }
+
+    fn lights_come_go_and_change_their_layers(stage) {
+        let (camera, sun, both) = (stage.camera, stage.sun, RenderLayers::from_layers(&[0, 1]));
+        stage.set(camera, (both.clone(), bevy::camera::ShadowLodOrigin));
+        ranged_rows(stage);
+        stage.shoot(grouped(18));
+
+        stage.set(sun, both.clone());
+        stage.shoot(grouped(18));
+        for enabled in [false, true] {
+            stage.get_mut::<DirectionalLight>(sun).unwrap().shadow_maps_enabled = enabled;
+            stage.shoot(grouped(18));
+        }
+        stage.despawn(sun);
+        let lamp = PointLight { shadow_maps_enabled: true, intensity: 3e6, ..default() };
+        let lamp = stage.spawn((lamp, Transform::from_xyz(0.0, 4.0, -4.0))).id();
+        stage.shoot(grouped(18));
+        stage.set(lamp, both);
+        stage.get_mut::<Transform>(lamp).unwrap().translation.x += 1.0;
+        stage.shoot(grouped(18));
+        for visibility in [Visibility::Hidden, Visibility::Inherited] {
+            stage.set(lamp, visibility);
+            stage.shoot(grouped(18));
+        }
+    }
+
+    fn a_camera_that_turns_round_or_teleports_misses_nothing(stage) {
+        let (camera, kind) = (stage.camera, stage.snowmen());
+        for offset in [Vec3::ZERO, Vec3::Z * 25.0, Vec3::X * 5000.0] {
+            (0..90).map(spot).for_each(|at| _ = stage.place(&kind, at.with_translation(at.translation * Vec3::new(1.0, 1.0, 0.5) + offset)));
+        }
+        stage.shoot(grouped(540));
+        stage.get_mut::<Transform>(camera).unwrap().look_at(Vec3::Z * 20.0, Vec3::Y);
+        stage.shoot_next_frame(grouped(540));
+        stage.set(camera, Transform::from_xyz(5000.0, 6.0, 9.0).looking_at(Vec3::X * 5000.0, Vec3::Y));
+        stage.shoot_next_frame(grouped(540));
+    }
+
     fn two_cameras_each_cull_for_themselves(stage) {
         let half = |x| Some(Viewport { physical_position: UVec2::new(x, 0), physical_size: SIZE / UVec2::new(2, 1), ..default() });
         let (camera, kind) = (stage.camera, stage.snowmen());

@@ -223,7 +223,10 @@ fn ktx2_bc1(side: u32, levels: &[Vec<u8>]) -> Vec<u8> {
 }
 
 mod pictures {
-    use bevy::core_pipeline::tonemapping::{DebandDither, Tonemapping};
+    use bevy::{
+        core_pipeline::tonemapping::{DebandDither, Tonemapping},
+        render::{error_handler::RenderErrorHandler, renderer::RenderDevice},
+    };
     use wgpu::util::TextureDataOrder;
 
     use super::*;
@@ -247,6 +250,24 @@ mod pictures {
             assert_eq!(finish(&mut game, &loading), texels.len());
             assert_eq!(read_back(&game, &loading.0), std::slice::from_ref(&texels));
         }
+    }
+
+    #[test]
+    #[ignore = "needs a Vulkan driver"]
+    fn an_upload_starts_again_on_a_new_device() {
+        let (mut game, texels) = (streaming(Device::adapter(), 50), noise(37 * 5 * 4));
+        game.insert_resource(RenderErrorHandler(crate::pictures::devices::recover));
+        let (image, stream) = load(&mut game, "a.png", Some(png(37, 5, texels.clone())));
+        while game.own::<StreamProgress>(stream).unwrap().done == 0 {
+            game.update();
+        }
+        let device = game.resource::<RenderDevice>();
+        device.wgpu_device().destroy();
+        _ = device.poll(wgpu::PollType::wait_indefinitely());
+        while game.exists(stream) {
+            game.update();
+        }
+        assert_eq!(read_back(&game, &image), [texels]);
     }
 
     #[test]

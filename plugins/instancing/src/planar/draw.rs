@@ -23,6 +23,7 @@ use super::{
     pipeline::SpritePipelines,
     records::Style,
 };
+use crate::compat::phases::wrap_draw_functions;
 
 pub(super) fn bind_images(
     mut frame: ResMut<Frame>,
@@ -212,20 +213,10 @@ impl<P: MeshPhase> Draw<P> for Router<P> {
 }
 
 /// Each type of material has a draw function of its own, which has no public name.
-fn route_all<P: MeshPhase>(world: &World) {
-    if let Some(functions) = world.get_resource::<DrawFunctions<P>>() {
-        let all = &mut functions.write().draw_functions;
-        *all = all
-            .drain(..)
-            .map(|stock| Box::new(Router(stock)) as Box<dyn Draw<P>>)
-            .collect();
-    }
-}
-
 pub(super) fn install(world: &mut World) {
-    route_all::<Opaque2d>(world);
-    route_all::<AlphaMask2d>(world);
-    route_all::<Transparent2d>(world);
+    wrap_draw_functions(world, Router::<Opaque2d>);
+    wrap_draw_functions(world, Router::<AlphaMask2d>);
+    wrap_draw_functions(world, Router::<Transparent2d>);
     let sprites = RenderCommandState::<Transparent2d, DrawSprites>::new(world);
     (world.resource::<DrawFunctions<Transparent2d>>().write()).add_with::<DrawSprites, _>(sprites);
 }

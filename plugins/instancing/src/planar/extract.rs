@@ -1,10 +1,7 @@
 //! Fills the frame and the GPU's buffers from the main world.
 
 use bevy_ecs::prelude::*;
-use bevy_render::{
-    MainWorld,
-    renderer::{RenderAdapterInfo, RenderDevice, RenderQueue},
-};
+use bevy_render::{MainWorld, renderer::RenderAdapterInfo};
 use tracing::error;
 use wgpu::BufferUsages;
 
@@ -15,10 +12,7 @@ use super::{
 };
 use crate::{
     InstancingStats,
-    render::{
-        buffer::{ElasticBuffer, OutOfMemory},
-        staging::StagedBuffer,
-    },
+    gpu::{Failure, Gpu, buffer::ElasticBuffer, staging::StagedBuffer},
 };
 
 const QUAD_INDICES: [u32; 6] = [0, 1, 2, 2, 1, 3];
@@ -38,30 +32,28 @@ impl Scene<'_> {
         &mut self,
         frame: &mut Frame,
         buffers: &mut Buffers,
-        (device, queue): (&RenderDevice, &RenderQueue),
-    ) -> Result<usize, OutOfMemory> {
-        let flat_bytes = self.survey(&mut buffers.flat, device, queue)?;
+        gpu: &Gpu,
+    ) -> Result<usize, Failure> {
+        let flat_bytes = self.survey(&mut buffers.flat, gpu)?;
         frame.sides_start = (self.flat * size_of::<Origin>()) as u64;
         let sprites = self.stack(frame);
         let record_bytes = sprites * size_of::<SpriteRecord>();
         buffers
             .records
-            .write(device, queue, record_bytes, |output| {
+            .write_vertices(gpu, record_bytes, |output| {
                 self.write_sprites(output);
                 record_bytes
             })?;
         if !frame.styles.is_empty() {
             buffers.styles.write(
-                device,
-                queue,
+                gpu,
                 BufferUsages::VERTEX,
                 bytemuck::cast_slice(&frame.styles),
             )?;
         }
         if buffers.indices.get().is_none() {
             buffers.indices.write(
-                device,
-                queue,
+                gpu,
                 BufferUsages::INDEX,
                 bytemuck::cast_slice(&QUAD_INDICES),
             )?;
@@ -76,13 +68,13 @@ impl Scene<'_> {
 pub(super) fn extract(
     mut world: ResMut<MainWorld>,
     mut frame: ResMut<Frame>,
-    buffers: Option<ResMut<Buffers>>,
-    (device, queue, adapter): (Res<RenderDevice>, Res<RenderQueue>, Res<RenderAdapterInfo>),
+    (buffers, gpu): (Option<ResMut<Buffers>>, Option<Res<Gpu>>),
+    adapter: Res<RenderAdapterInfo>,
     mut scratch: Local<Scratch>,
 ) {
     let _span = tracing::debug_span!("extract_2d_instances").entered();
     frame.clear();
-    let Some(mut buffers) = buffers else {
+    let Some((mut buffers, gpu)) = buffers.zip(gpu) else {
         return;
     };
     // To OpenGL, a stride of zero means that the records are packed.
@@ -96,8 +88,9 @@ pub(super) fn extract(
     if rows == 0 {
         return *buffers = Buffers::default();
     }
-    let Ok(uploaded_bytes) = scene.upload(&mut frame, &mut buffers, (&device, &queue)) else {
-        if !buffers.has_failed {
+    let uploaded = scene.upload(&mut frame, &mut buffers, &gpu);
+    let Ok(uploaded_bytes) = uploaded else {
+        if matches!(uploaded, Err(Failure::OutOfMemory)) && !buffers.has_failed {
             error!(
                 "Instanced sprites are not drawn, because the GPU has no memory for {rows} of them. \
                  They come back once there are fewer."

@@ -8,11 +8,11 @@ use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
 
-use super::{
-    quads::{Frames, Quad},
-    rows::{Column, Places, Rows},
+use super::quads::{Frames, Quad};
+use crate::{
+    gpu::mapped::fill,
+    source::rows::{Column, Places, Rows},
 };
-use crate::render::mapped::fill;
 
 /// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
 pub(super) type SpriteRecord = [[f32; 4]; 5];
@@ -97,11 +97,6 @@ impl Rows<'_> {
             // No early exit, so that the loop vectorises.
             Column::Each(all) => all.iter().fold(true, |so_far, each| so_far & each.get()),
         }
-    }
-
-    #[inline]
-    pub(super) fn is_visible(&self, row: usize) -> bool {
-        self.visibilities.get(row).get()
     }
 
     #[inline]
@@ -217,7 +212,7 @@ impl Rows<'_> {
             local_from_world_transpose_a: normals,
             local_from_world_transpose_b: last_normal,
             flags: 0,
-            tag: self.tags.map_or(self.tag, |tags| tags[row].0),
+            tag: self.tag(row),
         }
     }
 }

@@ -3,22 +3,25 @@
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{for_each_parallel, radix_sort, recycle};
 use bevy_platform::collections::HashMap;
-use bevy_render::renderer::{RenderDevice, RenderQueue};
 use bevy_sprite::Sprite;
 use smallvec::SmallVec;
 
 use super::{
     frame::{Batch, Frame, Layer, Paint, Records},
-    proxies::{MeshKey, Proxies},
     quads::Frames,
     records::{Origin, Sides, SpriteRecord, Style},
-    rows::Rows,
-    runs::{Look, Reader},
 };
-use crate::render::{
-    buffer::OutOfMemory,
-    mapped::{Exclusive, fill, share_out},
-    staging::StagedBuffer,
+use crate::{
+    gpu::{
+        Failure, Gpu,
+        mapped::{Exclusive, fill, share_out},
+        staging::StagedBuffer,
+    },
+    source::{
+        Sources,
+        rows::Rows,
+        runs::{self, Look},
+    },
 };
 
 /// The most rows that one thread takes at a time.
@@ -128,10 +131,10 @@ impl<'w> Scene<'w> {
             rows: 0,
             flat: 0,
         };
-        let reader = world.resource::<Reader>();
-        if !reader.is_needed(world, true) {
+        let Some(sources) = Sources::of(world).filter(|all| runs::is_needed(world, all, true))
+        else {
             return scene;
-        }
+        };
         let Scratch {
             frames: all_frames,
             known_frames,
@@ -140,7 +143,7 @@ impl<'w> Scene<'w> {
         } = scene.scratch;
         known_frames.clear();
         known_batches.clear();
-        reader.visit(world, |run| {
+        runs::visit(world, sources, |run| {
             let mut paint = || match run.look {
                 Look::Sprite(holder) => {
                     let (sprite, every_index) =
@@ -156,12 +159,8 @@ impl<'w> Scene<'w> {
                         });
                     Some((Paint::Image(sprite.image.id()), Some(frames?)))
                 }
-                Look::Mesh { .. } => {
-                    let proxy = world
-                        .resource::<Proxies>()
-                        .0
-                        .get(&MeshKey::of(world, &run)?)?;
-                    Some((Paint::Proxy((*proxy).into()), None))
+                Look::Mesh(ref key, _) => {
+                    Some((Paint::Proxy(sources.groups.proxy_of(key)?.into()), None))
                 }
             };
             let Some((paint, frames)) = paint() else {
@@ -208,14 +207,12 @@ impl<'w> Scene<'w> {
     pub(super) fn survey(
         &mut self,
         buffer: &mut StagedBuffer,
-        device: &RenderDevice,
-        queue: &RenderQueue,
-    ) -> Result<usize, OutOfMemory> {
+        gpu: &Gpu,
+    ) -> Result<usize, Failure> {
         let (frames, parallel) = (&self.scratch.frames, self.rows >= PARALLEL_ROWS);
         let sides_start = self.flat * size_of::<Origin>();
-        let bytes = buffer.write(
-            device,
-            queue,
+        let bytes = buffer.write_vertices(
+            gpu,
             sides_start + self.flat * size_of::<Sides>(),
             |output| {
                 let (origins, sides) = output.split_at(sides_start);
@@ -360,8 +357,9 @@ impl<'w> Scene<'w> {
         share_out(
             output,
             jobs,
+            &mut Vec::new(),
             self.rows >= PARALLEL_ROWS,
-            |job, mut output| {
+            |job, mut output, (): &mut ()| {
                 for entry in job {
                     let (span, rows) = (span_of(entry), rows_of(entry));
                     if let Some((frames, output)) = span

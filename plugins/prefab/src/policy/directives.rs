@@ -7,6 +7,7 @@ use crate::{
     AutoOverride, OptOut,
     copy::{Copier, insert_row},
     instance::touch_tag,
+    instanced_log::log_if_instanced,
 };
 
 /// `AutoOverride<T>` or `OptOut<T>`, for a `T` that is known only at run time.
@@ -64,7 +65,13 @@ pub(crate) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: 
         .insert(directive, id);
 }
 
+/// The id of `OptOut<T>` for the id of `T`, if any entity has had that directive.
+pub fn opt_out_of(world: &World, id: ComponentId) -> Option<ComponentId> {
+    world.get_resource::<Policies>()?.opt_outs.get(&id).copied()
+}
+
 pub(crate) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookContext) {
+    log_if_instanced(&mut world, context.entity);
     let id = world.components_queue().queue_register_component::<T>();
     if let Some(mut policies) = world.get_resource_mut::<Policies>()
         && policies.opt_outs.insert(id, context.component_id).is_none()
@@ -76,6 +83,7 @@ pub(crate) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookCo
 }
 
 pub(crate) fn on_opt_in<T: Component>(mut world: DeferredWorld, context: HookContext) {
+    log_if_instanced(&mut world, context.entity);
     world.commands().queue(move |world: &mut World| {
         let id = world.register_component::<T>();
         touch_tag(world, context.entity, id);

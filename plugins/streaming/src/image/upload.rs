@@ -1,7 +1,7 @@
 //! The queue of images, and each frame's share of their upload.
 
 use bevy_asset::{AssetId, AssetPath, AssetServer, Assets};
-use bevy_ecs::prelude::*;
+use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_image::{CompressedImageFormatSupport, CompressedImageFormats, Image};
 use bevy_render::{
     render_resource::Texture,
@@ -31,6 +31,8 @@ struct Upload {
     name: String,
     source: Source,
     texture: Option<(Texture, Bands)>,
+    /// When the device that has the texture was inserted.
+    device_since: Tick,
 }
 
 #[derive(Resource, Default)]
@@ -50,6 +52,7 @@ pub(super) fn enqueue(
             name,
             source,
             texture: None,
+            device_since: Tick::default(),
         }),
         None => {
             let error =
@@ -133,7 +136,7 @@ impl Upload {
             return Ok(false);
         };
         let Some((device, queue)) = world
-            .get_resource::<RenderDevice>()
+            .get_resource_ref::<RenderDevice>()
             .zip(world.get_resource::<RenderQueue>())
         else {
             _ = world
@@ -144,9 +147,13 @@ impl Upload {
         if budget.spent >= budget.limit {
             return Ok(false);
         }
+        // A lost device takes the texture along, so the upload starts again on the new one.
+        if core::mem::replace(&mut self.device_since, device.last_changed()) != self.device_since {
+            self.texture = None;
+        }
         let (texture, bands) = match &mut self.texture {
             Some(started) => started,
-            unstarted => unstarted.insert(start(device, image)?),
+            unstarted => unstarted.insert(start(&device, image)?),
         };
 
         let limit = if budget.spent == 0 {

@@ -1,0 +1,111 @@
+//! Prints what Traffic asks of the GPU from four viewpoints, as instances and as stock entities.
+//!
+//! `--scale` sets the size of the city, and `--frames` the number that are timed. Memory and time
+//! are what the city adds to the same view of nothing.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use harness::{Args, Device, GpuWork, Offscreen, wait_for_gpu};
+use scenes::{
+    Build,
+    traffic::{TrafficPlugin, Viewpoint},
+};
+
+/// Frames in which pipelines get ready, and the buffers of the first upload go.
+const SETTLING: usize = 5;
+const TIMED: u32 = 5;
+
+fn main() {
+    let args = Args::from_env();
+    harness::compute_on_all_cores();
+    let device = match Device::find_adapter().filter(|_| !args.noop) {
+        Some(adapter) => {
+            println!("Rendering on {}, {}.", adapter.name, adapter.driver_info);
+            Device::adapter()
+        }
+        None => {
+            println!("Using wgpu's noop device, which can count only draw calls.");
+            Device::Noop
+        }
+    };
+    let timed = args.frames.unwrap_or(TIMED) as usize;
+    println!(
+        "\n| Viewpoint | Build | Triangles: camera | Cascades | Lamps | Draw calls | Device MB | GPU ms |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    for viewpoint in Viewpoint::ALL {
+        let measure = |build, scale| measure(&device, viewpoint, build, scale, timed);
+        let empty = measure(Build::Stock, None).expect("an empty scene can be drawn");
+        for (name, build) in [
+            ("bevy_lineage", Build::Prefabs),
+            ("Bevy", Build::Stock),
+            ("Bevy, `NoCpuCulling`", Build::StockGpuCulled),
+        ] {
+            let figures = measure(build, Some(args.scale))
+                .map_or("too large for the device".to_owned(), |work| {
+                    row(work, empty)
+                });
+            println!("| {viewpoint:?} | {name} | {figures} |");
+        }
+    }
+}
+
+/// Without a scale, there is no city.
+fn measure(
+    device: &Device,
+    viewpoint: Viewpoint,
+    build: Build,
+    scale: Option<f32>,
+    timed: usize,
+) -> Option<GpuWork> {
+    let offscreen = Offscreen {
+        device: device.clone(),
+        size: UVec2::new(1280, 720),
+        lineage: build == Build::Prefabs,
+    };
+    let mut app = offscreen.build(|app| {
+        let city = TrafficPlugin {
+            build,
+            scale: scale.unwrap_or(0.0),
+        };
+        app.add_plugins((city, viewpoint));
+        if scale.is_none() {
+            app.add_systems(
+                PostStartup,
+                |all: Query<Entity, With<ChildOf>>, mut commands: Commands| {
+                    all.iter()
+                        .for_each(|entity| commands.entity(entity).try_despawn());
+                },
+            );
+        }
+    });
+    GpuWork::install(&mut app);
+    for _ in 0..SETTLING {
+        app.update();
+        wait_for_gpu(&app);
+        if app.should_exit().is_some() {
+            return None;
+        }
+    }
+    GpuWork::measure(&mut app, timed)
+}
+
+fn row(work: GpuWork, empty: GpuWork) -> String {
+    let triangles = work
+        .triangles
+        .map(|all| [all.cameras, all.cascades, all.lamps]);
+    let bytes = (work.bytes.zip(empty.bytes)).map(|(all, empty)| all.saturating_sub(empty));
+    let time = (work.time.zip(empty.time)).map(|(all, empty)| all.saturating_sub(empty));
+    let millis = |time: Duration| format!("{:.1}", time.as_secs_f64() * 1e3);
+    let mut cells = [0, 1, 2]
+        .map(|kind| Some(triangles?[kind].to_string()))
+        .to_vec();
+    cells.extend([
+        Some(work.draws.to_string()),
+        bytes.map(|bytes| (bytes / 1_000_000).to_string()),
+        time.map(millis),
+    ]);
+    let cells: Vec<String> = cells.into_iter().map(Option::unwrap_or_default).collect();
+    cells.join(" | ")
+}

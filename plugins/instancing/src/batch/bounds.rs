@@ -1,0 +1,60 @@
+//! The bounding boxes of the meshes that are drawn per group.
+
+use bevy_asset::{AssetEvent, AssetId, Assets};
+use bevy_camera::primitives::{Aabb, MeshAabb};
+use bevy_ecs::prelude::*;
+use bevy_mesh::Mesh;
+use bevy_platform::collections::{HashMap, HashSet};
+
+use super::{groups::Groups, key::GroupKey};
+use crate::look::Space;
+
+/// `None` is for a mesh that has no positions, or has not been loaded.
+#[derive(Resource, Default)]
+pub(crate) struct MeshBounds(pub(crate) HashMap<AssetId<Mesh>, Option<Aabb>>);
+
+impl MeshBounds {
+    /// The box that a group's members are culled by. `None` if they never are.
+    pub(crate) fn of(&self, key: &GroupKey) -> Option<Aabb> {
+        if !key.settings.is_culled {
+            return None;
+        }
+        (key.settings.fixed_bounds()).or_else(|| *self.0.get(&key.mesh)?)
+    }
+
+    /// Measures the meshes that have changed, and those of new groups.
+    pub(crate) fn measure<'a>(
+        &mut self,
+        events: impl Iterator<Item = &'a AssetEvent<Mesh>>,
+        meshes: &Assets<Mesh>,
+        groups: &mut Groups,
+    ) {
+        let measure = |id| meshes.get(id)?.compute_aabb();
+        let mut resized = HashSet::new();
+        for event in events {
+            match *event {
+                AssetEvent::Added { id } | AssetEvent::Modified { id } => {
+                    if let Some(bounds) = self.0.get_mut(&id)
+                        && core::mem::replace(bounds, measure(id)) != *bounds
+                    {
+                        resized.insert(id);
+                    }
+                }
+                AssetEvent::Unused { id } => _ = self.0.remove(&id),
+                _ => {}
+            }
+        }
+        if !resized.is_empty() {
+            let users = groups.iter().filter(|(_, group)| {
+                group.key.space == Space::Solid && resized.contains(&group.key.mesh)
+            });
+            for id in users.map(|(id, _)| id).collect::<Vec<_>>() {
+                groups.mark_changed(id);
+            }
+        }
+        for group in groups.changed().iter().filter_map(|&id| groups.get(id)) {
+            let mesh = group.key.mesh;
+            self.0.entry(mesh).or_insert_with(|| measure(mesh));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What meshes must have in common to be one group.
+
+use core::hash::{Hash, Hasher};
+
+use bevy_asset::AssetId;
+use bevy_camera::{
+    primitives::Aabb,
+    visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers, VisibilityRange},
+};
+use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
+use bevy_math::Vec3A;
+use bevy_mesh::{Mesh, Mesh2d, Mesh3d};
+
+use crate::{
+    compat::material::MaterialId,
+    look::{Resolver, Space, Subject, Surface},
+};
+
+/// `RenderLayers` that can be part of a key.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Layers(pub(crate) RenderLayers);
+
+impl Hash for Layers {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.bits().hash(state);
+    }
+}
+
+/// The mesh, the material, and everything else that Bevy decides per entity before it draws.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct GroupKey {
+    pub(crate) space: Space,
+    pub(crate) mesh: AssetId<Mesh>,
+    pub(crate) material: MaterialId,
+    pub(crate) layers: Layers,
+    pub(crate) settings: Settings,
+}
+
+/// What only 3D meshes have.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Settings {
+    pub(crate) range: Option<VisibilityRange>,
+    /// The bits of an `Aabb` that the user has fixed.
+    bounds: Option<[[u32; 3]; 2]>,
+    pub(crate) casts_shadows: bool,
+    pub(crate) receives_shadows: bool,
+    pub(crate) receives_transmitted_shadows: bool,
+    pub(crate) is_culled: bool,
+    /// Whether the entities have a skin, morph weights or a lightmap, which are per entity.
+    pub(crate) is_individual: bool,
+}
+
+impl GroupKey {
+    /// `None` if the subject has no mesh in that space that is ours to draw.
+    pub(crate) fn of(
+        resolver: &Resolver,
+        subject: &Subject,
+        space: Space,
+    ) -> Option<(Self, Surface)> {
+        let (world, surface) = (subject.world, resolver.surface(subject, space)?);
+        let (mesh, settings) = match space {
+            Space::Flat => (
+                world.get::<Mesh2d>(surface.mesh_holder)?.id(),
+                Settings::default(),
+            ),
+            Space::Solid => (
+                world.get::<Mesh3d>(surface.mesh_holder)?.id(),
+                Settings::of(resolver, subject),
+            ),
+        };
+        let key = Self {
+            space,
+            mesh,
+            material: surface.material,
+            layers: Layers(subject.layers().clone()),
+            settings,
+        };
+        Some((key, surface))
+    }
+}
+
+impl Settings {
+    fn of(resolver: &Resolver, subject: &Subject) -> Self {
+        let is_fixed = subject.get::<NoAutoAabb>().is_some();
+        let bounds = subject.get::<Aabb>().filter(|_| is_fixed);
+        let range = subject.shared(resolver.range);
+        Self {
+            range: range.and_then(|holder| subject.world.get(holder).cloned()),
+            bounds: bounds.map(|aabb| {
+                [aabb.center, aabb.half_extents].map(|vector| vector.to_array().map(f32::to_bits))
+            }),
+            casts_shadows: subject.get::<NotShadowCaster>().is_none(),
+            receives_shadows: subject.get::<NotShadowReceiver>().is_none(),
+            receives_transmitted_shadows: subject.get::<TransmittedShadowReceiver>().is_some(),
+            // As in Bevy, an entity without bounds is never culled.
+            is_culled: subject.get::<NoFrustumCulling>().is_none()
+                && (bounds.is_some() || !is_fixed),
+            is_individual: (resolver.individual.iter()).any(|&id| subject.own(id).is_some()),
+        }
+    }
+
+    pub(crate) fn fixed_bounds(&self) -> Option<Aabb> {
+        let [center, half_extents] = self
+            .bounds?
+            .map(|bits| Vec3A::from_array(bits.map(f32::from_bits)));
+        Some(Aabb {
+            center,
+            half_extents,
+        })
+    }
+
+    /// The range, if it has a margin in which the mesh fades.
+    pub(crate) fn fading_range(&self) -> Option<&VisibilityRange> {
+        self.range.as_ref().filter(|range| !range.is_abrupt())
+    }
+}

@@ -1,0 +1,57 @@
+//! The stock entities through which Bevy prepares what a group needs and we cannot ask for.
+
+use bevy_camera::visibility::{NoFrustumCulling, Visibility, VisibilityRange};
+use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::internal::copy_component;
+use bevy_math::Vec3;
+use bevy_mesh::Mesh2d;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+use bevy_render::batching::NoAutomaticBatching;
+use bevy_transform::components::Transform;
+
+use super::key::GroupKey;
+use crate::look::Surface;
+
+/// Marks a stock entity that the plugin has spawned in order to draw instances or swarms.
+///
+/// Filter these out of queries over all meshes, and out of saves, with `Without<InstancingProxy>`.
+/// One that is despawned comes back.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default)]
+#[reflect(Component, Default, Clone, Debug)]
+#[type_path = "bevy_lineage"]
+pub struct InstancingProxy;
+
+/// Spawns a 2D mesh that Bevy specialises and queues as it would the group's members.
+pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) -> Entity {
+    let mesh = world.get::<Mesh2d>(surface.mesh_holder).cloned();
+    let proxy = world.spawn((
+        InstancingProxy,
+        mesh.unwrap_or_default(),
+        key.layers.0.clone(),
+        // It covers no pixel in a pass that we do not take over, such as wireframes. At z = 0, its
+        // sort key is the material's depth bias.
+        Transform::from_scale(Vec3::ZERO),
+        Visibility::Visible,
+        NoFrustumCulling,
+        // A batch would be drawn by a call that names another entity.
+        NoAutomaticBatching,
+    ));
+    let proxy = proxy.id();
+    let material = key.material.component;
+    copy_component(world, material, surface.material_holder, proxy);
+    proxy
+}
+
+/// Whether such a proxy is still there, with its mesh and its material.
+pub(super) fn is_flat_intact(world: &World, proxy: Entity, key: &GroupKey) -> bool {
+    world.get_entity(proxy).is_ok_and(|proxy| {
+        proxy.get::<Mesh2d>().map(|mesh| mesh.id()) == Some(key.mesh)
+            && proxy.contains_id(key.material.component)
+            && proxy.get::<Visibility>() == Some(&Visibility::Visible)
+    })
+}
+
+/// Bevy's shaders look a fading range up in a table, which holds only the ranges of entities.
+pub(super) fn spawn_range(world: &mut World, range: &VisibilityRange) -> Entity {
+    world.spawn((InstancingProxy, range.clone())).id()
+}

@@ -1,0 +1,233 @@
+//! The one answer to "what does this entity or part show?", for 2D and 3D.
+//!
+//! A [`Subject`] is an instance, or a prefab's part that is drawn without an entity of its own. Its
+//! mesh, material or sprite is on some other entity, its *holder*. The rule is that of `Shared<T>`:
+//! what it owns comes first, then nothing if it has the `OptOut`, then what its prefab has.
+
+mod loan;
+pub(crate) mod sharing;
+
+use bevy_camera::{
+    primitives::Aabb,
+    visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers, VisibilityRange},
+};
+use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
+use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
+use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_prefab::{
+    Instanced,
+    internal::{author_of, base_of, look_source, marked_base, opt_out_of},
+};
+use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
+use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
+use bevy_sprite::Sprite;
+use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
+use bevy_transform::components::GlobalTransform;
+use smallvec::SmallVec;
+
+use crate::compat::material::{MaterialId, MaterialType, morph_weights_id};
+pub(crate) use loan::Loan;
+
+/// Which of Bevy's renderers a mesh is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Space {
+    Flat,
+    Solid,
+}
+
+/// Something that may show a mesh or a sprite.
+pub(crate) struct Subject<'w> {
+    pub(crate) world: &'w World,
+    kind: Kind<'w>,
+}
+
+enum Kind<'w> {
+    Instance {
+        entity: EntityRef<'w>,
+        base: Option<Entity>,
+        /// What it has only for Bevy to draw it, and so does not own.
+        lent: SmallVec<[ComponentId; 3]>,
+    },
+    Part {
+        node: Entity,
+        /// The entity that it is drawn for, whose `RenderLayers` hold for all parts.
+        carrier: Entity,
+    },
+}
+
+impl<'w> Subject<'w> {
+    /// A prefab or a part of one, as an instance would have it. `None` if that would be disabled.
+    pub(crate) fn part(world: &'w World, node: Entity, carrier: Entity) -> Option<Self> {
+        let kind = Kind::Part { node, carrier };
+        Self { world, kind }.if_enabled()
+    }
+
+    fn if_enabled(self) -> Option<Self> {
+        let mut disabling = self.world.resource::<DefaultQueryFilters>().disabling_ids();
+        (!disabling.any(|id| self.own(id).is_some())).then_some(self)
+    }
+
+    /// The holder of a component that is never shared.
+    pub(crate) fn own(&self, id: ComponentId) -> Option<Entity> {
+        match &self.kind {
+            Kind::Instance { entity, lent, .. } => {
+                (entity.contains_id(id) && !lent.contains(&id)).then(|| entity.id())
+            }
+            &Kind::Part { node, .. } => author_of(self.world, node, id),
+        }
+    }
+
+    /// The value of a component that is never shared.
+    pub(crate) fn get<T: Component>(&self) -> Option<&'w T> {
+        self.world.get(self.own(self.world.component_id::<T>()?)?)
+    }
+
+    pub(crate) fn layers(&self) -> &'w RenderLayers {
+        let of_carrier = match self.kind {
+            Kind::Instance { .. } => None,
+            Kind::Part { carrier, .. } => self.world.get(carrier),
+        };
+        of_carrier.or_else(|| self.get()).unwrap_or_default()
+    }
+
+    /// The holder of a component that `Instanced` shares.
+    pub(crate) fn shared(&self, id: ComponentId) -> Option<Entity> {
+        let holder = match self.kind {
+            Kind::Instance { .. } if self.is_override(id) => return self.own(id),
+            Kind::Instance { base, .. } => look_source(self.world, base?, id)?,
+            Kind::Part { node, .. } => author_of(self.world, node, id)?,
+        };
+        let opt_out = opt_out_of(self.world, id).and_then(|opt_out| self.own(opt_out));
+        opt_out.is_none().then_some(holder)
+    }
+
+    fn is_override(&self, id: ComponentId) -> bool {
+        matches!(self.kind, Kind::Instance { .. }) && self.own(id).is_some()
+    }
+}
+
+/// A mesh with its material, and their holders.
+#[derive(Clone, Copy)]
+pub(crate) struct Surface {
+    pub(crate) mesh_holder: Entity,
+    pub(crate) material_holder: Entity,
+    pub(crate) material: MaterialId,
+}
+
+/// The components that make a [`Surface`] in one [`Space`].
+struct SurfaceIds {
+    mesh: ComponentId,
+    materials: Vec<MaterialType>,
+}
+
+/// Knows the components that make up a look.
+pub(crate) struct Resolver {
+    /// Indexed by [`Space`].
+    surfaces: [SurfaceIds; 2],
+    pub(crate) sprite: ComponentId,
+    pub(crate) range: ComponentId,
+    /// The components whose values decide how a 3D mesh is drawn.
+    pub(crate) valued: Vec<ComponentId>,
+    /// The components whose presence does.
+    pub(crate) flags: Vec<ComponentId>,
+    /// Those of the flags that Bevy needs for each entity: skins, morph weights and lightmaps.
+    pub(crate) individual: Vec<ComponentId>,
+}
+
+fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
+    world.register_bundle::<B>().explicit_components().to_vec()
+}
+
+impl Resolver {
+    pub(crate) fn new(world: &mut World) -> Self {
+        let flat = SurfaceIds {
+            mesh: world.register_component::<Mesh2d>(),
+            materials: MaterialType::all::<MeshMaterial2d<ColorMaterial>>(world),
+        };
+        let solid = SurfaceIds {
+            mesh: world.register_component::<Mesh3d>(),
+            materials: MaterialType::all::<MeshMaterial3d<StandardMaterial>>(world),
+        };
+        let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb)>(world);
+        valued.extend(solid.materials.iter().map(|material| material.component));
+        let mut individual = ids_of::<(SkinnedMesh, Lightmap)>(world);
+        individual.extend(morph_weights_id(world));
+        let mut flags = ids_of::<(
+            NotShadowCaster,
+            NotShadowReceiver,
+            TransmittedShadowReceiver,
+            NoFrustumCulling,
+            NoAutoAabb,
+        )>(world);
+        flags.extend(&individual);
+        Self {
+            surfaces: [flat, solid],
+            sprite: world.register_component::<Sprite>(),
+            range: world.register_component::<VisibilityRange>(),
+            valued,
+            flags,
+            individual,
+        }
+    }
+
+    pub(crate) fn mesh(&self, space: Space) -> ComponentId {
+        self.surfaces[space as usize].mesh
+    }
+
+    /// `None` for an entity that is no instance of an `Instanced` prefab, has no place, or is
+    /// disabled.
+    pub(crate) fn instance<'w>(&self, world: &'w World, entity: Entity) -> Option<Subject<'w>> {
+        let found = world.get_entity(entity).ok()?;
+        if !found.contains::<Instanced>() || !found.contains::<GlobalTransform>() {
+            return None;
+        }
+        let loan = found.get::<Loan>();
+        let kind = Kind::Instance {
+            entity: found,
+            base: base_of(world, entity),
+            lent: loan.map_or_else(SmallVec::new, |loan| loan.still_lent(self, found)),
+        };
+        Subject { world, kind }.if_enabled()
+    }
+
+    /// The holder of the sprite that is ours to draw. Bevy draws one that an entity owns.
+    pub(crate) fn sprite(&self, subject: &Subject) -> Option<Entity> {
+        if subject.is_override(self.sprite) {
+            return None;
+        }
+        subject.shared(self.sprite)
+    }
+
+    /// The mesh that is ours to draw. Bevy draws one that an entity owns with its material.
+    pub(crate) fn surface(&self, subject: &Subject, space: Space) -> Option<Surface> {
+        let SurfaceIds { mesh, materials } = &self.surfaces[space as usize];
+        let mesh_holder = subject.shared(*mesh)?;
+        // An override may be of another type than the prefab's material.
+        let own = (materials.iter()).find(|material| subject.is_override(material.component));
+        if own.is_some() && subject.is_override(*mesh) {
+            return None;
+        }
+        own.into_iter().chain(materials).find_map(|material| {
+            let material_holder = subject.shared(material.component)?;
+            Some(Surface {
+                mesh_holder,
+                material_holder,
+                material: material.read(subject.world.get_entity(material_holder).ok()?)?,
+            })
+        })
+    }
+
+    /// Whether each row of a table has a mesh or a material of its own, but not both.
+    pub(crate) fn overrides_half(&self, table: TableRef, space: Space) -> bool {
+        let SurfaceIds { mesh, materials } = &self.surfaces[space as usize];
+        table.has(*mesh) != (materials.iter()).any(|material| table.has(material.component))
+    }
+
+    /// Whether no row of a table has a mesh: they are instances of one prefab, which has none.
+    pub(crate) fn is_meshless(&self, world: &World, table: TableRef, space: Space) -> bool {
+        let mesh = self.mesh(space);
+        !table.has(mesh)
+            && marked_base(world, table)
+                .is_some_and(|base| look_source(world, base, mesh).is_none())
+    }
+}

@@ -1,0 +1,107 @@
+//! Culls and draws the 3D meshes of the store.
+//!
+//! Groups that share a pipeline, the buffers of their meshes and the bind group of their materials
+//! form a *batch*, which is one multi-draw. In it, each mesh has a *bin*: one indirect draw, with
+//! room for the records of its instances.
+//!
+//! For each view, [`plan`] culls the cells on the CPU and counts the slots that are left, which
+//! tells which bins the view has and how large each may get. [`cull`] then tests those slots on the
+//! GPU and writes a record for each that passes, and [`draw`] draws the batches. Nothing is read
+//! back, so a view that appears or turns shows everything at once.
+
+mod catalog;
+mod cull;
+mod draw;
+mod extract;
+mod output;
+mod plan;
+mod prepare;
+mod sight;
+
+use bevy_app::SubApp;
+use bevy_core_pipeline::{core_3d::Opaque3d, schedule::Core3d};
+use bevy_ecs::prelude::*;
+use bevy_pbr::RenderMaterialInstances;
+use bevy_render::{
+    ExtractSchedule, GpuResourceAppExt, Render, RenderSystems, render_phase::DrawFunctions,
+};
+use tracing::error;
+
+use crate::{
+    InstancingSystems,
+    compat::{occlusion::around_passes, phases},
+    gpu::Failure,
+    stats,
+    store::Store,
+};
+
+/// All that the render world has of 3D instances. A lost device takes it along.
+#[derive(Resource, Default)]
+struct Renderer {
+    store: Store,
+    catalog: catalog::Catalog,
+    plan: plan::Plan,
+    output: output::Output,
+    /// Whether it has been told of all groups and members, and now needs only the changes.
+    is_filled: bool,
+    /// The number of meshes in the main world.
+    meshes: usize,
+    /// The number at which memory ran out. Nothing is tried until there are fewer.
+    failed_at: Option<usize>,
+}
+
+impl Renderer {
+    /// Gives all the memory back, so that Bevy can go on drawing everything else.
+    fn give_up(&mut self, failure: Failure) {
+        let meshes = self.meshes;
+        *self = Self::default();
+        if let Failure::OutOfMemory = failure {
+            error!(
+                "Instanced prefabs are not drawn, because the GPU has no memory for {meshes} instances. \
+                 They come back once there are fewer. Despawn some, or use fewer shadow cascades."
+            );
+            self.failed_at = Some(meshes);
+        }
+    }
+}
+
+/// Whether a render app has Bevy's 3D mesh renderer.
+pub(crate) fn is_in(render_app: &SubApp) -> bool {
+    let world = render_app.world();
+    world.contains_resource::<DrawFunctions<Opaque3d>>()
+        && world.contains_resource::<RenderMaterialInstances>()
+}
+
+pub(crate) fn add_to(render_app: &mut SubApp) {
+    let culling = around_passes(
+        cull::cull_early.into_configs(),
+        cull::cull_late.into_configs(),
+        cull::join_passes.into_configs(),
+    );
+    render_app
+        .init_gpu_resource::<Renderer>()
+        .add_systems(
+            ExtractSchedule,
+            extract::extract_instances
+                .in_set(InstancingSystems::Extract)
+                .after(stats::reset)
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            Render,
+            (
+                prepare::list_views,
+                prepare::specialize,
+                prepare::plan_views,
+                prepare::add_phase_items,
+            )
+                .chain()
+                .in_set(RenderSystems::PrepareBindGroups)
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            Core3d,
+            culling.in_set(InstancingSystems::Cull).ambiguous_with_all(),
+        );
+    phases::add_draw_command::<draw::DrawBatches>(render_app.world_mut());
+}

@@ -1,0 +1,344 @@
+//! What Bevy has made of each group's mesh and material, and so which groups can share a draw.
+//!
+//! A group is looked at again only when it, its mesh or its material has changed.
+
+use alloc::sync::Arc;
+use core::ops::Range;
+
+use bevy_asset::AssetId;
+use bevy_camera::primitives::Aabb;
+use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_material::{MaterialProperties, RenderPhaseType};
+use bevy_mesh::Mesh;
+use bevy_pbr::{MeshFlags, PreparedMaterial};
+use bevy_render::{
+    erased_render_asset::ErasedRenderAssets,
+    mesh::{RenderMesh, RenderMeshBufferInfo, allocator::MeshAllocator},
+    render_asset::RenderAssets,
+    sync_world::MainEntity,
+    view::RenderVisibilityRanges,
+};
+use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
+use wgpu::IndexFormat;
+
+use crate::{
+    batch::{
+        bounds::MeshBounds,
+        fallback::Reason,
+        groups::{GroupId, Groups},
+        key::{GroupKey, Layers},
+    },
+    compat::pipelines::{Pass, Pipeline, ShadingKey},
+    look::Space,
+    registry::{NONE, Registry},
+};
+
+/// The range of a group that has none.
+const ANY_DISTANCE: [f32; 2] = [0.0, f32::MAX];
+
+/// `Group` in `cull.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct GroupParams {
+    center: [f32; 3],
+    flags: u32,
+    half_extents: [f32; 3],
+    material_slot: u32,
+    /// The distances between which it is drawn.
+    pub(super) range: [f32; 2],
+    first_vertex: u32,
+    /// In [`Catalog::draws`], or [`NONE`] if it is not drawn.
+    draw: u32,
+}
+
+/// Where a mesh is in Bevy's buffers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Geometry {
+    /// The ids of the buffers of its vertices and its indices.
+    pub(super) slabs: [u32; 2],
+    pub(super) index_format: Option<IndexFormat>,
+    pub(super) first_vertex: u32,
+    pub(super) first_index: u32,
+    /// Of its indices, or of its vertices if it has none.
+    pub(super) count: u32,
+}
+
+/// What the groups in one bin have in common. On a bindless device, their materials may differ.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct DrawKey {
+    /// In [`Catalog::shadings`].
+    pub(super) shading: u32,
+    /// The index of the material's bind group.
+    pub(super) material_slab: u32,
+    pub(super) mesh: AssetId<Mesh>,
+    pub(super) geometry: Geometry,
+    pub(super) layers: Layers,
+    pub(super) casts_shadows: bool,
+}
+
+/// The pipelines for one [`ShadingKey`].
+pub(super) struct Shading {
+    pub(super) material: Arc<MaterialProperties>,
+    pub(super) pipelines: SmallVec<[(Pass, Option<Pipeline>); 4]>,
+}
+
+impl Shading {
+    pub(super) fn pipeline(&self, pass: Option<Pass>) -> Option<Pipeline> {
+        let known = self.pipelines.iter().find(|known| Some(known.0) == pass);
+        known?.1
+    }
+}
+
+/// A mesh as it was when its groups were last described. The rest of its state is in the key of
+/// their shading.
+struct KnownMesh(Option<(Geometry, RenderMesh)>);
+
+struct KnownGroup {
+    key: GroupKey,
+    proxy: Option<MainEntity>,
+    bounds: Option<Aabb>,
+    /// In [`Catalog::meshes`].
+    mesh: u32,
+    /// Bevy makes new properties whenever it prepares the material.
+    material: Option<Arc<MaterialProperties>>,
+}
+
+/// What Bevy has made of the assets.
+#[derive(SystemParam)]
+pub(super) struct Assets<'w> {
+    meshes: Res<'w, RenderAssets<RenderMesh>>,
+    allocator: Res<'w, MeshAllocator>,
+    materials: Res<'w, ErasedRenderAssets<PreparedMaterial>>,
+    ranges: Option<Res<'w, RenderVisibilityRanges>>,
+}
+
+impl Assets<'_> {
+    fn mesh(&self, id: AssetId<Mesh>) -> Option<(Geometry, RenderMesh)> {
+        let (mesh, slabs) = (self.meshes.get(id)?, self.allocator.mesh_slabs(&id)?);
+        let (count, first_index) = match mesh.buffer_info {
+            RenderMeshBufferInfo::Indexed { count, .. } => {
+                (count, self.allocator.mesh_index_slice(&id)?.range.start)
+            }
+            RenderMeshBufferInfo::NonIndexed => (mesh.vertex_count, 0),
+        };
+        let geometry = Geometry {
+            slabs: [Some(slabs.vertex_slab_id), slabs.index_slab_id]
+                .map(|slab| slab.map_or(NONE, |slab| slab.id.get())),
+            index_format: mesh.index_format(),
+            first_vertex: self.allocator.mesh_vertex_slice(&id)?.range.start,
+            first_index,
+            count,
+        };
+        Some((geometry, mesh.clone()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    /// This and the next two are indexed by group.
+    groups: Vec<Option<KnownGroup>>,
+    pub(super) params: Vec<GroupParams>,
+    /// It is read for every slot in view, so it is kept apart from the parameters.
+    pub(super) draw_of: Vec<u32>,
+    pub(super) draws: Registry<DrawKey, ()>,
+    pub(super) shadings: Registry<ShadingKey, Shading>,
+    meshes: Registry<AssetId<Mesh>, KnownMesh>,
+    /// The number of groups that have a visibility range.
+    pub(super) ranged: usize,
+    /// The groups to describe again.
+    stale: Vec<GroupId>,
+    /// The parameters that the GPU has yet to get.
+    pub(super) unsent: Option<Range<usize>>,
+    /// What the main world has yet to hear.
+    verdicts: Vec<(GroupId, Option<Reason>)>,
+}
+
+impl Catalog {
+    pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (GroupId, Option<Reason>)> {
+        self.verdicts.drain(..)
+    }
+
+    /// Copies the groups that have begun, ended or changed.
+    pub(super) fn follow(&mut self, groups: &Groups, bounds: &MeshBounds) {
+        for &id in groups.changed() {
+            let index = id as usize;
+            if self.groups.len() <= index {
+                self.groups.resize_with(index + 1, || None);
+                self.params.resize(index + 1, GroupParams::zeroed());
+                self.draw_of.resize(index + 1, NONE);
+            }
+            let group = groups
+                .get(id)
+                .filter(|group| group.key.space == Space::Solid);
+            let new = group.map(|group| KnownGroup {
+                key: group.key.clone(),
+                proxy: group.value.proxy.map(Into::into),
+                bounds: bounds.of(&group.key),
+                mesh: self.meshes.acquire(&group.key.mesh, || KnownMesh(None)),
+                material: None,
+            });
+            let has_range = |group: &KnownGroup| usize::from(group.key.settings.range.is_some());
+            self.ranged += new.as_ref().map_or(0, has_range);
+            if let Some(old) = core::mem::replace(&mut self.groups[index], new) {
+                self.ranged -= has_range(&old);
+                self.meshes.release(old.mesh);
+            }
+            self.stale.push(id);
+        }
+        // Extraction goes on while rendering is stopped.
+        if self.stale.len() > self.groups.len() {
+            self.stale.sort_unstable();
+            self.stale.dedup();
+        }
+    }
+
+    /// Describes the groups that have changed, or whose assets have.
+    pub(super) fn refresh(&mut self, assets: &Assets) {
+        self.find_stale(assets);
+        while let Some(id) = self.stale.pop() {
+            let index = id as usize;
+            let params = self.describe(id, assets).unwrap_or(GroupParams {
+                draw: NONE,
+                ..GroupParams::zeroed()
+            });
+            self.params[index] = params;
+            let old = core::mem::replace(&mut self.draw_of[index], params.draw);
+            if old != NONE
+                && let Some(draw) = self.draws.release(old)
+            {
+                self.shadings.release(draw.key.shading);
+            }
+            let unsent = self.unsent.get_or_insert(index..index);
+            *unsent = unsent.start.min(index)..unsent.end.max(index + 1);
+        }
+    }
+
+    fn find_stale(&mut self, assets: &Assets) {
+        let mut moved_meshes = Vec::new();
+        if assets.meshes.is_changed() {
+            for mesh in self.meshes.iter_mut() {
+                let new = assets.mesh(mesh.key);
+                let is_same = match (&mesh.value.0, &new) {
+                    (Some((a, old)), Some((b, new))) => {
+                        a == b
+                            && old.layout == new.layout
+                            && old.key_bits.bits() == new.key_bits.bits()
+                    }
+                    (old, new) => old.is_none() && new.is_none(),
+                };
+                if !is_same {
+                    mesh.value.0 = new;
+                    moved_meshes.push(mesh.key);
+                }
+            }
+        }
+        let mut moved_meshes: Vec<u32> = (moved_meshes.iter())
+            .filter_map(|mesh| self.meshes.find(mesh))
+            .collect();
+        moved_meshes.sort_unstable();
+        let materials_changed = assets.materials.is_changed();
+        let ranges_changed = (assets.ranges.as_ref()).is_some_and(|ranges| ranges.is_changed());
+        if moved_meshes.is_empty() && !materials_changed && !ranges_changed {
+            return;
+        }
+        let is_stale = |group: &KnownGroup| {
+            let material = || assets.materials.get(group.key.material.asset);
+            moved_meshes.binary_search(&group.mesh).is_ok()
+                || (ranges_changed && group.proxy.is_some())
+                || (materials_changed
+                    && material().map(|material| Arc::as_ptr(&material.properties))
+                        != group.material.as_ref().map(Arc::as_ptr))
+        };
+        let groups = (0..).zip(&self.groups);
+        let stale = groups.filter(|(_, group)| group.as_ref().is_some_and(is_stale));
+        self.stale.extend(stale.map(|(id, _)| id));
+        self.stale.sort_unstable();
+        self.stale.dedup();
+    }
+
+    /// `None` for a group that has ended, waits for its assets or must fall back.
+    fn describe(&mut self, id: GroupId, assets: &Assets) -> Option<GroupParams> {
+        let group = self.groups[id as usize].as_mut()?;
+        let (key, settings) = (&group.key, &group.key.settings);
+        let material = assets.materials.get(key.material.asset);
+        group.material = material.map(|material| material.properties.clone());
+        let known = &mut self.meshes[group.mesh].value.0;
+        if known.is_none() {
+            *known = assets.mesh(key.mesh);
+        }
+        let ((geometry, mesh), material) = (known.as_ref()?, material?);
+        let objection = objection(mesh, &material.properties);
+        self.verdicts.push((id, objection));
+        if objection.is_some() {
+            return None;
+        }
+
+        let range_index = (assets.ranges.as_ref().zip(group.proxy))
+            .and_then(|(ranges, proxy)| ranges.lod_index_for_entity(proxy));
+        let shading = ShadingKey::new(
+            key.material.asset.type_id(),
+            &material.properties,
+            mesh,
+            range_index.is_some(),
+        );
+        let shading = self.shadings.acquire(&shading, || Shading {
+            material: material.properties.clone(),
+            pipelines: SmallVec::new(),
+        });
+        let draw = DrawKey {
+            shading,
+            material_slab: material.binding.group.0,
+            mesh: key.mesh,
+            geometry: *geometry,
+            layers: key.layers.clone(),
+            casts_shadows: settings.casts_shadows,
+        };
+        // A shading is held once for each draw, not for each group.
+        if self.draws.find(&draw).is_some() {
+            self.shadings.release(shading);
+        }
+
+        let (bounds, range) = (group.bounds.unwrap_or_default(), settings.range.as_ref());
+        let range_bits = range_index.map_or(MeshFlags::LOD_INDEX_MASK.bits(), |at| at.get().into());
+        Some(GroupParams {
+            center: bounds.center.into(),
+            flags: group.flags().bits() | range_bits << MeshFlags::LOD_INDEX_SHIFT,
+            half_extents: bounds.half_extents.into(),
+            material_slot: material.binding.slot.into(),
+            range: range.map_or(ANY_DISTANCE, |range| {
+                [range.start_margin.start, range.end_margin.end]
+            }),
+            first_vertex: geometry.first_vertex,
+            draw: self.draws.acquire(&draw, || ()),
+        })
+    }
+}
+
+impl KnownGroup {
+    fn flags(&self) -> MeshFlags {
+        let settings = &self.key.settings;
+        let mut flags = MeshFlags::empty();
+        flags.set(MeshFlags::SHADOW_RECEIVER, settings.receives_shadows);
+        flags.set(
+            MeshFlags::TRANSMITTED_SHADOW_RECEIVER,
+            settings.receives_transmitted_shadows,
+        );
+        flags.set(MeshFlags::NO_FRUSTUM_CULLING, self.bounds.is_none());
+        flags.set(
+            MeshFlags::AABB_BASED_VISIBILITY_RANGE,
+            settings.range.as_ref().is_some_and(|range| range.use_aabb),
+        );
+        flags
+    }
+}
+
+fn objection(mesh: &RenderMesh, material: &MaterialProperties) -> Option<Reason> {
+    if mesh.has_morph_targets() || mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX) {
+        return Some(Reason::Deformed);
+    }
+    match material.render_phase_type {
+        RenderPhaseType::Opaque | RenderPhaseType::AlphaMask => None,
+        RenderPhaseType::Transmissive | RenderPhaseType::Transparent => Some(Reason::Sorted),
+    }
+}

@@ -1,0 +1,80 @@
+//! Brings the render world up to date with the groups and their members.
+
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_groups::internal::ChangeWindow;
+use bevy_lineage_prefab::internal::InstancedLog;
+use bevy_render::MainWorld;
+
+use super::Renderer;
+use crate::{
+    InstancingStats,
+    compat::device::can_cull,
+    gpu::{Failure, Gpu},
+    source::Sources,
+};
+
+pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Tick>) {
+    let can_cull = can_cull(render_world);
+    render_world.resource_scope(|render_world, mut main_world: Mut<MainWorld>| {
+        render_world.try_resource_scope(|render_world, mut renderer: Mut<Renderer>| {
+            Sources::scope(&mut main_world, |world, sources| {
+                let this_run = world.increment_change_tick();
+                let window = ChangeWindow::new(*last_run, this_run);
+                *last_run = this_run;
+                sources.groups.set_device_can_cull(can_cull);
+
+                let draws = renderer.output.take_draw_count();
+                let gpu = render_world.resource::<Gpu>();
+                let sent = renderer.extract(world, sources, (gpu, can_cull), window);
+                let uploaded_bytes = sent.map_err(|failure| renderer.give_up(failure));
+                sources.groups.clear_changed();
+                sources.members.clear_changes();
+
+                let (totals, swarms) = (sources.groups.totals, &sources.swarms);
+                let mut stats = world.resource_mut::<InstancingStats>();
+                stats.groups += totals.drawn_groups;
+                stats.instances += totals.drawn_members + swarms.drawn;
+                stats.fallbacks += totals.fallen_back_members + swarms.fallen_back();
+                stats.draws += draws;
+                stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
+                stats.gpu_bytes += renderer.store.pages.bytes() + renderer.output.bytes();
+            });
+        });
+    });
+}
+
+impl Renderer {
+    /// Returns the number of bytes that were sent.
+    fn extract(
+        &mut self,
+        world: &mut World,
+        sources: &mut Sources,
+        (gpu, can_cull): (&Gpu, bool),
+        window: ChangeWindow,
+    ) -> Result<usize, Failure> {
+        // What has been spawned since the instances were assigned must not show in another's slot.
+        let newcomers = &world.resource::<InstancedLog>().0;
+        (sources.members).remove_replaced(world, newcomers, &mut sources.groups);
+        self.meshes = sources.groups.totals.drawn_members + sources.swarms.drawn;
+        if self.failed_at.is_some_and(|count| self.meshes >= count) {
+            return Ok(0);
+        }
+        self.failed_at = None;
+        if !self.is_filled {
+            gpu.check()?;
+            sources.groups.mark_all_changed(world);
+        }
+        for (id, objection) in self.catalog.take_verdicts() {
+            sources.groups.set_objection(id, objection);
+        }
+        self.catalog.follow(&sources.groups, world.resource());
+        if !core::mem::replace(&mut self.is_filled, true) {
+            sources.members.touch_all();
+        }
+        // The members fall back in the next frame.
+        if !can_cull {
+            return Ok(0);
+        }
+        self.store.update(world, sources, gpu, window)
+    }
+}

@@ -1,0 +1,333 @@
+//! Puts the plan on the GPU, with the buffers that culling writes and the draws read.
+
+use core::sync::atomic::AtomicUsize;
+
+use bevy_math::{Mat4, Vec2};
+use bevy_platform::collections::HashMap;
+use bevy_render::{
+    render_resource::{
+        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, BufferId,
+        ComputePipeline,
+        binding_types::{
+            storage_buffer_read_only_sized, storage_buffer_sized, texture_2d, uniform_buffer_sized,
+        },
+    },
+    view::RetainedViewEntity,
+};
+use bytemuck::{Pod, Zeroable};
+use wgpu::{BufferBinding, BufferUsages, Features, ShaderStages, TextureSampleType};
+
+use super::{
+    catalog::{Catalog, GroupParams},
+    plan::{Batch, Limits, Plan, PlannedView, Portion},
+};
+use crate::{
+    compat::record::{RECORD_BYTES, record_wgsl},
+    gpu::{
+        Failure, Gpu,
+        buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
+    },
+    store::{Store, upload::SLOTS_WGSL},
+};
+
+/// This many records take a whole number of [`BINDING_ALIGNMENT`]s.
+const ALIGNED_RECORDS: u32 = BINDING_ALIGNMENT as u32 >> RECORD_BYTES.trailing_zeros();
+/// More would need one very large block of memory.
+const MAX_RECORDS: u64 = 1 << 21;
+
+pub(super) fn limits_of(gpu: &Gpu, store: &Store) -> Limits {
+    let names_first_instance = (gpu.device.features()).contains(Features::INDIRECT_FIRST_INSTANCE);
+    Limits {
+        cells_per_page: store.pages.cells_per_page(),
+        records_per_buffer: (gpu.binding_limit() / RECORD_BYTES).min(MAX_RECORDS) as u32,
+        bin_alignment: (!names_first_instance).then_some(ALIGNED_RECORDS),
+    }
+}
+
+/// `Portion` in `cull.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct PortionParams {
+    planes: [[f32; 4]; 6],
+    reach: [f32; 4],
+    clip_from_world: [f32; 16],
+    last_clip_from_world: [f32; 16],
+    viewport: [[f32; 2]; 2],
+    lod_origin: [f32; 3],
+    upload: u32,
+    cells_at: u32,
+    table_at: u32,
+    bins_at: u32,
+    bin_count: u32,
+}
+
+/// The entry points of `cull.wgsl`.
+pub(super) struct Kernels {
+    buffers: BindGroupLayout,
+    pyramid: BindGroupLayout,
+    pub(super) cull: ComputePipeline,
+    pub(super) cull_early: ComputePipeline,
+    pub(super) cull_late: ComputePipeline,
+    pub(super) begin_late: ComputePipeline,
+    pub(super) join: ComputePipeline,
+}
+
+impl Kernels {
+    fn new(gpu: &Gpu) -> Self {
+        let (read, written) = (
+            storage_buffer_read_only_sized(false, None),
+            storage_buffer_sized(false, None),
+        );
+        let (params, stage) = (uniform_buffer_sized(true, None), ShaderStages::COMPUTE);
+        let entries = (params, read, read, read, written, written, written);
+        let buffers = (gpu.device).create_bind_group_layout(
+            "lineage cull",
+            &BindGroupLayoutEntries::sequential(stage, entries),
+        );
+        let depths = texture_2d(TextureSampleType::Float { filterable: false });
+        let pyramid = (gpu.device).create_bind_group_layout(
+            "lineage occlusion",
+            &BindGroupLayoutEntries::single(stage, depths),
+        );
+        let source = [&record_wgsl(), SLOTS_WGSL, include_str!("cull.wgsl")].concat();
+        let module = gpu.shader("lineage cull", &source);
+        Self {
+            cull: gpu.kernel(&module, "cull", &[&buffers]),
+            cull_early: gpu.kernel(&module, "cull_early", &[&buffers, &pyramid]),
+            cull_late: gpu.kernel(&module, "cull_late", &[&buffers, &pyramid]),
+            begin_late: gpu.kernel(&module, "begin_late", &[&buffers]),
+            join: gpu.kernel(&module, "join", &[&buffers]),
+            buffers,
+            pyramid,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Records {
+    buffer: ElasticBuffer,
+    recent: RecentPeak,
+}
+
+#[derive(Default)]
+pub(super) struct Output {
+    pub(super) kernels: Option<Kernels>,
+    groups: ElasticBuffer,
+    params: Uniforms<PortionParams>,
+    lists: ElasticBuffer,
+    pub(super) arguments: ElasticBuffer,
+    records: Vec<Records>,
+    /// By the page and the buffer of records.
+    cull_bindings: HashMap<(usize, usize), BindGroup>,
+    /// Indexed by view.
+    pub(super) pyramid_bindings: Vec<Option<BindGroup>>,
+    /// By the buffer and the first record that is bound, with whether this frame needs it.
+    record_bindings: HashMap<(BufferId, u32), (BindGroup, bool)>,
+    pub(super) binds_each_bin: bool,
+    /// Where each view with a pyramid looked in this frame, and in the one before.
+    matrices: [HashMap<RetainedViewEntity, Mat4>; 2],
+    pub(super) draw_count: AtomicUsize,
+}
+
+impl Output {
+    pub(super) fn take_draw_count(&mut self) -> usize {
+        core::mem::take(self.draw_count.get_mut())
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        let records = self.records.iter().map(|records| &records.buffer);
+        let buffers = records.chain([&self.groups, &self.lists, &self.arguments]);
+        buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size()
+    }
+
+    pub(super) fn cull_binding(&self, portion: &Portion) -> Option<&BindGroup> {
+        self.cull_bindings.get(&(portion.page, portion.buffer))
+    }
+
+    fn record_key(&self, portion: &Portion, batch: &Batch) -> Option<(BufferId, u32)> {
+        let first = if self.binds_each_bin {
+            batch.first_record
+        } else {
+            0
+        };
+        Some((self.records.get(portion.buffer)?.buffer.get()?.id(), first))
+    }
+
+    pub(super) fn record_binding(&self, portion: &Portion, batch: &Batch) -> Option<&BindGroup> {
+        let key = self.record_key(portion, batch)?;
+        Some(&self.record_bindings.get(&key)?.0)
+    }
+
+    pub(super) fn prepare(
+        &mut self,
+        gpu: &Gpu,
+        (store, catalog, plan): (&Store, &mut Catalog, &Plan),
+        limits: Limits,
+        record_layout: &BindGroupLayout,
+    ) -> Result<(), Failure> {
+        // The old bind groups would keep buffers alive while their successors are made.
+        self.cull_bindings.clear();
+        self.pyramid_bindings.clear();
+        if store.cells.live() == 0 {
+            let kernels = self.kernels.take();
+            *self = Self {
+                kernels,
+                ..Self::default()
+            };
+            return Ok(());
+        }
+        self.binds_each_bin = limits.bin_alignment.is_some();
+        self.fit_records(gpu, plan, store.cells.live(), limits)?;
+        self.note_matrices(plan);
+        if !plan.portions.is_empty() {
+            self.write_groups(gpu, catalog)?;
+            self.write_plan(gpu, plan, store)?;
+            self.bind_culling(gpu, plan, store);
+        }
+        self.bind_records(gpu, plan, record_layout);
+        Ok(())
+    }
+
+    fn fit_records(
+        &mut self,
+        gpu: &Gpu,
+        plan: &Plan,
+        slots: usize,
+        limits: Limits,
+    ) -> Result<(), Failure> {
+        let count = self.records.len().max(plan.buffers.len());
+        self.records.resize_with(count, Records::default);
+        // What was in view lately counts only as far as it is still there.
+        let mut possible = (slots * plan.views.len().max(1)) as u64;
+        for (index, records) in self.records.iter_mut().enumerate() {
+            let needed = u64::from(plan.buffers.get(index).copied().unwrap_or(0));
+            let room = records.recent.note(needed).min(possible).max(needed);
+            possible = possible.saturating_sub(limits.records_per_buffer.into());
+            let kind = ("lineage records", BufferUsages::STORAGE);
+            (records.buffer).fit(gpu, kind, room * RECORD_BYTES, Slack::Half)?;
+        }
+        Ok(())
+    }
+
+    fn note_matrices(&mut self, plan: &Plan) {
+        self.matrices.swap(0, 1);
+        self.matrices[0].clear();
+        self.matrices[0].extend(plan.views.iter().filter_map(|planned| {
+            Some((planned.view.id, planned.pyramid.as_ref()?.clip_from_world))
+        }));
+    }
+
+    fn write_groups(&mut self, gpu: &Gpu, catalog: &mut Catalog) -> Result<(), Failure> {
+        let before = self.groups.get().map(|buffer| buffer.id());
+        let kind = (
+            "lineage groups",
+            BufferUsages::STORAGE | BufferUsages::COPY_DST,
+        );
+        let bytes = size_of_val(&catalog.params[..]) as u64;
+        self.groups.fit(gpu, kind, bytes, Slack::Half)?;
+        let mut unsent = catalog.unsent.take();
+        if self.groups.get().map(|buffer| buffer.id()) != before {
+            unsent = Some(0..catalog.params.len());
+        }
+        if let Some((unsent, buffer)) = unsent.zip(self.groups.get()) {
+            let offset = (unsent.start * size_of::<GroupParams>()) as u64;
+            (gpu.queue).write_buffer(
+                buffer,
+                offset,
+                bytemuck::cast_slice(&catalog.params[unsent]),
+            );
+        }
+        Ok(())
+    }
+
+    fn write_plan(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) -> Result<(), Failure> {
+        let (lists, arguments) = (&plan.lists, &plan.arguments);
+        (self.lists).write(gpu, BufferUsages::STORAGE, bytemuck::cast_slice(lists))?;
+        let usage = BufferUsages::STORAGE | BufferUsages::INDIRECT;
+        (self.arguments).write(gpu, usage, bytemuck::cast_slice(arguments))?;
+        let params = plan.views.iter().flat_map(|planned| {
+            let last = self.matrices[1].get(&planned.view.id);
+            let portions = plan.portions[planned.portions.clone()].iter();
+            portions.map(move |portion| params_of(planned, portion, last, store))
+        });
+        self.params.write(gpu, params)
+    }
+
+    fn bind_culling(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) {
+        let kernels = self.kernels.get_or_insert_with(|| Kernels::new(gpu));
+        let bind = |page: usize, buffer: usize| {
+            let entries = BindGroupEntries::sequential((
+                self.params.binding()?,
+                store.pages.slots(page)?,
+                store.pages.updates()?,
+                self.groups.binding()?,
+                self.lists.binding()?,
+                self.arguments.binding()?,
+                self.records[buffer].buffer.binding()?,
+            ));
+            Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
+        };
+        for &Portion { page, buffer, .. } in &plan.portions {
+            if !self.cull_bindings.contains_key(&(page, buffer)) {
+                (self.cull_bindings).extend(Some((page, buffer)).zip(bind(page, buffer)));
+            }
+        }
+        self.pyramid_bindings
+            .extend(plan.views.iter().map(|planned| {
+                let entries = BindGroupEntries::single(&planned.pyramid.as_ref()?.texture);
+                Some((gpu.device).create_bind_group(
+                    "lineage occlusion",
+                    &kernels.pyramid,
+                    &entries,
+                ))
+            }));
+    }
+
+    fn bind_records(&mut self, gpu: &Gpu, plan: &Plan, layout: &BindGroupLayout) {
+        for portion in &plan.portions {
+            let batches = plan.batches[portion.batches.clone()].iter();
+            for batch in batches.take(if self.binds_each_bin { usize::MAX } else { 1 }) {
+                let buffer = self.records[portion.buffer].buffer.get();
+                let Some((key, buffer)) = self.record_key(portion, batch).zip(buffer) else {
+                    continue;
+                };
+                let bind = || {
+                    let entries = BindGroupEntries::single(BufferBinding {
+                        buffer,
+                        offset: u64::from(key.1) * RECORD_BYTES,
+                        size: None,
+                    });
+                    let bind_group =
+                        (gpu.device).create_bind_group("lineage records", layout, &entries);
+                    (bind_group, true)
+                };
+                self.record_bindings.entry(key).or_insert_with(bind).1 = true;
+            }
+        }
+        (self.record_bindings).retain(|_, (_, is_needed)| core::mem::take(is_needed));
+    }
+}
+
+fn params_of(
+    planned: &PlannedView,
+    portion: &Portion,
+    last_matrix: Option<&Mat4>,
+    store: &Store,
+) -> PortionParams {
+    let (view, pyramid) = (&planned.view, planned.pyramid.as_ref());
+    let matrix = pyramid.map_or(Mat4::IDENTITY, |pyramid| pyramid.clip_from_world);
+    let viewport = pyramid.map_or([Vec2::ZERO; 2], |pyramid| pyramid.viewport);
+    PortionParams {
+        planes: view.planes.map(Into::into),
+        reach: (view.reach).map_or([-1.0; 4], |(center, radius)| center.extend(radius).into()),
+        clip_from_world: matrix.to_cols_array(),
+        last_clip_from_world: last_matrix.unwrap_or(&matrix).to_cols_array(),
+        viewport: viewport.map(Into::into),
+        lod_origin: view.lod_origin.into(),
+        upload: store.pages.latest_upload(),
+        cells_at: portion.cells_at,
+        table_at: portion.table_at,
+        bins_at: portion.bins_at,
+        bin_count: portion.bin_count,
+    }
+}

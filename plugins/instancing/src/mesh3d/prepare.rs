@@ -1,0 +1,104 @@
+//! The steps from this frame's views to their draws, in the order in which they run.
+
+use bevy_ecs::prelude::*;
+use bevy_pbr::MeshPipeline;
+use bevy_render::render_resource::PipelineCache;
+
+use super::{Renderer, catalog::Assets, output::limits_of, plan::PlannedView};
+use crate::{
+    compat::{
+        occlusion::BevyOcclusion,
+        phases, pipelines,
+        views::{BevyViews, View},
+    },
+    gpu::Gpu,
+};
+
+pub(super) fn list_views(
+    mut renderer: ResMut<Renderer>,
+    assets: Assets,
+    views: BevyViews,
+    mut occlusion: BevyOcclusion,
+    mut found: Local<Vec<View>>,
+) {
+    let Renderer {
+        store,
+        catalog,
+        plan,
+        ..
+    } = &mut *renderer;
+    catalog.refresh(&assets);
+    plan.views.clear();
+    if store.cells.live() == 0 {
+        return;
+    }
+    views.list(&mut found);
+    plan.views.extend(found.drain(..).map(|view| {
+        let has_late_pass = occlusion.has_late_pass(&view);
+        PlannedView {
+            pyramid: has_late_pass.then(|| occlusion.pyramid(&view)).flatten(),
+            has_late_pass,
+            view,
+            portions: 0..0,
+        }
+    }));
+}
+
+/// Asks for the pipelines of what is out of view too, so that they are ready when a camera turns.
+pub(super) fn specialize(world: &mut World, mut passes: Local<Vec<pipelines::Pass>>) {
+    world.resource_scope(|world, renderer: Mut<Renderer>| {
+        let Renderer { catalog, plan, .. } = renderer.into_inner();
+        passes.clear();
+        let all = plan.views.iter().flat_map(|planned| planned.view.passes);
+        for pass in all.flatten() {
+            if !passes.contains(&pass) {
+                passes.push(pass);
+            }
+        }
+        for entry in catalog.shadings.iter_mut() {
+            let (key, shading) = (&entry.key, &mut entry.value);
+            for &pass in &*passes {
+                if shading.pipelines.iter().all(|known| known.0 != pass) {
+                    let pipeline = pipelines::specialize(world, key, &shading.material, pass);
+                    shading.pipelines.push((pass, pipeline));
+                }
+            }
+        }
+    });
+}
+
+pub(super) fn plan_views(
+    mut renderer: ResMut<Renderer>,
+    gpu: Res<Gpu>,
+    mesh_pipeline: Res<MeshPipeline>,
+    cache: Res<PipelineCache>,
+) {
+    let _span = tracing::debug_span!("prepare_instances").entered();
+    let Renderer {
+        store,
+        catalog,
+        plan,
+        output,
+        ..
+    } = &mut *renderer;
+    let limits = limits_of(&gpu, store);
+    plan.make(&store.cells, catalog, limits);
+    let layout = cache.get_bind_group_layout(&mesh_pipeline.mesh_layouts.model_only);
+    if let Err(failure) = output.prepare(&gpu, (store, catalog, plan), limits, &layout) {
+        renderer.give_up(failure);
+    }
+}
+
+pub(super) fn add_phase_items(world: &mut World) {
+    world.resource_scope(|world, renderer: Mut<Renderer>| {
+        let plan = &renderer.plan;
+        phases::set_items(world, |id, phase| {
+            let planned = plan.views.iter().find(|planned| planned.view.id == id);
+            let portions =
+                planned.map_or(&[][..], |planned| &plan.portions[planned.portions.clone()]);
+            let mut batches =
+                (portions.iter()).flat_map(|portion| &plan.batches[portion.batches.clone()]);
+            batches.any(|batch| batch.pipeline(phase).is_some())
+        });
+    });
+}

@@ -1,0 +1,125 @@
+//! Finds the instances whose key may have changed.
+
+use bevy_ecs::{
+    change_detection::Tick,
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    entity_disabling::DefaultQueryFilters,
+    lifecycle::Discard,
+    prelude::*,
+    world::DeferredWorld,
+};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
+use bevy_lineage_prefab::{
+    Instanced, IsA, Prefab,
+    internal::{Blend, InstancedLog, epoch, instances_with_base, log_if_instanced, look_sources},
+};
+use bevy_mesh::MeshTag;
+
+use crate::look::Resolver;
+
+pub(super) fn observe(world: &mut World, resolver: &Resolver) {
+    fn on_add(event: On<Add>, mut world: DeferredWorld) {
+        log_if_instanced(&mut world, event.entity);
+    }
+
+    fn on_remove(event: On<Remove, Instanced>, mut world: DeferredWorld) {
+        log_if_instanced(&mut world, event.entity);
+    }
+
+    fn on_rebase(event: On<Discard, (IsA, Blend)>, mut world: DeferredWorld) {
+        if event.trigger().new_archetype.is_some() {
+            log_if_instanced(&mut world, event.entity);
+        }
+    }
+
+    let mut ids = world
+        .register_bundle::<(Blend, MeshTag)>()
+        .explicit_components()
+        .to_vec();
+    ids.extend(resolver.valued.iter().chain(&resolver.flags));
+    ids.extend(world.resource::<DefaultQueryFilters>().disabling_ids());
+    observe_directly(world, &ids, on_add);
+    observe_directly(world, &ids, on_remove);
+    observe_directly(world, &[], on_rebase);
+
+    // Those that were spawned while the app was being built.
+    let existing = TableRef::having::<Instanced>(world)
+        .flat_map(TableRef::entities)
+        .copied()
+        .collect();
+    world.insert_resource(InstancedLog(existing));
+}
+
+/// Adds the instances that own a part of their key and have changed it.
+pub(super) fn find_edited(world: &World, resolver: &Resolver, touched: &mut Vec<Entity>) {
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    for table in TableRef::having::<Instanced>(world) {
+        let columns = resolver
+            .valued
+            .iter()
+            .filter_map(|&id| table.changed_ticks(id));
+        for ticks in columns {
+            window.for_each(ticks, |row| touched.push(table.entities()[row]));
+        }
+    }
+}
+
+type Look = (ComponentId, Entity, Option<Tick>);
+
+/// What each base in use looked like when its instances were last assigned.
+#[derive(Default)]
+pub(super) struct WatchedBases {
+    looks: EntityHashMap<Vec<Look>>,
+    epoch: u64,
+}
+
+fn looks<'a>(
+    world: &'a World,
+    resolver: &'a Resolver,
+    base: Entity,
+) -> impl Iterator<Item = Look> + 'a {
+    let sources = look_sources(world, base).filter(|(id, _)| resolver.valued.contains(id));
+    sources.map(|(id, author)| (id, author, changed_tick(world, author, id)))
+}
+
+impl WatchedBases {
+    pub(super) fn watch(&mut self, world: &World, resolver: &Resolver, base: Entity) {
+        self.looks
+            .entry(base)
+            .or_insert_with(|| looks(world, resolver, base).collect());
+    }
+
+    /// Adds the instances of the bases whose looks have changed. Returns whether any has.
+    pub(super) fn find_edited(
+        &mut self,
+        world: &World,
+        resolver: &Resolver,
+        touched: &mut Vec<Entity>,
+    ) -> bool {
+        let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+        let has_edit = |table: TableRef| {
+            resolver
+                .valued
+                .iter()
+                .filter_map(|&id| table.changed_ticks(id))
+                .any(|ticks| window.any(ticks))
+        };
+        if core::mem::replace(&mut self.epoch, epoch(world)) == self.epoch
+            && !TableRef::having::<Prefab>(world).any(has_edit)
+        {
+            return false;
+        }
+        let mut edited = EntityHashSet::new();
+        self.looks.retain(|&base, seen| {
+            let same = world.entities().contains_spawned(base)
+                && looks(world, resolver, base).eq(seen.iter().copied());
+            if !same {
+                edited.insert(base);
+            }
+            same
+        });
+        touched.extend(instances_with_base(world, &edited));
+        !edited.is_empty()
+    }
+}

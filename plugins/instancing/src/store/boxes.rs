@@ -1,0 +1,103 @@
+//! The boxes that cells are built from.
+
+use bevy_camera::primitives::Aabb;
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
+
+/// Stands for infinity, and can still be squared.
+const FAR: f32 = 1e18;
+const EVERYWHERE: Aabb3d = Aabb3d {
+    min: Vec3A::splat(-FAR),
+    max: Vec3A::splat(FAR),
+};
+/// Merged with any box, it gives that box.
+pub(super) const NOWHERE: Aabb3d = Aabb3d {
+    min: EVERYWHERE.max,
+    max: EVERYWHERE.min,
+};
+
+/// A box around the mesh of a group, in the mesh's own space.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    center: Vec3A,
+    half: Vec3A,
+}
+
+impl Extent {
+    pub(super) const UNBOUNDED: Self = Self {
+        center: Vec3A::ZERO,
+        half: Vec3A::INFINITY,
+    };
+
+    /// Comes to hold a mesh's bounds. Returns whether the boxes made from it must be made again.
+    pub(super) fn follow(&mut self, bounds: Option<Aabb>, has_range: bool) -> bool {
+        let was_bounded = self.half.is_finite();
+        let Some(bounds) = bounds else {
+            *self = Self::UNBOUNDED;
+            return was_bounded;
+        };
+        let (mut min, mut max) = (bounds.min(), bounds.max());
+        if has_range {
+            // A range may be measured to the mesh's origin.
+            (min, max) = (min.min(Vec3A::ZERO), max.max(Vec3A::ZERO));
+        }
+        let (center, half) = ((min + max) / 2.0, (max - min).abs() / 2.0);
+        if was_bounded && ((center - self.center).abs() + half).cmple(self.half).all() {
+            return false;
+        }
+        // A mesh that has grown once may well grow in every frame.
+        let room = if was_bounded { 1.25 } else { 1.0 };
+        *self = Self {
+            center,
+            half: half * room,
+        };
+        true
+    }
+
+    /// The box in the world. It may be infinite or NaN: see [`finite`].
+    #[inline(always)]
+    pub(super) fn at(&self, place: &Affine3A) -> Aabb3d {
+        let center = place.transform_point3a(self.center);
+        let half = place.matrix3.abs() * self.half;
+        Aabb3d {
+            min: center - half,
+            max: center + half,
+        }
+    }
+}
+
+/// A box that is not finite holds everything, so that no view culls it.
+#[inline]
+pub(super) fn finite(bounds: Aabb3d) -> Aabb3d {
+    if holds(&EVERYWHERE, &bounds) {
+        bounds
+    } else {
+        EVERYWHERE
+    }
+}
+
+pub(super) fn is_unbounded(bounds: &Aabb3d) -> bool {
+    bounds.max.x >= FAR
+}
+
+/// `false` for an inner box that is NaN.
+#[inline(always)]
+pub(super) fn holds(outer: &Aabb3d, inner: &Aabb3d) -> bool {
+    (outer.min.cmple(inner.min) & outer.max.cmpge(inner.max)).all()
+}
+
+#[inline]
+pub(super) fn merge(a: &Aabb3d, b: &Aabb3d) -> Aabb3d {
+    Aabb3d {
+        min: a.min.min(b.min),
+        max: a.max.max(b.max),
+    }
+}
+
+pub(super) fn longest_side(bounds: &Aabb3d) -> f32 {
+    (bounds.max - bounds.min).max_element()
+}
+
+/// The exponent of the lowest power of two that is no shorter than any side.
+pub(super) fn size_class(bounds: &Aabb3d) -> i32 {
+    longest_side(bounds).max(1e-18).log2().ceil() as i32
+}

@@ -1,0 +1,308 @@
+//! The cells: which of their slots are taken, by whom, and the box around each.
+
+use alloc::collections::BTreeSet;
+
+use bevy_lineage_groups::internal::set_bits;
+use bevy_math::{Vec3A, bounding::Aabb3d};
+
+use super::boxes::{self, NOWHERE, longest_side, merge, size_class};
+use crate::{batch::groups::GroupId, registry::NONE};
+
+/// The slots in a cell. One workgroup culls them, and one `u64` tells which are taken.
+pub(crate) const CELL: usize = 64;
+/// The cells in a *block*, which has a box of its own. Cells that were made together lie together.
+const BLOCK: usize = 32;
+/// A cell whose box has grown by this factor no longer belongs with those made with it.
+const LOOSE: f32 = 3.0;
+
+/// Whose mesh is in a slot.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Owner {
+    /// [`Self::ENTITIES`], or one more than the id of a swarm's part.
+    pub(super) source: u32,
+    /// That of the entity, or of the member.
+    pub(super) index: u32,
+}
+
+impl Owner {
+    pub(super) const ENTITIES: u32 = 0;
+
+    pub(super) fn entity(index: u32) -> Self {
+        Self {
+            source: Self::ENTITIES,
+            index,
+        }
+    }
+}
+
+/// Names the cells that were clustered together, and so hardly overlap.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Lot(u64);
+
+impl Lot {
+    /// For a cell that clustering cannot make smaller, or that is still being filled.
+    pub(super) const SETTLED: Self = Self(0);
+    /// A size class that every cell is smaller than.
+    pub(super) const ANY_SIZE: i32 = i32::MAX;
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    taken: u64,
+    /// The slots that are taken and not hidden.
+    shown: u64,
+    lot: Lot,
+    /// The longest side of its box when it got its lot.
+    size: f32,
+}
+
+/// A cell that a view may see.
+pub(crate) struct SeenCell<'a> {
+    pub(crate) index: u32,
+    pub(crate) bounds: &'a Aabb3d,
+    /// One bit for each slot that is taken and not hidden.
+    pub(crate) shown: u64,
+    pub(crate) groups: &'a [GroupId; CELL],
+}
+
+#[derive(Default)]
+pub(crate) struct Cells {
+    cells: Vec<Cell>,
+    /// Indexed by cell. They are read for every mesh that moves, so they are kept apart.
+    boxes: Vec<Aabb3d>,
+    groups: Vec<[GroupId; CELL]>,
+    owners: Vec<[Owner; CELL]>,
+    blocks: Vec<Aabb3d>,
+    stale_blocks: Vec<u32>,
+    free: BTreeSet<u32>,
+    /// Cells that have become empty, and are not free yet.
+    emptied: Vec<u32>,
+    /// The cell that takes newcomers who come in small numbers.
+    open: Option<u32>,
+    lots: u64,
+    live: usize,
+}
+
+impl Cells {
+    /// One more than the highest cell in use.
+    pub(crate) fn len(&self) -> u32 {
+        self.cells.len() as u32
+    }
+
+    /// The number of slots that are taken.
+    pub(crate) fn live(&self) -> usize {
+        self.live
+    }
+
+    /// Visits, in order, the cells whose box `is_seen` accepts.
+    pub(crate) fn cull(&self, is_seen: impl Fn(&Aabb3d) -> bool, mut visit: impl FnMut(SeenCell)) {
+        for (block, bounds) in self.blocks.iter().enumerate() {
+            if !is_seen(bounds) {
+                continue;
+            }
+            for index in block * BLOCK..self.cells.len().min((block + 1) * BLOCK) {
+                let (shown, bounds) = (self.cells[index].shown, &self.boxes[index]);
+                if shown != 0 && is_seen(bounds) {
+                    visit(SeenCell {
+                        index: index as u32,
+                        bounds,
+                        shown,
+                        groups: &self.groups[index],
+                    });
+                }
+            }
+        }
+    }
+
+    pub(super) fn boxes(&self) -> &[Aabb3d] {
+        &self.boxes
+    }
+
+    pub(super) fn lot_of(&self, cell: u32) -> Lot {
+        (self.cells.get(cell as usize)).map_or(Lot::SETTLED, |cell| cell.lot)
+    }
+
+    /// Tells whether any cell has got another lot since it last had this value.
+    pub(super) fn lots_made(&self) -> u64 {
+        self.lots
+    }
+
+    pub(super) fn taken_in(&self, cell: u32) -> usize {
+        self.cells[cell as usize].taken.count_ones() as usize
+    }
+
+    pub(super) fn free_cells(&self) -> impl Iterator<Item = u32> {
+        self.free.iter().copied()
+    }
+
+    pub(super) fn slots_of(&self, cell: u32) -> impl Iterator<Item = u32> + use<> {
+        set_bits(self.cells[cell as usize].taken).map(move |bit| cell * CELL as u32 + bit as u32)
+    }
+
+    pub(super) fn owner_of(&self, slot: u32) -> Owner {
+        self.owners.as_flattened()[slot as usize]
+    }
+
+    pub(super) fn group_of(&self, slot: u32) -> GroupId {
+        self.groups.as_flattened()[slot as usize]
+    }
+
+    pub(super) fn regroup(&mut self, slot: u32, group: GroupId) {
+        self.groups.as_flattened_mut()[slot as usize] = group;
+    }
+
+    pub(super) fn set_shown(&mut self, slot: u32, is_shown: bool) {
+        let (cell, bit) = (&mut self.cells[slot as usize / CELL], slot as usize % CELL);
+        cell.shown = cell.shown & !(1 << bit) | u64::from(is_shown) << bit;
+    }
+
+    pub(super) fn new_lot(&mut self) -> Lot {
+        self.lots += 1;
+        Lot(self.lots)
+    }
+
+    /// An empty cell, the lowest that there is, which lets the buffers shrink.
+    pub(super) fn add_cell(&mut self) -> u32 {
+        let cell = self.free.pop_first().unwrap_or_else(|| {
+            self.cells.push(Cell::default());
+            self.boxes.push(NOWHERE);
+            self.groups.push([NONE; CELL]);
+            self.owners.push([Owner::default(); CELL]);
+            self.len() - 1
+        });
+        self.mark_stale(cell);
+        cell
+    }
+
+    /// A cell with a free slot for a newcomer.
+    pub(super) fn open_cell(&mut self) -> u32 {
+        if self.open.is_some_and(|open| self.taken_in(open) == CELL) {
+            self.close_open();
+        }
+        let open = self.open.unwrap_or_else(|| self.add_cell());
+        self.mark_stale(open);
+        *self.open.insert(open)
+    }
+
+    fn close_open(&mut self) {
+        if let Some(open) = self.open.take() {
+            let lot = self.new_lot();
+            self.close(open, lot, Lot::ANY_SIZE);
+        }
+    }
+
+    /// Takes a free slot of a cell, and returns it.
+    #[inline]
+    pub(super) fn occupy(
+        &mut self,
+        cell: u32,
+        owner: Owner,
+        group: GroupId,
+        bounds: Aabb3d,
+    ) -> u32 {
+        let index = cell as usize;
+        let bit = self.cells[index].taken.trailing_ones() as usize;
+        self.cells[index].taken |= 1 << bit;
+        self.cells[index].shown |= 1 << bit;
+        self.boxes[index] = merge(&self.boxes[index], &bounds);
+        (self.groups[index][bit], self.owners[index][bit]) = (group, owner);
+        self.live += 1;
+        (index * CELL + bit) as u32
+    }
+
+    /// Gives a cell its lot, unless it is no smaller than the cells that its meshes come from.
+    pub(super) fn close(&mut self, cell: u32, lot: Lot, old_size: i32) {
+        let (cell, bounds) = (&mut self.cells[cell as usize], &self.boxes[cell as usize]);
+        let has_shrunk = size_class(bounds) < old_size;
+        cell.lot = if has_shrunk { lot } else { Lot::SETTLED };
+        cell.size = longest_side(bounds);
+    }
+
+    /// Frees a slot. The GPU need not hear of it, since a view lists only the slots that are taken.
+    pub(super) fn vacate(&mut self, slot: u32) {
+        let index = slot / CELL as u32;
+        let cell = &mut self.cells[index as usize];
+        cell.taken &= !(1 << (slot as usize % CELL));
+        cell.shown &= cell.taken;
+        self.live -= 1;
+        if cell.taken == 0 {
+            self.open.take_if(|open| *open == index);
+            self.emptied.push(index);
+        }
+    }
+
+    /// Frees a slot whose old contents the upload will still read.
+    pub(super) fn leave_behind(&mut self, slot: u32) {
+        if self.open == Some(slot / CELL as u32) {
+            self.close_open();
+        }
+        self.vacate(slot);
+    }
+
+    /// Makes a cell's box hold a mesh that has moved out of it.
+    pub(super) fn widen(&mut self, cell: u32, bounds: Aabb3d) {
+        let index = cell as usize;
+        let (old, size) = (self.boxes[index], self.cells[index].size);
+        if boxes::holds(&old, &bounds) {
+            return;
+        }
+        // What has moved this way will likely move further.
+        let margin = Vec3A::splat(size / 8.0);
+        self.boxes[index] = boxes::finite(Aabb3d {
+            min: Vec3A::select(bounds.min.cmplt(old.min), bounds.min - margin, old.min),
+            max: Vec3A::select(bounds.max.cmpgt(old.max), bounds.max + margin, old.max),
+        });
+        self.mark_stale(cell);
+        if longest_side(&self.boxes[index]) > size * LOOSE && self.open != Some(cell) {
+            let lot = self.new_lot();
+            self.close(cell, lot, Lot::ANY_SIZE);
+        }
+    }
+
+    /// Lets the cells that have become empty be used again.
+    pub(super) fn reclaim(&mut self) {
+        while let Some(cell) = self.emptied.pop() {
+            (self.cells[cell as usize], self.boxes[cell as usize]) = (Cell::default(), NOWHERE);
+            self.free.insert(cell);
+            self.mark_stale(cell);
+        }
+        let mut count = self.cells.len();
+        while self
+            .free
+            .last()
+            .is_some_and(|&last| last as usize + 1 == count)
+        {
+            self.free.pop_last();
+            count -= 1;
+        }
+        shorten(&mut self.cells, count);
+        shorten(&mut self.boxes, count);
+        shorten(&mut self.groups, count);
+        shorten(&mut self.owners, count);
+    }
+
+    fn mark_stale(&mut self, cell: u32) {
+        let block = cell / BLOCK as u32;
+        if self.stale_blocks.last() != Some(&block) {
+            self.stale_blocks.push(block);
+        }
+    }
+
+    pub(super) fn refit_blocks(&mut self) {
+        (self.blocks).resize(self.cells.len().div_ceil(BLOCK), NOWHERE);
+        self.stale_blocks.sort_unstable();
+        self.stale_blocks.dedup();
+        for block in self.stale_blocks.drain(..) {
+            if let Some(boxes) = self.boxes.chunks(BLOCK).nth(block as usize) {
+                self.blocks[block as usize] = (boxes.iter()).fold(NOWHERE, |a, b| merge(&a, b));
+            }
+        }
+    }
+}
+
+fn shorten<T>(list: &mut Vec<T>, count: usize) {
+    list.truncate(count);
+    if list.capacity() > count * 4 {
+        list.shrink_to(count * 2);
+    }
+}

@@ -1,0 +1,334 @@
+//! Finds the meshes that have changed, a table at a time, and writes their updates.
+
+use core::ops::Range;
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::{
+    BLOCK, ChangeWindow, for_each_parallel, set_bits, with_wide_vectors,
+};
+use bevy_math::{Affine3A, Mat4, bounding::Aabb3d};
+use bytemuck::{Pod, Zeroable};
+use wgpu::WriteOnly;
+
+use super::{
+    boxes::{Extent, finite, holds},
+    cells::{CELL, Cells},
+    inputs::{Changes, Input, Inputs},
+    seats::{Pending, Seat, Seats},
+};
+use crate::{
+    gpu::mapped::{fill, share_out},
+    registry::NONE,
+    source::rows::{Places, Rows},
+};
+
+const BLOCKS_PER_JOB: usize = 32;
+/// The most updates that one job writes.
+pub(super) const JOB: usize = BLOCK * BLOCKS_PER_JOB;
+const PARALLEL_ROWS: usize = 1 << 17;
+const PARALLEL_UPDATES: usize = 1 << 13;
+
+/// The new contents of one slot, as `slots.wgsl` has it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Update {
+    /// The first three rows of the matrix.
+    transform: [[f32; 4]; 3],
+    slot: u32,
+    group: u32,
+    tag: u32,
+    /// The slot that has the mesh's last transform, or [`NONE`].
+    before: u32,
+}
+
+impl Update {
+    /// An update that no page takes.
+    const NOTHING: Self = Self {
+        transform: [[0.0; 4]; 3],
+        slot: NONE,
+        group: NONE,
+        tag: 0,
+        before: NONE,
+    };
+}
+
+/// What a cell has to hear of a mesh that has left its box, or has been hidden or shown.
+pub(super) struct Notice {
+    pub(super) slot: u32,
+    pub(super) is_shown: bool,
+    /// `None` if it is still inside.
+    pub(super) bounds: Option<Aabb3d>,
+}
+
+/// Some rows of one input, and which of them have changed.
+pub(super) struct Stretch<'a> {
+    input: &'a Input<'a>,
+    rows: Range<usize>,
+    changed: [u64; BLOCKS_PER_JOB],
+    count: usize,
+}
+
+impl Stretch<'_> {
+    fn scan(&mut self, window: ChangeWindow) {
+        let Changes::Ticks(columns) = self.input.changes else {
+            for (changed, start) in self
+                .changed
+                .iter_mut()
+                .zip(self.rows.clone().step_by(BLOCK))
+            {
+                *changed = u64::MAX >> (start + BLOCK).saturating_sub(self.rows.end);
+            }
+            return self.recount();
+        };
+        let columns = columns
+            .into_iter()
+            .filter_map(|all| all.get(self.rows.clone()));
+        let (changed, mut any) = (&mut self.changed, false);
+        for ticks in columns.filter(|ticks| window.any(ticks)) {
+            any = true;
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    for (changed, ticks) in changed.iter_mut().zip(ticks.chunks(BLOCK)) {
+                        *changed |= window.mask(ticks);
+                    }
+                },
+            );
+        }
+        if any {
+            self.recount();
+        }
+    }
+
+    fn recount(&mut self) {
+        let counts = self.changed.iter().map(|block| block.count_ones() as usize);
+        self.count = counts.sum();
+    }
+
+    /// Leaves out the rows that have no slot, or are uploaded as pending.
+    fn keep_settled(&mut self, seats: &Seats) {
+        let seats = seats.of_source(self.input.source);
+        for (block, start) in self
+            .changed
+            .iter_mut()
+            .zip(self.rows.clone().step_by(BLOCK))
+        {
+            for bit in set_bits(*block) {
+                let is_settled = seat_of(self.input, seats, start + bit).is_settled();
+                *block &= !(u64::from(!is_settled) << bit);
+            }
+        }
+        self.recount();
+    }
+
+    fn changed_rows(&self) -> impl Iterator<Item = usize> {
+        let blocks = self.changed.iter().zip(self.rows.clone().step_by(BLOCK));
+        blocks.flat_map(|(&block, start)| set_bits(block).map(move |bit| start + bit))
+    }
+}
+
+#[inline(always)]
+fn seat_of(input: &Input, seats: &[Seat], row: usize) -> Seat {
+    let entity = input.entities.get(row);
+    Seat::at(
+        seats,
+        entity.map_or(row as u32, |entity| entity.index_u32()),
+    )
+}
+
+/// A share of the frame's updates.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all jobs are of the large kind"
+)]
+pub(super) enum Job<'a> {
+    Pending(&'a [Pending]),
+    Changed(Stretch<'a>),
+}
+
+impl Job<'_> {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Pending(owners) => owners.len(),
+            Self::Changed(stretch) => stretch.count,
+        }
+    }
+}
+
+/// All that updates are written from.
+pub(super) struct Scene<'a> {
+    pub(super) world: &'a World,
+    pub(super) inputs: &'a Inputs<'a>,
+    pub(super) seats: &'a Seats,
+    pub(super) cells: &'a Cells,
+    pub(super) extents: &'a [Extent],
+}
+
+impl<'a> Scene<'a> {
+    /// Lists all that the GPU has to hear of, the pending owners first. No job is empty.
+    pub(super) fn find_jobs(&self, pending: &'a [Pending], jobs: &mut Vec<Job<'a>>) {
+        if self.cells.live() == 0 {
+            return;
+        }
+        jobs.extend(pending.chunks(JOB).map(Job::Pending));
+        let inputs = (self.inputs.iter()).filter(|input| !matches!(input.changes, Changes::None));
+        let mut rows = 0;
+        for input in inputs {
+            let count = input.rows.len();
+            rows += count;
+            jobs.extend((0..count).step_by(JOB).map(|start| {
+                Job::Changed(Stretch {
+                    input,
+                    rows: start..count.min(start + JOB),
+                    changed: [0; BLOCKS_PER_JOB],
+                    count: 0,
+                })
+            }));
+        }
+        for_each_stretch(jobs, rows, |stretch| stretch.scan(self.inputs.window));
+        // A few pending rows are cheaper sent twice than looked for.
+        let updates: usize = jobs.iter().map(Job::len).sum();
+        if pending.len() * 8 > updates {
+            for_each_stretch(jobs, updates, |stretch| stretch.keep_settled(self.seats));
+        }
+        jobs.retain(|job| job.len() > 0);
+    }
+
+    /// Fills `output`, which has room for exactly the updates of `jobs`.
+    pub(super) fn write(
+        &self,
+        jobs: &[Job],
+        output: WriteOnly<[u8]>,
+        notices: &mut Vec<Vec<Notice>>,
+    ) {
+        let parallel = output.len() >= PARALLEL_UPDATES * size_of::<Update>();
+        let jobs = (jobs.iter()).map(|job| (job.len() * size_of::<Update>(), job));
+        share_out(output, jobs, notices, parallel, |job, output, notices| {
+            with_wide_vectors(
+                #[inline(always)]
+                || match job {
+                    Job::Pending(owners) => self.write_pending(owners, output, notices),
+                    Job::Changed(stretch) => self.write_changed(stretch, output, notices),
+                },
+            );
+        });
+    }
+
+    #[inline(always)]
+    fn write_pending(
+        &self,
+        owners: &[Pending],
+        output: WriteOnly<[u8]>,
+        notices: &mut Vec<Notice>,
+    ) {
+        let updates = owners.iter().map(|&Pending { owner, before }| {
+            let seat = self.seats.get(owner);
+            match self.inputs.find(self.world, owner) {
+                Some((Input { rows, .. }, row)) => Update {
+                    before,
+                    ..self.update(seat, rows.place(row), rows, row, notices)
+                },
+                // It was despawned at the end of the frame.
+                None => {
+                    notices.push(Notice {
+                        slot: seat.slot,
+                        is_shown: false,
+                        bounds: None,
+                    });
+                    Update::NOTHING
+                }
+            }
+        });
+        fill(output, updates);
+    }
+
+    #[inline(always)]
+    fn write_changed(&self, stretch: &Stretch, output: WriteOnly<[u8]>, notices: &mut Vec<Notice>) {
+        let (input, rows) = (stretch.input, &stretch.input.rows);
+        let seats = self.seats.of_source(input.source);
+        let mut update = |row, place| {
+            let seat = seat_of(input, seats, row);
+            if seat.is_settled() {
+                self.update(seat, place, rows, row, notices)
+            } else {
+                Update::NOTHING
+            }
+        };
+        match rows.places {
+            // Most updates are of tables in which everything moves.
+            Places::Entities(all) if stretch.count == stretch.rows.len() => {
+                let places = stretch.rows.clone().zip(&all[stretch.rows.clone()]);
+                let updates = places.map(
+                    #[inline(always)]
+                    |(row, place)| update(row, place.affine()),
+                );
+                fill(output, updates);
+            }
+            _ => fill(
+                output,
+                stretch
+                    .changed_rows()
+                    .map(|row| update(row, rows.place(row))),
+            ),
+        }
+    }
+
+    /// The update for a mesh that stays in its slot.
+    #[inline(always)]
+    fn update(
+        &self,
+        seat: Seat,
+        place: Affine3A,
+        rows: &Rows,
+        row: usize,
+        notices: &mut Vec<Notice>,
+    ) -> Update {
+        let bounds = self.extents[seat.group() as usize].at(&place);
+        let cell_bounds = &self.cells.boxes()[seat.slot as usize / CELL];
+        let is_shown = rows.is_visible(row);
+        if !holds(cell_bounds, &bounds) || is_shown != seat.is_shown() {
+            notify(seat, is_shown, (bounds, cell_bounds), notices);
+        }
+        let matrix = Mat4::from(place).transpose();
+        Update {
+            transform: [matrix.x_axis, matrix.y_axis, matrix.z_axis].map(Into::into),
+            slot: seat.slot,
+            group: seat.group(),
+            tag: rows.tag(row),
+            before: seat.slot,
+        }
+    }
+}
+
+#[cold]
+fn notify(
+    seat: Seat,
+    is_shown: bool,
+    (bounds, cell): (Aabb3d, &Aabb3d),
+    notices: &mut Vec<Notice>,
+) {
+    let bounds = Some(finite(bounds)).filter(|bounds| !holds(cell, bounds));
+    if bounds.is_some() || is_shown != seat.is_shown() {
+        notices.push(Notice {
+            slot: seat.slot,
+            is_shown,
+            bounds,
+        });
+    }
+}
+
+fn for_each_stretch(jobs: &mut [Job], rows: usize, work: impl Fn(&mut Stretch) + Sync) {
+    let parallel = rows >= PARALLEL_ROWS;
+    for_each_parallel(
+        jobs.chunks_mut(16),
+        &mut Vec::new(),
+        parallel,
+        |jobs, (): &mut ()| {
+            for job in jobs {
+                if let Job::Changed(stretch) = job {
+                    work(stretch);
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,91 @@
+//! Orders meshes so that each 64 in a row are near each other.
+//!
+//! It halves the list again and again along its longest side, as a k-d tree would. Splitting at the
+//! median makes every cell full, and takes the same time for any scale and any outlier.
+
+use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_math::{Vec3A, bounding::Aabb3d};
+
+use super::cells::CELL;
+
+/// The longest side is judged by about this many items.
+const SAMPLE: usize = 32;
+/// The most items that one thread takes at a time.
+const PIECE: usize = 1 << 14;
+
+/// Kinds never share a cell, since one would spoil the box of the other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    Still,
+    Moving,
+    Unbounded,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    min: [f32; 3],
+    max: [f32; 3],
+    index: u32,
+    pub(super) kind: Kind,
+}
+
+impl Item {
+    pub(super) fn new(bounds: Aabb3d, kind: Kind, index: usize) -> Self {
+        Self {
+            min: bounds.min.into(),
+            max: bounds.max.into(),
+            index: index as u32,
+            kind,
+        }
+    }
+
+    pub(super) fn index(&self) -> usize {
+        self.index as usize
+    }
+
+    pub(super) fn bounds(&self) -> Aabb3d {
+        Aabb3d {
+            min: self.min.into(),
+            max: self.max.into(),
+        }
+    }
+}
+
+/// Sorts by kind, and each kind into cells.
+pub(super) fn sort_into_cells(items: &mut [Item]) {
+    items.sort_unstable_by_key(|item| item.kind);
+    let parallel = items.len() > PIECE;
+    let mut pieces = Vec::new();
+    for kind in items.chunk_by_mut(|a, b| a.kind == b.kind) {
+        divide(kind, PIECE, &mut |piece| pieces.push(piece));
+    }
+    for_each_parallel(
+        pieces.into_iter(),
+        &mut Vec::new(),
+        parallel,
+        |piece, (): &mut ()| {
+            divide(piece, CELL, &mut |_| {});
+        },
+    );
+}
+
+/// Splits between whole cells until no piece has more than `limit` items.
+fn divide<'a>(items: &'a mut [Item], limit: usize, found: &mut impl FnMut(&'a mut [Item])) {
+    if items.len() <= limit {
+        return found(items);
+    }
+    let sample = items.iter().step_by(items.len() / SAMPLE);
+    let (low, high) = sample.fold((Vec3A::MAX, Vec3A::MIN), |(low, high), item| {
+        let center = Vec3A::from(item.min) + Vec3A::from(item.max);
+        (low.min(center), high.max(center))
+    });
+    let (axis, middle) = (
+        (high - low).max_position(),
+        (items.len() / 2).next_multiple_of(CELL),
+    );
+    let center = |item: &Item| item.min[axis] + item.max[axis];
+    items.select_nth_unstable_by(middle, |a, b| center(a).total_cmp(&center(b)));
+    let (first, second) = items.split_at_mut(middle);
+    divide(first, limit, found);
+    divide(second, limit, found);
+}

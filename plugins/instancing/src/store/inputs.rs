@@ -1,0 +1,129 @@
+//! The rows that this frame's transforms are read from: one set for each table, and one for each
+//! part of a swarm.
+
+use bevy_camera::visibility::InheritedVisibility;
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_lineage_prefab::{Instanced, Prefab};
+use bevy_mesh::MeshTag;
+use bevy_transform::components::GlobalTransform;
+
+use super::seats::Owner;
+use crate::{
+    look::{Resolver, Space},
+    source::rows::Rows,
+};
+
+/// What tells which rows have changed.
+pub(super) enum Changes<'w> {
+    /// The ticks of the transforms, the visibilities and the tags. A missing column has none.
+    Ticks([&'w [Tick]; 3]),
+    All,
+    None,
+}
+
+pub(super) struct Input<'w> {
+    pub(super) rows: Rows<'w>,
+    pub(super) source: u32,
+    /// Empty for a swarm.
+    pub(super) entities: &'w [Entity],
+    pub(super) changes: Changes<'w>,
+}
+
+pub(super) struct Inputs<'w> {
+    /// The tables by their id, and then the parts of swarms by their source.
+    all: Vec<Option<Input<'w>>>,
+    tables: usize,
+    pub(super) window: ChangeWindow,
+}
+
+impl<'w> Inputs<'w> {
+    pub(super) fn new(memory: Vec<Option<Input<'w>>>, window: ChangeWindow) -> Self {
+        Self {
+            all: memory,
+            tables: 0,
+            window,
+        }
+    }
+
+    pub(super) fn into_memory(self) -> Vec<Option<Input<'w>>> {
+        self.all
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Input<'w>> {
+        self.all.iter().flatten()
+    }
+
+    fn insert(&mut self, index: usize, input: Input<'w>) {
+        if self.all.len() <= index {
+            self.all.resize_with(index + 1, || None);
+        }
+        self.all[index] = Some(input);
+    }
+
+    pub(super) fn add_tables(&mut self, world: &'w World, resolver: &Resolver) {
+        let watched = [
+            world.component_id::<GlobalTransform>(),
+            world.component_id::<InheritedVisibility>(),
+            world.component_id::<MeshTag>(),
+        ];
+        let prefab = world.component_id::<Prefab>();
+        for table in TableRef::having::<Instanced>(world) {
+            if prefab.is_some_and(|id| table.has(id))
+                || resolver.is_meshless(world, table, Space::Solid)
+            {
+                continue;
+            }
+            let entities = table.entities();
+            if let Some(rows) = Rows::of_table(table, &(0..entities.len())) {
+                let ticks = watched.map(|id| id.and_then(|id| table.changed_ticks(id)));
+                let input = Input {
+                    rows,
+                    source: Owner::ENTITIES,
+                    entities,
+                    changes: Changes::Ticks(ticks.map(Option::unwrap_or_default)),
+                };
+                let id = world.entity(entities[0]).location().table_id;
+                self.insert(id.as_usize(), input);
+            }
+        }
+        self.tables = self.all.len();
+    }
+
+    pub(super) fn add_swarm(&mut self, source: u32, rows: Rows<'w>, has_changed: bool) {
+        let input = Input {
+            rows,
+            source,
+            entities: &[],
+            changes: if has_changed {
+                Changes::All
+            } else {
+                Changes::None
+            },
+        };
+        self.insert(self.tables + source as usize, input);
+    }
+
+    /// The input and the row of an owner.
+    #[inline]
+    pub(super) fn find(&self, world: &World, owner: Owner) -> Option<(&Input<'w>, usize)> {
+        if owner.source != Owner::ENTITIES {
+            let input = self.all.get(self.tables + owner.source as usize)?;
+            return Some((input.as_ref()?, owner.index as usize));
+        }
+        let entities = world.entities();
+        let entity = entities.resolve_from_index(Entity::from_raw_u32(owner.index)?.index());
+        let location = entities.get_spawned(entity).ok()?;
+        let input = self.all[..self.tables].get(location.table_id.as_usize())?;
+        Some((input.as_ref()?, location.table_row.index()))
+    }
+
+    /// Whether the transform of a row has changed in this frame.
+    pub(super) fn moved(&self, input: &Input, row: usize) -> bool {
+        match input.changes {
+            Changes::Ticks([transforms, ..]) => self.window.contains(transforms[row]),
+            Changes::All => true,
+            Changes::None => false,
+        }
+    }
+}

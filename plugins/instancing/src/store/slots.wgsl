@@ -1,0 +1,22 @@
+// What is stored for each mesh, and what the CPU sends to change it.
+
+// Each column holds one row of the matrix, as in Bevy.
+alias Affine = mat3x4<f32>;
+
+struct Slot {
+    transform: Affine,
+    group: u32,
+    tag: u32,
+    // The upload that last wrote it. While that is the latest one, the mesh has moved in this
+    // frame, and `updates[update]` holds where it was before.
+    upload: u32,
+    update: u32,
+}
+
+struct Update {
+    transform: Affine,
+    slot: u32,
+    group: u32,
+    tag: u32,
+    before: u32,
+}
