@@ -19,7 +19,10 @@ const TIMED: u32 = 5;
 fn main() {
     let args = Args::from_env();
     harness::compute_on_all_cores();
-    let device = match Device::find_adapter().filter(|_| !args.noop) {
+    let adapter = Device::find_adapter().filter(|_| !args.noop);
+    let is_software =
+        (adapter.as_ref()).is_some_and(|adapter| adapter.device_type == wgpu::DeviceType::Cpu);
+    let device = match adapter {
         Some(adapter) => {
             println!("Rendering on {}, {}.", adapter.name, adapter.driver_info);
             Device::adapter()
@@ -35,7 +38,8 @@ fn main() {
     );
     println!("|---|---|---|---|---|---|---|---|");
     for viewpoint in Viewpoint::ALL {
-        let measure = |build, scale| measure(&device, viewpoint, build, scale, timed);
+        let measure =
+            |build, scale| measure((&device, is_software), viewpoint, build, scale, timed);
         let empty = measure(Build::Stock, None).expect("an empty scene can be drawn");
         for (name, build) in [
             ("bevy_lineage", Build::Prefabs),
@@ -53,7 +57,7 @@ fn main() {
 
 /// Without a scale, there is no city.
 fn measure(
-    device: &Device,
+    (device, is_software): (&Device, bool),
     viewpoint: Viewpoint,
     build: Build,
     scale: Option<f32>,
@@ -61,7 +65,8 @@ fn measure(
 ) -> Option<GpuWork> {
     let offscreen = Offscreen {
         device: device.clone(),
-        size: UVec2::new(1280, 720),
+        // A software adapter would spend nearly all of its time on pixels, unlike a real one.
+        size: UVec2::new(1280, 720) / if is_software { 4 } else { 1 },
         lineage: build == Build::Prefabs,
     };
     let mut app = offscreen.build(|app| {
@@ -70,6 +75,11 @@ fn measure(
             scale: scale.unwrap_or(0.0),
         };
         app.add_plugins((city, viewpoint));
+        if is_software {
+            app.add_observer(|event: On<Add, Camera>, mut commands: Commands| {
+                commands.entity(event.entity).insert(Msaa::Off);
+            });
+        }
         if scale.is_none() {
             app.add_systems(
                 PostStartup,

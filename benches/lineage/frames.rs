@@ -119,4 +119,26 @@ pub fn all(comparisons: &mut Comparisons) {
             scale: 1.0,
         });
     }
+    compare(
+        comparisons,
+        "whole CPU frame of 200,000 instances that all teleport",
+        |build| {
+            move |app: &mut App| {
+                let (variety, scale) = (Variety::Materials(2000), 0.01);
+                app.add_plugins(VarietyPlugin {
+                    build,
+                    variety,
+                    scale,
+                })
+                .add_systems(Update, teleport);
+            }
+        },
+    );
+}
+
+/// The worst for cells: no box holds its meshes for more than a frame.
+fn teleport(mut boxes: Query<&mut Transform, With<ChildOf>>, mut rng: Local<fastrand::Rng>) {
+    for mut place in &mut boxes {
+        place.translation = Vec3::new(rng.f32(), 0.0, rng.f32()) * 450.0;
+    }
 }

@@ -66,10 +66,9 @@ impl Contestant for Extraction {
     }
 
     fn check(&mut self) {
-        assert_eq!(
-            self.0.world().resource::<InstancingStats>().uploaded_bytes,
-            UPLOAD
-        );
+        // A few instances also move to other cells.
+        let uploaded = self.0.world().resource::<InstancingStats>().uploaded_bytes;
+        assert!((UPLOAD..UPLOAD + UPLOAD / 20).contains(&uploaded));
     }
 }
 

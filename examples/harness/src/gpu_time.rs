@@ -80,7 +80,7 @@ fn driver_time() -> Option<Duration> {
     for thread in fs::read_dir(this.parent()?).ok()?.flatten() {
         let read = |file| fs::read_to_string(thread.path().join(file)).unwrap_or_default();
         let (name, times) = (read("comm"), read("schedstat"));
-        let is_bevys = ["Compute", "IO Task"]
+        let is_bevys = ["Task", "Async Compute"]
             .iter()
             .any(|pool| name.contains(pool));
         if !is_bevys && thread.path() != this {

@@ -26,10 +26,12 @@ mod store;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
+use bevy_camera::visibility::VisibilitySystems;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::PrefabPlugin;
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
+use bevy_pbr::{StandardMaterial, check_entities_needing_specialization};
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
 use bevy_transform::TransformSystems;
 
@@ -58,7 +60,7 @@ pub enum InstancingSystems {
     /// In [`PostUpdate`]: sorts new and changed instances into groups. Whatever spawns them runs
     /// before this to have them drawn in the same frame.
     Assign,
-    /// In [`PostUpdate`]: measures the meshes of the groups.
+    /// In [`PostUpdate`]: follows the edits of the groups' meshes and materials.
     Bounds,
     /// In the render app's [`ExtractSchedule`]: uploads the instances, and fills [`InstancingStats`].
     Extract,
@@ -109,7 +111,13 @@ impl Plugin for InstancingPlugin {
             mesh3d::add_to(render_app);
             app.add_systems(
                 PostUpdate,
-                source::measure_meshes
+                (
+                    source::assign::follow_materials
+                        .before(VisibilitySystems::CalculateBounds)
+                        .before(check_entities_needing_specialization::<StandardMaterial>),
+                    source::measure_meshes,
+                )
+                    .chain()
                     .in_set(InstancingSystems::Bounds)
                     .after(AssetEventSystems)
                     .ambiguous_with_all(),

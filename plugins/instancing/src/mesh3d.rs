@@ -10,6 +10,7 @@
 //! back, so a view that appears or turns shows everything at once.
 
 mod catalog;
+mod counts;
 mod cull;
 mod draw;
 mod extract;
@@ -17,6 +18,7 @@ mod output;
 mod plan;
 mod prepare;
 mod sight;
+mod tally;
 
 use bevy_app::SubApp;
 use bevy_core_pipeline::{core_3d::Opaque3d, schedule::Core3d};

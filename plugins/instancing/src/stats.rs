@@ -13,7 +13,7 @@ pub struct InstancingStats {
     pub instances: usize,
     /// The entities that cannot be drawn per group, and that Bevy draws one by one.
     pub fallbacks: usize,
-    /// The draws of all views and passes. It lags a frame behind the others.
+    /// The draw calls of all views and passes, of which a multi-draw is one. It lags a frame behind the others.
     pub draws: usize,
     /// The bytes of instance data that were sent to the GPU.
     pub uploaded_bytes: usize,

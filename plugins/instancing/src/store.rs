@@ -103,9 +103,11 @@ impl Store {
     fn end_frame(&mut self) {
         for notices in &mut self.notices {
             for notice in &*notices {
-                self.cells.set_shown(notice.slot, notice.is_shown);
-                let owner = self.cells.owner_of(notice.slot);
-                self.seats.get_mut(owner).set_shown(notice.is_shown);
+                if let Some(is_shown) = notice.is_shown {
+                    self.cells.set_shown(notice.slot, is_shown);
+                    let owner = self.cells.owner_of(notice.slot);
+                    self.seats.get_mut(owner).set_shown(is_shown);
+                }
                 if let Some(bounds) = notice.bounds {
                     self.cells.widen(notice.slot / cells::CELL as u32, bounds);
                     self.tidier.note_changes(0, 1);

@@ -189,3 +189,24 @@ fn the_game_goes_on_when_rendering_stops() {
     });
     assert_eq!(stage.app.should_exit(), None);
 }
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn an_error_that_is_ignored_loses_no_instance() {
+    compare("ignored", Device::adapter(), |stage| {
+        let swarm = a_bit_of_everything(stage);
+        stage.shoot(grouped(42));
+        stage.insert_resource(RenderErrorHandler(|_, _, _| RenderErrorPolicy::Ignore));
+        stage
+            .resource::<RenderDevice>()
+            .create_buffer(&wgpu::BufferDescriptor {
+                label: None,
+                size: 4,
+                usage: wgpu::BufferUsages::empty(),
+                mapped_at_creation: false,
+            });
+        logs::assert_error(&["Validation"]);
+        swarm.shift(stage, Vec3::Y);
+        stage.shoot_next_frame(grouped(42));
+    });
+}

@@ -26,7 +26,11 @@ impl Reason {
 }
 
 /// Of other materials, only the render world can tell this.
-pub(super) fn is_sorted(material: &StandardMaterial) -> bool {
+pub(super) fn is_sorted(world: &World, material: AssetId<StandardMaterial>) -> bool {
+    let materials = world.get_resource::<Assets<StandardMaterial>>();
+    let Some(material) = materials.and_then(|materials| materials.get(material)) else {
+        return false;
+    };
     let unsorted = matches!(
         material.alpha_mode,
         AlphaMode::Opaque | AlphaMode::Mask(_) | AlphaMode::AlphaToCoverage

@@ -1,6 +1,6 @@
 //! The registry of groups and their proxies.
 
-use bevy_asset::{AssetId, Assets};
+use bevy_asset::AssetId;
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::prelude::*;
 use bevy_pbr::StandardMaterial;
@@ -28,19 +28,14 @@ pub(crate) struct Group {
     explained: bool,
     /// What the render world has against its mesh or its material.
     renderer_objects: Option<Reason>,
+    /// In [`Groups::standard`].
+    standard: Option<u32>,
     /// Whether it lasts through this frame without members.
     is_held: bool,
     /// Whether it is in [`Groups::changed`].
     is_changed: bool,
     /// Whether the render world has heard of it.
     is_extracted: bool,
-}
-
-/// A `StandardMaterial`, which can be judged without waiting a frame for the render world.
-#[derive(Clone, Copy)]
-struct Standard {
-    material: AssetId<StandardMaterial>,
-    is_sorted: bool,
 }
 
 /// How many there are of each, in 3D.
@@ -54,8 +49,9 @@ pub(crate) struct Totals {
 #[derive(Default)]
 pub(crate) struct Groups {
     all: Registry<GroupKey, Group>,
-    /// Indexed by id. It is read in every frame, so it is kept apart from the rest.
-    standard: Vec<Option<Standard>>,
+    /// Whether each `StandardMaterial` in use is sorted. That can be told without waiting a frame
+    /// for the render world.
+    standard: Registry<AssetId<StandardMaterial>, bool>,
     /// The groups that have a proxy for their range.
     fading: Vec<GroupId>,
     /// The groups that may have lost their last user.
@@ -65,6 +61,8 @@ pub(crate) struct Groups {
     /// The 3D groups that have begun, ended or got other bounds since the last extraction.
     changed: Vec<GroupId>,
     device_falls_short: bool,
+    /// Whether one of [`Self::standard`] has turned sorted or unsorted since the last review.
+    standard_has_changed: bool,
     pub(crate) totals: Totals,
 }
 
@@ -104,7 +102,6 @@ impl Groups {
 
     fn start(&mut self, world: &mut World, key: &GroupKey) -> GroupId {
         let id = self.all.acquire(key, Group::default);
-        self.standard.resize(self.all.id_limit(), None);
         if key.space == Space::Flat {
             return id;
         }
@@ -114,12 +111,8 @@ impl Groups {
             self.fading.push(id);
         }
         group.renderer_objects = has_joints(world, key.mesh).then_some(Reason::Deformed);
-        let materials = world.get_resource::<Assets<StandardMaterial>>();
         let material = key.material.asset.try_typed().ok();
-        self.standard[id as usize] = material.map(|material| Standard {
-            material,
-            is_sorted: (materials.and_then(|all| all.get(material))).is_some_and(is_sorted),
-        });
+        group.standard = material.map(|id| self.standard.acquire(&id, || is_sorted(world, id)));
         self.totals.drawn_groups += 1;
         self.judge(id);
         self.mark_changed(id);
@@ -157,8 +150,8 @@ impl Groups {
     /// Settles whether a 3D group falls back. Returns whether the answer has changed.
     fn judge(&mut self, id: GroupId) -> bool {
         let Entry { key, value, .. } = &self.all[id];
-        let is_sorted = match self.standard[id as usize] {
-            Some(standard) => standard.is_sorted,
+        let is_sorted = match value.standard {
+            Some(standard) => self.standard[standard].value,
             None => value.renderer_objects == Some(Reason::Sorted),
         };
         let is_deformed = value.renderer_objects == Some(Reason::Deformed);
@@ -183,8 +176,8 @@ impl Groups {
         true
     }
 
-    /// Brings lost proxies back. Returns, in order, the groups that must be drawn another way.
-    pub(crate) fn review(&mut self, world: &mut World) -> Vec<GroupId> {
+    /// Brings back the proxies of ranges that have been despawned.
+    pub(crate) fn restore_proxies(&mut self, world: &mut World) {
         for &id in &self.fading {
             let Entry { key, value, .. } = &mut self.all[id];
             let held = (value.proxy).and_then(|proxy| world.get::<VisibilityRange>(proxy));
@@ -198,16 +191,23 @@ impl Groups {
                 self.changed.push(id);
             }
         }
-        // Asset events come too late for Bevy to draw the members in this frame.
-        if let Some(materials) = world.get_resource::<Assets<StandardMaterial>>() {
-            for (id, standard) in (0..).zip(&mut self.standard) {
-                if let Some(standard) = standard
-                    && materials.get(standard.material).is_some_and(is_sorted) != standard.is_sorted
-                {
-                    standard.is_sorted = !standard.is_sorted;
-                    self.doubted.push(id);
-                }
-            }
+    }
+
+    /// Looks at a `StandardMaterial` that has been loaded or edited.
+    pub(crate) fn follow_material(&mut self, world: &World, material: AssetId<StandardMaterial>) {
+        let Some(standard) = self.standard.find(&material) else {
+            return;
+        };
+        let is_sorted = is_sorted(world, material);
+        if core::mem::replace(&mut self.standard[standard].value, is_sorted) != is_sorted {
+            self.standard_has_changed = true;
+        }
+    }
+
+    /// Returns, in order, the groups that must be drawn another way.
+    pub(crate) fn review(&mut self) -> Vec<GroupId> {
+        if core::mem::take(&mut self.standard_has_changed) {
+            self.doubted = self.solid_ids();
         }
         let mut doubted = core::mem::take(&mut self.doubted);
         doubted.retain(|&id| self.judge(id));
@@ -245,10 +245,11 @@ impl Groups {
             self.totals.drawn_groups -= usize::from(self.fallback(id).is_none());
             self.mark_changed(id);
         }
-        self.standard[id as usize] = None;
+        if let Some(standard) = self.all[id].value.standard {
+            self.standard.release(standard);
+        }
         let ended = self.all.release(id);
         despawn(world, ended.and_then(|group| group.value.proxy));
-        self.standard.truncate(self.all.id_limit());
     }
 
     pub(crate) fn mark_changed(&mut self, id: GroupId) {

@@ -29,7 +29,10 @@ use crate::{
         groups::{GroupId, Groups},
         key::{GroupKey, Layers},
     },
-    compat::pipelines::{Pass, Pipeline, ShadingKey},
+    compat::{
+        pipelines::{Pass, Pipeline, ShadingKey},
+        views::View,
+    },
     look::Space,
     registry::{NONE, Registry},
 };
@@ -84,7 +87,7 @@ pub(super) struct Shading {
 }
 
 impl Shading {
-    pub(super) fn pipeline(&self, pass: Option<Pass>) -> Option<Pipeline> {
+    fn pipeline(&self, pass: Option<Pass>) -> Option<Pipeline> {
         let known = self.pipelines.iter().find(|known| Some(known.0) == pass);
         known?.1
     }
@@ -102,6 +105,8 @@ struct KnownGroup {
     mesh: u32,
     /// Bevy makes new properties whenever it prepares the material.
     material: Option<Arc<MaterialProperties>>,
+    /// Whether its slots may have been counted.
+    is_counted: bool,
 }
 
 /// What Bevy has made of the assets.
@@ -146,6 +151,8 @@ pub(super) struct Catalog {
     meshes: Registry<AssetId<Mesh>, KnownMesh>,
     /// The number of groups that have a visibility range.
     pub(super) ranged: usize,
+    /// It changes whenever a group that may have been counted gets another draw.
+    pub(super) version: u64,
     /// The groups to describe again.
     stale: Vec<GroupId>,
     /// The parameters that the GPU has yet to get.
@@ -157,6 +164,20 @@ pub(super) struct Catalog {
 impl Catalog {
     pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (GroupId, Option<Reason>)> {
         self.verdicts.drain(..)
+    }
+
+    /// The pipelines of a draw, for each of the passes of a view.
+    pub(super) fn pipelines(&self, draw: u32, view: &View) -> [Option<Pipeline>; 2] {
+        let shading = &self.shadings[self.draws[draw].key.shading].value;
+        view.passes.map(|pass| shading.pipeline(pass))
+    }
+
+    #[cold]
+    pub(super) fn is_shown_in(&self, draw: u32, view: &View) -> bool {
+        let key = &self.draws[draw].key;
+        (key.casts_shadows || !view.is_shadow())
+            && view.layers.intersects(&key.layers.0)
+            && self.pipelines(draw, view) != [None; 2]
     }
 
     /// Copies the groups that have begun, ended or changed.
@@ -177,6 +198,9 @@ impl Catalog {
                 bounds: bounds.of(&group.key),
                 mesh: self.meshes.acquire(&group.key.mesh, || KnownMesh(None)),
                 material: None,
+                is_counted: self.groups[index]
+                    .as_ref()
+                    .is_some_and(|old| old.key == group.key),
             });
             let has_range = |group: &KnownGroup| usize::from(group.key.settings.range.is_some());
             self.ranged += new.as_ref().map_or(0, has_range);
@@ -204,6 +228,10 @@ impl Catalog {
             });
             self.params[index] = params;
             let old = core::mem::replace(&mut self.draw_of[index], params.draw);
+            if let Some(group) = &mut self.groups[index] {
+                let was_counted = core::mem::replace(&mut group.is_counted, true);
+                self.version += u64::from(was_counted && old != params.draw);
+            }
             if old != NONE
                 && let Some(draw) = self.draws.release(old)
             {

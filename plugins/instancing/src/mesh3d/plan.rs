@@ -6,17 +6,19 @@
 use core::ops::Range;
 
 use bevy_asset::AssetId;
-use bevy_lineage_groups::internal::set_bits;
 use bevy_mesh::Mesh;
+use smallvec::SmallVec;
 
 use super::{
-    catalog::{Catalog, DrawKey, Geometry},
-    sight::{distances, may_see},
+    catalog::{Catalog, Geometry},
+    counts::Counts,
+    sight::may_see,
+    tally::Tallies,
 };
 use crate::{
     compat::{occlusion::Pyramid, phases::Phase, pipelines::Pipeline, views::View},
     registry::NONE,
-    store::cells::{CELL, Cells, SeenCell},
+    store::cells::{BLOCK, Block, CELL, Cells},
 };
 
 /// What the device allows.
@@ -83,10 +85,8 @@ struct Order {
     /// The first vertex and the first index.
     bin: [u32; 2],
     draw: u32,
+    slots: u32,
 }
-
-/// In [`Plan::counts`]: the view does not show this draw.
-const UNWANTED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -102,10 +102,9 @@ pub(super) struct Plan {
     pub(super) buffers: Vec<u32>,
     /// The buffer that the present root is filling, and its next record.
     cursor: (usize, u32),
-    /// By draw: its slots in the portion that is being made.
-    counts: Vec<u32>,
-    /// The draws whose count is not zero.
-    met: Vec<u32>,
+    /// Of the portion that is being made.
+    counts: Counts,
+    tallies: Tallies,
     order: Vec<Order>,
 }
 
@@ -115,7 +114,6 @@ struct Draft {
     page: u32,
     cells_at: u32,
     cell_count: u32,
-    slots: u32,
 }
 
 impl Plan {
@@ -127,7 +125,8 @@ impl Plan {
         self.arguments.clear();
         self.arguments.push(0);
         self.buffers.clear();
-        self.counts.resize(catalog.draws.id_limit(), 0);
+        self.counts.reset(catalog);
+        self.tallies.fit(cells, catalog);
         let mut views = core::mem::take(&mut self.views);
         for planned in &mut views {
             let (view, first) = (&planned.view, self.portions.len());
@@ -141,96 +140,68 @@ impl Plan {
     }
 
     fn plan_view(&mut self, view: &View, cells: &Cells, catalog: &Catalog, limits: Limits) {
+        const SLOTS: u32 = (BLOCK * CELL) as u32;
         let padding = limits.bin_alignment.map_or(0, |alignment| alignment - 1);
         let mut draft = Draft::default();
-        cells.cull(
-            |bounds| may_see(view, bounds),
-            |cell| {
-                let (page, slots) = (
-                    cell.index / limits.cells_per_page,
-                    draft.slots + CELL as u32,
-                );
-                let bins = (self.met.len() + CELL) as u32;
-                if page != draft.page || slots + bins * padding > limits.records_per_buffer {
-                    self.finish_portion(core::mem::take(&mut draft), view, catalog, limits);
-                    draft.page = page;
-                }
-                let wanted = self.count_slots(&cell, view, catalog);
-                if wanted == 0 {
-                    return;
-                }
-                if draft.cell_count == 0 {
-                    draft.cells_at = self.lists.len() as u32;
-                }
-                let in_page = cell.index % limits.cells_per_page;
-                (self.lists).extend([in_page, wanted as u32, (wanted >> 32) as u32, 0, 0]);
-                draft.cell_count += 1;
-                draft.slots += wanted.count_ones();
-            },
-        );
+        for block in cells.blocks().filter(|block| may_see(view, block.bounds)) {
+            let page = (block.index * BLOCK) as u32 / limits.cells_per_page;
+            let records = self.counts.total() + SLOTS + (self.counts.draws_met() + SLOTS) * padding;
+            if page != draft.page || records > limits.records_per_buffer {
+                self.finish_portion(core::mem::take(&mut draft), view, catalog, limits);
+                draft.page = page;
+            }
+            if draft.cell_count == 0 {
+                draft.cells_at = self.lists.len() as u32;
+            }
+            draft.cell_count += self.add_block(&block, view, catalog, page * limits.cells_per_page);
+        }
         self.finish_portion(draft, view, catalog, limits);
     }
 
-    /// Counts the slots of a cell that the view may show, and returns them. The GPU tests no others,
-    /// so no bin can overflow.
-    #[inline]
-    fn count_slots(&mut self, cell: &SeenCell, view: &View, catalog: &Catalog) -> u64 {
-        let distances = (catalog.ranged > 0).then(|| distances(view, cell.bounds));
-        let mut count = |group: u32, slots: u32| {
-            if let Some([nearest, farthest]) = distances {
-                let [start, end] = catalog.params[group as usize].range;
-                if farthest < start || nearest >= end {
-                    return false;
-                }
-            }
-            let draw = catalog.draw_of[group as usize];
-            let Some(count) = self.counts.get_mut(draw as usize) else {
-                return false;
-            };
-            if *count == 0 {
-                self.met.push(draw);
-                if !shows(view, &catalog.draws[draw].key, catalog) {
-                    *count = UNWANTED;
-                }
-            }
-            *count = count.saturating_add(slots);
-            *count != UNWANTED
-        };
-        let first = cell.groups[0];
-        if cell
-            .groups
-            .iter()
-            .fold(0, |bits, group| bits | (group ^ first))
-            == 0
-        {
-            return if count(first, cell.shown.count_ones()) {
+    /// Lists the cells of a block that a view may see. Returns their number.
+    fn add_block(
+        &mut self,
+        block: &Block,
+        view: &View,
+        catalog: &Catalog,
+        first_of_page: u32,
+    ) -> u32 {
+        let seen: SmallVec<[_; BLOCK]> = (block.cells())
+            .filter(|cell| may_see(view, cell.bounds))
+            .collect();
+        // The rest of the block gets room too, which is cheaper than counting slot by slot.
+        let is_counted = seen.len() >= BLOCK * 3 / 4
+            && (self.counts).add_block(block, self.tallies.of(block, catalog), view, catalog);
+        let mut listed = 0;
+        for cell in &seen {
+            let wanted = if is_counted {
                 cell.shown
             } else {
-                0
+                self.counts.add_cell(cell, view, catalog)
             };
-        }
-        let mut wanted = cell.shown;
-        for slot in set_bits(cell.shown) {
-            if !count(cell.groups[slot], 1) {
-                wanted &= !(1 << slot);
+            if wanted != 0 {
+                let in_page = cell.index - first_of_page;
+                (self.lists).extend([in_page, wanted as u32, (wanted >> 32) as u32, 0, 0]);
+                listed += 1;
             }
         }
-        wanted
+        listed
     }
 
     /// Turns the counts into bins and batches.
     fn finish_portion(&mut self, draft: Draft, view: &View, catalog: &Catalog, limits: Limits) {
         let mut order = core::mem::take(&mut self.order);
         order.clear();
-        let wanted = (self.met.iter()).filter(|&&draw| self.counts[draw as usize] != UNWANTED);
-        order.extend(wanted.map(|&draw| order_of(draw, view, catalog)));
+        order.extend(
+            self.counts
+                .iter()
+                .map(|count| order_of(count, view, catalog)),
+        );
         order.sort_unstable();
         if !order.is_empty() {
             self.add_portion(draft, &order, view, catalog, limits);
         }
-        for draw in self.met.drain(..) {
-            self.counts[draw as usize] = 0;
-        }
+        self.counts.reset(catalog);
         self.order = order;
     }
 
@@ -243,15 +214,15 @@ impl Plan {
         limits: Limits,
     ) {
         let bins = || order.chunk_by(|a, b| (a.batch, a.bin) == (b.batch, b.bin));
-        let room = |counts: &[u32], bin: &[Order]| {
-            let slots = bin.iter().map(|each| counts[each.draw as usize]);
+        let room = |bin: &[Order]| {
+            let slots = bin.iter().map(|each| each.slots);
             (slots.sum::<u32>()).next_multiple_of(limits.bin_alignment.unwrap_or(1))
         };
-        let records: u32 = bins().map(|bin| room(&self.counts, bin)).sum();
+        let records: u32 = bins().map(room).sum();
         let (buffer, mut first_record) = self.reserve(records, limits);
 
         let (table_at, first_batch) = (self.lists.len(), self.batches.len());
-        let bins_at = table_at + self.counts.len();
+        let bins_at = table_at + catalog.draws.id_limit();
         self.lists.resize(bins_at, NONE);
         let mut last_batch = None;
         for bin in bins() {
@@ -259,7 +230,7 @@ impl Plan {
             if limits.bin_alignment.is_some() || last_batch != Some(bin[0].batch) {
                 last_batch = Some(bin[0].batch);
                 self.batches.push(Batch {
-                    pipelines: pipelines(view, key, catalog),
+                    pipelines: catalog.pipelines(bin[0].draw, view),
                     shading: key.shading,
                     material_slab: bin[0].batch[3],
                     mesh: key.mesh,
@@ -276,7 +247,7 @@ impl Plan {
                 self.lists[table_at + each.draw as usize] = self.lists.len() as u32;
             }
             self.add_bin(&key.geometry, first_record, limits);
-            first_record += room(&self.counts, bin);
+            first_record += room(bin);
         }
         let bin_count = bins().count() as u32;
         self.arguments[0] = self.arguments[0].max(bin_count);
@@ -315,21 +286,9 @@ impl Plan {
     }
 }
 
-fn pipelines(view: &View, key: &DrawKey, catalog: &Catalog) -> [Option<Pipeline>; 2] {
-    let shading = &catalog.shadings[key.shading].value;
-    view.passes.map(|pass| shading.pipeline(pass))
-}
-
-#[cold]
-fn shows(view: &View, key: &DrawKey, catalog: &Catalog) -> bool {
-    (key.casts_shadows || !view.is_shadow())
-        && view.layers.intersects(&key.layers.0)
-        && pipelines(view, key, catalog) != [None; 2]
-}
-
-fn order_of(draw: u32, view: &View, catalog: &Catalog) -> Order {
+fn order_of((draw, slots): (u32, u32), view: &View, catalog: &Catalog) -> Order {
     let key = &catalog.draws[draw].key;
-    let mut pipelines = pipelines(view, key, catalog).into_iter().flatten();
+    let mut pipelines = catalog.pipelines(draw, view).into_iter().flatten();
     let reads_material = pipelines.any(|pipeline| pipeline.reads_material);
     let material_slab = if reads_material {
         key.material_slab
@@ -341,5 +300,6 @@ fn order_of(draw: u32, view: &View, catalog: &Catalog) -> Order {
         batch: [key.shading, slabs[0], slabs[1], material_slab],
         bin: [key.geometry.first_vertex, key.geometry.first_index],
         draw,
+        slots,
     }
 }

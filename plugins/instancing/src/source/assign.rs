@@ -1,12 +1,14 @@
 //! Sorts what is new or changed into groups.
 
-use bevy_ecs::{archetype::ArchetypeId, prelude::*};
+use bevy_asset::AssetEvent;
+use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
 use bevy_lineage_groups::internal::{TableRef, reset};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced,
     internal::{InstancedLog, base_of, marked_base},
 };
+use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
 use tracing::debug;
 
@@ -63,6 +65,32 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
     });
 }
 
+/// Hands the instances whose material has turned blended to Bevy in the same frame, and takes back
+/// those whose material has turned opaque.
+pub(crate) fn follow_materials(
+    world: &mut World,
+    mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
+) {
+    Sources::scope(world, |world, sources| {
+        let Some((events, sorter)) = world.get_resource().zip(sources.sorter.as_mut()) else {
+            return;
+        };
+        for event in cursor.read(events) {
+            if let AssetEvent::Added { id } | AssetEvent::Modified { id } = *event {
+                sources.groups.follow_material(world, id);
+            }
+        }
+        let mut targets = Targets {
+            resolver: &sources.resolver,
+            groups: &mut sources.groups,
+            members: &mut sources.members,
+        };
+        let mut touched = Vec::new();
+        sorter.review(&mut targets, &mut touched);
+        sorter.assign_all(world, &mut targets, &touched);
+    });
+}
+
 /// Sorts the 3D instances.
 pub(super) struct Sorter {
     bases: WatchedBases,
@@ -101,17 +129,23 @@ impl Sorter {
         if (self.bases).find_edited(world, targets.resolver, &mut touched) {
             self.known.clear();
         }
-        let rejudged = targets.groups.review(world);
-        if !rejudged.is_empty() {
-            self.known.clear();
-            touched.extend(targets.members.of(|id| rejudged.binary_search(&id).is_ok()));
-        }
+        targets.groups.restore_proxies(world);
+        self.review(targets, &mut touched);
         self.assign_all(world, targets, &touched);
         // The log gets its memory back, with what has been logged meanwhile.
         reset(&mut touched);
         let log = &mut world.resource_mut::<InstancedLog>().0;
         touched.append(log);
         *log = touched;
+    }
+
+    /// Adds the members of the groups that must be drawn another way.
+    fn review(&mut self, targets: &mut Targets, touched: &mut Vec<Entity>) {
+        let rejudged = targets.groups.review();
+        if !rejudged.is_empty() {
+            self.known.clear();
+            touched.extend(targets.members.of(|id| rejudged.binary_search(&id).is_ok()));
+        }
     }
 
     /// A batch of instances comes a table at a time, and a marked table is of one kind.

@@ -11,7 +11,7 @@ use crate::{batch::groups::GroupId, registry::NONE};
 /// The slots in a cell. One workgroup culls them, and one `u64` tells which are taken.
 pub(crate) const CELL: usize = 64;
 /// The cells in a *block*, which has a box of its own. Cells that were made together lie together.
-const BLOCK: usize = 32;
+pub(crate) const BLOCK: usize = 32;
 /// A cell whose box has grown by this factor no longer belongs with those made with it.
 const LOOSE: f32 = 3.0;
 
@@ -56,13 +56,35 @@ struct Cell {
     size: f32,
 }
 
-/// A cell that a view may see.
-pub(crate) struct SeenCell<'a> {
+/// A cell that has something to show.
+pub(crate) struct ShownCell<'a> {
     pub(crate) index: u32,
     pub(crate) bounds: &'a Aabb3d,
     /// One bit for each slot that is taken and not hidden.
     pub(crate) shown: u64,
     pub(crate) groups: &'a [GroupId; CELL],
+}
+
+pub(crate) struct Block<'a> {
+    pub(crate) index: usize,
+    pub(crate) bounds: &'a Aabb3d,
+    /// It changes whenever the groups that are shown in the block's slots do.
+    pub(crate) version: u64,
+    all: &'a Cells,
+}
+
+impl<'a> Block<'a> {
+    pub(crate) fn cells(&self) -> impl Iterator<Item = ShownCell<'a>> + use<'a> {
+        let all = self.all;
+        let indices = self.index * BLOCK..all.cells.len().min((self.index + 1) * BLOCK);
+        let cells = indices.map(|index| ShownCell {
+            index: index as u32,
+            bounds: &all.boxes[index],
+            shown: all.cells[index].shown,
+            groups: &all.groups[index],
+        });
+        cells.filter(|cell| cell.shown != 0)
+    }
 }
 
 #[derive(Default)]
@@ -73,6 +95,9 @@ pub(crate) struct Cells {
     groups: Vec<[GroupId; CELL]>,
     owners: Vec<[Owner; CELL]>,
     blocks: Vec<Aabb3d>,
+    /// Indexed by block: the number of the last edit of its slots. It never gets shorter.
+    versions: Vec<u64>,
+    edits: u64,
     stale_blocks: Vec<u32>,
     free: BTreeSet<u32>,
     /// Cells that have become empty, and are not free yet.
@@ -94,24 +119,19 @@ impl Cells {
         self.live
     }
 
-    /// Visits, in order, the cells whose box `is_seen` accepts.
-    pub(crate) fn cull(&self, is_seen: impl Fn(&Aabb3d) -> bool, mut visit: impl FnMut(SeenCell)) {
-        for (block, bounds) in self.blocks.iter().enumerate() {
-            if !is_seen(bounds) {
-                continue;
-            }
-            for index in block * BLOCK..self.cells.len().min((block + 1) * BLOCK) {
-                let (shown, bounds) = (self.cells[index].shown, &self.boxes[index]);
-                if shown != 0 && is_seen(bounds) {
-                    visit(SeenCell {
-                        index: index as u32,
-                        bounds,
-                        shown,
-                        groups: &self.groups[index],
-                    });
-                }
-            }
-        }
+    pub(crate) fn blocks(&self) -> impl ExactSizeIterator<Item = Block<'_>> {
+        (self.blocks.iter().enumerate()).map(|(index, bounds)| Block {
+            index,
+            bounds,
+            version: self.versions[index],
+            all: self,
+        })
+    }
+
+    #[inline]
+    fn note_edit(&mut self, slot: u32) {
+        self.edits += 1;
+        self.versions[slot as usize / (BLOCK * CELL)] = self.edits;
     }
 
     pub(super) fn boxes(&self) -> &[Aabb3d] {
@@ -149,11 +169,13 @@ impl Cells {
 
     pub(super) fn regroup(&mut self, slot: u32, group: GroupId) {
         self.groups.as_flattened_mut()[slot as usize] = group;
+        self.note_edit(slot);
     }
 
     pub(super) fn set_shown(&mut self, slot: u32, is_shown: bool) {
         let (cell, bit) = (&mut self.cells[slot as usize / CELL], slot as usize % CELL);
         cell.shown = cell.shown & !(1 << bit) | u64::from(is_shown) << bit;
+        self.note_edit(slot);
     }
 
     pub(super) fn new_lot(&mut self) -> Lot {
@@ -168,6 +190,8 @@ impl Cells {
             self.boxes.push(NOWHERE);
             self.groups.push([NONE; CELL]);
             self.owners.push([Owner::default(); CELL]);
+            let blocks = self.cells.len().div_ceil(BLOCK);
+            self.versions.resize(self.versions.len().max(blocks), 0);
             self.len() - 1
         });
         self.mark_stale(cell);
@@ -207,7 +231,9 @@ impl Cells {
         self.boxes[index] = merge(&self.boxes[index], &bounds);
         (self.groups[index][bit], self.owners[index][bit]) = (group, owner);
         self.live += 1;
-        (index * CELL + bit) as u32
+        let slot = (index * CELL + bit) as u32;
+        self.note_edit(slot);
+        slot
     }
 
     /// Gives a cell its lot, unless it is no smaller than the cells that its meshes come from.
@@ -220,6 +246,7 @@ impl Cells {
 
     /// Frees a slot. The GPU need not hear of it, since a view lists only the slots that are taken.
     pub(super) fn vacate(&mut self, slot: u32) {
+        self.note_edit(slot);
         let index = slot / CELL as u32;
         let cell = &mut self.cells[index as usize];
         cell.taken &= !(1 << (slot as usize % CELL));

@@ -55,7 +55,8 @@ impl Update {
 /// What a cell has to hear of a mesh that has left its box, or has been hidden or shown.
 pub(super) struct Notice {
     pub(super) slot: u32,
-    pub(super) is_shown: bool,
+    /// `None` if that is as it was.
+    pub(super) is_shown: Option<bool>,
     /// `None` if it is still inside.
     pub(super) bounds: Option<Aabb3d>,
 }
@@ -232,7 +233,7 @@ impl<'a> Scene<'a> {
                 None => {
                     notices.push(Notice {
                         slot: seat.slot,
-                        is_shown: false,
+                        is_shown: Some(false),
                         bounds: None,
                     });
                     Update::NOTHING
@@ -246,30 +247,48 @@ impl<'a> Scene<'a> {
     fn write_changed(&self, stretch: &Stretch, output: WriteOnly<[u8]>, notices: &mut Vec<Notice>) {
         let (input, rows) = (stretch.input, &stretch.input.rows);
         let seats = self.seats.of_source(input.source);
-        let mut update = |row, place| {
-            let seat = seat_of(input, seats, row);
-            if seat.is_settled() {
-                self.update(seat, place, rows, row, notices)
-            } else {
-                Update::NOTHING
-            }
-        };
         match rows.places {
             // Most updates are of tables in which everything moves.
             Places::Entities(all) if stretch.count == stretch.rows.len() => {
-                let places = stretch.rows.clone().zip(&all[stretch.rows.clone()]);
-                let updates = places.map(
+                let range = stretch.rows.clone();
+                let columns = input.entities[range.clone()]
+                    .iter()
+                    .zip(&all[range.clone()]);
+                let updates = range.zip(columns).map(
                     #[inline(always)]
-                    |(row, place)| update(row, place.affine()),
+                    |(row, (entity, place))| {
+                        let seat = Seat::at(seats, entity.index_u32());
+                        self.update_if_settled(seat, place.affine(), rows, row, notices)
+                    },
                 );
                 fill(output, updates);
             }
-            _ => fill(
-                output,
-                stretch
-                    .changed_rows()
-                    .map(|row| update(row, rows.place(row))),
-            ),
+            _ => {
+                let updates = stretch.changed_rows().map(
+                    #[inline(always)]
+                    |row| {
+                        let seat = seat_of(input, seats, row);
+                        self.update_if_settled(seat, rows.place(row), rows, row, notices)
+                    },
+                );
+                fill(output, updates);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn update_if_settled(
+        &self,
+        seat: Seat,
+        place: Affine3A,
+        rows: &Rows,
+        row: usize,
+        notices: &mut Vec<Notice>,
+    ) -> Update {
+        if seat.is_settled() {
+            self.update(seat, place, rows, row, notices)
+        } else {
+            Update::NOTHING
         }
     }
 
@@ -291,7 +310,11 @@ impl<'a> Scene<'a> {
         }
         let matrix = Mat4::from(place).transpose();
         Update {
-            transform: [matrix.x_axis, matrix.y_axis, matrix.z_axis].map(Into::into),
+            transform: [
+                matrix.x_axis.into(),
+                matrix.y_axis.into(),
+                matrix.z_axis.into(),
+            ],
             slot: seat.slot,
             group: seat.group(),
             tag: rows.tag(row),
@@ -308,7 +331,8 @@ fn notify(
     notices: &mut Vec<Notice>,
 ) {
     let bounds = Some(finite(bounds)).filter(|bounds| !holds(cell, bounds));
-    if bounds.is_some() || is_shown != seat.is_shown() {
+    let is_shown = (is_shown != seat.is_shown()).then_some(is_shown);
+    if bounds.is_some() || is_shown.is_some() {
         notices.push(Notice {
             slot: seat.slot,
             is_shown,

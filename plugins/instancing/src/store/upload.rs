@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use wgpu::{BindingResource, BufferUsages, CommandEncoder, ShaderStages};
 
 use super::{
-    cells::CELL,
+    cells::{BLOCK, CELL},
     changes::{JOB, Job, Notice, Scene, Update},
 };
 use crate::gpu::{
@@ -39,7 +39,7 @@ struct PageParams {
     upload: u32,
 }
 
-/// As many slots as one binding holds.
+/// As many whole blocks of cells as one binding holds.
 #[derive(Default)]
 struct Page {
     buffer: ElasticBuffer,
@@ -101,7 +101,7 @@ impl Pages {
             return Ok(0);
         }
         let limit = (gpu.binding_limit() / SLOT_BYTES).clamp(JOB as u64, MAX_PAGE);
-        self.page_slots = (limit - limit % CELL as u64) as u32;
+        self.page_slots = (limit - limit % (BLOCK * CELL) as u64) as u32;
         self.resize(gpu, scene.cells.len() * CELL as u32)?;
 
         let total: usize = jobs.iter().map(Job::len).sum();

@@ -1,0 +1,118 @@
+//! Counts, for each draw, the slots that one view may show.
+//!
+//! The GPU tests only slots that have been counted, so no bin can overflow.
+
+use bevy_lineage_groups::internal::set_bits;
+
+use super::{catalog::Catalog, sight::distances, tally::Tally};
+use crate::{
+    compat::views::View,
+    store::cells::{Block, ShownCell},
+};
+
+/// In place of a count: the view does not show this draw.
+const UNWANTED: u32 = u32::MAX;
+/// In place of a count: it has not been asked yet whether the view shows this draw.
+const UNMET: u32 = u32::MAX - 1;
+
+#[derive(Default)]
+pub(super) struct Counts {
+    /// Indexed by draw.
+    counts: Vec<u32>,
+    /// The draws that are not [`UNMET`].
+    met: Vec<u32>,
+    total: u32,
+}
+
+impl Counts {
+    /// Starts again, for another view or portion.
+    pub(super) fn reset(&mut self, catalog: &Catalog) {
+        for draw in self.met.drain(..) {
+            self.counts[draw as usize] = UNMET;
+        }
+        self.counts.resize(catalog.draws.id_limit(), UNMET);
+        self.total = 0;
+    }
+
+    pub(super) fn total(&self) -> u32 {
+        self.total
+    }
+
+    /// No fewer than the draws that have slots.
+    pub(super) fn draws_met(&self) -> u32 {
+        self.met.len() as u32
+    }
+
+    /// The draws that have slots, with their number.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, u32)> {
+        let all = self
+            .met
+            .iter()
+            .map(|&draw| (draw, self.counts[draw as usize]));
+        all.filter(|(_, count)| (1..UNMET).contains(count))
+    }
+
+    /// The count of a draw, if the view shows it.
+    #[inline(always)]
+    fn wanted(&mut self, draw: u32, view: &View, catalog: &Catalog) -> Option<&mut u32> {
+        let count = self.counts.get_mut(draw as usize)?;
+        if *count >= UNMET {
+            if *count == UNMET {
+                self.met.push(draw);
+                *count = if catalog.is_shown_in(draw, view) {
+                    0
+                } else {
+                    UNWANTED
+                };
+            }
+            if *count == UNWANTED {
+                return None;
+            }
+        }
+        Some(count)
+    }
+
+    /// Counts all the slots of a block. Returns `false`, and counts none, if some are not wanted.
+    pub(super) fn add_block(
+        &mut self,
+        block: &Block,
+        tally: &Tally,
+        view: &View,
+        catalog: &Catalog,
+    ) -> bool {
+        let is_wanted = overlap(distances(view, block.bounds), tally.range)
+            && (tally.draws.iter()).all(|&(draw, _)| self.wanted(draw, view, catalog).is_some());
+        if is_wanted {
+            for &(draw, slots) in &tally.draws {
+                self.counts[draw as usize] += slots;
+                self.total += slots;
+            }
+        }
+        is_wanted
+    }
+
+    /// Counts the slots of a cell that are wanted, and returns them.
+    pub(super) fn add_cell(&mut self, cell: &ShownCell, view: &View, catalog: &Catalog) -> u64 {
+        let mut wanted = cell.shown;
+        if catalog.ranged > 0 {
+            let distances = distances(view, cell.bounds);
+            for slot in set_bits(wanted) {
+                let range = catalog.params[cell.groups[slot] as usize].range;
+                wanted &= !(u64::from(!overlap(distances, range)) << slot);
+            }
+        }
+        for slot in set_bits(wanted) {
+            match self.wanted(catalog.draw_of[cell.groups[slot] as usize], view, catalog) {
+                Some(count) => *count += 1,
+                None => wanted &= !(1 << slot),
+            }
+        }
+        self.total += wanted.count_ones();
+        wanted
+    }
+}
+
+#[inline]
+fn overlap([nearest, farthest]: [f32; 2], [start, end]: [f32; 2]) -> bool {
+    !(farthest < start || nearest >= end)
+}
