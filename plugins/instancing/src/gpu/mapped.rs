@@ -8,10 +8,16 @@ use wgpu::WriteOnly;
 #[inline(always)]
 pub(crate) fn fill<T: Pod>(mut output: WriteOnly<[u8]>, values: impl Iterator<Item = T>) {
     for value in values {
-        let room = output.split_off(..size_of::<T>());
-        room.expect("the output has room for every value")
-            .copy_from_slice(bytemuck::bytes_of(&value));
+        put(&mut output, value);
     }
+}
+
+/// Writes one value to the start of `output`, which is then the rest.
+#[inline(always)]
+pub(crate) fn put<T: Pod>(output: &mut WriteOnly<[u8]>, value: T) {
+    let room = output.split_off(..size_of::<T>());
+    room.expect("the output has room for every value")
+        .copy_from_slice(bytemuck::bytes_of(&value));
 }
 
 /// Gives each job the next so many bytes of `output` to write, and its thread's entry of `workers`.

@@ -17,7 +17,7 @@ use super::{
     seats::{Pending, Seat, Seats},
 };
 use crate::{
-    gpu::mapped::{fill, share_out},
+    gpu::mapped::{put, share_out},
     registry::NONE,
     source::rows::{Places, Rows},
 };
@@ -121,11 +121,6 @@ impl Stretch<'_> {
         }
         self.recount();
     }
-
-    fn changed_rows(&self) -> impl Iterator<Item = usize> {
-        let blocks = self.changed.iter().zip(self.rows.clone().step_by(BLOCK));
-        blocks.flat_map(|(&block, start)| set_bits(block).map(move |bit| start + bit))
-    }
 }
 
 #[inline(always)]
@@ -219,59 +214,60 @@ impl<'a> Scene<'a> {
     fn write_pending(
         &self,
         owners: &[Pending],
-        output: WriteOnly<[u8]>,
+        mut output: WriteOnly<[u8]>,
         notices: &mut Vec<Notice>,
     ) {
-        let updates = owners.iter().map(|&Pending { owner, before }| {
+        for &Pending { owner, before } in owners {
             let seat = self.seats.get(owner);
-            match self.inputs.find(self.world, owner) {
-                Some((Input { rows, .. }, row)) => Update {
-                    before,
-                    ..self.update(seat, rows.place(row), rows, row, notices)
-                },
+            if let Some((Input { rows, .. }, row)) = self.inputs.find(self.world, owner) {
+                let update = self.update(seat, rows.place(row), rows, row, notices);
+                put(&mut output, Update { before, ..update });
+            } else {
                 // It was despawned at the end of the frame.
-                None => {
-                    notices.push(Notice {
-                        slot: seat.slot,
-                        is_shown: Some(false),
-                        bounds: None,
-                    });
-                    Update::NOTHING
-                }
+                notices.push(Notice {
+                    slot: seat.slot,
+                    is_shown: Some(false),
+                    bounds: None,
+                });
+                put(&mut output, Update::NOTHING);
             }
-        });
-        fill(output, updates);
+        }
     }
 
+    /// These are plain loops, since an iterator's closure would be left without the wide vectors.
     #[inline(always)]
-    fn write_changed(&self, stretch: &Stretch, output: WriteOnly<[u8]>, notices: &mut Vec<Notice>) {
-        let (input, rows) = (stretch.input, &stretch.input.rows);
+    fn write_changed(
+        &self,
+        stretch: &Stretch,
+        mut output: WriteOnly<[u8]>,
+        notices: &mut Vec<Notice>,
+    ) {
+        let (input, rows) = (stretch.input, stretch.input.rows);
         let seats = self.seats.of_source(input.source);
-        match rows.places {
-            // Most updates are of tables in which everything moves.
-            Places::Entities(all) if stretch.count == stretch.rows.len() => {
-                let range = stretch.rows.clone();
-                let columns = input.entities[range.clone()]
-                    .iter()
-                    .zip(&all[range.clone()]);
-                let updates = range.zip(columns).map(
-                    #[inline(always)]
-                    |(row, (entity, place))| {
-                        let seat = Seat::at(seats, entity.index_u32());
-                        self.update_if_settled(seat, place.affine(), rows, row, notices)
-                    },
+        // Most updates are of tables in which everything moves.
+        if let Places::Entities(places) = rows.places
+            && stretch.count == stretch.rows.len()
+        {
+            for row in stretch.rows.clone() {
+                let (seat, place) = (
+                    Seat::at(seats, input.entities[row].index_u32()),
+                    places[row].affine(),
                 );
-                fill(output, updates);
+                put(
+                    &mut output,
+                    self.update_if_settled(seat, place, &rows, row, notices),
+                );
             }
-            _ => {
-                let updates = stretch.changed_rows().map(
-                    #[inline(always)]
-                    |row| {
-                        let seat = seat_of(input, seats, row);
-                        self.update_if_settled(seat, rows.place(row), rows, row, notices)
-                    },
+            return;
+        }
+        for (block, &changed) in stretch.changed.iter().enumerate() {
+            for bit in set_bits(changed) {
+                let row = stretch.rows.start + block * BLOCK + bit;
+                let (seat, place) = (seat_of(input, seats, row), rows.place(row));
+                put(
+                    &mut output,
+                    self.update_if_settled(seat, place, &rows, row, notices),
                 );
-                fill(output, updates);
             }
         }
     }
@@ -306,7 +302,7 @@ impl<'a> Scene<'a> {
         let cell_bounds = &self.cells.boxes()[seat.slot as usize / CELL];
         let is_shown = rows.is_visible(row);
         if !holds(cell_bounds, &bounds) || is_shown != seat.is_shown() {
-            notify(seat, is_shown, (bounds, cell_bounds), notices);
+            notify(seat, is_shown, bounds, cell_bounds, notices);
         }
         let matrix = Mat4::from(place).transpose();
         Update {
@@ -324,12 +320,7 @@ impl<'a> Scene<'a> {
 }
 
 #[cold]
-fn notify(
-    seat: Seat,
-    is_shown: bool,
-    (bounds, cell): (Aabb3d, &Aabb3d),
-    notices: &mut Vec<Notice>,
-) {
+fn notify(seat: Seat, is_shown: bool, bounds: Aabb3d, cell: &Aabb3d, notices: &mut Vec<Notice>) {
     let bounds = Some(finite(bounds)).filter(|bounds| !holds(cell, bounds));
     let is_shown = (is_shown != seat.is_shown()).then_some(is_shown);
     if bounds.is_some() || is_shown.is_some() {
