@@ -31,6 +31,7 @@ impl Field {
         let prefab = game.prefab((Instanced, mesh, material));
         let projection = PerspectiveProjection {
             near: unit,
+            near_clip_plane: Vec4::new(0.0, 0.0, -1.0, -unit),
             ..default()
         };
         game.add((

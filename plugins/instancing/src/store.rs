@@ -134,7 +134,9 @@ impl Store {
             }
             if let Some(group) = sources.groups.get(id) {
                 let has_range = group.key.settings.range.is_some();
-                if self.extents[index].follow(bounds.of(&group.key), has_range) {
+                let is_resized = self.extents[index].follow(bounds.of(&group.key), has_range);
+                // A new group has no slots to search for.
+                if is_resized && group.value.is_extracted {
                     resized.push(id);
                 }
             } else {

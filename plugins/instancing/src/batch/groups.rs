@@ -35,7 +35,7 @@ pub(crate) struct Group {
     /// Whether it is in [`Groups::changed`].
     is_changed: bool,
     /// Whether the render world has heard of it.
-    is_extracted: bool,
+    pub(crate) is_extracted: bool,
 }
 
 /// How many there are of each, in 3D.
