@@ -31,7 +31,6 @@ impl Field {
         let prefab = game.prefab((Instanced, mesh, material));
         let projection = PerspectiveProjection {
             near: unit,
-            near_clip_plane: Vec4::new(0.0, 0.0, -1.0, -unit),
             ..default()
         };
         game.add((
@@ -87,8 +86,10 @@ fn a_loaded_level_is_culled_at_once_whatever_its_scale() {
         field.scatter(COUNT);
         field.game.update();
         assert_eq!(next_frame(&mut field.game).uploaded_bytes, 0);
+        // The shaders take a few frames to load.
+        (0..3).for_each(|_| field.game.update());
         let stats = next_frame(&mut field.game);
-        assert_eq!(stats.draws, 1);
+        assert_eq!(stats.draws, 1, "for cubes of {unit}");
         assert!(
             stats.gpu_bytes < 72 * COUNT as u64,
             "{stats:?} for cubes of {unit}"
