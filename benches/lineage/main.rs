@@ -8,6 +8,7 @@ mod files;
 #[cfg(feature = "bench_flecs")]
 mod flecs;
 mod frames;
+mod growth;
 mod limits;
 mod packing;
 mod plain;

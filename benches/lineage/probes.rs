@@ -10,6 +10,7 @@ use scenes::{Build, city::CityPlugin, rain::RainPlugin, traffic::TrafficPlugin};
 use crate::{
     comparison::{headless, time},
     frames::settled,
+    growth,
     propagation::driving,
 };
 
@@ -42,6 +43,71 @@ fn median(run: impl FnMut() -> Duration) -> Duration {
 
 fn megabytes_since(before: usize) -> String {
     format!("{} MB", resident_bytes().saturating_sub(before) / 1_000_000)
+}
+
+/// The most that the process has held, where the system tells that.
+fn peak_since(before: usize) -> String {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .strip_suffix("kB")?
+            .trim()
+            .parse::<usize>()
+            .ok()
+    });
+    peak.map_or_else(String::new, |peak| {
+        format!(
+            "{} MB at most",
+            (peak * 1024).saturating_sub(before) / 1_000_000
+        )
+    })
+}
+
+fn soak(mut round: impl FnMut(&mut App, &mut fastrand::Rng)) -> String {
+    let (mut app, mut random, before) = (
+        headless(true),
+        fastrand::Rng::with_seed(1),
+        resident_bytes(),
+    );
+    let sizes = [1, 99].map(|rounds| {
+        (0..rounds).for_each(|_| round(&mut app, &mut random));
+        megabytes_since(before)
+    });
+    sizes.join(", ")
+}
+
+fn soak_prefabs() -> String {
+    soak(|app, random| {
+        let (world, large) = (app.world_mut(), random.usize(..41));
+        let mut prefabs: Vec<Entity> = (0..41)
+            .map(|_| world.spawn((Prefab, Transform::default())).id())
+            .collect();
+        for (index, &prefab) in prefabs.iter().enumerate() {
+            world.spawn_instances(prefab, vec![(); if index == large { 100_000 } else { 50 }]);
+        }
+        app.update();
+        random.shuffle(&mut prefabs);
+        prefabs
+            .into_iter()
+            .for_each(|prefab| app.world_mut().despawn_with_instances(prefab));
+        app.update();
+    })
+}
+
+fn soak_chunks() -> String {
+    let (mut kinds, mut chunks) = (Vec::new(), [Entity::PLACEHOLDER; 25]);
+    soak(|app, random| {
+        kinds.resize_with(12, || {
+            app.world_mut().spawn((Prefab, Transform::default())).id()
+        });
+        for chunk in &mut chunks {
+            let world = app.world_mut();
+            world.despawn_tree(*chunk);
+            *chunk = world.spawn((GroupedChildren, Transform::default())).id();
+            world.spawn_instances(kinds[random.usize(..12)], vec![ChildOf(*chunk); 3000]);
+            app.update();
+        }
+    })
 }
 
 fn traffic(scale: f32) -> TrafficPlugin {
@@ -176,6 +242,46 @@ fn probes() -> Vec<Probe> {
     for count in [10, 100, 1000, 10_000] {
         let title = format!("growth: 200,000 moving instances of {count} prefabs");
         probes.push(Probe::new(title, move || crowd_of(count)));
+    }
+    for &(title, size, case) in growth::CASES {
+        probes.push(Probe::new(format!("linear: {title}"), move || {
+            let least = |size| {
+                (0..3)
+                    .map(|_| case(&mut growth::app(), size))
+                    .min()
+                    .unwrap()
+            };
+            let (small, large) = (least(size), least(10 * size));
+            format!(
+                "{size} in {small:.1?}, ten times as many in {large:.1?}: {:.0}×",
+                large.div_duration_f64(small)
+            )
+        }));
+    }
+    probes.push(Probe::new(
+        "linear: edit one number of 5,000 instances",
+        growth::edit_one_number,
+    ));
+    for &(title, text) in growth::TOO_LARGE {
+        probes.push(Probe::new(
+            format!("linear: refuse a file of {title}"),
+            move || {
+                let (text, before) = (text(), resident_bytes());
+                format!("{:.2?}, {}", growth::refusal(&text), peak_since(before))
+            },
+        ));
+    }
+    for (title, soak) in [
+        (
+            "41 prefabs, one with 100,000 instances",
+            soak_prefabs as fn() -> String,
+        ),
+        ("25 chunks of 3,000 instances of 12 kinds", soak_chunks),
+    ] {
+        probes.push(Probe::new(
+            format!("soak: {title}, after 1 and 100 rounds"),
+            soak,
+        ));
     }
     probes
 }

@@ -193,6 +193,25 @@ pub fn assert_propagated(world: &mut World) -> usize {
     reached
 }
 
+/// Asserts that every parent lists its children, once each, and nothing else.
+#[track_caller]
+pub fn assert_sound(world: &mut World) {
+    type All = (Allow<Prefab>, Allow<Disabled>);
+    let mut lists = world.query_filtered::<(Entity, &Children), All>();
+    let mut links = world.query_filtered::<(Entity, &ChildOf), All>();
+    let listed = lists
+        .iter(world)
+        .flat_map(|(parent, children)| children.iter().map(move |child| (parent, child)));
+    let mut listed: Vec<_> = listed.collect();
+    let mut linked: Vec<_> = links
+        .iter(world)
+        .map(|(child, link)| (link.parent(), child))
+        .collect();
+    listed.sort_unstable();
+    linked.sort_unstable();
+    assert_eq!(listed, linked);
+}
+
 /// The same cases in every run.
 pub fn seeded(cases: u32) -> Config {
     Config {

@@ -100,6 +100,11 @@ impl Model {
         node
     }
 
+    /// Scales a node.
+    pub fn scale(&mut self, node: usize, scale: Vec3) {
+        self.nodes[node]["scale"] = json!(scale.to_array());
+    }
+
     /// Gives a node's cube a second primitive.
     pub fn double_primitive(&mut self, node: usize) {
         let primitives = self.primitives(node);

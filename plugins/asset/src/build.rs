@@ -5,15 +5,19 @@
 
 mod assets;
 mod check;
-mod components;
+mod derived;
 mod follow;
+mod identity;
 mod names;
+mod primitives;
 mod shape;
 mod tree;
+mod value;
 
+pub(crate) use derived::{DerivedAssets, follow_assets};
 pub(crate) use follow::follow_bases;
 pub(crate) use names::no_such_prefab;
-pub(crate) use shape::too_deep;
+pub(crate) use tree::keep_names;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};

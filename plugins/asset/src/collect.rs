@@ -37,7 +37,7 @@ pub(crate) fn collect(world: &mut World, mut frame: Local<u32>) {
                     .for_each(|built| _ = world.despawn_tree(built.root));
             }
         });
-        library.publish(&mut world.resource_mut());
+        library.publish(&mut world.get_resource_or_init());
     });
 }
 

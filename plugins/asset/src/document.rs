@@ -1,13 +1,14 @@
 //! What a file says, checked against the app's types but not yet against other files.
 
 use alloc::sync::Arc;
-use core::{any::TypeId, fmt};
+use core::{any::TypeId, fmt, hash::BuildHasher};
+use std::sync::LazyLock;
 
 use bevy_asset::{AssetPath, ReflectAsset, ReflectHandle, UntypedHandle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::Directive;
 use bevy_mesh::Mesh;
-use bevy_platform::collections::HashMap;
+use bevy_platform::{collections::HashMap, hash::FixedHasher};
 use bevy_reflect::{Reflect, ReflectFromReflect, TypeInfo, TypeRegistration};
 
 use crate::{
@@ -24,6 +25,8 @@ pub(crate) struct Document {
     pub(crate) path: AssetPath<'static>,
     /// `None` for a glTF.
     pub(crate) text: Option<String>,
+    /// Whether the text has only blanks and comments.
+    pub(crate) is_blank: bool,
     pub(crate) prefabs: Vec<(Arc<str>, Node)>,
     pub(crate) by_name: HashMap<Arc<str>, usize>,
     /// The other files whose prefabs it names. A glTF has a scene's label.
@@ -52,11 +55,14 @@ impl Document {
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) at: usize,
-    /// A hash of its text, by which a part without a name is known again after an edit.
-    pub(crate) fingerprint: u64,
+    pub(crate) likeness: Likeness,
     /// The entity of a glTF scene that it was made from.
     pub(crate) imported: Option<Entity>,
+    /// Whether it has one of the primitives of a glTF node's mesh.
+    pub(crate) is_primitive: bool,
     pub(crate) name: Option<Arc<str>>,
+    /// The inherited sibling that it comes before.
+    pub(crate) before: Option<Box<PartPath>>,
     pub(crate) base: Option<PrefabName>,
     pub(crate) mixins: Vec<PrefabName>,
     pub(crate) components: Vec<Arc<Statement>>,
@@ -65,6 +71,27 @@ pub(crate) struct Node {
     pub(crate) parts: Vec<Node>,
     pub(crate) overrides: Vec<(PartPath, Node)>,
     pub(crate) without_parts: Vec<PartPath>,
+}
+
+/// Hashes of what a node says besides its name, by which it is known again after an edit.
+#[derive(Clone, Default)]
+pub(crate) struct Likeness {
+    pub(crate) whole: u64,
+    /// One for each component, base and part.
+    pub(crate) details: Box<[u64]>,
+}
+
+impl Likeness {
+    pub(crate) fn of(details: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let details: Box<[u64]> = details
+            .into_iter()
+            .map(|text| FixedHasher.hash_one(text.as_ref()))
+            .collect();
+        Self {
+            whole: FixedHasher.hash_one(&details),
+            details,
+        }
+    }
 }
 
 impl Node {
@@ -153,6 +180,15 @@ pub(crate) struct Statement {
     pub(crate) links: Vec<Link>,
     /// What is missing, if the value cannot be made without a base's.
     pub(crate) gap: Option<Fault>,
+    pub(crate) amendment: Option<Arc<Amendment>>,
+}
+
+/// `Inherited(..)` in place of a component's handle: some fields of the inherited asset, changed.
+pub(crate) struct Amendment {
+    /// Equal for those that are written alike in one file.
+    pub(crate) key: Arc<str>,
+    /// Its links are the statement's.
+    pub(crate) patch: Patch,
 }
 
 impl Statement {
@@ -162,7 +198,13 @@ impl Statement {
             patch,
             links: Vec::new(),
             gap: None,
+            amendment: None,
         }
+    }
+
+    /// Whether any of its value comes from the base.
+    pub(crate) fn follows_base(&self) -> bool {
+        !self.patch.is_whole() || self.amendment.is_some()
     }
 }
 
@@ -198,8 +240,11 @@ pub(crate) struct InlineAsset {
     pub(crate) value: InlineValue,
 }
 
+/// A shape is generated only when the whole file has proved to be within the limits.
+pub(crate) type LazyMesh = LazyLock<Mesh, Box<dyn FnOnce() -> Mesh + Send>>;
+
 pub(crate) enum InlineValue {
-    Mesh(Box<Mesh>),
+    Mesh(Box<LazyMesh>),
     Reflected {
         store: ReflectAsset,
         patch: Patch,

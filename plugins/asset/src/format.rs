@@ -2,20 +2,23 @@
 
 mod assets;
 mod component_names;
+mod extent;
 mod meshes;
 mod nodes;
 mod paths;
 mod shorthand;
+mod splice;
 mod syntax;
 mod text;
+mod tokens;
 mod values;
 
 pub(crate) use component_names::ComponentNames;
 pub(crate) use meshes::write_mesh;
 pub(crate) use nodes::{placeable, read_document};
 pub(crate) use paths::{check_prefab_name, is_prefab_file};
-pub(crate) use syntax::check_depth;
 pub(crate) use text::decode_text;
+pub(crate) use {extent::check_extent, splice::splice_prefabs};
 
 use alloc::sync::Arc;
 use core::any::TypeId;
@@ -25,7 +28,7 @@ use bevy_platform::collections::HashMap;
 use bevy_reflect::TypeRegistry;
 
 use crate::{
-    document::{Document, InlineKey, Link},
+    document::{Amendment, Document, InlineKey, Link},
     error::Fault,
 };
 
@@ -39,6 +42,9 @@ struct Reader<'a> {
     document: Document,
     /// The links of the statement that is being read.
     links: Vec<Link>,
+    /// Its `Inherited(..)`, with the type of that handle.
+    amendment: Option<(Amendment, TypeId)>,
+    meshes: meshes::MeshBudget,
     /// The positions in the document's lists.
     files: HashMap<AssetPath<'static>, usize>,
     assets: HashMap<(TypeId, AssetPath<'static>), usize>,

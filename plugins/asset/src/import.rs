@@ -1,19 +1,18 @@
 //! Turns a `WorldAsset`, such as a scene of a glTF, into a document with one prefab.
 
 use alloc::sync::Arc;
-use core::{any::TypeId, hash::BuildHasher};
+use core::any::TypeId;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
 use bevy_lineage_groups::internal::is_engine_owned;
 use bevy_mesh::Mesh3d;
-use bevy_platform::hash::FixedHasher;
 use bevy_reflect::TypeRegistry;
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
 use crate::{
     PrefabFileError,
-    document::{ComponentType, Document, Node, SCENE, Statement},
+    document::{ComponentType, Document, Likeness, Node, SCENE, Statement},
     error::Fault,
     format::placeable,
     limits,
@@ -42,6 +41,9 @@ pub(crate) fn import(
         let mut unvisited: Vec<&mut Node> = parts.iter_mut().collect();
         while let Some(node) = unvisited.pop() {
             absorb_only_primitive(world, node);
+            node.is_primitive = node
+                .imported
+                .is_some_and(|entity| world.get::<Mesh3d>(entity).is_some());
             unvisited.extend(&mut node.parts);
         }
     }
@@ -72,20 +74,35 @@ fn is_gltf(path: &AssetPath) -> bool {
     extension.eq_ignore_ascii_case("gltf") || extension.eq_ignore_ascii_case("glb")
 }
 
+/// Handles say nothing, since a glTF numbers its meshes and materials anew with each export.
+fn likeness(entity: EntityRef) -> Likeness {
+    let place = entity.get::<Transform>().map(|place| {
+        [
+            format!("at {}", place.translation),
+            format!("turned {}", place.rotation),
+            format!("scaled {}", place.scale),
+        ]
+    });
+    let children = entity
+        .get::<Children>()
+        .map(|children| format!("over {}", children.len()));
+    Likeness::of(place.into_iter().flatten().chain(children))
+}
+
 fn import_node(
     world: &World,
     entity: Entity,
     registry: &TypeRegistry,
     depth: usize,
 ) -> Result<Node, Fault> {
-    if depth >= limits::PART_DEPTH {
-        return Err(crate::build::too_deep(0));
+    if depth > limits::PART_DEPTH {
+        return Err(limits::too_deep(0));
     }
     let entity_ref = world
         .get_entity(entity)
         .map_err(|_| Fault::new(0, "The scene lists a child that it does not have."))?;
     let mut node = Node {
-        fingerprint: FixedHasher.hash_one(entity),
+        likeness: likeness(entity_ref),
         imported: Some(entity),
         name: (entity_ref.get::<Name>().filter(|name| !name.is_empty()))
             .map(|name| name.as_str().into()),

@@ -31,6 +31,7 @@ use bevy_app::{App, Plugin, PostUpdate, PreUpdate};
 use bevy_asset::{
     AssetApp, AssetServer, AssetTrackingSystems, Assets, handle_internal_asset_events,
 };
+use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin, PrefabSystems};
@@ -61,6 +62,9 @@ impl Plugin for PrefabAssetPlugin {
         if first_build::<Self>(app) {
             app.add_plugins(PrefabPlugin)
                 .never_inherit::<PrefabSource>()
+                // Bevy writes the size of the window into these.
+                .follow_by_field::<Camera>()
+                .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
                 .init_resource::<LoadedPrefabs>();
         }
@@ -87,6 +91,7 @@ fn add_loading(app: &mut App) {
     }
     app.init_asset::<PrefabAsset>()
         .init_resource::<library::Library>()
+        .init_resource::<build::DerivedAssets>()
         .init_resource::<source::Waiting>()
         .init_asset_loader::<loader::PrefabLoader>()
         .add_systems(
@@ -101,7 +106,8 @@ fn add_loading(app: &mut App) {
         )
         .add_systems(
             PostUpdate,
-            build::follow_bases
+            (build::follow_bases, build::follow_assets)
+                .chain()
                 .in_set(PrefabAssetSystems::Follow)
                 .after(PrefabSystems::Maintain)
                 .before(GroupSystems::Regroup)

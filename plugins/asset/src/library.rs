@@ -7,7 +7,7 @@ use bevy_asset::{
 };
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_prefab::internal::refresh_instances;
-use bevy_platform::collections::HashMap;
+use bevy_platform::collections::{HashMap, HashSet};
 use bevy_world_serialization::WorldAsset;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 use tracing::error;
@@ -15,7 +15,7 @@ use tracing::error;
 use crate::{
     PrefabAsset, PrefabFileError,
     asset::Content,
-    build::{Built, build},
+    build::{Built, build, keep_names},
     document::{Document, InlineKey, SCENE},
     error::Fault,
     format::is_prefab_file,
@@ -31,7 +31,9 @@ pub(crate) struct File {
     pub(crate) handle: UntypedHandle,
     /// The last version that could be read.
     pub(crate) latest: Option<Arc<Document>>,
-    /// The `files` of that version.
+    /// A later version that was blank.
+    blank: Option<Arc<Document>>,
+    /// The `files` of the latest version.
     pub(crate) needs: Vec<FileId>,
     /// The same for the last version that was built.
     pub(crate) uses: Vec<FileId>,
@@ -67,7 +69,7 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
         }
         library.import_scenes(world, &mut events);
         if library.build_due_files(world, &mut changed) || has_news {
-            library.publish(&mut world.resource_mut());
+            library.publish(&mut world.get_resource_or_init());
         }
         library.report_missing_assets(world.resource());
     });
@@ -88,6 +90,7 @@ impl Library {
         self.files.entry(id).or_insert_with(|| File {
             handle,
             latest: None,
+            blank: None,
             needs: Vec::new(),
             uses: Vec::new(),
             is_due: true,
@@ -150,6 +153,15 @@ impl Library {
 
     fn set_document(&mut self, server: &AssetServer, id: FileId, document: &Arc<Document>) {
         let file = self.file_mut(id);
+        // Many tools empty a file before they write it.
+        if document.is_blank && file.latest.as_ref().is_some_and(|latest| !latest.is_blank) {
+            if file.blank.replace(document.clone()).is_none() {
+                let message = "The file has become empty. If that is meant, write `()` in it.";
+                file.fail(Arc::new(document.locate(Fault::new(0, message))), true);
+            }
+            return;
+        }
+        file.is_due |= file.blank.take().is_some();
         let is_known =
             |latest: &Arc<Document>| Arc::ptr_eq(latest, document) || latest.text == document.text;
         if file.latest.as_ref().is_some_and(is_known) {
@@ -165,7 +177,7 @@ impl Library {
     }
 
     fn import_scenes(&mut self, world: &World, events: &mut MessageCursor<AssetEvent<WorldAsset>>) {
-        let modified: Vec<FileId> = (events.read(world.resource()))
+        let modified: HashSet<FileId> = (events.read(world.resource()))
             .filter_map(|event| match event {
                 AssetEvent::Added { id } | AssetEvent::Modified { id } => Some(id.untyped()),
                 _ => None,
@@ -217,14 +229,15 @@ impl Library {
             return false;
         }
         let server = world.resource::<AssetServer>().clone();
-        let mut rebuilt: Vec<FileId> = Vec::new();
+        let mut rebuilt = HashSet::<FileId>::new();
         let mut any = false;
         for group in self.groups() {
+            let members: HashSet<FileId> = group.iter().copied().collect();
             let files = || group.iter().map(|id| &self.files[id]);
             let needs = || {
                 files()
                     .flat_map(|file| &file.needs)
-                    .filter(|need| !group.contains(need))
+                    .filter(|need| !members.contains(*need))
             };
             let is_due =
                 files().any(|file| file.is_due) || needs().any(|need| rebuilt.contains(need));
@@ -248,7 +261,11 @@ impl Library {
                 Err(error) => {
                     let error = Arc::new(error);
                     for &id in &group {
-                        self.file_mut(id).fail(error.clone(), id == group[0]);
+                        let file = self.file_mut(id);
+                        file.fail(error.clone(), id == group[0]);
+                        file.prefabs
+                            .values_mut()
+                            .for_each(|built| keep_names(world, built));
                     }
                 }
             }

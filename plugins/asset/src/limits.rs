@@ -1,8 +1,10 @@
 //! What a file may hold. The manual states the same figures.
 
+use crate::error::Fault;
+
 pub(crate) const FILE_BYTES: usize = 64 << 20;
 
-/// How deep brackets may go. `ron` checks raw values against a fixed limit a little above it.
+/// How deep brackets may go in a file's outline, which is 28 levels of `parts`, and again in a value.
 pub(crate) const BRACKET_DEPTH: usize = 60;
 
 /// The levels of parts in an instance, nested prefabs included.
@@ -13,3 +15,24 @@ pub(crate) const PREFAB_ENTITIES: u64 = 1_000_000;
 
 /// The different meshes and materials that are written out in a file.
 pub(crate) const INLINE_ASSETS: usize = 50_000;
+
+/// The vertices and indices of the meshes that are written out in a file.
+pub(crate) const MESH_BYTES: usize = 512 << 20;
+
+pub(crate) fn too_deep(at: usize) -> Fault {
+    let limit = PART_DEPTH;
+    Fault::new(
+        at,
+        format!("Parts nest more than {limit} deep. Flatten the hierarchy."),
+    )
+}
+
+pub(crate) fn too_many_entities(at: usize) -> Fault {
+    Fault::new(
+        at,
+        format!(
+            "The file's prefabs come to more than {PREFAB_ENTITIES} entities, with each variant's copy of \
+         its base's parts. Split the file, nest a large prefab as a part, or spawn crowds from code."
+        ),
+    )
+}

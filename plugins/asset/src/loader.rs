@@ -1,6 +1,7 @@
 //! The asset loader, which parses off the main thread.
 
 use alloc::sync::{Arc, Weak};
+use core::any::TypeId;
 use std::sync::Mutex;
 
 use bevy_asset::{AssetLoader, AssetPath, AssetServer, Handle, LoadContext, io::Reader};
@@ -151,6 +152,22 @@ fn no_loader(path: &AssetPath) -> String {
     )
 }
 
+async fn is_known_type(server: &AssetServer, type_id: TypeId, path: &AssetPath<'static>) -> bool {
+    if type_id == TypeId::of::<WorldAsset>()
+        || server
+            .get_asset_loader_with_asset_type_id(type_id)
+            .await
+            .is_ok()
+    {
+        return true;
+    }
+    // A labelled asset comes from the loader of another type, and only loading it tells its own.
+    path.label().is_some()
+        && !is_prefab_file(path)
+        && (server.load_builder().load_untyped_async(path).await)
+            .is_ok_and(|asset| asset.type_id() == type_id)
+}
+
 impl PrefabLoader {
     async fn has_loader(&self, path: &AssetPath<'static>) -> bool {
         let Some(link) = self.link.upgrade() else {
@@ -175,18 +192,13 @@ impl PrefabLoader {
         };
         for asset in document.assets.iter().filter(|asset| !asset.is_reflected) {
             let type_id = asset.handle_type.asset_type_id();
-            if link
-                .server
-                .get_asset_loader_with_asset_type_id(type_id)
-                .await
-                .is_err()
-            {
+            if !is_known_type(&link.server, type_id, &asset.path).await {
                 return Err(Fault::new(
                     asset.at,
                     format!(
-                        "Nothing in this app loads a `{}`. Add the asset's plugin, or call \
-                         `init_asset` and `register_asset_reflect` for it.",
-                        asset.type_name
+                        "Nothing in this app loads a `{}` from `{}`. Correct the path, add the asset's \
+                         plugin, or call `init_asset` and `register_asset_reflect` for it.",
+                        asset.type_name, asset.path
                     ),
                 ));
             }

@@ -4,21 +4,29 @@ mod components;
 mod file;
 mod layout;
 mod nodes;
+mod shared_file;
 mod values;
 
 use core::fmt::Write as _;
 use std::path::Path;
 
-use bevy_ecs::{entity::EntityIndexSet, prelude::*};
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityIndexSet},
+    prelude::*,
+};
 use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::{Prefab, internal::resolve_edited};
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{has_prefab_plugin, resolve_edited},
+};
 use bevy_platform::collections::HashSet;
 use bevy_reflect::TypeRegistry;
 
 use crate::{
     LoadedPrefabs, SavePrefabError,
-    format::{ComponentNames, VERSION, check_depth, check_prefab_name},
+    document::Step,
+    format::{ComponentNames, VERSION, check_extent, check_prefab_name},
     limits,
 };
 
@@ -31,6 +39,8 @@ pub trait PrefabSaveExt: Sealed {
     fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SavePrefabError>;
 
     /// Writes that text to a path of the file system. If that fails, the old file stays whole.
+    ///
+    /// If the app has loaded that file, its other prefabs and its scene stay in it as they are.
     fn save_prefabs(
         &mut self,
         prefabs: &[Entity],
@@ -40,20 +50,8 @@ pub trait PrefabSaveExt: Sealed {
 
 impl PrefabSaveExt for World {
     fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SavePrefabError> {
-        self.flush();
-        if self.contains_resource::<bevy_lineage_prefab::PrefabSettings>() {
-            resolve_edited(self);
-        }
-        let registry = self.get_resource_or_init::<AppTypeRegistry>().clone();
-        let registry = registry.read();
-        let mut writer = Writer {
-            world: self,
-            registry: &registry,
-            components: ComponentNames::new(&registry),
-            prefabs: prefabs.iter().copied().collect(),
-            root: Entity::PLACEHOLDER,
-        };
-        writer.write_file()
+        let saved = Saved::of(self, prefabs)?;
+        saved.checked(self, saved.as_new_file())
     }
 
     fn save_prefabs(
@@ -61,10 +59,66 @@ impl PrefabSaveExt for World {
         prefabs: &[Entity],
         path: impl AsRef<Path>,
     ) -> Result<(), SavePrefabError> {
-        Ok(file::replace_file(
-            path.as_ref(),
-            &self.prefabs_to_ron(prefabs)?,
-        )?)
+        let (saved, path) = (Saved::of(self, prefabs)?, path.as_ref());
+        let text = shared_file::merge(self, &saved, path)?.unwrap_or_else(|| saved.as_new_file());
+        Ok(file::replace_file(path, &saved.checked(self, text)?)?)
+    }
+}
+
+/// The prefabs that are saved, with those that are saved along.
+struct Saved {
+    prefabs: EntityIndexSet,
+    /// The name of each in quotes, and its node.
+    entries: Vec<(String, String)>,
+}
+
+impl Saved {
+    fn of(world: &mut World, prefabs: &[Entity]) -> Result<Self, SavePrefabError> {
+        world.flush();
+        if has_prefab_plugin(world) {
+            resolve_edited(world);
+        }
+        let registry = world.get_resource_or_init::<AppTypeRegistry>().clone();
+        let registry = registry.read();
+        let mut writer = Writer {
+            world,
+            registry: &registry,
+            components: ComponentNames::new(&registry),
+            prefabs: prefabs.iter().copied().collect(),
+            root: Entity::PLACEHOLDER,
+            steps: EntityHashMap::new(),
+        };
+        let entries = writer.write_entries()?;
+        Ok(Self {
+            prefabs: writer.prefabs,
+            entries,
+        })
+    }
+
+    fn as_new_file(&self) -> String {
+        let mut text = format!("(\n    version: {VERSION},\n    prefabs: {{\n");
+        for (name, node) in &self.entries {
+            _ = writeln!(text, "        {name}: {node},");
+        }
+        text + "    },\n)\n"
+    }
+
+    /// Refuses a text that could not be loaded again.
+    fn checked(&self, world: &World, text: String) -> Result<String, SavePrefabError> {
+        let reason = match check_extent(&text) {
+            Err(fault) => fault.message,
+            Ok(()) if text.len() > limits::FILE_BYTES => {
+                "the file would be too large to load. Save fewer prefabs in it.".to_owned()
+            }
+            Ok(()) => return Ok(text),
+        };
+        let largest =
+            (self.prefabs.iter().zip(&self.entries)).max_by_key(|(_, entry)| entry.1.len());
+        Err(unsupported(
+            world,
+            largest.map_or(Entity::PLACEHOLDER, |(&prefab, _)| prefab),
+            reason,
+        ))
     }
 }
 
@@ -76,6 +130,9 @@ struct Writer<'a> {
     prefabs: EntityIndexSet,
     /// The prefab that is being written.
     root: Entity,
+    /// For each parent that a reference has led through: its parts, by their own entity and by
+    /// those that they inherit from, each with the step to it.
+    steps: EntityHashMap<EntityHashMap<(Entity, Step)>>,
 }
 
 /// The reason, with its remedy, why something cannot be saved.
@@ -93,10 +150,9 @@ fn unsupported(world: &World, entity: Entity, reason: Refusal) -> SavePrefabErro
 }
 
 impl Writer<'_> {
-    fn write_file(&mut self) -> Result<String, SavePrefabError> {
+    fn write_entries(&mut self) -> Result<Vec<(String, String)>, SavePrefabError> {
         let world = self.world;
-        let mut text = format!("(\n    version: {VERSION},\n    prefabs: {{\n");
-        let mut names = HashSet::new();
+        let (mut entries, mut names) = (Vec::new(), HashSet::new());
         while let Some(&root) = self.prefabs.get_index(names.len()) {
             self.root = root;
             let refuse = |reason: &str| unsupported(world, root, reason.to_owned());
@@ -104,17 +160,9 @@ impl Writer<'_> {
             if !names.insert(name.clone()) {
                 return Err(refuse("another prefab has the same name. Rename one."));
             }
-            let node = self.write_prefab(root)?;
-            // The margin is for the brackets of the file itself.
-            check_depth(&format!("[[[{node}]]]")).map_err(|fault| refuse(&fault.message))?;
-            _ = writeln!(text, "        {name}: {node},");
-            if text.len() >= limits::FILE_BYTES - 16 {
-                return Err(refuse(
-                    "the file would be too large to load. Save fewer prefabs in it.",
-                ));
-            }
+            entries.push((name, self.write_prefab(root)?));
         }
-        Ok(text + "    },\n)\n")
+        Ok(entries)
     }
 
     /// How the file names a whole prefab.

@@ -55,7 +55,9 @@ fn link(world: &mut World, entity: Entity) -> bool {
     let Some(PrefabSource(handle)) = world.get(entity) else {
         return true;
     };
-    let Some(prefab) = world.resource::<LoadedPrefabs>().get(handle) else {
+    // The app may have taken it out of the world for a while.
+    let loaded = world.get_resource::<LoadedPrefabs>();
+    let Some(prefab) = loaded.and_then(|loaded| loaded.get(handle)) else {
         return false;
     };
     match world.get::<IsA>(entity) {
@@ -77,7 +79,7 @@ pub(crate) fn complete_waiting(world: &mut World) {
             continue;
         }
         let error = (world.get::<PrefabSource>(entity))
-            .and_then(|source| world.resource::<LoadedPrefabs>().error(&source.0));
+            .and_then(|source| world.get_resource::<LoadedPrefabs>()?.error(&source.0));
         // One with a place in a file has been logged when it was found.
         if let Some(error) = error.filter(|error| !reported && error.position.is_none()) {
             error!(

@@ -2,8 +2,8 @@
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::{
-    GroupSettings, Markers,
-    internal::{GroupKey, MarkerPool, Sealed, component_name},
+    GroupSettings,
+    internal::{GroupKey, MarkerPool, Sealed, component_name, settings},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
@@ -128,12 +128,10 @@ fn components(world: &World, entity: EntityRef) -> Vec<String> {
 }
 
 fn grouping(world: &World, entity: EntityRef) -> Vec<String> {
-    let Some((markers, settings)) = world
-        .get_resource::<Markers>()
-        .zip(world.get_resource::<GroupSettings>())
-    else {
+    let Some(markers) = world.get_resource::<MarkerPool>() else {
         return vec!["grouped: no, the app lacks the plugins".to_owned()];
     };
+    let settings = settings::<GroupSettings>(world);
     let keys: Vec<GroupKey> = markers.of(entity.archetype()).map(|(_, key)| key).collect();
     let verdict = |key: GroupKey, size: &dyn Fn() -> usize| match (keys.contains(&key), size()) {
         (true, size) => format!("yes, as one of {size}"),

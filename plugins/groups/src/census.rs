@@ -4,9 +4,10 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
 
 use crate::{
-    GroupSettings, Markers,
-    marker::{carriers, mark, unmark},
-    pool::{GroupKey, MarkerPool, acquire},
+    marker::{carriers, unmark},
+    pool::{Arrivals, GroupKey, MarkerPool, acquire, displace, mark, publish},
+    room::Kind,
+    settings::{GroupSettings, settings},
 };
 
 /// A census waits until the arrivals are one in this many of the entities that the last one left
@@ -17,12 +18,13 @@ const EVICTION_RATIO: usize = 2;
 
 /// The unmarked members of groups, as a [`Grouping`] finds them.
 #[derive(Default)]
-pub struct Candidates(HashMap<GroupKey, Vec<Entity>>);
+pub struct Candidates(HashMap<GroupKey, (Kind, Vec<Entity>)>);
 
 impl Candidates {
     /// Reports entities that belong to a group and do not carry its marker.
-    pub fn add(&mut self, key: GroupKey, entities: impl IntoIterator<Item = Entity>) {
-        self.0.entry(key).or_default().extend(entities);
+    pub fn add(&mut self, key: GroupKey, kind: Kind, entities: impl IntoIterator<Item = Entity>) {
+        let (_, members) = self.0.entry(key).or_insert((kind, Vec::new()));
+        members.extend(entities);
     }
 }
 
@@ -32,7 +34,6 @@ pub type Grouping = fn(&mut World, &mut Candidates);
 #[derive(Resource, Default)]
 pub(crate) struct Census {
     groupings: Vec<Grouping>,
-    arrivals: usize,
     left_unmarked: usize,
 }
 
@@ -41,26 +42,26 @@ pub fn register_grouping(world: &mut World, grouping: Grouping) {
     world.resource_mut::<Census>().groupings.push(grouping);
 }
 
-/// Tells that `count` entities joined a group without its marker, which brings a census nearer.
-pub fn note_arrivals(world: &mut World, count: usize) {
-    world.resource_mut::<Census>().arrivals += count;
-}
-
 pub(crate) fn regroup(world: &mut World) {
-    let freed = free_retired(world);
-    let mut census = world.resource_mut::<Census>();
-    // Groups also shrink unannounced, so those that wait get their turn in the end.
-    if census.left_unmarked > 0 {
-        census.arrivals += 1 + freed;
+    publish(&mut world.into());
+    if core::mem::take(&mut world.resource_mut::<MarkerPool>().is_short_of_room) {
+        retire_empty(world);
     }
-    if census.arrivals == 0 || census.arrivals * CENSUS_RATIO < census.left_unmarked {
+    let freed = free_retired(world);
+    let left_unmarked = world.resource::<Census>().left_unmarked;
+    let mut pool = world.resource_mut::<MarkerPool>();
+    // Groups also shrink unannounced, so those that wait get their turn in the end.
+    if left_unmarked > 0 {
+        pool.arrivals = pool.arrivals.saturating_add(1 + freed);
+    }
+    if pool.arrivals == 0 || pool.arrivals < left_unmarked.div_ceil(CENSUS_RATIO) {
         return;
     }
-    census.arrivals = 0;
+    pool.arrivals = 0;
     let _span = tracing::debug_span!("regroup").entered();
 
     let mut candidates = Candidates::default();
-    for grouping in census.groupings.clone() {
+    for grouping in world.resource::<Census>().groupings.clone() {
         grouping(world, &mut candidates);
     }
     let left_unmarked = mark_largest(world, candidates);
@@ -69,19 +70,28 @@ pub(crate) fn regroup(world: &mut World) {
 
 /// Returns the number of candidates that stay unmarked.
 fn mark_largest(world: &mut World, candidates: Candidates) -> usize {
-    let min_size = world.resource::<GroupSettings>().min_group_size;
+    let min_size = settings::<GroupSettings>(world).min_group_size;
     let mut groups: Vec<_> = candidates.0.into_iter().collect();
-    groups.sort_unstable_by_key(|(key, members)| (core::cmp::Reverse(members.len()), *key));
+    groups.sort_unstable_by_key(|(key, (_, members))| (core::cmp::Reverse(members.len()), *key));
 
     let mut holders = None;
     let mut left_unmarked = 0;
-    for (key, members) in groups {
-        let mut marker = world.resource::<Markers>().get(key);
-        if marker.is_none() && members.len() >= min_size {
-            marker = acquire(world, key).or_else(|| {
+    for (key, (kind, members)) in groups {
+        let pool = world.resource::<MarkerPool>();
+        let first = members
+            .first()
+            .and_then(|&first| world.get_entity(first).ok());
+        let arrivals = Arrivals {
+            count: members.len(),
+            kind,
+            base_marker: first.and_then(|first| pool.base_marker(first.archetype())),
+        };
+        let mut marker = None;
+        if pool.get(key).is_some() || members.len() >= min_size {
+            marker = acquire(world, key, arrivals).or_else(|| {
                 let holders = holders.get_or_insert_with(|| holders_by_size(world));
                 left_unmarked += evict_smaller(world, holders, members.len())?;
-                acquire(world, key)
+                acquire(world, key, arrivals)
             });
         }
         left_unmarked += members
@@ -92,12 +102,21 @@ fn mark_largest(world: &mut World, candidates: Candidates) -> usize {
     left_unmarked
 }
 
+/// Takes the markers from the groups without members, so that others can use their room.
+fn retire_empty(world: &mut World) {
+    for (size, key) in holders_by_size(world) {
+        if size == 0 && !matches!(key, GroupKey::Depth(_)) {
+            displace(world, key);
+        }
+    }
+}
+
 /// The groups that could give up their marker, the smallest last.
 fn holders_by_size(world: &World) -> Vec<(usize, GroupKey)> {
-    let markers = world.resource::<Markers>();
+    let markers = world.resource::<MarkerPool>();
     let mut holders: Vec<_> = markers
         .holders()
-        .map(|(key, _)| (markers.marked_count(key, world.archetypes()), key))
+        .map(|key| (markers.marked_count(key, world.archetypes()), key))
         .collect();
     holders.sort_unstable_by(|a, b| b.cmp(a));
     holders
@@ -110,17 +129,19 @@ fn evict_smaller(
     size: usize,
 ) -> Option<usize> {
     let (evicted, key) = holders.pop_if(|(held, _)| *held * EVICTION_RATIO < size)?;
-    world.resource_mut::<Markers>().retire(key);
+    displace(world, key);
     free_retired(world);
     Some(evicted)
 }
 
 /// Takes retired markers off their entities and returns them to the pool. Returns their number.
 fn free_retired(world: &mut World) -> usize {
-    let retired = world.resource_mut::<Markers>().take_retired();
+    let mut pool = world.resource_mut::<MarkerPool>();
+    pool.still_carried = 0;
+    let retired = core::mem::take(&mut pool.retired);
     for &marker in &retired {
         strip(world, marker);
-        world.resource_mut::<Markers>().set_free(marker);
+        world.resource_mut::<MarkerPool>().free.push(marker);
     }
     retired.len()
 }

@@ -17,7 +17,7 @@ mod pool;
 mod prefetch;
 mod radix;
 mod recycle;
-mod reserve;
+mod room;
 mod sealed;
 mod settings;
 mod slices;
@@ -36,20 +36,23 @@ pub use slices::SliceData;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        census::{Candidates, Grouping, note_arrivals, register_grouping},
+        census::{Candidates, Grouping, register_grouping},
         components::{component_name, is_engine_owned, type_path_of},
         filter::AllowHidden,
         first_build::first_build,
         graph::{nodes_of, replace_system},
-        marker::{ZeroSized, mark, unmark},
-        observer::observe_directly,
+        marker::{ZeroSized, unmark},
+        observer::{is_insert_watched, observe_directly},
         parallel::for_each_parallel,
-        pool::{GroupKey, MarkerPool, acquire},
+        pool::{
+            Arrivals, GroupKey, MarkerPool, acquire, admit, mark, note_arrivals, reclaim, retire,
+        },
         prefetch::prefetch_rows,
         radix::radix_sort,
         recycle::{recycle, reset},
-        reserve::reserve_like,
+        room::Kind,
         sealed::Sealed,
+        settings::settings,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
         vectors::with_wide_vectors,
@@ -76,7 +79,7 @@ impl Plugin for GroupsPlugin {
         app.register_type::<GroupSettings>()
             .init_resource::<GroupSettings>()
             .init_resource::<Markers>()
-            .init_resource::<reserve::Shapes>()
+            .init_resource::<pool::MarkerPool>()
             .init_resource::<census::Census>()
             .add_systems(
                 PostUpdate,

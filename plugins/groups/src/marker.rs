@@ -10,8 +10,6 @@ use bevy_ecs::{
     ptr::OwningPtr,
 };
 
-use crate::{GroupSettings, Markers, pool::MarkerPool};
-
 pub(crate) fn register(world: &mut World, number: usize) -> ComponentId {
     // SAFETY: a marker holds no data, so it has nothing to drop and is `Send + Sync`.
     let descriptor = unsafe {
@@ -38,29 +36,11 @@ pub(crate) fn carriers(
     ids.map(|(&id, _)| &archetypes[id])
 }
 
-/// Moves an entity to the table of a marker's group, unless markers have split too many tables.
-///
-/// Returns whether the entity carries the marker afterwards.
-pub fn mark(world: &mut World, entity: Entity, marker: ComponentId) -> bool {
-    let Ok(location) = world.entities().get_spawned(entity) else {
-        return false;
-    };
-    if world.archetypes()[location.archetype_id].contains(marker) {
-        return true;
-    }
-    let settings = *world.resource::<GroupSettings>();
-    let shape = location.table_id.as_usize();
-    if !world
-        .resource_mut::<Markers>()
-        .may_split(marker, shape, &settings)
-    {
-        return false;
-    }
+pub(crate) fn insert(world: &mut World, entity: Entity, marker: ComponentId) {
     let value = ZeroSized::marker(world, marker);
     // SAFETY: `ZeroSized::marker` checked that the id is of a component of this world that has
     // no data and no Rust type.
     unsafe { world.entity_mut(entity).insert_by_id(marker, value) };
-    true
 }
 
 /// Takes a marker off an entity, if both are there.

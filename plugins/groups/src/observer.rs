@@ -1,14 +1,25 @@
-//! Observers that are plain function calls.
+//! The plugins' own observers: plain function calls that outlast a teardown of the world.
 //!
 //! An ordinary observer is a system, and starting one costs more than most of ours do in all.
 //! Every child and every name in the app passes through them.
+//!
+//! An observer is also an entity, and games despawn every entity that is no resource between
+//! levels. So each of ours sits on the entity of a resource.
 #![expect(unsafe_code, reason = "Bevy runs observers through untyped pointers")]
 
+use core::marker::PhantomData;
+
 use bevy_ecs::{
-    component::ComponentId, observer::TriggerContext, prelude::*, ptr::PtrMut, world::DeferredWorld,
+    component::ComponentId, lifecycle::Insert, observer::TriggerContext, prelude::*, ptr::PtrMut,
+    world::DeferredWorld,
 };
 
-/// Runs `react` on each event for a component of `B` or among `more`.
+/// The components that the observer `F` watches.
+#[derive(Resource)]
+struct Watched<F: Send + Sync + 'static>(Vec<ComponentId>, PhantomData<F>);
+
+/// Runs `react` on each event for a component of `B` or among `more`, or on every `E` if there are
+/// none. Calling this again with the same function adds to its components.
 ///
 /// Unlike an ordinary observer, it runs once for each of those components that an event is about.
 /// `react` must capture nothing.
@@ -21,11 +32,18 @@ where
     const { assert!(size_of::<F>() == 0) };
     let _exists = react;
     let key = world.register_event_key::<E>();
-    let mut ids = world.register_bundle::<B>().explicit_components().to_vec();
-    ids.extend(more);
+    let own = world.register_bundle::<B>().explicit_components().to_vec();
+    let mut watched = world.get_resource_or_insert_with(|| Watched::<F>(own, PhantomData));
+    watched.0.extend(more);
     // SAFETY: the runner expects an `E` and its trigger, and `key` is that of `E`.
     let observer = unsafe { Observer::with_dynamic_runner(run::<E, B, F>).with_event_key(key) };
-    world.spawn(observer.with_components(ids));
+    let observer = observer.with_components(watched.0.iter().copied());
+
+    let resource = world.register_component::<Watched<F>>();
+    let home = world.resource_entities().get(resource);
+    let mut home = world.entity_mut(home.expect("the resource has just been inserted"));
+    // Bevy registers an observer when it is added, and not when it is replaced.
+    home.remove::<Observer>().insert(observer);
 }
 
 /// # Safety
@@ -47,4 +65,17 @@ unsafe fn run<E: Event, B: Bundle, F: Fn(On<E, B>, DeferredWorld) + Copy>(
         )
     };
     react(On::new(event, observer, trigger, context), world);
+}
+
+/// Whether a hook or an observer of its own runs when a component is inserted.
+pub fn is_insert_watched(world: &World, id: ComponentId) -> bool {
+    let has_hook = world.components().get_info(id).is_some_and(|info| {
+        // Bevy shows a hook only by refusing a second one.
+        let mut hooks = info.hooks().clone();
+        hooks.try_on_add(|_, _| {}).is_none() || hooks.try_on_insert(|_, _| {}).is_none()
+    });
+    let keys = [world.event_key::<Add>(), world.event_key::<Insert>()];
+    let mut observers =
+        (keys.into_iter().flatten()).filter_map(|key| world.observers().try_get_observers(key));
+    has_hook || observers.any(|observers| observers.component_observers().contains_key(&id))
 }

@@ -7,7 +7,7 @@ use bevy_lineage_groups::internal::prefetch_rows;
 use crate::{
     GroupedChildren, cycle,
     depth::{Attachment, DepthLog},
-    fresh::is_fresh_part,
+    fresh::{is_fresh, is_fresh_part},
     grouped, names, removal,
     tree::Tree,
 };
@@ -27,7 +27,9 @@ pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
 
     // An entity that did not exist a moment ago has no descendants, and no depth to lose.
     if let Some(before) = event.trigger().old_archetype {
-        let had_children = before.component_count() > 0 && entity.contains::<Children>();
+        let had_children = before.component_count() > 0
+            && !is_fresh(child, event.trigger())
+            && entity.contains::<Children>();
         cycle::check(&mut world, &event, parent);
         if let Some(mut log) = world.get_resource_mut::<DepthLog>() {
             log.0.push(Attachment {

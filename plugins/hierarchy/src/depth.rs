@@ -5,7 +5,7 @@
 //! propagation checks every entity in the [`DepthLog`] before it trusts any.
 
 use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
-use bevy_lineage_groups::internal::{GroupKey, acquire};
+use bevy_lineage_groups::internal::{Arrivals, GroupKey, acquire};
 use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::tree::Tree;
@@ -57,5 +57,9 @@ pub fn depth_marker(world: &mut World, depth: usize) -> Option<ComponentId> {
     if !(1..=MAX_MARKED_DEPTH).contains(&depth) || !world.contains_resource::<DepthLog>() {
         return None;
     }
-    acquire(world, GroupKey::Depth(u8::try_from(depth).ok()?))
+    acquire(
+        world,
+        GroupKey::Depth(u8::try_from(depth).ok()?),
+        Arrivals::default(),
+    )
 }

@@ -1,6 +1,10 @@
 //! Despawning without recursion.
 
-use bevy_ecs::{prelude::*, relationship::RelationshipTarget};
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+    relationship::RelationshipTarget,
+};
 
 use crate::tree::Tree;
 
@@ -16,6 +20,24 @@ pub fn despawning_tree(world: &World) -> Option<Entity> {
 
 fn announce(world: &mut World, root: Option<Entity>) -> Option<Entity> {
     core::mem::replace(&mut world.get_resource_mut::<DespawningTree>()?.0, root)
+}
+
+/// Despawns many trees, in a time that does not grow with the square of their siblings.
+pub fn despawn_trees(world: &mut World, roots: &[Entity]) {
+    // Bevy finds a parent's last child at once, and has to search for any other.
+    let ranks: EntityHashMap<usize> = roots.iter().copied().zip(1..).collect();
+    let parents: EntityHashSet = roots
+        .iter()
+        .filter_map(|&root| world.parent(root))
+        .collect();
+    for parent in parents {
+        if let Some(mut children) = world.get_mut::<Children>(parent) {
+            (children.collection_mut_risky()).sort_by_key(|child| ranks.get(child));
+        }
+    }
+    for &root in roots.iter().rev() {
+        despawn_tree(world, root);
+    }
 }
 
 /// Despawns children before their parents, and the last sibling first, which Bevy finds at once.

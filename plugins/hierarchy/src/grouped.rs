@@ -2,9 +2,10 @@
 
 use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_lineage_groups::{
-    GroupSettings, Markers,
+    GroupSettings,
     internal::{
-        AllowHidden, Candidates, GroupKey, MarkerPool, acquire, mark, note_arrivals, unmark,
+        AllowHidden, Arrivals, Candidates, GroupKey, Kind, MarkerPool, acquire, mark,
+        note_arrivals, retire, settings, unmark,
     },
 };
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
@@ -46,30 +47,29 @@ fn start_grouping(mut world: DeferredWorld, HookContext { entity, .. }: HookCont
 fn stop_grouping(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     if let Some(mut positions) = world.get_resource_mut::<Positions>() {
         positions.forget(entity);
-        world
-            .resource_mut::<Markers>()
-            .retire(GroupKey::Parent(entity));
+        retire(&mut world, GroupKey::Parent(entity));
     }
 }
 
-/// The marker for the children of `parent`, once `arriving` more have joined.
-pub fn parent_marker(world: &mut World, parent: Entity, arriving: usize) -> Option<ComponentId> {
+/// The marker for the children of `parent`, once the arrivals have joined.
+pub fn parent_marker(world: &mut World, parent: Entity, arrivals: Arrivals) -> Option<ComponentId> {
     world.get::<GroupedChildren>(parent)?;
     let key = GroupKey::Parent(parent);
-    if let Some(marker) = world.resource::<Markers>().get(key) {
+    if let Some(marker) = world.resource::<MarkerPool>().get(key) {
         return Some(marker);
     }
     let present = world.children(parent).len();
-    if present + arriving < world.resource::<GroupSettings>().min_group_size {
+    if present.saturating_add(arrivals.count) < settings::<GroupSettings>(world).min_group_size {
         return None;
     }
-    let marker = acquire(world, key);
+    let count = present.saturating_add(arrivals.count);
+    let marker = acquire(world, key, Arrivals { count, ..arrivals });
     note_arrivals(world, if marker.is_some() { present } else { 1 });
     marker
 }
 
 pub(crate) fn on_join(world: &mut DeferredWorld, child: Entity, parent: Entity) {
-    let marker = world.resource::<Markers>().get(GroupKey::Parent(parent));
+    let marker = world.resource::<MarkerPool>().get(GroupKey::Parent(parent));
     if !marker.is_some_and(|marker| world.entity(child).contains_id(marker)) {
         queue_remark(world, child);
     }
@@ -86,15 +86,21 @@ fn queue_remark(world: &mut DeferredWorld, child: Entity) {
             return;
         };
         let parent = entity.get().map(ChildOf::parent);
-        let stale = world
-            .resource::<Markers>()
+        let pool = world.resource::<MarkerPool>();
+        let listed = Arrivals {
+            base_marker: pool.base_marker(entity.archetype()),
+            ..Arrivals::default()
+        };
+        let stale = pool
             .of(entity.archetype())
             .find(|(_, key)| matches!(*key, GroupKey::Parent(held) if Some(held) != parent));
         if let Some((stale, _)) = stale {
             unmark(world, child, stale);
         }
-        if let Some(marker) = parent.and_then(|parent| parent_marker(world, parent, 0)) {
-            mark(world, child, marker);
+        if let Some(marker) = parent.and_then(|parent| parent_marker(world, parent, listed))
+            && !mark(world, child, marker)
+        {
+            note_arrivals(world, 1);
         }
     });
 }
@@ -102,8 +108,8 @@ fn queue_remark(world: &mut DeferredWorld, child: Entity) {
 pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
     let mut parents =
         world.query_filtered::<(Entity, &Children), (With<GroupedChildren>, AllowHidden)>();
-    let markers = world.resource::<Markers>();
-    let min_size = world.resource::<GroupSettings>().min_group_size;
+    let markers = world.resource::<MarkerPool>();
+    let min_size = settings::<GroupSettings>(world).min_group_size;
     for (parent, children) in parents.iter(world) {
         let key = GroupKey::Parent(parent);
         let marker = markers.get(key);
@@ -116,6 +122,6 @@ pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
             world.parent(child) == Some(parent)
                 && !marker.is_some_and(|marker| world.entity(child).contains_id(marker))
         });
-        candidates.add(key, unmarked);
+        candidates.add(key, Kind::default(), unmarked);
     }
 }

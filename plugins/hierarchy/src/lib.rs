@@ -42,7 +42,7 @@ pub mod internal {
             Attachment, DepthLog, MAX_MARKED_DEPTH, PropagatedRows, child_depth, depth_marker,
             passes_transforms,
         },
-        despawn::despawning_tree,
+        despawn::{despawn_trees, despawning_tree},
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
         tree::{ancestors, children, name_of, subtree},
@@ -73,7 +73,6 @@ impl Plugin for HierarchyPlugin {
             .init_resource::<despawn::DespawningTree>()
             .init_resource::<names::NameIndex>()
             .init_resource::<removal::Positions>()
-            .add_observer(disable::on_disabled_by_hand)
             .add_systems(
                 PostUpdate,
                 maintain
@@ -85,6 +84,7 @@ impl Plugin for HierarchyPlugin {
         observe_directly(world, &[], attach::on_attach);
         observe_directly(world, &[], attach::on_detach);
         observe_directly(world, &[], names::on_name);
+        observe_directly(world, &[], disable::on_disabled_by_hand);
         register_grouping(world, grouped::find_unmarked);
     }
 

@@ -29,7 +29,7 @@ use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::VisibilitySystems;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
-use bevy_lineage_prefab::PrefabPlugin;
+use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_pbr::{StandardMaterial, check_entities_needing_specialization};
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
@@ -78,6 +78,9 @@ impl Plugin for InstancingPlugin {
             return;
         }
         app.add_plugins(PrefabPlugin)
+            // Bevy writes the size of the window into these.
+            .follow_by_field::<bevy_camera::Camera>()
+            .follow_by_field::<bevy_camera::Projection>()
             .register_type::<InstancingProxy>()
             .register_type::<InstancingStats>()
             .register_type::<AtlasIndex>()

@@ -1,4 +1,6 @@
 //! The components that make prefabs and instances.
+//!
+//! Those with hooks get their `Component` in `hooks/components.rs`, so that this file needs no other.
 
 use core::marker::PhantomData;
 
@@ -6,22 +8,15 @@ use bevy_ecs::{intern::Interner, prelude::*};
 use bevy_reflect::{Reflect, ReflectDeserialize, ReflectSerialize, std_traits::ReflectDefault};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{instanced_log, link, membership, policy, retire};
-
 /// Marks a template.
 ///
 /// Its descendants, its *parts*, get the marker too. Queries skip all of them unless they name it,
 /// as in `With<Prefab>` or `Allow<Prefab>`. Hooks and observers do run for prefabs.
 ///
 /// Despawning a prefab leaves its instances with their own copy of what they shared.
-#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
-#[component(
-    on_insert = membership::on_insert_prefab,
-    on_despawn = retire::on_despawn_prefab,
-    on_remove = retire::on_remove_prefab
-)]
 pub struct Prefab;
 
 /// Makes an entity an *instance* of a prefab, or makes a prefab a *variant* of it.
@@ -31,44 +26,39 @@ pub struct Prefab;
 ///
 /// Inserting another `IsA` re-bases the entity. Removing it ends the sharing, and keeps the rest.
 /// A base that is no prefab is copied from once, without its children.
-#[derive(Component, FromTemplate, Reflect, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(FromTemplate, Reflect, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[reflect(Component, Clone, Debug, PartialEq, Hash)]
 #[type_path = "bevy_lineage"]
-#[component(immutable, on_insert = link::note_mode, clone_behavior = Custom(link::clone_is_a))]
 #[repr(transparent)]
-pub struct IsA(#[entities] pub Entity);
+pub struct IsA(pub Entity);
 
 /// Further bases. An entity's own components win, then those of its [`IsA`], then these in order.
 ///
 /// Parts of the same name from different bases merge into one.
-#[derive(Component, Reflect, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Reflect, Clone, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
-#[component(immutable, on_insert = link::note_mode)]
-pub struct Mixins(#[entities] pub Vec<Entity>);
+pub struct Mixins(pub Vec<Entity>);
 
 /// On a prefab: its meshes and materials, and those of its parts, are shared and drawn per group.
 ///
 /// Variants inherit it. Instances and their parts get it in place of a `Mesh3d` and a material,
 /// which [`Shared`](crate::Shared) reads. It has no effect without the instancing plugin.
-#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = instanced_log::on_add_instanced)]
 pub struct Instanced;
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.
-#[derive(Component, Reflect)]
+#[derive(Reflect)]
 #[reflect(Component, Default, Clone)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = policy::on_auto_override::<T>)]
 pub struct AutoOverride<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
 
 /// On an instance: it does not see the `T` that its prefab shares. On a prefab: its instances do not.
-#[derive(Component, Reflect)]
+#[derive(Reflect)]
 #[reflect(Component, Default, Clone)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = policy::on_opt_out::<T>, on_remove = policy::on_opt_in::<T>)]
 pub struct OptOut<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
 
 /// Lets a query match the entities that inherit `T` without visiting every instance. It counts as
@@ -98,8 +88,7 @@ macro_rules! impl_tag {
 impl_tag!(AutoOverride, OptOut, Inherits);
 
 /// On an instance with [`Mixins`]: the hidden variant that merges its bases, and stands in for them.
-#[derive(Component, Clone, Copy)]
-#[component(immutable, clone_behavior = Ignore)]
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Blend(pub(crate) Entity);
 

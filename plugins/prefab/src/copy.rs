@@ -1,26 +1,37 @@
 //! Cloning component values from one entity to another.
+//!
+//! A copy is made as Bevy's `EntityCloner` makes it: by `Clone` if the type has that, and otherwise
+//! by reflection. But only the cloner can call the `Clone` of a type that nobody has named to us,
+//! and it does an insert of its own. So an entity gets its copies in up to three inserts:
+//!
+//! 1. *Early*: what the cloner copies and nobody watches, so that nobody sees the gap.
+//! 2. The *row*: all that we can clone ourselves, along with the entity's place in the hierarchy.
+//! 3. *Late*: what has a hook or an observer, which then finds everything else in place.
 
 mod compare;
+mod fields;
+mod insertion;
 mod row;
 
 use alloc::sync::Arc;
 
 use bevy_ecs::{
-    bundle::BundleScratch,
     component::{ComponentCloneBehavior, ComponentId},
-    entity::{EntityCloner, EntityMapper},
+    entity::EntityMapper,
     prelude::*,
-    relationship::RelationshipHookMode,
 };
+use bevy_lineage_groups::internal::is_insert_watched;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::ReflectFromPtr;
+use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 use tracing::warn;
 
-pub(crate) use compare::{clone_reflected, has_value, same_value};
-pub(crate) use row::Row;
-
-use crate::policy::Policies;
+pub(crate) use compare::{clone_reflected, has_value, is_default, same_value};
+pub use insertion::copy_component;
+pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row};
+pub(crate) use row::{Row, take_copy_target};
 
 /// A component without data of its own, and the way to add one.
 #[derive(Clone, Copy)]
@@ -45,26 +56,46 @@ impl Tag {
 /// A value that outlives its entity, and adds a clone of itself to a row.
 pub(crate) type Snapshot = Arc<dyn Fn(&mut Row, &World) + Send + Sync>;
 
-/// The way to clone one component type, the quickest first.
-#[derive(Clone)]
-pub(crate) enum Copier {
-    Typed {
-        push: fn(&mut Row, &World, ComponentId, Entity, &mut dyn EntityMapper),
-        snapshot: fn(&World, ComponentId, Entity) -> Option<Snapshot>,
-    },
-    Reflected(Arc<(ReflectFromPtr, ReflectComponent)>),
-    /// Only `EntityCloner` reaches the `Clone` of a type that nobody has registered. It costs a
-    /// second insert.
-    Cloner,
+/// The `Clone` of a type that has been named to us.
+#[derive(Clone, Copy)]
+struct Typed {
+    /// Clones an entity's value and maps its entities. Without a row, it drops the clone.
+    push: fn(Option<&mut Row>, &World, ComponentId, Entity, &mut dyn EntityMapper),
+    snapshot: fn(&World, ComponentId, Entity) -> Option<Snapshot>,
 }
 
-impl Copier {
-    pub(crate) fn typed<T: Component + Clone>() -> Self {
-        Self::Typed {
+/// What is known about copying each component type.
+#[derive(Resource)]
+pub(crate) struct Copiers {
+    typed: HashMap<ComponentId, Typed>,
+    /// The types whose failure to copy has been reported.
+    reported: HashSet<ComponentId>,
+    /// The types in whose values the cloner has met an entity.
+    referring: HashSet<ComponentId>,
+}
+
+impl FromWorld for Copiers {
+    fn from_world(world: &mut World) -> Self {
+        let mut copiers = Self {
+            typed: HashMap::new(),
+            reported: HashSet::new(),
+            referring: HashSet::new(),
+        };
+        copiers.add::<Transform>(world.register_component::<Transform>());
+        copiers.add::<Name>(world.register_component::<Name>());
+        copiers
+    }
+}
+
+impl Copiers {
+    pub(crate) fn add<T: Component + Clone>(&mut self, id: ComponentId) {
+        let typed = Typed {
             push: |row, world, id, from, mut mapper| {
                 if let Some(mut value) = row::read::<T>(world, from, id).cloned() {
                     T::map_entities(&mut value, &mut mapper);
-                    row.push(world, id, value);
+                    if let Some(row) = row {
+                        row.push(world, id, value);
+                    }
                 }
             },
             snapshot: |world, id, from| {
@@ -73,58 +104,37 @@ impl Copier {
                     row.push(world, id, value.clone())
                 }))
             },
-        }
+        };
+        self.typed.insert(id, typed);
     }
+}
 
-    /// The copier of a component, or `None` if it is neither `Clone` nor reflected.
-    pub(crate) fn find(world: &World, id: ComponentId) -> Option<Self> {
-        if let Some(copier) = world.resource::<Policies>().copiers.get(&id) {
-            return Some(copier.clone());
-        }
-        let info = world.components().get_info(id)?;
-        let registry = world
-            .get_resource::<AppTypeRegistry>()
-            .map(|registry| registry.read());
-        let registration = info
-            .type_id()
-            .and_then(|type_id| registry.as_ref()?.get(type_id));
-        let from_ptr = registration.and_then(|registration| registration.data::<ReflectFromPtr>());
-        let component =
-            registration.and_then(|registration| registration.data::<ReflectComponent>());
-        match (from_ptr, component, info.clone_behavior()) {
-            (None, _, ComponentCloneBehavior::Default) | (_, _, ComponentCloneBehavior::Ignore) => {
-                None
-            }
-            // A relationship needs its hooks, which the first insert of a part skips.
-            (Some(from_ptr), Some(component), _) if info.relationship_accessor().is_none() => Some(
-                Self::Reflected(Arc::new((from_ptr.clone(), component.clone()))),
-            ),
-            _ => Some(Self::Cloner),
-        }
-    }
+/// Lets `T` be copied by a plain call of `clone`, which is the quickest way.
+pub fn copy_by_clone<T: Component + Clone>(world: &mut World) {
+    let id = world.register_component::<T>();
+    world.resource_mut::<Copiers>().add::<T>(id);
+}
 
-    /// Keeps a value whose entity is about to go.
-    pub(crate) fn snapshot(
-        &self,
-        world: &World,
-        id: ComponentId,
-        from: Entity,
-    ) -> Option<Snapshot> {
-        match self {
-            Self::Typed { snapshot, .. } => snapshot(world, id, from),
-            Self::Reflected(types) => {
-                let value = row::reflect(world, from, id, &types.0)?
-                    .reflect_clone()
-                    .ok()?;
-                Some(Arc::new(move |row, world| {
-                    if let Ok(value) = value.reflect_clone() {
-                        row.push_reflected(world, id, value);
-                    }
-                }))
-            }
-            Self::Cloner => None,
-        }
+/// Keeps a value whose entity is about to go.
+pub(crate) fn snapshot(world: &World, id: ComponentId, from: Entity) -> Option<Snapshot> {
+    if let Some(typed) = world.resource::<Copiers>().typed.get(&id) {
+        return (typed.snapshot)(world, id, from);
     }
+    let value = clone_reflected(world, id, from)?;
+    Some(Arc::new(move |row, world| {
+        if let Ok(value) = value.reflect_clone() {
+            row.push_reflected(world, id, value);
+        }
+    }))
+}
+
+/// The insert in which a copy arrives, and the way that it is made.
+#[derive(Clone)]
+enum Route {
+    Early,
+    Typed(Typed),
+    Reflected(Arc<(ReflectFromPtr, ReflectComponent)>),
+    Late,
 }
 
 /// A component to copy, and where from.
@@ -132,22 +142,29 @@ impl Copier {
 pub(crate) struct Source {
     pub(crate) id: ComponentId,
     pub(crate) author: Entity,
-    pub(crate) copier: Copier,
+    route: Route,
+}
+
+fn is_zero_sized(world: &World, id: ComponentId) -> bool {
+    (world.components().get_info(id)).is_some_and(|info| info.layout().size() == 0)
+}
+
+/// Whether inserting a component runs a hook or an observer, for itself or for what it requires.
+pub(crate) fn is_watched(world: &World, id: ComponentId) -> bool {
+    let info = world.components().get_info(id).into_iter();
+    let required = info.flat_map(|info| info.required_components().iter_ids());
+    (core::iter::once(id).chain(required)).any(|id| is_insert_watched(world, id))
 }
 
 impl Source {
     /// Warns once for each component that cannot be copied, unless it comes as a requirement.
     pub(crate) fn new(world: &mut World, id: ComponentId, author: Entity) -> Option<Self> {
-        if let Some(copier) = Copier::find(world, id) {
-            return Some(Self { id, author, copier });
+        if let Some(route) = Self::route(world, id, author) {
+            return Some(Self { id, author, route });
         }
-        let siblings = world
-            .get_entity(author)
-            .ok()?
-            .archetype()
-            .components()
-            .to_vec();
-        if !is_required(world, id, siblings) && world.resource_mut::<Policies>().reported.insert(id)
+        let siblings = world.get_entity(author).ok()?.location().archetype_id;
+        if !is_required(world, id, world.archetypes()[siblings].iter_components())
+            && world.resource_mut::<Copiers>().reported.insert(id)
         {
             warn!(
                 "`{}` on {} cannot be copied, so nothing inherits it. Derive `Clone` for it, or \
@@ -158,6 +175,76 @@ impl Source {
         }
         None
     }
+
+    fn route(world: &World, id: ComponentId, author: Entity) -> Option<Route> {
+        if let Some(&typed) = world.resource::<Copiers>().typed.get(&id) {
+            return Some(Route::Typed(typed));
+        }
+        let has_clone = match world.components().get_info(id)?.clone_behavior() {
+            ComponentCloneBehavior::Ignore => return None,
+            ComponentCloneBehavior::Custom(_) => true,
+            ComponentCloneBehavior::Default => {
+                // The cloner would panic on a clone of another type.
+                let value = compare::reflected(world, id, author)?;
+                if value.reflect_clone().is_ok() {
+                    row::clone_reflected(value)?;
+                }
+                false
+            }
+        };
+        if is_watched(world, id) {
+            return Some(Route::Late);
+        }
+        if has_clone && !is_zero_sized(world, id) {
+            return Some(Route::Early);
+        }
+        Some(Self::by_reflection(world, id, author).unwrap_or(Route::Early))
+    }
+
+    fn by_reflection(world: &World, id: ComponentId, author: Entity) -> Option<Route> {
+        compare::reflected(world, id, author)?;
+        let types = (
+            compare::type_data(world, id)?,
+            compare::type_data(world, id)?,
+        );
+        Some(Route::Reflected(Arc::new(types)))
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        matches!(self.route, Route::Late)
+    }
+
+    /// Whether its route holds whatever observers the app adds.
+    pub(crate) fn is_typed(&self) -> bool {
+        matches!(self.route, Route::Typed(_))
+    }
+
+    /// Whether the value has an entity in it. `None` if only copying it can tell, and no value of
+    /// its type has had one so far.
+    pub(crate) fn refers(&self, world: &World) -> Option<bool> {
+        struct Probe(bool);
+
+        impl EntityMapper for Probe {
+            fn get_mapped(&mut self, entity: Entity) -> Entity {
+                self.0 = true;
+                entity
+            }
+
+            fn set_mapped(&mut self, _: Entity, _: Entity) {}
+        }
+
+        let (id, copiers, mut probe) = (self.id, world.resource::<Copiers>(), Probe(false));
+        if let Some(typed) = copiers.typed.get(&id) {
+            (typed.push)(None, world, id, self.author, &mut probe);
+        } else if let Some(component) = compare::type_data::<ReflectComponent>(world, id)
+            && let Some(mut value) = clone_reflected(world, id, self.author)
+        {
+            component.map_entities(&mut *value, &mut probe);
+        } else {
+            return copiers.referring.contains(&id).then_some(true);
+        }
+        Some(probe.0)
+    }
 }
 
 /// Whether any of `components` requires `id`.
@@ -166,164 +253,30 @@ pub(crate) fn is_required(
     id: ComponentId,
     components: impl IntoIterator<Item = ComponentId>,
 ) -> bool {
-    let mut infos = components
-        .into_iter()
-        .filter_map(|other| world.components().get_info(other));
-    infos.any(|info| {
-        info.required_components()
-            .iter_ids()
-            .any(|required| required == id)
-    })
+    let mut infos = (components.into_iter()).filter_map(|other| world.components().get_info(other));
+    infos.any(|info| (info.required_components().iter_ids()).any(|required| required == id))
 }
 
-/// Sends a component to the second insert if it requires one that is there, so that no hook
-/// meets a default in place of the prefab's value.
+/// Makes a component late if it requires a late one, so that no hook meets a default in place of
+/// the prefab's value.
 pub(crate) fn defer_dependents(world: &World, sources: &mut [Source]) {
-    let late = sources
-        .iter()
-        .filter(|source| matches!(source.copier, Copier::Cloner));
-    for id in late.map(|source| source.id).collect::<Vec<_>>() {
+    let ids: SmallVec<[ComponentId; 16]> = sources.iter().map(|source| source.id).collect();
+    for index in 0..sources.len() {
+        let Source { id, author, .. } = sources[index];
+        if !sources[index].is_late() || !is_required(world, id, ids.iter().copied()) {
+            continue;
+        }
+        // Without data, the default is as good as the prefab's, and need hold nothing back.
+        if is_zero_sized(world, id) {
+            sources[index].route = Source::by_reflection(world, id, author).unwrap_or(Route::Late);
+            continue;
+        }
         for source in sources.iter_mut() {
             if is_required(world, id, [source.id]) {
-                source.copier = Copier::Cloner;
+                source.route = Route::Late;
             }
         }
     }
-}
-
-/// Decides what the entities in a copied value become.
-pub(crate) trait Remap {
-    /// What `entity` becomes in a value that was set on `author`.
-    fn remap(&self, author: Entity, entity: Entity) -> Entity;
-}
-
-/// Leaves every entity as it is.
-impl Remap for () {
-    fn remap(&self, _: Entity, entity: Entity) -> Entity {
-        entity
-    }
-}
-
-struct Mapper<'a> {
-    remap: &'a dyn Remap,
-    author: Entity,
-    /// `EntityCloner` first asks where to clone to.
-    target: Option<Entity>,
-}
-
-impl EntityMapper for Mapper<'_> {
-    fn get_mapped(&mut self, source: Entity) -> Entity {
-        (self.target.take()).unwrap_or_else(|| self.remap.remap(self.author, source))
-    }
-
-    fn set_mapped(&mut self, _: Entity, _: Entity) {}
-}
-
-/// The components of one insert, and those that have to follow in a second.
-pub(crate) struct Insertion<'a> {
-    pub(crate) row: Row<'a>,
-    late: SmallVec<[(Entity, ComponentId); 4]>,
-}
-
-impl<'a> Insertion<'a> {
-    pub(crate) fn new(world: &World, scratch: &'a mut BundleScratch) -> Self {
-        Self {
-            row: Row::new(world, scratch),
-            late: SmallVec::new(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn copy(&mut self, world: &World, source: &Source, remap: &dyn Remap) {
-        let &Source { id, author, .. } = source;
-        let mut mapper = Mapper {
-            remap,
-            author,
-            target: None,
-        };
-        match &source.copier {
-            Copier::Typed { push, .. } => push(&mut self.row, world, id, author, &mut mapper),
-            Copier::Reflected(types) => {
-                match row::reflect(world, author, id, &types.0).map(|value| value.reflect_clone()) {
-                    Some(Ok(mut value)) => {
-                        types.1.map_entities(&mut *value, &mut mapper);
-                        self.row.push_reflected(world, id, value);
-                    }
-                    // It has a field that reflection does not see.
-                    Some(Err(_)) => self.late.push((author, id)),
-                    None => {}
-                }
-            }
-            Copier::Cloner => self.late.push((author, id)),
-        }
-    }
-
-    /// Inserts everything. Hooks and observers run, and may despawn any entity. Returns whether it
-    /// took a second insert.
-    pub(crate) fn write(
-        self,
-        world: &mut World,
-        target: Entity,
-        mode: RelationshipHookMode,
-        remap: &dyn Remap,
-    ) -> bool {
-        let Self { row, mut late } = self;
-        row.write(world, target, mode);
-        if late.is_empty() {
-            return false;
-        }
-        late.sort_by_key(|&(author, _)| author);
-        for components in late.chunk_by(|a, b| a.0 == b.0) {
-            let author = components[0].0;
-            if !world.entities().contains_spawned(author)
-                || !world.entities().contains_spawned(target)
-            {
-                continue;
-            }
-            let mut builder = EntityCloner::build_opt_in(world);
-            builder.without_required_components(|builder| {
-                builder.allow_by_ids(components.iter().map(|&(_, id)| id));
-            });
-            let mut mapper = Mapper {
-                remap,
-                author,
-                target: Some(target),
-            };
-            builder
-                .finish()
-                .clone_entity_mapped(world, author, &mut mapper);
-        }
-        true
-    }
-}
-
-/// Copies components in one go.
-pub(crate) fn copy_all<'a>(
-    world: &mut World,
-    target: Entity,
-    sources: impl IntoIterator<Item = &'a Source>,
-    remap: &dyn Remap,
-) {
-    let mut scratch = BundleScratch::default();
-    let mut insertion = Insertion::new(world, &mut scratch);
-    for source in sources {
-        insertion.copy(world, source, remap);
-    }
-    insertion.write(world, target, RelationshipHookMode::Run, remap);
-}
-
-/// Inserts what `fill` pushes in one go.
-pub(crate) fn insert_row(world: &mut World, target: Entity, fill: impl FnOnce(&mut Row, &World)) {
-    let mut scratch = BundleScratch::default();
-    let mut row = Row::new(world, &mut scratch);
-    fill(&mut row, world);
-    row.write(world, target, RelationshipHookMode::Run);
-}
-
-/// Gives `target` a clone of a component of `from`.
-pub fn copy_component(world: &mut World, id: ComponentId, from: Entity, target: Entity) {
-    let source = Source::new(world, id, from);
-    copy_all(world, target, &source, &());
 }
 
 /// Removes those of `ids` that the entity has, in one move.

@@ -1,15 +1,19 @@
 //! The prefab methods on Bevy's types.
 
-use bevy_ecs::{bundle::NoBundleEffect, component::ComponentId, prelude::*};
+use bevy_ecs::{
+    bundle::NoBundleEffect, component::ComponentId, prelude::*, system::IntoObserverSystem,
+};
 use bevy_lineage_groups::internal::Sealed;
-use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{despawn_trees, subtree},
+};
 use tracing::error;
 
 use crate::{
-    instance::{self, base_of, instances_with_base, is_root},
-    overrides::{override_component, revert_component},
-    registry::{Prefabs, node},
-    shared,
+    graph::{Prefabs, base_of, instances_with_base, is_instance_of},
+    instance::{self, is_root, observe_instances, override_component, revert_component},
+    query,
 };
 
 /// Prefab methods on [`World`].
@@ -27,9 +31,10 @@ pub trait PrefabWorldExt: Sealed {
 
     /// Brings live instances up to date with an edited prefab, and with its parts and variants.
     ///
-    /// A copied component follows the prefab unless the instance has changed or removed it. For a
-    /// type that is not reflected, any write counts as a change. Parts are added and removed. The
-    /// others keep their `Entity`, and children that were attached to the instance stay.
+    /// A copied component follows the prefab unless the instance has inserted, changed or removed
+    /// it. For a type that is not reflected, any write counts as a change. Only what differs is
+    /// written. Parts are added and removed. The others keep their `Entity`, and children that were
+    /// attached to the instance stay.
     fn refresh_instances(&mut self, prefab: Entity);
 
     /// Despawns a prefab and all that [`instances_of`](Self::instances_of) lists.
@@ -57,15 +62,25 @@ fn prefabs(world: &World) -> Option<&Prefabs> {
     prefabs
 }
 
+fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
+    world: &mut World,
+    prefab: Entity,
+    bundles: impl Iterator<Item = (Option<Entity>, B)>,
+) -> Vec<Entity> {
+    if prefabs(world).is_none() {
+        return Vec::new();
+    }
+    world.flush();
+    instance::finish_loading(world);
+    instance::spawn_batch(world, prefab, bundles)
+}
+
 impl PrefabWorldExt for World {
     fn spawn_instances<I>(&mut self, prefab: Entity, bundles: I) -> Vec<Entity>
     where
         I: IntoIterator<Item: Bundle<Effect: NoBundleEffect>>,
     {
-        if prefabs(self).is_none() {
-            return Vec::new();
-        }
-        instance::spawn_batch(
+        spawn_batch(
             self,
             prefab,
             bundles.into_iter().map(|bundle| (None, bundle)),
@@ -73,7 +88,7 @@ impl PrefabWorldExt for World {
     }
 
     fn get_shared<T: Component>(&self, entity: Entity) -> Option<&T> {
-        shared::get_shared(self, entity)
+        query::get_shared(self, entity)
     }
 
     fn refresh_instances(&mut self, prefab: Entity) {
@@ -83,17 +98,13 @@ impl PrefabWorldExt for World {
     }
 
     fn despawn_with_instances(&mut self, prefab: Entity) {
-        for entity in self.instances_of(prefab).into_iter().chain([prefab]) {
-            self.despawn_tree(entity);
-        }
+        let instances = self.instances_of(prefab);
+        despawn_trees(self, &instances);
+        self.despawn_tree(prefab);
     }
 
     fn is_instance_of(&self, entity: Entity, prefab: Entity) -> bool {
-        let base = base_of(self, entity).filter(|_| node(self, entity).is_none());
-        base.is_some_and(|base| {
-            base == prefab
-                || prefabs(self).is_some_and(|prefabs| prefabs.lineage(base).contains(&prefab))
-        })
+        is_instance_of(self, entity, prefab)
     }
 
     fn instances_of(&self, prefab: Entity) -> Vec<Entity> {
@@ -144,9 +155,7 @@ impl PrefabCommandsExt for Commands<'_, '_> {
         let roots: Vec<Entity> = bundles.iter().map(|_| self.spawn_empty().id()).collect();
         let batch = roots.clone().into_iter().map(Some).zip(bundles);
         self.queue(move |world: &mut World| {
-            if prefabs(world).is_some() {
-                instance::spawn_batch(world, prefab, batch);
-            }
+            spawn_batch(world, prefab, batch);
         });
         roots
     }
@@ -169,6 +178,15 @@ pub trait PrefabEntityExt: Sealed {
     /// Makes the entity follow its prefab's `T` again: a shared one is removed from it, and a
     /// copied one is copied anew.
     fn revert_component<T: Component>(&mut self) -> &mut Self;
+
+    /// On a prefab or one of its parts: runs an observer for the events of all its instances, present
+    /// and future, also through variants and mixins. It lasts as long as the prefab.
+    ///
+    /// `observe` on a prefab sees only the prefab's own events.
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self;
 }
 
 fn with_inherited<T: Component>(
@@ -199,6 +217,15 @@ impl PrefabEntityExt for EntityWorldMut<'_> {
         with_inherited::<T>(self, revert_component);
         self
     }
+
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self {
+        let prefab = self.id();
+        self.world_scope(|world| observe_instances(world, prefab, observer));
+        self
+    }
 }
 
 impl PrefabEntityExt for EntityCommands<'_> {
@@ -211,6 +238,15 @@ impl PrefabEntityExt for EntityCommands<'_> {
     fn revert_component<T: Component>(&mut self) -> &mut Self {
         self.queue_silenced(|mut entity: EntityWorldMut| {
             entity.revert_component::<T>();
+        })
+    }
+
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| {
+            entity.observe_instances(observer);
         })
     }
 }

@@ -1,27 +1,57 @@
 //! Instances: spawning them, and keeping them in step with their prefabs.
+//!
+//! A *plan* lists the entities of an instance. The spawner *hands out* the prefab's values by it.
+//! To *sync* an instance is to make it what a plan says, except for what is its own, and
+//! `ownership` says what that is. A *refresh* syncs what an edit of a prefab has left behind.
 
 mod adopt;
 mod bases;
+mod enroll;
 mod handed;
+mod marker;
 mod matching;
+mod observe;
+mod overrides;
+mod ownership;
 mod placement;
+mod plan;
+mod provenance;
 mod refresh;
+mod release;
+mod root;
 mod spawn;
-mod stamp;
-mod tags;
+mod sync;
+mod underway;
 
-pub use adopt::set_base;
+use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
+
 pub(crate) use adopt::{
-    Loaded, adopt, adopt_clone, adopt_former_prefabs, finish_loading, retry_waiting,
+    Cloning, adopt, adopt_clone, adopt_former_prefabs, finish_loading, retry_waiting,
 };
 pub(crate) use bases::{copy_ordinary_bases, link};
-pub(crate) use handed::Handed;
-pub(crate) use refresh::copy_from_prefab;
+pub(crate) use enroll::enroll;
+pub(crate) use observe::observe_instances;
+pub(crate) use overrides::{override_component, revert_component};
+pub(crate) use ownership::{Stamp, note_insert, record_clone};
+pub use plan::outline;
+pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
+pub(crate) use release::release_instances;
+pub use root::set_incomplete;
+pub(crate) use root::{Unready, is_root};
 pub(crate) use spawn::spawn_batch;
-pub use stamp::base_of;
-pub(crate) use stamp::{Stamp, is_root, note_restored, untouched_components};
-pub(crate) use tags::{
-    find_unmarked, retag_instances, set_marker, set_tags, stop_being_instance, touch_tag,
-};
-pub use tags::{instances_with_base, marked_base};
+pub(crate) use underway::when_idle;
+
+pub(crate) fn init(world: &mut World) {
+    world.init_resource::<handed::Handed>();
+    world.init_resource::<ownership::Records>();
+    world.init_resource::<plan::Plans>();
+    world.init_resource::<placement::UnmarkedSpawns>();
+    world.init_resource::<root::Unready>();
+    world.init_resource::<underway::Underway>();
+}
+
+/// Ages the stored ticks as Bevy ages those of components, so that the two stay comparable.
+pub(crate) fn age_ticks(world: &mut DeferredWorld, check: CheckChangeTicks) {
+    world.resource_mut::<handed::Handed>().age_ticks(check);
+}

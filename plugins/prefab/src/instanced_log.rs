@@ -2,24 +2,14 @@
 //!
 //! An observer of `Add` would have Bevy look every component of every part up in a map.
 
-use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
-use bevy_lineage_hierarchy::internal::is_being_filled;
+use bevy_ecs::{prelude::*, world::DeferredWorld};
 
-use crate::Instanced;
+use crate::components::Instanced;
 
 /// The entities that may have got or lost `Instanced`, or be drawn differently. They are listed only
 /// while this exists.
 #[derive(Resource, Default)]
 pub struct InstancedLog(pub Vec<Entity>);
-
-/// The spawner lists the entities of a whole tree itself.
-pub(crate) fn on_add_instanced(mut world: DeferredWorld, context: HookContext) {
-    if !is_being_filled(context.entity)
-        && let Some(mut log) = world.get_resource_mut::<InstancedLog>()
-    {
-        log.0.push(context.entity);
-    }
-}
 
 /// Lists an instance that has gone, or has gained or lost a component that matters to its look.
 pub fn log_if_instanced(world: &mut DeferredWorld, entity: Entity) {

@@ -26,62 +26,53 @@
 
 extern crate alloc;
 
-mod authoring;
+// Each layer uses only those before it: `components`, `copy`, `policy`, `graph`, `instance`,
+// `query` and `hooks`. The extension traits put them together.
+mod app_ext;
 mod components;
 mod copy;
 mod ext;
-mod implied;
+mod graph;
+mod hooks;
 mod instance;
-mod instance_groups;
 mod instanced_log;
-mod link;
-mod membership;
-mod overrides;
-mod plain_queries;
-mod plan;
 mod policy;
-mod provenance;
+mod query;
 mod ready;
-mod registry;
-mod resolve;
-mod retire;
 mod settings;
-mod shared;
 mod swarm;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{
     GroupSystems,
-    internal::{first_build, observe_directly, register_grouping},
+    internal::{first_build, register_grouping},
 };
 use bevy_lineage_hierarchy::HierarchyPlugin;
 
+pub use app_ext::PrefabAppExt;
 pub use components::{AutoOverride, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab};
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
-pub use instance_groups::InstanceGroups;
-pub use policy::PrefabAppExt;
+pub use query::{InstanceGroups, Shared, SharedRef, SharedValue};
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
-pub use shared::{Shared, SharedRef, SharedValue};
 pub use swarm::Swarm;
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        authoring::*,
+        app_ext::{prepare_sharing, set_look_rules},
         components::Blend,
-        copy::copy_component,
-        instance::{base_of, instances_with_base, marked_base, refresh_instances, set_base},
-        instanced_log::{InstancedLog, log_if_instanced},
-        plan::outline,
-        policy::{
-            Directive, LookRules, copy_by_clone, opt_out_of, prepare_sharing, set_look_rules,
+        copy::{copy_by_clone, copy_component},
+        graph::{
+            InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of, epoch,
+            inherited_parts, instances_with_base, look_source, look_sources, marked_base, pair_by,
+            resolve_after, resolve_edited, resolve_tree, set_base,
         },
-        provenance::{Provenance, bases_of, provenance},
-        registry::{author_of, epoch, look_source, look_sources},
-        resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree},
+        instance::{Provenance, bases_of, outline, provenance, refresh_instances, set_incomplete},
+        instanced_log::{InstancedLog, log_if_instanced},
+        policy::{Directive, LookRules, opt_out_of},
         swarm::{SwarmId, SwarmRef},
     };
 }
@@ -114,15 +105,12 @@ impl Plugin for PrefabPlugin {
             .register_type::<components::InstanceRoot>()
             .register_type::<PrefabSettings>()
             .init_resource::<PrefabSettings>()
-            .init_resource::<policy::Policies>()
-            .init_resource::<registry::Prefabs>()
-            .init_resource::<link::Linking>()
-            .init_resource::<implied::ImpliedCache>()
-            .init_resource::<instance::Loaded>()
+            .init_resource::<copy::Copiers>()
+            .init_resource::<graph::Blends>()
+            .init_resource::<graph::Inheritors>()
+            .init_resource::<graph::Links>()
+            .init_resource::<graph::Prefabs>()
             .init_resource::<swarm::SwarmKinds>()
-            .add_observer(link::on_unlink)
-            .add_observer(ready::on_new_observer)
-            .add_observer(registry::on_tick_check)
             .add_systems(
                 PostUpdate,
                 maintain
@@ -130,14 +118,13 @@ impl Plugin for PrefabPlugin {
                     .before(GroupSystems::Regroup)
                     .ambiguous_with_all(),
             );
-        plain_queries::inspect_schedules(app);
+        query::inspect_schedules(app);
         let world = app.world_mut();
-        observe_directly(world, &[], link::on_link::<IsA>);
-        observe_directly(world, &[], link::on_link::<Mixins>);
-        observe_directly(world, &[], membership::on_attach);
-        observe_directly(world, &[], membership::on_detach);
-        observe_directly(world, &[], membership::on_name);
-        register_grouping(world, instance::find_unmarked);
+        let policies = policy::Policies::new(world, hooks::watch_shared);
+        world.insert_resource(policies);
+        instance::init(world);
+        hooks::observe(world);
+        register_grouping(world, graph::find_unmarked);
     }
 
     fn is_unique(&self) -> bool {
@@ -147,10 +134,12 @@ impl Plugin for PrefabPlugin {
 
 fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
     instance::finish_loading(world);
-    if resolve::any_edited(world, &mut archetype_sizes) {
-        world.resource_mut::<registry::Prefabs>().edits += 1;
-        resolve::resolve_edited(world);
+    if graph::any_edited(world, &mut archetype_sizes) {
+        world.resource_mut::<graph::Prefabs>().edits += 1;
+        graph::resolve_edited(world);
     }
     instance::retry_waiting(world);
-    plain_queries::warn_of_misses(world);
+    graph::free_unused_blends(world);
+    graph::forget_inheritors(world);
+    query::warn_of_misses(world);
 }

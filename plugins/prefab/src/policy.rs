@@ -1,22 +1,17 @@
 //! How each component type is inherited.
 
-mod choice;
 mod directives;
 
-use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
+use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_groups::internal::{is_engine_owned, type_path_of};
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
+use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
-pub use choice::{PrefabAppExt, copy_by_clone, prepare_sharing, set_look_rules};
 pub use directives::{Directive, opt_out_of};
-pub(crate) use directives::{on_auto_override, on_opt_in, on_opt_out};
 
 use crate::{
-    Instanced, IsA, Mixins, Prefab,
-    components::{Blend, InstanceRoot},
-    copy::{Copier, Tag},
-    instance, resolve,
+    components::{Blend, InstanceRoot, Instanced, IsA, Mixins, Prefab},
+    copy::Tag,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +38,13 @@ pub struct LookRules {
 
 #[derive(Resource)]
 pub(crate) struct Policies {
-    chosen: HashMap<ComponentId, Policy>,
+    pub(crate) chosen: HashMap<ComponentId, Policy>,
     /// The policies that nobody chose, as they were first worked out.
-    defaults: HashMap<ComponentId, Policy>,
+    pub(crate) defaults: HashMap<ComponentId, Policy>,
     /// The components that have been on a prefab that was instantiated.
     pub(crate) used: HashSet<ComponentId>,
-    pub(crate) copiers: HashMap<ComponentId, Copier>,
+    /// The components whose fields follow a prefab one by one.
+    pub(crate) by_field: HashSet<ComponentId>,
     /// The tag on the inheritors of each shared component.
     pub(crate) tags: HashMap<ComponentId, Tag>,
     /// The component that each `AutoOverride` is about.
@@ -59,13 +55,13 @@ pub(crate) struct Policies {
     pub(crate) directives: HashMap<ComponentId, [Tag; 2]>,
     pub(crate) looks: Option<(LookRules, Tag)>,
     pub(crate) instanced: Tag,
-    /// The components whose failure to copy has been reported.
-    pub(crate) reported: HashSet<ComponentId>,
+    /// Adds the observers that make a shared component show at once when it comes or goes.
+    watch: fn(&mut World, ComponentId),
     watched: HashSet<ComponentId>,
 }
 
-impl FromWorld for Policies {
-    fn from_world(world: &mut World) -> Self {
+impl Policies {
+    pub(crate) fn new(world: &mut World, watch: fn(&mut World, ComponentId)) -> Self {
         // Structure, and state that is derived for each entity anew.
         type Private = (
             (Prefab, IsA, Mixins, InstanceRoot, ChildOf),
@@ -80,26 +76,18 @@ impl FromWorld for Policies {
             used: chosen.keys().copied().collect(),
             chosen,
             defaults: HashMap::default(),
-            copiers: HashMap::from_iter([
-                (
-                    world.register_component::<Transform>(),
-                    Copier::typed::<Transform>(),
-                ),
-                (world.register_component::<Name>(), Copier::typed::<Name>()),
-            ]),
+            by_field: HashSet::default(),
             tags: HashMap::default(),
             auto_overrides: HashMap::default(),
             opt_outs: HashMap::default(),
             directives: HashMap::default(),
             looks: None,
             instanced,
-            reported: HashSet::default(),
+            watch,
             watched: HashSet::default(),
         }
     }
-}
 
-impl Policies {
     /// The policy of a component, if it has been chosen or worked out.
     pub(crate) fn known(&self, id: ComponentId) -> Option<Policy> {
         self.chosen
@@ -152,27 +140,9 @@ fn is_physics_pose(world: &World, id: ComponentId) -> bool {
 }
 
 /// Makes a shared component that comes or goes show at once.
-fn watch(world: &mut World, id: ComponentId) {
-    fn on_add(event: On<Add>, mut world: DeferredWorld) {
-        resolve::note_edit(&mut world, event.entity);
-    }
-
-    fn on_remove(event: On<Remove>, mut world: DeferredWorld) {
-        let entity = event.entity;
-        if event.trigger().new_archetype.is_none() {
-            return;
-        }
-        resolve::note_edit(&mut world, entity);
-        let removed = event.trigger().components.to_vec();
-        world.commands().queue(move |world: &mut World| {
-            for id in removed {
-                instance::touch_tag(world, entity, id);
-            }
-        });
-    }
-
-    if world.resource_mut::<Policies>().watched.insert(id) {
-        world.spawn(Observer::new(on_add).with_component(id));
-        world.spawn(Observer::new(on_remove).with_component(id));
+pub(crate) fn watch(world: &mut World, id: ComponentId) {
+    let mut policies = world.resource_mut::<Policies>();
+    if policies.watched.insert(id) {
+        (policies.watch)(world, id);
     }
 }

@@ -7,8 +7,6 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-use crate::instance::{Loaded, is_root};
-
 /// Triggered on the root of an instance, once, when its components and parts are all there.
 ///
 /// An observer that starts to watch a complete instance gets the event then, so
@@ -24,7 +22,7 @@ pub struct InstanceReady {
 #[derive(Debug, Default)]
 pub struct InstanceReadyTrigger {
     /// The one observer to run, if it came after the others had run.
-    latecomer: Option<Entity>,
+    pub(crate) latecomer: Option<Entity>,
 }
 
 #[expect(unsafe_code, reason = "Bevy runs observers through untyped pointers")]
@@ -71,25 +69,5 @@ unsafe impl Trigger<InstanceReady> for InstanceReadyTrigger {
                 runner(world, observer, context, event.into(), self.into());
             }
         }
-    }
-}
-
-pub(crate) fn on_new_observer(event: On<Add, Observer>, mut world: DeferredWorld) {
-    let observer = event.entity;
-    let watched = world
-        .get::<Observer>(observer)
-        .map_or(&[][..], |observer| observer.descriptor().entities());
-    let complete = watched
-        .iter()
-        .copied()
-        .filter(|&entity| is_root(&world, entity) && !world.resource::<Loaded>().contains(entity));
-    for entity in complete.collect::<Vec<_>>() {
-        // Queued behind the command that registers the observer.
-        world.commands().trigger_with(
-            InstanceReady { entity },
-            InstanceReadyTrigger {
-                latecomer: Some(observer),
-            },
-        );
     }
 }

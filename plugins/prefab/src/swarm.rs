@@ -8,7 +8,7 @@ use bevy_lineage_groups::internal::TableRef;
 use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
-use crate::IsA;
+use crate::components::IsA;
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
 /// bullets, pickups.

@@ -4,6 +4,7 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::settings;
 use bevy_platform::{cell::SyncCell, time::Instant};
 use tracing::error;
 
@@ -47,7 +48,7 @@ pub(crate) fn serve(world: &mut World) {
     let _span = tracing::debug_span!("stream_entities").entered();
     let (start, budget) = (
         Instant::now(),
-        world.resource::<StreamingSettings>().time_per_frame,
+        settings::<StreamingSettings>(world).time_per_frame,
     );
     let (mut spent, mut has_worked) = (Duration::ZERO, false);
     while spent < budget
@@ -79,5 +80,7 @@ pub(crate) fn serve(world: &mut World) {
         }
         (spent, has_worked) = (start.elapsed(), true);
     }
-    world.resource_mut::<StreamingStats>().time = spent;
+    if let Some(mut stats) = world.get_resource_mut::<StreamingStats>() {
+        stats.time = spent;
+    }
 }

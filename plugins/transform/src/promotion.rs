@@ -3,6 +3,7 @@
 //! A marker costs a move to another table, so entities that stand still never get one.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::settings;
 use bevy_lineage_groups::{GroupSettings, internal::mark};
 use bevy_lineage_hierarchy::internal::{MAX_MARKED_DEPTH, depth_marker};
 
@@ -27,7 +28,7 @@ pub(crate) struct Promotion {
 
 impl Promotion {
     pub(crate) fn min_rows(world: &World) -> usize {
-        let min_group_size = world.resource::<GroupSettings>().min_group_size;
+        let min_group_size = settings::<GroupSettings>(world).min_group_size;
         min_group_size.saturating_mul(GROUPS_PER_TABLE).max(1)
     }
 

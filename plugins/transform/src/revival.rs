@@ -4,6 +4,7 @@ use bevy_ecs::{
     component::ComponentId, entity_disabling::DefaultQueryFilters,
     lifecycle::RemovedComponentEntity, message::MessageCursor, prelude::*, world::DeferredWorld,
 };
+use bevy_lineage_groups::internal::observe_directly;
 use bevy_lineage_hierarchy::internal::{Attachment, DepthLog};
 use bevy_transform::components::{GlobalTransform, Transform};
 
@@ -64,7 +65,7 @@ impl Revivals {
         }
         // Only apps that remove transforms pay for watching every spawn.
         if !core::mem::replace(&mut self.watching_returns, true) {
-            world.add_observer(on_transform_added);
+            observe_directly(world, &[], on_transform_added);
         }
         for entity in stripped {
             log_subtree(&mut world.into(), entity);
@@ -78,8 +79,8 @@ impl Revivals {
                 .find(|id| !self.watched.contains(id))
         }) {
             self.watched.push(id);
-            world.spawn(Observer::new(on_hidden).with_component(id));
-            world.spawn(Observer::new(on_shown).with_component(id));
+            observe_directly(world, &[id], on_hidden);
+            observe_directly(world, &[id], on_shown);
         }
     }
 }

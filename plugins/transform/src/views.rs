@@ -6,10 +6,7 @@ use bevy_ecs::{
     archetype::Archetype, change_detection::Tick, component::ComponentId,
     entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId,
 };
-use bevy_lineage_groups::{
-    Markers,
-    internal::{GroupKey, MarkerPool, TableRef, recycle},
-};
+use bevy_lineage_groups::internal::{GroupKey, MarkerPool, TableRef, recycle};
 use bevy_transform::components::{GlobalTransform, Transform};
 
 pub(crate) const NO_VIEW: u32 = u32::MAX;
@@ -52,7 +49,7 @@ impl<'w> View<'w> {
 
     fn new(
         world: &'w World,
-        markers: &Markers,
+        markers: &MarkerPool,
         archetype: &Archetype,
         [local, global]: [ComponentId; 2],
     ) -> Option<Self> {
@@ -96,7 +93,7 @@ impl<'w> View<'w> {
     ) -> Vec<Self> {
         let (filters, markers) = (
             world.get_resource::<DefaultQueryFilters>(),
-            world.resource::<Markers>(),
+            world.resource::<MarkerPool>(),
         );
         let hidden = |archetype: &Archetype| {
             filters.is_some_and(|filters| filters.disabling_ids().any(|id| archetype.contains(id)))

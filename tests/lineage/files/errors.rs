@@ -367,3 +367,31 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn angles_in_place_of_a_quaternion() {
+    assert_component_refused("Transform(rotation: (y: 90))", &["Degrees(y: 90)"]);
+    assert_component_refused("Transform(rotation: (0, 1.57, 0))", &["Degrees(y: 90)"]);
+}
+
+#[test]
+fn a_path_as_rust_writes_it() {
+    assert_component_refused("Visibility::Hidden", &["Visibility(Hidden)"]);
+    assert_component_refused("Inventory(spare: Weapon::Sword)", &["`Hidden` as a field"]);
+}
+
+#[test]
+fn before_names_no_inherited_part() {
+    let variant = |parts| {
+        format!(r#""A": (parts: [(name: "a"), (name: "b")]), "B": (base: "A", parts: [{parts}])"#)
+    };
+    assert_refused(&variant(r#"(before: "z")"#), &["no part \"z\""]);
+    assert_refused(
+        &variant(r#"(name: "c"), (before: "c")"#),
+        &["inherited part"],
+    );
+    assert_refused(
+        &variant(r#"(name: "b", before: "a")"#),
+        &["Only a new entry"],
+    );
+}

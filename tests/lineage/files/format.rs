@@ -342,3 +342,22 @@ fn a_handle_is_a_path_and_loads_with_the_file() {
         Some(image)
     );
 }
+
+#[test]
+fn brackets_in_strings_and_comments_are_no_structure() {
+    let text = r####"#![enable(implicit_some)]
+        /* ( /* [ */ { */ (prefabs: { // )
+            r#"A"#: (components: [Inventory /* ( */ (r#items: ["),(", r##"]"#:"##, "\"["], mark: ('(', true))]),
+        })"####;
+    let mut project = Project::new();
+    project.write(MAIN, text);
+    let instance = project.instance("main.prefab.ron#A");
+    let inventory = project.own::<Inventory>(instance).unwrap();
+    assert_eq!(
+        (inventory.items, inventory.mark),
+        (
+            ["),(", "]\"#:", "\"["].map(String::from).to_vec(),
+            ('(', true)
+        )
+    );
+}

@@ -254,3 +254,166 @@ fn several_primitives_stay_below_their_node() {
         assert_eq!(name.unwrap().0, "paint");
     }
 }
+
+fn chest(lid: &str, color: Srgba) -> Model {
+    let mut model = Model::default();
+    let body = model.add_box(None, "body", Vec3::ZERO, Srgba::BLACK);
+    model.add_box(Some(body), lid, Vec3::Y, color);
+    model
+}
+
+fn blue_chest(path: &str, material: &str) -> String {
+    let changes =
+        format!(r##"(components: [MeshMaterial3d({material})], parts: [(name: "gem")])"##);
+    format!(r#""Blue": (base: "chest.glb", overrides: {{ "{path}": {changes} }})"#)
+}
+
+const BLUE: &str = r##"StandardMaterial(base_color: "#0000ff")"##;
+
+fn material(project: &Project, entity: Entity) -> &StandardMaterial {
+    let handle = project
+        .get_shared::<MeshMaterial3d<StandardMaterial>>(entity)
+        .unwrap();
+    project
+        .resource::<Assets<StandardMaterial>>()
+        .get(handle)
+        .unwrap()
+}
+
+#[test]
+fn a_variant_stays_as_it_was_when_the_artist_renames_a_node() {
+    let mut project = Project::full();
+    project.write("chest.glb", chest("lid", Srgba::RED).glb());
+    let (blue, plain) = (
+        project.instance_of("Blue", &blue_chest("body/lid", BLUE)),
+        project.instance("chest.glb"),
+    );
+    let lid = project.at(blue, "body/lid");
+
+    project.save("chest.glb", chest("cover", Srgba::RED).glb());
+    project.until(|project| project.lookup(plain, "body/cover").is_some());
+    logs::assert_error(&["\"lid\"", "last good version"]);
+    assert_eq!(project.outline(blue), "body(lid(gem))");
+    assert_color(&project, lid, Srgba::BLUE);
+
+    project.edit(&blue_chest("body/cover", BLUE));
+    assert_eq!(
+        (
+            project.outline(blue).as_str(),
+            project.at(blue, "body/cover")
+        ),
+        ("body(cover(gem))", lid)
+    );
+    assert_color(&project, lid, Srgba::BLUE);
+}
+
+#[test]
+fn what_is_meant_for_a_mesh_reaches_all_the_primitives_of_a_node() {
+    let (mut project, mut model) = (Project::full(), chest("lid", Srgba::RED));
+    model.double_primitive(0);
+    project.write("chest.glb", model.glb());
+    let changes = format!("MeshMaterial3d({BLUE}), NotShadowCaster, Health(1)");
+    let variant = |changes| {
+        format!(
+            r#""Blue": (base: "chest.glb", overrides: {{ "body": (components: [{changes}]) }})"#
+        )
+    };
+    let blue = project.instance_of("Blue", &variant(changes.as_str()));
+    let parts = project.children(project.at(blue, "body"));
+    assert_eq!(project.outline(blue), "body(cube.paint cube.paint lid)");
+    for (&part, color) in parts.iter().zip([Srgba::BLUE, Srgba::BLUE, Srgba::RED]) {
+        assert_color(&project, part, color);
+        assert_eq!(
+            project.get::<bevy::light::NotShadowCaster>(part).is_some(),
+            color == Srgba::BLUE
+        );
+        assert_eq!(project.own::<Health>(part), None);
+    }
+
+    project.edit(&variant(""));
+    assert_color(&project, parts[0], Srgba::BLACK);
+}
+
+#[test]
+fn a_mirrored_node_keeps_its_outside_under_any_new_material() {
+    for stated in [
+        BLUE,
+        r##"Inherited(base_color: "#0000ff")"##,
+        r##""blue.glb#Material1/std""##,
+    ] {
+        let (mut project, mut model) = (Project::full(), chest("lid", Srgba::RED));
+        model.scale(0, Vec3::new(-1.0, 1.0, 1.0));
+        project.write("chest.glb", model.glb());
+        project.write("blue.glb", chest("lid", Srgba::BLUE).glb());
+        let blue = project.instance_of("Blue", &blue_chest("body/lid", stated));
+        let lid = project.at(blue, "body/lid");
+        project.until(|project| project.color(lid).distance(&Srgba::BLUE) < 1e-3);
+        assert_eq!(
+            material(&project, lid).cull_mode,
+            Some(bevy::render::render_resource::Face::Front)
+        );
+    }
+}
+
+#[test]
+fn an_inherited_material_keeps_its_other_fields_and_follows_them() {
+    let mut project = Project::full();
+    project.write("chest.glb", chest("lid", Srgba::RED).glb());
+    let (blue, plain) = (
+        project.instance_of(
+            "Blue",
+            &blue_chest("body/lid", "Inherited(reflectance: 0.9)"),
+        ),
+        project.instance("chest.glb"),
+    );
+    let [lid, original] = [blue, plain].map(|chest| project.at(chest, "body/lid"));
+    assert_color(&project, lid, Srgba::RED);
+    assert_eq!(
+        [lid, original].map(|lid| material(&project, lid).reflectance),
+        [0.9, 0.5]
+    );
+    let count = project.resource::<Assets<StandardMaterial>>().len();
+
+    project.save("chest.glb", chest("lid", Srgba::GREEN).glb());
+    project.until(|project| project.color(lid).distance(&Srgba::GREEN) < 1e-3);
+    project.edit(&blue_chest("body/lid", "Inherited(reflectance: 0.1)"));
+    assert_eq!(material(&project, lid).reflectance, 0.1);
+    project.until(|project| project.resource::<Assets<StandardMaterial>>().len() == count);
+}
+
+#[test]
+fn any_labelled_asset_can_be_named_and_an_edit_beside_it_does_not_respawn_it() {
+    #[derive(Component, Reflect)]
+    #[reflect(Component)]
+    struct Blueprint(Handle<bevy::gltf::GltfNode>);
+
+    let mut project = Project::full();
+    project.app.register_type::<Blueprint>();
+    project.write("chest.glb", chest("lid", Srgba::RED).glb());
+    let prefab = |health| {
+        format!(
+            r#""Chest": (components: [WorldAssetRoot("chest.glb#Scene0"), Blueprint("chest.glb#Node1"), Health({health})])"#
+        )
+    };
+    let instance = project.instance_of("Chest", &prefab(1));
+    project.until(|project| !project.children(instance).is_empty());
+    let node = &project.get::<Blueprint>(instance).unwrap().0;
+    assert_eq!(
+        project
+            .resource::<Assets<bevy::gltf::GltfNode>>()
+            .get(node)
+            .unwrap()
+            .name,
+        "lid"
+    );
+
+    // Bevy respawns a scene when its file has been read again for another label.
+    (0..20).for_each(|_| project.update());
+    let model = project.children(instance);
+    project.edit(&prefab(2));
+    (0..3).for_each(|_| project.update());
+    assert_eq!(
+        (project.own(instance), project.children(instance)),
+        (Some(Health(2)), model)
+    );
+}

@@ -272,3 +272,99 @@ fn bevys_file_watcher_sees_an_editors_save_and_ours() {
     project.save_prefabs(&[edited], path).unwrap();
     project.until(|project| project.own(hero) == Some(Health(3)));
 }
+
+#[test]
+fn a_file_that_is_empty_for_a_moment_is_a_broken_save() {
+    let level = |health| {
+        format!(r#"(scene: [(name: "chest"), (name: "door", components: [Health({health})])])"#)
+    };
+    let mut project = Project::new();
+    project.write(MAIN, level(1));
+    let (scene, handle) = (project.instance(MAIN), project.load(MAIN));
+    let [chest, door] = ["chest", "door"].map(|name| project.at(scene, name));
+    project.despawn(chest);
+
+    for (blank, health) in [("", 1), ("// nothing\n", 2)] {
+        let has_error =
+            |project: &mut Project| project.resource::<LoadedPrefabs>().error(&handle).is_some();
+        project.save(MAIN, blank);
+        project.until(has_error);
+        logs::assert_error(&["empty", "last good version"]);
+        project.save(MAIN, level(health));
+        project.until(|project| !has_error(project));
+        assert_eq!(
+            (project.children(scene), project.own(door)),
+            (vec![door], Some(Health(health)))
+        );
+    }
+}
+
+#[test]
+fn a_part_keeps_its_entity_when_a_namesake_comes_before_it() {
+    let post = |x, health| {
+        format!(
+            r#"(name: "post", components: [Transform(translation: (x: {x})), Health({health})]),"#
+        )
+    };
+    let fence = |posts: &[(i32, u32)]| {
+        format!(
+            r#""Fence": (parts: [{}])"#,
+            posts
+                .iter()
+                .map(|&(x, health)| post(x, health))
+                .collect::<String>()
+        )
+    };
+    let mut project = Project::new();
+    let instance = project.instance_of("Fence", &fence(&[(5, 1)]));
+    let flagged = project.at(instance, "post");
+    project.child(flagged, "flag", ());
+
+    project.edit(&fence(&[(3, 1), (5, 1)]));
+    assert_eq!(project.outline(instance), "post post(flag)");
+    // It is edited in the same save.
+    project.edit(&fence(&[(1, 2), (3, 2), (5, 2)]));
+    assert_eq!(project.outline(instance), "post post post(flag)");
+    assert_eq!(
+        (project.own(flagged), project.own(flagged)),
+        (Some(Transform::from_xyz(5.0, 0.0, 0.0)), Some(Health(2)))
+    );
+}
+
+#[test]
+fn a_variant_stays_whole_while_its_base_has_lost_a_part_that_it_edits() {
+    let chest = |parts: &str| {
+        file_of(&format!(
+            r#""Chest": (components: [Health({})], parts: [{parts}])"#,
+            parts.len()
+        ))
+    };
+    let lid = r#"(name: "lid", components: [Attack(1), Health(1)], parts: [(name: "hinge")])"#;
+    let blue = |path: &str| {
+        format!(r#""Blue": (base: "chest.prefab.ron#Chest", overrides: {{ {path} }})"#)
+    };
+    let painted = r#""lid": (components: [Health(2)], parts: [(name: "gem")])"#;
+    let mut project = Project::new();
+    project.write("chest.prefab.ron", chest(lid));
+    let instance = project.instance_of("Blue", &blue(painted));
+    let part = project.at(instance, "lid");
+
+    for (parts, errors) in [("", 1), (lid, 0), ("", 1)] {
+        project.save("chest.prefab.ron", chest(parts));
+        project.until(|project| project.own(instance) == Some(Health(parts.len() as u32)));
+        assert_eq!(logs::take(bevy::log::Level::ERROR).len(), errors);
+        assert_eq!(
+            (
+                project.outline(instance).as_str(),
+                project.at(instance, "lid")
+            ),
+            ("lid(hinge gem)", part)
+        );
+        assert_eq!(
+            (project.own(part), project.seen(part)),
+            (Some(Health(2)), Some(Attack(1)))
+        );
+    }
+    project.edit(&blue(""));
+    assert_eq!(project.outline(instance), "");
+}

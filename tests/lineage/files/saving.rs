@@ -178,3 +178,97 @@ fn a_write_that_fails_leaves_the_folder_as_it_was() {
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
     assert_eq!(std::fs::read_to_string(folder.join(MAIN)).unwrap(), "old");
 }
+
+const UNITS: &str = r#"// The artist's units.
+(
+    prefabs: {
+        // All of them have this.
+        "Unit": (components: [Health(50)]),
+        "Orc": (base: "Unit", components: [Attack(1)]),
+    },
+    scene: [(name: "guard", base: "Orc")],
+)
+"#;
+
+#[test]
+fn saving_into_a_loaded_file_keeps_the_rest_of_it() {
+    let mut project = Project::new();
+    project.write(MAIN, UNITS);
+    project.instance(MAIN);
+    let orc = project.prefab_named("Orc").unwrap();
+    project.set(orc, Attack(2));
+    let chief = project.prefab((Name::new("Chief"), IsA(orc)));
+    let path = project.folder.path().join(MAIN);
+    project.save_prefabs(&[orc, chief], &path).unwrap();
+
+    let text = std::fs::read_to_string(path).unwrap();
+    assert!(
+        text.contains("// All of them have this.\n        \"Unit\""),
+        "{text}"
+    );
+    let mut other = Project::new();
+    other.write(MAIN, text);
+    let scene = other.instance(MAIN);
+    for unit in [
+        other.at(scene, "guard"),
+        other.instance("main.prefab.ron#Chief"),
+    ] {
+        assert_eq!(
+            (other.own(unit), other.seen(unit)),
+            (Some(Health(50)), Some(Attack(2)))
+        );
+    }
+}
+
+#[test]
+fn a_save_that_would_lose_what_is_needed_leaves_the_file_alone() {
+    let mut project = Project::new();
+    project.write(MAIN, UNITS);
+    project.instance(MAIN);
+    let (path, orc) = (
+        project.folder.path().join(MAIN),
+        project.prefab_named("Orc").unwrap(),
+    );
+    let usurper = project.prefab((Name::new("Unit"), IsA(orc)));
+    assert!(
+        project
+            .save_prefabs(&[usurper], &path)
+            .unwrap_err()
+            .to_string()
+            .contains("Rename")
+    );
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), UNITS);
+
+    let half_typed = UNITS.replace("(50)", "(50");
+    project.write(MAIN, &half_typed);
+    assert!(
+        project
+            .save_prefabs(&[orc], &path)
+            .unwrap_err()
+            .to_string()
+            .contains("cannot be read")
+    );
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), half_typed);
+}
+
+#[test]
+fn a_part_between_inherited_ones_is_saved_in_its_place() {
+    let mut project = Project::new();
+    let menu = project.prefab((
+        Name::new("Menu"),
+        children![Name::new("play"), Name::new("quit")],
+    ));
+    let (variant, row) = (
+        project.prefab((Name::new("Long"), IsA(menu))),
+        project.add(Name::new("options")),
+    );
+    project.entity_mut(variant).insert_child(1, row);
+    let text = project.prefabs_to_ron(&[variant]).unwrap();
+    assert!(
+        text.contains(r#"(name: "options", before: "quit")"#),
+        "{text}"
+    );
+    project.write(MAIN, text);
+    let instance = project.instance("main.prefab.ron#Long");
+    assert_eq!(project.outline(instance), "play options quit");
+}

@@ -220,3 +220,53 @@ fn the_first_save_format_loads() {
         .unwrap();
     assert_live(&mut game, root, prefab);
 }
+
+#[test]
+fn a_clone_of_a_variants_inherited_part_is_a_second_part() {
+    for linked in [false, true] {
+        let mut game = Game::new();
+        let base = warrior(&mut game);
+        let variant = game.prefab(IsA(base));
+        let arm = game.at(variant, "arm");
+        let clone = (game.entity_mut(arm))
+            .clone_and_spawn_with_opt_out(move |cloner| _ = cloner.linked_cloning(linked));
+        game.set(clone, Health(8));
+        game.update();
+        assert!(game.exists(arm));
+        assert_sound(&mut game);
+
+        let instance = game.add(IsA(variant));
+        assert_eq!(game.outline(instance), "arm(hand) _ arm(hand)");
+        let healths: Vec<_> = game
+            .children(instance)
+            .into_iter()
+            .map(|part| game.own(part))
+            .collect();
+        assert_eq!(healths, [Some(Health(3)), None, Some(Health(8))]);
+    }
+}
+
+#[test]
+fn a_clone_of_an_instances_part_outlasts_a_refresh() {
+    let mut game = Game::new();
+    let (prefab, instance) = wounded_warrior(&mut game);
+    let arm = game.at(instance, "arm");
+    game.entity_mut(arm).clone_and_spawn();
+    game.child(prefab, "leg", ());
+    game.refresh_instances(prefab);
+    assert_eq!(game.outline(instance), "arm(hand) _ leg arm(hand)");
+}
+
+#[test]
+fn a_deep_clone_of_an_instance_with_only_mixins_has_one_set_of_parts() {
+    let mut game = Game::new();
+    let prefab = warrior(&mut game);
+    let instance = game.add(Mixins(vec![prefab]));
+    let clone = (game.entity_mut(instance))
+        .clone_and_spawn_with_opt_out(|cloner| _ = cloner.linked_cloning(true));
+    game.update();
+    assert_eq!(
+        (game.outline(clone).as_str(), game.seen(clone)),
+        (OUTLINE, Some(Attack(2)))
+    );
+}

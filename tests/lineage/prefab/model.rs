@@ -26,6 +26,8 @@ enum Edit {
     DespawnPrefab(usize),
     Spawn(usize, bool),
     Override(usize, usize, u32),
+    /// Inserts the value that the instance sees already.
+    Pin(usize, usize),
     Revert(usize, usize),
     Rebase(usize, usize),
     Refresh(usize),
@@ -43,8 +45,9 @@ fn edit() -> impl Strategy<Value = Edit> {
         4 => (pick(), 0..PARTS.len(), value()).prop_map(|(prefab, part, value)| Edit::SwitchPart(prefab, part, value)),
         1 => pick().prop_map(Edit::DespawnPrefab),
         5 => (pick(), any::<bool>()).prop_map(|(prefab, batch)| Edit::Spawn(prefab, batch)),
-        // An override that equals a value of the prefab would count as unchanged.
+        // A write in place that equals a value of the prefab would count as no change.
         3 => (pick(), slot(), 1000..2000u32).prop_map(|(instance, slot, value)| Edit::Override(instance, slot, value)),
+        2 => (pick(), 0..COPIED).prop_map(|(instance, slot)| Edit::Pin(instance, slot)),
         2 => (pick(), slot()).prop_map(|(instance, slot)| Edit::Revert(instance, slot)),
         3 => (pick(), pick()).prop_map(|(instance, prefab)| Edit::Rebase(instance, prefab)),
         3 => pick().prop_map(Edit::Refresh),
@@ -204,6 +207,16 @@ impl Model {
                 write(&mut self.game, instance, slot, Some(value));
                 self.instances.get_mut(&instance)?.own[slot] = Some(value);
             }
+            Edit::Pin(instance, slot) => {
+                let instance = pick(&self.instances, instance)?;
+                let model = self.instances.get_mut(&instance)?;
+                let value = model.own[slot].or(model.handed[slot])?;
+                model.own[slot] = Some(value);
+                match slot {
+                    0 => self.game.set(instance, Health(value)),
+                    _ => self.game.set(instance, Speed(value)),
+                }
+            }
             Edit::Revert(instance, slot) => {
                 let instance = pick(&self.instances, instance)?;
                 let value = self.values(self.instances[&instance].base)[slot]?;
@@ -277,6 +290,7 @@ impl Model {
     }
 
     fn check(&mut self) {
+        assert_sound(&mut self.game);
         let mut query = self.game.query::<(
             Option<&Health>,
             Option<&Speed>,

@@ -411,3 +411,37 @@ fn a_part_can_be_instantiated_alone() {
     );
     assert_eq!(game.outline(carrier), "turret(barrel) tracks _(barrel)");
 }
+
+#[test]
+fn a_variant_keeps_a_part_between_inherited_ones() {
+    let mut game = Game::new();
+    let menu = game.prefab(children![Name::new("play"), Name::new("quit")]);
+    let variant = game.prefab((IsA(menu), children![Name::new("logo")]));
+    let (early, row) = (game.add(IsA(variant)), game.add(Name::new("options")));
+    game.entity_mut(variant).insert_child(1, row);
+    game.child(menu, "credits", ());
+    game.refresh_instances(menu);
+
+    let further = game.prefab(IsA(variant));
+    for entity in [variant, early, game.add(IsA(further))] {
+        assert_eq!(game.outline(entity), "play options quit credits logo");
+    }
+}
+
+#[test]
+fn the_variants_of_a_prefab_with_many_parts_follow_by_the_next_spawn() {
+    let mut game = Game::new();
+    let base = game.prefab(());
+    let variant = game.prefab(IsA(base));
+    let parts: Vec<Entity> = (0..100)
+        .map(|index| game.add((Name::new(index.to_string()), Health(1), ChildOf(base))))
+        .collect();
+    game.child(variant, "99", Health(2));
+    game.despawn(parts[70]);
+    let instance = game.add(IsA(variant));
+    assert_eq!(
+        (game.children(instance).len(), game.children(variant).len()),
+        (99, 99)
+    );
+    assert_eq!(game.own(game.at(instance, "99")), Some(Health(2)));
+}

@@ -262,3 +262,32 @@ fn callbacks_run_as_groups_appear_and_disappear() {
     assert_eq!(game.run_system(system).unwrap(), (vec![new], vec![c]));
     assert_eq!(game.run_system(system).unwrap(), (vec![], vec![]));
 }
+
+#[test]
+fn searching_again_and_again_in_one_frame_finds_the_latest_instances() {
+    let mut game = Game::new();
+    let prefabs: Vec<Entity> = (0..20).map(|_| game.prefab(())).collect();
+    let mut instances: Vec<Entity> = prefabs
+        .iter()
+        .map(|&prefab| game.add(IsA(prefab)))
+        .collect();
+    for (&prefab, &instance) in prefabs.iter().zip(&instances) {
+        assert_eq!(game.instances_of(prefab), [instance]);
+    }
+    let (moved, gone) = (instances[1], instances[0]);
+    game.despawn(gone);
+    game.set(moved, IsA(prefabs[0]));
+    instances = game.spawn_instances(prefabs[0], [(); 5]);
+    instances.extend(
+        game.spawn_instances(prefabs[0], [(); 50])
+            .into_iter()
+            .chain([moved]),
+    );
+    let mut found = game.instances_of(prefabs[0]);
+    found.sort_unstable();
+    instances.sort_unstable();
+    assert_eq!(
+        (found, game.instances_of(prefabs[1])),
+        (instances, Vec::new())
+    );
+}

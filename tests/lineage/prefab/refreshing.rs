@@ -204,6 +204,8 @@ fn refreshing_a_nested_prefab_reaches_the_instances_that_contain_it() {
 #[test]
 fn a_refresh_keeps_no_copy_of_the_old_values_for_each_instance() {
     let (mut game, prefab, _) = knight();
+    // Bevy allocates for the first insert into each archetype.
+    game.set(prefab, Health(3));
     game.refresh_instances(prefab);
     game.spawn_instances(prefab, (0..10_000).map(|_| ()));
     let before = allocations::held();

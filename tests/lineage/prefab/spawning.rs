@@ -194,7 +194,7 @@ fn an_observer_can_despawn_an_instance_that_is_being_spawned() {
 }
 
 #[test]
-fn a_large_batch_gets_a_table_of_its_size_and_reuses_free_ids_once_each() {
+fn a_large_batch_reuses_free_ids_once_each() {
     let mut game = Game::new();
     let prefab = game.prefab(Health(1));
     game.child(prefab, "arm", ());
@@ -202,10 +202,7 @@ fn a_large_batch_gets_a_table_of_its_size_and_reuses_free_ids_once_each() {
     gone.into_iter().for_each(|entity| _ = game.despawn(entity));
 
     let before = game.entity_count();
-    let first = game.spawn_instances(prefab, [(); 600])[0];
-    for entity in [first, game.at(first, "arm")] {
-        assert_eq!(game.storages().tables[game.table(entity)].capacity(), 600);
-    }
+    game.spawn_instances(prefab, [(); 600]);
     game.spawn_instances(prefab, [(); 600]);
     assert_eq!(game.entity_count() - before, 2400);
 }

@@ -5,6 +5,7 @@ use core::any::TypeId;
 
 use bevy_asset::Assets;
 use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAccessor};
+use bevy_lineage_groups::internal::settings;
 use bevy_lineage_prefab::{
     Prefab, PrefabSettings,
     internal::{is_inheritable, resolve_tree},
@@ -14,13 +15,13 @@ use bevy_platform::collections::HashMap;
 
 use super::{
     names::{Names, Target},
-    shape::{Budget, Origin, Part, Shape, too_deep},
+    shape::{Budget, Origin, Part, Shape, spend},
 };
 use crate::{
     PrefabFileError,
-    document::{Document, InlineValue, Link, Node, PrefabName},
+    document::{Document, InlineValue, Link, Node, PartPath, PrefabName},
     error::Fault,
-    limits,
+    limits::{self, too_deep},
 };
 
 struct Checker<'a> {
@@ -41,12 +42,16 @@ pub(super) fn check(
     for file in &names.files {
         check_asset_stores(world, &file.document).map_err(|fault| file.document.locate(fault))?;
     }
+    let entities = limits::PREFAB_ENTITIES * names.files.len() as u64;
     let mut checker = Checker {
         world,
         names,
         units: vec![None; names.units.len()],
         built: EntityHashMap::new(),
-        budget: Budget(limits::PREFAB_ENTITIES * names.files.len() as u64),
+        budget: Budget {
+            entities,
+            merges: entities,
+        },
         file: 0,
     };
     for &index in order {
@@ -75,13 +80,37 @@ fn check_asset_stores(world: &World, document: &Document) -> Result<(), Fault> {
     Ok(())
 }
 
+fn check_unmoved(node: &Node) -> Result<(), Fault> {
+    let message =
+        "Only a new entry of `parts` can have `before`. Inherited parts keep their base's order.";
+    (node.before.as_ref()).map_or(Ok(()), |path| Err(Fault::new(path.at, message)))
+}
+
+/// `moves` are the indices of new parts, each with the path of the sibling that it comes before.
+fn move_parts(
+    shape: &mut Shape,
+    inherited: usize,
+    moves: Vec<(usize, &PartPath)>,
+) -> Result<(), Fault> {
+    for (index, path) in moves {
+        let next = shape.find(&path.steps[0], path.at)?;
+        if next >= inherited || shape.open(next).edit.get_or_insert_default().dropped {
+            let message = "`before` names an inherited part that stays. New parts come in the order of `parts`.";
+            return Err(Fault::new(path.at, message));
+        }
+        shape.open(index).edit.get_or_insert_default().before = Some(next);
+    }
+    Ok(())
+}
+
 impl Checker<'_> {
     fn check_prefab(&mut self, node: &Node) -> Result<Shape, Fault> {
         let mut shape = Shape::named(Origin::Root, node.name.clone().unwrap_or_default());
+        check_unmoved(node)?;
         self.apply(&mut shape, node, 0)?;
         shape.finish();
 
-        let limit = self.world.resource::<PrefabSettings>().max_instance_size;
+        let limit = settings::<PrefabSettings>(self.world).max_instance_size;
         if shape.size >= limit.into() {
             return Err(Fault::new(
                 node.at,
@@ -93,7 +122,7 @@ impl Checker<'_> {
         } else if shape.depth > limits::PART_DEPTH {
             return Err(too_deep(node.at));
         }
-        self.budget.spend(shape.stored + 1, node.at)?;
+        spend(&mut self.budget.entities, shape.stored + 1, node.at)?;
 
         let statements = node.tree().into_iter().flat_map(|node| &node.components);
         for link in statements.flat_map(|statement| &statement.links) {
@@ -149,6 +178,7 @@ impl Checker<'_> {
         }
         self.apply_components(shape, node)?;
 
+        let (inherited, mut moves) = (shape.parts.len(), Vec::new());
         let mut taken = HashMap::<&str, usize>::new();
         for part in &node.parts {
             let namesake = part.name.as_deref().and_then(|name| {
@@ -163,15 +193,20 @@ impl Checker<'_> {
                     nested: false,
                 })
             });
+            if namesake.is_some() {
+                check_unmoved(part)?;
+            }
+            moves.extend(part.before.as_deref().map(|path| (index, path)));
             self.apply(shape.open(index), part, depth + 1)?;
         }
         for (path, changes) in &node.overrides {
+            check_unmoved(changes)?;
             self.apply(shape.open_path(path)?, changes, depth + path.steps.len())?;
         }
         for path in &node.without_parts {
             shape.open_path(path)?.edit.get_or_insert_default().dropped = true;
         }
-        Ok(())
+        move_parts(shape, inherited, moves)
     }
 
     fn apply_components(&mut self, shape: &mut Shape, node: &Node) -> Result<(), Fault> {

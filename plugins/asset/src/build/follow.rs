@@ -4,21 +4,21 @@ use alloc::sync::Arc;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_lineage_groups::internal::changed_tick;
-use bevy_lineage_prefab::internal::{edit_count, inherited_from, state_components};
+use bevy_lineage_prefab::internal::{Receipt, edit_count, inherited_from, state_components};
 use bevy_reflect::Reflect;
 
-use super::components::{evaluate, has_value};
+use super::value::{evaluate, has_value};
 use crate::{document::Statement, library::Library};
 
 /// A component of which a file states only some fields.
 pub(super) struct Follower {
     entity: Entity,
-    id: ComponentId,
+    /// For the value as the file last made it.
+    receipt: Receipt,
     statement: Arc<Statement>,
     links: Vec<Box<dyn Reflect>>,
     /// The entity that the other fields came from, and the tick of its value.
     source: Option<(Entity, Tick)>,
-    written: Tick,
 }
 
 fn source(world: &World, entity: Entity, id: ComponentId) -> Option<(Entity, Tick)> {
@@ -36,26 +36,23 @@ impl Follower {
     ) -> Option<Self> {
         Some(Self {
             entity,
-            id,
+            receipt: Receipt::of(world, entity, id)?,
             statement,
             links,
             source: source(world, entity, id),
-            written: changed_tick(world, entity, id)?,
         })
     }
 
     fn is_behind(&self, world: &World) -> bool {
-        source(world, self.entity, self.id) != self.source
+        source(world, self.entity, self.receipt.id) != self.source
     }
 
     /// Returns `false` once something else has set the component, which then follows no more.
     fn catch_up(&mut self, world: &mut World) -> bool {
-        let (entity, id) = (self.entity, self.id);
+        let (entity, id) = (self.entity, self.receipt.id);
         if !self.is_behind(world) {
             return true;
-        } else if changed_tick(world, entity, id)
-            .is_none_or(|tick| tick.is_newer_than(self.written, world.read_change_tick()))
-        {
+        } else if !self.receipt.is_untouched(world, entity) {
             return false;
         }
         self.source = source(world, entity, id);
@@ -63,7 +60,7 @@ impl Follower {
             && !has_value(world, entity, id, &self.statement, &*value)
         {
             state_components(world, entity, vec![(id, value)]);
-            self.written = changed_tick(world, entity, id).unwrap_or(self.written);
+            self.receipt = Receipt::of(world, entity, id).unwrap_or(self.receipt);
         }
         true
     }

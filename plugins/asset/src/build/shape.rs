@@ -2,11 +2,11 @@
 //!
 //! Shapes share what they have in common, so that of a huge instance is small.
 
-use alloc::{collections::VecDeque, rc::Rc, sync::Arc};
+use alloc::{rc::Rc, sync::Arc};
 use core::any::TypeId;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
-use bevy_lineage_prefab::internal::{offered_components, origin_of, parts_of};
+use bevy_lineage_prefab::internal::{PartMerger, offered_components, origin_of, parts_of};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{
@@ -38,6 +38,8 @@ pub(super) struct Edit {
     pub(super) stated: bool,
     pub(super) dropped: bool,
     pub(super) name: Option<Arc<str>>,
+    /// The index of the sibling that it comes before.
+    pub(super) before: Option<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -55,28 +57,16 @@ pub(super) struct Shape {
     pub(super) depth: usize,
 }
 
-pub(crate) fn too_deep(at: usize) -> Fault {
-    let limit = limits::PART_DEPTH;
-    Fault::new(
-        at,
-        format!("Parts nest more than {limit} deep. Flatten the hierarchy."),
-    )
+/// What a file may still make. Both start at the limit of its entities.
+pub(super) struct Budget {
+    pub(super) entities: u64,
+    /// Bounds the time that checking takes. Merging bases costs some, even where it makes no entity.
+    pub(super) merges: u64,
 }
 
-/// The prefab entities that a file may still make.
-pub(super) struct Budget(pub(super) u64);
-
-impl Budget {
-    pub(super) fn spend(&mut self, entities: u64, at: usize) -> Result<(), Fault> {
-        self.0 = self.0.checked_sub(entities).ok_or_else(|| {
-            Fault::new(at, format!(
-                "The file's prefabs come to more than {} entities, since each variant has a copy \
-                 of its base's parts. Split the file, or nest the large prefab as a part.",
-                limits::PREFAB_ENTITIES,
-            ))
-        })?;
-        Ok(())
-    }
+pub(super) fn spend(budget: &mut u64, amount: u64, at: usize) -> Result<(), Fault> {
+    *budget = (budget.checked_sub(amount)).ok_or_else(|| limits::too_many_entities(at))?;
+    Ok(())
 }
 
 impl Shape {
@@ -136,8 +126,7 @@ impl Shape {
         self.namesakes.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Merges bases as the prefab plugin does: parts of one origin, then parts of one name. The
-    /// result has the identity of `own`.
+    /// Merges bases as the prefab plugin will. The result has the identity of `own`.
     pub(super) fn merge(
         own: &Self,
         bases: &[Part],
@@ -147,36 +136,23 @@ impl Shape {
         let mut merged = Self::named(own.origin, own.name.clone());
         merged.edit.clone_from(&own.edit);
         let mut slots: Vec<Vec<Part>> = Vec::new();
-        let mut by_origin = HashMap::<Origin, usize>::new();
-        let mut by_name = HashMap::<&str, VecDeque<usize>>::new();
+        let (mut merger, mut seen) = (PartMerger::default(), HashSet::new());
         for base in bases {
             let parts = &base.shape.parts;
             // A list of parts costs less than as many entities.
-            budget.spend(parts.len() as u64 / 32, at)?;
+            spend(&mut budget.merges, parts.len() as u64 / 32, at)?;
             merged.components.extend(&base.shape.components);
-            let origins: HashSet<Origin> = parts.iter().map(|part| part.shape.origin).collect();
-            let mut free = by_name.clone();
-            for part in parts {
-                let Self { origin, name, .. } = &*part.shape;
-                let namesake = || {
-                    let free = free.get_mut(&**name).filter(|_| !name.is_empty())?;
-                    core::iter::from_fn(|| free.pop_front())
-                        .find(|&slot| !origins.contains(&slots[slot][0].shape.origin))
-                };
-                let slot = by_origin
-                    .get(origin)
-                    .copied()
-                    .or_else(namesake)
-                    .unwrap_or_else(|| {
-                        by_name.entry(name).or_default().push_back(slots.len());
-                        slots.push(Vec::new());
-                        slots.len() - 1
-                    });
-                by_origin.insert(*origin, slot);
-                if !slots[slot]
-                    .iter()
-                    .any(|other| Rc::ptr_eq(&other.shape, &part.shape))
-                {
+            let keys: Vec<_> = (parts.iter().map(|part| &part.shape))
+                .map(|shape| {
+                    (
+                        shape.origin,
+                        Some(&*shape.name).filter(|name| !name.is_empty()),
+                    )
+                })
+                .collect();
+            for (part, slot) in parts.iter().zip(merger.add_base(&keys)) {
+                slots.resize_with(slots.len().max(slot + 1), Vec::new);
+                if seen.insert(Rc::as_ptr(&part.shape)) {
                     let (shape, nested) = (part.shape.clone(), part.nested || base.nested);
                     slots[slot].push(Part { shape, nested });
                 }
@@ -187,7 +163,7 @@ impl Shape {
         for links in slots {
             let mut part = links[0].clone();
             if links.len() > 1 {
-                budget.spend(1, at)?;
+                spend(&mut budget.merges, 1, at)?;
                 let shape = Rc::new(Self::merge(&part.shape, &links, budget, at)?);
                 part = Part {
                     shape,
@@ -224,7 +200,7 @@ impl Shape {
         .map(drop)
     }
 
-    fn find(&self, step: &Step, at: usize) -> Result<usize, Fault> {
+    pub(super) fn find(&self, step: &Step, at: usize) -> Result<usize, Fault> {
         let (found, name) = (self.namesakes(&step.name), &step.name);
         let place = match &*self.name {
             "" => String::new(),
@@ -256,14 +232,24 @@ impl Shape {
         Err(Fault::new(at, message))
     }
 
-    /// Drops and renames parts, and counts what is left.
+    /// Drops, moves and renames parts, and counts what is left.
     pub(super) fn finish(&mut self) {
         if let Some(name) = self.edit.take().and_then(|edit| edit.name) {
             self.name = name;
         }
         self.namesakes.clear();
         (self.size, self.stored, self.depth) = (0, 0, 0);
-        for mut part in core::mem::take(&mut self.parts) {
+        let mut parts: Vec<_> = core::mem::take(&mut self.parts)
+            .into_iter()
+            .enumerate()
+            .collect();
+        parts.sort_by_key(|(index, part)| {
+            match part.shape.edit.as_ref().and_then(|edit| edit.before) {
+                Some(next) => (next, false),
+                None => (*index, true),
+            }
+        });
+        for (_, mut part) in parts {
             match &part.shape.edit {
                 Some(edit) if edit.dropped => continue,
                 Some(_) => Rc::make_mut(&mut part.shape).finish(),

@@ -1,34 +1,43 @@
 //! Making a prefab's entities what its nodes say, with as few changes as that takes.
 
-use alloc::collections::VecDeque;
-use core::hash::Hash;
+mod components;
+mod parts;
+mod paths;
+
+use alloc::sync::Arc;
 
 use bevy_ecs::{
     component::ComponentId,
-    entity::{EntityHashMap, EntityHashSet},
+    entity::{EntityHashMap, EntityIndexMap},
     prelude::*,
-    relationship::RelationshipTarget,
 };
-use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::name_of};
+use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_prefab::internal::{
-    claim_part, drop_part, forget_lost_part, parts_of, release_part, resolve_after, restore_parts,
-    settle, state_bases, stated_bases, unstate_components,
+    drop_parts, forget_lost_part, release_parts, resolve_after, restore_parts, settle, state_bases,
+    unstate_components,
 };
 use bevy_platform::collections::HashMap;
 
-use super::{Built, assets::Handles, follow::Follower};
-use crate::document::{Document, Node, PartPath, PrefabName};
+use super::{
+    Built,
+    assets::Handles,
+    follow::Follower,
+    primitives::{Primitive, claim_primitives, with_mesh_components},
+};
+use crate::document::{Document, Likeness, Link, Node, PartPath, PrefabName};
 
 /// What a file has done to one entity.
 #[derive(Default)]
 pub(super) struct Applied {
-    /// The node's fingerprint, if the file has spawned the entity.
-    declared: Option<u64>,
+    /// What its node was like, if the file has spawned the entity.
+    declared: Option<Likeness>,
+    /// The name by which the file has found an inherited part.
+    found_as: Option<Arc<str>>,
     has_bases: bool,
     renamed: bool,
     has_dropped_parts: bool,
-    pub(super) components: Vec<ComponentId>,
-    pub(super) without: Vec<ComponentId>,
+    components: Vec<ComponentId>,
+    without: Vec<ComponentId>,
 }
 
 pub(super) struct Context<'a> {
@@ -39,18 +48,20 @@ pub(super) struct Context<'a> {
 
 /// One update of one prefab. The document has been checked, so what cannot be found any more has
 /// been despawned by an observer, and is skipped.
-pub(super) struct Update<'a> {
-    pub(super) world: &'a mut World,
-    pub(super) context: &'a Context<'a>,
-    pub(super) root: Entity,
-    pub(super) old: EntityHashMap<Applied>,
-    pub(super) new: EntityHashMap<Applied>,
-    pub(super) followers: Vec<Follower>,
-    pub(super) changed: bool,
+struct Update<'a> {
+    world: &'a mut World,
+    context: &'a Context<'a>,
+    root: Entity,
+    old: EntityHashMap<Applied>,
+    new: EntityHashMap<Applied>,
+    followers: Vec<Follower>,
+    changed: bool,
     /// The entity for each of an imported scene's.
-    pub(super) imported: EntityHashMap<Entity>,
+    imported: EntityHashMap<Entity>,
     targets: Vec<(Entity, &'a Node)>,
     dropped: Vec<Entity>,
+    /// The parts that come before an inherited one, each with that.
+    moved: EntityHashMap<Entity>,
     /// The parts of the parents that paths have led through.
     namesakes: EntityHashMap<HashMap<String, Vec<Entity>>>,
 }
@@ -74,49 +85,46 @@ pub(super) fn update(
         imported: EntityHashMap::new(),
         targets: Vec::new(),
         dropped: Vec::new(),
+        moved: EntityHashMap::new(),
         namesakes: EntityHashMap::new(),
     };
-    // Paths lead through the parts as the bases have them, so these two steps come last, and are
-    // undone first.
+    release_parts(update.world, built.root);
+    // Paths lead through the parts as the bases have them, so dropping, moving and renaming come
+    // last, and are undone first.
     update.restore_inherited_parts();
     update.visit(built.root, node);
     update.remove_parts();
+    update.move_parts();
     update.rename(built.root, &name);
     update.rename_parts();
+    update.settle_all();
 
     update.namesakes.clear();
-    for (entity, node) in core::mem::take(&mut update.targets) {
-        update.state_components(entity, node);
-    }
+    update.state_all_components();
     for entity in update.old.keys().copied().collect::<Vec<_>>() {
         update.set_bases(entity, &Node::default());
         update.state_components(entity, &Node::default());
-        if !update.new.contains_key(&entity) {
-            release_part(update.world, entity);
-        }
     }
+    update.settle_all();
     (built.applied, built.followers) = (update.new, update.followers);
     update.changed
 }
 
-/// Pairs the nodes that have no entity yet with those of `free` that have an equal key, in order.
-fn pair_by<K: Hash + Eq>(
-    entities: &mut [Option<Entity>],
-    free: &mut Vec<Entity>,
-    node_key: impl Fn(usize) -> Option<K>,
-    entity_key: impl Fn(Entity) -> Option<K>,
-) {
-    let mut waiting = HashMap::<K, VecDeque<usize>>::new();
-    for index in (0..entities.len()).filter(|&index| !free.is_empty() && entities[index].is_none())
-    {
-        if let Some(key) = node_key(index) {
-            waiting.entry(key).or_default().push_back(index);
+/// For a prefab that stays at its last good version: its parts keep the names by which the file
+/// knows them, though a base has renamed them.
+pub(crate) fn keep_names(world: &mut World, built: &mut Built) {
+    for (&part, applied) in &mut built.applied {
+        if let Some(name) = applied
+            .found_as
+            .as_deref()
+            .filter(|&name| name_of(world, part) != name)
+            && !applied.renamed
+            && let Ok(mut part) = world.get_entity_mut(part)
+        {
+            part.insert(Name::new(name.to_owned()));
+            applied.renamed = true;
         }
     }
-    free.retain(|&entity| {
-        let index = entity_key(entity).and_then(|key| waiting.get_mut(&key)?.pop_front());
-        index.map(|index| entities[index] = Some(entity)).is_none()
-    });
 }
 
 impl<'a> Update<'a> {
@@ -133,6 +141,42 @@ impl<'a> Update<'a> {
         }
     }
 
+    /// Resolving a parent of many parts is put off, and the prefabs that build on this one need it.
+    fn settle_all(&mut self) {
+        for entity in subtree(self.world, self.root, |_| true) {
+            settle(self.world, entity);
+        }
+    }
+
+    fn state_all_components(&mut self) {
+        let targets = core::mem::take(&mut self.targets);
+        let statements = targets.iter().flat_map(|(_, node)| &node.components);
+        let references: Vec<&PartPath> = (statements.flat_map(|statement| &statement.links))
+            .filter_map(|link| match link {
+                Link::Part(path) => Some(path),
+                _ => None,
+            })
+            .collect();
+        self.follow_paths(self.root, &references);
+
+        let mut primitives = EntityIndexMap::new();
+        for &(entity, node) in &targets {
+            for primitive in claim_primitives(self.world, entity, node) {
+                self.new.entry(primitive).or_default();
+                primitives.insert(primitive, node);
+            }
+        }
+        for (entity, node) in targets {
+            match primitives.swap_remove(&entity) {
+                Some(parent) => self.state_components(entity, &with_mesh_components(node, parent)),
+                None => self.state_components(entity, node),
+            }
+        }
+        for (primitive, parent) in primitives {
+            self.state_components(primitive, &with_mesh_components(&Node::default(), parent));
+        }
+    }
+
     fn set_bases(&mut self, entity: Entity, node: &Node) {
         let has_bases = node.bases().next().is_some();
         if has_bases || self.old.get(&entity).is_some_and(|old| old.has_bases) {
@@ -140,7 +184,9 @@ impl<'a> Update<'a> {
             let mixins = node.mixins.iter().filter_map(self.context.prefab).collect();
             if state_bases(self.world, entity, base, mixins) {
                 self.changed = true;
-                self.namesakes.clear();
+                for below in subtree(self.world, entity, |_| true) {
+                    self.namesakes.remove(&below);
+                }
             }
         }
     }
@@ -151,6 +197,11 @@ impl<'a> Update<'a> {
             .extend(node.imported.map(|imported| (imported, entity)));
         let applied = self.new.entry(entity).or_default();
         applied.has_bases = node.bases().next().is_some();
+        if node.is_primitive
+            && let Ok(mut primitive) = self.world.get_entity_mut(entity)
+        {
+            primitive.insert_if_new(Primitive);
+        }
         forget_lost_part(self.world, entity);
         self.set_bases(entity, node);
         settle(self.world, entity);
@@ -158,129 +209,31 @@ impl<'a> Update<'a> {
         if !node.parts.is_empty() {
             let parts = self.declare_parts(entity, &node.parts);
             self.namesakes.remove(&entity);
-            for (part, node) in parts.into_iter().zip(&node.parts) {
+            let parts =
+                (parts.into_iter().zip(&node.parts)).filter_map(|(part, node)| Some((part?, node)));
+            let (moved, next): (Vec<Entity>, Vec<&PartPath>) = (parts
+                .clone()
+                .filter_map(|(part, node)| Some((part, node.before.as_deref()?))))
+            .unzip();
+            for (part, next) in moved.into_iter().zip(self.follow_paths(entity, &next)) {
+                self.moved.extend(next.map(|next| (part, next)));
+            }
+            parts.for_each(|(part, node)| self.visit(part, node));
+        }
+        // A part's new base may bring what a longer path leads to.
+        for overrides in node
+            .overrides
+            .chunk_by(|a, b| a.0.steps.len() == b.0.steps.len())
+        {
+            let paths: Vec<&PartPath> = overrides.iter().map(|(path, _)| path).collect();
+            for (part, (_, node)) in self.follow_paths(entity, &paths).into_iter().zip(overrides) {
                 if let Some(part) = part {
                     self.visit(part, node);
                 }
             }
         }
-        for (path, node) in &node.overrides {
-            if let Some(part) = self.follow_path(entity, path) {
-                self.visit(part, node);
-            }
-        }
-        for path in &node.without_parts {
-            let part = self.follow_path(entity, path);
-            self.dropped.extend(part);
-        }
-    }
-
-    /// The entity of each node: an inherited namesake, the one that it had before, or a new one.
-    fn declare_parts(&mut self, parent: Entity, nodes: &[Node]) -> Vec<Option<Entity>> {
-        let (world, old) = (&*self.world, &self.old);
-        let mut entities = vec![None; nodes.len()];
-        let mut free: Vec<Entity> = parts_of(world, parent).collect();
-        let name = |index: usize| nodes[index].name.as_deref();
-        pair_by(&mut entities, &mut free, name, |part| {
-            Some(name_of(world, part))
-        });
-
-        let declared = |part: Entity| old.get(&part)?.declared;
-        free.retain(|&part| declared(part).is_some() && name_of(world, part).is_empty());
-        let unnamed = |index: usize| Some(&nodes[index]).filter(|node| node.name.is_none());
-        pair_by(
-            &mut entities,
-            &mut free,
-            |index| Some(unnamed(index)?.fingerprint),
-            declared,
-        );
-        pair_by(
-            &mut entities,
-            &mut free,
-            |index| Some(unnamed(index)?.base.as_ref().and_then(self.context.prefab)),
-            |part| Some(stated_bases(world, part).0),
-        );
-
-        let mut ours: Vec<bool> = (entities.iter())
-            .map(|entity| entity.is_none_or(|entity| declared(entity).is_some()))
-            .collect();
-        for (entity, ours) in entities.iter_mut().zip(&mut ours) {
-            if let Some(part) = entity.filter(|_| !*ours) {
-                *entity = claim_part(self.world, parent, part);
-                *ours = entity.is_none();
-            }
-        }
-        resolve_after(self.world, |world| {
-            for (entity, node) in entities.iter_mut().zip(nodes) {
-                if entity.is_none() && world.get_entity(parent).is_ok() {
-                    self.changed = true;
-                    *entity = Some(match &node.name {
-                        Some(name) => world
-                            .spawn((Name::new(name.to_string()), ChildOf(parent)))
-                            .id(),
-                        None => world.spawn(ChildOf(parent)).id(),
-                    });
-                }
-            }
-        });
-
-        let mut own = Vec::new();
-        for ((entity, node), ours) in entities.iter().zip(nodes).zip(ours) {
-            if let Some(entity) = entity.filter(|_| ours) {
-                self.new.entry(entity).or_default().declared = Some(node.fingerprint);
-                own.push(entity);
-            }
-        }
-        self.put_in_order(parent, &own);
-        settle(self.world, parent);
-        entities
-    }
-
-    fn put_in_order(&mut self, parent: Entity, parts: &[Entity]) {
-        let Some(mut children) = self.world.get_mut::<Children>(parent) else {
-            return;
-        };
-        let ours: EntityHashSet = parts.iter().copied().collect();
-        let present: Vec<Entity> = children
-            .iter()
-            .filter(|child| ours.contains(child))
-            .collect();
-        if present != parts && present.len() == parts.len() {
-            let places = children.collection_mut_risky().iter_mut();
-            (places.filter(|child| ours.contains(*child)).zip(parts))
-                .for_each(|(place, &part)| *place = part);
-            self.changed = true;
-        }
-    }
-
-    /// The prefab's own entity at the end of a path.
-    pub(super) fn follow_path(&mut self, from: Entity, path: &PartPath) -> Option<Entity> {
-        path.steps.iter().try_fold(from, |parent, step| {
-            if !self.namesakes.contains_key(&parent) {
-                // One of them may stand for the inherited part that the path means.
-                let children = self.world.get::<Children>(parent).into_iter().flatten();
-                self.remove_stale(children.copied().collect());
-            }
-            let world = &mut *self.world;
-            let by_name = self.namesakes.entry(parent).or_insert_with(|| {
-                settle(world, parent);
-                let mut by_name = HashMap::<_, Vec<_>>::new();
-                for part in parts_of(world, parent) {
-                    by_name
-                        .entry(name_of(world, part).to_owned())
-                        .or_default()
-                        .push(part);
-                }
-                by_name
-            });
-            let part = by_name
-                .get_mut(&*step.name)?
-                .get_mut(step.nth.unwrap_or(0))?;
-            let own = claim_part(world, parent, *part)?;
-            self.changed |= core::mem::replace(part, own) != own;
-            self.new.entry(own).or_default();
-            Some(own)
-        })
+        let dropped = self.follow_paths(entity, &Vec::from_iter(&node.without_parts));
+        self.dropped.extend(dropped.into_iter().flatten());
     }
 
     /// Despawns those of `parts` that only an earlier version of the file declares.
@@ -292,23 +245,17 @@ impl<'a> Update<'a> {
         };
         parts.retain(|part| declares(&self.old, part) && !declares(&self.new, part));
         self.changed |= !parts.is_empty();
-        resolve_after(self.world, |world| {
-            parts
-                .into_iter()
-                .for_each(|part| _ = world.despawn_tree(part));
-        });
+        resolve_after(self.world, |world| despawn_trees(world, &parts));
     }
 
     fn remove_parts(&mut self) {
         self.changed |= !self.dropped.is_empty();
-        resolve_after(self.world, |world| {
-            for &part in &self.dropped {
-                if let Some(parent) = world.get(part).map(ChildOf::parent) {
-                    self.new.entry(parent).or_default().has_dropped_parts = true;
-                    drop_part(world, part);
-                }
+        for &part in &self.dropped {
+            if let Some(parent) = self.world.get(part).map(ChildOf::parent) {
+                self.new.entry(parent).or_default().has_dropped_parts = true;
             }
-        });
+        }
+        drop_parts(self.world, &self.dropped);
         self.remove_stale(self.old.keys().copied().collect());
     }
 

@@ -6,9 +6,9 @@ use bevy_asset::{ReflectAsset, ReflectHandle, UntypedHandle, uuid::Uuid};
 use bevy_mesh::Mesh;
 use bevy_reflect::TypeRegistration;
 
-use super::{Reader, Result, meshes::read_mesh, shared, syntax::Raw};
+use super::{Reader, Result, shared, syntax::Raw};
 use crate::{
-    document::{AssetUse, InlineAsset, InlineValue, Link},
+    document::{Amendment, AssetUse, InlineAsset, InlineValue, Link},
     limits,
     patch::Patch,
 };
@@ -52,12 +52,29 @@ impl Reader<'_> {
             ));
         }
 
+        if raw.name() == Some("Inherited")
+            && let Some(asset) = asset.filter(|_| store.is_some())
+        {
+            let amendment = Amendment {
+                key: shared(format!("{}: {}", self.document.path, raw.text())),
+                patch: self.read_whole(raw.unnamed(), *asset.type_info().ty())?,
+            };
+            self.amendment = Some((amendment, handle.type_id()));
+            // The real handle is known only for each prefab that gets this statement.
+            let uuid = Uuid::nil();
+            return Ok(Patch::Value(
+                handle_type.typed(UntypedHandle::Uuid { type_id, uuid }),
+            ));
+        }
+
         let key = (type_id, shared(raw.text()));
         if let Some(&index) = self.inline_assets.get(&key) {
             return Ok(self.link(Link::InlineAsset(index)));
         }
         let value = match asset.zip(store) {
-            _ if type_id == TypeId::of::<Mesh>() => InlineValue::Mesh(Box::new(read_mesh(raw)?)),
+            _ if type_id == TypeId::of::<Mesh>() => {
+                InlineValue::Mesh(Box::new(self.meshes.read_mesh(raw)?))
+            }
             Some((asset, store)) if raw.is_call() => {
                 let outer = core::mem::take(&mut self.links);
                 let patch = self.read_whole(raw, *asset.type_info().ty())?;

@@ -5,9 +5,10 @@ use core::fmt::{Debug, Write};
 use bevy_asset::RenderAssetUsages;
 use bevy_math::{Vec2, Vec3, primitives::*};
 use bevy_mesh::{Indices, Mesh, MeshVertexAttribute, PrimitiveTopology, VertexAttributeValues};
+use bevy_platform::collections::HashMap;
 
 use super::{Result, nodes::match_fields, shorthand::read_numbers, syntax::Raw};
-use crate::error::suggest;
+use crate::{document::LazyMesh, error::suggest, limits};
 
 const SHAPES: [&str; 10] = [
     "Cuboid",
@@ -39,26 +40,57 @@ fn sizes<const N: usize>(raw: Raw, fields: [(&str, f32); N]) -> Result<[f32; N]>
     }
 }
 
-pub(super) fn read_mesh(raw: Raw) -> Result<Mesh> {
+/// Counts the bytes of a file's meshes without generating them.
+#[derive(Default)]
+pub(super) struct MeshBudget {
+    spent: usize,
+    /// All the meshes of one shape have as many vertices.
+    by_shape: HashMap<String, usize>,
+}
+
+impl MeshBudget {
+    pub(super) fn read_mesh(&mut self, raw: Raw) -> Result<LazyMesh> {
+        let (mesh, shape) = (read_mesh(raw)?, raw.name().unwrap_or_default());
+        let measure =
+            || mesh.get_vertex_buffer_size() + mesh.get_index_buffer_bytes().map_or(0, <[u8]>::len);
+        self.spent += match shape {
+            "Triangles" => measure(),
+            _ => *self.by_shape.entry_ref(shape).or_insert_with(measure),
+        };
+        if self.spent > limits::MESH_BYTES {
+            return Err(raw.fault(format!(
+                "The file's meshes come to more than {} MiB. Split it, or scale one shape with `Transform`.",
+                limits::MESH_BYTES >> 20
+            )));
+        }
+        Ok(mesh)
+    }
+}
+
+fn lazy(shape: impl Into<Mesh> + Send + 'static) -> LazyMesh {
+    LazyMesh::new(Box::new(|| shape.into()))
+}
+
+fn read_mesh(raw: Raw) -> Result<LazyMesh> {
     let round = || sizes(raw, [("radius", 0.5)]).map(|[radius]| radius);
     let upright = || sizes(raw, [("radius", 0.5), ("height", 1.0)]);
     match raw.name().unwrap_or_default() {
         "Cuboid" => sizes(raw, [("x", 1.0), ("y", 1.0), ("z", 1.0)])
-            .map(|[x, y, z]| Cuboid::new(x, y, z).into()),
-        "Sphere" => round().map(|radius| Sphere::new(radius).into()),
-        "Cylinder" => upright().map(|[radius, height]| Cylinder::new(radius, height).into()),
-        "Cone" => upright().map(|[radius, height]| Cone::new(radius, height).into()),
+            .map(|[x, y, z]| lazy(Cuboid::new(x, y, z))),
+        "Sphere" => round().map(|radius| lazy(Sphere::new(radius))),
+        "Cylinder" => upright().map(|[radius, height]| lazy(Cylinder::new(radius, height))),
+        "Cone" => upright().map(|[radius, height]| lazy(Cone::new(radius, height))),
         "Capsule" => sizes(raw, [("radius", 0.5), ("length", 1.0)])
-            .map(|[radius, length]| Capsule3d::new(radius, length).into()),
+            .map(|[radius, length]| lazy(Capsule3d::new(radius, length))),
         "Torus" => sizes(raw, [("inner_radius", 0.5), ("outer_radius", 1.0)])
-            .map(|[inner, outer]| Torus::new(inner, outer).into()),
+            .map(|[inner, outer]| lazy(Torus::new(inner, outer))),
         "Plane" => sizes(raw, [("x", 1.0), ("z", 1.0)])
-            .map(|[x, z]| Plane3d::new(Vec3::Y, Vec2::new(x, z) / 2.0).into()),
+            .map(|[x, z]| lazy(Plane3d::new(Vec3::Y, Vec2::new(x, z) / 2.0))),
         "Rectangle" => {
-            sizes(raw, [("x", 1.0), ("y", 1.0)]).map(|[x, y]| Rectangle::new(x, y).into())
+            sizes(raw, [("x", 1.0), ("y", 1.0)]).map(|[x, y]| lazy(Rectangle::new(x, y)))
         }
-        "Circle" => round().map(|radius| Circle::new(radius).into()),
-        "Triangles" => read_triangles(raw),
+        "Circle" => round().map(|radius| lazy(Circle::new(radius))),
+        "Triangles" => read_triangles(raw).map(lazy),
         other => Err(raw.fault(format!(
             "Expected the path of a mesh, or a shape.{}",
             suggest(other, SHAPES)

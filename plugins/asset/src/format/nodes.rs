@@ -1,31 +1,34 @@
 //! The outline of a file: its prefabs, their parts, and the list of each one's components.
 
 use alloc::sync::Arc;
-use core::{any::TypeId, hash::BuildHasher};
+use core::any::TypeId;
+use std::sync::LazyLock;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::{IsA, Mixins, Prefab, internal::Directive};
-use bevy_platform::{collections::HashMap, hash::FixedHasher};
+use bevy_platform::collections::HashMap;
 use bevy_reflect::{TypeRegistration, TypeRegistry, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 
 use super::{
     ComponentNames, Reader, Result, VERSION,
+    meshes::MeshBudget,
     paths::{check_prefab_name, read_part_path},
     shared,
     syntax::{Raw, Source},
 };
 use crate::{
     PrefabSource,
-    document::{ComponentType, Document, Node, PartPath, SCENE, Statement},
+    document::{ComponentType, Document, InlineValue, Likeness, Node, PartPath, SCENE, Statement},
     error::{Fault, PrefabFileError, suggest},
     patch::Patch,
 };
 
 const FILE_FIELDS: [&str; 3] = ["version", "prefabs", "scene"];
-const NODE_FIELDS: [&str; 8] = [
+const NODE_FIELDS: [&str; 9] = [
     "name",
+    "before",
     "base",
     "mixins",
     "components",
@@ -48,16 +51,22 @@ pub(crate) fn read_document(
             ..Document::default()
         },
         links: Vec::new(),
+        amendment: None,
+        meshes: MeshBudget::default(),
         files: HashMap::new(),
         assets: HashMap::new(),
         inline_assets: HashMap::new(),
     };
     let outcome = reader.read_file(&Source::new(&text));
     reader.document.text = Some(text);
-    match outcome {
-        Ok(()) => Ok(reader.document),
-        Err(fault) => Err(reader.document.locate(fault)),
+    outcome.map_err(|fault| reader.document.locate(fault))?;
+    // Here, so that the main thread does not have to.
+    for asset in &reader.document.inline_assets {
+        if let InlineValue::Mesh(mesh) = &asset.value {
+            LazyLock::force(mesh);
+        }
     }
+    Ok(reader.document)
 }
 
 /// The value of each of `known`, in that order.
@@ -142,9 +151,18 @@ fn read_downward_path(raw: Raw) -> Result<PartPath> {
     }
 }
 
+fn read_sibling(raw: Raw) -> Result<Box<PartPath>> {
+    let path = read_part_path(raw)?;
+    if path.steps.len() != 1 {
+        return Err(raw.fault("Expected the name of one sibling."));
+    }
+    Ok(Box::new(path))
+}
+
 impl<'a> Reader<'a> {
     fn read_file(&mut self, source: &Source) -> Result<()> {
         let root = source.root()?;
+        self.document.is_blank = root.is_none();
         let fields = root.map_or(Ok(Vec::new()), |root| root.fields("`prefabs` or `scene`"))?;
         // A later version may have other fields.
         if let Some(&(_, raw)) = fields.iter().find(|(name, _)| name.text() == "version") {
@@ -198,9 +216,16 @@ impl<'a> Reader<'a> {
         )?;
         let field = |name| fields[NODE_FIELDS.iter().position(|&known| known == name)?];
         let name: Option<String> = field("name").map(Raw::parse).transpose()?;
+        let (components, parts) = (items(field("components"))?, items(field("parts"))?);
+        let others = ["base", "mixins", "without", "overrides", "without_parts"].map(field);
+        let details = components
+            .iter()
+            .chain(&parts)
+            .chain(others.iter().flatten());
         let mut node = Node {
             at: raw.at,
-            fingerprint: FixedHasher.hash_one(raw.text()),
+            likeness: Likeness::of(details.map(|raw| raw.text())),
+            before: field("before").map(read_sibling).transpose()?,
             name: name.filter(|name| !name.is_empty()).map(shared),
             base: (field("base").map(|base| self.read_prefab_name(base))).transpose()?,
             ..Node::default()
@@ -208,7 +233,7 @@ impl<'a> Reader<'a> {
         for mixin in items(field("mixins"))? {
             node.mixins.push(self.read_prefab_name(mixin)?);
         }
-        for component in items(field("components"))? {
+        for component in components {
             self.read_component(component, &mut node)?;
         }
         for name in items(field("without"))? {
@@ -216,7 +241,7 @@ impl<'a> Reader<'a> {
             check_unstated(&node, &component)?;
             node.without.push(component);
         }
-        for part in items(field("parts"))? {
+        for part in parts {
             node.parts.push(self.read_node(part)?);
         }
         for (path, changes) in entries(field("overrides"))? {
@@ -251,7 +276,20 @@ impl<'a> Reader<'a> {
             let (component, registration) = self.find_component(place, &name, hint)?;
             check_unstated(node, &component)?;
             let (patch, gap) = self.read_value(value, registration)?;
+            let amendment = self.amendment.take();
+            let only_field = (component.info.as_tuple_struct().ok())
+                .filter(|fields| fields.field_len() == 1)
+                .and_then(|fields| Some(fields.field_at(0)?.type_id()));
+            if amendment
+                .as_ref()
+                .is_some_and(|(_, handle)| only_field != Some(*handle))
+            {
+                return Err(place.fault(
+                    "`Inherited` is for a component that is one handle, such as `MeshMaterial3d`. Write this asset out whole.",
+                ));
+            }
             node.components.push(Arc::new(Statement {
+                amendment: amendment.map(|(amendment, _)| Arc::new(amendment)),
                 component,
                 patch,
                 links: core::mem::take(&mut self.links),

@@ -29,6 +29,9 @@ pub(super) fn read_shorthand(raw: Raw, type_id: TypeId) -> Result<Option<Box<dyn
                 read_numbers(raw, [("x", 0.0), ("y", 0.0), ("z", 0.0)])?.map(f32::to_radians);
             Box::new(Quat::from_euler(EulerRot::YXZ, y, x, z))
         }
+        id if id == TypeId::of::<Quat>() && raw.is_call() => {
+            return check_quaternion(raw).map(|()| None);
+        }
         // Reflection has no way into a range.
         id if id == TypeId::of::<Range<f32>>() => {
             let [start, end] = read_numbers(raw, [("start", 0.0), ("end", 0.0)])?;
@@ -36,6 +39,26 @@ pub(super) fn read_shorthand(raw: Raw, type_id: TypeId) -> Result<Option<Box<dyn
         }
         _ => return Ok(None),
     }))
+}
+
+/// People write angles where Bevy has a quaternion, which would skew the mesh beyond recognition.
+fn check_quaternion(raw: Raw) -> Result<()> {
+    let has_angles = match raw.arguments()? {
+        Arguments::Positional(numbers) => numbers.len() == 3,
+        Arguments::Named(fields) => {
+            let numbers = fields
+                .iter()
+                .filter_map(|(_, number)| number.parse::<f32>().ok());
+            // No rotation has more than 1, and the rest is for numbers that were rounded by hand.
+            fields.len() < 4 && numbers.map(|number| number * number).sum::<f32>() > 1.05
+        }
+    };
+    if has_angles {
+        return Err(raw.fault(
+            "A `Quat` has the four numbers of a quaternion, and no angles. For those, write `Degrees(y: 90)`.",
+        ));
+    }
+    Ok(())
 }
 
 /// Reads all the numbers in order, or some of them by name. Each name comes with its default.

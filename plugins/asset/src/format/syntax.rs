@@ -1,14 +1,18 @@
 //! RON values with their places in the file.
 //!
-//! `ron::Value` forgets names and places, so a value is kept as its text, and `ron` takes it apart
-//! one level at a time.
+//! `ron::Value` forgets names and places, so a value is kept as its text. It is taken apart one level
+//! at a time, and `ron` reads the leaves.
 
-use core::{fmt, marker::PhantomData};
+use core::{marker::PhantomData, ops::Range};
 
-use ron::{Options, error::SpannedError, value::RawValue};
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use ron::Options;
+use serde::de::{Deserialize, DeserializeSeed, IgnoredAny};
 
-use super::Result;
+use super::{
+    Result,
+    extent::check_extent,
+    tokens::{Token, Tokens},
+};
 use crate::{error::Fault, limits};
 
 /// The text of a file.
@@ -58,11 +62,23 @@ impl<'a> Source<'a> {
 
     /// The file's one value, unless it has only comments and blanks.
     pub(super) fn root(&'a self) -> Result<Option<Raw<'a>>> {
-        check_depth(&self.plain)?;
+        check_extent(&self.plain)?;
         if ron::Deserializer::from_str(&self.plain).is_ok_and(|mut parser| parser.end().is_ok()) {
             return Ok(None);
         }
-        Ok(Some(self.raw(parse(&self.plain, 0, PhantomData)?)))
+        parse(&self.plain, 0, PhantomData::<IgnoredAny>)?;
+        // Ahead of the value there may be attributes, such as `#![enable(implicit_some)]`.
+        let mut tokens = Tokens::new(&self.plain).peekable();
+        while tokens
+            .next_if(|(_, place)| self.plain[place.clone()].starts_with('#'))
+            .is_some()
+        {
+            tokens.find(|(_, place)| &self.plain[place.clone()] == "]");
+        }
+        let place = tokens
+            .map(|(_, place)| place)
+            .reduce(|first, last| first.start..last.end);
+        Ok(place.map(|place| self.slice(&self.plain[place])))
     }
 
     fn slice(&'a self, text: &str) -> Raw<'a> {
@@ -73,57 +89,27 @@ impl<'a> Source<'a> {
             end: at + text.len(),
         }
     }
-
-    fn raw(&'a self, value: &RawValue) -> Raw<'a> {
-        self.slice(value.trim().get_ron())
-    }
-}
-
-/// Refuses text that would take the parser too deep.
-pub(crate) fn check_depth(text: &str) -> Result<()> {
-    // Brackets in strings and comments do not count, so a doubt is left to the parser.
-    let mut depth = 0_usize;
-    let too_deep = text.bytes().position(|byte| {
-        match byte {
-            b'(' | b'[' | b'{' => depth += 1,
-            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        depth > limits::BRACKET_DEPTH
-    });
-    let options = Options::default().with_recursion_limit(2 * limits::BRACKET_DEPTH);
-    let exceeds = |error: SpannedError| error.code == ron::Error::ExceededRecursionLimit;
-    match too_deep {
-        Some(at) if (options.from_str::<serde::de::IgnoredAny>(text)).is_err_and(exceeds) => {
-            Err(Fault::new(at, too_deep_message()))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn too_deep_message() -> String {
-    format!(
-        "Brackets nest more than {} deep. Make a prefab of the inner parts, and name it as a base.",
-        limits::BRACKET_DEPTH
-    )
 }
 
 /// Parses `text`, which starts at the byte `at` of the file.
 fn parse<'a, S: DeserializeSeed<'a>>(text: &'a str, at: usize, seed: S) -> Result<S::Value> {
+    // `ron` counts up to four levels for a pair of brackets, in the outline and in a value.
     Options::default()
+        .with_recursion_limit(8 * limits::BRACKET_DEPTH)
         .from_str_seed(text, seed)
         .map_err(|error| {
             let place = error.span.end;
             let lines = text.split_inclusive('\n').take(place.line - 1);
             let line: usize = lines.map(str::len).sum();
             let before = text[line..].chars().take(place.col - 1);
-            let at = at + line + before.map(char::len_utf8).sum::<usize>();
-            match error.code {
-                ron::Error::ExceededRecursionLimit | ron::Error::ExpectedRawValue => {
-                    Fault::new(at, too_deep_message())
-                }
-                code => Fault::new(at, format!("{code}.")),
+            let offset = line + before.map(char::len_utf8).sum::<usize>();
+            let near = &text[text.floor_char_boundary(offset.saturating_sub(1))..];
+            if near.starts_with("::") || text[offset..].starts_with("::") {
+                let message = "RON has no `::`. For `Visibility::Hidden`, write `Visibility(Hidden)` as a \
+                     component, and `Hidden` as a field's value.";
+                return Fault::new(at + offset, message);
             }
+            Fault::new(at + offset, format!("{}.", error.code))
         })
 }
 
@@ -190,7 +176,8 @@ impl<'a> Raw<'a> {
                 ..self
             },
             rest if rest.starts_with('/') => {
-                RawValue::from_ron(rest).map_or(self, |value| self.source.raw(value))
+                let start = Tokens::new(rest).next().map_or(0, |(_, place)| place.start);
+                self.source.slice(&rest[start..])
             }
             rest => self.source.slice(rest),
         }
@@ -216,12 +203,42 @@ impl<'a> Raw<'a> {
         })
     }
 
+    /// The values between this one's brackets.
     fn split_up(self) -> Result<Arguments<'a>> {
-        let visitor = Splitter {
-            source: self.source,
-            keys_are_values: self.is_map(),
-        };
-        parse(self.plain(), self.at, visitor)
+        let (text, mut depth) = (self.plain(), 0);
+        let raw = |place: Range<usize>| self.source.slice(&text[place]);
+        let (mut values, mut pairs) = (Vec::new(), Vec::new());
+        let (mut key, mut item) = (None, None::<Range<usize>>);
+        for (token, place) in Tokens::new(text) {
+            match (token, depth) {
+                (Token::Open(_), 0) => {}
+                (_, 0) => return Err(self.fault("Expected values in parentheses.")),
+                (Token::Colon, 1) => key = item.take().map(raw),
+                (Token::Comma | Token::Close, 1) => match (key.take(), item.take().map(raw)) {
+                    (Some(key), Some(value)) => pairs.push((key.without_raw_prefix(), value)),
+                    (_, value) => values.extend(value),
+                },
+                _ => item.get_or_insert(place.clone()).end = place.end,
+            }
+            match token {
+                Token::Open(_) => depth += 1,
+                Token::Close => depth -= 1,
+                _ => {}
+            }
+        }
+        if pairs.is_empty() && !self.is_map() {
+            return Ok(Arguments::Positional(values));
+        }
+        Ok(Arguments::Named(pairs))
+    }
+
+    /// `r#type` names the field `type`.
+    fn without_raw_prefix(self) -> Self {
+        let name = self
+            .plain()
+            .strip_prefix("r#")
+            .filter(|_| !self.is_string());
+        name.map_or(self, |name| self.source.slice(name))
     }
 
     /// The fields of `(name: value, ..)`. `what` says what the value should be.
@@ -257,66 +274,5 @@ impl<'a> Raw<'a> {
 
     pub(super) fn parse_with<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value> {
         parse(self.text(), self.at, seed).map_err(|fault| self.fault(fault.message))
-    }
-}
-
-/// Collects the values of a struct, a tuple, a list or a map.
-struct Splitter<'a> {
-    source: &'a Source<'a>,
-    keys_are_values: bool,
-}
-
-impl<'a> DeserializeSeed<'a> for Splitter<'a> {
-    type Value = Arguments<'a>;
-
-    fn deserialize<D: Deserializer<'a>>(
-        self,
-        parser: D,
-    ) -> core::result::Result<Self::Value, D::Error> {
-        parser.deserialize_any(self)
-    }
-}
-
-impl<'a> Visitor<'a> for Splitter<'a> {
-    type Value = Arguments<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("values in parentheses")
-    }
-
-    fn visit_unit<E>(self) -> core::result::Result<Self::Value, E> {
-        Ok(Arguments::Positional(Vec::new()))
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(
-        self,
-        mut items: A,
-    ) -> core::result::Result<Self::Value, A::Error> {
-        let mut values = Vec::new();
-        while let Some(value) = items.next_element()? {
-            values.push(self.source.raw(value));
-        }
-        Ok(Arguments::Positional(values))
-    }
-
-    fn visit_map<A: MapAccess<'a>>(
-        self,
-        mut entries: A,
-    ) -> core::result::Result<Self::Value, A::Error> {
-        let (source, mut pairs) = (self.source, Vec::new());
-        if self.keys_are_values {
-            while let Some((key, value)) = entries.next_entry()? {
-                pairs.push((source.raw(key), source.raw(value)));
-            }
-            return Ok(Arguments::Named(pairs));
-        }
-        while let Some((name, value)) = entries.next_entry::<String, _>()? {
-            // `ron` does not say where a field's name is.
-            let value = source.raw(value);
-            let at = source.plain[..value.at].rfind(&name).unwrap_or(value.at);
-            let end = (at + name.len()).min(value.at);
-            pairs.push((Raw { source, at, end }, value));
-        }
-        Ok(Arguments::Named(pairs))
     }
 }

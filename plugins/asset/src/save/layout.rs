@@ -7,6 +7,7 @@ use crate::document::Step;
 #[derive(Default)]
 pub(super) struct Written {
     pub(super) name: Option<String>,
+    pub(super) before: Option<Step>,
     pub(super) base: Option<String>,
     pub(super) mixins: Vec<String>,
     pub(super) components: Vec<String>,
@@ -32,6 +33,8 @@ impl Written {
                 .iter()
                 .map(|name| format!("name: {}", quote(name))),
         );
+        let before = |step| format!("before: {}", path_text(core::slice::from_ref(step)));
+        fields.extend(self.before.iter().map(before));
         fields.extend(self.base.iter().map(|base| format!("base: {base}")));
         let changes = |(path, node): &(Vec<Step>, Self)| {
             format!("{}: {}", path_text(path), node.text(level + 2))

@@ -1,12 +1,12 @@
 //! Writing a prefab's outline: its bases and parts, less what it inherits.
 
-use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::internal::name_of;
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{descends_from, inherited_parts, parts_of, stated_bases},
+    internal::{bases_of, inherited_parts, parts_of, stated_bases},
 };
-use bevy_platform::collections::HashMap;
+use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{
     Refusal, Writer,
@@ -43,20 +43,18 @@ impl Writer<'_> {
     fn write_node(&mut self, entity: Entity, depth: usize) -> Result<Written, SavePrefabError> {
         let world = self.world;
         if depth > limits::PART_DEPTH {
-            return Err(unsupported(
-                world,
-                entity,
-                crate::build::too_deep(0).message,
-            ));
+            return Err(unsupported(world, entity, limits::too_deep(0).message));
         }
         let mut node = self
             .write_own(entity)
             .map_err(|reason| unsupported(world, entity, reason))?;
 
         let inherited = inherited_parts(world, entity);
-        let standing: EntityHashSet = inherited.iter().filter_map(|slot| slot.part).collect();
+        let standing: EntityHashMap<usize> = (inherited.iter().zip(0..))
+            .filter_map(|(slot, index)| Some((slot.part?, index)))
+            .collect();
         let declared: Vec<Entity> = parts_of(world, entity)
-            .filter(|part| !standing.contains(part))
+            .filter(|part| !standing.contains_key(part))
             .collect();
         let sources = inherited.iter().map(|slot| slot.source);
         let steps = steps_to(
@@ -64,7 +62,7 @@ impl Writer<'_> {
             &sources.chain(declared.iter().copied()).collect::<Vec<_>>(),
         );
         // An entry of `parts` means an inherited namesake while there is one left.
-        let contested: Vec<&str> = (steps[inherited.len()..].iter())
+        let contested: HashSet<&str> = (steps[inherited.len()..].iter())
             .filter(|step| step.nth.is_some() && !step.name.is_empty())
             .map(|step| &*step.name)
             .collect();
@@ -102,8 +100,18 @@ impl Writer<'_> {
                 (node.without_parts).extend(changes.without_parts.into_iter().map(below));
             }
         }
+        let (mut before, mut next) = (EntityHashMap::new(), None);
+        for part in parts_of(world, entity)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+        {
+            next = standing.get(&part).or(next);
+            before.extend(next.map(|&index| (part, &steps[index])));
+        }
         for part in declared {
             let mut written = self.write_node(part, depth + 1)?;
+            written.before = before.get(&part).map(|&step| step.clone());
             written.name = Some(name_of(world, part).to_owned()).filter(|name| !name.is_empty());
             node.parts.push(written);
         }
@@ -151,16 +159,23 @@ impl Writer<'_> {
         }
         let (mut here, mut steps) = (self.root, Vec::new());
         for &link in chain.iter().rev().skip(1) {
-            let parts: Vec<Entity> = parts_of(world, here).collect();
-            let found = (parts.iter().position(|&part| part == link)).or_else(|| {
-                parts
-                    .iter()
-                    .position(|&part| descends_from(world, part, link))
+            let known = self.steps.entry(here).or_insert_with(|| {
+                let parts: Vec<Entity> = parts_of(world, here).collect();
+                let mut known = EntityHashMap::new();
+                for (&part, step) in parts.iter().zip(steps_to(world, &parts)) {
+                    // A merged part stands for one of each of its bases.
+                    for base in bases_of(world, part) {
+                        known.entry(base).or_insert_with(|| (part, step.clone()));
+                    }
+                    known.insert(part, (part, step));
+                }
+                known
             });
-            let index = found
+            let (part, step) = known
+                .get(&link)
                 .ok_or("it refers to a part of another prefab. Refer to a part of its own.")?;
-            steps.push(steps_to(world, &parts).swap_remove(index));
-            here = parts[index];
+            steps.push(step.clone());
+            here = *part;
         }
         Ok(path_text(&steps))
     }

@@ -6,7 +6,7 @@ use bevy_ecs::{
     system::SystemParam,
 };
 use bevy_lineage_groups::{
-    Markers, SliceData,
+    SliceData,
     internal::{AllowHidden, GroupKey, MarkerPool},
 };
 
@@ -29,7 +29,7 @@ use bevy_lineage_groups::{
 pub struct ChildQuery<'w, 's, D: QueryData + 'static, F: QueryFilter + 'static = ()> {
     query: Query<'w, 's, (Entity, D), (With<ChildOf>, F)>,
     children: Query<'w, 's, &'static Children, AllowHidden>,
-    markers: Res<'w, Markers>,
+    markers: Res<'w, MarkerPool>,
     entities: &'w Entities,
     archetypes: &'w Archetypes,
 }

@@ -7,10 +7,10 @@ use bevy_camera::visibility::{
     InheritedVisibility, NoAutoAabb, NoCpuCulling, ViewVisibility, Visibility, VisibilityClass,
     VisibilityRange,
 };
-use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::type_path_of;
+use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::internal::{observe_directly, type_path_of};
 use bevy_lineage_prefab::{
-    Instanced,
+    Instanced, Prefab,
     internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
 use bevy_mesh::{Mesh2d, Mesh3d};
@@ -44,7 +44,7 @@ pub(crate) fn share_looks(world: &mut World) {
             wants_companion,
         },
     );
-    world.add_observer(resume_cpu_culling);
+    observe_directly(world, &[], resume_cpu_culling);
 }
 
 fn is_look(world: &World, id: ComponentId) -> bool {
@@ -103,20 +103,15 @@ fn wants_companion(world: &World, owned: &[ComponentId]) -> bool {
 }
 
 /// An instance that gets something for Bevy to draw needs Bevy's culling after all.
-fn resume_cpu_culling(
-    event: On<Add, VisibilityClass>,
-    entities: Query<
-        (),
-        (
-            With<Instanced>,
-            With<NoCpuCulling>,
-            With<VisibilityClass>,
-            Allow<bevy_ecs::entity_disabling::Disabled>,
-        ),
-    >,
-    mut commands: Commands,
-) {
-    if entities.contains(event.entity) {
-        commands.entity(event.entity).try_remove::<NoCpuCulling>();
+fn resume_cpu_culling(event: On<Add, VisibilityClass>, mut world: DeferredWorld) {
+    let entity = world.entity(event.entity);
+    if entity.contains::<Instanced>()
+        && entity.contains::<NoCpuCulling>()
+        && !entity.contains::<Prefab>()
+    {
+        world
+            .commands()
+            .entity(event.entity)
+            .try_remove::<NoCpuCulling>();
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 sources.members.clear_changes();
 
                 let (totals, swarms) = (sources.groups.totals, &sources.swarms);
-                let mut stats = world.resource_mut::<InstancingStats>();
+                let mut stats = world.get_resource_or_init::<InstancingStats>();
                 stats.groups += totals.drawn_groups;
                 stats.instances += totals.drawn_members + swarms.drawn;
                 stats.fallbacks += totals.fallen_back_members + swarms.fallen_back();

@@ -105,7 +105,7 @@ pub(super) fn extract(
     buffers.has_failed = false;
     drop(scene);
 
-    let mut stats = world.resource_mut::<InstancingStats>();
+    let mut stats = world.get_resource_or_init::<InstancingStats>();
     stats.groups += frame.batches.len();
     stats.instances += rows;
     stats.draws += core::mem::take(frame.draw_count.get_mut());

@@ -1,19 +1,18 @@
 //! Comparing components through reflection. Those that are not reflected are never equal.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_reflect::{Reflect, ReflectFromPtr};
+use bevy_reflect::{Reflect, ReflectFromPtr, TypeData, std_traits::ReflectDefault};
 
 use super::row;
 
-fn reflected(world: &World, id: ComponentId, entity: Entity) -> Option<&dyn Reflect> {
+pub(super) fn type_data<T: TypeData + Clone>(world: &World, id: ComponentId) -> Option<T> {
     let type_id = world.components().get_info(id)?.type_id()?;
     let registry = world.get_resource::<AppTypeRegistry>()?.read();
-    row::reflect(
-        world,
-        entity,
-        id,
-        registry.get_type_data::<ReflectFromPtr>(type_id)?,
-    )
+    registry.get_type_data::<T>(type_id).cloned()
+}
+
+pub(super) fn reflected(world: &World, id: ComponentId, entity: Entity) -> Option<&dyn Reflect> {
+    row::reflect(world, entity, id, &type_data::<ReflectFromPtr>(world, id)?)
 }
 
 pub(crate) fn clone_reflected(
@@ -21,7 +20,7 @@ pub(crate) fn clone_reflected(
     id: ComponentId,
     entity: Entity,
 ) -> Option<Box<dyn Reflect>> {
-    reflected(world, id, entity)?.reflect_clone().ok()
+    row::clone_reflected(reflected(world, id, entity)?)
 }
 
 pub(crate) fn has_value(
@@ -32,6 +31,11 @@ pub(crate) fn has_value(
 ) -> bool {
     reflected(world, id, entity).and_then(|own| own.reflect_partial_eq(value.as_partial_reflect()))
         == Some(true)
+}
+
+pub(crate) fn is_default(world: &World, entity: Entity, id: ComponentId) -> bool {
+    type_data::<ReflectDefault>(world, id)
+        .is_some_and(|default| has_value(world, entity, id, &*default.default()))
 }
 
 pub(crate) fn same_value(world: &World, id: ComponentId, a: Entity, b: Entity) -> bool {

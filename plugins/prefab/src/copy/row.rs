@@ -1,7 +1,12 @@
 //! Inserting a set of components that is known only at run time, in one move.
 #![expect(unsafe_code, reason = "Bevy inserts by id through untyped pointers")]
 
-use core::{alloc::Layout, any::TypeId, ptr::NonNull};
+use core::{
+    alloc::Layout,
+    any::{Any, TypeId},
+    cell::Cell,
+    ptr::NonNull,
+};
 
 use bevy_ecs::{
     bundle::{BundleScratch, BundleWriter, NoBundleEffect},
@@ -11,8 +16,41 @@ use bevy_ecs::{
     relationship::RelationshipHookMode,
     world::WorldId,
 };
-use bevy_lineage_groups::internal::ZeroSized;
+use bevy_lineage_groups::internal::{ZeroSized, component_name};
 use bevy_reflect::{Reflect, ReflectFromPtr};
+use tracing::error;
+
+thread_local! {
+    /// The entity into which the next insert copies. Observers run on the thread of the insert.
+    static COPY_TARGET: Cell<Entity> = const { Cell::new(Entity::PLACEHOLDER) };
+}
+
+/// Runs an insert whose values are copies, and not something that the user states.
+#[inline]
+pub(super) fn as_copy<R>(target: Entity, insert: impl FnOnce() -> R) {
+    COPY_TARGET.set(target);
+    insert();
+    COPY_TARGET.set(Entity::PLACEHOLDER);
+}
+
+/// Whether the insert that is being observed is [`as_copy`]. It says so once, because the commands
+/// of other observers run before that insert returns.
+#[inline]
+pub(crate) fn take_copy_target(entity: Entity) -> bool {
+    COPY_TARGET.replace(Entity::PLACEHOLDER) == entity
+}
+
+/// The type that a value really has. Anyone can write a `Reflect::as_any` that says otherwise, and
+/// nobody can write an `Any::type_id`.
+fn real_type(value: &dyn Reflect) -> TypeId {
+    (value as &dyn Any).type_id()
+}
+
+/// A clone of the same type, unless reflection cannot make one.
+pub(super) fn clone_reflected(value: &dyn Reflect) -> Option<Box<dyn Reflect>> {
+    let clone = value.reflect_clone().ok()?;
+    (real_type(&*clone) == real_type(value)).then_some(clone)
+}
 
 #[inline]
 fn is_type(world: &World, id: ComponentId, type_id: TypeId) -> bool {
@@ -32,6 +70,7 @@ pub(super) fn read<T: Component>(world: &World, entity: Entity, id: ComponentId)
     Some(unsafe { value.deref() })
 }
 
+/// `None` for a type whose reflection passes it off as another, on which Bevy's own would panic.
 pub(super) fn reflect<'w>(
     world: &'w World,
     entity: Entity,
@@ -39,8 +78,12 @@ pub(super) fn reflect<'w>(
     from_ptr: &ReflectFromPtr,
 ) -> Option<&'w dyn Reflect> {
     let value = world.get_entity(entity).ok()?.get_by_id(id).ok()?;
+    if !is_type(world, id, from_ptr.type_id()) {
+        return None;
+    }
     // SAFETY: `from_ptr` is for the type of the component, as checked.
-    is_type(world, id, from_ptr.type_id()).then(|| unsafe { from_ptr.as_reflect(value) })
+    let value = unsafe { from_ptr.as_reflect(value) };
+    (value.as_any().type_id() == real_type(value)).then_some(value)
 }
 
 /// Components on their way into one entity. Each may be pushed once.
@@ -75,10 +118,17 @@ impl<'a> Row<'a> {
         id: ComponentId,
         value: Box<dyn Reflect>,
     ) {
-        assert!(world.id() == self.world && is_type(world, id, value.as_any().type_id()));
+        assert!(world.id() == self.world);
+        if !is_type(world, id, real_type(&*value)) {
+            return error!(
+                "A `{}` is not inserted, because its `Reflect` has made a value of another type. \
+                 Derive `Reflect` for it.",
+                component_name(world, id),
+            );
+        }
         let layout = Layout::for_value(&*value);
         let value = NonNull::from(Box::leak(value)).cast::<u8>();
-        // SAFETY: the value is of the component's type, as asserted. The writer moves it out of
+        // SAFETY: the value is of the component's type, as checked. The writer moves it out of
         // the box, whose memory then holds nothing, and was allocated with this layout.
         unsafe {
             self.writer
@@ -149,13 +199,13 @@ impl<'a> Row<'a> {
         if self.writer.is_empty() {
             return;
         }
-        let Ok(mut entity) = world.get_entity_mut(entity) else {
+        let Ok(mut target) = world.get_entity_mut(entity) else {
             return;
         };
         // SAFETY: every component was pushed for this world, as asserted.
-        unsafe {
+        as_copy(entity, || unsafe {
             self.writer
-                .write_with_relationship_hook_insert_mode(&mut entity, mode)
-        };
+                .write_with_relationship_hook_insert_mode(&mut target, mode)
+        });
     }
 }

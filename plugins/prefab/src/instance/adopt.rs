@@ -1,58 +1,46 @@
 //! Instances that arrive complete: clones, and those loaded from a scene.
 
-use bevy_ecs::{
-    component::ComponentId,
-    entity::{EntityHashSet, EntityIndexSet},
-    prelude::*,
-};
+use core::cell::OnceCell;
+
+use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
+use bevy_platform::collections::HashMap;
 use tracing::{error, warn};
 
 use super::{
-    bases::{label_of_instance, link, merged_base, set_blend},
+    bases::{link, set_blend},
+    enroll::enroll,
+    marker::set_marker,
     matching::match_parts,
-    refresh::{Missing, sync_instance},
-    spawn::{Ids, announce},
-    stamp::{Stamp, base_of, in_own_tick, is_root, set_stamp, untouched_components},
-    tags::{set_marker, set_tags},
+    ownership::{Stamp, note_given, record_adoption, untouched_components},
+    plan::plan_for,
+    root::{Unready, announce, is_root, label_of_instance},
+    spawn::Ids,
+    sync::{Missing, sync_instance},
+    underway::hand_out,
 };
 use crate::{
-    IsA, Prefab,
-    components::InstanceRoot,
+    components::{InstanceRoot, IsA, Prefab},
     copy::same_value,
-    link::{Cloning, declared_bases, quietly},
-    membership::{enroll, hold, is_template},
-    plan::plan_for,
-    registry::{Prefabs, node},
-    resolve::{resolve, resolve_after},
+    graph::{
+        Prefabs, base_of, declared_bases, hold, is_template, merged_base, node, resolve,
+        resolve_after, resolve_soon, set_base, set_tags,
+    },
 };
 
-/// A scene is inserted one component at a time, so its entities are dealt with when it is all there.
-#[derive(Resource, Default)]
-pub(crate) struct Loaded {
-    entities: EntityIndexSet,
-    /// Roots whose parts were still being cloned, or whose prefab was incomplete.
-    pub(super) unannounced: EntityIndexSet,
-    /// Roots whose prefab does not exist yet.
-    waiting: EntityIndexSet,
-    /// The prefabs' epoch at the last attempt to find those.
-    tried_at: u64,
-    /// Prefabs whose base is still loading.
-    pub(crate) incomplete: EntityHashSet,
+/// An `EntityCloner` at work.
+#[derive(Clone, Copy)]
+pub(crate) struct Cloning {
+    pub(crate) source: Entity,
+    pub(crate) target: Entity,
+    /// Whether the children are cloned too.
+    pub(crate) linked: bool,
+    /// Whether the clone has the same parent as its original.
+    pub(crate) is_duplicate: bool,
 }
 
-impl Loaded {
-    pub(crate) fn push(&mut self, entity: Entity) {
-        self.entities.insert(entity);
-    }
-
-    /// Whether an instance's `InstanceReady` is still to come.
-    pub(crate) fn contains(&self, entity: Entity) -> bool {
-        [&self.entities, &self.unannounced, &self.waiting]
-            .iter()
-            .any(|set| set.contains(&entity))
-    }
-}
+/// The top-level prefabs by name, once one has been asked for.
+type PrefabNames = OnceCell<HashMap<String, Entity>>;
 
 /// Lets an entity that has all its own components see what its base shares.
 pub(crate) fn adopt(world: &mut World, entity: Entity) {
@@ -64,63 +52,76 @@ pub(crate) fn adopt(world: &mut World, entity: Entity) {
     }
 }
 
-/// Adopts an entity, of whose components only `untouched` will follow a refresh.
-fn adopt_with(world: &mut World, entity: Entity, untouched: impl IntoIterator<Item = ComponentId>) {
+fn blend_and_adopt(world: &mut World, entity: Entity) {
     if let Some(base) = merged_base(world, entity) {
         set_blend(world, entity, base);
     }
     adopt(world, entity);
-    in_own_tick(world, |world| {
-        let now = world.change_tick();
-        set_stamp(world, entity, now, untouched);
-    });
+}
+
+/// Adopts an entity, of whose components only `untouched` will follow a refresh.
+fn adopt_with(world: &mut World, entity: Entity, untouched: &[ComponentId]) {
+    blend_and_adopt(world, entity);
+    hand_out(world, |world| record_adoption(world, entity, untouched));
 }
 
 fn spawn_missing_parts(world: &mut World, root: Entity) {
     if let Some(stamp) = Stamp::of(world, root)
         && let Some(plan) = plan_for(world, stamp.base)
     {
-        in_own_tick(world, |world| {
+        hand_out(world, |world| {
             sync_instance(world, root, &plan, stamp, &[], Missing::Spawn)
         });
     }
 }
 
-pub(crate) fn adopt_clone(
-    world: &mut World,
-    Cloning {
+pub(crate) fn adopt_clone(world: &mut World, cloning: Cloning) {
+    let Cloning {
         source,
         target,
         linked,
-    }: Cloning,
-) {
+        is_duplicate,
+    } = cloning;
+    let ids = Ids::new(world);
     if is_template(world, target) {
         enroll(world, target);
-        let held = node(world, source).into_iter().flat_map(|node| &node.held);
-        let inherited: Vec<ComponentId> = held
-            .filter(|held| held.is_untouched(world, source))
-            .map(|held| held.id)
-            .chain(untouched_if_instance(world, source))
-            .collect();
-        hold(world, target, &inherited);
-        let parent = node(world, target).and_then(|node| node.parent);
-        return resolve(world, core::iter::once(target).chain(parent));
+        let mut untouched = untouched_on_clone(world, source);
+        // A name is inherited only by the one part that stands for the base's.
+        untouched.retain(|&id| !is_duplicate || id != ids.name);
+        hold(world, target, &untouched);
+        resolve(world, [target]);
+        if let Some(parent) = node(world, target).and_then(|node| node.parent) {
+            resolve_soon(world, parent);
+        }
+        return;
     }
 
-    adopt_with(world, target, untouched_if_instance(world, source));
+    if node(world, source).is_some() {
+        adopt_with(world, target, &untouched_on_clone(world, source));
+    } else {
+        // The clone has its record already, and the tick of its `IsA` is that of all its values.
+        world.increment_change_tick();
+        blend_and_adopt(world, target);
+    }
+    if is_duplicate {
+        // The plan has no step for it, so a refresh must see it as something that the user attached.
+        note_given(&mut world.into(), target, &[ids.child_of]);
+    }
     if !linked {
         spawn_missing_parts(world, target);
         announce(world, target);
     } else if is_root(world, target) {
-        world.resource_mut::<Loaded>().unannounced.insert(target);
+        world.resource_mut::<Unready>().unannounced.insert(target);
     }
 }
 
-fn untouched_if_instance(world: &World, entity: Entity) -> Vec<ComponentId> {
-    match node(world, entity) {
-        Some(_) => Vec::new(),
-        None => untouched_components(world, entity),
-    }
+/// The components that a clone of `source` inherits, and does not own.
+fn untouched_on_clone(world: &World, source: Entity) -> Vec<ComponentId> {
+    let Some(node) = node(world, source) else {
+        return untouched_components(world, source);
+    };
+    let ids = node.held.iter().map(|held| held.receipt.id);
+    ids.filter(|&id| node.holds(world, source, id)).collect()
 }
 
 /// Makes instances of entities that have stopped being prefabs. Each comes with whether it was a
@@ -135,7 +136,7 @@ pub(crate) fn adopt_former_prefabs(world: &mut World, entities: &[(Entity, bool)
                 world.entity_mut(entity).insert(label);
                 roots.push(entity);
             }
-            adopt_with(world, entity, [child_of]);
+            adopt_with(world, entity, &[child_of]);
         }
     }
     for root in roots {
@@ -145,10 +146,10 @@ pub(crate) fn adopt_former_prefabs(world: &mut World, entities: &[(Entity, bool)
 }
 
 pub(crate) fn finish_loading(world: &mut World) {
-    if world.resource::<Loaded>().entities.is_empty() {
+    if world.resource::<Unready>().loaded.is_empty() {
         return;
     }
-    let loaded = core::mem::take(&mut world.resource_mut::<Loaded>().entities);
+    let loaded = core::mem::take(&mut world.resource_mut::<Unready>().loaded);
     let (prefabs, instances): (Vec<Entity>, Vec<Entity>) = (loaded.into_iter())
         .filter(|&entity| world.entities().contains_spawned(entity))
         .partition(|&entity| world.get::<Prefab>(entity).is_some());
@@ -167,16 +168,17 @@ pub(crate) fn finish_loading(world: &mut World) {
             link(world, entity, None, &[]);
             continue;
         }
-        adopt_with(world, entity, [child_of]);
+        adopt_with(world, entity, &[child_of]);
     }
+    let names = PrefabNames::new();
     for root in roots {
-        if !relink(world, root) {
+        if !relink(world, root, &names) {
             warn!(
                 "{} shares nothing yet, because its prefab `{}` does not exist. Spawn a prefab of that name.",
                 world.path(root),
                 world.get::<InstanceRoot>(root).map_or("", |label| label.0),
             );
-            world.resource_mut::<Loaded>().waiting.insert(root);
+            world.resource_mut::<Unready>().waiting.insert(root);
         }
     }
 }
@@ -215,7 +217,7 @@ fn enroll_loaded(world: &mut World, prefabs: &[Entity]) {
 }
 
 /// Finds the prefab of a loaded instance, and that of each part. Returns `false` if it has to wait.
-fn relink(world: &mut World, root: Entity) -> bool {
+fn relink(world: &mut World, root: Entity, names: &PrefabNames) -> bool {
     let Some(&InstanceRoot(label)) = world.get(root) else {
         return true;
     };
@@ -231,7 +233,7 @@ fn relink(world: &mut World, root: Entity) -> bool {
             );
             return true;
         }
-        let Some(prefab) = prefab_named(world, label) else {
+        let Some(&prefab) = names.get_or_init(|| prefab_names(world)).get(label) else {
             return false;
         };
         set_base(world, root, prefab);
@@ -260,7 +262,7 @@ fn relink(world: &mut World, root: Entity) -> bool {
             untouched.extend(
                 (step > 0 && world.get::<Name>(entity) == recipe.name.as_ref()).then_some(ids.name),
             );
-            adopt_with(world, entity, untouched);
+            adopt_with(world, entity, &untouched);
         }
         if entities[1..]
             .iter()
@@ -273,31 +275,22 @@ fn relink(world: &mut World, root: Entity) -> bool {
     true
 }
 
-/// Points an entity at another prefab, and changes nothing else.
-pub fn set_base(world: &mut World, entity: Entity, base: Entity) {
-    quietly(world, entity, |entity| {
-        entity.insert(IsA(base));
-    });
-}
-
-fn prefab_named(world: &World, name: &str) -> Option<Entity> {
-    let tops = world
-        .resource::<Prefabs>()
-        .nodes
-        .iter()
-        .filter(|(_, node)| node.parent.is_none());
-    let named = tops.map(|(&entity, _)| entity).filter(|&entity| {
-        world
-            .get::<Name>(entity)
-            .is_some_and(|other| other.as_str() == name)
-    });
-    named.max_by_key(|entity| entity.index_u32())
+/// Of several prefabs with one name, the one with the highest index counts.
+fn prefab_names(world: &World) -> HashMap<String, Entity> {
+    let nodes = world.resource::<Prefabs>().nodes.iter();
+    let mut tops: Vec<Entity> = nodes
+        .filter(|(_, node)| node.parent.is_none())
+        .map(|(&top, _)| top)
+        .collect();
+    tops.sort_unstable_by_key(|top| top.index_u32());
+    let named = |top| Some((world.get::<Name>(top)?.to_string(), top));
+    tops.into_iter().filter_map(named).collect()
 }
 
 /// Announces the clones that are complete by now, and links the instances whose prefab has come.
 pub(crate) fn retry_waiting(world: &mut World) {
     let epoch = world.resource::<Prefabs>().epoch;
-    let mut loaded = world.resource_mut::<Loaded>();
+    let mut loaded = world.resource_mut::<Unready>();
     let unannounced = core::mem::take(&mut loaded.unannounced);
     let waiting = match core::mem::replace(&mut loaded.tried_at, epoch) == epoch {
         true => EntityIndexSet::default(),
@@ -306,9 +299,10 @@ pub(crate) fn retry_waiting(world: &mut World) {
     unannounced
         .into_iter()
         .for_each(|root| announce(world, root));
+    let names = PrefabNames::new();
     for root in waiting {
-        if !relink(world, root) {
-            world.resource_mut::<Loaded>().waiting.insert(root);
+        if !relink(world, root, &names) {
+            world.resource_mut::<Unready>().waiting.insert(root);
         }
     }
 }

@@ -3,70 +3,20 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 
 use super::{
-    refresh::{Missing, sync_instance},
-    spawn::{Spawner, announce},
-    stamp::{Stamp, in_own_tick, is_root},
-    tags::stop_being_instance,
+    marker::stop_being_instance,
+    ownership::{Records, Stamp, note_given, record_of_new},
+    plan::plan_for,
+    root::{announce, is_root, label_of_instance},
+    spawn::Spawner,
+    sync::{Missing, sync_instance},
+    underway::hand_out,
 };
 use crate::{
-    Instanced, IsA, Mixins, Prefab,
-    components::{Blend, InstanceRoot, intern},
+    components::{Blend, Instanced},
     copy::{Source, copy_all, defer_dependents},
-    link::declared_bases,
-    plan::plan_for,
+    graph::{base_of, declared_bases, merged_base, node, sees},
     policy::{Policy, policy_of},
-    registry::{Node, Prefabs, node},
-    resolve::resolve,
 };
-
-/// The name by which a saved instance of `prefab` finds it again. Only a top-level prefab has one.
-pub(super) fn root_label(world: &World, prefab: Entity) -> InstanceRoot {
-    let name = world
-        .get::<Name>(prefab)
-        .filter(|_| node(world, prefab).is_some_and(|node| node.parent.is_none()));
-    InstanceRoot(name.map_or("", |name| intern(name)))
-}
-
-pub(super) fn label_of_instance(world: &World, entity: Entity) -> InstanceRoot {
-    world
-        .get::<IsA>(entity)
-        .map_or_else(InstanceRoot::default, |is_a| root_label(world, is_a.0))
-}
-
-/// The one prefab that stands for all those among an entity's bases, and whether it is a blend.
-pub(super) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, bool)> {
-    let prefabs = world.resource::<Prefabs>();
-    let bases: Vec<Entity> = declared_bases(world, entity)
-        .filter(|&base| prefabs.contains(base))
-        .collect();
-    match bases[..] {
-        [] => return None,
-        [only] if world.get::<IsA>(entity) == Some(&IsA(only)) => return Some((only, false)),
-        _ => {}
-    }
-    if let Some(&blend) = prefabs
-        .blends
-        .get(&bases)
-        .filter(|&&blend| prefabs.contains(blend))
-    {
-        return Some((blend, true));
-    }
-    let blend = world.spawn_empty().id();
-    let mut prefabs = world.resource_mut::<Prefabs>();
-    prefabs.nodes.insert(
-        blend,
-        Node {
-            anonymous: true,
-            ..Node::default()
-        },
-    );
-    prefabs.blends.insert(bases.clone(), blend);
-    crate::link::quietly(world, blend, |blend| {
-        blend.insert((Prefab, Mixins(bases)));
-    });
-    resolve(world, [blend]);
-    Some((blend, true))
-}
 
 pub(super) fn set_blend(world: &mut World, entity: Entity, (base, blended): (Entity, bool)) {
     if let Ok(mut entity) = world.get_entity_mut(entity) {
@@ -98,21 +48,26 @@ pub(crate) fn link(
 
     let label = label_of_instance(world, entity);
     match (base.zip(plan), previous) {
-        (Some((base, plan)), None) => in_own_tick(world, |world| {
+        (Some((base, plan)), None) => hand_out(world, |world| {
             set_blend(world, entity, base);
             Spawner::new(world, &plan, 1).fill(world, entity, label, implied);
         }),
-        (Some((base, plan)), Some(previous)) => in_own_tick(world, |world| {
+        (Some((base, plan)), Some(previous)) => hand_out(world, |world| {
             set_blend(world, entity, base);
             sync_instance(world, entity, &plan, previous, implied, Missing::Keep);
         }),
         (None, _) => {
             let is_instance = declared_bases(world, entity).next().is_some();
             stop_being_instance(world, entity);
-            let mut entity = world.entity_mut(entity);
-            entity.remove::<Instanced>();
-            if is_instance {
-                entity.insert(label);
+            if let Ok(mut instance) = world.get_entity_mut(entity) {
+                instance.remove::<Instanced>();
+            }
+            if is_instance && let Ok(mut instance) = world.get_entity_mut(entity) {
+                // Without a prefab, all that it has is its own.
+                let own = instance.archetype().components().to_vec();
+                instance.insert(label);
+                let record = record_of_new(world, &own);
+                world.resource_mut::<Records>().set(entity, record);
             }
         }
     }
@@ -135,11 +90,11 @@ pub(crate) fn copy_ordinary_bases(world: &mut World, entity: Entity, implied: &[
             continue;
         };
         // The base may be an instance itself, and shows what it shares.
-        let its_prefab = super::base_of(world, base).and_then(|prefab| node(world, prefab));
+        let its_prefab = base_of(world, base).and_then(|prefab| node(world, prefab));
         let seen = its_prefab
             .into_iter()
             .flat_map(|prefab| &prefab.values)
-            .filter(|value| crate::shared::sees(world, base, value));
+            .filter(|value| sees(world, base, value));
         let seen: Vec<_> = seen.map(|value| (value.id, value.author)).collect();
 
         for (id, author) in owned.into_iter().map(|id| (id, base)).chain(seen) {
@@ -158,7 +113,9 @@ pub(crate) fn copy_ordinary_bases(world: &mut World, entity: Entity, implied: &[
     }
     if !sources.is_empty() && world.entities().contains_spawned(entity) {
         defer_dependents(world, &mut sources);
-        // The copies are the entity's own, so they must not have the tick of its `IsA`.
+        let own: Vec<ComponentId> = sources.iter().map(|source| source.id).collect();
+        note_given(&mut world.into(), entity, &own);
+        // A variant must not take these for the copies that it holds.
         world.increment_change_tick();
         copy_all(world, entity, &sources, &());
     }

@@ -1,69 +1,127 @@
-//! The values that a prefab has handed out since its instances were last refreshed.
+//! The values that each prefab has handed out since its instances were last refreshed.
 //!
-//! A change tick can move while the value stays: Bevy flags every new `Mesh3d`, and systems write
-//! what was there already. An instance that still holds one of these values has not changed it.
+//! They tell whether a value that an instance has written was really changed, and which of a
+//! prefab's components a refresh has to look at.
 
-use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_ecs::{
+    change_detection::{CheckChangeTicks, Tick},
+    component::ComponentId,
+    entity::EntityHashMap,
+    prelude::*,
+};
 use bevy_lineage_groups::internal::changed_tick;
 use bevy_reflect::Reflect;
+use smallvec::SmallVec;
 
+use super::plan::Plan;
 use crate::{
     copy::{clone_reflected, has_value},
-    plan::Plan,
-    registry::{node, node_mut},
+    graph::author_of,
 };
 
-/// The most values that are kept of one component. Older ones are told by their ticks alone.
+/// The most versions that are kept of one component. Older ones are told by their ticks alone.
 const KEPT: usize = 16;
 
-pub(crate) struct Handed {
-    id: ComponentId,
+struct Version {
     /// The author and its change tick.
     from: (Entity, Option<Tick>),
+    /// When it was first handed out.
+    since: Tick,
     /// `None` for a type that is not reflected.
     value: Option<Box<dyn Reflect>>,
+}
+
+/// The versions of one component, the latest last.
+type History = (ComponentId, SmallVec<[Version; 1]>);
+
+#[derive(Resource, Default)]
+pub(super) struct Handed(pub(super) EntityHashMap<Histories>);
+
+#[derive(Default)]
+pub(super) struct Histories(Vec<History>);
+
+impl Handed {
+    pub(super) fn age_ticks(&mut self, check: CheckChangeTicks) {
+        let histories = self.0.values_mut().flat_map(|histories| &mut histories.0);
+        for version in histories.flat_map(|(_, versions)| versions) {
+            version.since.check_tick(check);
+        }
+    }
+}
+
+fn histories(world: &World, prefab: Entity) -> &[History] {
+    (world.resource::<Handed>().0.get(&prefab)).map_or(&[], |histories| &histories.0)
+}
+
+fn versions(histories: &[History], id: ComponentId) -> &[Version] {
+    let history = histories.iter().find(|history| history.0 == id);
+    history.map_or(&[], |history| &history.1)
+}
+
+fn is_latest(world: &World, histories: &[History], id: ComponentId, author: Entity) -> bool {
+    let from = (author, changed_tick(world, author, id));
+    (versions(histories, id).last()).is_some_and(|latest| latest.from == from)
+}
+
+fn add_version(world: &mut World, prefab: Entity, id: ComponentId, author: Entity) {
+    let version = Version {
+        from: (author, changed_tick(world, author, id)),
+        since: world.change_tick(),
+        value: clone_reflected(world, id, author),
+    };
+    let mut handed = world.resource_mut::<Handed>();
+    let histories = &mut handed.0.entry(prefab).or_default().0;
+    match histories.iter_mut().find(|history| history.0 == id) {
+        Some((_, versions)) => {
+            if versions.len() == KEPT {
+                versions.remove(0);
+            }
+            versions.push(version);
+        }
+        None => histories.push((id, SmallVec::from_buf([version]))),
+    }
 }
 
 /// Remembers the values that a plan is about to hand out.
 pub(super) fn record(world: &mut World, plan: &Plan) {
     for recipe in &plan.recipes {
-        for source in &recipe.copies {
-            let (id, from) = (
-                source.id,
-                (source.author, changed_tick(world, source.author, source.id)),
-            );
-            let latest = node(world, recipe.prefab)
-                .and_then(|node| node.handed.iter().rfind(|handed| handed.id == id));
-            if latest.is_some_and(|latest| latest.from == from) {
-                continue;
-            }
-            let value = clone_reflected(world, id, source.author);
-            if let Some(node) = node_mut(world, recipe.prefab) {
-                node.handed.push(Handed { id, from, value });
-                keep_latest(&mut node.handed, KEPT);
-            }
+        let known = histories(world, recipe.prefab);
+        let new: SmallVec<[_; 8]> = (recipe.copies.iter())
+            .filter(|source| !is_latest(world, known, source.id, source.author))
+            .collect();
+        for source in new {
+            add_version(world, recipe.prefab, source.id, source.author);
         }
     }
 }
 
-/// For when all instances of `prefab` have been refreshed.
-pub(super) fn forget_old(world: &mut World, prefab: Entity) {
-    if let Some(node) = node_mut(world, prefab) {
-        keep_latest(&mut node.handed, 1);
+/// The components of which an instance of `prefab` may have another version than the present one,
+/// each with its author. It remembers the present ones, which are about to be handed out.
+pub(super) fn record_edited(world: &mut World, prefab: Entity) -> Vec<(ComponentId, Entity)> {
+    let ids: Vec<ComponentId> = histories(world, prefab)
+        .iter()
+        .map(|history| history.0)
+        .collect();
+    let mut edited = Vec::new();
+    for id in ids {
+        let Some(author) = author_of(world, prefab, id) else {
+            continue;
+        };
+        if !is_latest(world, histories(world, prefab), id, author) {
+            add_version(world, prefab, id, author);
+        }
+        if versions(histories(world, prefab), id).len() > 1 {
+            edited.push((id, author));
+        }
     }
+    edited
 }
 
-fn keep_latest(handed: &mut Vec<Handed>, count: usize) {
-    let mut index = 0;
-    while let Some(&Handed { id, .. }) = handed.get(index) {
-        match handed[index..]
-            .iter()
-            .filter(|other| other.id == id)
-            .count()
-            > count
-        {
-            true => drop(handed.remove(index)),
-            false => index += 1,
+/// For when all instances of `prefab` have been refreshed.
+pub(super) fn forget_old(world: &mut World, prefab: Entity) {
+    if let Some(histories) = world.resource_mut::<Handed>().0.get_mut(&prefab) {
+        for (_, versions) in &mut histories.0 {
+            versions.drain(..versions.len() - 1);
         }
     }
 }
@@ -75,11 +133,24 @@ pub(super) fn holds_handed_value(
     prefab: Entity,
     id: ComponentId,
 ) -> bool {
-    let handed = node(world, prefab)
-        .into_iter()
-        .flat_map(|node| &node.handed)
-        .filter(|handed| handed.id == id);
-    handed
-        .filter_map(|handed| handed.value.as_deref())
+    (versions(histories(world, prefab), id).iter())
+        .filter_map(|version| version.value.as_deref())
         .any(|value| has_value(world, entity, id, value))
+}
+
+/// The value that an instance got from `prefab` at `tick`, or the oldest that is still known.
+pub(super) fn value_at(
+    world: &World,
+    prefab: Entity,
+    id: ComponentId,
+    tick: Tick,
+) -> Option<&dyn Reflect> {
+    let (versions, now) = (
+        versions(histories(world, prefab), id),
+        world.read_change_tick(),
+    );
+    let known = versions
+        .iter()
+        .rfind(|version| !version.since.is_newer_than(tick, now));
+    known.or(versions.first())?.value.as_deref()
 }

@@ -1,14 +1,20 @@
 //! Finds the entity of a live instance for each step of a plan.
 
-use alloc::collections::VecDeque;
-use core::hash::Hash;
+use alloc::{collections::VecDeque, sync::Arc};
 
-use bevy_ecs::prelude::*;
-use bevy_lineage_hierarchy::internal::subtree;
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
+use bevy_lineage_hierarchy::internal::{ancestors, subtree};
 use bevy_platform::collections::HashMap;
 
-use super::stamp::{Stamp, base_of, is_part, is_root};
-use crate::{plan::Plan, registry::Prefabs};
+use super::{
+    ownership::Ownership,
+    plan::{IntoInstance, Plan, plan_for},
+    root::{is_part, is_root},
+};
+use crate::graph::{Prefabs, base_of, pair_by};
 
 pub(super) struct Matched {
     /// The entity for each step, or [`Entity::PLACEHOLDER`].
@@ -18,33 +24,42 @@ pub(super) struct Matched {
 }
 
 /// Whether a part still has the parent that it was spawned under.
-pub(super) fn is_in_place(world: &World, part: Entity) -> bool {
-    let stamp = Stamp::of(world, part).zip(world.component_id::<ChildOf>());
-    stamp.is_some_and(|(stamp, child_of)| stamp.is_untouched(world, part, child_of))
+fn is_in_place(world: &World, part: Entity) -> bool {
+    let own = Ownership::of(world, part).zip(world.component_id::<ChildOf>());
+    own.is_some_and(|(own, child_of)| own.is_untouched(child_of))
 }
 
-/// Pairs steps and parts whose keys are equal, in order, and takes them out of both lists.
-fn pair_by<K: Hash + Eq>(
-    entities: &mut [Entity],
-    steps: &mut Vec<usize>,
-    parts: &mut Vec<Entity>,
-    step_key: impl Fn(usize) -> Option<K>,
-    part_key: impl Fn(Entity) -> Option<K>,
-) {
-    if steps.is_empty() || parts.is_empty() {
-        return;
-    }
-    let mut waiting = HashMap::<K, VecDeque<usize>>::new();
-    for &step in &*steps {
-        if let Some(key) = step_key(step) {
-            waiting.entry(key).or_default().push_back(step);
+/// Finds the other entities of an entity's instance, so that a copy can refer to them.
+#[derive(Default)]
+pub(super) struct Relatives {
+    /// The plan and the entities of each root that has been asked about.
+    instances: EntityHashMap<(Arc<Plan>, Vec<Entity>)>,
+    /// The root and the step of each of those entities.
+    places: EntityHashMap<(Entity, usize)>,
+}
+
+impl Relatives {
+    /// `None` for a part that has left its instance.
+    pub(super) fn of(&mut self, world: &mut World, entity: Entity) -> Option<IntoInstance<'_>> {
+        if !self.places.contains_key(&entity) {
+            let mut above = core::iter::once(entity).chain(ancestors(world, entity));
+            let root = above.find(|&entity| is_root(world, entity));
+            drop(above);
+            let root = root.filter(|root| !self.instances.contains_key(root))?;
+            let plan = plan_for(world, base_of(world, root)?)?;
+            let entities = match_parts(world, root, &plan, false).entities;
+            (self.places)
+                .extend((entities.iter().zip(0..)).map(|(&entity, step)| (entity, (root, step))));
+            self.instances.insert(root, (plan, entities));
         }
+        let &(root, step) = self.places.get(&entity)?;
+        let (plan, entities) = &self.instances[&root];
+        Some(IntoInstance {
+            plan,
+            step,
+            entities,
+        })
     }
-    parts.retain(|&part| {
-        let step = part_key(part).and_then(|key| waiting.get_mut(&key)?.pop_front());
-        step.map(|step| entities[step] = part).is_none()
-    });
-    steps.retain(|&step| entities[step] == Entity::PLACEHOLDER);
 }
 
 /// Matches each parent's parts by the prefab part that they come from, then by name. A part that
@@ -63,13 +78,13 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
         entity == root || !is_root(world, entity)
     });
     unclaimed.retain(|&entity| entity != root && is_part(world, entity));
-    let mut claimed = bevy_ecs::entity::EntityHashSet::new();
-    let mut by_origin = HashMap::<Entity, Vec<Entity>>::new();
+    let mut claimed = EntityHashSet::new();
+    let mut by_origin = HashMap::<Entity, VecDeque<Entity>>::new();
     for &part in &unclaimed {
         by_origin
             .entry(part_origin(part).unwrap_or(part))
             .or_default()
-            .push(part);
+            .push_back(part);
     }
     let mut uses = HashMap::<Entity, usize>::new();
     for recipe in &plan.recipes {
@@ -95,13 +110,11 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
                     && (by_order || is_in_place(world, child))
             })
             .collect();
-        pair_by(
-            &mut entities,
-            &mut steps,
-            &mut parts,
-            step_origin,
-            part_origin,
-        );
+        let lists = (&mut steps, &mut parts);
+        pair_by(lists, step_origin, part_origin, |step, part| {
+            entities[step] = part
+        });
+        claimed.extend(plan.children(parent).map(|step| entities[step]));
 
         steps.retain(|&step| {
             let origin = plan.recipe(step).origin;
@@ -110,8 +123,8 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
                 !claimed.contains(part) && (uses[&origin] == 1 || !is_in_place(world, *part))
             };
             let part = by_origin
-                .get(&origin)
-                .and_then(|parts| parts.iter().copied().find(moved));
+                .get_mut(&origin)
+                .and_then(|parts| core::iter::from_fn(|| parts.pop_front()).find(moved));
             claimed.extend(part);
             part.map(|part| entities[step] = part).is_none()
         });
@@ -120,15 +133,17 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
             !claimed.contains(&part)
                 && part_origin(part).is_none_or(|origin| uses.get(&origin) != Some(&1))
         });
-        pair_by(&mut entities, &mut steps, &mut parts, step_name, part_name);
+        let lists = (&mut steps, &mut parts);
+        pair_by(lists, step_name, part_name, |step, part| {
+            entities[step] = part
+        });
         if by_order {
             let unnamed = |name: Option<&str>| name.is_none().then_some(());
             pair_by(
-                &mut entities,
-                &mut steps,
-                &mut parts,
+                (&mut steps, &mut parts),
                 |step| unnamed(step_name(step)),
                 |part| unnamed(part_name(part)),
+                |step, part| entities[step] = part,
             );
         }
         claimed.extend(plan.children(parent).map(|step| entities[step]));

@@ -1,21 +1,16 @@
-//! The exceptions to sharing: [`AutoOverride`] and [`OptOut`].
+//! The exceptions to sharing: `AutoOverride` and `OptOut`.
 
-use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{component::ComponentId, prelude::*};
 
-use super::{Policies, Policy};
-use crate::{
-    AutoOverride, OptOut,
-    copy::{Copier, insert_row},
-    instance::touch_tag,
-    instanced_log::log_if_instanced,
-};
+use super::Policies;
+use crate::copy::insert_row;
 
 /// `AutoOverride<T>` or `OptOut<T>`, for a `T` that is known only at run time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Directive {
-    /// [`AutoOverride`].
+    /// [`AutoOverride`](crate::AutoOverride).
     AutoOverride,
-    /// [`OptOut`].
+    /// [`OptOut`](crate::OptOut).
     OptOut,
 }
 
@@ -43,49 +38,7 @@ impl Directive {
     }
 }
 
-pub(crate) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    let directive = context.component_id;
-    let Some(mut policies) = world.get_resource_mut::<Policies>() else {
-        return;
-    };
-    if policies
-        .chosen
-        .insert(directive, Policy::Directive)
-        .is_some()
-    {
-        return;
-    }
-    policies
-        .copiers
-        .insert(directive, Copier::typed::<AutoOverride<T>>());
-    let id = world.components_queue().queue_register_component::<T>();
-    world
-        .resource_mut::<Policies>()
-        .auto_overrides
-        .insert(directive, id);
-}
-
 /// The id of `OptOut<T>` for the id of `T`, if any entity has had that directive.
 pub fn opt_out_of(world: &World, id: ComponentId) -> Option<ComponentId> {
     world.get_resource::<Policies>()?.opt_outs.get(&id).copied()
-}
-
-pub(crate) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    log_if_instanced(&mut world, context.entity);
-    let id = world.components_queue().queue_register_component::<T>();
-    if let Some(mut policies) = world.get_resource_mut::<Policies>()
-        && policies.opt_outs.insert(id, context.component_id).is_none()
-    {
-        policies
-            .copiers
-            .insert(context.component_id, Copier::typed::<OptOut<T>>());
-    }
-}
-
-pub(crate) fn on_opt_in<T: Component>(mut world: DeferredWorld, context: HookContext) {
-    log_if_instanced(&mut world, context.entity);
-    world.commands().queue(move |world: &mut World| {
-        let id = world.register_component::<T>();
-        touch_tag(world, context.entity, id);
-    });
 }

@@ -3,6 +3,7 @@
 use bevy_asset::{AssetId, AssetPath, AssetServer, Assets};
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_image::{CompressedImageFormatSupport, CompressedImageFormats, Image};
+use bevy_lineage_groups::internal::settings;
 use bevy_render::{
     render_resource::Texture,
     renderer::{RenderDevice, RenderQueue},
@@ -71,7 +72,7 @@ struct Budget {
 pub(super) fn serve(world: &mut World) {
     let _span = tracing::debug_span!("stream_images").entered();
     let mut budget = Budget {
-        limit: world.resource::<StreamingSettings>().bytes_per_frame,
+        limit: settings::<StreamingSettings>(world).bytes_per_frame,
         spent: 0,
     };
     let mut uploads = core::mem::take(&mut world.resource_mut::<Uploads>().0);
@@ -102,7 +103,9 @@ pub(super) fn serve(world: &mut World) {
     uploads.append(&mut queue.0);
     queue.0 = uploads;
     swap::touch_users(world, &shown);
-    world.resource_mut::<StreamingStats>().uploaded_bytes = budget.spent;
+    if let Some(mut stats) = world.get_resource_mut::<StreamingStats>() {
+        stats.uploaded_bytes = budget.spent;
+    }
 }
 
 impl Upload {

@@ -1,28 +1,26 @@
 //! Many instances of one prefab, each with a bundle of its own.
 
+use alloc::borrow::Cow;
+
 use bevy_ecs::{
-    bundle::{BundleScratch, NoBundleEffect},
-    change_detection::Tick,
-    component::ComponentId,
-    prelude::*,
+    archetype::ArchetypeId, bundle::NoBundleEffect, component::ComponentId, prelude::*,
 };
-use bevy_lineage_groups::internal::set_changed_tick;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_transform::components::Transform;
 use tracing::{debug_span, error};
 
-use super::{Arrival, Spawner, announce, children_of, restamp, write_new};
+use super::{Arrival, Filling, Spawner, Tree};
 use crate::{
-    InstanceReady, IsA, Mixins, Prefab,
-    components::InstanceRoot,
-    copy::{Insertion, Source, remove_all},
+    components::{InstanceRoot, IsA, Mixins, Prefab},
+    copy::{Insertion, Scratch},
+    graph::node,
     instance::{
-        adopt::{Loaded, finish_loading},
-        bases::root_label,
-        stamp::in_own_tick,
+        ownership::{RecordId, Records, record_of_new},
+        plan::{Plan, plan_for},
+        root::{Unready, announce, root_label},
+        underway::hand_out,
     },
-    plan::{IntoInstance, Plan, plan_for},
-    registry::node,
+    ready::InstanceReady,
 };
 
 /// The most entities that are spawned at a time. Within those, one table is filled after another,
@@ -33,9 +31,9 @@ const CHUNK: usize = 1 << 14;
 struct Batch {
     /// The bundle's components.
     own: Vec<ComponentId>,
-    given: Vec<Source>,
-    /// Shared components that come along only as requirements.
-    hiding: Vec<ComponentId>,
+    record: RecordId,
+    /// Whether a root has late components, or shared ones that come only as requirements.
+    needs_finish: bool,
     has_transform: bool,
     label: InstanceRoot,
 }
@@ -45,26 +43,13 @@ impl Batch {
         let (recipe, transform) = (plan.recipe(0), world.register_component::<Transform>());
         let bundle = world.register_bundle::<B>();
         let own = bundle.explicit_components().to_vec();
-        let required = |id: &ComponentId| {
-            bundle.required_components().contains(id)
-                || recipe.lent.iter().any(|lent| lent.id == *id)
-        };
+        let brings_shared =
+            (recipe.shared.iter()).any(|id| bundle.required_components().contains(id));
         Self {
-            given: recipe
-                .copies
-                .iter()
-                .chain(&recipe.lent)
-                .filter(|source| !own.contains(&source.id))
-                .cloned()
-                .collect(),
-            hiding: recipe
-                .shared
-                .iter()
-                .copied()
-                .filter(|id| required(id) && !own.contains(id))
-                .collect(),
+            needs_finish: recipe.needs_finish || brings_shared,
             has_transform: recipe.has_transform
                 || bundle.contributed_components().contains(&transform),
+            record: record_of_new(world, &own),
             own,
             label: root_label(world, recipe.prefab),
         }
@@ -78,8 +63,6 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     bundles: impl Iterator<Item = (Option<Entity>, B)>,
 ) -> Vec<Entity> {
     let _span = debug_span!("spawn_instances").entered();
-    world.flush();
-    finish_loading(world);
     let mut roots = Vec::with_capacity(bundles.size_hint().0);
     let root_for = |world: &mut World, reserved: Option<Entity>| match reserved {
         Some(root) => world.entities().contains_spawned(root).then_some(root),
@@ -114,8 +97,8 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
         return spawn_one_by_one(world, prefab, bundles, root_for);
     }
 
-    in_own_tick(world, |world| {
-        let (mut chunk, mut scratch) = (Vec::new(), BundleScratch::default());
+    hand_out(world, |world| {
+        let (mut chunk, mut scratch) = (Vec::new(), Scratch::default());
         // An iterator that does not know its length is taken in growing helpings.
         while bundles.peek().is_some() {
             let count = bundles.size_hint().0.max(roots.len());
@@ -136,10 +119,16 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
             }
         }
     });
+    if node(world, prefab).is_none() {
+        error!(
+            "Some instances are not spawned, or not whole, because an observer has despawned their prefab {prefab}. Keep it alive until `InstanceReady`."
+        );
+        roots.retain(|&root| world.entities().contains_spawned(root));
+    }
     let observers = world
         .event_key::<InstanceReady>()
         .and_then(|key| world.observers().try_get_observers(key));
-    if observers.is_some() || !world.resource::<Loaded>().incomplete.is_empty() {
+    if observers.is_some() || !world.resource::<Unready>().incomplete.is_empty() {
         roots.iter().for_each(|&root| announce(world, root));
     }
     roots
@@ -169,58 +158,51 @@ fn spawn_one_by_one<B: Bundle>(
 }
 
 impl Spawner<'_> {
-    /// Fills the root of the next instance, which is empty, with a bundle.
+    /// Fills the root of the next instance with a bundle.
     fn spawn_root<B: Bundle<Effect: NoBundleEffect>>(
         &mut self,
         world: &mut World,
         bundle: B,
         batch: &Batch,
-        scratch: &mut BundleScratch,
+        scratch: &mut Scratch,
     ) {
-        let (plan, ids, recipe) = (self.plan, self.ids, self.plan.recipe(0));
-        let start = self.depths.len() * plan.steps.len();
-        let root = self.entities[start];
-        // An observer may have despawned it.
-        if !world.entities().contains_spawned(root) {
+        let (plan, instance) = (self.plan, self.depths.len());
+        let root = self.entities[instance * plan.steps.len()];
+        // An observer may have despawned the root or the prefab, or have added to the root.
+        let has_prefab = world.entities().contains_spawned(plan.recipe(0).prefab);
+        let Some(location) = world
+            .entities()
+            .get_spawned(root)
+            .ok()
+            .filter(|_| has_prefab)
+        else {
+            world.despawn_tree(root);
             return self.depths.push(None);
-        }
-        let mut insertion = Insertion::new(world, scratch);
-        let parent = insertion.row.push_bundle(world, bundle);
-        let markers = self.place_root(world, parent, batch.has_transform);
-        insertion.row.push_markers(world, markers);
-
-        let entities = &self.entities[start..][..plan.steps.len()];
-        let remap = IntoInstance {
-            plan,
-            step: 0,
-            entities,
         };
-        (batch.given.iter()).for_each(|source| insertion.copy(world, source, &remap));
-        for tag in (recipe.tags.iter()).filter(|tag| !batch.own.contains(&tag.id)) {
-            tag.push(&mut insertion.row, world);
+        let (mut own, mut record) = (Cow::Borrowed(&batch.own[..]), batch.record);
+        let mut parent = None;
+        if location.archetype_id != ArchetypeId::EMPTY {
+            (own.to_mut()).extend(world.archetypes()[location.archetype_id].iter_components());
+            record = record_of_new(world, &own);
+            parent = world.get::<ChildOf>(root).map(ChildOf::parent);
         }
-        if let Some(children) = children_of(plan, entities, 0) {
-            insertion.row.push(world, ids.children, children);
-        }
-        insertion.row.push(world, ids.root, batch.label);
-        insertion.row.push(world, ids.is_a, IsA(recipe.prefab));
+        world.resource_mut::<Records>().set(root, record);
 
-        let tick = world.change_tick();
-        if write_new(world, root, insertion, Arrival::Root, &remap) {
-            restamp(world, root, tick, &batch.given);
+        let mut insertion = Insertion::new(world, scratch);
+        let parent = insertion.row.push_bundle(world, bundle).or(parent);
+        let filling = Filling {
+            step: 0,
+            arrival: Arrival::Root(batch.label),
+            parent: None,
+            own: &own,
+            markers: self.place_root(world, parent, batch.has_transform),
+        };
+        if batch.needs_finish {
+            self.await_finish(world, instance, 0);
         }
-        // The bundle's components must not look as if they had been handed out.
-        for &id in &batch.own {
-            set_changed_tick(world, root, id, Tick::new(tick.get().wrapping_sub(1)));
-        }
-        if !batch.hiding.is_empty() {
-            remove_all(world, root, batch.hiding.iter().copied());
-        }
+        Tree::new(plan, self.ids, &self.entities, instance).fill(world, insertion, filling);
         if plan.steps.len() > 1 {
             self.doubt_depth(world, root);
-        }
-        if start == 0 {
-            self.reserve(world, 0);
         }
     }
 }

@@ -1,0 +1,258 @@
+//! The inserts that give one entity its copies.
+
+use bevy_ecs::{
+    bundle::BundleScratch,
+    change_detection::Tick,
+    component::ComponentId,
+    entity::{EntityCloner, EntityMapper},
+    prelude::*,
+    relationship::RelationshipHookMode,
+};
+use bevy_lineage_groups::internal::{changed_tick, set_changed_tick};
+use bevy_reflect::Reflect;
+use smallvec::SmallVec;
+
+use super::{
+    Copiers, Route, Source,
+    compare::{clone_reflected, type_data},
+    fields::merge_fields,
+    row::{self, Row, as_copy},
+};
+
+/// Decides what the entities in a copied value become.
+pub(crate) trait Remap {
+    /// What `entity` becomes in a value that was set on `author`.
+    fn remap(&self, author: Entity, entity: Entity) -> Entity;
+}
+
+/// Leaves every entity as it is.
+impl Remap for () {
+    fn remap(&self, _: Entity, entity: Entity) -> Entity {
+        entity
+    }
+}
+
+struct Mapper<'a> {
+    remap: &'a dyn Remap,
+    author: Entity,
+    /// `EntityCloner` first asks where to clone to.
+    target: Option<Entity>,
+    has_met_entity: bool,
+}
+
+impl<'a> Mapper<'a> {
+    fn new(remap: &'a dyn Remap, author: Entity, target: Option<Entity>) -> Self {
+        Self {
+            remap,
+            author,
+            target,
+            has_met_entity: false,
+        }
+    }
+}
+
+impl EntityMapper for Mapper<'_> {
+    fn get_mapped(&mut self, source: Entity) -> Entity {
+        self.target.take().unwrap_or_else(|| {
+            self.has_met_entity = true;
+            self.remap.remap(self.author, source)
+        })
+    }
+
+    fn set_mapped(&mut self, _: Entity, _: Entity) {}
+}
+
+/// Components for the cloner, each with its author.
+type Clones = SmallVec<[(Entity, ComponentId); 4]>;
+
+/// A cloner for each set of components that has been met. Building one costs as much as using it.
+#[derive(Default)]
+pub(crate) struct Cloners(Vec<(Vec<ComponentId>, EntityCloner)>);
+
+impl Cloners {
+    fn of(
+        &mut self,
+        world: &mut World,
+        ids: impl Iterator<Item = ComponentId> + Clone,
+    ) -> &mut EntityCloner {
+        let known = (self.0.iter()).position(|(known, _)| known.iter().copied().eq(ids.clone()));
+        let index = known.unwrap_or_else(|| {
+            let mut builder = EntityCloner::build_opt_in(world);
+            builder.without_required_components(|builder| _ = builder.allow_by_ids(ids.clone()));
+            self.0.push((ids.collect(), builder.finish()));
+            self.0.len() - 1
+        });
+        &mut self.0[index].1
+    }
+
+    /// Takes one insert for each author. Each copy gets the change tick `tick`, since observers
+    /// move the world's on between the inserts. One that an observer has written keeps its own.
+    pub(crate) fn clone_into(
+        &mut self,
+        world: &mut World,
+        target: Entity,
+        clones: &mut [(Entity, ComponentId)],
+        remap: &dyn Remap,
+        tick: Tick,
+    ) {
+        clones.sort_unstable();
+        for clones in clones.chunk_by(|a, b| a.0 == b.0) {
+            let (author, ids) = (clones[0].0, clones.iter().map(|&(_, id)| id));
+            let entities = world.entities();
+            if !entities.contains_spawned(author) || !entities.contains_spawned(target) {
+                continue;
+            }
+            let (mut mapper, now) = (
+                Mapper::new(remap, author, Some(target)),
+                world.change_tick(),
+            );
+            let cloner = self.of(world, ids.clone());
+            as_copy(target, || {
+                cloner.clone_entity_mapped(world, author, &mut mapper)
+            });
+            if mapper.has_met_entity {
+                world
+                    .resource_mut::<Copiers>()
+                    .referring
+                    .extend(ids.clone());
+            }
+            for id in ids {
+                if now != tick && changed_tick(world, target, id) == Some(now) {
+                    set_changed_tick(world, target, id, tick);
+                }
+            }
+        }
+    }
+}
+
+/// Memory that is kept from one entity to the next.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    bundle: BundleScratch,
+    pub(crate) cloners: Cloners,
+}
+
+/// The copies on their way into one entity.
+pub(crate) struct Insertion<'a> {
+    pub(crate) row: Row<'a>,
+    cloners: &'a mut Cloners,
+    early: Clones,
+    late: Clones,
+}
+
+impl<'a> Insertion<'a> {
+    #[inline]
+    pub(crate) fn new(world: &World, scratch: &'a mut Scratch) -> Self {
+        Self {
+            row: Row::new(world, &mut scratch.bundle),
+            cloners: &mut scratch.cloners,
+            early: Clones::new(),
+            late: Clones::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn copy(&mut self, world: &World, source: &Source, remap: &dyn Remap) {
+        let &Source { id, author, .. } = source;
+        let mut mapper = Mapper::new(remap, author, None);
+        match &source.route {
+            Route::Early => self.early.push((author, id)),
+            Route::Typed(typed) => {
+                (typed.push)(Some(&mut self.row), world, id, author, &mut mapper)
+            }
+            Route::Reflected(types) => {
+                match row::reflect(world, author, id, &types.0).map(row::clone_reflected) {
+                    Some(Some(mut value)) => {
+                        types.1.map_entities(&mut *value, &mut mapper);
+                        self.row.push_reflected(world, id, value);
+                    }
+                    // It has a field that reflection does not see.
+                    Some(None) => self.early.push((author, id)),
+                    None => {}
+                }
+            }
+            Route::Late => self.late.push((author, id)),
+        }
+    }
+
+    /// Adds the value of `target`, with the fields in which the source differs from `old` and
+    /// `target` does not. Returns whether there are any.
+    pub(crate) fn merge(
+        &mut self,
+        world: &World,
+        target: Entity,
+        &Source { id, author, .. }: &Source,
+        old: &dyn Reflect,
+        remap: &dyn Remap,
+    ) -> bool {
+        let values = clone_reflected(world, id, target).zip(clone_reflected(world, id, author));
+        let Some((mut own, mut new)) = values else {
+            return false;
+        };
+        if let Some(component) = type_data::<ReflectComponent>(world, id) {
+            component.map_entities(&mut *new, &mut Mapper::new(remap, author, None));
+        }
+        let has_changed = merge_fields(&mut *own, old, &*new);
+        if has_changed {
+            self.row.push_reflected(world, id, own);
+        }
+        has_changed
+    }
+
+    /// Does the early insert, if there is one and it has not been done.
+    #[inline]
+    pub(crate) fn write_early(&mut self, world: &mut World, target: Entity, remap: &dyn Remap) {
+        if !self.early.is_empty() {
+            let tick = world.change_tick();
+            (self.cloners).clone_into(world, target, &mut self.early, remap, tick);
+            self.early.clear();
+        }
+    }
+
+    /// Inserts everything, with the present change tick. Hooks and observers run, and may despawn
+    /// any entity.
+    #[inline]
+    pub(crate) fn write(
+        mut self,
+        world: &mut World,
+        target: Entity,
+        mode: RelationshipHookMode,
+        remap: &dyn Remap,
+    ) {
+        let tick = world.change_tick();
+        self.write_early(world, target, remap);
+        self.row.write(world, target, mode);
+        if !self.late.is_empty() {
+            (self.cloners).clone_into(world, target, &mut self.late, remap, tick);
+        }
+    }
+}
+
+/// Copies components in one go.
+pub(crate) fn copy_all<'a>(
+    world: &mut World,
+    target: Entity,
+    sources: impl IntoIterator<Item = &'a Source>,
+    remap: &dyn Remap,
+) {
+    let mut scratch = Scratch::default();
+    let mut insertion = Insertion::new(world, &mut scratch);
+    for source in sources {
+        insertion.copy(world, source, remap);
+    }
+    insertion.write(world, target, RelationshipHookMode::Run, remap);
+}
+
+/// Inserts what `fill` pushes in one go.
+pub(crate) fn insert_row(world: &mut World, target: Entity, fill: impl FnOnce(&mut Row, &World)) {
+    let mut scratch = BundleScratch::default();
+    let mut row = Row::new(world, &mut scratch);
+    fill(&mut row, world);
+    row.write(world, target, RelationshipHookMode::Run);
+}
+
+/// Gives `target` a clone of a component of `from`.
+pub fn copy_component(world: &mut World, id: ComponentId, from: Entity, target: Entity) {
+    let source = Source::new(world, id, from);
+    copy_all(world, target, &source, &());
+}

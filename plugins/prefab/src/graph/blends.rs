@@ -1,0 +1,80 @@
+//! The hidden variants that merge the bases of instances with `Mixins`.
+
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_platform::collections::HashMap;
+
+use super::{
+    links::{declared_bases, quietly},
+    node::{Node, Prefabs, node},
+    resolve::resolve,
+};
+use crate::components::{IsA, Mixins, Prefab};
+
+#[derive(Resource, Default)]
+pub(crate) struct Blends {
+    by_bases: HashMap<Vec<Entity>, Entity>,
+    /// Each blend's key in `by_bases`, and the number of its instances.
+    uses: EntityHashMap<(Vec<Entity>, usize)>,
+    /// The blends that have had no instance at some time in this frame.
+    idle: Vec<Entity>,
+}
+
+impl Blends {
+    pub(crate) fn add_instance(&mut self, blend: Entity) {
+        if let Some((_, instances)) = self.uses.get_mut(&blend) {
+            *instances += 1;
+        }
+    }
+
+    pub(crate) fn remove_instance(&mut self, blend: Entity) {
+        if let Some((_, instances)) = self.uses.get_mut(&blend) {
+            *instances -= 1;
+            self.idle.extend((*instances == 0).then_some(blend));
+        }
+    }
+}
+
+/// The one prefab that stands for all those among an entity's bases, and whether it is a blend.
+pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, bool)> {
+    let bases: Vec<Entity> = declared_bases(world, entity)
+        .filter(|&base| node(world, base).is_some())
+        .collect();
+    match bases[..] {
+        [] => return None,
+        [only] if world.get::<IsA>(entity) == Some(&IsA(only)) => return Some((only, false)),
+        _ => {}
+    }
+    let known = world.resource::<Blends>().by_bases.get(&bases).copied();
+    if let Some(blend) = known.filter(|&blend| node(world, blend).is_some()) {
+        return Some((blend, true));
+    }
+    let blend = world.spawn_empty().id();
+    let hidden = Node {
+        anonymous: true,
+        ..Node::default()
+    };
+    world.resource_mut::<Prefabs>().nodes.insert(blend, hidden);
+    let mut blends = world.resource_mut::<Blends>();
+    blends.by_bases.insert(bases.clone(), blend);
+    blends.uses.insert(blend, (bases.clone(), 0));
+    blends.idle.push(blend);
+    quietly(world, blend, |blend| {
+        _ = blend.insert((Prefab, Mixins(bases)))
+    });
+    resolve(world, [blend]);
+    Some((blend, true))
+}
+
+pub(crate) fn free_unused_blends(world: &mut World) {
+    while let Some(blend) = world.resource_mut::<Blends>().idle.pop() {
+        let blends = world.resource_mut::<Blends>().into_inner();
+        if let Some((bases, 0)) = blends.uses.get(&blend) {
+            if blends.by_bases.get(bases) == Some(&blend) {
+                blends.by_bases.remove(bases);
+            }
+            blends.uses.remove(&blend);
+            world.despawn_tree(blend);
+        }
+    }
+}

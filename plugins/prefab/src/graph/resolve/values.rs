@@ -1,0 +1,230 @@
+//! The components that a prefab has or inherits, and its copies of the inherited ones.
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_groups::internal::changed_tick;
+
+use crate::{
+    copy::{Source, copy_all, defer_dependents, is_required, remove_all},
+    graph::{
+        node::{Held, Prefabs, Value, node, node_mut},
+        receipt::Receipt,
+        tags::set_tags,
+    },
+    policy::{Policies, Policy, policy_of},
+};
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) changed: bool,
+    /// Whether the set of shared components has changed.
+    pub(super) reshared: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Found {
+    id: ComponentId,
+    author: Entity,
+    policy: Policy,
+}
+
+pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
+    let Ok(present) = world
+        .get_entity(entity)
+        .map(|entity| entity.archetype().components().to_vec())
+    else {
+        return Outcome::default();
+    };
+    let mut inherited = offered_by_bases(world, entity);
+    let held = still_held(world, entity, &inherited);
+    let dropped = node(world, entity)
+        .map_or(&[][..], |node| &node.dropped)
+        .to_vec();
+
+    let mut own = Vec::new();
+    for id in present {
+        let policy = policy_of(world, id);
+        let yields = held.iter().any(|held| {
+            held.receipt.id == id
+                && (held.from.is_some() || inherited.iter().any(|found| found.id == id))
+        });
+        if policy != Policy::Private && !yields {
+            own.push(Found {
+                id,
+                author: entity,
+                policy,
+            });
+        }
+    }
+    inherited
+        .retain(|found| !dropped.contains(&found.id) && own.iter().all(|own| own.id != found.id));
+
+    own.extend(update_copies(world, entity, held, &own, &inherited));
+    own.extend(inherited);
+    let outcome = store(world, entity, own);
+    set_tags(world, entity, Some(entity));
+    outcome
+}
+
+/// The first base's value of each component.
+fn offered_by_bases(world: &World, entity: Entity) -> Vec<Found> {
+    let prefabs = world.resource::<Prefabs>();
+    let node = &prefabs.nodes[&entity];
+    let name = world.component_id::<Name>();
+    let mut offered: Vec<Found> = Vec::new();
+    for base in &node.bases {
+        for &Value {
+            id, author, policy, ..
+        } in &prefabs.nodes[base].values
+        {
+            // Only a part keeps the name of what it comes from.
+            let inheritable = Some(id) != name || node.stands_for.contains(base);
+            if inheritable && offered.iter().all(|found| found.id != id) {
+                offered.push(Found { id, author, policy });
+            }
+        }
+    }
+    offered
+}
+
+/// The copies that nobody has touched. One that has been removed stays away from now on.
+fn still_held(world: &mut World, entity: Entity, offered: &[Found]) -> Vec<Held> {
+    let Some(node) = node_mut(world, entity) else {
+        return Vec::new();
+    };
+    let (mut held, mut dropped) = (
+        core::mem::take(&mut node.held),
+        core::mem::take(&mut node.dropped),
+    );
+    held.retain(|held| {
+        let id = held.receipt.id;
+        dropped.extend(changed_tick(world, entity, id).is_none().then_some(id));
+        held.receipt.is_untouched(world, entity)
+    });
+    dropped.retain(|&id| {
+        changed_tick(world, entity, id).is_none() && offered.iter().any(|found| found.id == id)
+    });
+    if let Some(node) = node_mut(world, entity) {
+        node.dropped = dropped;
+    }
+    held
+}
+
+/// Makes the entity's copies match `inherited`. Returns the former copies that have to stay,
+/// because something requires them.
+fn update_copies(
+    world: &mut World,
+    entity: Entity,
+    mut held: Vec<Held>,
+    own: &[Found],
+    inherited: &[Found],
+) -> Vec<Found> {
+    // A copy of a relationship would show up at its target, or take an exclusive one over.
+    let is_relationship = |id| {
+        world
+            .components()
+            .get_info(id)
+            .is_some_and(|info| info.relationship_accessor().is_some())
+    };
+    let (visible, unseen): (Vec<Found>, Vec<Found>) = (inherited.iter().copied())
+        .partition(|found| found.policy != Policy::Shared && !is_relationship(found.id));
+
+    let mut obsolete: Vec<ComponentId> = unseen.iter().map(|found| found.id).collect();
+    let mut staying = Vec::new();
+    held.retain_mut(|held| {
+        if held.from.is_none() || inherited.iter().any(|found| found.id == held.receipt.id) {
+            return !obsolete.contains(&held.receipt.id);
+        }
+        let required = is_required(
+            world,
+            held.receipt.id,
+            own.iter().chain(&visible).map(|found| found.id),
+        );
+        if required {
+            held.from = None;
+            staying.push(held.receipt.id);
+        } else {
+            obsolete.push(held.receipt.id);
+        }
+        required
+    });
+
+    let mut sources = Vec::new();
+    let mut fresh = Vec::new();
+    for Found { id, author, .. } in visible {
+        let from = changed_tick(world, author, id).map(|tick| (author, tick));
+        if from.is_some()
+            && !held
+                .iter()
+                .any(|held| held.receipt.id == id && held.from == from)
+        {
+            sources.extend(Source::new(world, id, author));
+            fresh.push((id, from));
+        }
+    }
+    defer_dependents(world, &mut sources);
+    copy_all(world, entity, &sources, &());
+    remove_all(world, entity, obsolete);
+
+    for (id, from) in fresh {
+        held.retain(|held| held.receipt.id != id);
+        held.extend(Receipt::of(world, entity, id).map(|receipt| Held { receipt, from }));
+    }
+    if let Some(node) = node_mut(world, entity) {
+        node.held = held;
+    }
+    // Whatever is written from here on has another tick than the copies and their sources.
+    world.increment_change_tick();
+
+    let own_now = |id| Found {
+        id,
+        author: entity,
+        policy: policy_of(world, id),
+    };
+    staying.into_iter().map(own_now).collect()
+}
+
+fn store(world: &mut World, entity: Entity, mut found: Vec<Found>) -> Outcome {
+    let now = world.change_tick();
+    let policies = world.resource::<Policies>();
+    let owned: Vec<ComponentId> = (found.iter())
+        .filter_map(|found| policies.auto_overrides.get(&found.id).copied())
+        .collect();
+    let Some(node) = node_mut(world, entity) else {
+        return Outcome::default();
+    };
+
+    found.sort_unstable_by_key(|found| found.id);
+    let values: Vec<Value> = (found.into_iter())
+        .map(|Found { id, author, policy }| {
+            let owned = owned.contains(&id);
+            let old = node.value(id);
+            Value {
+                id,
+                author,
+                policy,
+                owned,
+                since: old
+                    .filter(|old| old.owned == owned)
+                    .map_or(now, |old| old.since),
+                author_since: old
+                    .filter(|old| old.author == author)
+                    .map_or(now, |old| old.author_since),
+            }
+        })
+        .collect();
+
+    let shared = |values: &[Value]| -> Vec<ComponentId> {
+        let shared = values.iter().filter(|value| value.policy == Policy::Shared);
+        shared.map(|value| value.id).collect()
+    };
+    let outcome = Outcome {
+        changed: values != node.values,
+        reshared: shared(&values) != shared(&node.values),
+    };
+    for old in core::mem::replace(&mut node.values, values) {
+        if node.value(old.id).is_none() && !node.withdrawn.contains(&old.id) {
+            node.withdrawn.push(old.id);
+        }
+    }
+    outcome
+}

@@ -1,0 +1,71 @@
+//! What Bevy calls. It calls the other layers, and none of them calls it.
+
+mod components;
+mod implied;
+mod link;
+mod membership;
+mod retire;
+mod sharing;
+
+use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
+use bevy_lineage_groups::internal::observe_directly;
+
+pub(crate) use sharing::watch_shared;
+
+use crate::{
+    components::{IsA, Mixins},
+    copy::take_copy_target,
+    graph::{self, Prefabs},
+    instance::{self, Unready, is_root},
+    ready::{InstanceReady, InstanceReadyTrigger},
+};
+
+pub(crate) fn observe(world: &mut World) {
+    world.init_resource::<implied::KnownBundles>();
+    world.init_resource::<link::Linking>();
+    observe_directly(world, &[], link::on_link::<IsA>);
+    observe_directly(world, &[], link::on_link::<Mixins>);
+    observe_directly(world, &[], link::on_unlink::<IsA>);
+    observe_directly(world, &[], link::on_unlink::<Mixins>);
+    observe_directly(world, &[], membership::on_attach);
+    observe_directly(world, &[], membership::on_detach);
+    observe_directly(world, &[], membership::on_name);
+    observe_directly(world, &[], on_any_insert);
+    observe_directly(world, &[], on_new_observer);
+    observe_directly(world, &[], on_tick_check);
+}
+
+/// Bevy runs this for every insert into an entity that has a component with an `Insert` observer,
+/// and `IsA` and `Mixins` have one. Change ticks cannot tell an insert from a write in place.
+fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
+    let is_new = (event.trigger().old_archetype).is_none_or(|old| old.component_count() == 0);
+    if !take_copy_target(event.entity) && !is_new {
+        instance::note_insert(&mut world, event.entity, event.trigger());
+    }
+}
+
+fn on_tick_check(check: On<CheckChangeTicks>, mut world: DeferredWorld) {
+    graph::age_ticks(&mut world.resource_mut::<Prefabs>(), *check);
+    instance::age_ticks(&mut world, *check);
+}
+
+/// Gives `InstanceReady` to an observer that starts to watch a complete instance.
+fn on_new_observer(event: On<Add, Observer>, mut world: DeferredWorld) {
+    let observer = event.entity;
+    let watched = world
+        .get::<Observer>(observer)
+        .map_or(&[][..], |observer| observer.descriptor().entities());
+    let complete = watched
+        .iter()
+        .copied()
+        .filter(|&entity| is_root(&world, entity) && !world.resource::<Unready>().contains(entity));
+    for entity in complete.collect::<Vec<_>>() {
+        // Queued behind the command that registers the observer.
+        world.commands().trigger_with(
+            InstanceReady { entity },
+            InstanceReadyTrigger {
+                latecomer: Some(observer),
+            },
+        );
+    }
+}

@@ -1,0 +1,254 @@
+//! What happens when `IsA` or `Mixins` comes, goes or is replaced.
+
+use bevy_ecs::{
+    archetype::Archetype,
+    component::ComponentId,
+    entity::{ComponentCloneCtx, EntityHashSet, SourceComponent},
+    lifecycle::{Discard, HookContext},
+    prelude::*,
+    relationship::RelationshipHookMode,
+    world::DeferredWorld,
+};
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::is_fresh};
+use tracing::error;
+
+use super::implied::{find_bundle, implied_components};
+use crate::{
+    components::{IsA, Mixins},
+    graph::{
+        Links, declared_bases, fault_of, hold, is_pending, is_template, node, resolve,
+        resolve_soon, set_declared_bases,
+    },
+    instance::{self, Cloning, Stamp, Unready, enroll, when_idle},
+};
+
+/// An entity's bases before an insert.
+#[derive(Clone, Default)]
+struct Previous {
+    is_a: Option<IsA>,
+    mixins: Option<Mixins>,
+    stamp: Option<Stamp>,
+}
+
+impl Previous {
+    fn of(world: &World, entity: Entity) -> Self {
+        Self {
+            is_a: world.get(entity).copied(),
+            mixins: world.get(entity).cloned(),
+            stamp: Stamp::of(world, entity),
+        }
+    }
+}
+
+/// What the hooks and observers of one insert tell each other.
+#[derive(Resource, Default)]
+pub(super) struct Linking {
+    /// Whether the insert is part of loading a scene.
+    loading: bool,
+    replaced: Option<(Entity, Previous)>,
+    cloning: Option<Cloning>,
+}
+
+/// `RelationshipHookMode::Skip` means that the entity is being loaded. Bevy tells the mode only to
+/// hooks, so this one notes it for the observer that links the instance.
+pub(super) fn note_mode(mut world: DeferredWorld, context: HookContext) {
+    if matches!(context.relationship_hook_mode, RelationshipHookMode::Skip)
+        && let Some(mut linking) = world.get_resource_mut::<Linking>()
+    {
+        linking.loading = true;
+    }
+}
+
+/// Clones `IsA` or `Mixins`, and tells the observer that links the clone where it comes from.
+pub(super) fn clone_link<T: Component + Clone>(
+    source: &SourceComponent,
+    context: &mut ComponentCloneCtx,
+) {
+    let Some(link) = source.read::<T>() else {
+        return;
+    };
+    context.write_target_component(link.clone());
+    let (source, target, linked) = (context.source(), context.target(), context.linked_cloning());
+    context.queue_deferred(move |world, mapper| {
+        let parent = world.get::<ChildOf>(source).map(ChildOf::parent);
+        let is_duplicate = parent.is_some_and(|parent| mapper.get_mapped(parent) == parent);
+        if let Some(mut linking) = world.get_resource_mut::<Linking>() {
+            linking.cloning = Some(Cloning {
+                source,
+                target,
+                linked,
+                is_duplicate,
+            });
+            world.resource_mut::<Links>().duplicate = is_duplicate.then_some(target);
+            instance::record_clone(world, source, target);
+        }
+    });
+}
+
+/// With both links in one event, the observer of `IsA` acts for both.
+fn is_left_to_is_a<T: Component>(world: &World, components: &[ComponentId]) -> bool {
+    core::any::TypeId::of::<T>() == core::any::TypeId::of::<Mixins>()
+        && world
+            .component_id::<IsA>()
+            .is_some_and(|id| components.contains(&id))
+}
+
+fn has<T: Component>(world: &World, archetype: Option<&Archetype>) -> bool {
+    archetype
+        .zip(world.component_id::<T>())
+        .is_some_and(|(archetype, id)| archetype.contains(id))
+}
+
+pub(super) fn on_unlink<T: Component>(event: On<Discard, T>, mut world: DeferredWorld) {
+    let (entity, trigger) = (event.entity, event.trigger());
+    let Some(after) = trigger.new_archetype else {
+        return;
+    };
+    if is_left_to_is_a::<T>(&world, trigger.components) {
+        return;
+    }
+    let replaced = trigger.components.iter().all(|&id| after.contains(id));
+    let mut links = world.resource_mut::<Links>();
+    if links.quiet == Some(entity) {
+        links.quiet = links.quiet.filter(|_| replaced);
+        return;
+    }
+    let previous = Previous::of(&world, entity);
+    if replaced {
+        world.resource_mut::<Linking>().replaced = Some((entity, previous));
+    } else {
+        queue_link(&mut world, entity, previous, Vec::new());
+    }
+}
+
+pub(super) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWorld) {
+    let (entity, trigger) = (event.entity, event.trigger());
+    if is_fresh(entity, trigger) || is_left_to_is_a::<T>(&world, trigger.components) {
+        return;
+    }
+    // Even if nothing is linked, for bundles are told apart by the order of their first use.
+    let bundle = find_bundle(&mut world, trigger);
+    let linking = world.resource_mut::<Linking>().into_inner();
+    let loading = core::mem::take(&mut linking.loading);
+    let replaced = linking
+        .replaced
+        .take_if(|(replaced, _)| *replaced == entity);
+    let cloning = linking.cloning.take_if(|cloning| cloning.target == entity);
+    let mut links = world.resource_mut::<Links>();
+    if links.quiet.take_if(|quiet| *quiet == entity).is_some() {
+        return;
+    }
+    if loading {
+        world.resource_mut::<Unready>().loaded.insert(entity);
+        return (world.commands()).queue(move |world: &mut World| instance::adopt(world, entity));
+    }
+    if let Some(cloning) = cloning {
+        links.pending.insert(entity);
+        return world.commands().queue(move |world: &mut World| {
+            when_idle(world, move |world| {
+                world.resource_mut::<Links>().pending.remove(&entity);
+                instance::adopt_clone(world, cloning);
+            });
+        });
+    }
+
+    let mut previous =
+        replaced.map_or_else(|| Previous::of(&world, entity), |(_, previous)| previous);
+    let before = trigger.old_archetype;
+    if !has::<IsA>(&world, before) {
+        previous.is_a = None;
+        previous.stamp = previous.stamp.filter(|_| has::<Mixins>(&world, before));
+    }
+    if !has::<Mixins>(&world, before) {
+        previous.mixins = None;
+    }
+    let implied = implied_components(&world, entity, &bundle);
+    queue_link(&mut world, entity, previous, implied);
+}
+
+fn queue_link(
+    world: &mut DeferredWorld,
+    entity: Entity,
+    previous: Previous,
+    implied: Vec<ComponentId>,
+) {
+    // One that is on its way will find the bases as they are by then.
+    if is_pending(world, entity) {
+        return;
+    }
+    world.resource_mut::<Links>().pending.insert(entity);
+    world.commands().queue(move |world: &mut World| {
+        if previous.stamp.is_some() && !is_template(world, entity) {
+            when_idle(world, move |world| link(world, entity, previous, &implied));
+        } else {
+            link(world, entity, previous, &implied);
+        }
+    });
+}
+
+fn link(world: &mut World, entity: Entity, previous: Previous, implied: &[ComponentId]) {
+    instance::finish_loading(world);
+    enroll(world, entity);
+    world.resource_mut::<Links>().pending.remove(&entity);
+
+    let unchanged = world.get::<IsA>(entity) == previous.is_a.as_ref()
+        && world.get::<Mixins>(entity) == previous.mixins.as_ref();
+    if unchanged {
+        return restore_stamp(world, entity, previous.stamp);
+    }
+    let mixins = previous
+        .mixins
+        .iter()
+        .flat_map(|mixins| mixins.0.iter().copied());
+    let old: EntityHashSet = mixins.chain(previous.is_a.map(|is_a| is_a.0)).collect();
+    let new = declared_bases(world, entity).filter(|base| !old.contains(base));
+    if let Some(fault) = fault_of(world, entity, new) {
+        error!(
+            "{} keeps the bases that it had, because {fault}",
+            world.path(entity)
+        );
+    } else if apply(world, entity, previous.stamp, implied) {
+        return;
+    }
+    restore(world, entity, previous);
+}
+
+/// Returns `false` if the bases were refused, which has been logged.
+fn apply(
+    world: &mut World,
+    entity: Entity,
+    previous: Option<Stamp>,
+    implied: &[ComponentId],
+) -> bool {
+    if !world.entities().contains_spawned(entity) {
+        return true;
+    }
+    if is_template(world, entity) {
+        hold(world, entity, implied);
+        // A generated part that names another base may come to stand for another part.
+        let parent = node(world, entity)
+            .and_then(|node| node.parent)
+            .filter(|&parent| node(world, parent).is_some_and(|parent| !parent.bases.is_empty()));
+        resolve(world, [entity]);
+        if let Some(parent) = parent {
+            resolve_soon(world, parent);
+        }
+        instance::copy_ordinary_bases(world, entity, &[]);
+        return true;
+    }
+    instance::link(world, entity, previous, implied)
+}
+
+fn restore(world: &mut World, entity: Entity, previous: Previous) {
+    set_declared_bases(world, entity, previous.is_a, previous.mixins);
+    restore_stamp(world, entity, previous.stamp);
+    if node(world, entity).is_some() {
+        resolve(world, [entity]);
+    }
+}
+
+fn restore_stamp(world: &mut World, entity: Entity, stamp: Option<Stamp>) {
+    if let Some(stamp) = stamp {
+        stamp.restore(world, entity);
+    }
+}

@@ -1,0 +1,76 @@
+//! Where an entity's components come from.
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+
+use super::ownership::untouched_components;
+use crate::{
+    graph::{Prefabs, base_of, node, sees},
+    policy::Policy,
+};
+
+/// How an entity comes by a component. The entity in a variant is the prefab that set the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// No base has it.
+    Own,
+    /// It owns a copy that has not been written.
+    Copied(Entity),
+    /// It owns a value that was given to it, or has been written.
+    Overrides(Entity),
+    /// It reads the prefab's.
+    Shared(Entity),
+    /// A base has it, and the entity does not.
+    Missing(Entity),
+}
+
+/// An entity's bases and theirs, in order of precedence.
+pub fn bases_of(world: &World, entity: Entity) -> Vec<Entity> {
+    let start = node(world, entity)
+        .map(|_| entity)
+        .or_else(|| base_of(world, entity));
+    let lineage = start
+        .filter(|&start| node(world, start).is_some())
+        .map(|start| world.resource::<Prefabs>().lineage(start));
+    let is_named =
+        |&base: &Entity| base != entity && node(world, base).is_some_and(|base| !base.anonymous);
+    lineage.into_iter().flatten().filter(is_named).collect()
+}
+
+/// Each component that an entity or its bases have.
+pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provenance)> {
+    let prefab = node(world, entity.id());
+    let bases: Vec<Entity> = prefab.map_or_else(
+        || base_of(world, entity.id()).into_iter().collect(),
+        |prefab| prefab.bases.to_vec(),
+    );
+    let untouched = match prefab {
+        Some(prefab) => (entity.archetype().iter_components())
+            .filter(|&id| prefab.holds(world, entity.id(), id))
+            .collect(),
+        None => untouched_components(world, entity.id()),
+    };
+
+    let mut all: Vec<(ComponentId, Provenance)> = Vec::new();
+    let values = bases
+        .iter()
+        .filter_map(|&base| node(world, base))
+        .flat_map(|base| &base.values);
+    for value in values.filter(|value| !matches!(value.policy, Policy::Private | Policy::Directive))
+    {
+        let kind = match entity.contains_id(value.id) {
+            true if untouched.contains(&value.id) => Provenance::Copied,
+            true => Provenance::Overrides,
+            false if sees(world, entity.id(), value) => Provenance::Shared,
+            false => Provenance::Missing,
+        };
+        if all.iter().all(|&(id, _)| id != value.id) {
+            all.push((value.id, kind(value.author)));
+        }
+    }
+    for id in entity.archetype().iter_components() {
+        if all.iter().all(|&(other, _)| other != id) {
+            all.push((id, Provenance::Own));
+        }
+    }
+    all
+}

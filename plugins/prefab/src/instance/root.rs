@@ -1,0 +1,91 @@
+//! The root of an instance: how it is told from the parts, and when it is ready.
+
+use bevy_ecs::{
+    entity::{EntityHashSet, EntityIndexSet},
+    prelude::*,
+};
+
+use super::plan::last_plan;
+use crate::{
+    components::{InstanceRoot, IsA, Prefab, intern},
+    graph::{base_of, node},
+    ready::InstanceReady,
+};
+
+/// The entities whose `InstanceReady` is still to come.
+#[derive(Resource, Default)]
+pub(crate) struct Unready {
+    /// A scene is inserted one component at a time, so its entities wait until it is all there.
+    pub(crate) loaded: EntityIndexSet,
+    /// Roots whose parts were still being cloned, or whose prefab was incomplete.
+    pub(super) unannounced: EntityIndexSet,
+    /// Roots whose prefab does not exist yet.
+    pub(super) waiting: EntityIndexSet,
+    /// The prefabs' epoch at the last attempt to find those.
+    pub(super) tried_at: u64,
+    /// Prefabs whose base is still loading.
+    pub(super) incomplete: EntityHashSet,
+}
+
+impl Unready {
+    pub(crate) fn contains(&self, entity: Entity) -> bool {
+        [&self.loaded, &self.unannounced, &self.waiting]
+            .iter()
+            .any(|set| set.contains(&entity))
+    }
+}
+
+pub(crate) fn is_root(world: &World, entity: Entity) -> bool {
+    world.get::<InstanceRoot>(entity).is_some()
+}
+
+/// Whether an entity was spawned as a part of an instance.
+pub(super) fn is_part(world: &World, entity: Entity) -> bool {
+    world.get_entity(entity).is_ok_and(|entity| {
+        entity.contains::<IsA>()
+            && !entity.contains::<InstanceRoot>()
+            && !entity.contains::<Prefab>()
+    })
+}
+
+/// The name by which a saved instance of `prefab` finds it again. Only a top-level prefab has one.
+pub(super) fn root_label(world: &World, prefab: Entity) -> InstanceRoot {
+    let name = world
+        .get::<Name>(prefab)
+        .filter(|_| node(world, prefab).is_some_and(|node| node.parent.is_none()));
+    InstanceRoot(name.map_or("", |name| intern(name)))
+}
+
+pub(super) fn label_of_instance(world: &World, entity: Entity) -> InstanceRoot {
+    world
+        .get::<IsA>(entity)
+        .map_or_else(InstanceRoot::default, |is_a| root_label(world, is_a.0))
+}
+
+/// While a prefab waits for a base, so does the `InstanceReady` of the instances that contain it.
+pub fn set_incomplete(world: &mut World, prefab: Entity, incomplete: bool) {
+    let set = &mut world.resource_mut::<Unready>().into_inner().incomplete;
+    if incomplete {
+        set.insert(prefab);
+    } else {
+        set.remove(&prefab);
+    }
+}
+
+/// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
+/// An instance of a prefab that is still loading is put off.
+pub(super) fn announce(world: &mut World, entity: Entity) {
+    if !is_root(world, entity) {
+        return;
+    }
+    let incomplete = &world.resource::<Unready>().incomplete;
+    let plan = || last_plan(world, base_of(world, entity)?);
+    if !incomplete.is_empty()
+        && plan().is_some_and(|plan| plan.nodes().any(|node| incomplete.contains(&node)))
+    {
+        world.resource_mut::<Unready>().unannounced.insert(entity);
+        return;
+    }
+    world.trigger(InstanceReady { entity });
+    world.flush();
+}

@@ -1,0 +1,169 @@
+//! Bringing the parts of a live instance in step with an edited prefab, or with another one.
+
+mod entity;
+mod order;
+
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
+use bevy_lineage_hierarchy::internal::{ancestors, children, despawn_trees};
+use bevy_platform::collections::HashMap;
+
+use entity::Syncing;
+pub(super) use entity::{Update, follow_value};
+
+use super::{
+    handed,
+    matching::{Matched, match_parts},
+    ownership::{Ownership, Stamp},
+    plan::{IntoInstance, Plan},
+    spawn::{Arrival, Ids, Spawner},
+};
+use crate::{
+    copy::Scratch,
+    graph::{is_pending, is_template, node},
+};
+
+/// What becomes of a part that the instance was given once and does not have any more.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Missing {
+    /// The user removed it, so it stays away.
+    Keep,
+    Spawn,
+}
+
+/// Makes an instance what `plan` describes, except where it has been changed since `previous`.
+pub(super) fn sync_instance(
+    world: &mut World,
+    root: Entity,
+    plan: &Plan,
+    previous: Stamp,
+    implied: &[ComponentId],
+    missing: Missing,
+) {
+    let ids = Ids::new(world);
+    let Matched {
+        mut entities,
+        surplus,
+    } = match_parts(world, root, plan, false);
+    let mut stamps: Vec<Option<Stamp>> = entities
+        .iter()
+        .map(|&entity| Stamp::of(world, entity))
+        .collect();
+    stamps[0] = Some(previous);
+
+    let (mut new_steps, mut parents) = (Vec::new(), Vec::new());
+    for parent in (0..plan.steps.len()).filter(|&step| plan.steps[step].children > 0) {
+        if entities[parent] == Entity::PLACEHOLDER {
+            continue;
+        }
+        let mut absent: Vec<usize> = (plan.children(parent))
+            .filter(|&step| entities[step] == Entity::PLACEHOLDER)
+            .collect();
+        if let Some(stamp) = stamps[parent] {
+            let own = Ownership::since(world, entities[parent], stamp);
+            let is_as_handed =
+                children(world, own.entity).is_empty() || own.is_untouched(ids.children);
+            parents.push((parent, is_as_handed));
+            if missing == Missing::Keep && !absent.is_empty() {
+                drop_removed(world, stamp, plan, parent, &mut absent);
+            }
+        } else {
+            parents.push((parent, true));
+        }
+        for step in absent {
+            entities[step] = world.spawn_empty().id();
+            new_steps.push(step);
+        }
+    }
+
+    handed::record(world, plan);
+    let mut spawner =
+        (!new_steps.is_empty()).then(|| Spawner::of_parts(world, plan, &entities, &new_steps));
+    let mut syncing = Syncing {
+        ids,
+        scratch: Scratch::default(),
+        has_other_parts: spawner.is_some()
+            || !surplus.is_empty()
+            || previous.base != plan.recipe(0).prefab,
+    };
+    for (step, &entity) in entities.iter().enumerate() {
+        let at = IntoInstance {
+            plan,
+            step,
+            entities: &entities,
+        };
+        match (stamps[step], &mut spawner) {
+            // An observer may have re-based it, or made a prefab of it.
+            (Some(_), _) if is_pending(world, entity) || is_template(world, entity) => {}
+            (Some(stamp), _) => {
+                syncing.sync_entity(world, &at, stamp, if step == 0 { implied } else { &[] })
+            }
+            (None, Some(spawner)) if entity != Entity::PLACEHOLDER => {
+                spawner.spawn_part(world, 0, step, Arrival::Alone);
+            }
+            (None, _) => {}
+        }
+    }
+    remove_parts(world, &surplus);
+    for (parent, is_as_handed) in parents {
+        let parts = plan
+            .children(parent)
+            .map(|step| (entities[step], stamps[step].is_none()));
+        order::order_parts(world, ids, entities[parent], parts, is_as_handed);
+    }
+    if let Some(spawner) = &mut spawner {
+        spawner.finish(world);
+    }
+}
+
+/// Takes those steps out of `absent` whose part, or its namesake, the instance was given when
+/// their parent was last in step.
+fn drop_removed(world: &World, stamp: Stamp, plan: &Plan, parent: usize, absent: &mut Vec<usize>) {
+    if stamp.base == plan.recipe(parent).prefab {
+        return absent.retain(|&step| !stamp.covers(world, plan.steps[step].since));
+    }
+    let (mut origins, mut namesakes) = (EntityHashSet::new(), HashMap::<&Name, usize>::new());
+    let parts = node(world, stamp.base)
+        .into_iter()
+        .flat_map(|node| &node.parts);
+    for part in parts.filter(|part| stamp.covers(world, part.since)) {
+        origins.insert(part.origin);
+        if let Some(name) = world.get::<Name>(part.entity) {
+            *namesakes.entry(name).or_default() += 1;
+        }
+    }
+    // Among namesakes, the first in one prefab corresponds to the first in the other.
+    let mut was_given = |&step: &usize| {
+        let recipe = plan.recipe(step);
+        let left = recipe
+            .name
+            .as_ref()
+            .and_then(|name| namesakes.get_mut(name));
+        let has_namesake =
+            left.is_some_and(|left| core::mem::replace(left, left.saturating_sub(1)) > 0);
+        has_namesake || origins.contains(&recipe.origin)
+    };
+    let given: Vec<usize> = plan
+        .children(parent)
+        .filter(|step| was_given(step))
+        .collect();
+    absent.retain(|step| given.binary_search(step).is_err());
+}
+
+/// Despawns parts. What the user attached to them moves up to the nearest entity that stays.
+fn remove_parts(world: &mut World, surplus: &[Entity]) {
+    let going: EntityHashSet = surplus.iter().copied().collect();
+    for &part in surplus {
+        let Some(refuge) = ancestors(world, part).find(|ancestor| !going.contains(ancestor)) else {
+            continue;
+        };
+        let attached = children(world, part)
+            .iter()
+            .filter(|&child| !going.contains(child));
+        for child in attached.copied().collect::<Vec<_>>() {
+            if let Ok(mut child) = world.get_entity_mut(child) {
+                child.insert(ChildOf(refuge));
+            }
+        }
+    }
+    despawn_trees(world, surplus);
+}

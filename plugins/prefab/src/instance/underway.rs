@@ -1,0 +1,47 @@
+//! Keeps observers from re-basing or refreshing an instance that is only half there.
+//!
+//! Bevy applies an observer's commands after each insert, in the middle of our work on an instance.
+//! Most of them need nothing from us. Those that would start such work again wait for its end.
+
+use alloc::collections::VecDeque;
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::reclaim;
+
+type Job = Box<dyn FnOnce(&mut World) + Send + Sync>;
+
+#[derive(Resource, Default)]
+pub(super) struct Underway {
+    depth: usize,
+    postponed: VecDeque<Job>,
+}
+
+/// Runs work on instances, in change ticks that no system shares with it.
+pub(super) fn hand_out(world: &mut World, work: impl FnOnce(&mut World)) {
+    let mut underway = world.resource_mut::<Underway>();
+    underway.depth += 1;
+    if underway.depth == 1 {
+        reclaim(world);
+    }
+    world.increment_change_tick();
+    work(world);
+    world.increment_change_tick();
+
+    let mut underway = world.resource_mut::<Underway>();
+    underway.depth -= 1;
+    if underway.depth == 0 && !underway.postponed.is_empty() {
+        // Taken out, so that the jobs run one after another and not each inside the last.
+        for job in core::mem::take(&mut underway.postponed) {
+            job(world);
+        }
+    }
+}
+
+/// Runs `job` now, or else as soon as the present [`hand_out`] is over.
+pub(crate) fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send + Sync + 'static) {
+    let mut underway = world.resource_mut::<Underway>();
+    if underway.depth == 0 {
+        return job(world);
+    }
+    underway.postponed.push_back(Box::new(job));
+}

@@ -1,0 +1,10 @@
+//! Reading instances from systems.
+
+mod instance_groups;
+mod plain_queries;
+mod shared;
+
+pub use instance_groups::InstanceGroups;
+pub(crate) use plain_queries::{inspect_schedules, warn_of_misses};
+pub(crate) use shared::get_shared;
+pub use shared::{Shared, SharedRef, SharedValue};

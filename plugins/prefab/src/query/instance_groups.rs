@@ -1,0 +1,246 @@
+//! Querying instances a prefab at a time.
+
+use core::ops::Range;
+
+use bevy_ecs::{
+    archetype::Archetypes,
+    entity::{Entities, EntityHashSet},
+    prelude::*,
+    query::{ArchetypeFilter, QueryFilter},
+    system::SystemParam,
+};
+use bevy_lineage_groups::{
+    SliceData,
+    internal::{GroupKey, MarkerPool},
+};
+
+use crate::{
+    components::{Blend, IsA},
+    graph::Prefabs,
+};
+
+/// Queries instances by prefab, as slices.
+///
+/// Each method calls `visit(prefab, entities, data)`. A prefab whose instances are in several
+/// tables is visited several times in a row. The prefab is the instances' direct base, so the parts
+/// of instances come under the prefab part that they were spawned from.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use bevy_lineage_prefab::{InstanceGroups, Prefab, Shared};
+/// # #[derive(Component)] struct Health(u32);
+/// # #[derive(Component)] struct Regeneration(u32);
+/// fn regenerate(mut units: InstanceGroups<&mut Health>, rates: Query<Shared<Regeneration>, With<Prefab>>) {
+///     units.for_each(|prefab, _entities, healths| {
+///         let Ok(rate) = rates.get(prefab) else { return };
+///         for health in healths {
+///             health.0 += rate.0;
+///         }
+///     });
+/// }
+/// ```
+#[derive(SystemParam)]
+pub struct InstanceGroups<
+    'w,
+    's,
+    D: SliceData + 'static,
+    F: QueryFilter + ArchetypeFilter + 'static = (),
+> {
+    query: Query<'w, 's, (Entity, Option<&'static IsA>, Option<&'static Blend>, D), F>,
+    prefabs: Res<'w, Prefabs>,
+    markers: Res<'w, MarkerPool>,
+    entities: &'w Entities,
+    archetypes: &'w Archetypes,
+    known: Local<'s, Vec<Entity>>,
+}
+
+/// Neighbouring rows with one base.
+struct Run {
+    prefab: Option<Entity>,
+    table: usize,
+    rows: Range<usize>,
+}
+
+/// The prefab that a base is reported as: for a blend, the first of its bases.
+fn reported(prefabs: &Prefabs, base: Entity) -> Entity {
+    let blend = prefabs.nodes.get(&base).filter(|node| node.anonymous);
+    blend
+        .and_then(|blend| blend.bases.first().copied())
+        .unwrap_or(base)
+}
+
+impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F> {
+    /// Visits every group, in ascending order of the prefab's entity index.
+    pub fn for_each(&mut self, visit: impl FnMut(Entity, &[Entity], D::Slice<'_>)) {
+        self.visit_prefabs(|_, _| true, false, visit);
+    }
+
+    /// Visits every group, in descending order of the prefab's entity index.
+    pub fn for_each_rev(&mut self, visit: impl FnMut(Entity, &[Entity], D::Slice<'_>)) {
+        self.visit_prefabs(|_, _| true, true, visit);
+    }
+
+    /// Visits the direct instances of one prefab.
+    pub fn for_each_of(
+        &mut self,
+        prefab: Entity,
+        visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
+    ) {
+        self.visit_prefabs(
+            |prefabs, base| reported(prefabs, base) == prefab,
+            false,
+            visit,
+        );
+    }
+
+    /// Visits the instances of a prefab and of all that inherit from it, through `IsA` or `Mixins`.
+    pub fn for_each_with_variants(
+        &mut self,
+        prefab: Entity,
+        visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
+    ) {
+        let heirs = self.prefabs.heirs(prefab);
+        self.visit_prefabs(|_, base| heirs.contains(&base), false, visit);
+    }
+
+    /// Visits the matching entities that are instances of nothing.
+    pub fn for_each_without_base(&mut self, mut visit: impl FnMut(&[Entity], D::Slice<'_>)) {
+        self.visit(
+            |_, base| base.is_none(),
+            false,
+            |_, entities, data| visit(entities, data),
+        );
+    }
+
+    /// Calls `appeared` for each prefab that has got its first matching instance since this was
+    /// last called, and `disappeared` for each that has lost its last.
+    pub fn for_each_change(
+        &mut self,
+        appeared: impl FnMut(Entity),
+        disappeared: impl FnMut(Entity),
+    ) {
+        let bases = self.query.iter().filter_map(|(_, is_a, blend, _)| {
+            blend.map(|blend| blend.0).or(is_a.map(|is_a| is_a.0))
+        });
+        let mut present = EntityHashSet::new();
+        let mut last = None;
+        for base in bases.filter(|&base| last.replace(base) != Some(base)) {
+            present.insert(reported(&self.prefabs, base));
+        }
+        let mut now: Vec<Entity> = present.iter().copied().collect();
+        now.sort_unstable();
+        self.known
+            .iter()
+            .copied()
+            .filter(|prefab| !present.contains(prefab))
+            .for_each(disappeared);
+        now.iter()
+            .copied()
+            .filter(|prefab| self.known.binary_search(prefab).is_err())
+            .for_each(appeared);
+        *self.known = now;
+    }
+
+    fn visit_prefabs(
+        &mut self,
+        wanted: impl Fn(&Prefabs, Entity) -> bool,
+        descending: bool,
+        mut visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
+    ) {
+        let wanted = |prefabs: &Prefabs, base: Option<Entity>| {
+            base.is_some_and(|base| wanted(prefabs, base))
+        };
+        self.visit(wanted, descending, |prefab, entities, data| {
+            if let Some(prefab) = prefab {
+                visit(prefab, entities, data);
+            }
+        });
+    }
+
+    fn visit(
+        &mut self,
+        wanted: impl Fn(&Prefabs, Option<Entity>) -> bool,
+        descending: bool,
+        mut visit: impl FnMut(Option<Entity>, &[Entity], D::Slice<'_>),
+    ) {
+        let prefabs = &*self.prefabs;
+        let mut runs = Vec::new();
+        let mut add = |base: Option<Entity>, table, rows| {
+            if wanted(prefabs, base) {
+                let prefab = base.map(|base| reported(prefabs, base));
+                runs.push(Run {
+                    prefab,
+                    table,
+                    rows,
+                });
+            }
+        };
+        let sort = |runs: &mut [Run]| {
+            runs.sort_by_key(|run| {
+                run.prefab.map(|prefab| {
+                    if descending {
+                        !prefab.index_u32()
+                    } else {
+                        prefab.index_u32()
+                    }
+                })
+            });
+        };
+
+        // Sparse-set components are in no table, so each entity is a slice of its own.
+        let Ok(tables) = self.query.contiguous_iter_mut() else {
+            let mut entities = Vec::new();
+            for (entity, is_a, blend, _) in self.query.iter() {
+                add(
+                    blend.map(|blend| blend.0).or(is_a.map(|is_a| is_a.0)),
+                    entities.len(),
+                    0..1,
+                );
+                entities.push(entity);
+            }
+            sort(&mut runs);
+            for run in runs {
+                if let Ok((entity, .., data)) = self.query.get_mut(entities[run.table]) {
+                    visit(run.prefab, &[entity], D::row(data));
+                }
+            }
+            return;
+        };
+
+        let mut tables: Vec<_> = tables.filter(|table| !table.0.is_empty()).collect();
+        for (table, (entities, links, blends, _)) in tables.iter().enumerate() {
+            let base = |row: usize| {
+                blends
+                    .map(|blends| blends[row].0)
+                    .or(links.map(|links| links[row].0))
+            };
+            let uniform = base(0).is_none_or(|first| {
+                let location = self.entities.get_spawned(entities[0]).ok();
+                let marker = self.markers.get(GroupKey::Base(first));
+                location.zip(marker).is_some_and(|(location, marker)| {
+                    self.archetypes[location.archetype_id].contains(marker)
+                })
+            });
+            let mut start = 0;
+            while start < entities.len() {
+                let differs = |&row: &usize| base(row) != base(start);
+                let end = (!uniform)
+                    .then(|| (start..entities.len()).find(differs))
+                    .flatten()
+                    .unwrap_or(entities.len());
+                add(base(start), table, start..end);
+                start = end;
+            }
+        }
+        sort(&mut runs);
+        for Run {
+            prefab,
+            table,
+            rows,
+        } in runs
+        {
+            let (entities, .., data) = &mut tables[table];
+            visit(prefab, &entities[rows.clone()], D::rows(data, rows));
+        }
+    }
+}
