@@ -133,7 +133,8 @@ fn grouping(world: &World, entity: EntityRef) -> Vec<String> {
     };
     let settings = settings::<GroupSettings>(world);
     let keys: Vec<GroupKey> = markers.of(entity.archetype()).map(|(_, key)| key).collect();
-    let verdict = |key: GroupKey, size: &dyn Fn() -> usize| match (keys.contains(&key), size()) {
+    let verdict = |key: GroupKey, size: &dyn Fn() -> usize| {
+        match (keys.contains(&key), size()) {
         (true, size) => format!("yes, as one of {size}"),
         (false, size) if size < settings.min_group_size => format!(
             "no, its group has {size}, and a table needs {}",
@@ -142,8 +143,9 @@ fn grouping(world: &World, entity: EntityRef) -> Vec<String> {
         _ if markers.get(key).is_none() && markers.in_use() >= settings.max_markers => {
             "no, other groups hold all the markers; raise `GroupSettings::max_markers`".to_owned()
         }
-        _ => "no, it waits for a regrouping, or markers have split off as many tables as they may"
+        _ => "no, it waits for a regrouping, or markers have split off as many tables or rows as they may"
             .to_owned(),
+    }
     };
     let by_prefab = match base_of(world, entity.id()) {
         Some(base) => verdict(GroupKey::Base(base), &|| {

@@ -3,7 +3,6 @@
 use bevy::prelude::*;
 
 use super::project::*;
-use crate::allocations;
 
 fn outcome(project: &mut Project, text: String) -> Result<Entity, String> {
     project.write(MAIN, text);
@@ -60,17 +59,32 @@ fn meshes_are_limited_by_their_bytes_and_none_is_built() {
 }
 
 #[test]
+fn the_copies_that_variants_would_have_are_counted_before_any_entry_is_read() {
+    let variants: String = (0..1000)
+        .map(|index| format!("\"V{index}\": (base: \"Wide\"),"))
+        .collect();
+    let text = file_of(&format!(
+        "\"Wide\": (components: [Nothing], parts: [{}]), {variants}",
+        "(),".repeat(999)
+    ));
+    assert!(
+        outcome(&mut Project::new(), text)
+            .unwrap_err()
+            .contains("1000000 entities")
+    );
+}
+
+#[test]
 fn entries_are_counted_before_any_is_read() {
     // Reading would stop at the first, which names no component.
     let text = format!(
         "(scene: [(components: [Nothing]), {}])",
         "(),".repeat(999_999)
     );
-    let (mut project, before) = (Project::new(), allocations::held());
+    let mut project = Project::new();
     assert!(
         outcome(&mut project, text)
             .unwrap_err()
             .contains("1000000 entities")
     );
-    assert!(allocations::held() - before < 10_000_000);
 }

@@ -155,6 +155,24 @@ fn an_instance_that_an_observer_re_bases_has_one_set_of_parts() {
 }
 
 #[test]
+fn a_part_that_an_observer_takes_away_during_a_refresh_stays() {
+    let mut game = Game::eager();
+    let prefab = knight(&mut game);
+    let (instance, bag) = (game.add(IsA(prefab)), game.add(()));
+    let [old, leg] = [prefab, instance].map(|root| game.at(root, "leg"));
+    game.despawn(old);
+    game.set(prefab, Health(2));
+    game.add_observer(move |_: On<Insert, Health>, mut commands: Commands| {
+        _ = commands.entity(bag).add_child(leg)
+    });
+    game.refresh_instances(prefab);
+    assert_eq!(
+        [game.outline(instance), game.outline(bag)],
+        ["arm(hand)", "leg"]
+    );
+}
+
+#[test]
 fn a_batch_under_a_prefab_is_hidden_whole() {
     let mut game = Game::eager();
     let wheel = game.prefab((Health(1), children![(Name::new("hub"), Health(2))]));

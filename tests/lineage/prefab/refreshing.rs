@@ -217,3 +217,23 @@ fn a_refresh_keeps_no_copy_of_the_old_values_for_each_instance() {
         allocations::held() - before
     );
 }
+
+#[test]
+fn a_part_whose_override_goes_is_not_taken_for_a_new_namesake() {
+    let mut game = Game::new();
+    let base = game.prefab(children![(Name::new("post"), Health(1))]);
+    let variant = game.prefab((IsA(base), children![(Name::new("post"), Speed(1))]));
+    let instance = game.add(IsA(variant));
+    let (part, changed) = (game.at(instance, "post"), game.at(variant, "post"));
+    let first = game.add((Name::new("post"), Health(2)));
+    game.entity_mut(base).insert_child(0, first);
+    game.despawn(changed);
+    game.refresh_instances(base);
+
+    let posts = game.children(instance);
+    assert_eq!((posts.len(), posts[1]), (2, part));
+    assert_eq!(
+        (game.own(part), game.own::<Speed>(part)),
+        (Some(Health(1)), None)
+    );
+}

@@ -1,5 +1,7 @@
 //! Refuses a text that is past a limit, before anything is parsed or built.
 
+use bevy_platform::collections::HashMap;
+
 use super::{
     Result,
     tokens::{Token, Tokens},
@@ -10,54 +12,124 @@ use crate::{error::Fault, limits};
 #[derive(Clone, Copy, PartialEq)]
 enum Content {
     File,
-    /// The entries of `prefabs`, `scene`, `parts` or `overrides`.
-    Nodes,
-    Node,
-    Other,
+    Prefabs,
+    Prefab,
+    /// The entries of `scene`, `parts` or `overrides`.
+    Parts,
+    Part,
+    /// A value, or a piece of one. All the others are the file's outline.
+    Value,
 }
 
-/// Checks the depth of brackets, and counts the prefabs and parts that the text spells out.
+impl Content {
+    /// `field` is the name before the bracket.
+    fn of(bracket: u8, field: &str, outer: Option<Self>) -> Self {
+        match (outer, field, bracket) {
+            (None, _, b'(') => Self::File,
+            (Some(Self::File), "prefabs", _) => Self::Prefabs,
+            (Some(Self::Prefabs), _, b'(') => Self::Prefab,
+            (Some(Self::File), "scene", _)
+            | (Some(Self::Prefab | Self::Part), "parts" | "overrides", _) => Self::Parts,
+            (Some(Self::Parts), _, b'(') => Self::Part,
+            _ => Self::Value,
+        }
+    }
+}
+
+/// The least that a prefab or a scene comes to.
+struct Tally<'a> {
+    at: usize,
+    /// In quotes, as is `base`.
+    name: &'a str,
+    base: Option<&'a str>,
+    drops_parts: bool,
+    entities: u64,
+}
+
+/// Checks the depth of brackets, and counts the entities that the text is sure to make.
 pub(crate) fn check_extent(text: &str) -> Result<()> {
-    let (mut open, mut entities) = (Vec::new(), 0);
-    // How many of the open brackets are the outline's. The rest are a value's.
-    let mut outline = 0;
+    let (mut open, mut outline_depth) = (Vec::<Content>::new(), 0);
+    let (mut tallies, mut spelled) = (Vec::<Tally>::new(), 0);
     let (mut word, mut field) = ("", "");
     for (token, place) in Tokens::new(text) {
+        let (outer, at) = (open.last().copied(), place.start);
         match token {
-            Token::Word => word = &text[place],
+            Token::Word => {
+                word = &text[place];
+                if let Some(tally) = tallies.last_mut() {
+                    tally.drops_parts |= word == "without_parts";
+                    if field == "base" && outer == Some(Content::Prefab) {
+                        tally.base = Some(word);
+                    }
+                }
+            }
             Token::Colon => field = word,
             Token::Comma => field = "",
             Token::Close => {
-                outline -= usize::from(open.pop().is_some_and(|it| it != Content::Other))
+                outline_depth -= usize::from(open.pop().is_some_and(|it| it != Content::Value))
             }
             Token::Open(bracket) => {
-                let content = match (open.last(), field, bracket) {
-                    (None, _, b'(') => Content::File,
-                    (Some(Content::File), "prefabs" | "scene", _)
-                    | (Some(Content::Node), "parts" | "overrides", _) => Content::Nodes,
-                    (Some(Content::Nodes), _, b'(') => Content::Node,
-                    _ => Content::Other,
-                };
-                // A scene has a root.
-                let is_scene = content == Content::Nodes && field == "scene";
-                entities += u64::from(content == Content::Node || is_scene);
-                open.push(content);
-                outline += usize::from(content != Content::Other);
-                if entities > limits::PREFAB_ENTITIES {
-                    return Err(limits::too_many_entities(place.start));
+                let content = Content::of(bracket, field, outer);
+                let is_root = content == Content::Prefab
+                    || (outer, content) == (Some(Content::File), Content::Parts);
+                if is_root {
+                    tallies.push(Tally {
+                        at,
+                        name: field,
+                        base: None,
+                        drops_parts: false,
+                        entities: 0,
+                    });
                 }
-                if outline.max(open.len() - outline) > limits::BRACKET_DEPTH {
-                    return Err(Fault::new(
-                        place.start,
-                        format!(
-                            "Brackets nest more than {} deep. Make a prefab of the inner parts, and \
-                             name it as a base.",
-                            limits::BRACKET_DEPTH
-                        ),
-                    ));
+                if let Some(tally) = tallies
+                    .last_mut()
+                    .filter(|_| is_root || content == Content::Part)
+                {
+                    tally.entities += 1;
+                    spelled += 1;
+                }
+                if spelled > limits::PREFAB_ENTITIES {
+                    return Err(limits::too_many_entities(at));
+                }
+                open.push(content);
+                outline_depth += usize::from(content != Content::Value);
+                if outline_depth.max(open.len() - outline_depth) > limits::BRACKET_DEPTH {
+                    return Err(too_many_brackets(at));
                 }
             }
         }
     }
+    check_variants(&tallies)
+}
+
+/// A variant has a copy of each part of its base. The exact count needs the other files, and comes later.
+fn check_variants(tallies: &[Tally]) -> Result<()> {
+    let mut sizes: HashMap<&str, u64> = (tallies.iter().filter(|tally| !tally.drops_parts))
+        .map(|tally| (tally.name, tally.entities))
+        .collect();
+    let mut total = 0;
+    for tally in tallies {
+        let mut size = tally.entities;
+        if !tally.drops_parts
+            && let Some(&base) = tally.base.and_then(|base| sizes.get(base))
+        {
+            size = size.max(base);
+            sizes.insert(tally.name, size);
+        }
+        total += size;
+        if total > limits::PREFAB_ENTITIES {
+            return Err(limits::too_many_entities(tally.at));
+        }
+    }
     Ok(())
+}
+
+fn too_many_brackets(at: usize) -> Fault {
+    let limit = limits::BRACKET_DEPTH;
+    Fault::new(
+        at,
+        format!(
+            "Brackets nest more than {limit} deep. Make a prefab of the inner parts, and name it as a base."
+        ),
+    )
 }

@@ -10,7 +10,6 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::internal::{changed_tick, set_changed_tick};
 use bevy_reflect::Reflect;
-use smallvec::SmallVec;
 
 use super::{
     Copiers, Route, Source,
@@ -63,7 +62,7 @@ impl EntityMapper for Mapper<'_> {
 }
 
 /// Components for the cloner, each with its author.
-type Clones = SmallVec<[(Entity, ComponentId); 4]>;
+type Clones = Vec<(Entity, ComponentId)>;
 
 /// A cloner for each set of components that has been met. Building one costs as much as using it.
 #[derive(Default)]
@@ -130,24 +129,28 @@ impl Cloners {
 pub(crate) struct Scratch {
     bundle: BundleScratch,
     pub(crate) cloners: Cloners,
+    early: Clones,
+    late: Clones,
 }
 
 /// The copies on their way into one entity.
 pub(crate) struct Insertion<'a> {
     pub(crate) row: Row<'a>,
     cloners: &'a mut Cloners,
-    early: Clones,
-    late: Clones,
+    early: &'a mut Clones,
+    late: &'a mut Clones,
 }
 
 impl<'a> Insertion<'a> {
     #[inline]
     pub(crate) fn new(world: &World, scratch: &'a mut Scratch) -> Self {
+        scratch.early.clear();
+        scratch.late.clear();
         Self {
             row: Row::new(world, &mut scratch.bundle),
             cloners: &mut scratch.cloners,
-            early: Clones::new(),
-            late: Clones::new(),
+            early: &mut scratch.early,
+            late: &mut scratch.late,
         }
     }
 
@@ -199,14 +202,21 @@ impl<'a> Insertion<'a> {
         has_changed
     }
 
-    /// Does the early insert, if there is one and it has not been done.
+    /// Does the early insert. Returns `false` if there is none, or it has been done.
     #[inline]
-    pub(crate) fn write_early(&mut self, world: &mut World, target: Entity, remap: &dyn Remap) {
-        if !self.early.is_empty() {
-            let tick = world.change_tick();
-            (self.cloners).clone_into(world, target, &mut self.early, remap, tick);
-            self.early.clear();
+    pub(crate) fn write_early(
+        &mut self,
+        world: &mut World,
+        target: Entity,
+        remap: &dyn Remap,
+    ) -> bool {
+        if self.early.is_empty() {
+            return false;
         }
+        let tick = world.change_tick();
+        (self.cloners).clone_into(world, target, self.early, remap, tick);
+        self.early.clear();
+        true
     }
 
     /// Inserts everything, with the present change tick. Hooks and observers run, and may despawn
@@ -223,7 +233,7 @@ impl<'a> Insertion<'a> {
         self.write_early(world, target, remap);
         self.row.write(world, target, mode);
         if !self.late.is_empty() {
-            (self.cloners).clone_into(world, target, &mut self.late, remap, tick);
+            (self.cloners).clone_into(world, target, self.late, remap, tick);
         }
     }
 }

@@ -76,10 +76,9 @@ pub fn claim_parts(world: &mut World, parent: Entity, parts: &[Entity]) -> Vec<O
         }
     }
     for &part in own.iter().flatten() {
-        if let Some(node) = node_mut(world, part) {
-            node.claimed = true;
+        if node_mut(world, part).is_some_and(|node| !core::mem::replace(&mut node.claimed, true)) {
+            settle(world, part);
         }
-        settle(world, part);
     }
     own
 }
@@ -101,6 +100,9 @@ pub fn release_parts(world: &mut World, prefab: Entity) {
 
 /// Removes what a part has kept of one that its base has lost, except for its name.
 pub fn forget_lost_part(world: &mut World, part: Entity) {
+    if node_mut(world, part).is_some_and(|node| core::mem::take(&mut node.has_kept_bases)) {
+        state_bases(world, part, None, Vec::new());
+    }
     let name = world.register_component::<Name>();
     if let Some(node) = node_mut(world, part).filter(|node| !node.kept.is_empty()) {
         node.kept.retain(|kept| kept.receipt.id != name);

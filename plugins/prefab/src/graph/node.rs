@@ -109,6 +109,8 @@ pub(crate) struct Node {
     pub(crate) held: Vec<Held>,
     /// What it kept when a base lost the part that it stood for. That gives way to another part.
     pub(crate) kept: Vec<Held>,
+    /// Whether it has kept the bases of that part too, and names them as its own.
+    pub(crate) has_kept_bases: bool,
     /// Inherited components that were removed from it.
     pub(crate) dropped: Vec<ComponentId>,
     /// Components that it had once and has no longer.

@@ -179,6 +179,7 @@ impl Retirement {
             (known.origin, known.generated_from) = (None, None);
         }
         if relinks {
+            known.has_kept_bases |= loses_part && !is_stopgap;
             let anonymous = known.anonymous;
             relink(world, variant, bases, anonymous);
         }

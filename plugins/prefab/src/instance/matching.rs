@@ -23,8 +23,14 @@ pub(super) struct Matched {
     pub(super) surplus: Vec<Entity>,
 }
 
+/// On a part whose prefab part has gone: the origin that it had. If that was a variant's override,
+/// the variant has the base's part again, and this one is its instance.
+#[derive(Component)]
+#[component(storage = "SparseSet", clone_behavior = Ignore)]
+pub(super) struct FormerOrigin(pub(super) Entity);
+
 /// Whether a part still has the parent that it was spawned under.
-fn is_in_place(world: &World, part: Entity) -> bool {
+pub(super) fn is_in_place(world: &World, part: Entity) -> bool {
     let own = Ownership::of(world, part).zip(world.component_id::<ChildOf>());
     own.is_some_and(|(own, child_of)| own.is_untouched(child_of))
 }
@@ -69,7 +75,13 @@ impl Relatives {
 pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bool) -> Matched {
     let prefabs = world.resource::<Prefabs>();
     let step_origin = |step| Some(plan.recipe(step).origin);
-    let part_origin = |part| base_of(world, part).map(|base| prefabs.origin(base));
+    let part_origin = |part| {
+        let base = base_of(world, part)?;
+        let former = world
+            .get::<FormerOrigin>(part)
+            .filter(|_| !prefabs.contains(base));
+        Some(former.map_or_else(|| prefabs.origin(base), |former| former.0))
+    };
     let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
     let part_name = |part| world.get::<Name>(part).map(Name::as_str);
 

@@ -344,8 +344,20 @@ impl<'w> Ownership<'w> {
         record.is_unsure = false;
         record.given.retain(|id| !handed.contains(id));
         record.written.retain(|id| !handed.contains(id));
-        for id in self.components().filter(|id| !handed.contains(id)) {
-            if !self.is_given(id) && !self.is_untouched(id) && !is_marker(self.world, id) {
+        let (instance, now) = (
+            self.world.entity(self.entity),
+            self.world.read_change_tick(),
+        );
+        let is_too_old = age(self.world, self.stamp.tick) == MAX_CHANGE_AGE;
+        // Most components have not been written, which this finds out sooner than `is_untouched`.
+        let is_newer = |&id: &ComponentId| {
+            (instance.get_change_ticks_by_id(id))
+                .is_some_and(|ticks| ticks.is_changed(self.stamp.tick, now))
+        };
+        for id in self.components().filter(|id| is_too_old || is_newer(id)) {
+            let is_known =
+                handed.contains(&id) || self.is_given(id) || record.written.contains(&id);
+            if !is_known && !self.is_untouched(id) && !is_marker(self.world, id) {
                 add(&mut record.written, id);
             }
         }

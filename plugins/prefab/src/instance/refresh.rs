@@ -45,8 +45,9 @@ pub fn refresh_instances(world: &mut World, prefabs: &[Entity]) {
         let users = users(world);
         hand_out(world, |world| {
             sync_reshaped(world, &users);
+            let (mut scratch, mut relatives) = (Scratch::default(), Relatives::default());
             for &prefab in &users {
-                refresh_values(world, prefab);
+                refresh_values(world, prefab, &mut scratch, &mut relatives);
                 forget_old(world, prefab);
             }
         });
@@ -92,7 +93,12 @@ fn sync_reshaped(world: &mut World, users: &EntityHashSet) {
 }
 
 /// Writes the edited values of one node into the entities that have it as their base.
-fn refresh_values(world: &mut World, prefab: Entity) {
+fn refresh_values(
+    world: &mut World,
+    prefab: Entity,
+    scratch: &mut Scratch,
+    relatives: &mut Relatives,
+) {
     let edited = record_edited(world, prefab).into_iter();
     let mut sources: Vec<Source> = edited
         .filter_map(|(id, author)| Source::new(world, id, author))
@@ -105,7 +111,6 @@ fn refresh_values(world: &mut World, prefab: Entity) {
     };
     defer_dependents(world, &mut sources);
     let mut refers: Vec<Option<bool>> = sources.iter().map(|source| source.refers(world)).collect();
-    let (mut scratch, mut relatives) = (Scratch::default(), Relatives::default());
 
     for entity in instances_with_base(world, &EntityHashSet::from_iter([prefab])) {
         // A part that has left its instance has missed the change of shape, and stays as it is.
@@ -124,7 +129,7 @@ fn refresh_values(world: &mut World, prefab: Entity) {
 
         world.increment_change_tick();
         let own = Ownership::since(world, entity, stamp);
-        let mut insertion = Insertion::new(world, &mut scratch);
+        let mut insertion = Insertion::new(world, scratch);
         let mut updates = SmallVec::<[Update; 4]>::new();
         for (source, &refers) in sources.iter().zip(&refers) {
             let references = (|| refers == Some(true), false);

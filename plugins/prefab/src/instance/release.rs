@@ -5,6 +5,7 @@ use bevy_ecs::prelude::*;
 use super::{
     handed::Handed,
     marker::{set_marker, stop_being_instance},
+    matching::FormerOrigin,
     ownership::note_restored,
     placement::UnmarkedSpawns,
     plan::Plans,
@@ -43,6 +44,9 @@ fn release(world: &mut World, instance: Entity, base: &Retired, stays_part: bool
         note_restored(world, instance, &ids);
         set_marker(world, instance, None);
         set_tags(world, instance, None);
+        if let (Some(origin), Ok(mut part)) = (base.node.origin, world.get_entity_mut(instance)) {
+            part.insert(FormerOrigin(origin));
+        }
     } else {
         stop_being_instance(world, instance);
         quietly(world, instance, |instance| _ = instance.remove::<IsA>());

@@ -172,6 +172,7 @@ impl<'a> Spawner<'a> {
             arrival: Arrival::Linked(label),
             parent: None,
             own: &own,
+            is_empty: false,
             markers,
         };
         let tree = Tree::new(self.plan, self.ids, &self.entities, 0);
@@ -220,6 +221,7 @@ impl<'a> Spawner<'a> {
             arrival,
             parent: Some(tree.parent(step)),
             own: &[],
+            is_empty: true,
             markers: [self.placement.base_marker(plan, step), None, None],
         };
         let own;
@@ -229,7 +231,7 @@ impl<'a> Spawner<'a> {
                 return;
             };
             (filling.parent, own) = place;
-            filling.own = &own;
+            (filling.own, filling.is_empty) = (&own, own.is_empty());
             let record = record_of_new(world, &own);
             world
                 .resource_mut::<Records>()

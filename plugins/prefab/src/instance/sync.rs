@@ -12,7 +12,7 @@ pub(super) use entity::{Update, follow_value};
 
 use super::{
     handed,
-    matching::{Matched, match_parts},
+    matching::{Matched, is_in_place, match_parts},
     ownership::{Ownership, Stamp},
     plan::{IntoInstance, Plan},
     spawn::{Arrival, Ids, Spawner},
@@ -42,7 +42,7 @@ pub(super) fn sync_instance(
     let ids = Ids::new(world);
     let Matched {
         mut entities,
-        surplus,
+        mut surplus,
     } = match_parts(world, root, plan, false);
     let mut stamps: Vec<Option<Stamp>> = entities
         .iter()
@@ -103,6 +103,8 @@ pub(super) fn sync_instance(
             (None, _) => {}
         }
     }
+    // An observer may have moved one to safety.
+    surplus.retain(|&part| is_in_place(world, part));
     remove_parts(world, &surplus);
     for (parent, is_as_handed) in parents {
         let parts = plan

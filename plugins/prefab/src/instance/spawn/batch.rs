@@ -195,6 +195,7 @@ impl Spawner<'_> {
             arrival: Arrival::Root(batch.label),
             parent: None,
             own: &own,
+            is_empty: location.archetype_id == ArchetypeId::EMPTY,
             markers: self.place_root(world, parent, batch.has_transform),
         };
         if batch.needs_finish {

@@ -63,6 +63,8 @@ pub(super) struct Filling<'a> {
     pub(super) parent: Option<Entity>,
     /// The components that it has or is about to get, which win over the prefab's.
     pub(super) own: &'a [ComponentId],
+    /// Whether it has no component yet.
+    pub(super) is_empty: bool,
     pub(super) markers: [Option<ComponentId>; 3],
 }
 
@@ -229,16 +231,13 @@ impl<'a> Tree<'a> {
     #[inline]
     pub(super) fn fill(self, world: &mut World, mut insertion: Insertion, filling: Filling) {
         let Filling {
-            step, arrival, own, ..
+            step,
+            arrival,
+            own,
+            is_empty,
+            ..
         } = filling;
         let (entity, recipe, ids) = (self.entity(step), self.plan.recipe(step), self.ids);
-        let archetype = |world: &World| {
-            world
-                .entities()
-                .get_spawned(entity)
-                .map(|at| at.archetype_id)
-        };
-        let is_empty = archetype(world).is_ok_and(|id| id == ArchetypeId::EMPTY);
         let remap = IntoInstance {
             plan: self.plan,
             step,
@@ -274,13 +273,15 @@ impl<'a> Tree<'a> {
 
         // `IsA` comes along with all that it stands for, so no observer may instantiate it again.
         row.push(world, ids.is_a, IsA(recipe.prefab));
-        insertion.write_early(world, entity, &remap);
+        let mut from = ArchetypeId::EMPTY;
+        if insertion.write_early(world, entity, &remap)
+            && let Ok(at) = world.entities().get_spawned(entity)
+        {
+            from = at.archetype_id;
+        }
         let mode = hook_mode(arrival);
         // The spawner does not log a part that comes alone, so the hooks must see it.
-        if is_empty
-            && arrival != Arrival::Alone
-            && let Ok(from) = archetype(world)
-        {
+        if is_empty && arrival != Arrival::Alone {
             let write = || insertion.write(world, entity, mode, &remap);
             return fill_fresh(entity, from, arrival == Arrival::InTree, write);
         }
