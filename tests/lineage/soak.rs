@@ -76,7 +76,7 @@ fn a_large_group_that_grows_one_by_one_gets_the_table_of_the_last() {
 #[test]
 fn chunks_of_changing_kinds_replace_each_other() {
     let (mut kinds, mut chunks) = (Vec::new(), Vec::new());
-    soak(8, |game, random| {
+    soak(16, |game, random| {
         kinds.resize_with(12, || game.prefab(Transform::default()));
         chunks.resize(25, Entity::PLACEHOLDER);
         for chunk in &mut chunks {

@@ -102,10 +102,10 @@ fn mark_largest(world: &mut World, candidates: Candidates) -> usize {
     left_unmarked
 }
 
-/// Takes the markers from the groups without members, so that others can use their room.
+/// Takes the markers from the bases without instances, so that others can use their room.
 fn retire_empty(world: &mut World) {
     for (size, key) in holders_by_size(world) {
-        if size == 0 && !matches!(key, GroupKey::Depth(_)) {
+        if size == 0 && matches!(key, GroupKey::Base(_)) {
             displace(world, key);
         }
     }
