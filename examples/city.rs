@@ -8,7 +8,7 @@ use scenes::{Build, city::CityPlugin};
 fn main() -> AppExit {
     harness::run("city", |app, args| {
         app.add_plugins(CityPlugin {
-            build: Build::from_flags(args.stock, args.no_cpu_culling),
+            build: Build::from_flags(args.stock, args.no_cpu_culling).folded_if(args.folded),
             scale: args.scale,
         });
     })

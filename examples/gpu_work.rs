@@ -43,6 +43,7 @@ fn main() {
         let empty = measure(Build::Stock, None).expect("an empty scene can be drawn");
         for (name, build) in [
             ("bevy_lineage", Build::Prefabs),
+            ("bevy_lineage, folded", Build::Folded),
             ("Bevy", Build::Stock),
             ("Bevy, `NoCpuCulling`", Build::StockGpuCulled),
         ] {
@@ -67,7 +68,7 @@ fn measure(
         device: device.clone(),
         // A software adapter would spend nearly all of its time on pixels, unlike a real one.
         size: UVec2::new(1280, 720) / if is_software { 4 } else { 1 },
-        lineage: build == Build::Prefabs,
+        lineage: build.has_prefabs(),
     };
     let mut app = offscreen.build(|app| {
         let city = TrafficPlugin {

@@ -8,7 +8,7 @@ use scenes::{Build, traffic::TrafficPlugin};
 fn main() -> AppExit {
     harness::run("traffic", |app, args| {
         app.add_plugins(TrafficPlugin {
-            build: Build::from_flags(args.stock, args.no_cpu_culling),
+            build: Build::from_flags(args.stock, args.no_cpu_culling).folded_if(args.folded),
             scale: args.scale,
         });
     })

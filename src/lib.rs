@@ -44,13 +44,14 @@ pub mod prelude {
     #[cfg(feature = "picking")]
     pub use crate::instancing::InstanceRayCast;
     #[cfg(feature = "instancing")]
-    pub use crate::instancing::{AtlasIndex, SpriteTint};
+    pub use crate::instancing::{AtlasIndex, InstancingSettings, SpriteTint};
     #[cfg(feature = "packing")]
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
-        AutoOverride, InstanceGroups, InstanceReady, Instanced, IsA, Mixins, OptOut, Prefab,
-        PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt, Shared, SharedRef, Swarm,
+        AutoOverride, Folded, InstanceGroups, InstanceReady, Instanced, IsA, Mixins, OptOut,
+        PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt,
+        Shared, SharedRef, Swarm, Unfolded,
     };
     #[cfg(feature = "image_streaming")]
     pub use crate::streaming::ImageStreams;
@@ -91,6 +92,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/prefab-files.md")]
 #[doc = include_str!("../docs/hierarchy.md")]
 #[doc = include_str!("../docs/instancing.md")]
+#[doc = include_str!("../docs/folding.md")]
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]

@@ -22,6 +22,7 @@ fn embed(app: &App, name: &str, bytes: Vec<u8>) -> AssetServer {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
+    Folded,
     Instanced,
     /// Each part owns its mesh, and Bevy draws it.
     Instances,
@@ -60,7 +61,7 @@ impl Contestant for Spawning {
         let offscreen = Offscreen {
             device: Device::Noop,
             size: UVec2::new(1280, 720),
-            lineage: matches!(self.way, Way::Instanced | Way::Instances),
+            lineage: matches!(self.way, Way::Folded | Way::Instanced | Way::Instances),
         };
         let app = self.last.insert(offscreen.build(|_| {}));
         harness::choose_executors(app);
@@ -73,6 +74,7 @@ impl Contestant for Spawning {
         ));
         let source = || (Prefab, PrefabSource(server.add(scene.clone().into())));
         let prefab = match self.way {
+            Way::Folded => Some(world.spawn((source(), Folded)).id()),
             Way::Instanced => Some(world.spawn((source(), Instanced)).id()),
             Way::Instances => Some(world.spawn(source()).id()),
             Way::Stock | Way::Bare => None,
@@ -109,7 +111,7 @@ impl Contestant for Spawning {
         check_propagated(world);
         let meshes = match self.way {
             Way::Bare => NODES + world.query::<&NoCpuCulling>().iter(world).len() - COPIES,
-            Way::Instanced => world.resource::<InstancingStats>().instances,
+            Way::Folded | Way::Instanced => world.resource::<InstancingStats>().instances,
             _ => world.query::<&Mesh3d>().iter(world).len(),
         };
         assert_eq!(meshes, (COPIES + 1) * NODES);
@@ -168,8 +170,9 @@ pub fn all(comparisons: &mut Comparisons) {
     let spawning = |way| Box::new(Spawning { way, last: None }) as Box<dyn Contestant>;
     comparisons.compare_several(
         "spawn 10,000 copies of a glTF of 20 nodes",
-        3,
+        4,
         &[
+            ("Folded", &|| spawning(Way::Folded)),
             ("Instanced", &|| spawning(Way::Instanced)),
             ("without Instanced", &|| spawning(Way::Instances)),
             ("as many bare entities by spawn_batch", &|| {

@@ -25,7 +25,7 @@ pub fn settled(build: Build, scene: impl Plugin) -> App {
     let offscreen = Offscreen {
         device: Device::Noop,
         size: UVec2::new(1280, 720),
-        lineage: build == Build::Prefabs,
+        lineage: build.has_prefabs(),
     };
     let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
     harness::choose_executors(&mut app);
@@ -70,6 +70,49 @@ fn compare<P: Plugin>(comparisons: &mut Comparisons, title: &str, scene: impl Fn
     );
 }
 
+/// Frames of a scene with folded instances, which must draw as many meshes as it has unfolded.
+struct FoldedFrames {
+    app: App,
+    meshes: usize,
+}
+
+impl Contestant for FoldedFrames {
+    fn run(&mut self) -> Duration {
+        time(|| self.app.update())
+    }
+
+    fn check(&mut self) {
+        check_propagated(self.app.world_mut());
+        let stats = self.app.world().resource::<InstancingStats>();
+        assert_eq!((stats.instances, stats.draws > 0), (self.meshes, true));
+    }
+}
+
+fn compare_folded<P: Plugin>(
+    comparisons: &mut Comparisons,
+    title: &str,
+    scene: impl Fn(Build) -> P,
+) {
+    let app = |build| settled(build, scene(build));
+    let frames = |build| Box::new(Frames { app: app(build) });
+    comparisons.compare_several(
+        title,
+        2,
+        &[
+            ("folded", &|| {
+                let unfolded = *app(Build::Prefabs).world().resource::<InstancingStats>();
+                Box::new(FoldedFrames {
+                    app: app(Build::Folded),
+                    meshes: unfolded.instances,
+                })
+            }),
+            ("unfolded", &|| frames(Build::Prefabs)),
+            ("Bevy", &|| frames(Build::Stock)),
+            ("Bevy, NoCpuCulling", &|| frames(Build::StockGpuCulled)),
+        ],
+    );
+}
+
 pub fn all(comparisons: &mut Comparisons) {
     let city = |scale| CityPlugin {
         build: Build::Prefabs,
@@ -95,10 +138,10 @@ pub fn all(comparisons: &mut Comparisons) {
             }),
         ],
     );
-    compare(comparisons, "whole CPU frame of Traffic", |build| {
+    compare_folded(comparisons, "whole CPU frame of Traffic", |build| {
         TrafficPlugin { build, scale: 1.0 }
     });
-    compare(
+    compare_folded(
         comparisons,
         "whole CPU frame of City, camera moving",
         |build| CityPlugin { build, scale: 1.0 },

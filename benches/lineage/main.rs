@@ -7,6 +7,7 @@ mod crowds;
 mod files;
 #[cfg(feature = "bench_flecs")]
 mod flecs;
+mod folding;
 mod frames;
 mod growth;
 mod limits;
@@ -32,6 +33,7 @@ fn main() {
     prefabs::all(&mut comparisons);
     files::all(&mut comparisons);
     frames::all(&mut comparisons);
+    folding::all(&mut comparisons);
     crowds::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);

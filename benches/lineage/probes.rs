@@ -5,7 +5,10 @@ use std::{process::Command, time::Duration};
 use bevy::{prelude::*, render::RenderApp, transform::systems::StaticTransformOptimizations};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use harness::resident_bytes;
-use scenes::{Build, city::CityPlugin, rain::RainPlugin, traffic::TrafficPlugin};
+use scenes::{
+    Build, city::CityPlugin, forest::ForestPlugin, metropolis::MetropolisPlugin, rain::RainPlugin,
+    traffic::TrafficPlugin,
+};
 
 use crate::{
     comparison::{headless, time},
@@ -132,6 +135,18 @@ fn memory_of(scene: impl Plugin) -> String {
     megabytes_since(before)
 }
 
+/// The noop device's buffers are in the process, but count only where they have been written.
+fn memory_with_gpu(scene: impl Plugin) -> String {
+    drop(settled(BUILD, |_: &mut App| {}));
+    let before = resident_bytes();
+    let app = settled(BUILD, scene);
+    let buffers = app.world().resource::<InstancingStats>().gpu_bytes / 1_000_000;
+    format!(
+        "{}, and GPU buffers of {buffers} MB",
+        megabytes_since(before)
+    )
+}
+
 fn memory_without_meshes(scale: f32) -> String {
     let mut app = headless(true);
     let before = resident_bytes();
@@ -213,6 +228,22 @@ fn probes() -> Vec<Probe> {
                 build: BUILD,
                 scale: 1.0,
             })
+        }),
+        Probe::new("memory of Traffic folded, without GPU buffers", || {
+            let (build, scale) = (Build::Folded, 1.0);
+            memory_of(TrafficPlugin { build, scale })
+        }),
+        Probe::new("memory of City folded, without GPU buffers", || {
+            let (build, scale) = (Build::Folded, 1.0);
+            memory_of(CityPlugin { build, scale })
+        }),
+        Probe::new("memory of a million folded instances of ten meshes", || {
+            let (build, trees) = (Build::Folded, crate::folding::MILLION);
+            memory_with_gpu(ForestPlugin { build, trees })
+        }),
+        Probe::new("memory of Metropolis, folded", || {
+            let (build, scale) = (Build::Folded, 1.0);
+            memory_with_gpu(MetropolisPlugin { build, scale })
         }),
         Probe::new(
             "memory of the process after 1,000 and 10,000 frames of rain",

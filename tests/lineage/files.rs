@@ -2,6 +2,7 @@
 
 mod bsn;
 mod errors;
+mod folding;
 mod format;
 mod gltf;
 mod limits;

@@ -9,6 +9,7 @@ mod diagnostics;
 mod ecosystem;
 mod files;
 mod fixture;
+mod folded_drawing;
 mod groups;
 mod hierarchy;
 mod instancing;

@@ -17,6 +17,7 @@ mod changes;
 pub mod devices;
 mod fallbacks;
 mod files;
+mod folding;
 mod gpu_work;
 mod looks;
 mod materials;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod copying;
 mod editing;
+mod folding;
 mod model;
 mod observers;
 mod overrides;

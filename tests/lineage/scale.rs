@@ -1,6 +1,8 @@
 //! Scenes that take a Vulkan driver, a release build and gigabytes of memory.
 
-use bevy::{core_pipeline::tonemapping::Tonemapping, prelude::*, render::renderer::RenderDevice};
+use bevy::{
+    core_pipeline::tonemapping::Tonemapping, log::Level, prelude::*, render::renderer::RenderDevice,
+};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use harness::{Device, Offscreen, capture, wait_for_gpu};
 use scenes::{Build, traffic::TrafficPlugin};
@@ -188,8 +190,14 @@ fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer(
     leave_the_process(Some(1500 << 20));
     let shown = stock_and_instance_show(&mut app);
     leave_the_process(None);
-    assert_eq!(shown, (true, false));
-    logs::assert_error(&["no memory", "Despawn some"]);
+    assert!(shown.0, "Bevy's own mesh is gone");
+    assert_eq!(logs::take(Level::ERROR), [""; 0]);
+    let warnings = logs::take(Level::WARN);
+    assert_eq!(
+        warnings.iter().filter(|it| it.contains("furthest")).count(),
+        1,
+        "{warnings:?}"
+    );
 
     app.world_mut().despawn_tree(crowd);
     assert_eq!(stock_and_instance_show(&mut app), (true, true));

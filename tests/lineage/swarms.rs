@@ -114,13 +114,25 @@ fn a_swarm_whose_prefab_has_gone_says_so_once() {
 }
 
 #[test]
-fn a_swarm_of_a_blended_mesh_says_once_why_it_is_not_drawn() {
+fn a_swarm_of_a_blended_mesh_is_drawn_by_bevy() {
     let (mut game, prefab) = with_crates(|_| {});
     let glass = game.add_asset::<StandardMaterial>(Color::WHITE.with_alpha(0.5));
     let body = game.at(prefab, "body");
     game.set(body, MeshMaterial3d(glass));
     game.add(numbered(prefab, 3));
     game.update();
-    assert_eq!(next_frame(&mut game).instances, 0);
-    logs::assert_error(&["body", "blended", "Spawn instances"]);
+    let stats = next_frame(&mut game);
+    assert_eq!((stats.instances, stats.fallbacks), (0, 3));
+}
+
+#[test]
+fn a_swarm_of_a_skinned_mesh_says_once_why_it_is_not_drawn() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let body = game.at(prefab, "body");
+    game.set(body, bevy::mesh::skinning::SkinnedMesh::default());
+    game.add(numbered(prefab, 3));
+    game.update();
+    let stats = next_frame(&mut game);
+    assert_eq!((stats.instances, stats.fallbacks), (0, 0));
+    logs::assert_error(&["body", "skin", "Spawn instances"]);
 }

@@ -14,6 +14,10 @@ pub struct Args {
     #[argh(switch)]
     pub no_cpu_culling: bool,
 
+    /// in traffic and city, fold the instances that stand still
+    #[argh(switch)]
+    pub folded: bool,
+
     /// the size of the scene, as a multiple of the default (above 0, at most 20)
     #[argh(option, default = "1.0", from_str_fn(parse_scale))]
     pub scale: f32,
@@ -51,6 +55,9 @@ impl Args {
         let problem = match Self::from_args(&[&name], &words) {
             Ok(args) if args.no_cpu_culling && !args.stock => {
                 "--no-cpu-culling needs --stock.".to_owned()
+            }
+            Ok(args) if args.folded && args.stock => {
+                "--stock has no instances for --folded to fold.".to_owned()
             }
             Ok(args) if args.noop && args.screenshot.is_some() => {
                 "--noop draws nothing for --screenshot to save.".to_owned()

@@ -161,6 +161,7 @@ fn print_scene(app: &App, memory: usize, buffers_in_process: bool) {
         world.get_resource::<InstancingStats>(),
     ) {
         row("groups with tables of their own", markers.in_use());
+        row("meshes and sprites drawn per group", stats.instances);
         row("groups that are drawn", stats.groups);
         row("draws", stats.draws);
         row("GPU buffers for instances", megabytes(stats.gpu_bytes));

@@ -1,6 +1,10 @@
 //! Models that nest other models, and the two ways to put them into a world.
 
-use bevy::{camera::visibility::NoCpuCulling, ecs::bundle::NoBundleEffect, prelude::*};
+use bevy::{
+    camera::visibility::{NoCpuCulling, VisibilityRange},
+    ecs::bundle::NoBundleEffect,
+    prelude::*,
+};
 use bevy_lineage::prelude::*;
 
 use crate::Build;
@@ -16,14 +20,20 @@ struct Model {
     look: Option<(Mesh3d, MeshMaterial3d<StandardMaterial>)>,
     /// Adds the components of the game.
     extras: Option<fn(&mut EntityWorldMut)>,
+    /// It holds for all the model's meshes.
+    range: Option<VisibilityRange>,
     parts: Vec<Part>,
     prefab: Option<Entity>,
 }
 
+/// What a catalog knows, without its world.
+#[derive(Default)]
+pub(crate) struct Models(Vec<Model>);
+
 /// Builds models in a world. In a world without mesh assets they are bare transforms.
 pub(crate) struct Catalog<'w> {
     pub(crate) world: &'w mut World,
-    build: Build,
+    pub(crate) build: Build,
     draws: bool,
     /// Whether instances are queued, and spawned under the frame budget.
     pub(crate) streams: bool,
@@ -40,6 +50,18 @@ impl<'w> Catalog<'w> {
             streams: false,
             models: Vec::new(),
         }
+    }
+
+    /// Takes up the models of an earlier catalog.
+    pub(crate) fn resume(world: &'w mut World, build: Build, models: Models) -> Self {
+        Self {
+            models: models.0,
+            ..Self::new(world, build)
+        }
+    }
+
+    pub(crate) fn into_models(self) -> Models {
+        Models(self.models)
     }
 
     pub(crate) fn draws(&self) -> bool {
@@ -85,6 +107,7 @@ impl<'w> Catalog<'w> {
             name,
             look: None,
             extras: None,
+            range: None,
             parts: parts.into_iter().collect(),
             prefab: None,
         });
@@ -93,6 +116,11 @@ impl<'w> Catalog<'w> {
 
     pub(crate) fn set_extras(&mut self, model: ModelId, extras: fn(&mut EntityWorldMut)) {
         self.models[model.0].extras = Some(extras);
+    }
+
+    /// Draws a model only between two distances. In prefabs, this needs [`Build::Folded`].
+    pub(crate) fn set_range(&mut self, model: ModelId, start: f32, end: f32) {
+        self.models[model.0].range = Some(VisibilityRange::abrupt(start, end));
     }
 
     /// The number of meshes in a model.
@@ -111,7 +139,7 @@ impl<'w> Catalog<'w> {
         if self.draws {
             parent.insert(Visibility::default());
         }
-        if grouped && self.build == Build::Prefabs {
+        if grouped && self.build.has_prefabs() {
             parent.insert(GroupedChildren);
         }
         parent.id()
@@ -123,7 +151,7 @@ impl<'w> Catalog<'w> {
         model: ModelId,
         bundles: impl IntoIterator<Item = B>,
     ) {
-        if self.build == Build::Prefabs {
+        if self.build.has_prefabs() {
             let prefab = self.prefab(model);
             match self.streams {
                 true => {
@@ -137,7 +165,7 @@ impl<'w> Catalog<'w> {
         } else {
             bundles
                 .into_iter()
-                .for_each(|bundle| self.spawn_stock(model, bundle));
+                .for_each(|bundle| self.spawn_stock(model, bundle, None));
         }
     }
 
@@ -151,6 +179,12 @@ impl<'w> Catalog<'w> {
             .spawn((Prefab, Name::new(model.name), Transform::default()));
         if self.draws {
             prefab.insert((Instanced, Visibility::default()));
+        }
+        if self.build == Build::Folded {
+            prefab.insert(Folded);
+        }
+        if let Some(range) = model.range.clone() {
+            prefab.insert(range);
         }
         if let Some(look) = model.look.clone() {
             prefab.insert(look);
@@ -169,8 +203,10 @@ impl<'w> Catalog<'w> {
         prefab
     }
 
-    fn spawn_stock(&mut self, id: ModelId, bundle: impl Bundle) {
+    fn spawn_stock(&mut self, id: ModelId, bundle: impl Bundle, range: Option<&VisibilityRange>) {
         let model = &self.models[id.0];
+        // A range further down is never the wider.
+        let range = model.range.as_ref().or(range).cloned();
         let visible = Visibility::default();
         let mut entity = match (model.look.clone(), self.build == Build::StockGpuCulled) {
             _ if !self.draws => self.world.spawn(bundle),
@@ -182,6 +218,9 @@ impl<'w> Catalog<'w> {
         if let Some(extras) = model.extras {
             extras(&mut entity);
         }
+        if let Some(range) = range.as_ref().filter(|_| model.look.is_some()) {
+            entity.insert(range.clone());
+        }
         let parent = entity.id();
         for index in 0..model.parts.len() {
             let (transform, part) = self.models[id.0].parts[index];
@@ -192,6 +231,7 @@ impl<'w> Catalog<'w> {
                     Name::new(self.models[part.0].name),
                     ChildOf(parent),
                 ),
+                range.as_ref(),
             );
         }
     }

@@ -13,6 +13,13 @@ use crate::{
 const DISTRICTS_ACROSS: f32 = 5.0;
 const SHAPES_PER_BLOCK: usize = 2300;
 const BLOCK: Vec2 = Vec2::new(56.0, 42.0);
+pub(crate) const DISTRICT: Vec2 = Vec2::new(BLOCK.x * 2.0, BLOCK.y * 2.0);
+/// With levels of detail, a building's floors end here. The plain box that follows starts a little
+/// nearer, since each mesh measures its own distance.
+const DETAIL_ENDS: f32 = 320.0;
+const SHELL_STARTS: f32 = 280.0;
+/// The haze hides all beyond this.
+const HORIZON: f32 = 3000.0;
 const WIDTH: f32 = 10.0;
 const STOREY: f32 = 3.0;
 const WALLS: [u32; 6] = [0xe9d8b8, 0xc4694a, 0xf0ebe0, 0xd9a55b, 0x9fb4c4, 0x8fae8b];
@@ -37,20 +44,9 @@ impl Plugin for CityPlugin {
 impl CityPlugin {
     fn spawn(self, world: &mut World) {
         let mut catalog = Catalog::new(world, self.build);
-        let mut town = Town::new(&mut catalog);
-        let blocks = [0, 1, 2, 3].map(|kind| town.block(kind));
-        let corners = [(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5)]
-            .map(|(x, z)| Transform::from_xyz(x * BLOCK.x, 0.0, z * BLOCK.y));
-        let district = catalog.group("district", corners.into_iter().zip(blocks));
-
+        let district = Town::new(&mut catalog).district();
         let across = ((DISTRICTS_ACROSS * self.scale.sqrt()).round() as usize).max(1);
-        let districts = (0..across * across).map(|index| {
-            let cell = Vec2::new((index % across) as f32, (index / across) as f32)
-                - (across - 1) as f32 / 2.0;
-            let place = Transform::from_xyz(cell.x * 2.0 * BLOCK.x, 0.0, cell.y * 2.0 * BLOCK.y);
-            (place.with_rotation(quarter_turns(index % 2 * 2)), district)
-        });
-        let city = catalog.group("city", districts);
+        let city = catalog.group("city", grid(district, across, DISTRICT));
         catalog.spawn(city, [Transform::IDENTITY]);
         if catalog.draws() {
             spawn_daylight(
@@ -59,6 +55,16 @@ impl CityPlugin {
             );
         }
     }
+}
+
+/// A square of one model, of which every other is turned round.
+pub(crate) fn grid(model: ModelId, across: usize, pitch: Vec2) -> impl Iterator<Item = Part> {
+    (0..across * across).map(move |index| {
+        let cell = Vec2::new((index % across) as f32, (index / across) as f32);
+        let at = (cell - (across - 1) as f32 / 2.0) * pitch;
+        let place = Transform::from_xyz(at.x, 0.0, at.y);
+        (place.with_rotation(quarter_turns(index % 2 * 2)), model)
+    })
 }
 
 /// Until the user takes over.
@@ -76,7 +82,7 @@ fn circle_camera(
 }
 
 /// Every shape is one unit cube, scaled.
-struct Town<'a, 'w> {
+pub(crate) struct Town<'a, 'w> {
     catalog: &'a mut Catalog<'w>,
     cube: Handle<Mesh>,
     walls: [ModelId; 6],
@@ -85,6 +91,7 @@ struct Town<'a, 'w> {
     leaves: ModelId,
     window: ModelId,
     door: ModelId,
+    has_levels_of_detail: bool,
 }
 
 fn cuboid(model: ModelId, center: [f32; 3], size: [f32; 3]) -> Part {
@@ -122,7 +129,7 @@ fn opening(
 }
 
 impl<'a, 'w> Town<'a, 'w> {
-    fn new(catalog: &'a mut Catalog<'w>) -> Self {
+    pub(crate) fn new(catalog: &'a mut Catalog<'w>) -> Self {
         let cube = catalog.asset(Cuboid::default());
         let [trim, dark, leaves, glass, wood] = [0xf6f3ec, 0x565b63, 0x5c9a4a, 0x3d5a78, 0x7a3f24]
             .map(|color| rectangle(catalog, &cube, color));
@@ -135,7 +142,37 @@ impl<'a, 'w> Town<'a, 'w> {
             trim,
             dark,
             leaves,
+            has_levels_of_detail: false,
         }
+    }
+
+    pub(crate) fn with_levels_of_detail(mut self) -> Self {
+        self.has_levels_of_detail = true;
+        self
+    }
+
+    /// Four blocks.
+    pub(crate) fn district(&mut self) -> ModelId {
+        let blocks = [0, 1, 2, 3].map(|kind| self.block(kind));
+        let corners = [(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5)]
+            .map(|(x, z)| Transform::from_xyz(x * BLOCK.x, 0.0, z * BLOCK.y));
+        let district = (self.catalog).group("district", corners.into_iter().zip(blocks));
+        if self.has_levels_of_detail {
+            self.catalog.set_range(district, 0.0, HORIZON);
+        }
+        district
+    }
+
+    /// Some parts as one, which is drawn between two distances.
+    fn level(
+        &mut self,
+        name: &'static str,
+        parts: impl IntoIterator<Item = Part>,
+        [start, end]: [f32; 2],
+    ) -> Part {
+        let level = self.catalog.group(name, parts);
+        self.catalog.set_range(level, start, end);
+        (Transform::IDENTITY, level)
     }
 
     fn side(&mut self, wall: ModelId, with_door: bool) -> ModelId {
@@ -185,7 +222,16 @@ impl<'a, 'w> Town<'a, 'w> {
             ),
             cuboid(wall, [2.0, top + 1.2, -1.5], [2.6, 1.6, 3.0]),
         ];
-        let building = self.catalog.group("building", floors.chain(roof));
+        let mut parts: Vec<Part> = floors.collect();
+        if self.has_levels_of_detail {
+            let shell = cuboid(wall, [0.0, top / 2.0, 0.0], [WIDTH - 0.1, top, WIDTH - 0.1]);
+            parts = vec![
+                self.level("floors", parts, [0.0, DETAIL_ENDS]),
+                self.level("shell", [shell], [SHELL_STARTS, HORIZON]),
+            ];
+        }
+        parts.extend(roof);
+        let building = self.catalog.group("building", parts);
         let lawn = cuboid(self.leaves, [0.0, 0.0, 0.0], [13.0, 0.1, 13.0]);
         self.catalog
             .group("lot", [(Transform::IDENTITY, building), lawn])
@@ -219,10 +265,11 @@ impl<'a, 'w> Town<'a, 'w> {
                 .iter()
                 .map(|&(_, part)| self.catalog.solids_in(part))
                 .sum::<usize>();
-        parts.extend((0..bollards).map(|index| {
+        let trim = self.trim;
+        let bollards = (0..bollards).map(|index| {
             let x = ((index / 2) as f32 / (bollards / 2) as f32 - 0.5) * (BLOCK.x - 11.0);
             cuboid(
-                self.trim,
+                trim,
                 [
                     x,
                     0.35,
@@ -230,7 +277,12 @@ impl<'a, 'w> Town<'a, 'w> {
                 ],
                 [0.16, 0.7, 0.16],
             )
-        }));
+        });
+        if self.has_levels_of_detail {
+            parts.push(self.level("bollards", bollards, [0.0, DETAIL_ENDS]));
+        } else {
+            parts.extend(bollards);
+        }
         self.catalog.group("block", parts)
     }
 }

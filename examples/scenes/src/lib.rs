@@ -8,6 +8,8 @@ mod catalog;
 pub mod city;
 mod daylight;
 pub mod endless;
+pub mod forest;
+pub mod metropolis;
 pub mod model;
 pub mod rain;
 mod shape;
@@ -22,6 +24,8 @@ mod water;
 pub enum Build {
     /// Instances of `Instanced` prefabs. The app needs `LineagePlugins`.
     Prefabs,
+    /// The same, with `Folded` on the prefabs of what stands still.
+    Folded,
     /// Plain entities.
     Stock,
     /// Plain entities with `NoCpuCulling`.
@@ -29,6 +33,21 @@ pub enum Build {
 }
 
 impl Build {
+    /// Whether the app needs `LineagePlugins`.
+    pub fn has_prefabs(self) -> bool {
+        matches!(self, Self::Prefabs | Self::Folded)
+    }
+
+    /// The build that `--folded` makes of this one.
+    #[must_use]
+    pub fn folded_if(self, folded: bool) -> Self {
+        if folded && self == Self::Prefabs {
+            Self::Folded
+        } else {
+            self
+        }
+    }
+
     /// The build that the examples' `--stock` and `--no-cpu-culling` ask for.
     pub fn from_flags(stock: bool, no_cpu_culling: bool) -> Self {
         match (stock, no_cpu_culling) {

@@ -61,11 +61,11 @@ impl VarietyPlugin {
                 world.spawn(prefab).id()
             };
             match (self.build, self.variety) {
-                (Build::Prefabs, Variety::OwnMaterials) => {
+                (Build::Prefabs | Build::Folded, Variety::OwnMaterials) => {
                     let prefab = *shared.get_or_insert_with(prefab);
                     world.spawn_instances(prefab, places.map(|place| (place, look.1.clone())));
                 }
-                (Build::Prefabs, _) => {
+                (Build::Prefabs | Build::Folded, _) => {
                     let prefab = prefab();
                     world.spawn_instances(prefab, places);
                 }

@@ -8,7 +8,7 @@ use bevy_lineage_groups::{
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
-    internal::{Provenance, base_of, bases_of, provenance},
+    internal::{Carrier, Provenance, base_of, bases_of, is_folded, provenance, staying_parts},
 };
 
 /// The most children of one parent that a tree lists.
@@ -19,7 +19,8 @@ const LISTED_CHILDREN: usize = 50;
 /// A component is named if it is reflected, or if Bevy's `debug` feature is on.
 pub trait ExplainExt: Sealed {
     /// An entity's path and bases, where each of its components comes from, and why it is or is
-    /// not grouped and instanced.
+    /// not grouped and instanced. For a `Folded` prefab and its instances, also which parts stay
+    /// entities and why.
     fn explain(&self, entity: Entity) -> String;
 
     /// An entity and its descendants, one to a line, with their bases. It lists the first 50
@@ -47,6 +48,7 @@ impl ExplainExt for World {
         lines.extend((!bases.is_empty()).then(|| format!("bases: {}", bases.join(", "))));
         lines.push("components:".to_owned());
         lines.extend(components(self, entity));
+        lines.extend(folding(self, entity));
         if !is_prefab {
             lines.extend(grouping(self, entity));
             #[cfg(feature = "instancing")]
@@ -109,7 +111,7 @@ fn components(world: &World, entity: EntityRef) -> Vec<String> {
     };
     let listed = provenance(world, entity)
         .into_iter()
-        .filter(|&(id, _)| is_typed(id));
+        .filter(|&(id, _)| is_typed(id) && Some(id) != world.component_id::<Carrier>());
     let mut lines: Vec<String> = listed
         .map(|(id, provenance)| (component_name(world, id), provenance))
         .filter(|(name, _)| !name.starts_with("Inherits<") && name != "InstanceRoot")
@@ -124,6 +126,33 @@ fn components(world: &World, entity: EntityRef) -> Vec<String> {
         })
         .collect();
     lines.sort_unstable();
+    lines
+}
+
+fn folding(world: &World, entity: EntityRef) -> Vec<String> {
+    let is_prefab = entity.contains::<Prefab>();
+    let prefab = if is_prefab {
+        Some(entity.id())
+    } else {
+        base_of(world, entity.id())
+    };
+    let is_carrier = entity.contains::<Carrier>();
+    let Some(prefab) = prefab.filter(|&prefab| is_carrier || is_folded(world, prefab)) else {
+        return Vec::new();
+    };
+    if !is_prefab && !is_carrier {
+        return vec!["folded: no, it has its parts as entities".to_owned()];
+    }
+    let staying = staying_parts(world, prefab);
+    if staying.is_empty() {
+        return vec!["folded: yes, all its parts".to_owned()];
+    }
+    let mut lines = vec!["folded: yes, but for these parts".to_owned()];
+    let (listed, rest) = staying.split_at(staying.len().min(LISTED_CHILDREN));
+    for (part, reason) in listed {
+        lines.push(format!("  {} stays, because {reason}", world.path(*part)));
+    }
+    lines.extend((!rest.is_empty()).then(|| format!("  and {} more", rest.len())));
     lines
 }
 

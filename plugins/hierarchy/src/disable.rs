@@ -1,6 +1,9 @@
 //! Disabling and enabling subtrees.
 
-use bevy_ecs::{entity_disabling::Disabled, lifecycle::Discard, prelude::*, world::DeferredWorld};
+use bevy_ecs::{
+    component::ComponentId, entity_disabling::Disabled, lifecycle::Discard, prelude::*,
+    world::DeferredWorld,
+};
 use bevy_reflect::Reflect;
 
 use crate::tree::{Tree, subtree};
@@ -33,6 +36,24 @@ pub(crate) fn disable_tree(world: &mut World, root: Entity) {
             entity.insert(reason);
         }
     }
+}
+
+/// Disables a new child if its parent is in a disabled tree.
+pub fn inherit_disabling(world: &mut World, child: Entity) {
+    if (world.parent(child)).is_some_and(|parent| world.get::<DisabledTree>(parent).is_some())
+        && world.get::<Disabled>(child).is_none()
+    {
+        (world.entity_mut(child)).insert((Disabled, DisabledTree::Descendant));
+    }
+}
+
+/// Whether an entity has a component only because `disable_tree` was called on an ancestor.
+pub fn is_inherited_disabling(world: &World, entity: Entity, id: ComponentId) -> bool {
+    let ids = [
+        world.component_id::<Disabled>(),
+        world.component_id::<DisabledTree>(),
+    ];
+    ids.contains(&Some(id)) && world.get(entity) == Some(&DisabledTree::Descendant)
 }
 
 pub(crate) fn enable_tree(world: &mut World, root: Entity) {

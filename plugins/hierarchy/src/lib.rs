@@ -43,8 +43,10 @@ pub mod internal {
             passes_transforms,
         },
         despawn::{despawn_trees, despawning_tree},
+        disable::{inherit_disabling, is_inherited_disabling},
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
+        path::{Segment, path_steps},
         tree::{ancestors, children, name_of, subtree},
     };
 }

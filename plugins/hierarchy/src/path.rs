@@ -33,9 +33,19 @@ impl Default for PathStyle<'_> {
 
 /// One name of a path, still escaped.
 #[derive(Clone, Copy)]
-pub(crate) struct Segment<'a>(&'a str);
+pub struct Segment<'a>(&'a str);
+
+/// The names in a path of the default style.
+pub fn path_steps(path: &str) -> impl Iterator<Item = Segment<'_>> {
+    PathStyle::default().segments(path)
+}
 
 impl Segment<'_> {
+    /// A path of this one name.
+    pub fn text(&self) -> &str {
+        self.0
+    }
+
     pub(crate) fn chars(self) -> impl Iterator<Item = char> {
         let mut chars = self.0.chars();
         core::iter::from_fn(move || match chars.next()? {
@@ -44,7 +54,8 @@ impl Segment<'_> {
         })
     }
 
-    pub(crate) fn is(self, name: &str) -> bool {
+    /// Whether it means this name.
+    pub fn is(self, name: &str) -> bool {
         if self.0.contains(ESCAPE) {
             self.chars().eq(name.chars())
         } else {

@@ -5,11 +5,25 @@ use bevy_lineage_prefab::{Instanced, PrefabWorldExt};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_sprite::Sprite;
 
-use crate::{look::Space, source::Sources};
+use crate::{look::Space, model::Content, source::Sources};
 
 /// Whether an entity was drawn per group in the last frame, and if not, why.
 pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
-    let id = entity.id();
+    let (id, sources) = (entity.id(), Sources::of(world));
+    let content = sources.and_then(|sources| sources.members.content_of(id));
+    if let Some((sources, model)) = sources.zip(content.and_then(Content::model)) {
+        let (amounts, alike) = (sources.models[model].amounts, sources.models.members(model));
+        let mut answer = format!(
+            "yes, as one of {alike} alike, with {} in 3D and {} folded in 2D",
+            amounts.drawn, amounts.flat
+        );
+        if amounts.fallen_back > 0 {
+            let count = amounts.fallen_back;
+            answer +=
+                &format!("; Bevy draws {count} of its parts, which cannot be drawn per group");
+        }
+        return answer;
+    }
     if world.get_shared::<Sprite>(id).is_none()
         && world.get_shared::<Mesh2d>(id).is_none()
         && world.get_shared::<Mesh3d>(id).is_none()
@@ -19,8 +33,7 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     if !entity.contains::<Instanced>() {
         return "no, Bevy draws it, because it is no instance of an `Instanced` prefab".to_owned();
     }
-    let sources = Sources::of(world);
-    if let Some(group) = sources.and_then(|all| all.groups.get(all.members.group_of(id)?)) {
+    if let Some(group) = sources.and_then(|all| all.groups.get(content?.group()?)) {
         return match group.value.fallback {
             Some(reason) => format!("no, Bevy draws it, because {}", reason.explain()),
             None => format!("yes, in a group of {}", group.value.members),

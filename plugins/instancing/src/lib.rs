@@ -4,6 +4,7 @@
 //! and a material form a group. Changed transforms are uploaded a table at a time, into cells of
 //! instances that are near each other. Each view culls the cells on the CPU and their instances on
 //! the GPU, and draws what is left in a few multi-draws. Materials need no change.
+//! A folded instance is uploaded as one transform, and culling expands it into its prefab's meshes.
 //! Sprites and 2D meshes are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
 
 extern crate alloc;
@@ -19,6 +20,7 @@ mod model;
 mod picking;
 mod planar;
 mod registry;
+mod settings;
 mod source;
 mod sprite;
 mod stats;
@@ -26,7 +28,7 @@ mod store;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
-use bevy_camera::visibility::VisibilitySystems;
+use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
@@ -38,6 +40,7 @@ use bevy_transform::TransformSystems;
 pub use batch::proxy::InstancingProxy;
 #[cfg(feature = "picking")]
 pub use picking::InstanceRayCast;
+pub use settings::InstancingSettings;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
 
@@ -66,6 +69,9 @@ pub enum InstancingSystems {
     Extract,
     /// In the render app's `Core3d`: culls the instances for the view.
     Cull,
+    /// In [`PostUpdate`]: moves the stock entities that show folded parts which cannot be drawn per
+    /// group.
+    Place,
 }
 
 /// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
@@ -82,9 +88,11 @@ impl Plugin for InstancingPlugin {
             .follow_by_field::<bevy_camera::Camera>()
             .follow_by_field::<bevy_camera::Projection>()
             .register_type::<InstancingProxy>()
+            .register_type::<InstancingSettings>()
             .register_type::<InstancingStats>()
             .register_type::<AtlasIndex>()
             .register_type::<SpriteTint>()
+            .init_resource::<InstancingSettings>()
             .init_resource::<InstancingStats>()
             .init_resource::<batch::bounds::MeshBounds>();
         look::sharing::share_looks(app.world_mut());
@@ -123,6 +131,18 @@ impl Plugin for InstancingPlugin {
                     .chain()
                     .in_set(InstancingSystems::Bounds)
                     .after(AssetEventSystems)
+                    .ambiguous_with_all(),
+            )
+            .add_systems(
+                PostUpdate,
+                source::stand_ins::place_stand_ins
+                    .run_if(source::has_stand_ins)
+                    .in_set(InstancingSystems::Place)
+                    .after(InstancingSystems::Bounds)
+                    .after(TransformSystems::Propagate)
+                    .after(VisibilitySystems::VisibilityPropagate)
+                    .before(VisibilitySystems::CheckVisibility)
+                    .before(check_visibility_ranges)
                     .ambiguous_with_all(),
             );
         }

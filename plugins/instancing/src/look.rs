@@ -4,7 +4,9 @@
 //! mesh, material or sprite is on some other entity, its *holder*. The rule is that of `Shared<T>`:
 //! what it owns comes first, then nothing if it has the `OptOut`, then what its prefab has.
 
+mod folding;
 mod loan;
+mod overlay;
 pub(crate) mod sharing;
 
 use bevy_camera::{
@@ -16,7 +18,7 @@ use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{author_of, base_of, look_source, marked_base, opt_out_of},
+    internal::{Carrier, author_of, base_of, look_source, marked_base, opt_out_of},
 };
 use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
 use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
@@ -27,6 +29,7 @@ use smallvec::SmallVec;
 
 use crate::compat::material::{MaterialId, MaterialType, morph_weights_id};
 pub(crate) use loan::Loan;
+pub(crate) use overlay::{Handed, HandsDown, Layers, Overlay};
 
 /// Which of Bevy's renderers a mesh is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,18 +51,18 @@ enum Kind<'w> {
         /// What it has only for Bevy to draw it, and so does not own.
         lent: SmallVec<[ComponentId; 3]>,
     },
-    Part {
-        node: Entity,
-        /// The entity that it is drawn for, whose `RenderLayers` hold for all parts.
-        carrier: Entity,
-    },
+    Part(Entity),
 }
 
 impl<'w> Subject<'w> {
     /// A prefab or a part of one, as an instance would have it. `None` if that would be disabled.
-    pub(crate) fn part(world: &'w World, node: Entity, carrier: Entity) -> Option<Self> {
-        let kind = Kind::Part { node, carrier };
-        Self { world, kind }.if_enabled()
+    pub(crate) fn part(world: &'w World, node: Entity) -> Option<Self> {
+        Self::any_part(world, node).if_enabled()
+    }
+
+    pub(crate) fn any_part(world: &'w World, node: Entity) -> Self {
+        let kind = Kind::Part(node);
+        Self { world, kind }
     }
 
     fn if_enabled(self) -> Option<Self> {
@@ -73,7 +76,7 @@ impl<'w> Subject<'w> {
             Kind::Instance { entity, lent, .. } => {
                 (entity.contains_id(id) && !lent.contains(&id)).then(|| entity.id())
             }
-            &Kind::Part { node, .. } => author_of(self.world, node, id),
+            &Kind::Part(node) => author_of(self.world, node, id),
         }
     }
 
@@ -83,11 +86,7 @@ impl<'w> Subject<'w> {
     }
 
     pub(crate) fn layers(&self) -> &'w RenderLayers {
-        let of_carrier = match self.kind {
-            Kind::Instance { .. } => None,
-            Kind::Part { carrier, .. } => self.world.get(carrier),
-        };
-        of_carrier.or_else(|| self.get()).unwrap_or_default()
+        self.get().unwrap_or_default()
     }
 
     /// The holder of a component that `Instanced` shares.
@@ -95,7 +94,7 @@ impl<'w> Subject<'w> {
         let holder = match self.kind {
             Kind::Instance { .. } if self.is_override(id) => return self.own(id),
             Kind::Instance { base, .. } => look_source(self.world, base?, id)?,
-            Kind::Part { node, .. } => author_of(self.world, node, id)?,
+            Kind::Part(node) => author_of(self.world, node, id)?,
         };
         let opt_out = opt_out_of(self.world, id).and_then(|opt_out| self.own(opt_out));
         opt_out.is_none().then_some(holder)
@@ -139,15 +138,17 @@ fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
 }
 
 impl Resolver {
-    pub(crate) fn new(world: &mut World) -> Self {
+    /// Without `draws_solid` it knows no 3D material, and so finds no 3D surface.
+    pub(crate) fn new(world: &mut World, draws_solid: bool) -> Self {
         let flat = SurfaceIds {
             mesh: world.register_component::<Mesh2d>(),
             materials: MaterialType::all::<MeshMaterial2d<ColorMaterial>>(world),
         };
-        let solid = SurfaceIds {
+        let mut solid = SurfaceIds {
             mesh: world.register_component::<Mesh3d>(),
             materials: MaterialType::all::<MeshMaterial3d<StandardMaterial>>(world),
         };
+        solid.materials.retain(|_| draws_solid);
         let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb)>(world);
         valued.extend(solid.materials.iter().map(|material| material.component));
         let mut individual = ids_of::<(SkinnedMesh, Lightmap)>(world);
@@ -177,8 +178,13 @@ impl Resolver {
     /// `None` for an entity that is no instance of an `Instanced` prefab, has no place, or is
     /// disabled.
     pub(crate) fn instance<'w>(&self, world: &'w World, entity: Entity) -> Option<Subject<'w>> {
+        world.get::<GlobalTransform>(entity)?;
+        self.any_instance(world, entity)?.if_enabled()
+    }
+
+    pub(crate) fn any_instance<'w>(&self, world: &'w World, entity: Entity) -> Option<Subject<'w>> {
         let found = world.get_entity(entity).ok()?;
-        if !found.contains::<Instanced>() || !found.contains::<GlobalTransform>() {
+        if !found.contains::<Instanced>() {
             return None;
         }
         let loan = found.get::<Loan>();
@@ -187,7 +193,7 @@ impl Resolver {
             base: base_of(world, entity),
             lent: loan.map_or_else(SmallVec::new, |loan| loan.still_lent(self, found)),
         };
-        Subject { world, kind }.if_enabled()
+        Some(Subject { world, kind })
     }
 
     /// The holder of the sprite that is ours to draw. Bevy draws one that an entity owns.
@@ -223,10 +229,12 @@ impl Resolver {
         table.has(*mesh) != (materials.iter()).any(|material| table.has(material.component))
     }
 
-    /// Whether no row of a table has a mesh: they are instances of one prefab, which has none.
+    /// Whether no row of a table has a mesh: they are instances of one prefab, which has none, and
+    /// carry no parts.
     pub(crate) fn is_meshless(&self, world: &World, table: TableRef, space: Space) -> bool {
         let mesh = self.mesh(space);
         !table.has(mesh)
+            && table.column::<Carrier>().is_none()
             && marked_base(world, table)
                 .is_some_and(|base| look_source(world, base, mesh).is_none())
     }

@@ -4,8 +4,8 @@
 //! form a *batch*, which is one multi-draw. In it, each mesh has a *bin*: one indirect draw, with
 //! room for the records of its instances.
 //!
-//! For each view, [`plan`] culls the cells on the CPU and counts the slots that are left, which
-//! tells which bins the view has and how large each may get. [`cull`] then tests those slots on the
+//! For each view, [`plan`] culls the cells on the CPU and counts the meshes that are left, which
+//! tells which bins the view has and how large each may get. [`cull`] then tests those meshes on the
 //! GPU and writes a record for each that passes, and [`draw`] draws the batches. Nothing is read
 //! back, so a view that appears or turns shows everything at once.
 
@@ -14,6 +14,8 @@ mod counts;
 mod cull;
 mod draw;
 mod extract;
+mod horizon;
+mod items;
 mod output;
 mod plan;
 mod prepare;
@@ -23,7 +25,7 @@ mod tally;
 use bevy_app::SubApp;
 use bevy_core_pipeline::{core_3d::Opaque3d, schedule::Core3d};
 use bevy_ecs::prelude::*;
-use bevy_pbr::RenderMaterialInstances;
+use bevy_pbr::{MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances};
 use bevy_render::{
     ExtractSchedule, GpuResourceAppExt, Render, RenderSystems, render_phase::DrawFunctions,
 };
@@ -47,9 +49,9 @@ struct Renderer {
     /// Whether it has been told of all groups and members, and now needs only the changes.
     is_filled: bool,
     /// The number of meshes in the main world.
-    meshes: usize,
+    meshes: u64,
     /// The number at which memory ran out. Nothing is tried until there are fewer.
-    failed_at: Option<usize>,
+    failed_at: Option<u64>,
 }
 
 impl Renderer {
@@ -82,6 +84,12 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
     );
     render_app
         .init_gpu_resource::<Renderer>()
+        // Where the CPU builds Bevy's records, a new mesh may otherwise have another's material for
+        // one frame. Unfolding an instance that falls back would flicker.
+        .configure_sets(
+            ExtractSchedule,
+            MeshExtractionSystems.after(MaterialExtractionSystems),
+        )
         .add_systems(
             ExtractSchedule,
             extract::extract_instances

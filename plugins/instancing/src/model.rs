@@ -1,59 +1,167 @@
-//! A prefab flattened to a list of parts, for what draws it without an entity for each part.
+//! What is drawn for a folded instance or a swarm's member, which has no entities for its parts.
+//!
+//! A *model* is a list of *leaves*, each a part with a look and its offset from the root. All
+//! instances that look alike share one model, so an edit of their prefab changes one list.
+//!
+//! Nested prefabs multiply, and a city may come to a hundred million leaves. So a model copies the
+//! leaves of only those subtrees that are small. It refers to the model of any other, which it
+//! shares with every other use of the same prefab.
 
-use bevy_camera::visibility::Visibility;
+mod read;
+mod registry;
+
+use alloc::sync::Arc;
+
+use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{author_of, outline};
+use bevy_lineage_prefab::internal::Carrier;
 use bevy_math::Affine3A;
-use bevy_transform::components::Transform;
 
-/// The root of a prefab, or one of its parts at any depth.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Part {
+use crate::{batch::groups::GroupId, look::Overlay};
+pub(crate) use registry::Models;
+
+pub(crate) type ModelId = u32;
+
+/// The most leaves of a *small* model. One thread on the GPU handles all of them, and notes in one
+/// `u32` which were occluded.
+pub(crate) const SMALL: u64 = 32;
+
+/// What an entity or a swarm's member shows: the mesh of a group, or a model.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub(crate) struct Content(pub(crate) u32);
+
+impl Content {
+    /// Set for a model. The two bits above it are left for flags.
+    pub(crate) const MODEL: u32 = 1 << 29;
+
+    pub(crate) const fn of_group(group: GroupId) -> Self {
+        Self(group)
+    }
+
+    pub(crate) fn of_model(model: ModelId) -> Self {
+        Self(model | Self::MODEL)
+    }
+
+    #[inline(always)]
+    pub(crate) fn model(self) -> Option<ModelId> {
+        (self.0 & Self::MODEL != 0).then_some(self.0 & !Self::MODEL)
+    }
+
+    #[inline(always)]
+    pub(crate) fn group(self) -> Option<GroupId> {
+        (self.0 & Self::MODEL == 0).then_some(self.0)
+    }
+}
+
+/// Whether a part is shown, by its own `Visibility` and that of the parts above it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Shown {
+    #[default]
+    WithRoot,
+    Always,
+    Never,
+}
+
+/// What the parts at some place in a tree get from above.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Context {
+    /// Without the tag if `takes_root_tag` is set.
+    pub(crate) overlay: Overlay,
+    /// The root's `MeshTag` is uploaded with its transform, so that tags need no model each.
+    pub(crate) takes_root_tag: bool,
+    pub(crate) shown: Shown,
+}
+
+impl Context {
+    /// For the parts right below a root.
+    pub(crate) fn of_root(mut overlay: Overlay) -> Self {
+        Self {
+            takes_root_tag: overlay.tag.take().is_some(),
+            overlay,
+            shown: Shown::WithRoot,
+        }
+    }
+}
+
+/// All that decides what a model consists of.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ModelKey {
+    pub(crate) subject: ModelOf,
+    pub(crate) context: Context,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum ModelOf {
+    /// An entity of a folded instance: the parts that it carries, and the group of its own 3D mesh.
+    Carrier {
+        base: Entity,
+        carrier: Carrier,
+        own: Option<GroupId>,
+    },
+    /// A member of a swarm of this prefab.
+    Member(Entity),
+    /// Some sibling parts. Two uses of one nested prefab have the same.
+    Parts(Arc<[Entity]>),
+}
+
+/// A part that has a mesh or a sprite.
+#[derive(Clone)]
+pub(crate) struct Leaf {
+    /// From the model's root.
+    pub(crate) offset: Affine3A,
     /// The prefab or prefab part. `Subject::part` tells what it shows.
     pub(crate) node: Entity,
-    /// Relative to the root. `None` for the root itself.
-    offset: Option<Affine3A>,
-    /// By its own `Visibility`, or by that of a part above it.
-    pub(crate) is_hidden: bool,
+    /// That of its 3D mesh.
+    pub(crate) group: Option<GroupId>,
+    /// Whether it has a sprite or a 2D mesh.
+    pub(crate) is_flat: bool,
+    pub(crate) layers: RenderLayers,
+    /// `None` if it takes that of the root.
+    pub(crate) tag: Option<u32>,
+    /// Whether it is shown under a hidden root too.
+    pub(crate) is_always_shown: bool,
 }
 
-impl Part {
-    /// Where the part is, for a root with this transform.
-    #[inline]
-    pub(crate) fn place(&self, root: &Transform) -> Affine3A {
-        let root = root.compute_affine();
-        self.offset.map_or(root, |offset| root * offset)
+/// One model as a part of another.
+#[derive(Clone, Copy)]
+pub(crate) struct Nested {
+    pub(crate) offset: Affine3A,
+    pub(crate) model: ModelId,
+}
+
+/// How many leaves of each kind a model has, nested ones included.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amounts {
+    pub(crate) all: u64,
+    /// The 3D meshes that are drawn per group.
+    pub(crate) drawn: u64,
+    /// The 3D meshes whose group falls back.
+    pub(crate) fallen_back: u64,
+    pub(crate) flat: u64,
+}
+
+impl Amounts {
+    fn add(&mut self, other: Self) {
+        self.all = self.all.saturating_add(other.all);
+        self.drawn = self.drawn.saturating_add(other.drawn);
+        self.fallen_back = self.fallen_back.saturating_add(other.fallen_back);
+        self.flat = self.flat.saturating_add(other.flat);
     }
 }
 
-/// The parts in the order in which an instance's entities are spawned.
 #[derive(Default)]
-pub(crate) struct Model(pub(crate) Vec<Part>);
+pub(crate) struct Model {
+    pub(crate) leaves: Vec<Leaf>,
+    /// None of them is small.
+    pub(crate) nested: Vec<Nested>,
+    pub(crate) amounts: Amounts,
+    /// It is higher than every model that it was made from.
+    pub(crate) height: u32,
+}
 
 impl Model {
-    /// Becomes the model of `prefab`. Returns `false` if that is no prefab.
-    pub(crate) fn flatten(&mut self, world: &mut World, prefab: Entity) -> bool {
-        self.0.clear();
-        let Some(outline) = outline(world, prefab) else {
-            return false;
-        };
-        for (node, parent) in outline {
-            let parent = parent.map(|parent| self.0[parent]);
-            let local = value(world, node).map_or(Affine3A::IDENTITY, Transform::compute_affine);
-            self.0.push(Part {
-                node,
-                offset: parent.map(|parent| parent.offset.unwrap_or_default() * local),
-                is_hidden: match value(world, node) {
-                    Some(Visibility::Hidden) => true,
-                    Some(Visibility::Visible) => false,
-                    _ => parent.is_some_and(|parent| parent.is_hidden),
-                },
-            });
-        }
-        true
+    pub(crate) fn is_small(&self) -> bool {
+        self.amounts.all <= SMALL
     }
-}
-
-fn value<T: Component>(world: &World, node: Entity) -> Option<&T> {
-    world.get(author_of(world, node, world.component_id::<T>()?)?)
 }

@@ -1,5 +1,7 @@
 //! Ray casts and pointer events for instances, which have no `Mesh3d` for Bevy's to find.
 
+mod folded;
+
 use bevy_app::{App, PreUpdate};
 use bevy_asset::{AssetId, Assets};
 use bevy_camera::{
@@ -7,9 +9,9 @@ use bevy_camera::{
     primitives::MeshAabb,
     visibility::{InheritedVisibility, RenderLayers},
 };
-use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_ecs::{entity::EntityHashSet, prelude::*, system::SystemParam};
 use bevy_lineage_prefab::{Instanced, Shared};
-use bevy_math::{Ray3d, bounding::Aabb3d};
+use bevy_math::{Affine3A, Ray3d, bounding::Aabb3d};
 use bevy_mesh::{Indices, Mesh, Mesh3d, PrimitiveTopology, VertexAttributeValues};
 use bevy_picking::{
     Pickable, PickingSystems,
@@ -29,7 +31,8 @@ use crate::batch::bounds::MeshBounds;
 
 /// Casts rays at the instances that are drawn per group, as Bevy's `MeshRayCast` does at the rest.
 ///
-/// A hit names the part that has the mesh. `RayCastVisibility::VisibleInView` counts as `Visible`,
+/// A hit names the part that has the mesh, or for a folded part the nearest entity above it.
+/// `RayCastVisibility::VisibleInView` counts as `Visible`,
 /// because only the GPU knows which instances are in view.
 #[derive(SystemParam)]
 pub struct InstanceRayCast<'w, 's> {
@@ -46,9 +49,19 @@ pub struct InstanceRayCast<'w, 's> {
         ),
         (With<Instanced>, Without<Mesh3d>),
     >,
+    folded: folded::FoldedTargets<'w, 's>,
     meshes: Res<'w, Assets<Mesh>>,
     bounds: Res<'w, MeshBounds>,
     hits: Local<'s, Vec<(Entity, RayMeshHit)>>,
+}
+
+/// A mesh whose bounding box a ray meets.
+struct Candidate {
+    distance: f32,
+    entity: Entity,
+    mesh: AssetId<Mesh>,
+    place: Affine3A,
+    backfaces: bool,
 }
 
 impl InstanceRayCast<'_, '_> {
@@ -59,42 +72,32 @@ impl InstanceRayCast<'_, '_> {
         settings: &MeshRayCastSettings,
     ) -> &[(Entity, RayMeshHit)] {
         let mut candidates = self.boxes_hit(ray, settings);
-        candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        candidates.sort_unstable_by(|a, b| a.distance.total_cmp(&b.distance));
 
         self.hits.clear();
         let mut blocked_at = f32::INFINITY;
-        for (distance, entity) in candidates {
-            if distance > blocked_at {
+        for candidate in candidates {
+            if candidate.distance > blocked_at {
                 break;
             }
-            let Ok((_, mesh, transform, _, simplified, backfaces)) = self.targets.get(entity)
-            else {
-                continue;
-            };
-            let mesh = self
-                .meshes
-                .get(simplified.map_or(&mesh.0, |simplified| &simplified.0));
-            let backfaces = if backfaces {
-                Backfaces::Include
-            } else {
-                Backfaces::Cull
-            };
-            if let Some(hit) = mesh.and_then(|mesh| hit_triangles(ray, mesh, transform, backfaces))
-            {
-                if (settings.early_exit_test)(entity) {
+            let mesh = self.meshes.get(candidate.mesh);
+            if let Some(hit) = mesh.and_then(|mesh| hit_triangles(ray, mesh, &candidate)) {
+                if (settings.early_exit_test)(candidate.entity) {
                     blocked_at = blocked_at.min(hit.distance);
                 }
-                self.hits.push((entity, hit));
+                self.hits.push((candidate.entity, hit));
             }
         }
         self.hits.retain(|(_, hit)| hit.distance <= blocked_at);
         self.hits
             .sort_by(|a, b| a.1.distance.total_cmp(&b.1.distance));
+        // A folded instance is hit once, however many of its parts the ray goes through.
+        let mut seen = EntityHashSet::new();
+        self.hits.retain(|&(entity, _)| seen.insert(entity));
         &self.hits
     }
 
-    /// The instances whose bounding box the ray meets, with the distance.
-    fn boxes_hit(&self, ray: Ray3d, settings: &MeshRayCastSettings) -> Vec<(f32, Entity)> {
+    fn boxes_hit(&self, ray: Ray3d, settings: &MeshRayCastSettings) -> Vec<Candidate> {
         let mut measured = HashMap::new();
         let mut box_of = |mesh: AssetId<Mesh>| {
             let aabb = self.bounds.0.get(&mesh).copied();
@@ -109,41 +112,46 @@ impl InstanceRayCast<'_, '_> {
 
         let mut found = Vec::new();
         let mut last: Option<(AssetId<Mesh>, Option<Aabb3d>)> = None;
-        self.targets
-            .iter()
-            .for_each(|(entity, mesh, transform, visibility, ..)| {
+        self.targets.iter().for_each(
+            |(entity, mesh, transform, visibility, simplified, backfaces)| {
                 let known = last.filter(|(id, _)| *id == mesh.id());
                 let (_, aabb) =
                     *last.insert(known.unwrap_or_else(|| (mesh.id(), box_of(mesh.id()))));
                 if let Some(aabb) = aabb
                     && (any_visibility || visibility.is_none_or(|visibility| visibility.get()))
-                    && passes_near(ray, &aabb, transform)
-                    && let Some(distance) =
-                        ray_aabb_intersection_3d(ray, &aabb, &transform.affine())
+                    && let Some(distance) = distance_to(ray, &aabb, &transform.affine())
                     && (settings.filter)(entity)
                 {
-                    found.push((distance, entity));
+                    found.push(Candidate {
+                        distance,
+                        entity,
+                        mesh: simplified.map_or(mesh.id(), |simplified| simplified.0.id()),
+                        place: transform.affine(),
+                        backfaces,
+                    });
                 }
-            });
+            },
+        );
+        self.folded.find(ray, settings, &mut box_of, &mut found);
         found
     }
 }
 
+#[inline]
+fn distance_to(ray: Ray3d, aabb: &Aabb3d, place: &Affine3A) -> Option<f32> {
+    passes_near(ray, aabb, place).then(|| ray_aabb_intersection_3d(ray, aabb, place))?
+}
+
 /// Tests a sphere around the box, which needs no inverse and rules nearly all instances out.
 #[inline]
-fn passes_near(ray: Ray3d, aabb: &Aabb3d, transform: &GlobalTransform) -> bool {
-    let (affine, half) = (transform.affine(), (aabb.max - aabb.min) * 0.5);
+fn passes_near(ray: Ray3d, aabb: &Aabb3d, affine: &Affine3A) -> bool {
+    let half = (aabb.max - aabb.min) * 0.5;
     let radius_squared = (affine.matrix3.abs() * half).length_squared();
     let offset = affine.transform_point3a(aabb.min + half) - bevy_math::Vec3A::from(ray.origin);
     offset.cross((*ray.direction).into()).length_squared() <= radius_squared * 1.01
 }
 
-fn hit_triangles(
-    ray: Ray3d,
-    mesh: &Mesh,
-    transform: &GlobalTransform,
-    backfaces: Backfaces,
-) -> Option<RayMeshHit> {
+fn hit_triangles(ray: Ray3d, mesh: &Mesh, candidate: &Candidate) -> Option<RayMeshHit> {
     if mesh.primitive_topology() != PrimitiveTopology::TriangleList {
         return None;
     }
@@ -156,7 +164,12 @@ fn hit_triangles(
         Ok(VertexAttributeValues::Float32x2(uvs)) => Some(&uvs[..]),
         _ => None,
     };
-    let affine = transform.affine();
+    let affine = candidate.place;
+    let backfaces = if candidate.backfaces {
+        Backfaces::Include
+    } else {
+        Backfaces::Cull
+    };
     match mesh.try_indices().ok() {
         Some(Indices::U16(indices)) => ray_mesh_intersection(
             ray,

@@ -1,35 +1,42 @@
 //! Where the things to draw come from: the tables of instances, and swarms.
 //!
-//! Each frame, [`assign`] sorts what is new or changed into groups. Extraction then reads the
+//! Each frame, [`assign`] finds the group or the model of what is new or changed. Extraction then reads the
 //! transforms as [`rows::Rows`], whatever their source.
 
 pub(crate) mod assign;
 pub(crate) mod members;
 pub(crate) mod rows;
 pub(crate) mod runs;
-mod stand_ins;
+pub(crate) mod stand_ins;
 pub(crate) mod swarms;
 mod watch;
 
 use bevy_asset::{AssetEvent, Assets};
 use bevy_ecs::prelude::*;
 use bevy_mesh::Mesh;
+use bevy_transform::components::GlobalTransform;
 
 use crate::{
     batch::{bounds::MeshBounds, groups::Groups},
     look::Resolver,
+    model::Models,
 };
 
 /// All that the main world knows of what is drawn.
 pub(crate) struct Sources {
     pub(crate) resolver: Resolver,
     pub(crate) groups: Groups,
+    pub(crate) models: Models,
     pub(crate) members: members::Members,
     pub(crate) swarms: swarms::Swarms,
+    pub(crate) stand_ins: stand_ins::StandIns,
+    /// Where the entities that have just been folded or unfolded were in the last frame.
+    pub(crate) former_places: Vec<(Entity, GlobalTransform)>,
     /// Whether the app has Bevy's sprite renderer.
     pub(crate) draws_flat: bool,
-    /// `None` if the app lacks Bevy's 3D renderer.
-    sorter: Option<assign::Sorter>,
+    /// Whether it has Bevy's 3D renderer.
+    draws_solid: bool,
+    sorter: assign::Sorter,
 }
 
 /// The sources are taken out of the world while in use, because assigning spawns and inserts.
@@ -38,15 +45,19 @@ pub(crate) struct SourcesCell(Option<Box<Sources>>);
 
 impl Sources {
     pub(crate) fn init(world: &mut World, draws_flat: bool, draws_solid: bool) {
-        let resolver = Resolver::new(world);
-        let sorter = draws_solid.then(|| assign::Sorter::new(world, &resolver));
+        let resolver = Resolver::new(world, draws_solid);
+        watch::observe(world, &resolver);
         world.insert_resource(SourcesCell(Some(Box::new(Self {
             resolver,
             groups: Groups::default(),
+            models: Models::default(),
             members: members::Members::default(),
             swarms: swarms::Swarms::default(),
+            stand_ins: stand_ins::StandIns::default(),
+            former_places: Vec::new(),
             draws_flat,
-            sorter,
+            draws_solid,
+            sorter: assign::Sorter::default(),
         }))));
     }
 
@@ -72,4 +83,8 @@ pub(crate) fn measure_meshes(
     if let Some(sources) = &mut cell.0 {
         bounds.measure(events.read(), &meshes, &mut sources.groups);
     }
+}
+
+pub(crate) fn has_stand_ins(cell: Res<SourcesCell>) -> bool {
+    (cell.0.as_ref()).is_some_and(|sources| sources.stand_ins.count > 0)
 }

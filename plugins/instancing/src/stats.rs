@@ -9,7 +9,8 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 pub struct InstancingStats {
     /// The groups that are drawn, each of one mesh and one material, or of one image.
     pub groups: usize,
-    /// The entities and the members of swarms in those groups, hidden ones included.
+    /// The meshes and sprites in those groups, hidden instances included. A folded instance or a
+    /// member of a swarm counts once for each that it shows.
     pub instances: usize,
     /// The entities that cannot be drawn per group, and that Bevy draws one by one.
     pub fallbacks: usize,

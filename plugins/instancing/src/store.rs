@@ -1,34 +1,41 @@
 //! Keeps the 3D instances on the GPU from frame to frame, sorted by where they are.
 //!
-//! Each mesh that is drawn has a *slot* of 64 bytes there, and keeps it however its entity moves
-//! among tables. A *cell* is 64 neighbouring slots whose meshes are near each other, with a box
+//! Each mesh or model that is drawn has a *slot* of 64 bytes there, and keeps it however its entity
+//! moves among tables. A *cell* is 64 neighbouring slots whose meshes are near each other, with a box
 //! around them. The CPU culls the cells, so the GPU meets only the slots that may be in view.
 //!
 //! There is no grid, and so no scale to tune. The newcomers of a frame are clustered among
 //! themselves. A mesh that moves out of its cell's box makes the box grow. [`tidy`] clusters cells
 //! again when they have become loose or empty, a few in each frame.
 
-mod boxes;
+pub(crate) mod boxes;
 pub(crate) mod cells;
 mod changes;
 mod cluster;
+mod growth;
 mod inputs;
 mod seats;
+pub(crate) mod shapes;
 mod swarms;
 mod tidy;
 pub(crate) mod upload;
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{ChangeWindow, recycle, reset};
+use bevy_math::Affine3A;
+use bevy_platform::collections::HashMap;
 
 use crate::{
     batch::{bounds::MeshBounds, groups::GroupId},
     gpu::{Failure, Gpu},
+    model::Content,
     registry::NONE,
     source::Sources,
 };
 use boxes::{Extent, is_unbounded};
 use cells::{Cells, Lot};
+pub(crate) use changes::HIDDEN;
+use changes::Notice;
 use cluster::{Item, Kind, sort_into_cells};
 use inputs::{Input, Inputs};
 use seats::{Owner, Pending, Seats};
@@ -37,6 +44,8 @@ use seats::{Owner, Pending, Seats};
 pub(crate) struct Store {
     pub(crate) cells: Cells,
     pub(crate) pages: upload::Pages,
+    pub(crate) shapes: shapes::Shapes,
+    pub(crate) growth: growth::Growth,
     seats: Seats,
     swarms: swarms::SeatedSwarms,
     /// Indexed by group.
@@ -47,7 +56,7 @@ pub(crate) struct Store {
     /// Memory that is kept from frame to frame.
     spare_inputs: Vec<Option<Input<'static>>>,
     spare_jobs: Vec<changes::Job<'static>>,
-    notices: Vec<Vec<changes::Notice>>,
+    notices: Vec<changes::Notices>,
 }
 
 impl Store {
@@ -63,6 +72,10 @@ impl Store {
         let mut inputs = Inputs::new(recycle(core::mem::take(&mut self.spare_inputs)), window);
         inputs.add_tables(world, &sources.resolver);
         let resized = self.follow_groups(sources, world.resource());
+        let reshaped = (self.shapes).follow(world, sources, &self.extents, &resized);
+        let mut resized: Vec<Content> = resized.into_iter().map(Content::of_group).collect();
+        resized.extend(reshaped.unlike);
+        resized.sort_unstable();
 
         let before = self.cells.live();
         let mut newcomers = self.follow_entities(sources);
@@ -77,7 +90,11 @@ impl Store {
         self.cells.reclaim();
         let arrivals = newcomers.len();
         self.seat_anew(world, &inputs, newcomers, None);
-        self.reseat_groups(world, &inputs, &resized);
+        let former = self.find_former_places(sources);
+        self.reseat(world, &inputs, &resized);
+        for cell in self.growth.sweep(reshaped.growth, &self.cells) {
+            self.refit(world, &inputs, cell);
+        }
         while let Some(job) = self.tidier.next_job(&self.cells) {
             let slots = job.cells.iter().flat_map(|&cell| self.cells.slots_of(cell));
             let movers = self.unseat(slots.collect());
@@ -91,9 +108,11 @@ impl Store {
             seats: &self.seats,
             cells: &self.cells,
             extents: &self.extents,
+            shapes: &self.shapes,
+            growth: &self.growth,
         };
         scene.find_jobs(&self.pending, &mut jobs);
-        let sent = (self.pages).upload(gpu, &scene, &jobs, arrivals, &mut self.notices);
+        let sent = (self.pages).upload(gpu, &scene, (&former, &jobs), arrivals, &mut self.notices);
         self.spare_jobs = recycle(jobs);
         self.spare_inputs = recycle(inputs.into_memory());
         self.end_frame();
@@ -102,15 +121,23 @@ impl Store {
 
     fn end_frame(&mut self) {
         for notices in &mut self.notices {
-            for notice in &*notices {
-                if let Some(is_shown) = notice.is_shown {
-                    self.cells.set_shown(notice.slot, is_shown);
-                    let owner = self.cells.owner_of(notice.slot);
-                    self.seats.get_mut(owner).set_shown(is_shown);
-                }
-                if let Some(bounds) = notice.bounds {
-                    self.cells.widen(notice.slot / cells::CELL as u32, bounds);
-                    self.tidier.note_changes(0, 1);
+            for &(slot, ref notice) in &*notices {
+                match *notice {
+                    Notice::Shown(is_shown) => {
+                        self.cells.set_shown(slot, is_shown);
+                        let owner = self.cells.owner_of(slot);
+                        self.seats.get_mut(owner).set_shown(is_shown);
+                    }
+                    Notice::Bounds(bounds) => {
+                        self.cells.widen(slot / cells::CELL as u32, bounds);
+                        self.tidier.note_changes(0, 1);
+                    }
+                    Notice::Place(place) => self.cells.set_place(slot, place),
+                    Notice::Gone => {
+                        self.cells.blank(slot);
+                        let owner = self.cells.owner_of(slot);
+                        self.seats.get_mut(owner).set_shown(false);
+                    }
                 }
             }
             reset(notices);
@@ -122,6 +149,9 @@ impl Store {
         self.cells.reclaim();
         self.cells.refit_blocks();
         self.tidier.end_frame(&self.cells);
+        if self.cells.live() == 0 {
+            self.growth = growth::Growth::default();
+        }
     }
 
     /// Notes the groups' bounds. Returns, in order, the groups whose members' boxes are now wrong.
@@ -154,7 +184,7 @@ impl Store {
             self.seats.vacate(Owner::entity(index), &mut self.cells);
         }
         for &index in &sources.members.touched {
-            let Some((_, group)) = sources.members.drawn(index) else {
+            let Some(content) = sources.members.drawn(index) else {
                 continue;
             };
             let owner = Owner::entity(index);
@@ -162,24 +192,64 @@ impl Store {
             if seat.is_pending() {
                 continue;
             }
-            seat.set_group(group);
+            seat.set_content(content);
             seat.set_pending(true);
             let before = seat.slot;
             if before == NONE {
                 newcomers.push(Pending { owner, before });
             } else {
-                self.cells.regroup(before, group);
+                self.cells.set_content(before, content);
                 self.pending.push(Pending { owner, before });
             }
         }
         newcomers
     }
 
-    fn reseat_groups(&mut self, world: &World, inputs: &Inputs, groups: &[GroupId]) {
-        if groups.is_empty() {
+    /// The new slots of the entities that were drawn in another way in the last frame, with where.
+    fn find_former_places(&mut self, sources: &Sources) -> Vec<(u32, Affine3A)> {
+        if sources.former_places.is_empty() {
+            return Vec::new();
+        }
+        let places: HashMap<u32, Affine3A> = (sources.former_places.iter())
+            .filter(|&&(entity, _)| sources.members.content_of(entity).is_some())
+            .map(|(entity, place)| (entity.index_u32(), place.affine()))
+            .collect();
+        let mut former = Vec::new();
+        for Pending { owner, before } in &mut self.pending {
+            if (owner.source, *before) == (Owner::ENTITIES, NONE)
+                && let Some(&place) = places.get(&owner.index)
+            {
+                *before = self.seats.get(*owner).slot;
+                former.push((*before, place));
+            }
+        }
+        former
+    }
+
+    fn extent_of(&self, content: Content) -> &Extent {
+        match content.model() {
+            Some(model) => &self.shapes.get(model).extent,
+            None => &self.extents[content.0 as usize],
+        }
+    }
+
+    /// Makes a cell's box hold what its models have grown to.
+    fn refit(&mut self, world: &World, inputs: &Inputs, cell: u32) {
+        for slot in self.cells.slots_of(cell) {
+            if let Some((input, row)) = inputs.find(world, self.cells.owner_of(slot)) {
+                let extent = self.extent_of(self.cells.content_of(slot));
+                let bounds = boxes::finite(extent.at(&input.rows.place(row)));
+                self.cells.widen(cell, bounds);
+            }
+        }
+    }
+
+    /// Seats anew the owners of some sorted contents.
+    fn reseat(&mut self, world: &World, inputs: &Inputs, contents: &[Content]) {
+        if contents.is_empty() {
             return;
         }
-        let is_resized = |&slot: &u32| groups.binary_search(&self.cells.group_of(slot)).is_ok();
+        let is_resized = |&slot: &u32| contents.binary_search(&self.cells.content_of(slot)).is_ok();
         let slots = (0..self.cells.len()).flat_map(|cell| self.cells.slots_of(cell));
         let movers = self.unseat(slots.filter(is_resized).collect());
         self.seat_anew(world, inputs, movers, Some(Lot::ANY_SIZE));
@@ -217,7 +287,7 @@ impl Store {
             return;
         }
         let describe = |(index, pending): (usize, &Pending)| {
-            let extent = &self.extents[self.seats.get(pending.owner).group() as usize];
+            let extent = self.extent_of(self.seats.get(pending.owner).content());
             // It may have been despawned at the end of the frame.
             let found = inputs.find(world, pending.owner);
             let place = found.map_or_else(Default::default, |(input, row)| input.rows.place(row));
@@ -251,7 +321,9 @@ impl Store {
                     let owner = owners[item.index()].owner;
                     let seat = self.seats.get_mut(owner);
                     seat.set_shown(true);
-                    seat.slot = self.cells.occupy(cell, owner, seat.group(), item.bounds());
+                    seat.slot = self
+                        .cells
+                        .occupy(cell, owner, seat.content(), item.bounds());
                 }
                 if !shares {
                     self.cells

@@ -2,6 +2,7 @@
 //!
 //! Those with hooks get their `Component` in `hooks/components.rs`, so that this file needs no other.
 
+use alloc::sync::Arc;
 use core::marker::PhantomData;
 
 use bevy_ecs::{intern::Interner, prelude::*};
@@ -48,6 +49,45 @@ pub struct Mixins(pub Vec<Entity>);
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 pub struct Instanced;
+
+/// On a prefab: each instance is its root alone, and the parts are drawn from the prefab.
+///
+/// It brings [`Instanced`], and variants inherit it. A part that has more than a place, a name and a
+/// look stays an entity, and so do the parts above it.
+/// [`unfold`](crate::PrefabEntityExt::unfold) gives one instance all its parts.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[require(Instanced)]
+#[type_path = "bevy_lineage"]
+pub struct Folded;
+
+/// On a part of a [`Folded`] prefab: it stays an entity in folded instances.
+///
+/// On an instance of such a prefab: it has its parts. Spawn one with it, or call
+/// [`unfold`](crate::PrefabEntityExt::unfold), which inserts it.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct Unfolded;
+
+/// On an entity of a folded instance: it *carries* the parts of its base, which have no entities.
+///
+/// It lists the exceptions, the parts that it was given as entities. So a part that the prefab gains
+/// is carried at once, and none is ever drawn twice or not at all between an edit and a refresh.
+#[derive(Component, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Carrier(Option<Arc<Vec<Entity>>>);
+
+impl Carrier {
+    /// Carries all parts but those with these origins.
+    pub(crate) fn except(mut origins: Vec<Entity>) -> Self {
+        origins.sort_unstable();
+        Self((!origins.is_empty()).then(|| Arc::new(origins)))
+    }
+
+    pub(crate) fn carries(&self, origin: Entity) -> bool {
+        (self.0.as_ref()).is_none_or(|exceptions| exceptions.binary_search(&origin).is_err())
+    }
+}
 
 /// On a prefab: its instances own a copy of `T`, though `T` is shared. Variants inherit it.
 #[derive(Reflect)]

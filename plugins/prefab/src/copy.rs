@@ -11,6 +11,7 @@
 mod compare;
 mod fields;
 mod insertion;
+mod references;
 mod row;
 
 use alloc::sync::Arc;
@@ -31,6 +32,7 @@ use tracing::warn;
 pub(crate) use compare::{clone_reflected, has_value, is_default, same_value};
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row};
+pub(crate) use references::{Probed, may_refer, probe_references, references};
 pub(crate) use row::{Row, take_copy_target};
 
 /// A component without data of its own, and the way to add one.
@@ -222,28 +224,10 @@ impl Source {
     /// Whether the value has an entity in it. `None` if only copying it can tell, and no value of
     /// its type has had one so far.
     pub(crate) fn refers(&self, world: &World) -> Option<bool> {
-        struct Probe(bool);
-
-        impl EntityMapper for Probe {
-            fn get_mapped(&mut self, entity: Entity) -> Entity {
-                self.0 = true;
-                entity
-            }
-
-            fn set_mapped(&mut self, _: Entity, _: Entity) {}
+        match references(world, self.id, self.author) {
+            Some(entities) => Some(!entities.is_empty()),
+            None => (world.resource::<Copiers>().referring.contains(&self.id)).then_some(true),
         }
-
-        let (id, copiers, mut probe) = (self.id, world.resource::<Copiers>(), Probe(false));
-        if let Some(typed) = copiers.typed.get(&id) {
-            (typed.push)(None, world, id, self.author, &mut probe);
-        } else if let Some(component) = compare::type_data::<ReflectComponent>(world, id)
-            && let Some(mut value) = clone_reflected(world, id, self.author)
-        {
-            component.map_entities(&mut *value, &mut probe);
-        } else {
-            return copiers.referring.contains(&id).then_some(true);
-        }
-        Some(probe.0)
     }
 }
 

@@ -8,6 +8,7 @@ use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{despawn_trees, subtree},
 };
+use bevy_transform::components::GlobalTransform;
 use tracing::error;
 
 use crate::{
@@ -48,6 +49,12 @@ pub trait PrefabWorldExt: Sealed {
 
     /// The part of `instance` that comes from `prefab_part`, or from a variant's copy of it.
     fn instance_part(&self, instance: Entity, prefab_part: Entity) -> Option<Entity>;
+
+    /// Where the part at a path below `instance` is, whether it is folded or an entity.
+    ///
+    /// As with any `GlobalTransform`, an entity's place is that of the last propagation. In a
+    /// system, use [`PartTransforms`](crate::PartTransforms).
+    fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform>;
 
     /// The prefabs that are not parts of another, by entity index.
     fn prefabs(&self) -> Vec<Entity>;
@@ -122,6 +129,10 @@ impl PrefabWorldExt for World {
         parts.find(|&part| base_of(self, part).is_some_and(|base| heirs.contains(&base)))
     }
 
+    fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
+        query::part_transform(self, instance, path)
+    }
+
     fn prefabs(&self) -> Vec<Entity> {
         let nodes = prefabs(self).into_iter().flat_map(|prefabs| &prefabs.nodes);
         let tops = nodes.filter(|(_, node)| node.parent.is_none() && !node.anonymous);
@@ -187,6 +198,27 @@ pub trait PrefabEntityExt: Sealed {
         &mut self,
         observer: impl IntoObserverSystem<E, B, M>,
     ) -> &mut Self;
+
+    /// Gives an instance of a [`Folded`](crate::Folded) prefab an entity for each of its parts.
+    ///
+    /// A part that is itself an instance of a `Folded` prefab stays folded, and can be unfolded in
+    /// turn. The instance is also brought up to date, as by a refresh.
+    fn unfold(&mut self) -> &mut Self;
+
+    /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab again.
+    ///
+    /// If one of them has been changed or removed, or has a child attached, this logs an error that
+    /// says which, and does nothing.
+    fn fold(&mut self) -> &mut Self;
+}
+
+fn set_folded(entity: &mut EntityWorldMut, is_folded: bool) {
+    let id = entity.id();
+    entity.world_scope(|world| {
+        if prefabs(world).is_some() {
+            instance::set_folded(world, id, is_folded);
+        }
+    });
 }
 
 fn with_inherited<T: Component>(
@@ -208,6 +240,16 @@ fn with_inherited<T: Component>(
 }
 
 impl PrefabEntityExt for EntityWorldMut<'_> {
+    fn unfold(&mut self) -> &mut Self {
+        set_folded(self, false);
+        self
+    }
+
+    fn fold(&mut self) -> &mut Self {
+        set_folded(self, true);
+        self
+    }
+
     fn override_component<T: Component>(&mut self) -> &mut Self {
         with_inherited::<T>(self, override_component);
         self
@@ -229,6 +271,14 @@ impl PrefabEntityExt for EntityWorldMut<'_> {
 }
 
 impl PrefabEntityExt for EntityCommands<'_> {
+    fn unfold(&mut self) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, false))
+    }
+
+    fn fold(&mut self) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, true))
+    }
+
     fn override_component<T: Component>(&mut self) -> &mut Self {
         self.queue_silenced(|mut entity: EntityWorldMut| {
             entity.override_component::<T>();

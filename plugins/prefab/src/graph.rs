@@ -35,8 +35,8 @@ pub(crate) use links::{
 };
 pub use links::{base_of, set_base};
 pub use merge::{PartMerger, pair_by};
-pub(crate) use node::{Held, Node, Prefabs, age_ticks, hold, kind_of, node, node_mut};
-pub use node::{author_of, epoch, look_source, look_sources};
+pub(crate) use node::{Held, Node, Part, Prefabs, Value, age_ticks, hold, kind_of, node, node_mut};
+pub use node::{author_of, edited_users, epoch, is_folded, look_source, look_sources};
 pub use receipt::Receipt;
 pub use resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree};
 pub(crate) use resolve::{

@@ -3,11 +3,16 @@
 //! A *plan* lists the entities of an instance. The spawner *hands out* the prefab's values by it.
 //! To *sync* an instance is to make it what a plan says, except for what is its own, and
 //! `ownership` says what that is. A *refresh* syncs what an edit of a prefab has left behind.
+//!
+//! The plan of a `Folded` prefab leaves out the parts that fold, and has their parent *carry* them.
 
 mod adopt;
 mod bases;
 mod enroll;
+mod fold;
 mod handed;
+mod layout;
+mod loss;
 mod marker;
 mod matching;
 mod observe;
@@ -16,10 +21,14 @@ mod ownership;
 mod placement;
 mod plan;
 mod provenance;
+mod recipe;
 mod refresh;
+mod relatives;
 mod release;
+mod remains;
 mod root;
 mod spawn;
+mod staying;
 mod sync;
 mod underway;
 
@@ -30,16 +39,18 @@ pub(crate) use adopt::{
 };
 pub(crate) use bases::{copy_ordinary_bases, link};
 pub(crate) use enroll::enroll;
+pub(crate) use fold::set_folded;
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::{override_component, revert_component};
 pub(crate) use ownership::{Stamp, note_insert, record_clone};
-pub use plan::outline;
 pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
 pub(crate) use release::release_instances;
-pub use root::set_incomplete;
+pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};
+pub use root::{is_part, set_incomplete};
 pub(crate) use spawn::spawn_batch;
+pub use staying::staying_parts;
 pub(crate) use underway::when_idle;
 
 pub(crate) fn init(world: &mut World) {

@@ -3,6 +3,7 @@
 //! An observer of `Add` would have Bevy look every component of every part up in a map.
 
 use bevy_ecs::{prelude::*, world::DeferredWorld};
+use bevy_transform::components::GlobalTransform;
 
 use crate::components::Instanced;
 
@@ -10,6 +11,11 @@ use crate::components::Instanced;
 /// while this exists.
 #[derive(Resource, Default)]
 pub struct InstancedLog(pub Vec<Entity>);
+
+/// Where some entities were in the last frame, in which their meshes were drawn in another way: they
+/// have been folded or unfolded. They are listed only while this exists.
+#[derive(Resource, Default)]
+pub struct FormerPlaces(pub Vec<(Entity, GlobalTransform)>);
 
 /// Lists an instance that has gone, or has gained or lost a component that matters to its look.
 pub fn log_if_instanced(world: &mut DeferredWorld, entity: Entity) {

@@ -51,9 +51,11 @@ use bevy_lineage_groups::{
 use bevy_lineage_hierarchy::HierarchyPlugin;
 
 pub use app_ext::PrefabAppExt;
-pub use components::{AutoOverride, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab};
+pub use components::{
+    AutoOverride, Folded, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab, Unfolded,
+};
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
-pub use query::{InstanceGroups, Shared, SharedRef, SharedValue};
+pub use query::{InstanceGroups, PartTransforms, Shared, SharedRef, SharedValue};
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
 pub use swarm::Swarm;
@@ -63,16 +65,20 @@ pub use swarm::Swarm;
 pub mod internal {
     pub use crate::{
         app_ext::{prepare_sharing, set_look_rules},
-        components::Blend,
+        components::{Blend, Carrier},
         copy::{copy_by_clone, copy_component},
         graph::{
-            InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of, epoch,
-            inherited_parts, instances_with_base, look_source, look_sources, marked_base, pair_by,
-            resolve_after, resolve_edited, resolve_tree, set_base,
+            InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of, edited_users,
+            epoch, inherited_parts, instances_with_base, is_folded, look_source, look_sources,
+            marked_base, pair_by, resolve_after, resolve_edited, resolve_tree, set_base,
         },
-        instance::{Provenance, bases_of, outline, provenance, refresh_instances, set_incomplete},
-        instanced_log::{InstancedLog, log_if_instanced},
+        instance::{
+            Provenance, bases_of, is_part, provenance, refresh_instances, set_incomplete,
+            staying_parts,
+        },
+        instanced_log::{FormerPlaces, InstancedLog, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
+        query::{FoldedParts, carried_parts},
         swarm::{SwarmId, SwarmRef},
     };
 }
@@ -102,10 +108,13 @@ impl Plugin for PrefabPlugin {
             .register_type::<IsA>()
             .register_type::<Mixins>()
             .register_type::<Instanced>()
+            .register_type::<Folded>()
+            .register_type::<Unfolded>()
             .register_type::<components::InstanceRoot>()
             .register_type::<PrefabSettings>()
             .init_resource::<PrefabSettings>()
             .init_resource::<copy::Copiers>()
+            .init_resource::<copy::Probed>()
             .init_resource::<graph::Blends>()
             .init_resource::<graph::Inheritors>()
             .init_resource::<graph::Links>()

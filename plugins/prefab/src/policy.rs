@@ -10,7 +10,7 @@ use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 pub use directives::{Directive, opt_out_of};
 
 use crate::{
-    components::{Blend, InstanceRoot, Instanced, IsA, Mixins, Prefab},
+    components::{Blend, Carrier, Folded, InstanceRoot, Instanced, IsA, Mixins, Prefab, Unfolded},
     copy::Tag,
 };
 
@@ -34,6 +34,10 @@ pub struct LookRules {
     pub is_needless: fn(&World, ComponentId, &[ComponentId]) -> bool,
     /// Whether an entity that owns these components gets the companion.
     pub wants_companion: fn(&World, &[ComponentId]) -> bool,
+    /// Whether a part that has a component can still be drawn without an entity.
+    pub is_foldable: fn(&World, ComponentId) -> bool,
+    /// Whether an entity has a component only in order to be drawn, so that nothing is lost with it.
+    pub is_derived: fn(&World, Entity, ComponentId) -> bool,
 }
 
 #[derive(Resource)]
@@ -64,13 +68,16 @@ impl Policies {
     pub(crate) fn new(world: &mut World, watch: fn(&mut World, ComponentId)) -> Self {
         // Structure, and state that is derived for each entity anew.
         type Private = (
-            (Prefab, IsA, Mixins, InstanceRoot, ChildOf),
+            (Prefab, IsA, Mixins, InstanceRoot, Carrier, ChildOf),
             (GlobalTransform, TransformTreeChanged),
         );
         let private = world.register_bundle::<Private>().explicit_components();
         let mut chosen: HashMap<_, _> = private.iter().map(|&id| (id, Policy::Private)).collect();
         let instanced = Tag::of::<Instanced>(world);
-        chosen.insert(instanced.id, Policy::Directive);
+        let directives = world.register_bundle::<(Instanced, Folded, Unfolded)>();
+        for &id in directives.explicit_components() {
+            chosen.insert(id, Policy::Directive);
+        }
         world.register_component::<Blend>();
         Self {
             used: chosen.keys().copied().collect(),

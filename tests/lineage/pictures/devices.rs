@@ -97,20 +97,22 @@ fn webgl2_draws_everything_through_bevy() {
     compare("webgl2", device, |stage| play(stage, fallen_back));
 }
 
+/// Makes Bevy think that the driver's compute shaders are faulty.
+pub fn distrust(app: &mut App) {
+    let none = GpuPreprocessingSupport {
+        max_supported_mode: GpuPreprocessingMode::None,
+    };
+    // Bevy reads this when its plugins finish, and works it out again when rendering starts.
+    let again = move |mut commands: Commands| commands.insert_resource(none);
+    (app.sub_app_mut(RenderApp).insert_resource(none)).add_systems(
+        RenderStartup,
+        again.after(init_gpu_resource::<GpuPreprocessingSupport>),
+    );
+}
+
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_driver_that_bevy_distrusts_draws_everything_through_bevy() {
-    let distrust = |app: &mut App| {
-        let none = GpuPreprocessingSupport {
-            max_supported_mode: GpuPreprocessingMode::None,
-        };
-        // Bevy reads this when its plugins finish, and works it out again when rendering starts.
-        let again = move |mut commands: Commands| commands.insert_resource(none);
-        (app.sub_app_mut(RenderApp).insert_resource(none)).add_systems(
-            RenderStartup,
-            again.after(init_gpu_resource::<GpuPreprocessingSupport>),
-        );
-    };
     compare_with("distrusted", Device::adapter(), distrust, |stage| {
         play(stage, fallen_back)
     });
@@ -118,7 +120,7 @@ fn a_driver_that_bevy_distrusts_draws_everything_through_bevy() {
 
 /// Destroys the device, and runs some frames in which `entity` moves. Stock entities only move,
 /// since Bevy's own sprites and ranges do not survive a recovery.
-fn lose_device(
+pub fn lose_device(
     stage: &mut Stage,
     entity: Entity,
     handler: fn(&RenderError, &mut World, &mut World) -> RenderErrorPolicy,

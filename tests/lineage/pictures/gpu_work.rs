@@ -18,7 +18,7 @@ fn work_of(build: Build, scene: impl FnOnce(&mut App)) -> (GpuWork, Triangles, A
     let offscreen = Offscreen {
         device: Device::adapter(),
         size: SIZE,
-        lineage: build == Build::Prefabs,
+        lineage: build.has_prefabs(),
     };
     let mut app =
         offscreen.build(|app| scene(app.insert_resource(DirectionalLightShadowMap { size: 256 })));
@@ -44,25 +44,30 @@ fn traffic(build: Build, viewpoint: Viewpoint) -> impl FnOnce(&mut App) {
     }
 }
 
-/// Returns the triangles of the instances.
+/// Holds folded and unfolded instances to the limits. Returns the triangles of the unfolded.
 #[track_caller]
 fn assert_no_more_than_stock<S: FnOnce(&mut App)>(
     name: &str,
     scene: impl Fn(Build) -> S,
 ) -> Triangles {
-    let [(ours, triangles, app), (stock, limit, stock_app)] =
-        [Build::Prefabs, Build::Stock].map(|build| work_of(build, scene(build)));
-    for (count, limit) in [
-        (triangles.cameras, limit.cameras),
-        (triangles.cascades, limit.cascades),
-        (triangles.lamps, limit.lamps),
-    ] {
-        assert!(count * 10 <= limit * 11, "{ours:?} against {stock:?}");
-    }
-    assert!(ours.draws <= stock.draws * 3, "{ours:?} against {stock:?}");
-    if triangles.cameras > 0 {
-        assert_alike(name, &capture(&app), &capture(&stock_app));
-    }
+    let (stock, limit, stock_app) = work_of(Build::Stock, scene(Build::Stock));
+    let [triangles, _] = [Build::Prefabs, Build::Folded].map(|build| {
+        let (ours, triangles, app) = work_of(build, scene(build));
+        let against = format!("{build:?}: {ours:?} against {stock:?}");
+        for (count, limit) in [
+            (triangles.cameras, limit.cameras),
+            (triangles.cascades, limit.cascades),
+            (triangles.lamps, limit.lamps),
+        ] {
+            assert!(count * 10 <= limit * 11, "{against}");
+        }
+        assert!(ours.draws <= stock.draws * 3, "{against}");
+        if triangles.cameras > 0 {
+            let name = format!("{name}.{build:?}");
+            assert_alike(&name, &capture(&app), &capture(&stock_app));
+        }
+        triangles
+    });
     triangles
 }
 
@@ -83,8 +88,10 @@ fn in_a_street_with_occlusion_culling() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn facing_the_sky() {
-    let (work, triangles, _) = work_of(Build::Prefabs, traffic(Build::Prefabs, Viewpoint::Sky));
-    assert_eq!((triangles, work.draws), (Triangles::default(), 0));
+    for build in [Build::Prefabs, Build::Folded] {
+        let (work, triangles, _) = work_of(build, traffic(build, Viewpoint::Sky));
+        assert_eq!((triangles, work.draws), (Triangles::default(), 0));
+    }
 }
 
 #[test]

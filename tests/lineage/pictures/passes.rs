@@ -18,7 +18,7 @@ fn crowd(stage: &mut Stage) -> Vec<Entity> {
 }
 
 /// Covers the picture with one of the prepass textures.
-fn show(stage: &mut Stage, material: Custom) {
+pub fn show(stage: &mut Stage, material: Custom) {
     let (camera, screen) = (
         stage.camera,
         (

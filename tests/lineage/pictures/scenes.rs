@@ -10,26 +10,25 @@ use crate::{fixture::assert_propagated, logs};
 
 fn compare_builds<P: Plugin>(name: &str, plugin: impl Fn(Build) -> P) {
     logs::install();
-    let [instanced, stock] = [Build::Prefabs, Build::Stock].map(|build| {
+    let [instanced, folded, stock] = [Build::Prefabs, Build::Folded, Build::Stock].map(|build| {
         let offscreen = Offscreen {
             device: Device::adapter(),
             size: UVec2::new(640, 360),
-            lineage: build == Build::Prefabs,
+            lineage: build.has_prefabs(),
         };
         let mut app = offscreen.build(|app| _ = app.add_plugins(plugin(build)));
         (0..5).for_each(|_| app.update());
         assert_propagated(app.world_mut());
-        // Every leaf of the scenes is a mesh.
-        let mut leaves = app
-            .world_mut()
-            .query_filtered::<(), (With<ChildOf>, Without<Children>)>();
-        let meshes = leaves.iter(app.world()).len();
-        if let Some(stats) = app.world().get_resource::<InstancingStats>() {
-            assert_eq!((stats.instances, stats.fallbacks), (meshes, 0));
-        }
-        capture(&app)
+        let world = app.world_mut();
+        let meshes = match world.get_resource::<InstancingStats>() {
+            Some(stats) => (stats.instances, stats.fallbacks),
+            None => (world.query::<&Mesh3d>().iter(world).len(), 0),
+        };
+        (capture(&app), meshes)
     });
-    assert_alike(name, &instanced, &stock);
+    assert_eq!([instanced.1, folded.1], [stock.1; 2]);
+    assert_alike(name, &instanced.0, &stock.0);
+    assert_alike(&format!("{name}.folded"), &folded.0, &stock.0);
 }
 
 #[test]

@@ -25,6 +25,16 @@ pub struct Kind {
     build: Arc<dyn Fn(&mut EntityWorldMut)>,
 }
 
+impl Kind {
+    /// Makes an entity one of this kind.
+    pub fn make(&self, entity: &mut EntityWorldMut) {
+        match self.prefab {
+            Some(prefab) => _ = entity.insert(IsA(prefab)),
+            None => (self.build)(entity),
+        }
+    }
+}
+
 /// How many entities are drawn per group, and how many fall back to Bevy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Paths {
@@ -180,10 +190,7 @@ impl Stage {
 
     pub fn place(&mut self, kind: &Kind, own: impl Bundle) -> Entity {
         let mut entity = self.spawn_empty();
-        match kind.prefab {
-            Some(prefab) => _ = entity.insert(IsA(prefab)),
-            None => (kind.build)(&mut entity),
-        }
+        kind.make(&mut entity);
         let entity = entity.insert(own).id();
         self.placed.push(entity);
         entity
@@ -235,24 +242,26 @@ impl Stage {
 }
 
 /// The share of the pixels that differ by more than 2/255.
-fn difference(a: &RgbaImage, b: &RgbaImage) -> f64 {
+pub fn difference(a: &RgbaImage, b: &RgbaImage) -> f64 {
     let differs = |(a, b): &(&image::Rgba<u8>, &image::Rgba<u8>)| {
         a.0.iter().zip(b.0).any(|(a, b)| a.abs_diff(b) > 2)
     };
     a.pixels().zip(b.pixels()).filter(differs).count() as f64 / f64::from(a.width() * a.height())
 }
 
+/// Returns the folder.
+pub fn save(name: &str, picture: &RgbaImage) -> PathBuf {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("pictures");
+    std::fs::create_dir_all(&folder).unwrap();
+    picture.save(folder.join(format!("{name}.png"))).unwrap();
+    folder
+}
+
 /// Saves both pictures, and asserts that they are alike and not blank.
 #[track_caller]
 pub fn assert_alike(name: &str, instanced: &RgbaImage, stock: &RgbaImage) {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("pictures");
-    std::fs::create_dir_all(&folder).unwrap();
-    instanced
-        .save(folder.join(format!("{name}.instanced.png")))
-        .unwrap();
-    stock
-        .save(folder.join(format!("{name}.stock.png")))
-        .unwrap();
+    save(&format!("{name}.instanced"), instanced);
+    let folder = save(&format!("{name}.stock"), stock);
 
     let blank = RgbaImage::from_pixel(stock.width(), stock.height(), *stock.get_pixel(0, 0));
     assert!(difference(instanced, &blank) > 0.01, "{name} is blank");

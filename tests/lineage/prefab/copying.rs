@@ -62,7 +62,7 @@ fn wounded_warrior(game: &mut Game) -> (Entity, Entity) {
     (prefab, instance)
 }
 
-fn save(game: &Game, roots: &[Entity]) -> String {
+pub fn save(game: &Game, roots: &[Entity]) -> String {
     let registry = game.resource::<AppTypeRegistry>().read();
     let entities = roots.iter().flat_map(|&root| subtree(game, root, |_| true));
     DynamicWorldBuilder::from_world(game, &registry)
@@ -72,7 +72,7 @@ fn save(game: &Game, roots: &[Entity]) -> String {
         .unwrap()
 }
 
-fn load(game: &mut Game, text: &str) -> EntityHashMap<Entity> {
+pub fn load(game: &mut Game, text: &str) -> EntityHashMap<Entity> {
     let registry = game.resource::<AppTypeRegistry>().clone();
     let mut app = App::new();
     app.add_plugins((TaskPoolPlugin::default(), AssetPlugin::default()));

@@ -32,6 +32,11 @@ enum Edit {
     Rebase(usize, usize),
     Refresh(usize),
     Despawn(usize),
+    /// Adds or removes a part that has only a place.
+    SwitchOrnament(usize, usize, u32),
+    SwitchFolded(usize),
+    Unfold(usize),
+    Fold(usize),
     Frame,
 }
 
@@ -52,6 +57,10 @@ fn edit() -> impl Strategy<Value = Edit> {
         3 => (pick(), pick()).prop_map(|(instance, prefab)| Edit::Rebase(instance, prefab)),
         3 => pick().prop_map(Edit::Refresh),
         1 => pick().prop_map(Edit::Despawn),
+        4 => (pick(), 0..PARTS.len(), value()).prop_map(|(prefab, part, x)| Edit::SwitchOrnament(prefab, part, x)),
+        2 => pick().prop_map(Edit::SwitchFolded),
+        3 => pick().prop_map(Edit::Unfold),
+        3 => pick().prop_map(Edit::Fold),
         2 => Just(Edit::Frame),
     ]
 }
@@ -62,6 +71,9 @@ struct PrefabModel {
     own: Values,
     /// The `Health` of each part that it adds, by name. Each prefab's names are its own.
     parts: BTreeMap<String, u32>,
+    /// The x of each part that can fold.
+    ornaments: BTreeMap<String, u32>,
+    is_folded: bool,
 }
 
 #[derive(Default)]
@@ -70,6 +82,9 @@ struct InstanceModel {
     own: Values,
     handed: Values,
     parts: BTreeMap<String, u32>,
+    /// Those that are entities. `None` while it is folded.
+    ornaments: Option<BTreeMap<String, u32>>,
+    is_unfolded: bool,
 }
 
 struct Model {
@@ -121,6 +136,41 @@ impl Model {
         })
     }
 
+    fn ornaments(&self, prefab: Option<Entity>) -> BTreeMap<String, u32> {
+        let chain = self.chain(prefab).into_iter();
+        (chain.flat_map(|prefab| self.prefabs[&prefab].ornaments.clone())).collect()
+    }
+
+    fn is_folded(&self, prefab: Option<Entity>) -> bool {
+        (self.chain(prefab).iter()).any(|prefab| self.prefabs[prefab].is_folded)
+    }
+
+    fn set_unfolded(&mut self, instance: usize, is_unfolded: bool) -> Option<()> {
+        let instance = pick(&self.instances, instance)?;
+        let model = &self.instances[&instance];
+        if !self.is_folded(model.base) || model.ornaments.is_some() == is_unfolded {
+            return None;
+        }
+        if is_unfolded {
+            self.game.entity_mut(instance).unfold();
+        } else {
+            self.game.entity_mut(instance).fold();
+        }
+        self.instances.get_mut(&instance)?.is_unfolded = is_unfolded;
+        self.hand_out(instance);
+        Some(())
+    }
+
+    fn refresh(&mut self, prefab: Entity) {
+        self.game.refresh_instances(prefab);
+        let affected = (self.instances.iter())
+            .filter(|(_, model)| self.chain(model.base).contains(&prefab))
+            .map(|(&instance, _)| instance);
+        for instance in affected.collect::<Vec<_>>() {
+            self.hand_out(instance);
+        }
+    }
+
     fn hand_out(&mut self, instance: Entity) {
         let base = self.instances[&instance].base;
         let parts = self
@@ -130,7 +180,9 @@ impl Model {
             .collect();
         let mut handed = self.values(base);
         handed[COPIED..].fill(None);
+        let (ornaments, is_folded) = (self.ornaments(base), self.is_folded(base));
         let model = self.instances.get_mut(&instance).unwrap();
+        model.ornaments = (model.is_unfolded || !is_folded).then_some(ornaments);
         (model.handed, model.parts) = (handed, parts);
     }
 
@@ -236,33 +288,54 @@ impl Model {
                     self.hand_out(instance);
                 }
             }
-            Edit::Refresh(prefab) => {
-                let prefab = pick(&self.prefabs, prefab)?;
-                self.game.refresh_instances(prefab);
-                let affected = self
-                    .instances
-                    .iter()
-                    .filter(|(_, model)| self.chain(model.base).contains(&prefab));
-                affected
-                    .map(|(&instance, _)| instance)
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|instance| self.hand_out(instance));
-            }
+            Edit::Refresh(prefab) => self.refresh(pick(&self.prefabs, prefab)?),
             Edit::Despawn(instance) => {
                 let instance = pick(&self.instances, instance)?;
                 self.game.despawn(instance);
                 self.instances.remove(&instance);
             }
+            Edit::SwitchOrnament(prefab, part, x) => {
+                let prefab = pick(&self.prefabs, prefab)?;
+                let name = format!("ornament {} of {prefab}", PARTS[part]);
+                let ornaments = &mut self.prefabs.get_mut(&prefab)?.ornaments;
+                if ornaments.remove(&name).is_some() {
+                    let part = self.game.at(prefab, &name);
+                    self.game.despawn(part);
+                } else {
+                    let place = Transform::from_xyz(x as f32, 0.0, 0.0);
+                    (self.game).add((Name::new(name.clone()), place, ChildOf(prefab)));
+                    ornaments.insert(name, x);
+                }
+            }
+            Edit::SwitchFolded(prefab) => {
+                let prefab = pick(&self.prefabs, prefab)?;
+                let is_inherited = self.is_folded(self.prefabs[&prefab].base);
+                let model = self.prefabs.get_mut(&prefab)?;
+                model.is_folded = !model.is_folded;
+                if model.is_folded {
+                    self.game.set(prefab, Folded);
+                } else if is_inherited {
+                    self.game.entity_mut(prefab).revert_component::<Folded>();
+                } else {
+                    self.game.unset::<Folded>(prefab);
+                }
+            }
+            Edit::Unfold(instance) => self.set_unfolded(instance, true)?,
+            Edit::Fold(instance) => self.set_unfolded(instance, false)?,
             Edit::Frame => self.game.update(),
         }
         Some(())
     }
 
     fn despawn_prefab(&mut self, prefab: Entity, leaves_first: bool) {
+        // Until a refresh, a folded instance shows a new part as folded, whatever that has.
+        let is_folded = |it: &InstanceModel| it.base == Some(prefab) && it.ornaments.is_none();
+        if self.instances.values().any(is_folded) {
+            self.refresh(prefab);
+        }
         // Variants keep their copies as of the last frame.
         self.game.update();
-        let values = self.values(Some(prefab));
+        let (values, ornaments) = (self.values(Some(prefab)), self.ornaments(Some(prefab)));
         _ = if leaves_first {
             self.game.despawn_tree(prefab)
         } else {
@@ -275,6 +348,7 @@ impl Model {
             .filter(|instance| instance.base == Some(prefab))
         {
             instance.base = None;
+            instance.ornaments.get_or_insert_with(|| ornaments.clone());
             (COPIED..SLOTS)
                 .for_each(|slot| instance.own[slot] = instance.own[slot].or(values[slot]));
         }
@@ -286,6 +360,8 @@ impl Model {
             variant.base = gone.base;
             variant.own = std::array::from_fn(|slot| variant.own[slot].or(gone.own[slot]));
             variant.parts.extend(gone.parts.clone());
+            variant.ornaments.extend(gone.ornaments.clone());
+            variant.is_folded |= gone.is_folded;
         }
     }
 
@@ -322,14 +398,26 @@ impl Model {
             });
             assert_eq!(read(&mut query, instance), expected, "{instance}");
 
-            let mut parts = Vec::new();
+            let (mut parts, mut ornaments) = (Vec::new(), Vec::new());
             for part in self.game.children(instance) {
+                let name = self.game.get::<Name>(part).unwrap().to_string();
+                if name.starts_with("ornament") {
+                    let place = self.game.get::<Transform>(part).unwrap();
+                    ornaments.push((name, place.translation.x as u32));
+                    continue;
+                }
                 let [health, _, attack, _] = read(&mut query, part);
                 assert_eq!(health, attack);
-                parts.push((
-                    self.game.get::<Name>(part).unwrap().to_string(),
-                    health.unwrap(),
-                ));
+                parts.push((name, health.unwrap()));
+            }
+            ornaments.sort();
+            let expected = model.ornaments.clone().unwrap_or_default();
+            assert_eq!(ornaments, Vec::from_iter(expected), "{instance}");
+            if model.ornaments.is_none() {
+                for (name, x) in self.ornaments(model.base) {
+                    let place = self.game.part_transform(instance, &name);
+                    assert_eq!(place.map(|it| it.translation().x), Some(x as f32), "{name}");
+                }
             }
             parts.sort();
             assert_eq!(

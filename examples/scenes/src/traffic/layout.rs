@@ -11,6 +11,7 @@ use super::{
     street,
 };
 use crate::{
+    Build,
     catalog::{Catalog, ModelId},
     shape::quarter_turns,
 };
@@ -69,6 +70,10 @@ pub(super) fn spawn_blocks(catalog: &mut Catalog, scale: f32) -> Transform {
             model,
             places.into_iter().map(|place| (place, ChildOf(city))),
         );
+    }
+    // Cars move, and their wheels turn.
+    if catalog.build == Build::Folded {
+        catalog.build = Build::Prefabs;
     }
     let traffic = catalog.spawn_parent("traffic", true);
     for (model, cars) in plan.cars {

@@ -8,7 +8,7 @@ use alloc::sync::Arc;
 
 use bevy_ecs::{
     component::ComponentId,
-    entity::{EntityHashMap, EntityIndexMap},
+    entity::{EntityHashMap, EntityHashSet, EntityIndexMap},
     prelude::*,
 };
 use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
@@ -245,6 +245,10 @@ impl<'a> Update<'a> {
         };
         parts.retain(|part| declares(&self.old, part) && !declares(&self.new, part));
         self.changed |= !parts.is_empty();
+        // A part goes with its parent. By itself it would look like an edit, which variants follow.
+        let stale: EntityHashSet = parts.iter().copied().collect();
+        let parent = |part| self.world.get(part).map(ChildOf::parent);
+        parts.retain(|&part| parent(part).is_none_or(|parent| !stale.contains(&parent)));
         resolve_after(self.world, |world| despawn_trees(world, &parts));
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct Group {
     pub(crate) proxy: Option<Entity>,
     /// The 3D entities in it.
     pub(crate) members: usize,
+    /// The models that have a leaf in it.
+    users: usize,
     /// Why its members are drawn as stock entities, if they are.
     pub(crate) fallback: Option<Reason>,
     /// Whether the log has said so.
@@ -84,7 +86,7 @@ impl Groups {
     }
 
     /// Finds or starts the group of a key. It lasts through this frame, and then for as long as it
-    /// has members.
+    /// has members or users.
     pub(crate) fn hold(&mut self, world: &mut World, key: &GroupKey, surface: Surface) -> GroupId {
         let id = (self.all.find(key)).unwrap_or_else(|| self.start(world, key));
         let group = &mut self.all[id].value;
@@ -131,6 +133,15 @@ impl Groups {
         if group.members == 0 {
             self.maybe_unused.push(id);
         }
+    }
+
+    pub(crate) fn add_user(&mut self, id: GroupId) {
+        self.all[id].value.users += 1;
+    }
+
+    pub(crate) fn remove_user(&mut self, id: GroupId) {
+        self.all[id].value.users -= 1;
+        self.maybe_unused.push(id);
     }
 
     fn members_like(&mut self, id: GroupId) -> &mut usize {
@@ -215,7 +226,7 @@ impl Groups {
         doubted
     }
 
-    /// Ends the groups that have no members and were not held. Returns whether any has ended.
+    /// Ends the groups that nothing uses and that were not held. Returns whether any has ended.
     pub(crate) fn end_unused(&mut self, world: &mut World) -> bool {
         let before = self.all.len();
         let mut candidates = core::mem::take(&mut self.maybe_unused);
@@ -224,7 +235,7 @@ impl Groups {
         candidates.retain(|&id| {
             let group = &mut self.all[id].value;
             let was_held = core::mem::take(&mut group.is_held);
-            if group.members > 0 {
+            if group.members + group.users > 0 {
                 return false;
             }
             if !was_held {

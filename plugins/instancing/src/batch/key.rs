@@ -1,11 +1,9 @@
 //! What meshes must have in common to be one group.
 
-use core::hash::{Hash, Hasher};
-
 use bevy_asset::AssetId;
 use bevy_camera::{
     primitives::Aabb,
-    visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers, VisibilityRange},
+    visibility::{NoAutoAabb, NoFrustumCulling, VisibilityRange},
 };
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_math::Vec3A;
@@ -13,18 +11,11 @@ use bevy_mesh::{Mesh, Mesh2d, Mesh3d};
 
 use crate::{
     compat::material::MaterialId,
-    look::{Resolver, Space, Subject, Surface},
+    look::{Layers, Overlay, Resolver, Space, Subject, Surface},
 };
 
-/// `RenderLayers` that can be part of a key.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Layers(pub(crate) RenderLayers);
-
-impl Hash for Layers {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.bits().hash(state);
-    }
-}
+/// The distances of a mesh that has no range.
+pub(crate) const ANY_DISTANCE: [f32; 2] = [0.0, f32::MAX];
 
 /// The mesh, the material, and everything else that Bevy decides per entity before it draws.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -77,6 +68,14 @@ impl GroupKey {
         };
         Some((key, surface))
     }
+
+    /// The key of the same 3D part below a root that lays something over it.
+    pub(crate) fn under(mut self, overlay: &Overlay) -> Self {
+        self.layers = Layers(overlay.layers_for(&self.layers.0).clone());
+        self.settings.range = overlay.range_for(self.settings.range.as_ref());
+        self.settings.casts_shadows &= !overlay.casts_no_shadows;
+        self
+    }
 }
 
 impl Settings {
@@ -106,6 +105,13 @@ impl Settings {
         Some(Aabb {
             center,
             half_extents,
+        })
+    }
+
+    /// The distances between which the mesh is drawn.
+    pub(crate) fn distances(&self) -> [f32; 2] {
+        (self.range.as_ref()).map_or(ANY_DISTANCE, |range| {
+            [range.start_margin.start, range.end_margin.end]
         })
     }
 

@@ -20,6 +20,23 @@ pub(crate) struct MaterialId {
     pub(crate) asset: UntypedAssetId,
 }
 
+impl MaterialId {
+    /// Whether an entity owns this material.
+    pub(crate) fn is_on(self, world: &World, entity: Entity) -> bool {
+        let read = || {
+            let type_id = world.components().get_info(self.component)?.type_id()?;
+            let registry = world.get_resource::<AppTypeRegistry>()?.read();
+            let kind = MaterialType {
+                component: self.component,
+                asset_type: self.asset.type_id(),
+                reflect: registry.get_type_data::<ReflectComponent>(type_id)?.clone(),
+            };
+            kind.read(world.get_entity(entity).ok()?)
+        };
+        read() == Some(self)
+    }
+}
+
 /// One `MeshMaterial3d<M>` or `MeshMaterial2d<M>`.
 pub(crate) struct MaterialType {
     pub(crate) component: ComponentId,

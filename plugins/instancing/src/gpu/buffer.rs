@@ -1,6 +1,6 @@
 //! GPU buffers that follow the size of their contents.
 
-use core::marker::PhantomData;
+use core::{marker::PhantomData, ops::Range};
 
 use bevy_render::render_resource::Buffer;
 use bytemuck::Pod;
@@ -62,6 +62,32 @@ impl ElasticBuffer {
             usage,
             mapped_at_creation: false,
         })?))
+    }
+
+    /// Keeps it a copy of `values`, of which it lacks those that are `unsent`.
+    pub(crate) fn mirror<T: Pod>(
+        &mut self,
+        gpu: &Gpu,
+        values: &[T],
+        unsent: impl IntoIterator<Item = Range<usize>>,
+    ) -> Result<(), Failure> {
+        let before = self.get().map(Buffer::id);
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
+        let bytes = size_of_val(values) as u64;
+        self.fit(gpu, ("lineage table", usage), bytes, Slack::Half)?;
+        let Some(buffer) = self.get() else {
+            return Ok(());
+        };
+        let send = |range: Range<usize>| {
+            let offset = (range.start * size_of::<T>()) as u64;
+            (gpu.queue).write_buffer(buffer, offset, bytemuck::cast_slice(&values[range]));
+        };
+        if before == Some(buffer.id()) {
+            unsent.into_iter().for_each(send);
+        } else {
+            send(0..values.len());
+        }
+        Ok(())
     }
 
     /// Replaces its contents, which are small and may vary much from frame to frame.

@@ -44,6 +44,18 @@ impl Loan {
         lent
     }
 
+    /// Whether an entity has a component on loan.
+    pub(super) fn has_lent(world: &World, entity: Entity, id: ComponentId) -> bool {
+        let Some(loan) = world.get::<Self>(entity) else {
+            return false;
+        };
+        let is_mesh = world.component_id::<Mesh3d>() == Some(id);
+        let is_range = world.component_id::<VisibilityRange>() == Some(id);
+        (is_mesh && world.get::<Mesh3d>(entity).map(|own| own.id()) == loan.mesh)
+            || (is_range && world.get(entity) == loan.range.as_ref())
+            || (loan.material).is_some_and(|lent| lent.component == id && lent.is_on(world, entity))
+    }
+
     /// What an instance shows and does not own.
     fn due_to(world: &World, resolver: &Resolver, entity: Entity) -> Option<(Self, Wanted)> {
         let subject = resolver.instance(world, entity)?;

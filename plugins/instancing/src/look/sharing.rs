@@ -20,6 +20,7 @@ use bevy_render::sync_world::SyncToRenderWorld;
 use bevy_sprite::{Anchor, Sprite};
 use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 
+use super::folding::{is_derived, is_foldable};
 use crate::{AtlasIndex, SpriteTint, compat::material::is_like};
 
 pub(crate) fn share_looks(world: &mut World) {
@@ -42,6 +43,8 @@ pub(crate) fn share_looks(world: &mut World) {
             is_look,
             is_needless,
             wants_companion,
+            is_foldable,
+            is_derived,
         },
     );
     observe_directly(world, &[], resume_cpu_culling);

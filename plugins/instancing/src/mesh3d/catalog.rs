@@ -27,18 +27,15 @@ use crate::{
         bounds::MeshBounds,
         fallback::Reason,
         groups::{GroupId, Groups},
-        key::{GroupKey, Layers},
+        key::GroupKey,
     },
     compat::{
         pipelines::{Pass, Pipeline, ShadingKey},
         views::View,
     },
-    look::Space,
+    look::{Layers, Space},
     registry::{NONE, Registry},
 };
-
-/// The range of a group that has none.
-const ANY_DISTANCE: [f32; 2] = [0.0, f32::MAX];
 
 /// `Group` in `cull.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -327,16 +324,14 @@ impl Catalog {
             self.shadings.release(shading);
         }
 
-        let (bounds, range) = (group.bounds.unwrap_or_default(), settings.range.as_ref());
+        let bounds = group.bounds.unwrap_or_default();
         let range_bits = range_index.map_or(MeshFlags::LOD_INDEX_MASK.bits(), |at| at.get().into());
         Some(GroupParams {
             center: bounds.center.into(),
             flags: group.flags().bits() | range_bits << MeshFlags::LOD_INDEX_SHIFT,
             half_extents: bounds.half_extents.into(),
             material_slot: material.binding.slot.into(),
-            range: range.map_or(ANY_DISTANCE, |range| {
-                [range.start_margin.start, range.end_margin.end]
-            }),
+            range: settings.distances(),
             first_vertex: geometry.first_vertex,
             draw: self.draws.acquire(&draw, || ()),
         })

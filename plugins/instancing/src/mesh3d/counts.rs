@@ -1,11 +1,16 @@
-//! Counts, for each draw, the slots that one view may show.
+//! Counts, for each draw, the meshes that one view may show.
 //!
-//! The GPU tests only slots that have been counted, so no bin can overflow.
+//! The GPU keeps only meshes that have been counted, so no bin can overflow.
 
 use bevy_lineage_groups::internal::set_bits;
 
-use super::{catalog::Catalog, sight::distances, tally::Tally};
+use super::{
+    catalog::Catalog,
+    sight::{Sight, overlap},
+    tally::Tally,
+};
 use crate::{
+    batch::groups::GroupId,
     compat::views::View,
     store::cells::{Block, ShownCell},
 };
@@ -77,11 +82,13 @@ impl Counts {
         &mut self,
         block: &Block,
         tally: &Tally,
-        view: &View,
+        sight: &Sight,
         catalog: &Catalog,
     ) -> bool {
-        let is_wanted = overlap(distances(view, block.bounds), tally.range)
-            && (tally.draws.iter()).all(|&(draw, _)| self.wanted(draw, view, catalog).is_some());
+        let is_wanted = tally.range[0] < tally.range[1]
+            && overlap(sight.distances(block.bounds), tally.range)
+            && (tally.draws.iter())
+                .all(|&(draw, _)| self.wanted(draw, sight.view, catalog).is_some());
         if is_wanted {
             for &(draw, slots) in &tally.draws {
                 self.counts[draw as usize] += slots;
@@ -91,18 +98,26 @@ impl Counts {
         is_wanted
     }
 
-    /// Counts the slots of a cell that are wanted, and returns them.
-    pub(super) fn add_cell(&mut self, cell: &ShownCell, view: &View, catalog: &Catalog) -> u64 {
-        let mut wanted = cell.shown;
-        if catalog.ranged > 0 {
-            let distances = distances(view, cell.bounds);
+    /// Counts the slots of a cell that have one mesh and are wanted, and returns them. `distances`
+    /// is `None` if no group has a range.
+    pub(super) fn add_meshes(
+        &mut self,
+        cell: &ShownCell,
+        distances: Option<[f32; 2]>,
+        view: &View,
+        catalog: &Catalog,
+    ) -> u64 {
+        let (mut wanted, group_of) = (cell.shown & !cell.models, |slot: usize| {
+            cell.contents[slot].0 as usize
+        });
+        if let Some(distances) = distances {
             for slot in set_bits(wanted) {
-                let range = catalog.params[cell.groups[slot] as usize].range;
+                let range = catalog.params[group_of(slot)].range;
                 wanted &= !(u64::from(!overlap(distances, range)) << slot);
             }
         }
         for slot in set_bits(wanted) {
-            match self.wanted(catalog.draw_of[cell.groups[slot] as usize], view, catalog) {
+            match self.wanted(catalog.draw_of[group_of(slot)], view, catalog) {
                 Some(count) => *count += 1,
                 None => wanted &= !(1 << slot),
             }
@@ -110,9 +125,26 @@ impl Counts {
         self.total += wanted.count_ones();
         wanted
     }
-}
 
-#[inline]
-fn overlap([nearest, farthest]: [f32; 2], [start, end]: [f32; 2]) -> bool {
-    !(farthest < start || nearest >= end)
+    /// Counts the leaves of some groups, so many times over. Returns whether any is wanted.
+    #[inline]
+    pub(super) fn add_leaves(
+        &mut self,
+        (groups, times): (&[(GroupId, u32)], u32),
+        distances: Option<[f32; 2]>,
+        view: &View,
+        catalog: &Catalog,
+    ) -> bool {
+        let before = self.total;
+        for &(group, leaves) in groups {
+            let group = group as usize;
+            if distances.is_none_or(|distances| overlap(distances, catalog.params[group].range))
+                && let Some(count) = self.wanted(catalog.draw_of[group], view, catalog)
+            {
+                *count += leaves * times;
+                self.total += leaves * times;
+            }
+        }
+        self.total > before
+    }
 }

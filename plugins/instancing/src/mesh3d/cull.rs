@@ -20,8 +20,8 @@ use crate::gpu::{
 /// A kernel, and the number of its workgroups for a portion.
 type Dispatch<'a> = Option<(&'a ComputePipeline, fn(&Portion) -> u32)>;
 
-fn each_cell(portion: &Portion) -> u32 {
-    portion.cell_count
+fn each_item(portion: &Portion) -> u32 {
+    portion.item_count
 }
 
 fn each_bin(portion: &Portion) -> u32 {
@@ -75,8 +75,8 @@ pub(super) fn cull_early(
         &mut context,
         "lineage cull",
         |kernels, planned| match planned.pyramid {
-            Some(_) => Some((&kernels.cull_early, each_cell)),
-            None => Some((&kernels.cull, each_cell)),
+            Some(_) => Some((&kernels.cull_early, each_item)),
+            None => Some((&kernels.cull, each_item)),
         },
     );
 }
@@ -113,7 +113,7 @@ pub(super) fn cull_late(
             planned
                 .pyramid
                 .is_some()
-                .then_some((&kernels.cull_late, each_cell))
+                .then_some((&kernels.cull_late, each_item))
         },
     );
 }

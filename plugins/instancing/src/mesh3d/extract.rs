@@ -1,13 +1,13 @@
 //! Brings the render world up to date with the groups and their members.
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::ChangeWindow;
+use bevy_lineage_groups::internal::{ChangeWindow, settings};
 use bevy_lineage_prefab::internal::InstancedLog;
 use bevy_render::MainWorld;
 
 use super::Renderer;
 use crate::{
-    InstancingStats,
+    InstancingSettings, InstancingStats,
     compat::device::can_cull,
     gpu::{Failure, Gpu},
     source::Sources,
@@ -28,19 +28,34 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 let sent = renderer.extract(world, sources, (gpu, can_cull), window);
                 let uploaded_bytes = sent.map_err(|failure| renderer.give_up(failure));
                 sources.groups.clear_changed();
+                sources.models.clear_changed();
                 sources.members.clear_changes();
+                sources.former_places.clear();
 
-                let (totals, swarms) = (sources.groups.totals, &sources.swarms);
+                let totals = sources.groups.totals;
+                let (drawn, lent) = meshes_of(world, sources);
                 let mut stats = world.get_resource_or_init::<InstancingStats>();
                 stats.groups += totals.drawn_groups;
-                stats.instances += totals.drawn_members + swarms.drawn;
-                stats.fallbacks += totals.fallen_back_members + swarms.fallen_back();
+                let drawn = usize::try_from(drawn).unwrap_or(usize::MAX);
+                stats.instances = stats.instances.saturating_add(drawn);
+                stats.fallbacks += lent + sources.stand_ins.count;
                 stats.draws += draws;
                 stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
                 stats.gpu_bytes += renderer.store.pages.bytes() + renderer.output.bytes();
             });
         });
     });
+}
+
+/// The meshes that are drawn per group, and those that entities have on loan.
+fn meshes_of(world: &World, sources: &Sources) -> (u64, usize) {
+    let (totals, (folded, lent)) = (
+        sources.groups.totals,
+        sources.models.totals(&sources.groups),
+    );
+    let drawn = (folded.saturating_add(sources.swarms.drawn(world, &sources.models)))
+        .saturating_add(totals.drawn_members as u64);
+    (drawn, totals.fallen_back_members + lent)
 }
 
 impl Renderer {
@@ -54,8 +69,12 @@ impl Renderer {
     ) -> Result<usize, Failure> {
         // What has been spawned since the instances were assigned must not show in another's slot.
         let newcomers = &world.resource::<InstancedLog>().0;
-        (sources.members).remove_replaced(world, newcomers, &mut sources.groups);
-        self.meshes = sources.groups.totals.drawn_members + sources.swarms.drawn;
+        let registries = (&mut sources.groups, &mut sources.models);
+        (sources.members).remove_replaced(world, newcomers, registries);
+        self.meshes = meshes_of(world, sources).0;
+        self.plan.horizons.warn_once();
+        self.plan.horizons.limit =
+            (settings::<InstancingSettings>(world).max_visible_meshes).into();
         if self.failed_at.is_some_and(|count| self.meshes >= count) {
             return Ok(0);
         }
@@ -63,6 +82,7 @@ impl Renderer {
         if !self.is_filled {
             gpu.check()?;
             sources.groups.mark_all_changed(world);
+            sources.models.mark_all_changed();
         }
         for (id, objection) in self.catalog.take_verdicts() {
             sources.groups.set_objection(id, objection);

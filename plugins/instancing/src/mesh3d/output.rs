@@ -18,7 +18,8 @@ use bytemuck::{Pod, Zeroable};
 use wgpu::{BufferBinding, BufferUsages, Features, ShaderStages, TextureSampleType};
 
 use super::{
-    catalog::{Catalog, GroupParams},
+    catalog::Catalog,
+    items::CHUNK,
     plan::{Batch, Limits, Plan, PlannedView, Portion},
 };
 use crate::{
@@ -27,7 +28,8 @@ use crate::{
         Failure, Gpu,
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
     },
-    store::{Store, upload::SLOTS_WGSL},
+    model::Content,
+    store::{HIDDEN, Store, upload::SLOTS_WGSL},
 };
 
 /// This many records take a whole number of [`BINDING_ALIGNMENT`]s.
@@ -55,10 +57,12 @@ pub(super) struct PortionParams {
     viewport: [[f32; 2]; 2],
     lod_origin: [f32; 3],
     upload: u32,
-    cells_at: u32,
+    items_at: u32,
+    extras_at: u32,
     table_at: u32,
     bins_at: u32,
     bin_count: u32,
+    padding: [u32; 3],
 }
 
 /// The entry points of `cull.wgsl`.
@@ -79,7 +83,7 @@ impl Kernels {
             storage_buffer_sized(false, None),
         );
         let (params, stage) = (uniform_buffer_sized(true, None), ShaderStages::COMPUTE);
-        let entries = (params, read, read, read, written, written, written);
+        let entries = (params, read, read, read, written, written, written, read);
         let buffers = (gpu.device).create_bind_group_layout(
             "lineage cull",
             &BindGroupLayoutEntries::sequential(stage, entries),
@@ -89,7 +93,19 @@ impl Kernels {
             "lineage occlusion",
             &BindGroupLayoutEntries::single(stage, depths),
         );
-        let source = [&record_wgsl(), SLOTS_WGSL, include_str!("cull.wgsl")].concat();
+        let bits = [
+            ("MODEL", Content::MODEL),
+            ("HIDDEN", HIDDEN),
+            ("CHUNK", CHUNK),
+        ];
+        let bits = bits.map(|(name, bit)| format!("const {name}: u32 = {bit}u;\n"));
+        let source = [
+            &bits.concat(),
+            &record_wgsl(),
+            SLOTS_WGSL,
+            include_str!("cull.wgsl"),
+        ]
+        .concat();
         let module = gpu.shader("lineage cull", &source);
         Self {
             cull: gpu.kernel(&module, "cull", &[&buffers]),
@@ -113,6 +129,7 @@ struct Records {
 pub(super) struct Output {
     pub(super) kernels: Option<Kernels>,
     groups: ElasticBuffer,
+    leaves: ElasticBuffer,
     params: Uniforms<PortionParams>,
     lists: ElasticBuffer,
     pub(super) arguments: ElasticBuffer,
@@ -136,7 +153,7 @@ impl Output {
 
     pub(super) fn bytes(&self) -> u64 {
         let records = self.records.iter().map(|records| &records.buffer);
-        let buffers = records.chain([&self.groups, &self.lists, &self.arguments]);
+        let buffers = records.chain([&self.groups, &self.leaves, &self.lists, &self.arguments]);
         buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size()
     }
 
@@ -161,8 +178,8 @@ impl Output {
     pub(super) fn prepare(
         &mut self,
         gpu: &Gpu,
-        (store, catalog, plan): (&Store, &mut Catalog, &Plan),
-        limits: Limits,
+        (store, catalog, plan): (&mut Store, &mut Catalog, &Plan),
+        (limits, meshes): (Limits, u64),
         record_layout: &BindGroupLayout,
     ) -> Result<(), Failure> {
         // The old bind groups would keep buffers alive while their successors are made.
@@ -177,10 +194,12 @@ impl Output {
             return Ok(());
         }
         self.binds_each_bin = limits.bin_alignment.is_some();
-        self.fit_records(gpu, plan, store.cells.live(), limits)?;
+        self.fit_records(gpu, plan, meshes, limits)?;
         self.note_matrices(plan);
         if !plan.portions.is_empty() {
-            self.write_groups(gpu, catalog)?;
+            (self.groups).mirror(gpu, &catalog.params, catalog.unsent.take())?;
+            let shapes = &mut store.shapes;
+            (self.leaves).mirror(gpu, &shapes.leaves, shapes.unsent.drain(..))?;
             self.write_plan(gpu, plan, store)?;
             self.bind_culling(gpu, plan, store);
         }
@@ -188,17 +207,23 @@ impl Output {
         Ok(())
     }
 
+    /// Makes way for a smaller plan.
+    pub(super) fn free_records(&mut self) {
+        self.records.clear();
+        self.record_bindings.clear();
+    }
+
     fn fit_records(
         &mut self,
         gpu: &Gpu,
         plan: &Plan,
-        slots: usize,
+        meshes: u64,
         limits: Limits,
     ) -> Result<(), Failure> {
         let count = self.records.len().max(plan.buffers.len());
         self.records.resize_with(count, Records::default);
         // What was in view lately counts only as far as it is still there.
-        let mut possible = (slots * plan.views.len().max(1)) as u64;
+        let mut possible = meshes.saturating_mul(plan.views.len().max(1) as u64);
         for (index, records) in self.records.iter_mut().enumerate() {
             let needed = u64::from(plan.buffers.get(index).copied().unwrap_or(0));
             let room = records.recent.note(needed).min(possible).max(needed);
@@ -215,29 +240,6 @@ impl Output {
         self.matrices[0].extend(plan.views.iter().filter_map(|planned| {
             Some((planned.view.id, planned.pyramid.as_ref()?.clip_from_world))
         }));
-    }
-
-    fn write_groups(&mut self, gpu: &Gpu, catalog: &mut Catalog) -> Result<(), Failure> {
-        let before = self.groups.get().map(|buffer| buffer.id());
-        let kind = (
-            "lineage groups",
-            BufferUsages::STORAGE | BufferUsages::COPY_DST,
-        );
-        let bytes = size_of_val(&catalog.params[..]) as u64;
-        self.groups.fit(gpu, kind, bytes, Slack::Half)?;
-        let mut unsent = catalog.unsent.take();
-        if self.groups.get().map(|buffer| buffer.id()) != before {
-            unsent = Some(0..catalog.params.len());
-        }
-        if let Some((unsent, buffer)) = unsent.zip(self.groups.get()) {
-            let offset = (unsent.start * size_of::<GroupParams>()) as u64;
-            (gpu.queue).write_buffer(
-                buffer,
-                offset,
-                bytemuck::cast_slice(&catalog.params[unsent]),
-            );
-        }
-        Ok(())
     }
 
     fn write_plan(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) -> Result<(), Failure> {
@@ -264,6 +266,7 @@ impl Output {
                 self.lists.binding()?,
                 self.arguments.binding()?,
                 self.records[buffer].buffer.binding()?,
+                self.leaves.binding()?,
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
         };
@@ -325,9 +328,11 @@ fn params_of(
         viewport: viewport.map(Into::into),
         lod_origin: view.lod_origin.into(),
         upload: store.pages.latest_upload(),
-        cells_at: portion.cells_at,
+        items_at: portion.items_at,
+        extras_at: portion.extras_at,
         table_at: portion.table_at,
         bins_at: portion.bins_at,
         bin_count: portion.bin_count,
+        padding: [0; 3],
     }
 }

@@ -1,6 +1,6 @@
-//! Works out, for each view, the cells to cull on the GPU and the draws that may come of them.
+//! Works out, for each view, the items to cull on the GPU and the draws that may come of them.
 //!
-//! A view is cut into *portions*, each of which fits the device's bindings: its cells are on one
+//! A view is cut into *portions*, each of which fits the device's bindings: its slots are on one
 //! page of the store, and its records in one buffer. Nearly every view is one portion.
 
 use core::ops::Range;
@@ -12,14 +12,19 @@ use smallvec::SmallVec;
 use super::{
     catalog::{Catalog, Geometry},
     counts::Counts,
-    sight::may_see,
+    horizon::Horizons,
+    items::{Lister, Overflow},
+    sight::Sight,
     tally::Tallies,
 };
 use crate::{
     compat::{occlusion::Pyramid, phases::Phase, pipelines::Pipeline, views::View},
     registry::NONE,
-    store::cells::{BLOCK, Block, CELL, Cells},
+    store::{Store, boxes::is_unbounded, cells::BLOCK},
 };
+
+/// The most workgroups that every device can dispatch at once.
+const MOST_ITEMS: u32 = 65_535;
 
 /// What the device allows.
 #[derive(Clone, Copy)]
@@ -44,11 +49,12 @@ pub(super) struct Portion {
     pub(super) page: usize,
     /// Which of the buffers has its records.
     pub(super) buffer: usize,
-    /// Where its three lists start in [`Plan::lists`]. `cull.wgsl` describes them.
-    pub(super) cells_at: u32,
+    /// Where its four lists start in [`Plan::lists`]. `cull.wgsl` describes them.
+    pub(super) items_at: u32,
+    pub(super) extras_at: u32,
     pub(super) table_at: u32,
     pub(super) bins_at: u32,
-    pub(super) cell_count: u32,
+    pub(super) item_count: u32,
     pub(super) bin_count: u32,
     /// In [`Plan::batches`].
     pub(super) batches: Range<usize>,
@@ -94,6 +100,7 @@ pub(super) struct Plan {
     pub(super) views: Vec<PlannedView>,
     pub(super) portions: Vec<Portion>,
     pub(super) batches: Vec<Batch>,
+    /// It begins with the first leaf and the number of leaves of each model.
     pub(super) lists: Vec<u32>,
     /// The most bins in a portion, and then the indirect draws, each with no instances yet.
     pub(super) arguments: Vec<u32>,
@@ -103,93 +110,125 @@ pub(super) struct Plan {
     /// The buffer that the present root is filling, and its next record.
     cursor: (usize, u32),
     /// Of the portion that is being made.
-    counts: Counts,
-    tallies: Tallies,
+    pub(super) counts: Counts,
+    pub(super) draft: Draft,
+    pub(super) tallies: Tallies,
+    pub(super) horizons: Horizons,
     order: Vec<Order>,
 }
 
 /// The portion that is being made.
-#[derive(Clone, Copy, Default)]
-struct Draft {
-    page: u32,
-    cells_at: u32,
-    cell_count: u32,
+#[derive(Default)]
+pub(super) struct Draft {
+    pub(super) page: u32,
+    items_at: u32,
+    item_count: u32,
+    /// What the items need besides their own words.
+    pub(super) extras: Vec<u32>,
 }
 
 impl Plan {
     /// Plans the views that are listed in [`Self::views`].
-    pub(super) fn make(&mut self, cells: &Cells, catalog: &Catalog, limits: Limits) {
+    pub(super) fn make(&mut self, store: &Store, catalog: &Catalog, limits: Limits) {
         self.portions.clear();
         self.batches.clear();
         self.lists.clear();
+        let leaves = store.shapes.all.iter().map(|shape| &shape.leaves);
+        (self.lists).extend(leaves.flat_map(|leaves| [leaves.start, leaves.len() as u32]));
         self.arguments.clear();
         self.arguments.push(0);
         self.buffers.clear();
         self.counts.reset(catalog);
-        self.tallies.fit(cells, catalog);
+        self.tallies.fit(&store.cells, catalog);
+        let mut horizons = core::mem::take(&mut self.horizons);
+        horizons.begin_frame();
         let mut views = core::mem::take(&mut self.views);
         for planned in &mut views {
             let (view, first) = (&planned.view, self.portions.len());
             if view.root == view.entity {
                 self.cursor = (0, 0);
             }
-            self.plan_view(view, cells, catalog, limits);
+            let sight = |horizon| Sight {
+                view,
+                margin: store.growth.margin(),
+                horizon,
+            };
+            let room = horizons.room();
+            let plan_view = |horizon, must_keep: bool| {
+                let before = self.checkpoint();
+                let mut lister = Lister {
+                    plan: self,
+                    store,
+                    catalog,
+                    sight: sight(horizon),
+                    limits,
+                    postpones: planned.pyramid.is_some(),
+                    room,
+                    used: 0,
+                    visits: 0,
+                };
+                lister.list().map_err(|Overflow| {
+                    if !must_keep {
+                        self.go_back_to(before);
+                    }
+                })
+            };
+            horizons.fit(view.id, || furthest(store, sight(f32::INFINITY)), plan_view);
             planned.portions = first..self.portions.len();
         }
-        self.views = views;
+        (self.views, self.horizons) = (views, horizons);
     }
 
-    fn plan_view(&mut self, view: &View, cells: &Cells, catalog: &Catalog, limits: Limits) {
-        const SLOTS: u32 = (BLOCK * CELL) as u32;
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            lengths: [
+                self.portions.len(),
+                self.batches.len(),
+                self.lists.len(),
+                self.arguments.len(),
+            ],
+            buffers: self.buffers.as_slice().into(),
+            cursor: self.cursor,
+        }
+    }
+
+    fn go_back_to(&mut self, checkpoint: Checkpoint) {
+        let [portions, batches, lists, arguments] = checkpoint.lengths;
+        self.portions.truncate(portions);
+        self.batches.truncate(batches);
+        self.lists.truncate(lists);
+        self.arguments.truncate(arguments);
+        (self.buffers, self.cursor) = (checkpoint.buffers.into_vec(), checkpoint.cursor);
+    }
+
+    /// Whether the portion can take a block's worth of items, with so many records of so many draws.
+    pub(super) fn has_room_for(&self, records: u32, draws: u32, limits: Limits) -> bool {
         let padding = limits.bin_alignment.map_or(0, |alignment| alignment - 1);
-        let mut draft = Draft::default();
-        for block in cells.blocks().filter(|block| may_see(view, block.bounds)) {
-            let page = (block.index * BLOCK) as u32 / limits.cells_per_page;
-            let records = self.counts.total() + SLOTS + (self.counts.draws_met() + SLOTS) * padding;
-            if page != draft.page || records > limits.records_per_buffer {
-                self.finish_portion(core::mem::take(&mut draft), view, catalog, limits);
-                draft.page = page;
-            }
-            if draft.cell_count == 0 {
-                draft.cells_at = self.lists.len() as u32;
-            }
-            draft.cell_count += self.add_block(&block, view, catalog, page * limits.cells_per_page);
-        }
-        self.finish_portion(draft, view, catalog, limits);
+        let padding = (self.counts.draws_met() + draws) * padding;
+        self.counts.total() + records + padding <= limits.records_per_buffer
+            && self.draft.item_count + BLOCK as u32 <= MOST_ITEMS
     }
 
-    /// Lists the cells of a block that a view may see. Returns their number.
-    fn add_block(
-        &mut self,
-        block: &Block,
-        view: &View,
-        catalog: &Catalog,
-        first_of_page: u32,
-    ) -> u32 {
-        let seen: SmallVec<[_; BLOCK]> = (block.cells())
-            .filter(|cell| may_see(view, cell.bounds))
-            .collect();
-        // The rest of the block gets room too, which is cheaper than counting slot by slot.
-        let is_counted = seen.len() >= BLOCK * 3 / 4
-            && (self.counts).add_block(block, self.tallies.of(block, catalog), view, catalog);
-        let mut listed = 0;
-        for cell in &seen {
-            let wanted = if is_counted {
-                cell.shown
-            } else {
-                self.counts.add_cell(cell, view, catalog)
-            };
-            if wanted != 0 {
-                let in_page = cell.index - first_of_page;
-                (self.lists).extend([in_page, wanted as u32, (wanted >> 32) as u32, 0, 0]);
-                listed += 1;
-            }
+    /// Adds an item, whose extras are those that come next.
+    #[inline]
+    pub(super) fn push_item(&mut self, first_word: u32, wanted: u64) {
+        if self.draft.item_count == 0 {
+            self.draft.items_at = self.lists.len() as u32;
         }
-        listed
+        self.draft.item_count += 1;
+        let extra = self.draft.extras.len() as u32;
+        (self.lists).extend([
+            first_word,
+            wanted as u32,
+            (wanted >> 32) as u32,
+            0,
+            0,
+            extra,
+        ]);
     }
 
     /// Turns the counts into bins and batches.
-    fn finish_portion(&mut self, draft: Draft, view: &View, catalog: &Catalog, limits: Limits) {
+    pub(super) fn finish_portion(&mut self, view: &View, catalog: &Catalog, limits: Limits) {
         let mut order = core::mem::take(&mut self.order);
         order.clear();
         order.extend(
@@ -199,20 +238,15 @@ impl Plan {
         );
         order.sort_unstable();
         if !order.is_empty() {
-            self.add_portion(draft, &order, view, catalog, limits);
+            self.add_portion(&order, view, catalog, limits);
         }
         self.counts.reset(catalog);
+        self.draft.item_count = 0;
+        self.draft.extras.clear();
         self.order = order;
     }
 
-    fn add_portion(
-        &mut self,
-        draft: Draft,
-        order: &[Order],
-        view: &View,
-        catalog: &Catalog,
-        limits: Limits,
-    ) {
+    fn add_portion(&mut self, order: &[Order], view: &View, catalog: &Catalog, limits: Limits) {
         let bins = || order.chunk_by(|a, b| (a.batch, a.bin) == (b.batch, b.bin));
         let room = |bin: &[Order]| {
             let slots = bin.iter().map(|each| each.slots);
@@ -221,6 +255,8 @@ impl Plan {
         let records: u32 = bins().map(room).sum();
         let (buffer, mut first_record) = self.reserve(records, limits);
 
+        let extras_at = self.lists.len() as u32;
+        self.lists.extend(&self.draft.extras);
         let (table_at, first_batch) = (self.lists.len(), self.batches.len());
         let bins_at = table_at + catalog.draws.id_limit();
         self.lists.resize(bins_at, NONE);
@@ -252,12 +288,13 @@ impl Plan {
         let bin_count = bins().count() as u32;
         self.arguments[0] = self.arguments[0].max(bin_count);
         self.portions.push(Portion {
-            page: draft.page as usize,
+            page: self.draft.page as usize,
             buffer,
-            cells_at: draft.cells_at,
+            items_at: self.draft.items_at,
+            extras_at,
             table_at: table_at as u32,
             bins_at: bins_at as u32,
-            cell_count: draft.cell_count,
+            item_count: self.draft.item_count,
             bin_count,
             batches: first_batch..self.batches.len(),
         });
@@ -284,6 +321,21 @@ impl Plan {
         let first_instance_at = self.arguments.len() as u32 - 1;
         (self.lists).extend([instance_count_at, first_instance_at, first_record, 0]);
     }
+}
+
+/// How a plan stood before a view was added to it.
+struct Checkpoint {
+    lengths: [usize; 4],
+    buffers: SmallVec<[u32; 8]>,
+    cursor: (usize, u32),
+}
+
+/// The distance to the furthest thing that has bounds.
+fn furthest(store: &Store, sight: Sight) -> f32 {
+    let cells = store.cells.blocks().flat_map(|block| block.cells());
+    let bounded = cells.filter(|cell| !is_unbounded(cell.bounds));
+    let furthest = bounded.map(|cell| sight.distances(cell.bounds)[1]);
+    furthest.fold(0.0, f32::max).min(f32::MAX)
 }
 
 fn order_of((draw, slots): (u32, u32), view: &View, catalog: &Catalog) -> Order {

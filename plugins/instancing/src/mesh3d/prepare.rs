@@ -11,7 +11,7 @@ use crate::{
         phases, pipelines,
         views::{BevyViews, View},
     },
-    gpu::Gpu,
+    gpu::{Failure, Gpu},
 };
 
 pub(super) fn list_views(
@@ -79,13 +79,18 @@ pub(super) fn plan_views(
         catalog,
         plan,
         output,
+        meshes,
         ..
     } = &mut *renderer;
     let limits = limits_of(&gpu, store);
-    plan.make(&store.cells, catalog, limits);
     let layout = cache.get_bind_group_layout(&mesh_pipeline.mesh_layouts.model_only);
-    if let Err(failure) = output.prepare(&gpu, (store, catalog, plan), limits, &layout) {
-        renderer.give_up(failure);
+    loop {
+        plan.make(store, catalog, limits);
+        match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), &layout) {
+            Ok(()) => return,
+            Err(Failure::OutOfMemory) if plan.horizons.economise() => output.free_records(),
+            Err(failure) => return renderer.give_up(failure),
+        }
     }
 }
 

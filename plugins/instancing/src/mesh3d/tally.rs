@@ -1,19 +1,29 @@
-//! How many slots of each draw a block of cells has, kept for as long as the block stays the same.
+//! How many meshes of each draw a block of cells has, kept for as long as the block stays the same.
 //!
 //! A view that sees most of a block adds these few numbers up, in place of its 2,048 slots.
 
 use bevy_lineage_groups::internal::set_bits;
 
 use super::catalog::Catalog;
-use crate::store::cells::{Block, Cells};
+use crate::{
+    batch::groups::GroupId,
+    store::{
+        cells::{Block, Cells},
+        shapes::Shapes,
+    },
+};
+
+const NO_DISTANCE: [f32; 2] = [f32::INFINITY, 0.0];
 
 #[derive(Default)]
 pub(super) struct Tally {
-    /// Those of the block and of the catalog when it was made.
-    versions: [u64; 2],
-    /// Each draw with its number of slots.
+    /// Those of the block, the catalog and the shapes when it was made.
+    versions: [u64; 3],
+    pub(super) records: u32,
+    /// Each draw with its number of meshes.
     pub(super) draws: Vec<(u32, u32)>,
-    /// The distances at which all of the slots are drawn. It is empty if one never is.
+    /// The distances at which all of the meshes are drawn. It is empty if one never is, or if a
+    /// model is too large to be counted whole.
     pub(super) range: [f32; 2],
 }
 
@@ -31,33 +41,63 @@ impl Tallies {
         self.places.resize(catalog.draws.id_limit(), 0);
     }
 
-    pub(super) fn of(&mut self, block: &Block, catalog: &Catalog) -> &Tally {
-        let (tally, versions) = (&mut self.all[block.index], [block.version, catalog.version]);
+    /// The tally that [`Self::of`] has last returned for a block.
+    pub(super) fn known(&self, block: &Block) -> &Tally {
+        &self.all[block.index]
+    }
+
+    pub(super) fn of(&mut self, block: &Block, catalog: &Catalog, shapes: &Shapes) -> &Tally {
+        let versions = [block.version, catalog.version, shapes.version];
+        let tally = &mut self.all[block.index];
         if core::mem::replace(&mut tally.versions, versions) == versions {
             return tally;
         }
         tally.draws.clear();
-        tally.range = [0.0, f32::INFINITY];
-        let cells = block.cells();
-        for group in cells.flat_map(|cell| set_bits(cell.shown).map(|slot| cell.groups[slot])) {
-            let draw = catalog.draw_of[group as usize];
-            let Some(place) = self.places.get_mut(draw as usize) else {
-                tally.range = [f32::INFINITY, 0.0];
-                break;
-            };
-            if *place == 0 {
-                tally.draws.push((draw, 0));
-                *place = tally.draws.len() as u32;
+        (tally.records, tally.range) = (0, [0.0, f32::INFINITY]);
+        for cell in block.cells() {
+            for slot in set_bits(cell.shown & !cell.models) {
+                tally.add(cell.contents[slot].0, 1, catalog, &mut self.places);
             }
-            tally.draws[*place as usize - 1].1 += 1;
-            if catalog.ranged > 0 {
-                let [start, end] = catalog.params[group as usize].range;
-                tally.range = [tally.range[0].max(start), tally.range[1].min(end)];
+            for (model, slots) in cell.by_model(cell.shown & cell.models) {
+                let shape = shapes.get(model);
+                if shape.is_large {
+                    tally.range = NO_DISTANCE;
+                    continue;
+                }
+                for &(group, leaves) in shape.groups() {
+                    tally.add(
+                        group,
+                        leaves * slots.count_ones(),
+                        catalog,
+                        &mut self.places,
+                    );
+                }
             }
         }
         for &(draw, _) in &tally.draws {
             self.places[draw as usize] = 0;
         }
         tally
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, group: GroupId, meshes: u32, catalog: &Catalog, places: &mut [u32]) {
+        let draw = catalog.draw_of[group as usize];
+        let Some(place) = places.get_mut(draw as usize) else {
+            self.range = NO_DISTANCE;
+            return;
+        };
+        if *place == 0 {
+            self.draws.push((draw, 0));
+            *place = self.draws.len() as u32;
+        }
+        self.draws[*place as usize - 1].1 += meshes;
+        self.records += meshes;
+        if catalog.ranged > 0 {
+            let [start, end] = catalog.params[group as usize].range;
+            self.range = [self.range[0].max(start), self.range[1].min(end)];
+        }
     }
 }

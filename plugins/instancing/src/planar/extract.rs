@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use bevy_render::{MainWorld, renderer::RenderAdapterInfo};
-use tracing::error;
+use tracing::{error, warn};
 use wgpu::BufferUsages;
 
 use super::{
@@ -71,6 +71,7 @@ pub(super) fn extract(
     (buffers, gpu): (Option<ResMut<Buffers>>, Option<Res<Gpu>>),
     adapter: Res<RenderAdapterInfo>,
     mut scratch: Local<Scratch>,
+    mut has_warned: Local<bool>,
 ) {
     let _span = tracing::debug_span!("extract_2d_instances").entered();
     frame.clear();
@@ -84,6 +85,12 @@ pub(super) fn extract(
         &mut scratch,
         adapter.backend != wgpu::Backend::Gl,
     );
+    if !scene.is_whole && !core::mem::replace(&mut *has_warned, true) {
+        warn!(
+            "Some folded sprites and 2D meshes are not drawn, because there are more than \
+             `InstancingSettings::max_visible_meshes`. Spawn fewer, or raise that."
+        );
+    }
     let rows = scene.rows;
     if rows == 0 {
         return *buffers = Buffers::default();
@@ -107,7 +114,7 @@ pub(super) fn extract(
 
     let mut stats = world.get_resource_or_init::<InstancingStats>();
     stats.groups += frame.batches.len();
-    stats.instances += rows;
+    stats.instances = stats.instances.saturating_add(rows);
     stats.draws += core::mem::take(frame.draw_count.get_mut());
     stats.uploaded_bytes += uploaded_bytes;
     stats.gpu_bytes += buffers.records.bytes() + buffers.flat.bytes() + buffers.styles.size();

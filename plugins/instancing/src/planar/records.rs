@@ -11,7 +11,7 @@ use wgpu::WriteOnly;
 use super::quads::{Frames, Quad};
 use crate::{
     gpu::mapped::fill,
-    source::rows::{Column, Places, Rows},
+    source::rows::{Column, Places, Rows, place_of_member},
 };
 
 /// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
@@ -165,8 +165,9 @@ impl Rows<'_> {
                     origins,
                 )
             }
-            (Places::Members(all, part), Column::Same(anchor)) => write_origins(
-                all.iter().map(|member| (part.place(member), anchor)),
+            (Places::Members(all, offset), Column::Same(anchor)) => write_origins(
+                all.iter()
+                    .map(|member| (place_of_member(member, &offset), anchor)),
                 first,
                 quad,
                 origins,

@@ -110,6 +110,8 @@ pub(super) struct Scene<'w> {
     pub(super) rows: usize,
     /// The rows that may turn out to be flat sprites.
     pub(super) flat: usize,
+    /// `false` if folded parts have been left out for lack of room.
+    pub(super) is_whole: bool,
 }
 
 impl Drop for Scene<'_> {
@@ -130,6 +132,7 @@ impl<'w> Scene<'w> {
             scratch,
             rows: 0,
             flat: 0,
+            is_whole: true,
         };
         let Some(sources) = Sources::of(world).filter(|all| runs::is_needed(world, all, true))
         else {
@@ -143,7 +146,7 @@ impl<'w> Scene<'w> {
         } = scene.scratch;
         known_frames.clear();
         known_batches.clear();
-        runs::visit(world, sources, |run| {
+        scene.is_whole = runs::visit(world, sources, |run| {
             let mut paint = || match run.look {
                 Look::Sprite(holder) => {
                     let (sprite, every_index) =

@@ -1,4 +1,4 @@
-//! Sorts what is new or changed into groups.
+//! Finds what new and changed instances show: the mesh of a group, or a model.
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
@@ -6,7 +6,7 @@ use bevy_lineage_groups::internal::{TableRef, reset};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{InstancedLog, base_of, marked_base},
+    internal::{Carrier, FormerPlaces, InstancedLog, base_of, marked_base},
 };
 use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
@@ -14,22 +14,32 @@ use tracing::debug;
 
 use super::{
     Sources,
-    members::Members,
     runs::{self, Look},
     watch::{self, WatchedBases},
 };
 use crate::{
-    batch::{
-        groups::{GroupId, Groups},
-        key::GroupKey,
-    },
-    look::{Loan, Resolver, Space, Surface},
+    batch::{groups::GroupId, key::GroupKey},
+    look::{Handed, HandsDown, Loan, Overlay, Space, Surface},
+    model::{Content, Context, ModelKey, ModelOf},
 };
 
 pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey, Surface)>>) {
     let _span = tracing::debug_span!("assign_instances").entered();
     Sources::scope(world, |world, sources| {
-        sources.swarms.find_parts(world);
+        sources.assign_changed(world);
+        let Sources {
+            resolver,
+            groups,
+            models,
+            swarms,
+            ..
+        } = sources;
+        swarms.follow(world, resolver, groups, models);
+        sources.cast_stand_ins(world);
+        if let Some(mut places) = world.get_resource_mut::<FormerPlaces>() {
+            sources.former_places = core::mem::take(&mut places.0);
+        }
+
         if sources.draws_flat && runs::is_needed(world, sources, false) {
             runs::visit(world, sources, |run| {
                 if let Look::Mesh(key, surface) = run.look {
@@ -40,27 +50,13 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
                 sources.groups.hold(world, &key, surface);
             }
         }
-        let Sources {
-            resolver,
-            groups,
-            members,
-            swarms,
-            sorter,
-            ..
-        } = sources;
-        if let Some(sorter) = sorter {
-            let mut targets = Targets {
-                resolver,
-                groups,
-                members,
-            };
-            sorter.sort(world, &mut targets);
-            swarms.assign(world, resolver, groups);
+        let has_model_ended = sources.models.end_unused(&mut sources.groups);
+        if sources.groups.end_unused(world) || has_model_ended {
+            sources.sorter.known.clear();
         }
-        if groups.end_unused(world)
-            && let Some(sorter) = sorter
-        {
-            sorter.known.clear();
+        if !sources.draws_solid {
+            // There is no extraction to do it.
+            sources.models.clear_changed();
         }
     });
 }
@@ -72,7 +68,7 @@ pub(crate) fn follow_materials(
     mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
 ) {
     Sources::scope(world, |world, sources| {
-        let Some((events, sorter)) = world.get_resource().zip(sources.sorter.as_mut()) else {
+        let Some(events) = world.get_resource() else {
             return;
         };
         for event in cursor.read(events) {
@@ -80,58 +76,37 @@ pub(crate) fn follow_materials(
                 sources.groups.follow_material(world, id);
             }
         }
-        let mut targets = Targets {
-            resolver: &sources.resolver,
-            groups: &mut sources.groups,
-            members: &mut sources.members,
-        };
-        let mut touched = Vec::new();
-        sorter.review(&mut targets, &mut touched);
-        sorter.assign_all(world, &mut targets, &touched);
+        let rejudged = sources.groups.review();
+        if !rejudged.is_empty() {
+            let mut touched = Vec::new();
+            sources.review(world, &rejudged, &mut touched);
+            sources.assign_all(world, &mut touched);
+            sources.cast_stand_ins(world);
+        }
     });
 }
 
-/// Sorts the 3D instances.
+/// Entities show the same if these are the same, unless they own a part of their look.
+type Kind = (ArchetypeId, Option<Entity>, Option<Carrier>);
+
+/// What saves assigning each instance by itself.
+#[derive(Default)]
 pub(super) struct Sorter {
     bases: WatchedBases,
-    /// The group of all entities with this archetype and base, where they own no part of their key.
-    known: HashMap<(ArchetypeId, Option<Entity>), Option<GroupId>>,
+    known: HashMap<Kind, Option<Content>>,
 }
 
-/// What instances are sorted into.
-struct Targets<'a> {
-    resolver: &'a Resolver,
-    groups: &'a mut Groups,
-    members: &'a mut Members,
-}
-
-impl Targets<'_> {
-    fn put(&mut self, entity: Entity, group: Option<GroupId>) {
-        match group {
-            Some(group) => self.members.insert(entity, group, self.groups),
-            None => self.members.remove(entity, self.groups),
-        }
-    }
-}
-
-impl Sorter {
-    pub(super) fn new(world: &mut World, resolver: &Resolver) -> Self {
-        watch::observe(world, resolver);
-        Self {
-            bases: WatchedBases::default(),
-            known: HashMap::default(),
-        }
-    }
-
-    fn sort(&mut self, world: &mut World, targets: &mut Targets) {
+impl Sources {
+    fn assign_changed(&mut self, world: &mut World) {
         let mut touched = core::mem::take(&mut world.resource_mut::<InstancedLog>().0);
-        watch::find_edited(world, targets.resolver, &mut touched);
-        if (self.bases).find_edited(world, targets.resolver, &mut touched) {
-            self.known.clear();
+        watch::find_edited(world, &self.resolver, &mut touched);
+        if (self.sorter.bases).find_edited(world, &self.resolver, &mut touched) {
+            self.sorter.known.clear();
         }
-        targets.groups.restore_proxies(world);
-        self.review(targets, &mut touched);
-        self.assign_all(world, targets, &touched);
+        self.groups.restore_proxies(world);
+        let rejudged = self.groups.review();
+        self.review(world, &rejudged, &mut touched);
+        self.assign_all(world, &mut touched);
         // The log gets its memory back, with what has been logged meanwhile.
         reset(&mut touched);
         let log = &mut world.resource_mut::<InstancedLog>().0;
@@ -139,69 +114,105 @@ impl Sorter {
         *log = touched;
     }
 
-    /// Adds the members of the groups that must be drawn another way.
-    fn review(&mut self, targets: &mut Targets, touched: &mut Vec<Entity>) {
-        let rejudged = targets.groups.review();
-        if !rejudged.is_empty() {
-            self.known.clear();
-            touched.extend(targets.members.of(|id| rejudged.binary_search(&id).is_ok()));
+    /// Updates the models, and adds the members of whatever must now be drawn another way.
+    fn review(&mut self, world: &mut World, rejudged: &[GroupId], touched: &mut Vec<Entity>) {
+        let turned = (self.models).refresh(world, &self.resolver, &mut self.groups, rejudged);
+        if rejudged.is_empty() && turned.is_empty() {
+            return;
+        }
+        self.sorter.known.clear();
+        touched.extend(self.members.of(|content| match content.model() {
+            Some(model) => turned.binary_search(&model).is_ok(),
+            None => rejudged.binary_search(&content.0).is_ok(),
+        }));
+    }
+
+    fn put(&mut self, entity: Entity, content: Option<Content>) {
+        let registries = (&mut self.groups, &mut self.models);
+        match content {
+            Some(content) => self.members.insert(entity, content, registries),
+            None => self.members.remove(entity, registries),
         }
     }
 
-    /// A batch of instances comes a table at a time, and a marked table is of one kind.
-    fn assign_all(&mut self, world: &mut World, targets: &mut Targets, entities: &[Entity]) {
-        let mut last = None;
-        for &entity in entities {
+    /// Assigning an entity may add its parts to the list.
+    fn assign_all(&mut self, world: &mut World, entities: &mut Vec<Entity>) {
+        // A batch of instances comes a table at a time, and a marked table has one base.
+        let mut last: Option<(Kind, Option<Content>)> = None;
+        let mut next = 0;
+        while let Some(&entity) = entities.get(next) {
+            next += 1;
             let Ok(location) = world.entities().get_spawned(entity) else {
-                targets.put(entity, None);
+                self.put(entity, None);
                 continue;
             };
-            let archetype = location.archetype_id;
-            if let Some((known, group)) = last
-                && known == archetype
+            if let Some(((archetype, _, carrier), content)) = &last
+                && *archetype == location.archetype_id
+                && (carrier.is_none() || carrier.as_ref() == world.get(entity))
             {
-                targets.put(entity, group);
+                self.put(entity, *content);
                 continue;
             }
-            self.assign(world, targets, entity);
-            let table = TableRef::of(world, &world.archetypes()[archetype]);
-            last = marked_base(world, table)
-                .and_then(|base| Some((archetype, *self.known.get(&(archetype, Some(base)))?)));
+            let archetype = &world.archetypes()[location.archetype_id];
+            let is_marked = marked_base(world, TableRef::of(world, archetype)).is_some();
+            let carrier = world.get::<Carrier>(entity).cloned();
+            let kind = (location.archetype_id, base_of(world, entity), carrier);
+            let known = self.sorter.known.get(&kind).copied();
+            match known {
+                Some(content) => self.put(entity, content),
+                None => self.assign(world, entity, &kind, entities),
+            }
+            last = known.filter(|_| is_marked).map(|content| (kind, content));
         }
     }
 
-    fn assign(&mut self, world: &mut World, targets: &mut Targets, entity: Entity) {
-        let (resolver, found) = (targets.resolver, world.entity(entity));
-        let kind = (found.archetype().id(), base_of(world, entity));
-        if let Some(&group) = self.known.get(&kind) {
-            return targets.put(entity, group);
-        }
-
-        if let Some(base) = kind.1 {
-            self.bases.watch(world, resolver, base);
+    fn assign(&mut self, world: &mut World, entity: Entity, kind: &Kind, parts: &mut Vec<Entity>) {
+        let (resolver, found, (_, base, carrier)) = (&self.resolver, world.entity(entity), kind);
+        if let Some(base) = *base {
+            self.sorter.bases.watch(world, resolver, base);
         }
         let is_instance = found.contains::<Instanced>();
-        let like_its_kind =
-            !found.contains::<Loan>() && !resolver.valued.iter().any(|&id| found.contains_id(id));
-        let key = (resolver.instance(world, entity))
-            .and_then(|subject| GroupKey::of(resolver, &subject, Space::Solid));
-        let group = key.map(|(key, surface)| targets.groups.hold(world, &key, surface));
-        targets.put(entity, group);
+        let mut is_like_its_kind = !found.contains::<Loan>()
+            && !found.contains::<Handed>()
+            && !resolver.valued.iter().any(|&id| found.contains_id(id));
+        let (has_children, has_handed_down) =
+            (found.contains::<Children>(), found.contains::<HandsDown>());
 
-        if let Some(group) = group.filter(|&group| targets.groups.fallback(group).is_some()) {
-            if let Some(reason) = targets.groups.news_of(group) {
+        Handed::apply(world, resolver, entity);
+        let overlay = Overlay::below(world, resolver, entity);
+        if has_handed_down || (has_children && overlay != Overlay::default()) {
+            overlay.hand_down(world, entity, parts);
+            is_like_its_kind = false;
+        }
+
+        let subject = resolver.instance(world, entity);
+        let carried = base.zip(carrier.clone()).filter(|_| subject.is_some());
+        let key = subject.and_then(|subject| GroupKey::of(resolver, &subject, Space::Solid));
+        let own = key.map(|(key, surface)| self.groups.hold(world, &key, surface));
+        let model = carried.map(|(base, carrier)| {
+            let key = ModelKey {
+                subject: ModelOf::Carrier { base, carrier, own },
+                context: Context::of_root(overlay),
+            };
+            self.models.find(world, resolver, &mut self.groups, &key)
+        });
+        let content = model.map(Content::of_model).or(own.map(Content::of_group));
+        self.put(entity, content);
+
+        if let Some(group) = own.filter(|&group| self.groups.fallback(group).is_some()) {
+            if let Some(reason) = self.groups.news_of(group) {
                 debug!(
                     "{} and its like are drawn as stock entities, because {}.",
                     world.path(entity),
                     reason.explain()
                 );
             }
-            Loan::lend(world, resolver, entity);
-        } else if like_its_kind {
-            self.known.insert(kind, group);
+            Loan::lend(world, &self.resolver, entity);
+        } else if is_like_its_kind {
+            self.sorter.known.insert(kind.clone(), content);
         } else {
             // An entity whose prefab has gone keeps what it shows.
-            Loan::end(world, resolver, entity, !is_instance);
+            Loan::end(world, &self.resolver, entity, !is_instance);
         }
     }
 }

@@ -1,17 +1,25 @@
-//! The 3D group of each instance, and what extraction has yet to hear of that.
+//! What each instance shows, and what extraction has yet to hear of that.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityIndexSet, prelude::*};
 use bevy_lineage_groups::internal::reset;
 
-use crate::batch::groups::{GroupId, Groups};
+use crate::{
+    batch::groups::Groups,
+    model::{Content, Models},
+};
 
 #[derive(Clone, Copy)]
 struct Member {
     entity: Entity,
-    group: GroupId,
-    /// `false` if its group falls back.
+    content: Content,
+    /// Whether it has a 3D mesh that is drawn per group.
     is_drawn: bool,
+    /// Whether it is in [`Members::with_stand_ins`].
+    has_stand_ins: bool,
 }
+
+/// The registries that count their members.
+pub(crate) type Registries<'a> = (&'a mut Groups, &'a mut Models);
 
 #[derive(Default)]
 pub(crate) struct Members {
@@ -21,6 +29,8 @@ pub(crate) struct Members {
     pub(crate) left: Vec<u32>,
     /// The indices of the entities that are newly drawn, or in another way.
     pub(crate) touched: Vec<u32>,
+    /// Those that carry a part whose group falls back.
+    pub(super) with_stand_ins: EntityIndexSet,
 }
 
 impl Members {
@@ -28,37 +38,50 @@ impl Members {
         *self.all.get(index as usize)?
     }
 
-    pub(crate) fn group_of(&self, entity: Entity) -> Option<GroupId> {
+    pub(crate) fn content_of(&self, entity: Entity) -> Option<Content> {
         let member = self.at(entity.index_u32())?;
-        (member.entity == entity).then_some(member.group)
+        (member.entity == entity).then_some(member.content)
     }
 
-    /// The entity with an index and its group, if we draw it.
-    pub(crate) fn drawn(&self, index: u32) -> Option<(Entity, GroupId)> {
+    /// What the entity with an index shows, if we draw it in 3D.
+    pub(crate) fn drawn(&self, index: u32) -> Option<Content> {
         let member = self.at(index)?;
-        member.is_drawn.then_some((member.entity, member.group))
+        member.is_drawn.then_some(member.content)
     }
 
-    /// The entities of the groups that `is_wanted` picks.
-    pub(super) fn of(&self, is_wanted: impl Fn(GroupId) -> bool) -> impl Iterator<Item = Entity> {
+    /// The entities whose content `is_wanted` picks.
+    pub(super) fn of(&self, is_wanted: impl Fn(Content) -> bool) -> impl Iterator<Item = Entity> {
         let members = self.all.iter().flatten();
-        members.filter_map(move |member| is_wanted(member.group).then_some(member.entity))
+        members.filter_map(move |member| is_wanted(member.content).then_some(member.entity))
     }
 
-    /// Puts a living entity into a group.
-    pub(super) fn insert(&mut self, entity: Entity, group: GroupId, groups: &mut Groups) {
-        let (index, is_drawn) = (entity.index_u32(), groups.fallback(group).is_none());
-        groups.add_member(group);
+    /// Gives a living entity its content.
+    pub(super) fn insert(
+        &mut self,
+        entity: Entity,
+        content: Content,
+        (groups, models): Registries,
+    ) {
+        let (is_drawn, has_stand_ins) = if let Some(model) = content.model() {
+            models.add_member(model);
+            let amounts = models[model].amounts;
+            (amounts.drawn > 0, amounts.fallen_back > 0)
+        } else {
+            groups.add_member(content.0);
+            (groups.fallback(content.0).is_none(), false)
+        };
+        let index = entity.index_u32();
         if self.all.len() <= index as usize {
             self.all.resize(index as usize + 1, None);
         }
         let member = Member {
             entity,
-            group,
+            content,
             is_drawn,
+            has_stand_ins,
         };
         if let Some(old) = self.all[index as usize].replace(member) {
-            groups.remove_member(old.group);
+            self.release(old, (groups, models));
             if old.is_drawn && (old.entity != entity || !is_drawn) {
                 self.left.push(index);
             }
@@ -66,14 +89,27 @@ impl Members {
         if is_drawn {
             self.touched.push(index);
         }
+        if has_stand_ins {
+            self.with_stand_ins.insert(entity);
+        }
     }
 
-    /// Takes an entity out of its group. A newer entity with the same index stays in its own.
-    pub(super) fn remove(&mut self, entity: Entity, groups: &mut Groups) {
+    /// Takes an entity's content away. A newer entity with the same index keeps its own.
+    pub(super) fn remove(&mut self, entity: Entity, registries: Registries) {
         let place = self.all.get_mut(entity.index_u32() as usize);
         if let Some(old) = place.and_then(|place| place.take_if(|old| old.entity == entity)) {
-            groups.remove_member(old.group);
+            self.release(old, registries);
             self.left.extend(old.is_drawn.then_some(entity.index_u32()));
+        }
+    }
+
+    fn release(&mut self, old: Member, (groups, models): Registries) {
+        match old.content.model() {
+            Some(model) => models.remove_member(model),
+            None => groups.remove_member(old.content.0),
+        }
+        if old.has_stand_ins {
+            self.with_stand_ins.swap_remove(&old.entity);
         }
     }
 
@@ -82,14 +118,14 @@ impl Members {
         &mut self,
         world: &World,
         newcomers: &[Entity],
-        groups: &mut Groups,
+        (groups, models): Registries,
     ) {
         for &entity in newcomers {
             if let Some(old) = self.at(entity.index_u32())
                 && old.entity != entity
                 && !world.entities().contains_spawned(old.entity)
             {
-                self.remove(old.entity, groups);
+                self.remove(old.entity, (groups, models));
             }
         }
     }

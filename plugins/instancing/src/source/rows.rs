@@ -5,13 +5,13 @@ use core::ops::Range;
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_prefab::internal::SwarmId;
 use bevy_math::{Affine3A, Vec2};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use super::swarms::SwarmPart;
-use crate::{AtlasIndex, SpriteTint, look::Subject, model::Part};
+use crate::{AtlasIndex, SpriteTint, look::Subject, model::Leaf};
 
 /// A component of some rows.
 #[derive(Clone, Copy)]
@@ -44,7 +44,17 @@ impl<'w, T: Component + Copy> Column<'w, T> {
 #[derive(Clone, Copy)]
 pub(crate) enum Places<'w> {
     Entities(&'w [GlobalTransform]),
-    Members(&'w [Transform], &'w Part),
+    /// One folded part of each entity, at this offset.
+    Carried(&'w [GlobalTransform], Affine3A),
+    /// With the offset of one part, unless that is none.
+    Members(&'w [Transform], Option<Affine3A>),
+}
+
+/// Where a part of a swarm's member is.
+#[inline]
+pub(crate) fn place_of_member(member: &Transform, offset: &Option<Affine3A>) -> Affine3A {
+    let root = member.compute_affine();
+    offset.as_ref().map_or(root, |offset| root * *offset)
 }
 
 /// Some entities of one table, or some members of one swarm.
@@ -74,17 +84,39 @@ impl<'w> Rows<'w> {
         })
     }
 
-    pub(crate) fn of_swarm(subject: &Subject<'w>, part: &'w SwarmPart) -> Option<Self> {
-        let own = subject.world.get(part.swarm.entity).copied();
+    pub(crate) fn of_swarm(world: &'w World, swarm: SwarmId) -> Option<Self> {
+        let own = world.get(swarm.entity).copied();
         Some(Self {
-            places: Places::Members(part.swarm.read(subject.world)?.transforms, &part.part),
+            places: Places::Members(swarm.read(world)?.transforms, None),
             visibilities: Column::Same(own.unwrap_or(InheritedVisibility::VISIBLE)),
-            anchors: Column::Same(subject.get().copied().unwrap_or_default()),
-            tints: Column::Same(subject.get().copied().unwrap_or_default()),
-            indices: subject.get().copied().map(Column::Same),
+            anchors: Column::Same(Anchor::default()),
+            tints: Column::Same(SpriteTint::default()),
+            indices: None,
             tags: None,
-            tag: subject.get::<MeshTag>().map_or(0, |tag| tag.0),
+            tag: 0,
         })
+    }
+
+    /// One part of each of these roots.
+    pub(crate) fn of_leaf(mut self, subject: &Subject, leaf: &Leaf, offset: Affine3A) -> Self {
+        self.places = match self.places {
+            Places::Entities(all) | Places::Carried(all, _) => {
+                if leaf.is_always_shown {
+                    self.visibilities = Column::Same(InheritedVisibility::VISIBLE);
+                }
+                Places::Carried(all, offset)
+            }
+            Places::Members(all, _) => {
+                Places::Members(all, (offset != Affine3A::IDENTITY).then_some(offset))
+            }
+        };
+        self.anchors = Column::Same(subject.get().copied().unwrap_or_default());
+        self.tints = Column::Same(subject.get().copied().unwrap_or_default());
+        self.indices = subject.get().copied().map(Column::Same);
+        if let Some(tag) = leaf.tag {
+            (self.tags, self.tag) = (None, tag);
+        }
+        self
     }
 
     #[inline]
@@ -99,16 +131,17 @@ impl<'w> Rows<'w> {
 
     pub(crate) fn len(&self) -> usize {
         match self.places {
-            Places::Entities(all) => all.len(),
+            Places::Entities(all) | Places::Carried(all, _) => all.len(),
             Places::Members(all, _) => all.len(),
         }
     }
 
     #[inline]
     pub(crate) fn place(&self, row: usize) -> Affine3A {
-        match self.places {
+        match &self.places {
             Places::Entities(all) => all[row].affine(),
-            Places::Members(all, part) => part.place(&all[row]),
+            Places::Carried(all, offset) => all[row].affine() * *offset,
+            Places::Members(all, offset) => place_of_member(&all[row], offset),
         }
     }
 
@@ -118,7 +151,8 @@ impl<'w> Rows<'w> {
             Self {
                 places: match self.places {
                     Places::Entities(all) => Places::Entities(&all[rows.clone()]),
-                    Places::Members(all, part) => Places::Members(&all[rows.clone()], part),
+                    Places::Carried(all, offset) => Places::Carried(&all[rows.clone()], offset),
+                    Places::Members(all, offset) => Places::Members(&all[rows.clone()], offset),
                 },
                 visibilities: self.visibilities.cut(&rows),
                 anchors: self.anchors.cut(&rows),

@@ -1,18 +1,25 @@
 //! Finds the neighbouring rows that look the same in 2D.
 
+use core::ops::ControlFlow;
+
 use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::{component::StorageType, entity_disabling::DefaultQueryFilters, prelude::*};
-use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_groups::internal::{TableRef, settings};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{base_of, marked_base},
+    internal::{Carrier, base_of, marked_base},
 };
 
 use super::{Sources, rows::Rows};
 use crate::{
+    InstancingSettings,
     batch::key::GroupKey,
-    look::{Space, Subject, Surface},
+    look::{Layers, Resolver, Space, Subject, Surface},
+    model::{Amounts, ModelId},
 };
+
+/// A run takes about as much memory as this many rows, however few it has.
+const ROWS_PER_RUN: usize = 4;
 
 /// What a run is drawn with.
 #[expect(
@@ -47,19 +54,72 @@ pub(crate) fn is_needed(world: &World, sources: &Sources, sprites: bool) -> bool
 }
 
 /// Visits all that is drawn, in an order that changes only when entities come, go or change tables.
-pub(crate) fn visit<'w>(world: &'w World, sources: &'w Sources, mut visit: impl FnMut(Run<'w>)) {
-    let resolver = &sources.resolver;
-    let mut emit = |subject: &Subject<'w>, rows: &dyn Fn() -> Option<Rows<'w>>| {
-        let sprite = resolver.sprite(subject).map(Look::Sprite);
-        let mesh = GroupKey::of(resolver, subject, Space::Flat);
-        let mesh = mesh.map(|(key, surface)| Look::Mesh(key, surface));
-        for look in sprite.into_iter().chain(mesh) {
-            if let Some(rows) = rows() {
-                let layers = subject.layers();
-                visit(Run { look, layers, rows });
+///
+/// Returns `false` if it has left folded parts out, because there is no room for so many.
+pub(crate) fn visit<'w>(
+    world: &'w World,
+    sources: &'w Sources,
+    mut visit: impl FnMut(Run<'w>),
+) -> bool {
+    visit_entities(world, &sources.resolver, &mut visit);
+
+    let mut room = settings::<InstancingSettings>(world).max_visible_meshes as usize;
+    let mut visit_model = |model: ModelId, roots: Rows<'w>| {
+        let has_flat = |amounts: &Amounts| amounts.flat > 0;
+        sources.models.walk(model, has_flat, |leaf, offset| {
+            let Some(subject) = Subject::part(world, leaf.node).filter(|_| leaf.is_flat) else {
+                return ControlFlow::Continue(());
+            };
+            let Some(left) = room.checked_sub(roots.len().max(ROWS_PER_RUN)) else {
+                return ControlFlow::Break(());
+            };
+            room = left;
+            let rows = roots.of_leaf(&subject, leaf, offset);
+            emit(&sources.resolver, &subject, &leaf.layers, rows, &mut visit);
+            ControlFlow::Continue(())
+        })
+    };
+    let mut has_room = true;
+    let carriers = TableRef::having::<Carrier>(world).filter(|_| sources.models.has_flat());
+    for table in carriers {
+        let content = |entity: &Entity| sources.members.content_of(*entity);
+        let mut start = 0;
+        for run in table.entities().chunk_by(|a, b| content(a) == content(b)) {
+            let rows = start..start + run.len();
+            start = rows.end;
+            let model = content(&run[0]).and_then(|content| content.model());
+            if let Some((model, roots)) = model.zip(Rows::of_table(table, &rows)) {
+                has_room &= visit_model(model, roots).is_continue();
             }
         }
-    };
+    }
+    for &(swarm, model) in &sources.swarms.all {
+        if let Some(roots) = Rows::of_swarm(world, swarm) {
+            has_room &= visit_model(model, roots).is_continue();
+        }
+    }
+    has_room
+}
+
+fn emit<'w>(
+    resolver: &Resolver,
+    subject: &Subject<'w>,
+    layers: &'w RenderLayers,
+    rows: Rows<'w>,
+    visit: &mut impl FnMut(Run<'w>),
+) {
+    let sprite = resolver.sprite(subject).map(Look::Sprite);
+    let mesh = GroupKey::of(resolver, subject, Space::Flat).map(|(mut key, surface)| {
+        key.layers = Layers(layers.clone());
+        Look::Mesh(key, surface)
+    });
+    for look in sprite.into_iter().chain(mesh) {
+        visit(Run { look, layers, rows });
+    }
+}
+
+/// Visits the looks that entities have themselves.
+fn visit_entities<'w>(world: &'w World, resolver: &Resolver, visit: &mut impl FnMut(Run<'w>)) {
     let disabling = || world.resource::<DefaultQueryFilters>().disabling_ids();
     let sparse_disabling = disabling().any(|id| {
         (world.components().get_info(id))
@@ -86,15 +146,12 @@ pub(crate) fn visit<'w>(world: &'w World, sources: &'w Sources, mut visit: impl 
                 (start + 1..entities.len()).find(differs)
             };
             let rows = start..end.unwrap_or(entities.len());
-            if let Some(subject) = resolver.instance(world, first) {
-                emit(&subject, &|| Rows::of_table(table, &rows));
+            if let Some(subject) = resolver.instance(world, first)
+                && let Some(rows) = Rows::of_table(table, &rows)
+            {
+                emit(resolver, &subject, subject.layers(), rows, visit);
             }
             start = rows.end;
-        }
-    }
-    for part in &sources.swarms.parts {
-        if let Some(subject) = part.subject(world) {
-            emit(&subject, &|| Rows::of_swarm(&subject, part));
         }
     }
 }

@@ -12,11 +12,14 @@ use bevy_ecs::{
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
 use bevy_lineage_prefab::{
     Instanced, IsA, Prefab,
-    internal::{Blend, InstancedLog, epoch, instances_with_base, log_if_instanced, look_sources},
+    internal::{
+        Blend, FormerPlaces, InstancedLog, epoch, instances_with_base, log_if_instanced,
+        look_sources,
+    },
 };
 use bevy_mesh::MeshTag;
 
-use crate::look::Resolver;
+use crate::look::{HandsDown, Resolver};
 
 pub(super) fn observe(world: &mut World, resolver: &Resolver) {
     fn on_add(event: On<Add>, mut world: DeferredWorld) {
@@ -49,6 +52,7 @@ pub(super) fn observe(world: &mut World, resolver: &Resolver) {
         .copied()
         .collect();
     world.insert_resource(InstancedLog(existing));
+    world.init_resource::<FormerPlaces>();
 }
 
 /// Adds the instances that own a part of their key and have changed it.
@@ -60,6 +64,12 @@ pub(super) fn find_edited(world: &World, resolver: &Resolver, touched: &mut Vec<
             .iter()
             .filter_map(|&id| table.changed_ticks(id));
         for ticks in columns {
+            window.for_each(ticks, |row| touched.push(table.entities()[row]));
+        }
+    }
+    let tag = world.component_id::<MeshTag>();
+    for table in TableRef::having::<HandsDown>(world) {
+        if let Some(ticks) = tag.and_then(|tag| table.changed_ticks(tag)) {
             window.for_each(ticks, |row| touched.push(table.entities()[row]));
         }
     }

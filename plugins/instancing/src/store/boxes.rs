@@ -1,7 +1,7 @@
 //! The boxes that cells are built from.
 
 use bevy_camera::primitives::Aabb;
-use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
+use bevy_math::{Affine3A, Mat4, Vec3A, bounding::Aabb3d};
 
 /// Stands for infinity, and can still be squared.
 const FAR: f32 = 1e18;
@@ -15,7 +15,7 @@ pub(super) const NOWHERE: Aabb3d = Aabb3d {
     max: EVERYWHERE.min,
 };
 
-/// A box around the mesh of a group, in the mesh's own space.
+/// A box around the mesh of a group or the meshes of a model, in their own space.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
     center: Vec3A,
@@ -27,6 +27,38 @@ impl Extent {
         center: Vec3A::ZERO,
         half: Vec3A::INFINITY,
     };
+
+    pub(super) const POINT: Self = Self {
+        center: Vec3A::ZERO,
+        half: Vec3A::ZERO,
+    };
+
+    #[inline]
+    pub(super) fn around(bounds: &Aabb3d) -> Self {
+        if is_unbounded(bounds) {
+            return Self::UNBOUNDED;
+        }
+        Self {
+            center: (bounds.min + bounds.max) / 2.0,
+            half: (bounds.max - bounds.min) / 2.0,
+        }
+    }
+
+    /// An extent that holds this one and another, and how far a side had to move for that. `None`
+    /// if only one of the two is bounded.
+    pub(super) fn grown_to(self, other: &Self) -> Option<(Self, f32)> {
+        if self.half.is_finite() != other.half.is_finite() {
+            return None;
+        }
+        let lack = (other.center - self.center).abs() + other.half - self.half;
+        if !self.half.is_finite() || lack.cmple(Vec3A::ZERO).all() {
+            return Some((self, 0.0));
+        }
+        // A part that has moved out once may well go on moving.
+        let growth = Vec3A::select(lack.cmpgt(Vec3A::ZERO), lack + self.half / 8.0, Vec3A::ZERO);
+        let half = self.half + growth;
+        Some((Self { half, ..self }, growth.max_element()))
+    }
 
     /// Comes to hold a mesh's bounds. Returns whether the boxes made from it must be made again.
     pub(super) fn follow(&mut self, bounds: Option<Aabb>, has_range: bool) -> bool {
@@ -65,6 +97,17 @@ impl Extent {
     }
 }
 
+/// The first three rows of a transform's matrix, as the shaders take it.
+#[inline(always)]
+pub(crate) fn rows_of(place: Affine3A) -> [[f32; 4]; 3] {
+    let matrix = Mat4::from(place).transpose();
+    [
+        matrix.x_axis.into(),
+        matrix.y_axis.into(),
+        matrix.z_axis.into(),
+    ]
+}
+
 /// A box that is not finite holds everything, so that no view culls it.
 #[inline]
 pub(super) fn finite(bounds: Aabb3d) -> Aabb3d {
@@ -75,7 +118,7 @@ pub(super) fn finite(bounds: Aabb3d) -> Aabb3d {
     }
 }
 
-pub(super) fn is_unbounded(bounds: &Aabb3d) -> bool {
+pub(crate) fn is_unbounded(bounds: &Aabb3d) -> bool {
     bounds.max.x >= FAR
 }
 

@@ -3,10 +3,10 @@
 use alloc::collections::BTreeSet;
 
 use bevy_lineage_groups::internal::set_bits;
-use bevy_math::{Vec3A, bounding::Aabb3d};
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 
 use super::boxes::{self, NOWHERE, longest_side, merge, size_class};
-use crate::{batch::groups::GroupId, registry::NONE};
+use crate::model::{Content, ModelId};
 
 /// The slots in a cell. One workgroup culls them, and one `u64` tells which are taken.
 pub(crate) const CELL: usize = 64;
@@ -15,10 +15,10 @@ pub(crate) const BLOCK: usize = 32;
 /// A cell whose box has grown by this factor no longer belongs with those made with it.
 const LOOSE: f32 = 3.0;
 
-/// Whose mesh is in a slot.
+/// Whose a slot is.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Owner {
-    /// [`Self::ENTITIES`], or one more than the id of a swarm's part.
+    /// [`Self::ENTITIES`], or one more than the id of a swarm.
     pub(super) source: u32,
     /// That of the entity, or of the member.
     pub(super) index: u32,
@@ -51,24 +51,44 @@ struct Cell {
     taken: u64,
     /// The slots that are taken and not hidden.
     shown: u64,
+    /// The slots that are taken by a model.
+    models: u64,
     lot: Lot,
     /// The longest side of its box when it got its lot.
     size: f32,
 }
 
-/// A cell that has something to show.
+/// A cell that may have something to show.
 pub(crate) struct ShownCell<'a> {
     pub(crate) index: u32,
     pub(crate) bounds: &'a Aabb3d,
     /// One bit for each slot that is taken and not hidden.
     pub(crate) shown: u64,
-    pub(crate) groups: &'a [GroupId; CELL],
+    /// One for each slot that is taken by a model, hidden or not.
+    pub(crate) models: u64,
+    pub(crate) contents: &'a [Content; CELL],
+    /// Those of the slots with a large model.
+    pub(crate) places: Option<&'a [Affine3A; CELL]>,
+}
+
+impl ShownCell<'_> {
+    /// Splits some of the slots that have models by their model.
+    #[inline]
+    pub(crate) fn by_model(&self, mut slots: u64) -> impl Iterator<Item = (ModelId, u64)> {
+        core::iter::from_fn(move || {
+            let first = *self.contents.get(slots.trailing_zeros() as usize)?;
+            let is_same = |(bit, &content)| u64::from(content == first) << bit;
+            let same = slots & self.contents.iter().enumerate().map(is_same).sum::<u64>();
+            slots &= !same;
+            Some((first.model()?, same))
+        })
+    }
 }
 
 pub(crate) struct Block<'a> {
     pub(crate) index: usize,
     pub(crate) bounds: &'a Aabb3d,
-    /// It changes whenever the groups that are shown in the block's slots do.
+    /// It changes whenever what is shown in the block's slots does.
     pub(crate) version: u64,
     all: &'a Cells,
 }
@@ -81,9 +101,11 @@ impl<'a> Block<'a> {
             index: index as u32,
             bounds: &all.boxes[index],
             shown: all.cells[index].shown,
-            groups: &all.groups[index],
+            models: all.cells[index].models,
+            contents: &all.contents[index],
+            places: all.places[index].as_deref(),
         });
-        cells.filter(|cell| cell.shown != 0)
+        cells.filter(|cell| cell.shown | cell.models != 0)
     }
 }
 
@@ -92,7 +114,8 @@ pub(crate) struct Cells {
     cells: Vec<Cell>,
     /// Indexed by cell. They are read for every mesh that moves, so they are kept apart.
     boxes: Vec<Aabb3d>,
-    groups: Vec<[GroupId; CELL]>,
+    contents: Vec<[Content; CELL]>,
+    places: Vec<Option<Box<[Affine3A; CELL]>>>,
     owners: Vec<[Owner; CELL]>,
     blocks: Vec<Aabb3d>,
     /// Indexed by block: the number of the last edit of its slots. It never gets shorter.
@@ -163,13 +186,31 @@ impl Cells {
         self.owners.as_flattened()[slot as usize]
     }
 
-    pub(super) fn group_of(&self, slot: u32) -> GroupId {
-        self.groups.as_flattened()[slot as usize]
+    pub(super) fn content_of(&self, slot: u32) -> Content {
+        self.contents.as_flattened()[slot as usize]
     }
 
-    pub(super) fn regroup(&mut self, slot: u32, group: GroupId) {
-        self.groups.as_flattened_mut()[slot as usize] = group;
+    pub(super) fn has_models(&self, cell: u32) -> bool {
+        self.cells[cell as usize].models != 0
+    }
+
+    #[inline]
+    pub(super) fn set_content(&mut self, slot: u32, content: Content) {
+        self.contents.as_flattened_mut()[slot as usize] = content;
+        let (cell, bit) = (&mut self.cells[slot as usize / CELL], slot as usize % CELL);
+        cell.models = cell.models & !(1 << bit) | u64::from(content.model().is_some()) << bit;
         self.note_edit(slot);
+    }
+
+    /// Keeps a slot out of every view, because the GPU has not got its contents.
+    pub(super) fn blank(&mut self, slot: u32) {
+        self.cells[slot as usize / CELL].models &= !(1 << (slot as usize % CELL));
+        self.set_shown(slot, false);
+    }
+
+    pub(super) fn set_place(&mut self, slot: u32, place: Affine3A) {
+        let places = &mut self.places[slot as usize / CELL];
+        places.get_or_insert_with(|| Box::new([place; CELL]))[slot as usize % CELL] = place;
     }
 
     pub(super) fn set_shown(&mut self, slot: u32, is_shown: bool) {
@@ -188,7 +229,8 @@ impl Cells {
         let cell = self.free.pop_first().unwrap_or_else(|| {
             self.cells.push(Cell::default());
             self.boxes.push(NOWHERE);
-            self.groups.push([NONE; CELL]);
+            self.contents.push([Content::of_group(0); CELL]);
+            self.places.push(None);
             self.owners.push([Owner::default(); CELL]);
             let blocks = self.cells.len().div_ceil(BLOCK);
             self.versions.resize(self.versions.len().max(blocks), 0);
@@ -221,7 +263,7 @@ impl Cells {
         &mut self,
         cell: u32,
         owner: Owner,
-        group: GroupId,
+        content: Content,
         bounds: Aabb3d,
     ) -> u32 {
         let index = cell as usize;
@@ -229,10 +271,10 @@ impl Cells {
         self.cells[index].taken |= 1 << bit;
         self.cells[index].shown |= 1 << bit;
         self.boxes[index] = merge(&self.boxes[index], &bounds);
-        (self.groups[index][bit], self.owners[index][bit]) = (group, owner);
+        self.owners[index][bit] = owner;
         self.live += 1;
         let slot = (index * CELL + bit) as u32;
-        self.note_edit(slot);
+        self.set_content(slot, content);
         slot
     }
 
@@ -251,6 +293,7 @@ impl Cells {
         let cell = &mut self.cells[index as usize];
         cell.taken &= !(1 << (slot as usize % CELL));
         cell.shown &= cell.taken;
+        cell.models &= cell.taken;
         self.live -= 1;
         if cell.taken == 0 {
             self.open.take_if(|open| *open == index);
@@ -290,6 +333,7 @@ impl Cells {
     pub(super) fn reclaim(&mut self) {
         while let Some(cell) = self.emptied.pop() {
             (self.cells[cell as usize], self.boxes[cell as usize]) = (Cell::default(), NOWHERE);
+            self.places[cell as usize] = None;
             self.free.insert(cell);
             self.mark_stale(cell);
         }
@@ -304,7 +348,8 @@ impl Cells {
         }
         shorten(&mut self.cells, count);
         shorten(&mut self.boxes, count);
-        shorten(&mut self.groups, count);
+        shorten(&mut self.contents, count);
+        shorten(&mut self.places, count);
         shorten(&mut self.owners, count);
     }
 

@@ -6,18 +6,21 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{
     BLOCK, ChangeWindow, for_each_parallel, set_bits, with_wide_vectors,
 };
-use bevy_math::{Affine3A, Mat4, bounding::Aabb3d};
+use bevy_math::{Affine3A, bounding::Aabb3d};
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
 
 use super::{
-    boxes::{Extent, finite, holds},
+    boxes::{Extent, finite, holds, rows_of},
     cells::{CELL, Cells},
+    growth::Growth,
     inputs::{Changes, Input, Inputs},
     seats::{Pending, Seat, Seats},
+    shapes::Shapes,
 };
 use crate::{
     gpu::mapped::{put, share_out},
+    model::Content,
     registry::NONE,
     source::rows::{Places, Rows},
 };
@@ -28,6 +31,9 @@ pub(super) const JOB: usize = BLOCK * BLOCKS_PER_JOB;
 const PARALLEL_ROWS: usize = 1 << 17;
 const PARALLEL_UPDATES: usize = 1 << 13;
 
+/// Set in the content of a hidden slot, of whose model some leaves may still be shown.
+pub(crate) const HIDDEN: u32 = Content::MODEL << 1;
+
 /// The new contents of one slot, as `slots.wgsl` has it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -35,7 +41,7 @@ pub(super) struct Update {
     /// The first three rows of the matrix.
     transform: [[f32; 4]; 3],
     slot: u32,
-    group: u32,
+    content: u32,
     tag: u32,
     /// The slot that has the mesh's last transform, or [`NONE`].
     before: u32,
@@ -46,20 +52,25 @@ impl Update {
     const NOTHING: Self = Self {
         transform: [[0.0; 4]; 3],
         slot: NONE,
-        group: NONE,
+        content: NONE,
         tag: 0,
         before: NONE,
     };
 }
 
-/// What a cell has to hear of a mesh that has left its box, or has been hidden or shown.
-pub(super) struct Notice {
-    pub(super) slot: u32,
-    /// `None` if that is as it was.
-    pub(super) is_shown: Option<bool>,
-    /// `None` if it is still inside.
-    pub(super) bounds: Option<Aabb3d>,
+/// What a cell has to hear of one of its slots.
+pub(super) enum Notice {
+    Shown(bool),
+    /// It has left the cell's box.
+    Bounds(Aabb3d),
+    /// It has a large model.
+    Place(Affine3A),
+    /// Its entity was despawned at the end of the frame.
+    Gone,
 }
+
+/// Each with its slot.
+pub(super) type Notices = Vec<(u32, Notice)>;
 
 /// Some rows of one input, and which of them have changed.
 pub(super) struct Stretch<'a> {
@@ -140,6 +151,8 @@ fn seat_of(input: &Input, seats: &[Seat], row: usize) -> Seat {
 pub(super) enum Job<'a> {
     Pending(&'a [Pending]),
     Changed(Stretch<'a>),
+    /// Fills new slots with where their owners were, for the next upload to take as the last place.
+    Former(&'a [(u32, Affine3A)]),
 }
 
 impl Job<'_> {
@@ -147,6 +160,7 @@ impl Job<'_> {
         match self {
             Self::Pending(owners) => owners.len(),
             Self::Changed(stretch) => stretch.count,
+            Self::Former(places) => places.len(),
         }
     }
 }
@@ -158,6 +172,8 @@ pub(super) struct Scene<'a> {
     pub(super) seats: &'a Seats,
     pub(super) cells: &'a Cells,
     pub(super) extents: &'a [Extent],
+    pub(super) shapes: &'a Shapes,
+    pub(super) growth: &'a Growth,
 }
 
 impl<'a> Scene<'a> {
@@ -191,12 +207,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Fills `output`, which has room for exactly the updates of `jobs`.
-    pub(super) fn write(
-        &self,
-        jobs: &[Job],
-        output: WriteOnly<[u8]>,
-        notices: &mut Vec<Vec<Notice>>,
-    ) {
+    pub(super) fn write(&self, jobs: &[Job], output: WriteOnly<[u8]>, notices: &mut Vec<Notices>) {
         let parallel = output.len() >= PARALLEL_UPDATES * size_of::<Update>();
         let jobs = (jobs.iter()).map(|job| (job.len() * size_of::<Update>(), job));
         share_out(output, jobs, notices, parallel, |job, output, notices| {
@@ -205,6 +216,7 @@ impl<'a> Scene<'a> {
                 || match job {
                     Job::Pending(owners) => self.write_pending(owners, output, notices),
                     Job::Changed(stretch) => self.write_changed(stretch, output, notices),
+                    Job::Former(places) => write_former(places, output),
                 },
             );
         });
@@ -215,7 +227,7 @@ impl<'a> Scene<'a> {
         &self,
         owners: &[Pending],
         mut output: WriteOnly<[u8]>,
-        notices: &mut Vec<Notice>,
+        notices: &mut Notices,
     ) {
         for &Pending { owner, before } in owners {
             let seat = self.seats.get(owner);
@@ -223,12 +235,7 @@ impl<'a> Scene<'a> {
                 let update = self.update(seat, rows.place(row), rows, row, notices);
                 put(&mut output, Update { before, ..update });
             } else {
-                // It was despawned at the end of the frame.
-                notices.push(Notice {
-                    slot: seat.slot,
-                    is_shown: Some(false),
-                    bounds: None,
-                });
+                notices.push((seat.slot, Notice::Gone));
                 put(&mut output, Update::NOTHING);
             }
         }
@@ -236,12 +243,7 @@ impl<'a> Scene<'a> {
 
     /// These are plain loops, since an iterator's closure would be left without the wide vectors.
     #[inline(always)]
-    fn write_changed(
-        &self,
-        stretch: &Stretch,
-        mut output: WriteOnly<[u8]>,
-        notices: &mut Vec<Notice>,
-    ) {
+    fn write_changed(&self, stretch: &Stretch, mut output: WriteOnly<[u8]>, notices: &mut Notices) {
         let (input, rows) = (stretch.input, stretch.input.rows);
         let seats = self.seats.of_source(input.source);
         // Most updates are of tables in which everything moves.
@@ -279,7 +281,7 @@ impl<'a> Scene<'a> {
         place: Affine3A,
         rows: &Rows,
         row: usize,
-        notices: &mut Vec<Notice>,
+        notices: &mut Notices,
     ) -> Update {
         if seat.is_settled() {
             self.update(seat, place, rows, row, notices)
@@ -296,39 +298,52 @@ impl<'a> Scene<'a> {
         place: Affine3A,
         rows: &Rows,
         row: usize,
-        notices: &mut Vec<Notice>,
+        notices: &mut Notices,
     ) -> Update {
-        let bounds = self.extents[seat.group() as usize].at(&place);
+        let (content, is_shown) = (seat.content(), rows.is_visible(row));
+        let extent = if let Some(model) = content.model() {
+            let shape = self.shapes.get(model);
+            self.growth.note_place(&place);
+            if shape.is_large {
+                notices.push((seat.slot, Notice::Place(place)));
+            }
+            &shape.extent
+        } else {
+            &self.extents[content.0 as usize]
+        };
+        let bounds = extent.at(&place);
         let cell_bounds = &self.cells.boxes()[seat.slot as usize / CELL];
-        let is_shown = rows.is_visible(row);
         if !holds(cell_bounds, &bounds) || is_shown != seat.is_shown() {
             notify(seat, is_shown, bounds, cell_bounds, notices);
         }
-        let matrix = Mat4::from(place).transpose();
         Update {
-            transform: [
-                matrix.x_axis.into(),
-                matrix.y_axis.into(),
-                matrix.z_axis.into(),
-            ],
+            transform: rows_of(place),
             slot: seat.slot,
-            group: seat.group(),
+            content: content.0 | if is_shown { 0 } else { HIDDEN },
             tag: rows.tag(row),
             before: seat.slot,
         }
     }
 }
 
+fn write_former(places: &[(u32, Affine3A)], mut output: WriteOnly<[u8]>) {
+    for &(slot, place) in places {
+        let update = Update {
+            transform: rows_of(place),
+            slot,
+            ..Update::NOTHING
+        };
+        put(&mut output, update);
+    }
+}
+
 #[cold]
-fn notify(seat: Seat, is_shown: bool, bounds: Aabb3d, cell: &Aabb3d, notices: &mut Vec<Notice>) {
-    let bounds = Some(finite(bounds)).filter(|bounds| !holds(cell, bounds));
-    let is_shown = (is_shown != seat.is_shown()).then_some(is_shown);
-    if bounds.is_some() || is_shown.is_some() {
-        notices.push(Notice {
-            slot: seat.slot,
-            is_shown,
-            bounds,
-        });
+fn notify(seat: Seat, is_shown: bool, bounds: Aabb3d, cell: &Aabb3d, notices: &mut Notices) {
+    if !holds(cell, &finite(bounds)) {
+        notices.push((seat.slot, Notice::Bounds(finite(bounds))));
+    }
+    if is_shown != seat.is_shown() {
+        notices.push((seat.slot, Notice::Shown(is_shown)));
     }
 }
 

@@ -1,5 +1,5 @@
 //! The rows that this frame's transforms are read from: one set for each table, and one for each
-//! part of a swarm.
+//! swarm.
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
@@ -31,7 +31,7 @@ pub(super) struct Input<'w> {
 }
 
 pub(super) struct Inputs<'w> {
-    /// The tables by their id, and then the parts of swarms by their source.
+    /// The tables by their id, and then the swarms by their source.
     all: Vec<Option<Input<'w>>>,
     tables: usize,
     pub(super) window: ChangeWindow,

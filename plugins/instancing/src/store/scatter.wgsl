@@ -26,5 +26,5 @@ fn scatter(@builtin(global_invocation_id) id: vec3<u32>) {
     if before < page.slots {
         updates[id.x].transform = slots[before].transform;
     }
-    slots[slot] = Slot(update.transform, update.group, update.tag, page.upload, id.x);
+    slots[slot] = Slot(update.transform, update.content, update.tag, page.upload, id.x);
 }

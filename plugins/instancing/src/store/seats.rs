@@ -1,8 +1,8 @@
-//! The slot and the group of each entity and swarm member.
+//! The slot and the content of each entity and swarm member.
 
 use super::cells::Cells;
 pub(super) use super::cells::Owner;
-use crate::{batch::groups::GroupId, registry::NONE};
+use crate::{model::Content, registry::NONE};
 
 /// An owner that is uploaded whatever its change ticks say.
 #[derive(Clone, Copy)]
@@ -18,30 +18,30 @@ pub(super) struct Seat {
     /// [`NONE`] if it has none.
     pub(super) slot: u32,
     /// The two highest bits tell whether the owner is [`Pending`], and whether it is hidden.
-    group: u32,
+    content: u32,
 }
 
 impl Seat {
     const EMPTY: Self = Self {
         slot: NONE,
-        group: 0,
+        content: 0,
     };
     const PENDING: u32 = 1 << 31;
     const HIDDEN: u32 = 1 << 30;
     const FLAGS: u32 = Self::PENDING | Self::HIDDEN;
 
     #[inline]
-    pub(super) fn group(self) -> GroupId {
-        self.group & !Self::FLAGS
+    pub(super) fn content(self) -> Content {
+        Content(self.content & !Self::FLAGS)
     }
 
-    pub(super) fn set_group(&mut self, group: GroupId) {
-        self.group = self.group & Self::FLAGS | group;
+    pub(super) fn set_content(&mut self, content: Content) {
+        self.content = self.content & Self::FLAGS | content.0;
     }
 
     #[inline]
     pub(super) fn is_pending(self) -> bool {
-        self.group & Self::PENDING != 0
+        self.content & Self::PENDING != 0
     }
 
     pub(super) fn set_pending(&mut self, is_pending: bool) {
@@ -50,7 +50,7 @@ impl Seat {
 
     #[inline]
     pub(super) fn is_shown(self) -> bool {
-        self.group & Self::HIDDEN == 0
+        self.content & Self::HIDDEN == 0
     }
 
     pub(super) fn set_shown(&mut self, is_shown: bool) {
@@ -58,7 +58,7 @@ impl Seat {
     }
 
     fn set_flag(&mut self, flag: u32, is_set: bool) {
-        self.group = self.group & !flag | if is_set { flag } else { 0 };
+        self.content = self.content & !flag | if is_set { flag } else { 0 };
     }
 
     /// Whether a change of the owner's has to be uploaded by itself.

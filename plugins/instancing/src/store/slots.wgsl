@@ -1,11 +1,12 @@
-// What is stored for each mesh, and what the CPU sends to change it.
+// What is stored for each mesh or model, and what the CPU sends to change it.
 
 // Each column holds one row of the matrix, as in Bevy.
 alias Affine = mat3x4<f32>;
 
 struct Slot {
     transform: Affine,
-    group: u32,
+    // A group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`.
+    content: u32,
     tag: u32,
     // The upload that last wrote it. While that is the latest one, the mesh has moved in this
     // frame, and `updates[update]` holds where it was before.
@@ -16,7 +17,7 @@ struct Slot {
 struct Update {
     transform: Affine,
     slot: u32,
-    group: u32,
+    content: u32,
     tag: u32,
     before: u32,
 }

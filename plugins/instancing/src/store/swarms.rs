@@ -1,6 +1,7 @@
-//! Keeps a seat for each part of each member of the 3D swarms that are shown.
+//! Keeps a seat for each member of the 3D swarms that are shown.
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::internal::SwarmId;
 
 use super::{
     cells::Cells,
@@ -8,19 +9,15 @@ use super::{
     seats::{Owner, Pending, Seats},
 };
 use crate::{
+    model::{Content, ModelId},
     registry::{NONE, Registry},
-    source::{
-        Sources,
-        rows::Rows,
-        swarms::{PartId, SwarmPart},
-    },
+    source::{Sources, rows::Rows},
 };
 
-/// One part of a swarm, as it was last uploaded.
+/// A swarm, as it was last uploaded.
 #[derive(Default)]
 struct Seated {
-    /// With its tag.
-    part: Option<(SwarmPart, u32)>,
+    model: Option<ModelId>,
     /// By index: which member has the seat. Removing a member gives its index to another.
     serials: Vec<u32>,
     /// Whether it has been met in this frame.
@@ -28,7 +25,7 @@ struct Seated {
 }
 
 #[derive(Default)]
-pub(super) struct SeatedSwarms(Registry<PartId, Seated>);
+pub(super) struct SeatedSwarms(Registry<SwarmId, Seated>);
 
 fn source_of(id: u32) -> u32 {
     Owner::ENTITIES + 1 + id
@@ -44,27 +41,28 @@ impl SeatedSwarms {
         inputs: &mut Inputs<'w>,
         newcomers: &mut Vec<Pending>,
     ) {
-        for part in &sources.swarms.parts {
-            let (Some(group), Some(swarm)) = (part.group, part.swarm.read(world)) else {
+        for &(key, model) in &sources.swarms.all {
+            let Some((swarm, rows)) = key.read(world).zip(Rows::of_swarm(world, key)) else {
                 continue;
             };
-            let rows = (part.subject(world)).and_then(|subject| Rows::of_swarm(&subject, part));
-            let Some(rows) = rows.filter(|rows| rows.is_visible(0)) else {
+            if sources.models[model].amounts.drawn == 0 || !rows.is_visible(0) {
                 continue;
-            };
-            let id = (self.0.find(&part.id()))
-                .unwrap_or_else(|| self.0.acquire(&part.id(), Seated::default));
+            }
+            let id = (self.0.find(&key)).unwrap_or_else(|| self.0.acquire(&key, Seated::default));
             let (source, seated) = (source_of(id), &mut self.0[id].value);
             seated.is_current = true;
-            let before = seated.part.replace((*part, rows.tag(0)));
-            let has_changed = before != seated.part || inputs.window.contains(swarm.changed);
+            let has_other_model = seated.model.replace(model) != Some(model);
+            let has_changed = has_other_model || inputs.window.contains(swarm.changed);
             inputs.add_swarm(source, rows, has_changed);
             if !has_changed {
                 continue;
             }
 
-            let is_regrouped = before.is_some_and(|(before, _)| before.group != part.group);
-            let kept = if is_regrouped { 0 } else { swarm.serials.len() };
+            let kept = if has_other_model {
+                0
+            } else {
+                swarm.serials.len()
+            };
             seated.serials.truncate(kept);
             seats.truncate(source, kept, cells);
             for (index, serial) in (0..).zip(swarm.serials) {
@@ -72,7 +70,7 @@ impl SeatedSwarms {
                     let owner = Owner { source, index };
                     seats.vacate(owner, cells);
                     let seat = seats.get_mut(owner);
-                    seat.set_group(group);
+                    seat.set_content(Content::of_model(model));
                     seat.set_pending(true);
                     newcomers.push(Pending {
                         owner,

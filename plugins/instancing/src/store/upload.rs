@@ -3,6 +3,7 @@
 //! Motion vectors need last frame's transform only of what has moved. The scatter pass leaves that
 //! in the buffer of updates, so a still mesh stores none.
 
+use bevy_math::Affine3A;
 use bevy_render::render_resource::{
     BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer, ComputePipeline,
     binding_types::{storage_buffer_sized, uniform_buffer_sized},
@@ -12,7 +13,7 @@ use wgpu::{BindingResource, BufferUsages, CommandEncoder, ShaderStages};
 
 use super::{
     cells::{BLOCK, CELL},
-    changes::{JOB, Job, Notice, Scene, Update},
+    changes::{JOB, Job, Notices, Scene, Update},
 };
 use crate::gpu::{
     Failure, Gpu,
@@ -83,14 +84,15 @@ impl Pages {
         pages.sum::<u64>() + self.updates.bytes() + self.params.size()
     }
 
-    /// Returns the number of bytes that were sent. `arrivals` of the updates are of new meshes.
+    /// Returns the number of bytes that were sent. `arrivals` of the updates are of new meshes. The
+    /// `former` places of some of those go first, each with its slot.
     pub(super) fn upload(
         &mut self,
         gpu: &Gpu,
         scene: &Scene,
-        mut jobs: &[Job],
+        (former, mut jobs): (&[(u32, Affine3A)], &[Job]),
         arrivals: usize,
-        notices: &mut Vec<Vec<Notice>>,
+        notices: &mut Vec<Notices>,
     ) -> Result<usize, Failure> {
         if scene.cells.live() == 0 {
             let kernel = self.kernel.take();
@@ -108,6 +110,12 @@ impl Pages {
         let recent = self.recent_motion.note((total - arrivals) as u64);
         let room = recent.min(scene.cells.live() as u64).max(total as u64);
         (self.updates).fit(gpu, BufferUsages::STORAGE, room.min(limit) * UPDATE_BYTES)?;
+        for places in former.chunks(limit as usize) {
+            let job = [Job::Former(places)];
+            self.scatter(gpu, places.len(), |output| {
+                scene.write(&job, output, notices)
+            })?;
+        }
         if jobs.is_empty() {
             self.upload = self.upload.wrapping_add(1);
         }
@@ -125,7 +133,7 @@ impl Pages {
             (batch, jobs) = jobs.split_at(fitting.count());
             self.scatter(gpu, count, |output| scene.write(batch, output, notices))?;
         }
-        Ok(total * UPDATE_BYTES as usize)
+        Ok((former.len() + total) * UPDATE_BYTES as usize)
     }
 
     /// Makes room for `slots`, and keeps what the old ones hold.

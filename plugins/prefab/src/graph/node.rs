@@ -10,12 +10,15 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet, EntityIndexSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::Kind;
+use bevy_lineage_groups::internal::{ChangeWindow, Kind, TableRef};
 use bevy_platform::hash::FixedHasher;
 use smallvec::SmallVec;
 
 use super::receipt::Receipt;
-use crate::policy::Policy;
+use crate::{
+    components::{Folded, Prefab},
+    policy::Policy,
+};
 
 pub(crate) type Bases = SmallVec<[Entity; 2]>;
 
@@ -271,6 +274,26 @@ pub fn look_source(world: &World, base: Entity, id: ComponentId) -> Option<Entit
 /// The prefab that holds the value which instances of `base` get, be it shared or copied.
 pub fn author_of(world: &World, base: Entity, id: ComponentId) -> Option<Entity> {
     Some(node(world, base)?.value(id)?.author)
+}
+
+/// Whether a prefab or a part has or inherits `Folded`.
+pub fn is_folded(world: &World, prefab: Entity) -> bool {
+    (world.component_id::<Folded>()).is_some_and(|id| author_of(world, prefab, id).is_some())
+}
+
+/// The prefabs and parts whose instances contain something that was edited in `window`.
+pub fn edited_users(world: &World, window: ChangeWindow) -> EntityHashSet {
+    let prefabs = world.resource::<Prefabs>();
+    let reshaped = (prefabs.nodes.iter()).filter(|(_, node)| window.contains(node.reshaped));
+    let mut edited: Vec<Entity> = reshaped.map(|(&entity, _)| entity).collect();
+    for table in TableRef::having::<Prefab>(world) {
+        let first = world.entity(table.entities()[0]);
+        let ids = first.archetype().iter_components();
+        for ticks in ids.filter_map(|id| table.changed_ticks(id)) {
+            window.for_each(ticks, |row| edited.push(table.entities()[row]));
+        }
+    }
+    prefabs.users(edited)
 }
 
 /// Ages the stored ticks as Bevy ages those of components, so that the two stay comparable.

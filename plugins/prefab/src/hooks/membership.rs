@@ -43,7 +43,8 @@ pub(super) fn on_insert_prefab(mut world: DeferredWorld, context: HookContext) {
 /// Resolves a parent that has gained a part, if anything could tell the difference. A prefab that
 /// is being put together would otherwise be resolved again for each.
 fn note_new_part(world: &mut World, parent: Entity) {
-    if node(world, parent).is_some_and(|node| !node.bases.is_empty() || !node.dependents.is_empty())
+    if node(world, parent)
+        .is_some_and(|node| node.used || !node.bases.is_empty() || !node.dependents.is_empty())
     {
         resolve_soon(world, parent);
     }

@@ -6,11 +6,12 @@ use bevy_lineage_hierarchy::internal::{ancestors, despawning_tree, subtree};
 use crate::{
     components::Prefab,
     graph::{Retirement, node, node_mut},
-    instance::{adopt_former_prefabs, release_instances},
+    instance::{Remains, adopt_former_prefabs, release_instances},
 };
 
-fn finish(world: &mut World, retirement: &Retirement) {
+fn finish(world: &mut World, retirement: &Retirement, remains: Remains) {
     release_instances(world, retirement);
+    remains.spawn(world);
     retirement.release_variants(world);
 }
 
@@ -32,10 +33,11 @@ pub(super) fn on_despawn_prefab(mut world: DeferredWorld, HookContext { entity, 
     }
     let mut tree = subtree(&world, root, |_| true);
     tree.retain(|&entity| node(&world, entity).is_some());
+    let remains = Remains::of(&world, &tree);
     let retirement = Retirement::begin(&mut world, tree);
     world
         .commands()
-        .queue(move |world: &mut World| finish(world, &retirement));
+        .queue(move |world: &mut World| finish(world, &retirement, remains));
 }
 
 pub(super) fn on_remove_prefab(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
@@ -46,6 +48,7 @@ pub(super) fn on_remove_prefab(mut world: DeferredWorld, HookContext { entity, .
     let (tree, staying): (Vec<Entity>, Vec<Entity>) = subtree(&world, entity, goes)
         .into_iter()
         .partition(|&other| goes(other));
+    let remains = Remains::of(&world, &tree);
     let retirement = Retirement::begin(&mut world, tree);
     world.commands().queue(move |world: &mut World| {
         for entity in staying {
@@ -60,7 +63,7 @@ pub(super) fn on_remove_prefab(mut world: DeferredWorld, HookContext { entity, .
             .iter()
             .map(|&entity| (entity, generated(entity)))
             .collect();
-        finish(world, &retirement);
+        finish(world, &retirement, remains);
         for &(entity, _) in &former {
             if let Ok(mut entity) = world.get_entity_mut(entity) {
                 entity.remove::<Prefab>();

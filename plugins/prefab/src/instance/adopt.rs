@@ -10,10 +10,10 @@ use tracing::{error, warn};
 use super::{
     bases::{link, set_blend},
     enroll::enroll,
+    layout::{History, plan_of_instance},
     marker::set_marker,
     matching::match_parts,
     ownership::{Stamp, note_given, record_adoption, untouched_components},
-    plan::plan_for,
     root::{Unready, announce, is_root, label_of_instance},
     spawn::Ids,
     sync::{Missing, sync_instance},
@@ -26,6 +26,7 @@ use crate::{
         Prefabs, base_of, declared_bases, hold, is_template, merged_base, node, resolve,
         resolve_after, resolve_soon, set_base, set_tags,
     },
+    instanced_log::log_if_instanced,
 };
 
 /// An `EntityCloner` at work.
@@ -67,10 +68,10 @@ fn adopt_with(world: &mut World, entity: Entity, untouched: &[ComponentId]) {
 
 fn spawn_missing_parts(world: &mut World, root: Entity) {
     if let Some(stamp) = Stamp::of(world, root)
-        && let Some(plan) = plan_for(world, stamp.base)
+        && let Some(plan) = plan_of_instance(world, root, stamp.base, History::Bare)
     {
         hand_out(world, |world| {
-            sync_instance(world, root, &plan, stamp, &[], Missing::Spawn)
+            sync_instance(world, root, &plan, stamp, &[], Missing::Spawn);
         });
     }
 }
@@ -239,7 +240,9 @@ fn relink(world: &mut World, root: Entity, names: &PrefabNames) -> bool {
         set_base(world, root, prefab);
     }
 
-    if let Some(plan) = merged_base(world, root).and_then(|(base, _)| plan_for(world, base)) {
+    if let Some((base, _)) = merged_base(world, root)
+        && let Some(plan) = plan_of_instance(world, root, base, History::Loaded)
+    {
         let ids = Ids::new(world);
         let entities = match_parts(world, root, &plan, true).entities;
         for (step, &entity) in entities
@@ -250,6 +253,10 @@ fn relink(world: &mut World, root: Entity, names: &PrefabNames) -> bool {
             let recipe = plan.recipe(step);
             if step > 0 {
                 set_base(world, entity, recipe.prefab);
+            }
+            if let Some(carrier) = &recipe.carrier {
+                world.entity_mut(entity).insert(carrier.clone());
+                log_if_instanced(&mut world.into(), entity);
             }
             let equal = recipe
                 .copies

@@ -3,9 +3,9 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 
 use super::{
+    layout::{History, plan_of_instance},
     marker::stop_being_instance,
     ownership::{Records, Stamp, note_given, record_of_new},
-    plan::plan_for,
     root::{announce, is_root, label_of_instance},
     spawn::Spawner,
     sync::{Missing, sync_instance},
@@ -38,7 +38,8 @@ pub(crate) fn link(
 ) -> bool {
     let is_new = previous.is_none() && !is_root(world, entity);
     let base = merged_base(world, entity);
-    let plan = base.and_then(|(base, _)| plan_for(world, base));
+    let history = previous.map_or(History::Bare, History::Since);
+    let plan = base.and_then(|(base, _)| plan_of_instance(world, entity, base, history));
     if base.is_some() && plan.is_none() {
         return false;
     }

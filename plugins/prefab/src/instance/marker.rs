@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{GroupKey, MarkerPool, mark, note_arrivals};
 
 use crate::{
-    components::{Blend, InstanceRoot, IsA},
+    components::{Blend, Carrier, InstanceRoot, IsA},
     copy::remove_all,
     graph::{node_mut, note_instances, set_tags},
 };
@@ -32,13 +32,16 @@ pub(super) fn set_marker(world: &mut World, entity: Entity, base: Option<Entity>
 
 pub(super) fn stop_being_instance(world: &mut World, entity: Entity) {
     if !world.get_entity(entity).is_ok_and(|entity| {
-        entity.contains::<IsA>() || entity.contains::<InstanceRoot>() || entity.contains::<Blend>()
+        entity.contains::<IsA>()
+            || entity.contains::<InstanceRoot>()
+            || entity.contains::<Blend>()
+            || entity.contains::<Carrier>()
     }) {
         return;
     }
     set_marker(world, entity, None);
     set_tags(world, entity, None);
     if let Ok(mut entity) = world.get_entity_mut(entity) {
-        entity.remove::<(InstanceRoot, Blend)>();
+        entity.remove::<(InstanceRoot, Blend, Carrier)>();
     }
 }

@@ -1,17 +1,14 @@
 //! Finds the entity of a live instance for each step of a plan.
 
-use alloc::{collections::VecDeque, sync::Arc};
+use alloc::collections::VecDeque;
 
-use bevy_ecs::{
-    entity::{EntityHashMap, EntityHashSet},
-    prelude::*,
-};
-use bevy_lineage_hierarchy::internal::{ancestors, subtree};
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bevy_lineage_hierarchy::internal::subtree;
 use bevy_platform::collections::HashMap;
 
 use super::{
     ownership::Ownership,
-    plan::{IntoInstance, Plan, plan_for},
+    plan::Plan,
     root::{is_part, is_root},
 };
 use crate::graph::{Prefabs, base_of, pair_by};
@@ -35,37 +32,13 @@ pub(super) fn is_in_place(world: &World, part: Entity) -> bool {
     own.is_some_and(|(own, child_of)| own.is_untouched(child_of))
 }
 
-/// Finds the other entities of an entity's instance, so that a copy can refer to them.
-#[derive(Default)]
-pub(super) struct Relatives {
-    /// The plan and the entities of each root that has been asked about.
-    instances: EntityHashMap<(Arc<Plan>, Vec<Entity>)>,
-    /// The root and the step of each of those entities.
-    places: EntityHashMap<(Entity, usize)>,
-}
-
-impl Relatives {
-    /// `None` for a part that has left its instance.
-    pub(super) fn of(&mut self, world: &mut World, entity: Entity) -> Option<IntoInstance<'_>> {
-        if !self.places.contains_key(&entity) {
-            let mut above = core::iter::once(entity).chain(ancestors(world, entity));
-            let root = above.find(|&entity| is_root(world, entity));
-            drop(above);
-            let root = root.filter(|root| !self.instances.contains_key(root))?;
-            let plan = plan_for(world, base_of(world, root)?)?;
-            let entities = match_parts(world, root, &plan, false).entities;
-            (self.places)
-                .extend((entities.iter().zip(0..)).map(|(&entity, step)| (entity, (root, step))));
-            self.instances.insert(root, (plan, entities));
-        }
-        let &(root, step) = self.places.get(&entity)?;
-        let (plan, entities) = &self.instances[&root];
-        Some(IntoInstance {
-            plan,
-            step,
-            entities,
-        })
-    }
+/// The origin of the prefab part that a part comes from.
+pub(super) fn origin_of_part(world: &World, part: Entity) -> Option<Entity> {
+    let (prefabs, base) = (world.resource::<Prefabs>(), base_of(world, part)?);
+    let former = world
+        .get::<FormerOrigin>(part)
+        .filter(|_| !prefabs.contains(base));
+    Some(former.map_or_else(|| prefabs.origin(base), |former| former.0))
 }
 
 /// Matches each parent's parts by the prefab part that they come from, then by name. A part that
@@ -73,15 +46,8 @@ impl Relatives {
 ///
 /// With `by_order`, parts without a name are paired in order too.
 pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bool) -> Matched {
-    let prefabs = world.resource::<Prefabs>();
     let step_origin = |step| Some(plan.recipe(step).origin);
-    let part_origin = |part| {
-        let base = base_of(world, part)?;
-        let former = world
-            .get::<FormerOrigin>(part)
-            .filter(|_| !prefabs.contains(base));
-        Some(former.map_or_else(|| prefabs.origin(base), |former| former.0))
-    };
+    let part_origin = |part| origin_of_part(world, part);
     let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
     let part_name = |part| world.get::<Name>(part).map(Name::as_str);
 

@@ -12,7 +12,9 @@ use bevy_ecs::{
     },
 };
 
-use crate::graph::is_instance_of;
+use bevy_lineage_groups::internal::TableRef;
+
+use crate::graph::{Prefabs, is_instance_of};
 
 /// Makes an observer go with its prefab.
 #[derive(Component)]
@@ -64,4 +66,14 @@ pub(crate) fn observe_instances<E: EntityEvent, B: Bundle, M>(
         name,
     );
     world.spawn((Observer::new(system), ObservesInstancesOf(prefab)));
+    // A part that was folded so far needs entities to be observed on.
+    let now = world.change_tick();
+    if let Some(mut prefabs) = world.get_resource_mut::<Prefabs>() {
+        prefabs.epoch += 1;
+        (prefabs.nodes.entry(prefab)).and_modify(|node| node.reshaped = now);
+    }
+}
+
+pub(super) fn observed_prefabs(world: &World) -> impl Iterator<Item = Entity> {
+    (TableRef::having::<InstanceObservers>(world).flat_map(TableRef::entities)).copied()
 }

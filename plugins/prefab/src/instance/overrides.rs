@@ -3,8 +3,8 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 
 use super::{
-    matching::Relatives,
     ownership::{note_given, note_restored},
+    relatives::Relatives,
 };
 use crate::{
     copy::{Remap, Source, copy_all, copy_component},

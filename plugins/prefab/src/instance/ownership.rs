@@ -156,7 +156,7 @@ impl Records {
 }
 
 /// Markers come and go, and would make the records many.
-fn is_marker(world: &World, id: ComponentId) -> bool {
+pub(super) fn is_marker(world: &World, id: ComponentId) -> bool {
     (world.components().get_info(id))
         .is_some_and(|info| info.type_id().is_none() && is_engine_owned(info))
 }

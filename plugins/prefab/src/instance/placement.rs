@@ -10,7 +10,7 @@ use bevy_lineage_hierarchy::internal::{
 };
 use smallvec::SmallVec;
 
-use super::plan::{Plan, Recipe};
+use super::{plan::Plan, recipe::Recipe};
 
 /// The instances that each prefab has spawned while it had no marker.
 #[derive(Resource, Default)]

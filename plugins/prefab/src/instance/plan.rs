@@ -3,52 +3,40 @@
 use alloc::sync::Arc;
 use std::sync::OnceLock;
 
-use bevy_ecs::{
-    change_detection::Tick, component::ComponentId, entity::EntityHashMap,
-    entity_disabling::DefaultQueryFilters, prelude::*,
-};
+use bevy_ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap, prelude::*};
 use bevy_lineage_groups::internal::{Kind, settings};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_transform::components::Transform;
 use tracing::error;
 
+use super::{
+    recipe::{Recipe, recipe},
+    staying::Staying,
+};
 use crate::{
-    components::intern,
-    copy::{Remap, Source, Tag, defer_dependents, is_required, is_watched},
-    graph::{Prefabs, is_current, kind_of, node, node_mut, resolve_tree},
-    policy::{Policies, Policy},
+    components::Carrier,
+    copy::{Remap, is_watched},
+    graph::{Prefabs, is_current, is_folded, node, resolve_tree},
     settings::PrefabSettings,
 };
 
-/// The last plan that was made for each prefab.
+/// The last plans that were made for each prefab: for a new instance, and for an unfolded one.
 #[derive(Resource, Default)]
-pub(super) struct Plans(pub(super) EntityHashMap<Arc<Plan>>);
+pub(super) struct Plans(pub(super) EntityHashMap<[Option<Arc<Plan>>; 2]>);
 
-/// What one entity of an instance consists of. The values are read from the prefab at each spawn.
-pub(crate) struct Recipe {
-    pub(crate) prefab: Entity,
-    pub(crate) origin: Entity,
-    /// It borrows its text, so a clone allocates nothing.
-    pub(crate) name: Option<Name>,
-    pub(crate) copies: Vec<Source>,
-    pub(crate) tags: Vec<Tag>,
-    /// Shared components that the entity is not to own.
-    pub(crate) shared: Vec<ComponentId>,
-    /// Those of `shared` that a copy requires. Their hooks see the prefab's value, and then they go.
-    pub(crate) lent: Vec<Source>,
-    /// Whether it has late components or lent ones.
-    pub(crate) needs_finish: bool,
-    pub(crate) instanced: bool,
-    pub(crate) has_transform: bool,
-    /// It has a transform, and is not disabled.
-    passes_transforms: bool,
-    /// How often it occurs in the plan.
-    pub(crate) uses: usize,
-    pub(crate) kind: Kind,
-    /// How often recipes of its kind occur in the plan.
-    pub(crate) uses_of_kind: usize,
-    lineage: Vec<Entity>,
+/// The entities of one instance that are unfolded, as a tree of prefab parts.
+#[derive(Default)]
+pub(super) struct Openings {
+    is_open: bool,
+    parts: EntityHashMap<Self>,
+}
+
+impl Openings {
+    /// Unfolds the entity that these parts lead to from the root.
+    pub(super) fn open(&mut self, path: impl IntoIterator<Item = Entity>) {
+        let end = (path.into_iter()).fold(self, |at, part| at.parts.entry(part).or_default());
+        end.is_open = true;
+    }
 }
 
 /// One entity of an instance.
@@ -73,6 +61,8 @@ pub(crate) struct Plan {
     /// Parents before children. The first is the root.
     pub(crate) steps: Vec<Step>,
     pub(crate) recipes: Vec<Recipe>,
+    /// `None` if no `Folded` prefab is involved.
+    pub(super) staying: Option<Arc<Staying>>,
     /// Whether each component was watched, where that decided in which insert it comes.
     watched: Vec<(ComponentId, bool)>,
     /// The top-level prefab of every node that the plan was made from.
@@ -92,6 +82,25 @@ impl Plan {
         core::iter::successors(within(step + 1), move |&child| {
             within(self.steps[child].end as usize)
         })
+    }
+
+    /// A step, its parent, and so on up to the root.
+    pub(super) fn line(&self, step: usize) -> impl Iterator<Item = usize> {
+        core::iter::successors(Some(step), |&step| {
+            (step > 0).then(|| self.steps[step].parent as usize)
+        })
+    }
+
+    fn is_current(&self, world: &World, limit: u32) -> bool {
+        let prefabs = world.resource::<Prefabs>();
+        let is_node_current = |node: &Entity| {
+            (prefabs.nodes.get(node)).is_some_and(|known| is_current(world, *node, known))
+        };
+        self.epoch == prefabs.epoch
+            && self.steps.len() <= limit as usize
+            && self.tops.keys().all(is_node_current)
+            && (self.watched.iter()).all(|&(id, was_watched)| is_watched(world, id) == was_watched)
+            && (self.staying.as_ref()).is_none_or(|staying| staying.is_current(world))
     }
 
     /// The prefabs and parts that the plan was made from.
@@ -122,9 +131,7 @@ impl Plan {
         }
         // A prefab can be nested several times. The reference stays within the same use of it.
         let uses = self.occurrences(top);
-        let parent = |&step: &u32| (step > 0).then(|| self.steps[step as usize].parent);
-        let mut enclosing = core::iter::successors(Some(step as u32), parent);
-        let frame = enclosing
+        let frame = (self.line(step).map(|step| step as u32))
             .find(|step| uses.binary_search(step).is_ok())
             .or(within_prefab.then_some(0))?;
 
@@ -150,31 +157,46 @@ impl Remap for IntoInstance<'_> {
 }
 
 pub(super) fn last_plan(world: &World, prefab: Entity) -> Option<&Arc<Plan>> {
-    world.resource::<Plans>().0.get(&prefab)
+    world.resource::<Plans>().0.get(&prefab)?[0].as_ref()
 }
 
-/// The up-to-date plan of a prefab. If there is none, the reason has been logged.
+/// The up-to-date plan for a new instance. If there is none, the reason has been logged.
 pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
+    plan_with(world, prefab, &Openings::default())
+}
+
+/// The same for an instance in which some entities are unfolded.
+pub(super) fn plan_with(
+    world: &mut World,
+    prefab: Entity,
+    openings: &Openings,
+) -> Option<Arc<Plan>> {
     let limit = settings::<PrefabSettings>(world).max_instance_size;
-    let prefabs = world.resource::<Prefabs>();
-    let current = |node: &Entity| {
-        prefabs
-            .nodes
-            .get(node)
-            .is_some_and(|known| is_current(world, *node, known))
-    };
-    prefabs.nodes.get(&prefab)?;
-    if let Some(plan) = last_plan(world, prefab)
-        && plan.epoch == prefabs.epoch
-        && plan.steps.len() <= limit as usize
-        && plan.tops.keys().all(current)
-        && (plan.watched.iter()).all(|&(id, was_watched)| is_watched(world, id) == was_watched)
+    node(world, prefab)?;
+    // There are too many ways to unfold nested prefabs to keep a plan for each.
+    let slot = (openings.parts.is_empty()).then_some(usize::from(openings.is_open));
+    let known = world.resource::<Plans>().0.get(&prefab);
+    if let Some(plan) = known
+        .zip(slot)
+        .and_then(|(known, slot)| known[slot].as_ref())
+        && plan.is_current(world, limit)
     {
         return Some(plan.clone());
     }
 
-    resolve_tree(world, prefab);
-    if !fits(world.resource::<Prefabs>(), prefab, limit.into()) {
+    let staying = if slot == Some(0) {
+        resolve_tree(world, prefab);
+        Staying::of(world, prefab).map(Arc::new)
+    } else {
+        plan_for(world, prefab)?.staying.clone()
+    };
+    node(world, prefab)?;
+    let root = Seed {
+        prefab,
+        is_below_folded: false,
+        openings: Some(openings),
+    };
+    if !fits(world, root, staying.as_deref(), limit.into()) {
         error!(
             "{} is not instantiated, because its nested prefabs come to more than {limit} \
              entities. Nest less, or raise `PrefabSettings::max_instance_size`.",
@@ -182,68 +204,98 @@ pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
         );
         return None;
     }
-    node(world, prefab)?;
-    let plan = Arc::new(build(world, prefab));
-    world.resource_mut::<Plans>().0.insert(prefab, plan.clone());
+    let plan = Arc::new(build(world, root, staying));
+    if let Some(slot) = slot {
+        world.resource_mut::<Plans>().0.entry(prefab).or_default()[slot] = Some(plan.clone());
+    }
     Some(plan)
 }
 
-/// The base of each entity that an instance would have, and the index of its parent.
-pub fn outline(
-    world: &mut World,
+/// A prefab or a part, with all that decides which entities come of it.
+#[derive(Clone, Copy)]
+struct Seed<'a> {
     prefab: Entity,
-) -> Option<impl Iterator<Item = (Entity, Option<usize>)> + use<>> {
-    let plan = plan_for(world, prefab)?;
-    let steps = 0..plan.steps.len();
-    Some(steps.map(move |step| {
-        (
-            plan.recipe(step).prefab,
-            (step > 0).then(|| plan.steps[step].parent as usize),
-        )
-    }))
+    is_below_folded: bool,
+    openings: Option<&'a Openings>,
+}
+
+impl<'a> Seed<'a> {
+    fn folds(self, world: &World) -> bool {
+        (self.is_below_folded || is_folded(world, self.prefab))
+            && !self.openings.is_some_and(|openings| openings.is_open)
+    }
+
+    /// Its parts that get an entity, each with the tick at which it got that part.
+    fn parts(
+        self,
+        world: &World,
+        staying: Option<&Staying>,
+    ) -> impl DoubleEndedIterator<Item = (Self, Tick)> {
+        let folding = staying.filter(|_| self.folds(world));
+        let prefabs = world.resource::<Prefabs>();
+        (prefabs.nodes[&self.prefab].parts.iter())
+            .filter(move |part| {
+                prefabs.contains(part.entity) && folding.is_none_or(|it| it.stays(part.entity))
+            })
+            .map(move |part| {
+                let seed = Self {
+                    prefab: part.entity,
+                    is_below_folded: folding.is_some(),
+                    openings: self.openings.and_then(|it| it.parts.get(&part.entity)),
+                };
+                (seed, part.since)
+            })
+    }
+
+    /// Equal for seeds of which the same entities come.
+    fn key(self) -> (Entity, bool, Option<*const Openings>) {
+        let openings = self.openings.map(core::ptr::from_ref);
+        (self.prefab, self.is_below_folded, openings)
+    }
 }
 
 /// Whether an instance has at most `limit` entities. It visits each part once, however often it nests.
-fn fits(prefabs: &Prefabs, prefab: Entity, limit: u64) -> bool {
-    let parts = |entity| {
-        prefabs
-            .nodes
-            .get(&entity)
-            .into_iter()
-            .flat_map(|node| &node.parts)
-            .map(|part| part.entity)
-    };
-    let mut sizes = EntityHashMap::<u64>::new();
-    let mut stack = vec![(prefab, false)];
-    while let Some((entity, parts_done)) = stack.pop() {
+fn fits(world: &World, root: Seed, staying: Option<&Staying>, limit: u64) -> bool {
+    let mut sizes = HashMap::<_, u64>::new();
+    let mut stack = vec![(root, false)];
+    while let Some((seed, parts_done)) = stack.pop() {
+        let parts = seed.parts(world, staying).map(|(part, _)| part);
         if parts_done {
-            let size = parts(entity).fold(1, |size: u64, part| size.saturating_add(sizes[&part]));
-            sizes.insert(entity, size);
-        } else if !sizes.contains_key(&entity) {
+            let size = parts.fold(1, |size: u64, part| size.saturating_add(sizes[&part.key()]));
+            sizes.insert(seed.key(), size);
+        } else if !sizes.contains_key(&seed.key()) {
             // Until its parts are done, so that a prefab that contained itself would not fit.
-            sizes.insert(entity, u64::MAX);
-            stack.push((entity, true));
-            stack.extend(parts(entity).map(|part| (part, false)));
+            sizes.insert(seed.key(), u64::MAX);
+            stack.push((seed, true));
+            stack.extend(parts.map(|part| (part, false)));
         }
     }
-    sizes[&prefab] <= limit
+    sizes[&root.key()] <= limit
 }
 
-fn build(world: &mut World, prefab: Entity) -> Plan {
+fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
     let mut plan = Plan {
         epoch: world.resource::<Prefabs>().epoch,
         steps: Vec::new(),
         recipes: Vec::new(),
+        staying: staying.clone(),
         watched: Vec::new(),
         tops: EntityHashMap::new(),
         occurrences: OnceLock::new(),
     };
-    let mut known = HashMap::<(Entity, bool), u32>::new();
-    let mut stack = vec![(prefab, None::<u32>, Tick::new(0))];
-    while let Some((entity, parent, since)) = stack.pop() {
+    let staying = staying.as_deref();
+    let mut known = HashMap::<(Entity, bool, bool), u32>::new();
+    let mut stack = vec![(root, None::<u32>, Tick::new(0))];
+    while let Some((seed, parent, since)) = stack.pop() {
         let instanced = parent.is_some_and(|parent| plan.recipe(parent as usize).instanced);
-        let recipe = *known.entry((entity, instanced)).or_insert_with(|| {
-            plan.recipes.push(recipe(world, entity, instanced));
+        let folds = staying.is_some() && seed.folds(world);
+        let recipe = *(known.entry((seed.prefab, instanced, folds))).or_insert_with(|| {
+            let carrier = folds.then(|| {
+                let prefabs = world.resource::<Prefabs>();
+                let kept = seed.parts(world, staying);
+                Carrier::except(kept.map(|(part, _)| prefabs.origin(part.prefab)).collect())
+            });
+            (plan.recipes).push(recipe(world, seed.prefab, instanced, carrier));
             plan.recipes.len() as u32 - 1
         });
         plan.recipes[recipe as usize].uses += 1;
@@ -265,13 +317,8 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
         if let Some(parent) = parent {
             plan.steps[parent as usize].children += 1;
         }
-        let prefabs = world.resource::<Prefabs>();
-        let parts = prefabs.nodes[&entity]
-            .parts
-            .iter()
-            .rev()
-            .filter(|part| prefabs.contains(part.entity));
-        stack.extend(parts.map(|part| (part.entity, Some(index), part.since)));
+        let parts = seed.parts(world, staying).rev();
+        stack.extend(parts.map(|(part, since)| (part, Some(index), since)));
     }
     for index in (1..plan.steps.len()).rev() {
         let Step { parent, end, .. } = plan.steps[index];
@@ -293,92 +340,30 @@ fn build(world: &mut World, prefab: Entity) -> Plan {
         .into_iter()
         .map(|id| (id, is_watched(world, id)))
         .collect();
-    plan.tops = find_tops(world.resource::<Prefabs>(), &plan.recipes);
+    let prefabs = world.resource::<Prefabs>();
+    let folded = staying.iter().flat_map(|staying| &staying.nodes).copied();
+    let folded = prefabs.closure(folded, |node| node.bases.iter().copied());
+    let lineages = plan.recipes.iter().flat_map(|recipe| &recipe.lineage);
+    plan.tops = find_tops(prefabs, lineages.chain(&folded));
     plan
 }
 
-fn find_tops(prefabs: &Prefabs, recipes: &[Recipe]) -> EntityHashMap<Entity> {
-    let mut tops = EntityHashMap::new();
-    for &start in recipes.iter().flat_map(|recipe| &recipe.lineage) {
+fn find_tops<'a>(
+    prefabs: &Prefabs,
+    nodes: impl Iterator<Item = &'a Entity>,
+) -> EntityHashMap<Entity> {
+    let (mut tops, mut line) = (EntityHashMap::new(), Vec::new());
+    for &start in nodes {
         let mut top = start;
         while let Some(parent) = prefabs.nodes[&top]
             .parent
             .filter(|&parent| prefabs.contains(parent))
         {
+            line.push(top);
             top = tops.get(&parent).copied().unwrap_or(parent);
         }
         tops.insert(start, top);
+        tops.extend(line.drain(..).map(|node| (node, top)));
     }
     tops
-}
-
-fn recipe(world: &mut World, prefab: Entity, under_instanced: bool) -> Recipe {
-    let name_id = world.register_component::<Name>();
-    let transform_id = world.register_component::<Transform>();
-    let node = node_mut(world, prefab).expect("the plan lists only known prefabs");
-    node.used = true;
-    let (values, kind) = (node.values.clone(), kind_of(node));
-
-    let policies = world.resource_mut::<Policies>().into_inner();
-    policies.used.extend(values.iter().map(|value| value.id));
-    let instanced = policies.looks.is_some()
-        && (under_instanced || values.iter().any(|value| value.id == policies.instanced.id));
-    let mut tags: Vec<Tag> = (values.iter().filter(|value| value.policy == Policy::Shared))
-        .filter_map(|value| policies.tags.get(&value.id).copied())
-        .collect();
-    let (looks, instanced_tag) = (policies.looks, policies.instanced);
-
-    let (mut copies, mut shared, mut name) = (Vec::new(), Vec::new(), None);
-    for value in &values {
-        match value.policy {
-            Policy::Directive | Policy::Private => {}
-            _ if value.id == name_id => {
-                name = world
-                    .get::<Name>(value.author)
-                    .map(|name| Name::new(intern(name)))
-            }
-            Policy::Shared if !value.owned => shared.push(*value),
-            Policy::Look if instanced && !value.owned => shared.push(*value),
-            _ => copies.extend(Source::new(world, value.id, value.author)),
-        }
-    }
-    let mut owned: Vec<ComponentId> = copies.iter().map(|source| source.id).collect();
-    if let Some((rules, _)) = looks.filter(|_| instanced) {
-        copies.retain(|source| !(rules.is_needless)(world, source.id, &owned));
-        owned.retain(|&id| copies.iter().any(|source| source.id == id));
-    }
-    let mut lent = Vec::new();
-    for value in &shared {
-        if is_required(world, value.id, owned.iter().copied()) {
-            lent.extend(Source::new(world, value.id, value.author));
-        }
-    }
-    defer_dependents(world, &mut copies);
-
-    if let Some((rules, companion)) = looks.filter(|_| instanced) {
-        tags.push(instanced_tag);
-        if !owned.contains(&companion.id) && (rules.wants_companion)(world, &owned) {
-            tags.push(companion);
-        }
-    }
-    let prefabs = world.resource::<Prefabs>();
-    Recipe {
-        prefab,
-        origin: prefabs.origin(prefab),
-        name,
-        has_transform: owned.contains(&transform_id),
-        passes_transforms: owned.contains(&transform_id)
-            && (world.resource::<DefaultQueryFilters>().disabling_ids())
-                .all(|id| !owned.contains(&id)),
-        needs_finish: !lent.is_empty() || copies.iter().any(Source::is_late),
-        copies,
-        tags,
-        shared: shared.iter().map(|value| value.id).collect(),
-        lent,
-        instanced,
-        uses: 0,
-        kind,
-        uses_of_kind: 0,
-        lineage: prefabs.lineage(prefab).into_iter().collect(),
-    }
 }

@@ -16,9 +16,10 @@ use smallvec::SmallVec;
 use super::{
     adopt::finish_loading,
     handed::{forget_old, record_edited},
-    matching::Relatives,
+    layout::{History, plan_of_instance},
     ownership::{Ownership, Stamp},
     plan::{Plan, plan_for},
+    relatives::Relatives,
     sync::{Missing, Update, follow_value, sync_instance},
     underway::{hand_out, when_idle},
 };
@@ -56,16 +57,30 @@ pub fn refresh_instances(world: &mut World, prefabs: &[Entity]) {
 
 /// The last edit behind a plan that [`refresh_values`] of `users` does not cover.
 fn last_reshaped(world: &World, plan: &Plan, users: &EntityHashSet) -> Option<Tick> {
-    let shapes =
-        (plan.recipes.iter()).filter_map(|recipe| Some(node(world, recipe.prefab)?.reshaped));
+    let folded = || plan.staying.iter().flat_map(|staying| &staying.nodes);
+    let prefabs = plan
+        .recipes
+        .iter()
+        .map(|recipe| &recipe.prefab)
+        .chain(folded());
+    let shapes = prefabs.filter_map(|&prefab| Some(node(world, prefab)?.reshaped));
     // The other instances of a nested prefab are not being refreshed.
-    let nested = (plan.recipes.iter())
+    let copies = (plan.recipes.iter())
         .filter(|recipe| !users.contains(&recipe.prefab))
         .flat_map(|recipe| &recipe.copies)
-        .filter_map(|source| changed_tick(world, source.author, source.id));
+        .map(|source| (source.author, source.id));
+    // An unfolded instance has entities for these too.
+    let folded_values = (folded().filter(|prefab| !users.contains(*prefab)))
+        .filter_map(|&prefab| node(world, prefab))
+        .flat_map(|node| node.values.iter().map(|value| (value.author, value.id)));
+    let nested =
+        (copies.chain(folded_values)).filter_map(|(author, id)| changed_tick(world, author, id));
+    // A part stays an entity once something refers to it.
+    let references = plan.staying.iter().flat_map(|it| &it.referring).copied();
     let now = world.read_change_tick().get();
     shapes
         .chain(nested)
+        .chain(references)
         .min_by_key(|tick| now.wrapping_sub(tick.get()))
 }
 
@@ -87,7 +102,13 @@ fn sync_reshaped(world: &mut World, users: &EntityHashSet) {
             && node(world, root).is_none()
             && node(world, stamp.base).is_some()
         {
-            sync_instance(world, root, plan, stamp, &[], Missing::Keep);
+            let plan = match plan.staying {
+                Some(_) => plan_of_instance(world, root, stamp.base, History::Since(stamp)),
+                None => Some(plan.clone()),
+            };
+            if let Some(plan) = plan {
+                sync_instance(world, root, &plan, stamp, &[], Missing::Keep);
+            }
         }
     }
 }

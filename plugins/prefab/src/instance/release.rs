@@ -12,14 +12,15 @@ use super::{
     root::is_root,
 };
 use crate::{
-    components::{Instanced, IsA},
-    copy::insert_row,
+    components::{Carrier, Instanced, IsA},
+    copy::{Probed, insert_row},
     graph::{Retired, Retirement, base_of, quietly, sees, set_tags},
 };
 
 pub(crate) fn release_instances(world: &mut World, retirement: &Retirement) {
     for prefab in &retirement.order {
         world.resource_mut::<Handed>().0.remove(prefab);
+        world.resource_mut::<Probed>().0.remove(prefab);
         world.resource_mut::<Plans>().0.remove(prefab);
         world.resource_mut::<UnmarkedSpawns>().0.remove(prefab);
     }
@@ -52,6 +53,6 @@ fn release(world: &mut World, instance: Entity, base: &Retired, stays_part: bool
         quietly(world, instance, |instance| _ = instance.remove::<IsA>());
     }
     if let Ok(mut instance) = world.get_entity_mut(instance) {
-        instance.remove::<Instanced>();
+        instance.remove::<(Instanced, Carrier)>();
     }
 }

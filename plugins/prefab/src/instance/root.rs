@@ -40,7 +40,7 @@ pub(crate) fn is_root(world: &World, entity: Entity) -> bool {
 }
 
 /// Whether an entity was spawned as a part of an instance.
-pub(super) fn is_part(world: &World, entity: Entity) -> bool {
+pub fn is_part(world: &World, entity: Entity) -> bool {
     world.get_entity(entity).is_ok_and(|entity| {
         entity.contains::<IsA>()
             && !entity.contains::<InstanceRoot>()

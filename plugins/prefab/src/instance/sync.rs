@@ -4,7 +4,7 @@ mod entity;
 mod order;
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
-use bevy_lineage_hierarchy::internal::{ancestors, children, despawn_trees};
+use bevy_lineage_hierarchy::internal::{ancestors, children, despawn_trees, inherit_disabling};
 use bevy_platform::collections::HashMap;
 
 use entity::Syncing;
@@ -18,8 +18,10 @@ use super::{
     spawn::{Arrival, Ids, Spawner},
 };
 use crate::{
+    components::Carrier,
     copy::Scratch,
     graph::{is_pending, is_template, node},
+    instanced_log::log_if_instanced,
 };
 
 /// What becomes of a part that the instance was given once and does not have any more.
@@ -31,6 +33,7 @@ pub(super) enum Missing {
 }
 
 /// Makes an instance what `plan` describes, except where it has been changed since `previous`.
+/// Returns the parts that it has spawned, parents first.
 pub(super) fn sync_instance(
     world: &mut World,
     root: Entity,
@@ -38,7 +41,7 @@ pub(super) fn sync_instance(
     previous: Stamp,
     implied: &[ComponentId],
     missing: Missing,
-) {
+) -> Vec<Entity> {
     let ids = Ids::new(world);
     let Matched {
         mut entities,
@@ -64,7 +67,7 @@ pub(super) fn sync_instance(
                 children(world, own.entity).is_empty() || own.is_untouched(ids.children);
             parents.push((parent, is_as_handed));
             if missing == Missing::Keep && !absent.is_empty() {
-                drop_removed(world, stamp, plan, parent, &mut absent);
+                drop_removed(world, own, plan, parent, &mut absent);
             }
         } else {
             parents.push((parent, true));
@@ -99,6 +102,7 @@ pub(super) fn sync_instance(
             }
             (None, Some(spawner)) if entity != Entity::PLACEHOLDER => {
                 spawner.spawn_part(world, 0, step, Arrival::Alone);
+                inherit_disabling(world, entity);
             }
             (None, _) => {}
         }
@@ -114,20 +118,34 @@ pub(super) fn sync_instance(
     }
     if let Some(spawner) = &mut spawner {
         spawner.finish(world);
+        // What holds for all of an instance's parts has to reach the new ones.
+        log_if_instanced(&mut world.into(), root);
     }
+    new_steps.iter().map(|&step| entities[step]).collect()
 }
 
 /// Takes those steps out of `absent` whose part, or its namesake, the instance was given when
 /// their parent was last in step.
-fn drop_removed(world: &World, stamp: Stamp, plan: &Plan, parent: usize, absent: &mut Vec<usize>) {
+fn drop_removed(
+    world: &World,
+    own: Ownership,
+    plan: &Plan,
+    parent: usize,
+    absent: &mut Vec<usize>,
+) {
+    let (stamp, carrier) = (own.stamp, world.get::<Carrier>(own.entity));
+    let had_entity = |origin, since| {
+        stamp.covers(world, since) && !carrier.is_some_and(|carrier| carrier.carries(origin))
+    };
     if stamp.base == plan.recipe(parent).prefab {
-        return absent.retain(|&step| !stamp.covers(world, plan.steps[step].since));
+        return absent
+            .retain(|&step| !had_entity(plan.recipe(step).origin, plan.steps[step].since));
     }
     let (mut origins, mut namesakes) = (EntityHashSet::new(), HashMap::<&Name, usize>::new());
     let parts = node(world, stamp.base)
         .into_iter()
         .flat_map(|node| &node.parts);
-    for part in parts.filter(|part| stamp.covers(world, part.since)) {
+    for part in parts.filter(|part| had_entity(part.origin, part.since)) {
         origins.insert(part.origin);
         if let Some(name) = world.get::<Name>(part.entity) {
             *namesakes.entry(name).or_default() += 1;

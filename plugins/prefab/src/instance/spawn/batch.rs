@@ -11,7 +11,7 @@ use tracing::{debug_span, error};
 
 use super::{Arrival, Filling, Spawner, Tree};
 use crate::{
-    components::{InstanceRoot, IsA, Mixins, Prefab},
+    components::{InstanceRoot, IsA, Mixins, Prefab, Unfolded},
     copy::{Insertion, Scratch},
     graph::node,
     instance::{
@@ -91,7 +91,7 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     }
     let batch = Batch::new::<B>(world, &plan);
     let structural = world
-        .register_bundle::<(IsA, Mixins, Prefab, Children)>()
+        .register_bundle::<(IsA, Mixins, Prefab, Unfolded, Children)>()
         .explicit_components();
     if structural.iter().any(|id| batch.own.contains(id)) {
         return spawn_one_by_one(world, prefab, bundles, root_for);

@@ -10,7 +10,7 @@ use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::fill_fresh};
 use bevy_transform::components::Transform;
 
 use crate::{
-    components::{InstanceRoot, IsA, Prefab},
+    components::{Carrier, InstanceRoot, IsA, Prefab},
     copy::Insertion,
     graph::{declared_bases, hush},
     instance::plan::{IntoInstance, Plan},
@@ -24,6 +24,7 @@ pub(in crate::instance) struct Ids {
     pub(in crate::instance) name: ComponentId,
     pub(in crate::instance) child_of: ComponentId,
     pub(in crate::instance) children: ComponentId,
+    pub(in crate::instance) carrier: ComponentId,
     pub(super) transform: ComponentId,
     prefab: ComponentId,
 }
@@ -36,6 +37,7 @@ impl Ids {
             name: world.register_component::<Name>(),
             child_of: world.register_component::<ChildOf>(),
             children: world.register_component::<Children>(),
+            carrier: world.register_component::<Carrier>(),
             transform: world.register_component::<Transform>(),
             prefab: world.register_component::<Prefab>(),
         }
@@ -252,6 +254,9 @@ impl<'a> Tree<'a> {
         let row = &mut insertion.row;
         for tag in recipe.tags.iter().filter(|tag| !own.contains(&tag.id)) {
             tag.push(row, world);
+        }
+        if let Some(carrier) = &recipe.carrier {
+            row.push(world, ids.carrier, carrier.clone());
         }
         row.push_markers(world, filling.markers);
         if let Arrival::Linked(label) | Arrival::Root(label) = arrival {

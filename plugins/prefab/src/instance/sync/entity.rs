@@ -5,17 +5,19 @@ use bevy_lineage_groups::internal::changed_tick;
 use smallvec::SmallVec;
 
 use crate::{
-    components::{InstanceRoot, Instanced, IsA},
+    components::{Carrier, InstanceRoot, Instanced, IsA},
     copy::{Insertion, Remap, Scratch, Source, is_required, remove_all, same_value},
     graph::{author_of, hush, node, set_tags, touch_tag},
     instance::{
         handed::value_at,
         marker::set_marker,
         ownership::{Ownership, Stamp, is_given},
-        plan::{IntoInstance, Recipe},
+        plan::IntoInstance,
+        recipe::Recipe,
         root::label_of_instance,
         spawn::Ids,
     },
+    instanced_log::log_if_instanced,
     policy::{Policies, Policy},
 };
 
@@ -157,7 +159,15 @@ impl Syncing {
                 handed.extend(matches!(update, Update::Equal | Update::Copied).then_some(id));
             }
         }
-        for tag in recipe.tags.iter().filter(|tag| !present.contains(&tag.id)) {
+        // An instance may have got something that must not have the companion, such as a mesh on loan.
+        let unwanted = (world.resource::<Policies>().looks)
+            .filter(|(rules, tag)| {
+                !present.contains(&tag.id) && !(rules.wants_companion)(world, present)
+            })
+            .filter(|_| present.contains(&world.resource::<Policies>().instanced.id))
+            .map(|(_, companion)| companion.id);
+        let is_missing = |id| !present.contains(&id) && Some(id) != unwanted;
+        for tag in recipe.tags.iter().filter(|tag| is_missing(tag.id)) {
             tag.push(&mut insertion.row, world);
             handed.push(tag.id);
         }
@@ -168,6 +178,12 @@ impl Syncing {
             keeps_name || !(implied.contains(&id) || own.follows(id))
         };
         let mut obsolete = obsolete_components(world, own, recipe, (present, &handed), is_kept);
+        let carries_others = world.get::<Carrier>(entity) != recipe.carrier.as_ref();
+        match &recipe.carrier {
+            _ if !carries_others => {}
+            Some(carrier) => insertion.row.push(world, ids.carrier, carrier.clone()),
+            None => obsolete.push(ids.carrier),
+        }
         handed.extend(obsolete.iter().copied());
         let is_switched = |&id: &ComponentId| {
             author_of(world, old.base, id) != author_of(world, recipe.prefab, id)
@@ -188,6 +204,9 @@ impl Syncing {
         obsolete.retain(|&id| !is_given(world, entity, id));
         remove_all(world, entity, obsolete);
         set_tags(world, entity, Some(recipe.prefab));
+        if carries_others {
+            log_if_instanced(&mut world.into(), entity);
+        }
         switched
             .into_iter()
             .for_each(|id| touch_tag(world, entity, id));

@@ -1,0 +1,375 @@
+//! The models that are in use, kept up to date with their prefabs.
+
+use core::ops::{ControlFlow, Index};
+
+use bevy_ecs::{change_detection::Tick, entity::EntityHashSet, prelude::*};
+use bevy_lineage_groups::internal::ChangeWindow;
+use bevy_lineage_prefab::internal::{edit_count, edited_users, epoch};
+use bevy_math::Affine3A;
+
+use super::{
+    Amounts, Leaf, Model, ModelId, ModelKey, ModelOf, Nested,
+    read::{Piece, Reader},
+};
+use crate::{
+    batch::groups::{GroupId, Groups},
+    look::Resolver,
+    registry::Registry,
+};
+
+#[derive(Default)]
+struct Known {
+    model: Model,
+    /// The groups and the models that it was made from, which last for as long as it does.
+    groups: Vec<GroupId>,
+    sources: Vec<ModelId>,
+    /// The entities that show it.
+    members: usize,
+    /// The swarms and the models that use it.
+    users: usize,
+    is_current: bool,
+    /// Whether it is in [`Models::changed`].
+    is_changed: bool,
+    is_extracted: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Models {
+    all: Registry<ModelKey, Known>,
+    maybe_unused: Vec<ModelId>,
+    /// Those that have been built or have ended since the last extraction.
+    changed: Vec<ModelId>,
+    /// The prefabs' epoch and count of edits at the last search for edits, and the tick of that.
+    searched: ([u64; 2], Tick),
+}
+
+impl Index<ModelId> for Models {
+    type Output = Model;
+
+    fn index(&self, id: ModelId) -> &Model {
+        &self.all[id].value.model
+    }
+}
+
+impl Models {
+    /// Finds or builds the model of a key. It ends in this frame unless it gets a member or a user.
+    pub(crate) fn find(
+        &mut self,
+        world: &mut World,
+        resolver: &Resolver,
+        groups: &mut Groups,
+        key: &ModelKey,
+    ) -> ModelId {
+        let id = self.id_of(key, groups);
+        let mut reader = Reader {
+            world,
+            resolver,
+            groups,
+        };
+        self.build(id, &mut reader);
+        id
+    }
+
+    fn id_of(&mut self, key: &ModelKey, groups: &mut Groups) -> ModelId {
+        self.all.find(key).unwrap_or_else(|| {
+            if let Some(own) = own_group(key) {
+                groups.add_user(own);
+            }
+            let id = self.all.acquire(key, Known::default);
+            self.maybe_unused.push(id);
+            id
+        })
+    }
+
+    /// Brings a model up to date, after those that it is made from.
+    fn build(&mut self, id: ModelId, reader: &mut Reader) {
+        if self.all[id].value.is_current {
+            return;
+        }
+        let mut stack: Vec<(ModelId, Option<Vec<Piece<ModelId>>>)> = vec![(id, None)];
+        while let Some((id, pieces)) = stack.pop() {
+            if let Some(pieces) = pieces {
+                self.assemble(id, pieces, reader.groups);
+            } else if !core::mem::replace(&mut self.all[id].value.is_current, true) {
+                let mut sources = Vec::new();
+                let key = self.all[id].key.clone();
+                let read = reader.read(&key);
+                let with_id = |piece| match piece {
+                    Piece::Leaf(leaf) => Piece::Leaf(leaf),
+                    Piece::Below(offset, key) => {
+                        let source = self.id_of(&key, reader.groups);
+                        sources.push((source, None));
+                        Piece::Below(offset, source)
+                    }
+                };
+                let pieces = read.into_iter().map(with_id).collect();
+                stack.push((id, Some(pieces)));
+                stack.append(&mut sources);
+            }
+        }
+    }
+
+    fn assemble(&mut self, id: ModelId, pieces: Vec<Piece<ModelId>>, groups: &mut Groups) {
+        let (mut model, mut own_groups, mut sources) = (Model::default(), Vec::new(), Vec::new());
+        for piece in pieces {
+            match piece {
+                Piece::Leaf(leaf) => {
+                    let falls_back = leaf.group.map(|group| groups.fallback(group).is_some());
+                    model.amounts.add(Amounts {
+                        all: 1,
+                        drawn: u64::from(falls_back == Some(false)),
+                        fallen_back: u64::from(falls_back == Some(true)),
+                        flat: u64::from(leaf.is_flat),
+                    });
+                    own_groups.extend(leaf.group);
+                    model.leaves.push(leaf);
+                }
+                Piece::Below(offset, source) => {
+                    let below = &self[source];
+                    model.amounts.add(below.amounts);
+                    model.height = model.height.max(below.height + 1);
+                    if below.is_small() {
+                        model.leaves.extend(below.leaves.iter().map(|leaf| Leaf {
+                            offset: offset * leaf.offset,
+                            ..leaf.clone()
+                        }));
+                    } else {
+                        model.nested.push(Nested {
+                            offset,
+                            model: source,
+                        });
+                    }
+                    sources.push(source);
+                }
+            }
+        }
+        for ids in [&mut own_groups, &mut sources] {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        own_groups.iter().for_each(|&group| groups.add_user(group));
+        sources.iter().for_each(|&source| self.add_user(source));
+        self.let_go(id, groups);
+        let known = &mut self.all[id].value;
+        (known.model, known.groups, known.sources) = (model, own_groups, sources);
+        self.mark_changed(id);
+    }
+
+    fn let_go(&mut self, id: ModelId, groups: &mut Groups) {
+        let known = &mut self.all[id].value;
+        for group in core::mem::take(&mut known.groups) {
+            groups.remove_user(group);
+        }
+        for source in core::mem::take(&mut known.sources) {
+            self.remove_user(source);
+        }
+    }
+
+    /// Builds again the models whose prefabs have been edited, and those with one of the `rejudged`
+    /// groups. Returns, in order, those whose members must be assigned again.
+    pub(crate) fn refresh(
+        &mut self,
+        world: &mut World,
+        resolver: &Resolver,
+        groups: &mut Groups,
+        rejudged: &[GroupId],
+    ) -> Vec<ModelId> {
+        let edited = self.find_edited(world);
+        if edited.is_empty() && rejudged.is_empty() {
+            return Vec::new();
+        }
+        let is_rejudged = |group: &GroupId| rejudged.binary_search(group).is_ok();
+        let stale = self.with_users(|key, known| {
+            let nodes = match &key.subject {
+                ModelOf::Carrier { base: node, .. } | ModelOf::Member(node) => {
+                    core::slice::from_ref(node)
+                }
+                ModelOf::Parts(parts) => parts,
+            };
+            nodes.iter().any(|node| edited.contains(node))
+                || known.groups.iter().chain(&own_group(key)).any(is_rejudged)
+        });
+        let needs = |model: &Model| (model.amounts.drawn > 0, model.amounts.fallen_back > 0);
+        let before: Vec<_> = stale.iter().map(|&id| (id, needs(&self[id]))).collect();
+        for &id in &stale {
+            self.all[id].value.is_current = false;
+        }
+        let mut reader = Reader {
+            world,
+            resolver,
+            groups,
+        };
+        for id in stale {
+            self.build(id, &mut reader);
+        }
+        let has_turned = |&(id, needed): &(ModelId, _)| {
+            let entry = &self.all[id];
+            entry.value.members > 0
+                && (needed != needs(&entry.value.model)
+                    || own_group(&entry.key).iter().any(is_rejudged))
+        };
+        let mut turned: Vec<ModelId> = (before.into_iter().filter(has_turned))
+            .map(|(id, _)| id)
+            .collect();
+        turned.sort_unstable();
+        turned
+    }
+
+    fn find_edited(&mut self, world: &mut World) -> EntityHashSet {
+        let counts = [epoch(world), edit_count(world)];
+        if counts == self.searched.0 {
+            return EntityHashSet::new();
+        }
+        let now = world.increment_change_tick();
+        let (_, since) = core::mem::replace(&mut self.searched, (counts, now));
+        if self.all.len() == 0 {
+            return EntityHashSet::new();
+        }
+        edited_users(world, ChangeWindow::new(since, now))
+    }
+
+    /// The models that `is_picked` picks and all that are made from them, the lowest first.
+    fn with_users(&self, is_picked: impl Fn(&ModelKey, &Known) -> bool) -> Vec<ModelId> {
+        let mut ids: Vec<ModelId> = self.all.iter().map(|(id, _)| id).collect();
+        ids.sort_by_key(|&id| self[id].height);
+        let mut picked = vec![false; self.all.id_limit()];
+        ids.retain(|&id| {
+            let (key, known) = (&self.all[id].key, &self.all[id].value);
+            picked[id as usize] = is_picked(key, known)
+                || (known.sources.iter()).any(|&source| picked[source as usize]);
+            picked[id as usize]
+        });
+        ids
+    }
+
+    /// The models that have a leaf in one of some sorted groups, at any depth.
+    pub(crate) fn with_groups(&self, groups: &[GroupId]) -> Vec<ModelId> {
+        if groups.is_empty() {
+            return Vec::new();
+        }
+        self.with_users(|_, known| (known.groups.iter()).any(|id| groups.binary_search(id).is_ok()))
+    }
+
+    pub(crate) fn add_member(&mut self, id: ModelId) {
+        self.all[id].value.members += 1;
+    }
+
+    pub(crate) fn remove_member(&mut self, id: ModelId) {
+        let known = &mut self.all[id].value;
+        known.members -= 1;
+        if known.members == 0 {
+            self.maybe_unused.push(id);
+        }
+    }
+
+    pub(crate) fn members(&self, id: ModelId) -> usize {
+        self.all[id].value.members
+    }
+
+    pub(crate) fn add_user(&mut self, id: ModelId) {
+        self.all[id].value.users += 1;
+    }
+
+    pub(crate) fn remove_user(&mut self, id: ModelId) {
+        self.all[id].value.users -= 1;
+        self.maybe_unused.push(id);
+    }
+
+    /// Returns whether any model has ended.
+    pub(crate) fn end_unused(&mut self, groups: &mut Groups) -> bool {
+        let before = self.all.len();
+        while let Some(id) = self.maybe_unused.pop() {
+            let entry = self.all.get(id);
+            if entry.is_some_and(|entry| entry.value.members + entry.value.users == 0) {
+                self.let_go(id, groups);
+                self.mark_changed(id);
+                if let Some(own) = self.all.release(id).and_then(|entry| own_group(&entry.key)) {
+                    groups.remove_user(own);
+                }
+            }
+        }
+        self.all.len() < before
+    }
+
+    /// The 3D meshes of all entities that show a model: those that we draw, and those on loan.
+    pub(crate) fn totals(&self, groups: &Groups) -> (u64, usize) {
+        let (mut drawn, mut lent) = (0_u64, 0);
+        for (_, entry) in self.all.iter() {
+            let Known { model, members, .. } = &entry.value;
+            drawn = drawn.saturating_add(model.amounts.drawn.saturating_mul(*members as u64));
+            if own_group(&entry.key).is_some_and(|own| groups.fallback(own).is_some()) {
+                lent += members;
+            }
+        }
+        (drawn, lent)
+    }
+
+    /// Whether any model has a sprite or a 2D mesh.
+    pub(crate) fn has_flat(&self) -> bool {
+        (self.all.iter()).any(|(id, _)| self[id].amounts.flat > 0)
+    }
+
+    /// Visits the leaves of a model at any depth with their offsets, until `visit` breaks. It
+    /// passes over the models of which `is_wanted` says that they have nothing to visit.
+    pub(crate) fn walk<'a>(
+        &'a self,
+        id: ModelId,
+        is_wanted: impl Fn(&Amounts) -> bool,
+        mut visit: impl FnMut(&'a Leaf, Affine3A) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let (mut next, mut stack) = (Some((id, Affine3A::IDENTITY)), Vec::new());
+        while let Some((id, offset)) = next {
+            let model = &self[id];
+            if is_wanted(&model.amounts) {
+                for leaf in &model.leaves {
+                    visit(leaf, offset * leaf.offset)?;
+                }
+                let nested = model.nested.iter().rev();
+                stack.extend(nested.map(|nested| (nested.model, offset * nested.offset)));
+            }
+            next = stack.pop();
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn mark_changed(&mut self, id: ModelId) {
+        if !core::mem::replace(&mut self.all[id].value.is_changed, true) {
+            self.changed.push(id);
+        }
+    }
+
+    /// The models that have been built or have ended since [`Self::clear_changed`].
+    pub(crate) fn changed(&self) -> &[ModelId] {
+        &self.changed
+    }
+
+    /// `None` for a model that has ended, or whose leaves are only copied into others. With it
+    /// comes whether the render world has heard of it before.
+    pub(crate) fn to_extract(&self, id: ModelId) -> Option<(&Model, bool)> {
+        let entry = self.all.get(id)?;
+        let is_copied = matches!(entry.key.subject, ModelOf::Parts(_)) && self[id].is_small();
+        (!is_copied).then_some((&entry.value.model, entry.value.is_extracted))
+    }
+
+    pub(crate) fn clear_changed(&mut self) {
+        for id in self.changed.drain(..) {
+            if self.all.get(id).is_some() {
+                let known = &mut self.all[id].value;
+                (known.is_changed, known.is_extracted) = (false, true);
+            }
+        }
+    }
+
+    /// For a render world that has lost all that it knew.
+    pub(crate) fn mark_all_changed(&mut self) {
+        let ids: Vec<ModelId> = self.all.iter().map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.mark_changed(id));
+    }
+}
+
+fn own_group(key: &ModelKey) -> Option<GroupId> {
+    match key.subject {
+        ModelOf::Carrier { own, .. } => own,
+        ModelOf::Member(_) | ModelOf::Parts(_) => None,
+    }
+}

@@ -1,0 +1,32 @@
+use bevy_ecs::prelude::*;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+
+/// Limits for instanced rendering.
+#[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
+#[reflect(Resource, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+#[non_exhaustive]
+pub struct InstancingSettings {
+    /// The most meshes that one view has room for, 8,000,000 by default.
+    ///
+    /// Each that may be in view takes 176 bytes on the GPU. When there are more, the furthest are
+    /// left out, and one warning says so. A device that runs out of memory gets a lower limit.
+    pub max_visible_meshes: u32,
+}
+
+impl InstancingSettings {
+    /// Sets [`max_visible_meshes`](Self::max_visible_meshes).
+    #[must_use]
+    pub const fn with_max_visible_meshes(mut self, max_visible_meshes: u32) -> Self {
+        self.max_visible_meshes = max_visible_meshes;
+        self
+    }
+}
+
+impl Default for InstancingSettings {
+    fn default() -> Self {
+        Self {
+            max_visible_meshes: 8_000_000,
+        }
+    }
+}

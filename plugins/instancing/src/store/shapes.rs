@@ -1,0 +1,318 @@
+//! A model's 3D meshes as culling needs them, which is its *shape*.
+//!
+//! A small model is one list of leaves, and the GPU's thread for a slot goes through all of it. A
+//! large one is cut into *chunks* of leaves that are near each other, as slots are into cells, and
+//! the CPU culls the chunks of each instance that it may see.
+
+use core::ops::Range;
+
+use bevy_asset::Assets;
+use bevy_ecs::prelude::*;
+use bevy_math::{Affine3A, bounding::Aabb3d};
+use bevy_mesh::Mesh;
+use bytemuck::{Pod, Zeroable};
+
+use super::{
+    boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
+    cells::CELL,
+    cluster::{Item, Kind, sort_into_cells},
+};
+use crate::{
+    batch::{groups::GroupId, key::ANY_DISTANCE},
+    model::{Content, Model, ModelId, Nested},
+    source::Sources,
+};
+
+/// `Leaf` in `cull.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct LeafParams {
+    offset: [[f32; 4]; 3],
+    group: GroupId,
+    tag: u32,
+    takes_root_tag: u32,
+    is_always_shown: u32,
+}
+
+/// Where some meshes are, and between which distances any of them is drawn.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    bounds: Aabb3d,
+    pub(crate) range: [f32; 2],
+    /// Whether any is shown under a hidden root too.
+    pub(crate) outlasts_hiding: bool,
+}
+
+impl Reach {
+    const NONE: Self = Self {
+        bounds: NOWHERE,
+        range: [f32::MAX, 0.0],
+        outlasts_hiding: false,
+    };
+
+    fn merge(self, other: &Self) -> Self {
+        Self {
+            bounds: merge(&self.bounds, &other.bounds),
+            range: [
+                self.range[0].min(other.range[0]),
+                self.range[1].max(other.range[1]),
+            ],
+            outlasts_hiding: self.outlasts_hiding || other.outlasts_hiding,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn bounds_at(&self, place: &Affine3A) -> Aabb3d {
+        finite(Extent::around(&self.bounds).at(place))
+    }
+}
+
+/// At most a cell's worth of leaves, or of nested models.
+pub(crate) struct Chunk {
+    pub(crate) reach: Reach,
+    /// Among those of its shape.
+    pub(crate) items: Range<u32>,
+    /// Each group with its number of leaves. Empty for nested models.
+    pub(crate) groups: Vec<(GroupId, u32)>,
+}
+
+pub(crate) struct Shape {
+    pub(crate) reach: Reach,
+    /// What the boxes of its slots are made from. It has room to spare once it has grown.
+    pub(super) extent: Extent,
+    pub(crate) is_large: bool,
+    /// A small shape has one.
+    pub(crate) chunks: Vec<Chunk>,
+    pub(crate) nested: Vec<Nested>,
+    pub(crate) nested_chunks: Vec<Chunk>,
+    /// In [`Shapes::leaves`].
+    pub(crate) leaves: Range<u32>,
+}
+
+impl Shape {
+    const EMPTY: Self = Self {
+        reach: Reach::NONE,
+        extent: Extent::UNBOUNDED,
+        is_large: false,
+        chunks: Vec::new(),
+        nested: Vec::new(),
+        nested_chunks: Vec::new(),
+        leaves: 0..0,
+    };
+
+    /// Of a small shape.
+    pub(crate) fn groups(&self) -> &[(GroupId, u32)] {
+        self.chunks.first().map_or(&[], |chunk| &chunk.groups)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Shapes {
+    /// Indexed by model.
+    pub(crate) all: Vec<Shape>,
+    pub(crate) leaves: Vec<LeafParams>,
+    /// How many of the leaves belong to no shape any more.
+    abandoned: usize,
+    /// The leaves that the GPU has yet to get.
+    pub(crate) unsent: Vec<Range<usize>>,
+    /// It changes whenever a shape that may have been counted gets other groups.
+    pub(crate) version: u64,
+    /// Whether any shape has leaves that are shown under a hidden root.
+    pub(crate) outlast_hiding: bool,
+}
+
+/// What the slots have to hear of the shapes' changes.
+#[derive(Default)]
+pub(super) struct Reshaped {
+    /// The models whose slots must be seated anew.
+    pub(super) unlike: Vec<Content>,
+    /// The most that a side of another model's extent has moved outwards.
+    pub(super) growth: f32,
+}
+
+impl Shapes {
+    #[inline]
+    pub(crate) fn get(&self, model: ModelId) -> &Shape {
+        &self.all[model as usize]
+    }
+
+    /// Makes the shapes of the models that have changed, or have a leaf in a `resized` group.
+    pub(super) fn follow(
+        &mut self,
+        world: &World,
+        sources: &Sources,
+        extents: &[Extent],
+        resized: &[GroupId],
+    ) -> Reshaped {
+        let (models, mut reshaped) = (&sources.models, Reshaped::default());
+        let mut ids = models.with_groups(resized);
+        ids.extend(models.changed());
+        if ids.is_empty() {
+            return reshaped;
+        }
+        ids.sort_unstable_by_key(|&id| (models.to_extract(id).map(|it| it.0.height), id));
+        ids.dedup();
+        for id in ids {
+            let index = id as usize;
+            (self.all).resize_with(self.all.len().max(index + 1), || Shape::EMPTY);
+            let old = core::mem::replace(&mut self.all[index], Shape::EMPTY);
+            let Some((model, is_known)) = models.to_extract(id) else {
+                self.abandoned += old.leaves.len();
+                continue;
+            };
+            let (mut shape, leaves) = self.make(model, world.resource(), sources, extents);
+            shape.leaves = self.store(old.leaves.clone(), &leaves);
+            if is_known && !old.is_empty() {
+                let is_regrouped = old.is_large != shape.is_large || old.groups() != shape.groups();
+                self.version += u64::from(is_regrouped);
+                match old.extent.grown_to(&shape.extent) {
+                    // Only the places of large models' slots are known on the CPU.
+                    Some((extent, growth)) if old.is_large || !shape.is_large => {
+                        shape.extent = extent;
+                        reshaped.growth = reshaped.growth.max(growth);
+                    }
+                    _ => reshaped.unlike.push(Content::of_model(id)),
+                }
+            }
+            self.all[index] = shape;
+        }
+        self.outlast_hiding = self.all.iter().any(|shape| shape.reach.outlasts_hiding);
+        self.compact();
+        reshaped
+    }
+
+    fn make(
+        &self,
+        model: &Model,
+        meshes: &Assets<Mesh>,
+        sources: &Sources,
+        extents: &[Extent],
+    ) -> (Shape, Vec<LeafParams>) {
+        let drawn = model.leaves.iter().filter_map(|leaf| {
+            let group = leaf.group?;
+            let entry = sources.groups.get(group)?;
+            // A mesh that is still loading must not keep every instance from being culled.
+            let extent = if meshes.contains(entry.key.mesh) {
+                extents[group as usize]
+            } else {
+                Extent::POINT
+            };
+            let reach = Reach {
+                bounds: finite(extent.at(&leaf.offset)),
+                range: entry.key.settings.distances(),
+                outlasts_hiding: leaf.is_always_shown,
+            };
+            let params = LeafParams {
+                offset: rows_of(leaf.offset),
+                group,
+                tag: leaf.tag.unwrap_or(0),
+                takes_root_tag: leaf.tag.is_none().into(),
+                is_always_shown: leaf.is_always_shown.into(),
+            };
+            entry.value.fallback.is_none().then_some((reach, params))
+        });
+        let (leaves, mut chunks) = into_chunks(drawn.collect(), !model.is_small());
+        for Chunk { items, groups, .. } in &mut chunks {
+            let leaves = &leaves[items.start as usize..items.end as usize];
+            let mut ids: Vec<GroupId> = leaves.iter().map(|leaf| leaf.group).collect();
+            ids.sort_unstable();
+            groups.extend((ids.chunk_by(u32::eq)).map(|same| (same[0], same.len() as u32)));
+        }
+
+        let nested = model.nested.iter().filter_map(|&nested| {
+            let shape = (self.all.get(nested.model as usize)).filter(|shape| !shape.is_empty())?;
+            let reach = Reach {
+                bounds: shape.reach.bounds_at(&nested.offset),
+                ..shape.reach
+            };
+            Some((reach, nested))
+        });
+        let (nested, nested_chunks) = into_chunks(nested.collect(), true);
+        let reaches = chunks.iter().chain(&nested_chunks).map(|it| &it.reach);
+        let reach = reaches.fold(Reach::NONE, Reach::merge);
+        let shape = Shape {
+            reach,
+            extent: Extent::around(&reach.bounds),
+            is_large: !model.is_small(),
+            chunks,
+            nested,
+            nested_chunks,
+            leaves: 0..0,
+        };
+        (shape, leaves)
+    }
+
+    /// Puts a shape's leaves where its `old` ones were if they are as many, or else at the end.
+    fn store(&mut self, old: Range<u32>, leaves: &[LeafParams]) -> Range<u32> {
+        let mut place = old.start as usize..old.end as usize;
+        if place.len() == leaves.len() {
+            self.leaves[place.clone()].copy_from_slice(leaves);
+        } else {
+            self.abandoned += place.len();
+            place = self.leaves.len()..self.leaves.len() + leaves.len();
+            self.leaves.extend(leaves);
+        }
+        match self.unsent.last_mut() {
+            Some(last) if last.end == place.start => last.end = place.end,
+            _ => self.unsent.push(place.clone()),
+        }
+        place.start as u32..place.end as u32
+    }
+
+    fn compact(&mut self) {
+        if self.abandoned * 2 > self.leaves.len() {
+            let old = core::mem::take(&mut self.leaves);
+            for Shape { leaves, .. } in &mut self.all {
+                let start = self.leaves.len() as u32;
+                (self.leaves).extend(&old[leaves.start as usize..leaves.end as usize]);
+                *leaves = start..self.leaves.len() as u32;
+            }
+            self.abandoned = 0;
+        } else if self.unsent.len() <= self.all.len() {
+            // Otherwise nothing has been in view for a while, and the list would go on growing.
+            return;
+        }
+        self.unsent.clear();
+        self.unsent.push(0..self.leaves.len());
+    }
+}
+
+impl Shape {
+    fn is_empty(&self) -> bool {
+        self.chunks.is_empty() && self.nested.is_empty()
+    }
+}
+
+/// Orders things into chunks. With `are_many` these are clustered, and levels of detail get chunks
+/// of their own, so that a far instance leaves all its near detail out at once.
+fn into_chunks<T: Copy>(mut things: Vec<(Reach, T)>, are_many: bool) -> (Vec<T>, Vec<Chunk>) {
+    let level = |reach: &Reach| {
+        let range = if are_many { reach.range } else { ANY_DISTANCE };
+        range.map(|distance| distance.log2() as i32)
+    };
+    things.sort_by_key(|(reach, _)| level(reach));
+    let (mut ordered, mut chunks) = (Vec::with_capacity(things.len()), Vec::new());
+    for alike in things.chunk_by(|a, b| level(&a.0) == level(&b.0)) {
+        let item = |(index, (reach, _)): (usize, &(Reach, T))| {
+            let kind = if are_many && is_unbounded(&reach.bounds) {
+                Kind::Unbounded
+            } else {
+                Kind::Still
+            };
+            Item::new(reach.bounds, kind, index)
+        };
+        let mut items: Vec<Item> = alike.iter().enumerate().map(item).collect();
+        sort_into_cells(&mut items);
+        let kinds = items.chunk_by(|a, b| a.kind == b.kind);
+        for near in kinds.flat_map(|kind| kind.chunks(CELL)) {
+            let (start, near) = (ordered.len(), near.iter().map(|item| &alike[item.index()]));
+            ordered.extend(near.clone().map(|&(_, thing)| thing));
+            chunks.push(Chunk {
+                reach: near.map(|(reach, _)| reach).fold(Reach::NONE, Reach::merge),
+                items: start as u32..ordered.len() as u32,
+                groups: Vec::new(),
+            });
+        }
+    }
+    (ordered, chunks)
+}

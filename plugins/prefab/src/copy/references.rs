@@ -1,0 +1,100 @@
+//! Finds the entities that a prefab's component refers to, without copying it into an instance.
+
+use core::cell::RefCell;
+
+use bevy_ecs::{
+    change_detection::Tick,
+    component::ComponentId,
+    entity::{EntityHashMap, EntityMapper},
+    entity_disabling::Disabled,
+    prelude::*,
+};
+use bevy_lineage_groups::internal::changed_tick;
+
+use super::{
+    Copiers, Remap, Source,
+    compare::{clone_reflected, type_data},
+    copy_all,
+};
+
+/// What [`probe_references`] has found in each prefab's components, and at which change tick.
+#[derive(Resource, Default)]
+pub(crate) struct Probed(pub(crate) EntityHashMap<Vec<Finding>>);
+
+pub(crate) struct Finding {
+    id: ComponentId,
+    tick: Option<Tick>,
+    entities: Vec<Entity>,
+}
+
+struct Collector(Vec<Entity>);
+
+impl EntityMapper for Collector {
+    fn get_mapped(&mut self, entity: Entity) -> Entity {
+        self.0.push(entity);
+        entity
+    }
+
+    fn set_mapped(&mut self, _: Entity, _: Entity) {}
+}
+
+/// Whether a type has room for an entity, or for a pointer to one.
+pub(crate) fn may_refer(world: &World, id: ComponentId) -> bool {
+    (world.components().get_info(id)).is_some_and(|info| {
+        info.layout().size() > 0 && info.layout().align() >= align_of::<usize>()
+    })
+}
+
+/// The entities in a value. `None` if only Bevy's cloner can tell, and it has not been asked.
+pub(crate) fn references(world: &World, id: ComponentId, author: Entity) -> Option<Vec<Entity>> {
+    let mut collector = Collector(Vec::new());
+    if let Some(typed) = world.resource::<Copiers>().typed.get(&id) {
+        (typed.push)(None, world, id, author, &mut collector);
+    } else if let Some(component) = type_data::<ReflectComponent>(world, id)
+        && let Some(mut value) = clone_reflected(world, id, author)
+    {
+        component.map_entities(&mut *value, &mut collector);
+    } else {
+        let findings = world.resource::<Probed>().0.get(&author)?;
+        let wanted = (id, changed_tick(world, author, id));
+        let finding = findings.iter().find(|it| (it.id, it.tick) == wanted)?;
+        return Some(finding.entities.clone());
+    }
+    Some(collector.0)
+}
+
+/// Notes each entity, and keeps the copy's hooks away from it.
+struct Decoy(Entity, RefCell<Vec<Entity>>);
+
+impl Remap for Decoy {
+    fn remap(&self, _: Entity, entity: Entity) -> Entity {
+        self.1.borrow_mut().push(entity);
+        self.0
+    }
+}
+
+/// Makes [`references`] know a value that is not reflected. The cloner shows the entities in one
+/// only while it copies it, so it copies it onto an entity that is despawned at once.
+pub(crate) fn probe_references(world: &mut World, id: ComponentId, author: Entity) {
+    if references(world, id, author).is_some() {
+        return;
+    }
+    let Some(source) = Source::new(world, id, author) else {
+        return;
+    };
+    let [copy, decoy] = [(); 2].map(|()| world.spawn(Disabled).id());
+    let decoy = Decoy(decoy, RefCell::default());
+    copy_all(world, copy, [&source], &decoy);
+    for entity in [copy, decoy.0] {
+        _ = world.try_despawn(entity);
+    }
+    let finding = Finding {
+        id,
+        tick: changed_tick(world, author, id),
+        entities: decoy.1.into_inner(),
+    };
+    let mut probed = world.resource_mut::<Probed>();
+    let findings = probed.0.entry(author).or_default();
+    findings.retain(|old| old.id != id);
+    findings.push(finding);
+}

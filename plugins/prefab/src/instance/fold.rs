@@ -1,0 +1,147 @@
+//! Gives a folded instance its parts, and takes them back.
+//!
+//! Either is a sync with the other of the instance's two plans.
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
+use bevy_transform::components::{GlobalTransform, Transform};
+use tracing::error;
+
+use super::{
+    adopt::finish_loading,
+    layout::{History, Layout},
+    matching::is_in_place,
+    ownership::Stamp,
+    plan::last_plan,
+    root::is_part,
+    sync::{Missing, sync_instance},
+    underway::{hand_out, when_idle},
+};
+use crate::{
+    components::{Carrier, Unfolded},
+    graph::{base_of, is_folded, is_pending, is_template, resolve_tree},
+    instanced_log::FormerPlaces,
+};
+
+/// Folds or unfolds an instance, once no other work on instances is underway.
+pub(crate) fn set_folded(world: &mut World, entity: Entity, is_wanted: bool) {
+    world.flush();
+    when_idle(world, move |world| {
+        finish_loading(world);
+        if is_pending(world, entity) {
+            // Its new base is linked by a command, or by a job that waits as this one did.
+            let retry = move |world: &mut World| apply(world, entity, is_wanted);
+            return world.commands().queue(retry);
+        }
+        apply(world, entity, is_wanted);
+    });
+}
+
+fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
+    // Its prefab may have got `Folded` only just now.
+    if let Some(base) = base_of(world, entity) {
+        resolve_tree(world, base);
+    }
+    let Ok(found) = world.get_entity(entity) else {
+        return;
+    };
+    let (is_carrier, is_marked) = (found.contains::<Carrier>(), found.contains::<Unfolded>());
+    if let Some(fault) = fault_of(world, entity, is_wanted) {
+        return error!("{} stays as it is, because {fault}", world.path(entity));
+    }
+    if is_carrier == is_wanted {
+        return;
+    }
+    let root = sync_root(world, entity);
+    let Some(stamp) = Stamp::of(world, root) else {
+        return;
+    };
+    let toggled = (is_marked == is_wanted).then_some(entity);
+    let Some(layout) = Layout::of(world, (root, stamp.base), History::Since(stamp), toggled) else {
+        return;
+    };
+    if let Some((_, loss)) = layout.spared.iter().find(|spared| spared.0 == entity) {
+        return error!(
+            "{} is not folded, because {}. Undo that, or leave it unfolded.",
+            world.path(entity),
+            loss.describe(world),
+        );
+    }
+
+    hand_out(world, |world| {
+        if is_wanted {
+            world.entity_mut(entity).remove::<Unfolded>();
+        } else {
+            world.entity_mut(entity).insert(Unfolded);
+        }
+        note_place(world, entity);
+        for part in sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep) {
+            place_part(world, part);
+        }
+    });
+}
+
+fn fault_of(world: &World, entity: Entity, is_wanted: bool) -> Option<String> {
+    if is_template(world, entity) {
+        return Some(
+            "it is a prefab. Insert or remove `Folded` on it, and refresh its instances.".into(),
+        );
+    }
+    if base_of(world, entity).is_some_and(|base| is_folded(world, base)) {
+        return None;
+    }
+    let is_folded_root = |&above: &Entity| {
+        world.get::<Carrier>(above).is_some()
+            && base_of(world, above).is_some_and(|base| is_folded(world, base))
+    };
+    let root = ancestors(world, entity).find(is_folded_root);
+    match root.filter(|_| world.get::<Carrier>(entity).is_some()) {
+        Some(root) if !is_wanted => Some(format!(
+            "it is folded as a part of {}. Unfold that.",
+            world.path(root)
+        )),
+        None if is_wanted => {
+            Some("it is no instance of a `Folded` prefab. Add that to its prefab.".into())
+        }
+        // It is already as it should be.
+        _ => None,
+    }
+}
+
+/// The entity to sync for the sake of one part. That is the part itself, so that the work does not
+/// grow with the city around a house, unless components refer to parts across the two.
+fn sync_root(world: &World, part: Entity) -> Entity {
+    let mut line = core::iter::once(part).chain(ancestors(world, part));
+    let top = line.find(|&each| !is_part(world, each) || !is_in_place(world, each));
+    let has_references = |&top: &Entity| {
+        let plan = base_of(world, top).and_then(|base| last_plan(world, base));
+        let staying = plan.and_then(|plan| plan.staying.as_ref());
+        staying.is_some_and(|staying| !staying.referring.is_empty())
+    };
+    top.filter(has_references).unwrap_or(part)
+}
+
+/// Gives a new part the place at which it was drawn while it was folded.
+fn place_part(world: &mut World, part: Entity) -> Option<()> {
+    let parent = world.get::<ChildOf>(part)?.parent();
+    let place = (placed_at(world, parent)?).mul_transform(*world.get::<Transform>(part)?);
+    // In a tick of its own, by which it is told from the default.
+    world.increment_change_tick();
+    *world.get_mut(part)? = place;
+    note_place(world, part)
+}
+
+/// `None` for an entity that transforms have not reached yet.
+fn placed_at(world: &World, entity: Entity) -> Option<GlobalTransform> {
+    let place = world
+        .get_entity(entity)
+        .ok()?
+        .get_ref::<GlobalTransform>()?;
+    (place.last_changed() != place.added()).then(|| *place)
+}
+
+fn note_place(world: &mut World, entity: Entity) -> Option<()> {
+    let place = placed_at(world, entity)?;
+    (world.get_resource_mut::<FormerPlaces>()?.0).push((entity, place));
+    Some(())
+}

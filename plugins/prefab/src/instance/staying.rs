@@ -1,0 +1,186 @@
+//! Which parts of a `Folded` prefab *stay* entities in its instances, and why.
+//!
+//! A part folds only if no behaviour could be lost by that. So it stays if it has a component that
+//! is more than its look or its place, if a component refers to it, or if a part below it stays.
+
+use bevy_ecs::{
+    change_detection::Tick,
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
+use bevy_lineage_groups::internal::{changed_tick, component_name};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_platform::collections::HashMap;
+use bevy_transform::components::Transform;
+
+use super::observe::observed_prefabs;
+use crate::{
+    components::Unfolded,
+    copy::{may_refer, probe_references, references},
+    graph::{Prefabs, Value, is_folded, node},
+    policy::{Policies, Policy},
+};
+
+#[derive(Clone, Copy)]
+enum Reason {
+    Component(ComponentId),
+    Observed,
+    /// By this component of this prefab.
+    Referred(ComponentId, Entity),
+    /// This part of it stays.
+    Part(Entity),
+}
+
+/// What is known about all the parts of one prefab, nested ones included.
+pub(super) struct Staying {
+    /// The prefab and all those parts, each after the parts that it has.
+    pub(super) nodes: Vec<Entity>,
+    reasons: EntityHashMap<Reason>,
+    /// The values that could refer to a part, each with its author and its change tick.
+    searched: Vec<(ComponentId, Entity, Option<Tick>)>,
+    /// The change ticks of those that do.
+    pub(super) referring: Vec<Tick>,
+}
+
+/// Tells the components that a folded part may have from the rest, and remembers the answers.
+#[derive(Default)]
+struct Foldable(HashMap<ComponentId, bool>);
+
+impl Foldable {
+    fn test(&mut self, world: &World, value: &Value) -> bool {
+        let is = |id: Option<ComponentId>| id == Some(value.id);
+        match value.policy {
+            Policy::Directive | Policy::Private => !is(world.component_id::<Unfolded>()),
+            // Each instance is to own it.
+            _ if value.owned => false,
+            Policy::Look => true,
+            Policy::Copied | Policy::Shared => *self.0.entry(value.id).or_insert_with(|| {
+                let looks = world.resource::<Policies>().looks;
+                is(world.component_id::<Name>())
+                    || is(world.component_id::<Transform>())
+                    || looks.is_some_and(|(rules, _)| (rules.is_foldable)(world, value.id))
+            }),
+        }
+    }
+}
+
+/// A prefab and its parts at any depth, each once and after its own parts.
+fn parts_first(prefabs: &Prefabs, prefab: Entity) -> Vec<Entity> {
+    let (mut order, mut seen) = (Vec::new(), EntityHashSet::new());
+    let mut stack = vec![(prefab, false)];
+    while let Some((entity, parts_done)) = stack.pop() {
+        if parts_done {
+            order.push(entity);
+        } else if let Some(node) = prefabs.nodes.get(&entity)
+            && seen.insert(entity)
+        {
+            stack.push((entity, true));
+            stack.extend(node.parts.iter().rev().map(|part| (part.entity, false)));
+        }
+    }
+    order
+}
+
+impl Staying {
+    /// `None` if neither the prefab nor anything that it nests is `Folded`.
+    pub(super) fn of(world: &mut World, prefab: Entity) -> Option<Self> {
+        let mut staying = Self::by_components(world, prefab)?;
+        for &(id, author, _) in &staying.searched {
+            probe_references(world, id, author);
+        }
+        staying.complete(world);
+        Some(staying)
+    }
+
+    fn by_components(world: &World, prefab: Entity) -> Option<Self> {
+        let prefabs = world.resource::<Prefabs>();
+        let nodes = parts_first(prefabs, prefab);
+        if !nodes.iter().any(|&node| is_folded(world, node)) {
+            return None;
+        }
+        let (mut foldable, mut reasons) = (Foldable::default(), EntityHashMap::new());
+        let mut searched = Vec::new();
+        for &entity in &nodes {
+            for value in &prefabs.nodes[&entity].values {
+                if foldable.test(world, value) {
+                    continue;
+                }
+                reasons.entry(entity).or_insert(Reason::Component(value.id));
+                if (value.owned || value.policy == Policy::Copied) && may_refer(world, value.id) {
+                    let tick = changed_tick(world, value.author, value.id);
+                    searched.push((value.id, value.author, tick));
+                }
+            }
+        }
+        searched.sort_unstable_by_key(|&(id, author, _)| (id, author));
+        searched.dedup();
+        Some(Self {
+            nodes,
+            reasons,
+            searched,
+            referring: Vec::new(),
+        })
+    }
+
+    /// Adds the parts that stay for the sake of something else.
+    fn complete(&mut self, world: &World) {
+        let prefabs = world.resource::<Prefabs>();
+        let mut causes: EntityHashMap<Reason> = observed_prefabs(world)
+            .map(|prefab| (prefab, Reason::Observed))
+            .collect();
+        for &(id, author, tick) in &self.searched {
+            let mut targets = references(world, id, author).unwrap_or_default();
+            // A whole prefab is something to spawn, or the root, which stays anyway.
+            targets.retain(|&target| node(world, target).is_some_and(|it| it.parent.is_some()));
+            if !targets.is_empty() {
+                self.referring.extend(tick);
+            }
+            for target in targets {
+                causes.entry(target).or_insert(Reason::Referred(id, author));
+            }
+        }
+        for (cause, reason) in causes {
+            for heir in prefabs.heirs(cause) {
+                self.reasons.entry(heir).or_insert(reason);
+            }
+        }
+        for &entity in &self.nodes {
+            let mut parts = node(world, entity).into_iter().flat_map(|it| &it.parts);
+            if let Some(part) = parts.find(|part| self.stays(part.entity)) {
+                (self.reasons.entry(entity)).or_insert(Reason::Part(part.entity));
+            }
+        }
+    }
+
+    pub(super) fn stays(&self, part: Entity) -> bool {
+        self.reasons.contains_key(&part)
+    }
+
+    /// Whether no value has been written that could now refer to other parts.
+    pub(super) fn is_current(&self, world: &World) -> bool {
+        (self.searched.iter()).all(|&(id, author, tick)| changed_tick(world, author, id) == tick)
+    }
+}
+
+/// The parts that stay entities in the folded instances of a prefab, each with the reason in words.
+pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
+    let Some(mut staying) = Staying::by_components(world, prefab) else {
+        return Vec::new();
+    };
+    staying.complete(world);
+    let describe = |&part: &Entity| {
+        let reason = match *staying.reasons.get(&part).filter(|_| part != prefab)? {
+            Reason::Component(id) => format!("it has `{}`", component_name(world, id)),
+            Reason::Observed => "its instances are observed".to_owned(),
+            Reason::Referred(id, author) => format!(
+                "`{}` of {} refers to it",
+                component_name(world, id),
+                world.path(author)
+            ),
+            Reason::Part(below) => format!("{} is below it", world.path(below)),
+        };
+        Some((part, reason))
+    };
+    staying.nodes.iter().filter_map(describe).collect()
+}

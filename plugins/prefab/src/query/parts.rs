@@ -1,0 +1,179 @@
+//! Finding the parts of instances, be they folded or entities.
+
+use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_lineage_groups::internal::AllowHidden;
+use bevy_lineage_hierarchy::{Hierarchy, HierarchyWorldExt, internal::path_steps};
+use bevy_transform::components::{GlobalTransform, Transform};
+
+use crate::{
+    components::{Blend, Carrier, IsA, Prefab},
+    graph::{Prefabs, base_of},
+};
+
+/// The parts of a prefab. With a carrier, only those that it carries.
+fn parts_of<'a>(
+    prefabs: Option<&'a Prefabs>,
+    prefab: Entity,
+    carrier: Option<&'a Carrier>,
+) -> impl Iterator<Item = Entity> + use<'a> {
+    let node = prefabs.and_then(|prefabs| prefabs.nodes.get(&prefab));
+    (node.into_iter().flat_map(|node| &node.parts))
+        .filter(move |part| carrier.is_none_or(|carrier| carrier.carries(part.origin)))
+        .map(|part| part.entity)
+}
+
+/// The folded parts that an instance of `base` carries.
+pub fn carried_parts<'a>(
+    world: &'a World,
+    base: Entity,
+    carrier: &'a Carrier,
+) -> impl Iterator<Item = Entity> + use<'a> {
+    parts_of(world.get_resource(), base, Some(carrier))
+}
+
+/// Reads which parts are folded into an entity, in a system.
+#[derive(SystemParam)]
+pub struct FoldedParts<'w, 's> {
+    prefabs: Option<Res<'w, Prefabs>>,
+    carriers: Query<'w, 's, CarrierData, AllowHidden>,
+}
+
+type CarrierData = (
+    &'static Carrier,
+    Option<&'static Blend>,
+    Option<&'static IsA>,
+);
+
+impl FoldedParts<'_, '_> {
+    /// The base of an entity that carries folded parts, and which of them it carries.
+    pub fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)> {
+        let (carrier, blend, is_a) = self.carriers.get(entity).ok()?;
+        Some((blend.map(|it| it.0).or(is_a.map(|it| it.0))?, carrier))
+    }
+
+    /// The parts of a prefab or of a part. With a carrier, only those that it carries.
+    pub fn of<'a>(
+        &'a self,
+        prefab: Entity,
+        carrier: Option<&'a Carrier>,
+    ) -> impl Iterator<Item = Entity> + use<'a> {
+        parts_of(self.prefabs.as_deref(), prefab, carrier)
+    }
+}
+
+/// What following a path needs, from a world or from a system.
+trait Reader {
+    fn child(&self, parent: Entity, step: &str) -> Option<Entity>;
+    fn global(&self, entity: Entity) -> Option<GlobalTransform>;
+    fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)>;
+    fn prefabs(&self) -> Option<&Prefabs>;
+    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)>;
+
+    fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
+        let (mut entity, mut steps) = (instance, path_steps(path).peekable());
+        while let Some(child) = steps
+            .peek()
+            .and_then(|step| self.child(entity, step.text()))
+        {
+            entity = child;
+            steps.next();
+        }
+        let mut place = self.global(entity)?;
+        if steps.peek().is_none() {
+            return Some(place);
+        }
+        let (mut prefab, carrier) = self.carrier(entity)?;
+        let mut carrier = Some(carrier);
+        for step in steps {
+            let local;
+            (prefab, local) =
+                parts_of(self.prefabs(), prefab, carrier.take()).find_map(|part| {
+                    let (name, local) = self.prefab_part(part)?;
+                    step.is(name).then_some((part, local))
+                })?;
+            place = place.mul_transform(local.copied().unwrap_or_default());
+        }
+        Some(place)
+    }
+}
+
+impl Reader for World {
+    fn child(&self, parent: Entity, step: &str) -> Option<Entity> {
+        self.lookup(parent, step)
+    }
+
+    fn global(&self, entity: Entity) -> Option<GlobalTransform> {
+        self.get(entity).copied()
+    }
+
+    fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)> {
+        base_of(self, entity).zip(self.get(entity))
+    }
+
+    fn prefabs(&self) -> Option<&Prefabs> {
+        self.get_resource()
+    }
+
+    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
+        Some((self.get(part)?, self.get(part)))
+    }
+}
+
+pub(crate) fn part_transform(
+    world: &World,
+    instance: Entity,
+    path: &str,
+) -> Option<GlobalTransform> {
+    Reader::part_transform(world, instance, path)
+}
+
+/// [`part_transform`](crate::PrefabWorldExt::part_transform) in a system.
+///
+/// It reads the `Transform` of prefabs only, so the system may write that of anything else.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use bevy_lineage_prefab::PartTransforms;
+/// # #[derive(Component)] struct House;
+/// fn smoke(houses: Query<Entity, With<House>>, parts: PartTransforms) {
+///     for house in &houses {
+///         let chimney = parts.part_transform(house, "roof/chimney");
+///     }
+/// }
+/// ```
+#[derive(SystemParam)]
+pub struct PartTransforms<'w, 's> {
+    hierarchy: Hierarchy<'w, 's>,
+    folded: FoldedParts<'w, 's>,
+    globals: Query<'w, 's, &'static GlobalTransform, AllowHidden>,
+    parts: Query<'w, 's, (&'static Name, Option<&'static Transform>), With<Prefab>>,
+}
+
+impl PartTransforms<'_, '_> {
+    /// See [`PrefabWorldExt::part_transform`](crate::PrefabWorldExt::part_transform).
+    pub fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
+        Reader::part_transform(self, instance, path)
+    }
+}
+
+impl Reader for PartTransforms<'_, '_> {
+    fn child(&self, parent: Entity, step: &str) -> Option<Entity> {
+        self.hierarchy.lookup(parent, step)
+    }
+
+    fn global(&self, entity: Entity) -> Option<GlobalTransform> {
+        self.globals.get(entity).ok().copied()
+    }
+
+    fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)> {
+        self.folded.carrier(entity)
+    }
+
+    fn prefabs(&self) -> Option<&Prefabs> {
+        self.folded.prefabs.as_deref()
+    }
+
+    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
+        self.parts.get(part).ok()
+    }
+}
