@@ -1,4 +1,5 @@
-//! Prints what Traffic asks of the GPU from four viewpoints, as instances and as stock entities.
+//! Prints what Traffic asks of the GPU from four viewpoints, as instances and as stock entities,
+//! and the triangles that `AutoLod` saves in a forest.
 //!
 //! `--scale` sets the size of the city, and `--frames` the number that are timed. Memory and time
 //! are what the city adds to the same view of nothing.
@@ -6,14 +7,18 @@
 use std::time::Duration;
 
 use bevy::prelude::*;
+use bevy_lineage::prelude::*;
 use harness::{Args, Device, GpuWork, Offscreen, wait_for_gpu};
 use scenes::{
     Build,
+    forest::ForestPlugin,
     traffic::{TrafficPlugin, Viewpoint},
 };
 
 /// Frames in which pipelines get ready, and the buffers of the first upload go.
 const SETTLING: usize = 5;
+/// A software adapter takes minutes for the full meshes of more trees.
+const FOREST_SCALE: f32 = 0.02;
 const TIMED: u32 = 5;
 
 fn main() {
@@ -52,6 +57,34 @@ fn main() {
                     row(work, empty)
                 });
             println!("| {viewpoint:?} | {name} | {figures} |");
+        }
+    }
+    if !args.noop {
+        print_forest(&device, args.scale);
+    }
+}
+
+/// Levels of detail go by pixels, so this is drawn at full size on any adapter.
+fn print_forest(device: &Device, scale: f32) {
+    println!("\n| Forest | Triangles: camera | Cascades | Draw calls |\n|---|---|---|---|");
+    let offscreen = Offscreen {
+        device: device.clone(),
+        size: UVec2::new(1280, 720),
+        lineage: true,
+    };
+    let (build, scale) = (Build::Folded, scale * FOREST_SCALE);
+    let mut app = offscreen.build(|app| _ = app.add_plugins(ForestPlugin { build, scale }));
+    GpuWork::install(&mut app);
+    harness::finish_simplifying(&mut app);
+    for (name, pixels) in [("`AutoLod`, one pixel", 1.0), ("Full meshes", 0.0)] {
+        app.insert_resource(InstancingSettings::default().with_lod_error(pixels));
+        if let Some(GpuWork {
+            triangles: Some(all),
+            draws,
+            ..
+        }) = GpuWork::measure(&mut app, 0)
+        {
+            println!("| {name} | {} | {} | {draws} |", all.cameras, all.cascades);
         }
     }
 }

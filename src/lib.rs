@@ -44,7 +44,9 @@ pub mod prelude {
     #[cfg(feature = "picking")]
     pub use crate::instancing::InstanceRayCast;
     #[cfg(feature = "instancing")]
-    pub use crate::instancing::{AtlasIndex, InstancingSettings, SpriteTint};
+    pub use crate::instancing::{
+        AtlasIndex, AutoLod, InstanceData, InstancingSettings, SpriteTint, Tint,
+    };
     #[cfg(feature = "packing")]
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
@@ -93,6 +95,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/hierarchy.md")]
 #[doc = include_str!("../docs/instancing.md")]
 #[doc = include_str!("../docs/folding.md")]
+#[doc = include_str!("../docs/looks.md")]
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]

@@ -3,29 +3,19 @@
 use std::time::Duration;
 
 use bevy::prelude::*;
-use bevy_lineage::{instancing::InstancingStats, prelude::*};
+use bevy_lineage::prelude::*;
 use scenes::{
     Build,
-    forest::{Forest, ForestPlugin, MESHES},
     metropolis::MetropolisPlugin,
+    plantation::{MESHES, Plantation, PlantationPlugin},
 };
 
 use crate::{
-    comparison::{Comparisons, Contestant, check_propagated, time},
-    frames::settled,
+    comparison::{Comparisons, Contestant, time},
+    frames::{changing, meshes_in, settled, still},
 };
 
 pub const MILLION: usize = 1_000_000;
-
-fn meshes_in(app: &mut App) -> usize {
-    assert!(app.should_exit().is_none(), "the renderer failed");
-    let world = app.world_mut();
-    check_propagated(world);
-    match world.get_resource::<InstancingStats>() {
-        Some(stats) => stats.instances,
-        None => world.query::<&Mesh3d>().iter(world).len(),
-    }
-}
 
 /// Each run has a new app, in which one tree has been drawn.
 struct Planting {
@@ -43,12 +33,12 @@ impl Contestant for Planting {
         let build = self.build;
         let app = self
             .last
-            .insert(settled(build, ForestPlugin { build, trees: 0 }));
-        let mut forest = Forest::new(app.world_mut(), build);
-        forest.plant(app.world_mut(), 1);
+            .insert(settled(build, PlantationPlugin { build, trees: 0 }));
+        let mut plantation = Plantation::new(app.world_mut(), build);
+        plantation.plant(app.world_mut(), 1);
         (0..5).for_each(|_| app.update());
         time(|| {
-            forest.plant(app.world_mut(), Self::TREES);
+            plantation.plant(app.world_mut(), Self::TREES);
             app.update();
         })
     }
@@ -59,44 +49,10 @@ impl Contestant for Planting {
     }
 }
 
-/// Times frames, before each of which `change` runs.
-struct Frames {
-    app: App,
-    change: fn(&mut World, u32),
-    frame: u32,
-    /// The fewest meshes that the scene must have.
-    meshes: usize,
+fn plantation(build: Build, trees: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
+    let app = settled(build, PlantationPlugin { build, trees });
+    changing(app, trees * MESHES, change)
 }
-
-fn frames(app: App, meshes: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
-    Box::new(Frames {
-        app,
-        change,
-        frame: 0,
-        meshes,
-    })
-}
-
-fn forest(build: Build, trees: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
-    let app = settled(build, ForestPlugin { build, trees });
-    frames(app, trees * MESHES, change)
-}
-
-impl Contestant for Frames {
-    fn run(&mut self) -> Duration {
-        self.frame += 1;
-        time(|| {
-            (self.change)(self.app.world_mut(), self.frame);
-            self.app.update();
-        })
-    }
-
-    fn check(&mut self) {
-        assert!(meshes_in(&mut self.app) >= self.meshes);
-    }
-}
-
-fn still(_: &mut World, _: u32) {}
 
 fn tree_prefab(world: &World) -> Entity {
     let is_tree = |&prefab: &Entity| world.get::<Name>(prefab).unwrap().as_str() == "tree";
@@ -168,7 +124,7 @@ fn thicket(build: Build) -> Box<dyn Contestant> {
         world.spawn_instances(prefab, places);
     };
     let scene = move |app: &mut App| _ = app.add_systems(Startup, spawn);
-    frames(settled(build, scene), BUSHES * 40, still)
+    changing(settled(build, scene), BUSHES * 40, still)
 }
 
 pub fn all(comparisons: &mut Comparisons) {
@@ -186,18 +142,20 @@ pub fn all(comparisons: &mut Comparisons) {
     comparisons.compare_each(
         "folding: frame of a million still instances of ten meshes",
         &[
-            ("folded", &|| forest(Build::Folded, MILLION, still)),
+            ("folded", &|| plantation(Build::Folded, MILLION, still)),
             ("its camera and sun alone", &|| {
-                forest(Build::Folded, 0, still)
+                plantation(Build::Folded, 0, still)
             }),
         ],
     );
     comparisons.compare_each(
         "folding: frame in which a part of a million instances moves",
         &[
-            ("a million", &|| forest(Build::Folded, MILLION, lift_trunk)),
+            ("a million", &|| {
+                plantation(Build::Folded, MILLION, lift_trunk)
+            }),
             ("10,000 instances", &|| {
-                forest(Build::Folded, 10_000, lift_trunk)
+                plantation(Build::Folded, 10_000, lift_trunk)
             }),
         ],
     );
@@ -205,19 +163,21 @@ pub fn all(comparisons: &mut Comparisons) {
         "folding: frame of 40,000 moving instances of ten meshes",
         2,
         &[
-            ("folded", &|| forest(Build::Folded, 40_000, sway)),
-            ("unfolded", &|| forest(Build::Prefabs, 40_000, sway)),
-            ("Bevy", &|| forest(Build::Stock, 40_000, sway)),
+            ("folded", &|| plantation(Build::Folded, 40_000, sway)),
+            ("unfolded", &|| plantation(Build::Prefabs, 40_000, sway)),
+            ("Bevy", &|| plantation(Build::Stock, 40_000, sway)),
             ("Bevy, NoCpuCulling", &|| {
-                forest(Build::StockGpuCulled, 40_000, sway)
+                plantation(Build::StockGpuCulled, 40_000, sway)
             }),
         ],
     );
     comparisons.compare_each(
         "folding: frame in which 100 of 40,000 instances fold or unfold",
         &[
-            ("folded", &|| forest(Build::Folded, 40_000, toggle)),
-            ("a still frame", &|| forest(Build::Folded, 40_000, still)),
+            ("folded", &|| plantation(Build::Folded, 40_000, toggle)),
+            ("a still frame", &|| {
+                plantation(Build::Folded, 40_000, still)
+            }),
         ],
     );
     comparisons.compare_several(
@@ -234,14 +194,14 @@ pub fn all(comparisons: &mut Comparisons) {
         "folding: frame of Metropolis",
         &[
             ("folded", &|| {
-                frames(
+                changing(
                     settled(build, MetropolisPlugin { build, scale }),
                     100 * MILLION,
                     still,
                 )
             }),
             ("a camera and sun alone", &|| {
-                forest(Build::Folded, 0, still)
+                plantation(Build::Folded, 0, still)
             }),
         ],
     );

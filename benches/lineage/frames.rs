@@ -113,6 +113,50 @@ fn compare_folded<P: Plugin>(
     );
 }
 
+pub fn meshes_in(app: &mut App) -> usize {
+    assert!(app.should_exit().is_none(), "the renderer failed");
+    let world = app.world_mut();
+    check_propagated(world);
+    match world.get_resource::<InstancingStats>() {
+        Some(stats) => stats.instances,
+        None => world.query::<&Mesh3d>().iter(world).len(),
+    }
+}
+
+/// Times frames, before each of which `change` runs.
+struct Changing {
+    app: App,
+    change: fn(&mut World, u32),
+    frame: u32,
+    /// The fewest meshes that the scene must have.
+    meshes: usize,
+}
+
+pub fn changing(app: App, meshes: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
+    Box::new(Changing {
+        app,
+        change,
+        frame: 0,
+        meshes,
+    })
+}
+
+impl Contestant for Changing {
+    fn run(&mut self) -> Duration {
+        self.frame += 1;
+        time(|| {
+            (self.change)(self.app.world_mut(), self.frame);
+            self.app.update();
+        })
+    }
+
+    fn check(&mut self) {
+        assert!(meshes_in(&mut self.app) >= self.meshes);
+    }
+}
+
+pub fn still(_: &mut World, _: u32) {}
+
 pub fn all(comparisons: &mut Comparisons) {
     let city = |scale| CityPlugin {
         build: Build::Prefabs,

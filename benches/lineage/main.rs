@@ -11,6 +11,7 @@ mod folding;
 mod frames;
 mod growth;
 mod limits;
+mod looks;
 mod packing;
 mod plain;
 mod prefabs;
@@ -34,6 +35,7 @@ fn main() {
     files::all(&mut comparisons);
     frames::all(&mut comparisons);
     folding::all(&mut comparisons);
+    looks::all(&mut comparisons);
     crowds::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);

@@ -6,8 +6,8 @@ use bevy::{prelude::*, render::RenderApp, transform::systems::StaticTransformOpt
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use harness::resident_bytes;
 use scenes::{
-    Build, city::CityPlugin, forest::ForestPlugin, metropolis::MetropolisPlugin, rain::RainPlugin,
-    traffic::TrafficPlugin,
+    Build, city::CityPlugin, metropolis::MetropolisPlugin, plantation::PlantationPlugin,
+    rain::RainPlugin, traffic::TrafficPlugin,
 };
 
 use crate::{
@@ -239,7 +239,7 @@ fn probes() -> Vec<Probe> {
         }),
         Probe::new("memory of a million folded instances of ten meshes", || {
             let (build, trees) = (Build::Folded, crate::folding::MILLION);
-            memory_with_gpu(ForestPlugin { build, trees })
+            memory_with_gpu(PlantationPlugin { build, trees })
         }),
         Probe::new("memory of Metropolis, folded", || {
             let (build, scale) = (Build::Folded, 1.0);

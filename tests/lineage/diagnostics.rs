@@ -5,7 +5,11 @@ use bevy_lineage::{
     diagnostics::LineageDiagnosticsPlugin as Figures, prefab::PrefabSettings, prelude::*,
 };
 
-use crate::{fixture::*, instancing::with_crates, logs};
+use crate::{
+    fixture::*,
+    instancing::{jointed_cube, with_crates},
+    logs,
+};
 
 #[track_caller]
 fn assert_lines(text: &str, lines: &[&str]) {
@@ -127,20 +131,20 @@ fn an_explanation_has_the_bases_and_the_source_of_each_component() {
 #[test]
 fn an_explanation_says_why_an_entity_is_not_drawn_per_group() {
     let (mut game, prefab) = with_crates(|_| {});
-    let roots = game.spawn_instances(prefab, [(); 4]);
+    let roots = game.spawn_instances(prefab, [(); 5]);
     let bodies: Vec<Entity> = roots.iter().map(|&root| game.at(root, "body")).collect();
     let glass = MeshMaterial3d::<StandardMaterial>(game.add_asset(Color::WHITE.with_alpha(0.5)));
     game.set(bodies[1], glass.clone());
     game.set(bodies[2], (glass, Mesh3d::default()));
+    let jointed = jointed_cube(&mut game);
+    game.set(bodies[3], jointed);
     let sprite = game.prefab((Instanced, Sprite::default()));
     let (flat, plain) = (game.add(IsA(sprite)), game.add(Sprite::default()));
     game.update();
     for (entity, verdict) in [
         (bodies[0], "yes, in a group of 2"),
-        (
-            bodies[1],
-            "no, Bevy draws it, because its material is blended",
-        ),
+        (bodies[1], "yes, in a group of 1, sorted by distance"),
+        (bodies[3], "no, Bevy draws it, because its mesh has joints"),
         (bodies[2], "no, Bevy draws it, because it overrides"),
         (flat, "yes, in 2D"),
         (plain, "no, Bevy draws it, because it is no instance"),

@@ -9,7 +9,7 @@ use scenes::{
 
 use crate::{
     fixture::*,
-    instancing::{next_frame, rendering, with_crates},
+    instancing::{jointed_cube, next_frame, rendering, with_crates},
     logs,
 };
 
@@ -110,9 +110,8 @@ fn nesting_beyond_all_room_warns_once_and_the_game_goes_on() {
 #[test]
 fn what_the_renderer_hands_to_the_parts_does_not_hinder_folding() {
     let (mut game, prefab) = with_folded_crates();
-    let (lid, glass) = (game.at(prefab, "lid"), Color::WHITE.with_alpha(0.5));
-    let glass = MeshMaterial3d(game.add_asset::<StandardMaterial>(glass));
-    game.set(lid, glass);
+    let (lid, jointed) = (game.at(prefab, "lid"), jointed_cube(&mut game));
+    game.set(lid, jointed);
     let instance = game.add((IsA(prefab), Unfolded, RenderLayers::layer(2)));
     (0..3).for_each(|_| game.update());
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use bevy::{
     camera::{NormalizedRenderTarget, RenderTarget, visibility::VisibilityRange},
+    mesh::VertexAttributeValues,
     picking::{
         mesh_picking::MeshPickingPlugin,
         pointer::{Location, PointerAction, PointerId, PointerInput},
@@ -41,6 +42,14 @@ pub fn with_crates(setup: impl FnOnce(&mut App)) -> (Game, Entity) {
     game.child(prefab, "body", (Mesh3d(mesh), MeshMaterial3d(material)));
     game.add((Camera3d::default(), Transform::from_xyz(0.0, 0.0, 10.0)));
     (game, prefab)
+}
+
+/// A mesh that falls back, since it has joints.
+pub fn jointed_cube(game: &mut Game) -> Mesh3d {
+    let joints = VertexAttributeValues::Uint16x4(vec![[0; 4]; 24]);
+    let mesh =
+        Mesh::from(Cuboid::default()).with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_INDEX, joints);
+    Mesh3d(game.add_asset(mesh))
 }
 
 pub fn next_frame(game: &mut Game) -> InstancingStats {

@@ -5,6 +5,7 @@
 mod allocations;
 mod cells;
 mod crowds;
+mod detail;
 mod diagnostics;
 mod ecosystem;
 mod files;
@@ -24,5 +25,6 @@ mod steady;
 mod streaming;
 mod swarms;
 mod teardown;
+mod tints;
 mod transform;
 mod visibility;

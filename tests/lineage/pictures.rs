@@ -13,7 +13,9 @@ macro_rules! picture_tests {
     )+};
 }
 
+mod blending;
 mod changes;
+mod detail;
 pub mod devices;
 mod fallbacks;
 mod files;
@@ -28,4 +30,5 @@ mod sprites;
 mod stage;
 mod state;
 mod swarms;
+mod tints;
 mod views;

@@ -114,7 +114,7 @@ fn a_swarm_whose_prefab_has_gone_says_so_once() {
 }
 
 #[test]
-fn a_swarm_of_a_blended_mesh_is_drawn_by_bevy() {
+fn a_swarm_of_a_blended_mesh_is_drawn_per_group() {
     let (mut game, prefab) = with_crates(|_| {});
     let glass = game.add_asset::<StandardMaterial>(Color::WHITE.with_alpha(0.5));
     let body = game.at(prefab, "body");
@@ -122,7 +122,7 @@ fn a_swarm_of_a_blended_mesh_is_drawn_by_bevy() {
     game.add(numbered(prefab, 3));
     game.update();
     let stats = next_frame(&mut game);
-    assert_eq!((stats.instances, stats.fallbacks), (0, 3));
+    assert_eq!((stats.instances, stats.fallbacks), (3, 0));
 }
 
 #[test]

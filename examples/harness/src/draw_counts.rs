@@ -89,8 +89,8 @@ impl<P: PhaseItem> Draw<P> for Counted<P> {
             return self.0.draw(world, pass, view, item);
         };
         let mut counts = counting.0.lock().expect("no draw has panicked");
-        // The plugins' item names no entity, and makes any number of calls.
-        counts.stock_draws += usize::from(item.main_entity().id() != Entity::PLACEHOLDER);
+        // The plugins' items name entities beyond any real one, and make any number of calls.
+        counts.stock_draws += usize::from(item.main_entity().index_u32() < u32::MAX / 2);
         if !has_statistics(world) {
             return self.0.draw(world, pass, view, item);
         }

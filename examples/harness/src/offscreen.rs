@@ -15,7 +15,7 @@ use bevy::{
     window::ExitCondition,
     winit::WinitPlugin,
 };
-use bevy_lineage::LineagePlugins;
+use bevy_lineage::{LineagePlugins, instancing::InstancingStats};
 use image::RgbaImage;
 use wgpu::{TextureFormat, TextureUsages};
 
@@ -44,7 +44,21 @@ impl Offscreen {
     }
 
     /// The same, in an app that may have plugins already.
-    pub fn build_on(self, mut app: App, setup: impl FnOnce(&mut App)) -> App {
+    pub fn build_on(self, app: App, setup: impl FnOnce(&mut App)) -> App {
+        self.assemble(app, true, setup)
+    }
+
+    /// As [`build`](Self::build), but a frame does not wait for its pipelines, as in a game.
+    pub fn build_compiling_in_the_background(self, setup: impl FnOnce(&mut App)) -> App {
+        self.assemble(App::new(), false, setup)
+    }
+
+    fn assemble(
+        self,
+        mut app: App,
+        synchronous_pipeline_compilation: bool,
+        setup: impl FnOnce(&mut App),
+    ) -> App {
         let mut plugins = DefaultPlugins
             .set(WindowPlugin {
                 primary_window: None,
@@ -53,7 +67,7 @@ impl Offscreen {
             })
             .set(RenderPlugin {
                 render_creation: self.device.into_creation(),
-                synchronous_pipeline_compilation: true,
+                synchronous_pipeline_compilation,
                 ..default()
             })
             .disable::<WinitPlugin>()
@@ -99,6 +113,15 @@ fn point_at_canvas(
     {
         *target = canvas.0.clone().into();
     }
+}
+
+/// Runs frames until the levels of `AutoLod` have been made and are in use.
+pub fn finish_simplifying(app: &mut App) {
+    (0..2).for_each(|_| app.update());
+    while app.world().resource::<InstancingStats>().simplifying > 0 {
+        app.update();
+    }
+    (0..2).for_each(|_| app.update());
 }
 
 /// What the last update of an [`Offscreen`] app drew.

@@ -1,94 +1,131 @@
-//! Still trees of ten meshes each, on a square. The camera sees a few thousand of a million.
+//! Detailed trees, each with a colour and a sway of its own, up to a draw distance.
 
-use bevy::{light::CascadeShadowConfigBuilder, prelude::*};
+mod tree;
+mod wind;
 
-use crate::{
-    Build,
-    catalog::{Catalog, ModelId, Models},
-    shape::hex,
+use bevy::{
+    camera::visibility::{NoCpuCulling, VisibilityRange},
+    mesh::MeshTag,
+    prelude::*,
 };
+use bevy_lineage::prelude::*;
 
-/// The meshes of one tree.
-pub const MESHES: usize = 10;
-const PITCH: f32 = 4.0;
+use crate::{Build, daylight::spawn_daylight, shape::hex};
 
-/// Spawns the trees, a sun and a camera at startup.
+const TREES: f32 = 100_000.0;
+const PITCH: f32 = 7.0;
+/// Trees fade out between these distances.
+const DRAW_DISTANCE: core::ops::Range<f32> = 520.0..600.0;
+/// A game without the plugins gets by with this many materials.
+const STOCK_COLORS: usize = 32;
+
+/// Spawns the trees, the ground, a sun and a camera at startup.
 #[derive(Clone, Copy)]
 pub struct ForestPlugin {
     /// What it is built from.
     pub build: Build,
-    /// The number of trees.
-    pub trees: usize,
+    /// The number of trees, as a multiple of the default.
+    pub scale: f32,
 }
 
 impl Plugin for ForestPlugin {
     fn build(&self, app: &mut App) {
         let forest = *self;
-        app.add_systems(Startup, move |world: &mut World| {
-            world.spawn((
-                Camera3d::default(),
-                Transform::from_xyz(0.0, 150.0, 80.0).looking_at(Vec3::ZERO, Vec3::Y),
-            ));
-            world.spawn((
-                DirectionalLight {
-                    shadow_maps_enabled: true,
-                    ..default()
-                },
-                CascadeShadowConfigBuilder {
-                    maximum_distance: 250.0,
-                    ..default()
-                }
-                .build(),
-                Transform::default().looking_to(Vec3::new(0.7, -0.7, -0.2), Vec3::Y),
-            ));
-            Forest::new(world, forest.build).plant(world, forest.trees);
-        });
+        wind::add_material(app, self.build);
+        app.add_systems(Startup, move |world: &mut World| forest.spawn(world));
     }
 }
 
-/// A kind of tree that is ready to be planted.
-pub struct Forest {
-    build: Build,
-    models: Models,
-    tree: ModelId,
+struct Tree {
+    place: Transform,
+    /// From 0 for summer to 1 for late autumn.
+    season: f32,
+    /// Where it is in its swaying, in radians.
+    phase: f32,
 }
 
-impl Forest {
-    /// Adds the meshes and the materials.
-    pub fn new(world: &mut World, build: Build) -> Self {
-        let mut catalog = Catalog::new(world, build);
-        let (post, cone) = (
-            catalog.asset(Cuboid::new(0.3, 2.0, 0.3)),
-            catalog.asset(Cone::default().mesh().resolution(6).build()),
-        );
-        let (bark, needles) = (catalog.paint(hex(0x7a5230)), catalog.paint(hex(0x3f7d3a)));
-        let (trunk, bough) = (
-            catalog.solid("trunk", &post, &bark),
-            catalog.solid("bough", &cone, &needles),
-        );
-        let boughs = (1..MESHES).map(|index| {
-            let place = Transform::from_xyz(0.0, 1.2 + index as f32 * 0.5, 0.0);
-            let width = 3.0 - index as f32 * 0.28;
-            (place.with_scale(Vec3::new(width, 1.0, width)), bough)
-        });
-        let trunk = (Transform::from_xyz(0.0, 1.0, 0.0), trunk);
-        Self {
-            build,
-            tree: catalog.group("tree", boughs.chain([trunk])),
-            models: catalog.into_models(),
-        }
-    }
+fn leaf_color(season: f32) -> Color {
+    Color::hsl(
+        115.0 - season * 105.0,
+        0.5 + season * 0.3,
+        0.27 + season * 0.17,
+    )
+}
 
-    /// Spawns trees around the origin.
-    pub fn plant(&mut self, world: &mut World, trees: usize) {
-        let across = trees.isqrt().max(1);
-        let places = (0..trees).map(|index| {
+impl ForestPlugin {
+    fn trees(self) -> impl Iterator<Item = Tree> {
+        let across = ((TREES * self.scale) as usize).isqrt().max(2);
+        let mut rng = fastrand::Rng::with_seed(7);
+        (0..across * across).map(move |index| {
             let cell = Vec2::new((index % across) as f32, (index / across) as f32);
-            let at = (cell - across as f32 / 2.0) * PITCH;
-            Transform::from_xyz(at.x, 0.0, at.y)
-        });
-        let mut catalog = Catalog::resume(world, self.build, std::mem::take(&mut self.models));
-        catalog.spawn(self.tree, places);
-        self.models = catalog.into_models();
+            let at = (cell - across as f32 / 2.0 + Vec2::new(rng.f32(), rng.f32()) * 0.8) * PITCH;
+            let patch = (at.x * 0.021).sin() * (at.y * 0.017 + 1.0).cos() * 0.5 + 0.5;
+            Tree {
+                place: Transform::from_xyz(at.x, 0.0, at.y)
+                    .with_rotation(Quat::from_rotation_y(rng.f32() * 6.3))
+                    .with_scale(Vec3::splat(0.75 + rng.f32() * 0.5)),
+                season: (patch * 0.6 + rng.f32() * 0.4).powi(2),
+                phase: at.x * 0.05 + rng.f32() * 1.5,
+            }
+        })
+    }
+
+    fn spawn(self, world: &mut World) {
+        let camera = Transform::from_xyz(0.0, 22.0, 40.0);
+        spawn_daylight(
+            world,
+            camera.looking_to(Vec3::new(0.1, -0.27, -1.0), Vec3::Y),
+        );
+        let ground = Mesh3d(world.add_asset(Plane3d::new(Vec3::Y, Vec2::splat(5000.0))));
+        let moss = StandardMaterial {
+            perceptual_roughness: 1.0,
+            ..hex(0x4d6234).into()
+        };
+        let moss = MeshMaterial3d::<StandardMaterial>(world.add_asset(moss));
+        world.spawn((ground, moss));
+
+        let bark = MeshMaterial3d::<StandardMaterial>(world.add_asset(hex(0x5d4330)));
+        let trunk = (
+            Name::new("trunk"),
+            Mesh3d(world.add_asset(tree::trunk())),
+            bark,
+        );
+        let crown = (Name::new("crown"), Mesh3d(world.add_asset(tree::crown())));
+        let range = VisibilityRange {
+            start_margin: 0.0..0.0,
+            end_margin: DRAW_DISTANCE,
+            use_aabb: false,
+        };
+        if self.build.has_prefabs() {
+            let leaves = wind::leaves(world, Color::WHITE);
+            // The nearest tint wins, so the trunk keeps its colour.
+            let parts = children![(trunk, Tint(Color::WHITE)), (crown, leaves)];
+            let place = (Transform::default(), Visibility::default());
+            let prefab = world
+                .spawn((Prefab, Folded, AutoLod::default(), range, place, parts))
+                .id();
+            let trees = self.trees().map(|tree| {
+                let sway = InstanceData(Vec4::X * tree.phase);
+                (tree.place, Tint(leaf_color(tree.season)), sway)
+            });
+            world.spawn_instances(prefab, trees);
+            return;
+        }
+        let palette: Vec<_> = (0..=STOCK_COLORS)
+            .map(|index| wind::leaves(world, leaf_color(index as f32 / STOCK_COLORS as f32)))
+            .collect();
+        for tree in self.trees() {
+            let leaves = palette[(tree.season * STOCK_COLORS as f32) as usize].clone();
+            let phase = MeshTag(tree.phase.to_bits());
+            let parts = [
+                world.spawn((trunk.clone(), range.clone(), tree.place)).id(),
+                world
+                    .spawn((crown.clone(), range.clone(), tree.place, leaves, phase))
+                    .id(),
+            ];
+            if self.build == Build::StockGpuCulled {
+                world.insert_batch(parts.map(|part| (part, NoCpuCulling)));
+            }
+        }
     }
 }

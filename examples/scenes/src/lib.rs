@@ -11,6 +11,7 @@ pub mod endless;
 pub mod forest;
 pub mod metropolis;
 pub mod model;
+pub mod plantation;
 pub mod rain;
 mod shape;
 pub mod souls;

@@ -8,5 +8,7 @@ pub(crate) mod occlusion;
 pub(crate) mod phases;
 pub(crate) mod pipelines;
 pub(crate) mod record;
+pub(crate) mod shaders;
+pub(crate) mod sorted;
 pub(crate) mod views;
 pub(crate) mod visibility;

@@ -36,7 +36,17 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     if let Some(group) = sources.and_then(|all| all.groups.get(content?.group()?)) {
         return match group.value.fallback {
             Some(reason) => format!("no, Bevy draws it, because {}", reason.explain()),
-            None => format!("yes, in a group of {}", group.value.members),
+            None => {
+                let levels = sources.map_or(0, |all| all.levels.of(group.key.mesh).len());
+                let mut answer = format!("yes, in a group of {}", group.value.members);
+                if group.value.may_be_sorted {
+                    answer += ", sorted by distance";
+                }
+                if group.key.settings.has_levels {
+                    answer += &format!(", with {levels} levels of detail");
+                }
+                answer
+            }
         };
     }
     let is_flat = |Sources { resolver, .. }: &Sources| {

@@ -5,6 +5,7 @@
 //! instances that are near each other. Each view culls the cells on the CPU and their instances on
 //! the GPU, and draws what is left in a few multi-draws. Materials need no change.
 //! A folded instance is uploaded as one transform, and culling expands it into its prefab's meshes.
+//! Blended meshes are sorted on the CPU, and drawn a run at a time among Bevy's own.
 //! Sprites and 2D meshes are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
 
 extern crate alloc;
@@ -13,6 +14,7 @@ mod batch;
 mod compat;
 mod explain;
 mod gpu;
+mod lod;
 mod look;
 mod mesh3d;
 mod model;
@@ -24,25 +26,28 @@ mod settings;
 mod source;
 mod sprite;
 mod stats;
+mod stock;
 mod store;
+mod style;
 
-use bevy_app::{App, Plugin, PostUpdate};
+use bevy_app::{App, Last, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::{GroupSystems, internal::first_build};
 use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
-use bevy_pbr::{StandardMaterial, check_entities_needing_specialization};
-use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
+use bevy_render::{ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems};
 use bevy_transform::TransformSystems;
 
 pub use batch::proxy::InstancingProxy;
+pub use lod::AutoLod;
 #[cfg(feature = "picking")]
 pub use picking::InstanceRayCast;
 pub use settings::InstancingSettings;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
+pub use style::{InstanceData, Tint};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
@@ -72,6 +77,10 @@ pub enum InstancingSystems {
     /// In [`PostUpdate`]: moves the stock entities that show folded parts which cannot be drawn per
     /// group.
     Place,
+    /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`], as they are loaded.
+    Shaders,
+    /// In the render app's [`Render`]: gives the entities that Bevy draws their [`Tint`].
+    Tint,
 }
 
 /// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
@@ -92,6 +101,9 @@ impl Plugin for InstancingPlugin {
             .register_type::<InstancingStats>()
             .register_type::<AtlasIndex>()
             .register_type::<SpriteTint>()
+            .register_type::<Tint>()
+            .register_type::<InstanceData>()
+            .register_type::<AutoLod>()
             .init_resource::<InstancingSettings>()
             .init_resource::<InstancingStats>()
             .init_resource::<batch::bounds::MeshBounds>();
@@ -110,24 +122,29 @@ impl Plugin for InstancingPlugin {
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
-        render_app.init_gpu_resource::<gpu::Gpu>().add_systems(
-            ExtractSchedule,
-            stats::reset
-                .in_set(InstancingSystems::Extract)
-                .ambiguous_with_all(),
-        );
+        render_app
+            .init_gpu_resource::<gpu::Gpu>()
+            .init_resource::<compat::pipelines::LookChanges>()
+            .add_systems(
+                ExtractSchedule,
+                (stats::reset, style::audit::audit)
+                    .in_set(InstancingSystems::Extract)
+                    .ambiguous_with_all(),
+            )
+            .add_systems(
+                Render,
+                compat::pipelines::await_pipelines
+                    .in_set(RenderSystems::PrepareBindGroups)
+                    .ambiguous_with_all(),
+            );
+        stock::add_to(render_app);
         let (flat, solid) = (planar::is_in(render_app), mesh3d::is_in(render_app));
         let can_cull = compat::device::can_cull(render_app.world());
         if solid {
             mesh3d::add_to(render_app);
             app.add_systems(
                 PostUpdate,
-                (
-                    source::assign::follow_materials
-                        .before(VisibilitySystems::CalculateBounds)
-                        .before(check_entities_needing_specialization::<StandardMaterial>),
-                    source::measure_meshes,
-                )
+                (source::assign::follow_assets, source::measure_meshes)
                     .chain()
                     .in_set(InstancingSystems::Bounds)
                     .after(AssetEventSystems)
@@ -149,13 +166,25 @@ impl Plugin for InstancingPlugin {
         if flat {
             planar::add_to(app);
         }
+        compat::shaders::add_libraries(app);
+        app.add_systems(
+            Last,
+            compat::shaders::edit_shaders
+                .in_set(InstancingSystems::Shaders)
+                .ambiguous_with_all(),
+        );
         source::Sources::init(app.world_mut(), flat, solid);
         source::Sources::scope(app.world_mut(), |_, sources| {
             sources.groups.set_device_can_cull(can_cull);
         });
         app.add_systems(
             PostUpdate,
-            source::assign::assign_instances
+            (
+                style::spread::spread::<Tint>,
+                style::spread::spread::<InstanceData>,
+                source::assign::assign_instances,
+            )
+                .chain()
                 .in_set(InstancingSystems::Assign)
                 .after(GroupSystems::Regroup)
                 .before(TransformSystems::Propagate)

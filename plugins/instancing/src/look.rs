@@ -27,9 +27,12 @@ use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 use bevy_transform::components::GlobalTransform;
 use smallvec::SmallVec;
 
-use crate::compat::material::{MaterialId, MaterialType, morph_weights_id};
+use crate::{
+    compat::material::{MaterialId, MaterialType, morph_weights_id},
+    style::Styling,
+};
 pub(crate) use loan::Loan;
-pub(crate) use overlay::{Handed, HandsDown, Layers, Overlay};
+pub(crate) use overlay::{Handed, HandsDown, Layers, Overlay, set_or_remove};
 
 /// Which of Bevy's renderers a mesh is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -131,6 +134,9 @@ pub(crate) struct Resolver {
     pub(crate) flags: Vec<ComponentId>,
     /// Those of the flags that Bevy needs for each entity: skins, morph weights and lightmaps.
     pub(crate) individual: Vec<ComponentId>,
+    pub(crate) morph_weights: Option<ComponentId>,
+    /// Those of the flags that [`Styling::ids`] lists.
+    pub(crate) styling: [ComponentId; 4],
 }
 
 fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
@@ -152,7 +158,8 @@ impl Resolver {
         let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb)>(world);
         valued.extend(solid.materials.iter().map(|material| material.component));
         let mut individual = ids_of::<(SkinnedMesh, Lightmap)>(world);
-        individual.extend(morph_weights_id(world));
+        let morph_weights = morph_weights_id(world);
+        individual.extend(morph_weights);
         let mut flags = ids_of::<(
             NotShadowCaster,
             NotShadowReceiver,
@@ -160,7 +167,8 @@ impl Resolver {
             NoFrustumCulling,
             NoAutoAabb,
         )>(world);
-        flags.extend(&individual);
+        let styling = Styling::ids(world);
+        flags.extend(individual.iter().chain(&styling));
         Self {
             surfaces: [flat, solid],
             sprite: world.register_component::<Sprite>(),
@@ -168,11 +176,26 @@ impl Resolver {
             valued,
             flags,
             individual,
+            morph_weights,
+            styling,
         }
     }
 
     pub(crate) fn mesh(&self, space: Space) -> ComponentId {
         self.surfaces[space as usize].mesh
+    }
+
+    /// The materials that an entity owns.
+    pub(crate) fn own_materials(
+        &self,
+        entity: EntityRef,
+    ) -> impl Iterator<Item = (MaterialId, Space)> {
+        [Space::Flat, Space::Solid]
+            .into_iter()
+            .flat_map(move |space| {
+                let types = self.surfaces[space as usize].materials.iter();
+                types.filter_map(move |kind| Some((kind.read(entity)?, space)))
+            })
     }
 
     /// `None` for an entity that is no instance of an `Instanced` prefab, has no place, or is

@@ -8,6 +8,8 @@
 //! tells which bins the view has and how large each may get. [`cull`] then tests those meshes on the
 //! GPU and writes a record for each that passes, and [`draw`] draws the batches. Nothing is read
 //! back, so a view that appears or turns shows everything at once.
+//!
+//! Blended meshes take another way through the same buffers, which [`sorted`] describes.
 
 mod catalog;
 mod counts;
@@ -16,24 +18,32 @@ mod draw;
 mod extract;
 mod horizon;
 mod items;
+mod large;
 mod output;
 mod plan;
 mod prepare;
 mod sight;
+mod sorted;
 mod tally;
 
 use bevy_app::SubApp;
-use bevy_core_pipeline::{core_3d::Opaque3d, schedule::Core3d};
+use bevy_core_pipeline::{
+    core_3d::{Opaque3d, Transparent3d},
+    schedule::Core3d,
+};
 use bevy_ecs::prelude::*;
-use bevy_pbr::{MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances};
+use bevy_pbr::{
+    MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances, Transmissive3d,
+};
 use bevy_render::{
-    ExtractSchedule, GpuResourceAppExt, Render, RenderSystems, render_phase::DrawFunctions,
+    ExtractSchedule, GpuResourceAppExt, Render, RenderSystems,
+    render_phase::{DrawFunctions, sort_phase_system},
 };
 use tracing::error;
 
 use crate::{
     InstancingSystems,
-    compat::{occlusion::around_passes, phases},
+    compat::{occlusion::around_passes, phases, pipelines::await_pipelines},
     gpu::Failure,
     stats,
     store::Store,
@@ -45,6 +55,7 @@ struct Renderer {
     store: Store,
     catalog: catalog::Catalog,
     plan: plan::Plan,
+    sorted: sorted::Sorted,
     output: output::Output,
     /// Whether it has been told of all groups and members, and now needs only the changes.
     is_filled: bool,
@@ -99,6 +110,14 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         )
         .add_systems(
             Render,
+            prepare::sort_meshes
+                .in_set(RenderSystems::PhaseSort)
+                .after(sort_phase_system::<Transparent3d>)
+                .after(sort_phase_system::<Transmissive3d>)
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            Render,
             (
                 prepare::list_views,
                 prepare::specialize,
@@ -107,6 +126,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             )
                 .chain()
                 .in_set(RenderSystems::PrepareBindGroups)
+                .before(await_pipelines)
                 .ambiguous_with_all(),
         )
         .add_systems(
@@ -114,4 +134,5 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             culling.in_set(InstancingSystems::Cull).ambiguous_with_all(),
         );
     phases::add_draw_command::<draw::DrawBatches>(render_app.world_mut());
+    crate::compat::sorted::add_draw_command::<draw::DrawSorted>(render_app.world_mut());
 }

@@ -17,7 +17,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::Carrier;
 use bevy_math::Affine3A;
 
-use crate::{batch::groups::GroupId, look::Overlay};
+use crate::{batch::groups::GroupId, look::Overlay, style::Styling};
 pub(crate) use registry::Models;
 
 pub(crate) type ModelId = u32;
@@ -71,6 +71,11 @@ pub(crate) struct Context {
     /// The root's `MeshTag` is uploaded with its transform, so that tags need no model each.
     pub(crate) takes_root_tag: bool,
     pub(crate) shown: Shown,
+    /// Whether the nearest tint above has an alpha below 1. The tint itself is no part of this, so
+    /// that tints need no model each.
+    pub(crate) is_faded: bool,
+    /// Whether `AutoLod` is above.
+    pub(crate) has_levels: bool,
 }
 
 impl Context {
@@ -79,7 +84,7 @@ impl Context {
         Self {
             takes_root_tag: overlay.tag.take().is_some(),
             overlay,
-            shown: Shown::WithRoot,
+            ..Self::default()
         }
     }
 }
@@ -110,6 +115,8 @@ pub(crate) enum ModelOf {
 pub(crate) struct Leaf {
     /// From the model's root.
     pub(crate) offset: Affine3A,
+    /// What it has, or a part between it and the model's root.
+    pub(crate) styling: Styling,
     /// The prefab or prefab part. `Subject::part` tells what it shows.
     pub(crate) node: Entity,
     /// That of its 3D mesh.
@@ -123,10 +130,38 @@ pub(crate) struct Leaf {
     pub(crate) is_always_shown: bool,
 }
 
+impl Leaf {
+    /// The same leaf in a model further up.
+    pub(crate) fn below(&self, above: &Placement) -> Self {
+        Self {
+            offset: above.offset * self.offset,
+            styling: self.styling.below(above.styling),
+            ..self.clone()
+        }
+    }
+}
+
+/// Where the root of one model is in another, and what the parts above it add to its styling.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Placement {
+    pub(crate) offset: Affine3A,
+    pub(crate) styling: Styling,
+}
+
+impl Placement {
+    #[inline]
+    pub(crate) fn below(&self, above: &Self) -> Self {
+        Self {
+            offset: above.offset * self.offset,
+            styling: self.styling.below(above.styling),
+        }
+    }
+}
+
 /// One model as a part of another.
 #[derive(Clone, Copy)]
 pub(crate) struct Nested {
-    pub(crate) offset: Affine3A,
+    pub(crate) placement: Placement,
     pub(crate) model: ModelId,
 }
 
@@ -156,6 +191,8 @@ pub(crate) struct Model {
     /// None of them is small.
     pub(crate) nested: Vec<Nested>,
     pub(crate) amounts: Amounts,
+    /// Whether any part has a tint.
+    pub(crate) has_tints: bool,
     /// It is higher than every model that it was made from.
     pub(crate) height: u32,
 }

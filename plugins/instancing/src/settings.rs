@@ -1,8 +1,8 @@
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
-/// Limits for instanced rendering.
-#[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
+/// Limits and quality of instanced rendering.
+#[derive(Resource, Reflect, Clone, Copy, Debug, PartialEq)]
 #[reflect(Resource, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 #[non_exhaustive]
@@ -12,6 +12,9 @@ pub struct InstancingSettings {
     /// Each that may be in view takes 176 bytes on the GPU. When there are more, the furthest are
     /// left out, and one warning says so. A device that runs out of memory gets a lower limit.
     pub max_visible_meshes: u32,
+    /// How far, in pixels of a view, a level of [`AutoLod`](crate::AutoLod) may be from the full
+    /// mesh. It is 1 by default. With 0, every mesh is drawn in full.
+    pub lod_error: f32,
 }
 
 impl InstancingSettings {
@@ -21,12 +24,20 @@ impl InstancingSettings {
         self.max_visible_meshes = max_visible_meshes;
         self
     }
+
+    /// Sets [`lod_error`](Self::lod_error).
+    #[must_use]
+    pub const fn with_lod_error(mut self, pixels: f32) -> Self {
+        self.lod_error = pixels;
+        self
+    }
 }
 
 impl Default for InstancingSettings {
     fn default() -> Self {
         Self {
             max_visible_meshes: 8_000_000,
+            lod_error: 1.0,
         }
     }
 }

@@ -17,9 +17,11 @@ use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
 
 use crate::{
-    batch::{bounds::MeshBounds, groups::Groups},
+    batch::{bounds::MeshBounds, fallback::FallbackLog, groups::Groups},
+    lod::{Levels, Tolerance},
     look::Resolver,
     model::Models,
+    style::audit::TintedMaterials,
 };
 
 /// All that the main world knows of what is drawn.
@@ -30,6 +32,11 @@ pub(crate) struct Sources {
     pub(crate) members: members::Members,
     pub(crate) swarms: swarms::Swarms,
     pub(crate) stand_ins: stand_ins::StandIns,
+    pub(crate) levels: Levels,
+    /// What each active camera allows of the levels of detail that are on loan.
+    pub(crate) cameras: Vec<Tolerance>,
+    pub(crate) tinted: TintedMaterials,
+    fallback_log: FallbackLog,
     /// Where the entities that have just been folded or unfolded were in the last frame.
     pub(crate) former_places: Vec<(Entity, GlobalTransform)>,
     /// Whether the app has Bevy's sprite renderer.
@@ -54,6 +61,10 @@ impl Sources {
             members: members::Members::default(),
             swarms: swarms::Swarms::default(),
             stand_ins: stand_ins::StandIns::default(),
+            levels: Levels::default(),
+            cameras: Vec::new(),
+            tinted: TintedMaterials::default(),
+            fallback_log: FallbackLog::default(),
             former_places: Vec::new(),
             draws_flat,
             draws_solid,

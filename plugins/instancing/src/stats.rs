@@ -7,7 +7,8 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 #[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct InstancingStats {
-    /// The groups that are drawn, each of one mesh and one material, or of one image.
+    /// The groups that are drawn, each of one mesh and one material, or of one image. Visibility
+    /// ranges and levels of detail add none.
     pub groups: usize,
     /// The meshes and sprites in those groups, hidden instances included. A folded instance or a
     /// member of a swarm counts once for each that it shows.
@@ -20,6 +21,8 @@ pub struct InstancingStats {
     pub uploaded_bytes: usize,
     /// The size of the GPU buffers.
     pub gpu_bytes: u64,
+    /// The meshes whose levels of [`AutoLod`](crate::AutoLod) are still being made.
+    pub simplifying: usize,
 }
 
 /// The 3D and the 2D extraction each add their share.

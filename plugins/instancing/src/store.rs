@@ -14,8 +14,10 @@ mod changes;
 mod cluster;
 mod growth;
 mod inputs;
+mod needs;
 mod seats;
 pub(crate) mod shapes;
+pub(crate) mod styles;
 mod swarms;
 mod tidy;
 pub(crate) mod upload;
@@ -28,16 +30,18 @@ use bevy_platform::collections::HashMap;
 use crate::{
     batch::{bounds::MeshBounds, groups::GroupId},
     gpu::{Failure, Gpu},
+    lod::stretch_of,
     model::Content,
     registry::NONE,
     source::Sources,
 };
 use boxes::{Extent, is_unbounded};
 use cells::{Cells, Lot};
-pub(crate) use changes::HIDDEN;
 use changes::Notice;
+pub(crate) use changes::{HAS_STYLE, HIDDEN};
 use cluster::{Item, Kind, sort_into_cells};
 use inputs::{Input, Inputs};
+use needs::{Needs, Stretches};
 use seats::{Owner, Pending, Seats};
 
 #[derive(Default)]
@@ -46,10 +50,15 @@ pub(crate) struct Store {
     pub(crate) pages: upload::Pages,
     pub(crate) shapes: shapes::Shapes,
     pub(crate) growth: growth::Growth,
+    pub(crate) styles: styles::Styles,
+    /// Whether what was drawn in the last frame has another look in this one.
+    pub(crate) has_changed_look: bool,
+    stretches: Stretches,
     seats: Seats,
     swarms: swarms::SeatedSwarms,
-    /// Indexed by group.
+    /// This and the next are indexed by group.
     extents: Vec<Extent>,
+    needs: Vec<Needs>,
     /// What is uploaded in this frame, whatever its change ticks say.
     pending: Vec<Pending>,
     tidier: tidy::Tidier,
@@ -57,6 +66,11 @@ pub(crate) struct Store {
     spare_inputs: Vec<Option<Input<'static>>>,
     spare_jobs: Vec<changes::Job<'static>>,
     notices: Vec<changes::Notices>,
+}
+
+fn sorted<T: Ord>(mut list: Vec<T>) -> Vec<T> {
+    list.sort_unstable();
+    list
 }
 
 impl Store {
@@ -71,27 +85,41 @@ impl Store {
         let _span = tracing::debug_span!("upload_instances").entered();
         let mut inputs = Inputs::new(recycle(core::mem::take(&mut self.spare_inputs)), window);
         inputs.add_tables(world, &sources.resolver);
-        let resized = self.follow_groups(sources, world.resource());
-        let reshaped = (self.shapes).follow(world, sources, &self.extents, &resized);
-        let mut resized: Vec<Content> = resized.into_iter().map(Content::of_group).collect();
-        resized.extend(reshaped.unlike);
-        resized.sort_unstable();
+        let (resized, needy) = self.follow_groups(sources, world.resource());
+        let changed = sorted([&resized[..], &needy].concat());
+        let reshaped = (self.shapes).follow(world, sources, (&self.extents, &self.needs), &changed);
+        let contents = |groups: Vec<GroupId>, models: Vec<Content>| {
+            sorted(
+                groups
+                    .into_iter()
+                    .map(Content::of_group)
+                    .chain(models)
+                    .collect(),
+            )
+        };
+        let (resized, needy) = (
+            contents(resized, reshaped.unlike),
+            contents(needy, reshaped.needy),
+        );
 
         let before = self.cells.live();
         let mut newcomers = self.follow_entities(sources);
-        self.swarms.follow(
+        let has_swarm_changed = self.swarms.follow(
             world,
             sources,
             (&mut self.seats, &mut self.cells),
             &mut inputs,
-            &mut newcomers,
+            (&mut newcomers, &mut self.pending),
         );
+        self.has_changed_look =
+            has_swarm_changed || reshaped.any_known || sources.members.has_changed_look;
         (self.tidier).note_changes(before - self.cells.live(), newcomers.len());
         self.cells.reclaim();
         let arrivals = newcomers.len();
         self.seat_anew(world, &inputs, newcomers, None);
         let former = self.find_former_places(sources);
         self.reseat(world, &inputs, &resized);
+        self.meet_needs(world, &inputs, &needy);
         for cell in self.growth.sweep(reshaped.growth, &self.cells) {
             self.refit(world, &inputs, cell);
         }
@@ -108,15 +136,30 @@ impl Store {
             seats: &self.seats,
             cells: &self.cells,
             extents: &self.extents,
+            needs: &self.needs,
+            stretches: &self.stretches,
             shapes: &self.shapes,
             growth: &self.growth,
         };
         scene.find_jobs(&self.pending, &mut jobs);
         let sent = (self.pages).upload(gpu, &scene, (&former, &jobs), arrivals, &mut self.notices);
+        let slots = (&self.seats, &self.cells);
+        let sent = sent.and_then(|bytes| {
+            Ok(bytes + (self.styles).update((world, gpu), &inputs, slots, &self.pending)?)
+        });
         self.spare_jobs = recycle(jobs);
         self.spare_inputs = recycle(inputs.into_memory());
         self.end_frame();
         sent
+    }
+
+    /// The least and the most that a mesh with levels of detail may be enlarged, if there is one.
+    pub(crate) fn stretches(&self) -> Option<[f32; 2]> {
+        let (slots, leaves) = (
+            self.stretches.get()?,
+            self.shapes.stretches.unwrap_or([1.0; 2]),
+        );
+        Some([slots[0] * leaves[0].min(1.0), slots[1] * leaves[1].max(1.0)])
     }
 
     fn end_frame(&mut self) {
@@ -150,31 +193,42 @@ impl Store {
         self.cells.refit_blocks();
         self.tidier.end_frame(&self.cells);
         if self.cells.live() == 0 {
-            self.growth = growth::Growth::default();
+            (self.growth, self.stretches) = Default::default();
         }
     }
 
-    /// Notes the groups' bounds. Returns, in order, the groups whose members' boxes are now wrong.
-    fn follow_groups(&mut self, sources: &Sources, bounds: &MeshBounds) -> Vec<GroupId> {
-        let mut resized = Vec::new();
+    /// Notes the groups' bounds and needs. Returns the groups whose members' boxes are now wrong,
+    /// and those whose members have other needs.
+    fn follow_groups(
+        &mut self,
+        sources: &Sources,
+        bounds: &MeshBounds,
+    ) -> (Vec<GroupId>, Vec<GroupId>) {
+        let (mut resized, mut needy) = (Vec::new(), Vec::new());
         for &id in sources.groups.changed() {
             let index = id as usize;
             if self.extents.len() <= index {
                 self.extents.resize(index + 1, Extent::UNBOUNDED);
+                self.needs.resize(index + 1, Needs::default());
             }
             if let Some(group) = sources.groups.get(id) {
                 let has_range = group.key.settings.range.is_some();
                 let is_resized = self.extents[index].follow(bounds.of(&group.key), has_range);
+                let needs = Needs {
+                    sorting: group.value.may_be_sorted,
+                    levels: group.key.settings.has_levels,
+                };
+                let has_other_needs = core::mem::replace(&mut self.needs[index], needs) != needs;
                 // A new group has no slots to search for.
-                if is_resized && group.value.is_extracted {
-                    resized.push(id);
+                if group.value.is_extracted {
+                    resized.extend(is_resized.then_some(id));
+                    needy.extend(has_other_needs.then_some(id));
                 }
             } else {
                 self.extents[index] = Extent::UNBOUNDED;
             }
         }
-        resized.sort_unstable();
-        resized
+        (resized, needy)
     }
 
     /// Frees the slots of the entities that have left. Returns those that need one.
@@ -244,14 +298,46 @@ impl Store {
         }
     }
 
+    /// The slots that have one of some sorted contents.
+    fn slots_with(&self, contents: &[Content]) -> Vec<u32> {
+        let cells = 0..if contents.is_empty() {
+            0
+        } else {
+            self.cells.len()
+        };
+        let has_one = |&slot: &u32| contents.binary_search(&self.cells.content_of(slot)).is_ok();
+        (cells
+            .flat_map(|cell| self.cells.slots_of(cell))
+            .filter(has_one))
+        .collect()
+    }
+
+    /// Notes or forgets what the slots of some sorted contents now need, or need no more.
+    fn meet_needs(&mut self, world: &World, inputs: &Inputs, contents: &[Content]) {
+        for slot in self.slots_with(contents) {
+            let content = self.cells.content_of(slot);
+            let (needs, is_large) = match content.model().map(|model| self.shapes.get(model)) {
+                Some(shape) => (shape.needs, shape.is_large),
+                None => (self.needs[content.0 as usize], false),
+            };
+            let Some((input, row)) = inputs.find(world, self.cells.owner_of(slot)) else {
+                continue;
+            };
+            let place = input.rows.place(row);
+            if needs.sorting || is_large {
+                self.cells.set_place(slot, place);
+            } else {
+                self.cells.forget_place(slot);
+            }
+            if needs.levels {
+                self.stretches.note(stretch_of(&place));
+            }
+        }
+    }
+
     /// Seats anew the owners of some sorted contents.
     fn reseat(&mut self, world: &World, inputs: &Inputs, contents: &[Content]) {
-        if contents.is_empty() {
-            return;
-        }
-        let is_resized = |&slot: &u32| contents.binary_search(&self.cells.content_of(slot)).is_ok();
-        let slots = (0..self.cells.len()).flat_map(|cell| self.cells.slots_of(cell));
-        let movers = self.unseat(slots.filter(is_resized).collect());
+        let movers = self.unseat(self.slots_with(contents));
         self.seat_anew(world, inputs, movers, Some(Lot::ANY_SIZE));
     }
 

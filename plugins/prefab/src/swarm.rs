@@ -1,5 +1,7 @@
 //! Instances that are no entities.
 
+mod columns;
+
 use bevy_ecs::{
     change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters,
     lifecycle::HookContext, prelude::*, world::DeferredWorld,
@@ -9,6 +11,7 @@ use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
 use crate::components::IsA;
+use columns::Columns;
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
 /// bullets, pickups.
@@ -16,6 +19,8 @@ use crate::components::IsA;
 /// A member is a [`Transform`] in world space and a `T`, and is drawn with the meshes and sprites
 /// of the prefab and its parts. The `Visibility` and `RenderLayers` of the swarm's entity, if it
 /// has them, hold for all members. Removing one moves the last into its place.
+///
+/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData` or an `AtlasIndex`.
 ///
 /// ```
 /// # use bevy_ecs::prelude::*;
@@ -49,6 +54,8 @@ pub struct Swarm<T: Send + Sync + 'static = ()> {
     serials: Vec<u32>,
     #[reflect(ignore)]
     pushed: u32,
+    #[reflect(ignore)]
+    columns: Columns,
 }
 
 impl<T: Send + Sync + 'static> Swarm<T> {
@@ -60,6 +67,7 @@ impl<T: Send + Sync + 'static> Swarm<T> {
             data: Vec::new(),
             serials: Vec::new(),
             pushed: 0,
+            columns: Columns::default(),
         }
     }
 
@@ -82,13 +90,20 @@ impl<T: Send + Sync + 'static> Swarm<T> {
     pub fn push(&mut self, transform: Transform, data: T) {
         self.transforms.push(transform);
         self.data.push(data);
+        self.columns.push_none();
         self.serials.push(self.pushed);
         self.pushed = self.pushed.wrapping_add(1);
     }
 
     /// Takes a member out, and moves the last one to its index. `None` if there is no such member.
     pub fn swap_remove(&mut self, index: usize) -> Option<(Transform, T)> {
+        self.take(index, None)
+    }
+
+    /// `heir` gets the member's components.
+    fn take(&mut self, index: usize, heir: Option<&mut EntityCommands>) -> Option<(Transform, T)> {
         (index < self.len()).then(|| {
+            self.columns.swap_remove(index, heir);
             self.serials.swap_remove(index);
             (
                 self.transforms.swap_remove(index),
@@ -116,13 +131,37 @@ impl<T: Send + Sync + 'static> Swarm<T> {
         self.transforms.clear();
         self.data.clear();
         self.serials.clear();
+        self.columns.clear();
     }
 
     /// Takes a member out as [`swap_remove`](Self::swap_remove) does, and spawns an instance of
-    /// the prefab in its place. Returns the instance and the member's data.
+    /// the prefab in its place, with the member's components. Returns the instance and the member's data.
     pub fn promote(&mut self, index: usize, commands: &mut Commands) -> Option<(Entity, T)> {
-        let (transform, data) = self.swap_remove(index)?;
-        Some((commands.spawn((IsA(self.prefab), transform)).id(), data))
+        let mut instance = commands.spawn((IsA(self.prefab), *self.transforms.get(index)?));
+        let (_, data) = self.take(index, Some(&mut instance))?;
+        Some((instance.id(), data))
+    }
+
+    /// Gives a member a component. Returns `false` if there is no such member.
+    ///
+    /// `Tint`, `InstanceData`, `AtlasIndex` and `SpriteTint` change how it is drawn. Any other only
+    /// stays with it, for when it is [promoted](Self::promote). The first of a type adds an array.
+    pub fn insert<C: Component + Clone>(&mut self, index: usize, component: C) -> bool {
+        let place = self.slices_with_mut().2.get_mut(index);
+        place.map(|place| *place = Some(component)).is_some()
+    }
+
+    /// A component that a member has been [given](Self::insert).
+    pub fn get<C: Component>(&self, index: usize) -> Option<&C> {
+        self.columns.get()?.get(index)?.as_ref()
+    }
+
+    /// Both arrays and that of one [component](Self::insert), to be written.
+    pub fn slices_with_mut<C: Component + Clone>(
+        &mut self,
+    ) -> (&mut [Transform], &mut [T], &mut [Option<C>]) {
+        let column = self.columns.get_or_add(self.data.len());
+        (&mut self.transforms, &mut self.data, column)
     }
 
     /// Each member's transform.
@@ -176,6 +215,14 @@ pub struct SwarmRef<'w> {
     pub serials: &'w [u32],
     /// When it was last written.
     pub changed: Tick,
+    columns: &'w Columns,
+}
+
+impl<'w> SwarmRef<'w> {
+    /// The `C` of each member, if any has been given one.
+    pub fn column<C: Component>(&self) -> Option<&'w [Option<C>]> {
+        self.columns.get()
+    }
 }
 
 type Reader = fn(&World, Entity) -> Option<SwarmRef<'_>>;
@@ -193,6 +240,7 @@ fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookCon
             transforms: &swarm.transforms,
             serials: &swarm.serials,
             changed,
+            columns: &swarm.columns,
         })
     };
     if let Some(mut kinds) = world.get_resource_mut::<SwarmKinds>()

@@ -61,13 +61,6 @@ fn play(stage: &mut Stage, paths: fn(usize) -> Paths) {
     });
 }
 
-fn fallen_back(fallen_back: usize) -> Paths {
-    Paths {
-        grouped: 0,
-        fallen_back,
-    }
-}
-
 fn device(priority: WgpuSettingsPriority, limits: wgpu::Limits) -> Device {
     Device::Adapter(Box::new(WgpuSettings {
         priority,

@@ -16,10 +16,7 @@ use bevy::{
 };
 use harness::Device;
 
-use super::{
-    materials::{Custom, chequer},
-    stage::*,
-};
+use super::{materials::chequer, stage::*};
 use crate::logs;
 
 /// Shoots twelve of a kind beside six opaque cubes, and checks the one line that says why.
@@ -32,40 +29,38 @@ fn falls_back(stage: &mut Stage, kind: &Kind, why: &str) {
         fallen_back: 12,
     });
     if stage.instanced {
-        logs::assert_one(Level::DEBUG, &["drawn as stock entities", why]);
+        logs::assert_one(Level::INFO, &["Bevy draws 12 of", why]);
     }
 }
 
-picture_tests! {
-    fn blended(stage) {
-        let kind = stage.cubes(Color::srgba(0.0, 0.3, 1.0, 0.5));
-        falls_back(stage, &kind, "blended");
-    }
-
-    fn a_blended_custom_material(stage) {
-        let look = (stage.mesh(Cuboid::default()), stage.material(Custom::BLENDED));
-        let kind = stage.kind(look);
-        falls_back(stage, &kind, "blended");
-    }
-
-    fn transmissive(stage) {
-        let glass = StandardMaterial { specular_transmission: 0.9, thickness: 0.5, perceptual_roughness: 0.1, ..default() };
-        let look = (stage.mesh(Sphere::new(0.7)), stage.material(glass));
-        let kind = stage.kind(look);
-        falls_back(stage, &kind, "transmissive");
-    }
-
-    fn skinned(stage) {
-        let mesh = Mesh::from(Cuboid::default())
-            .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_INDEX, VertexAttributeValues::Uint16x4(vec![[0; 4]; 24]))
-            .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_WEIGHT, vec![Vec4::X; 24]);
-        let look = (stage.mesh(mesh), stage.color(Srgba::GREEN));
-        let inverse_bindposes = stage.resource_mut::<Assets<SkinnedMeshInverseBindposes>>().add(vec![Mat4::IDENTITY]);
-        let kind = stage.kind_with(move |root| {
-            let id = root.insert(look.clone()).id();
-            let joint = root.world_scope(|world| world.spawn((Transform::from_scale(Vec3::new(0.5, 2.0, 0.5)), ChildOf(id))).id());
-            root.insert(SkinnedMesh { inverse_bindposes: inverse_bindposes.clone(), joints: vec![joint] });
+pub fn skinned_cubes(stage: &mut Stage, color: impl Into<Color>) -> Kind {
+    let mesh = Mesh::from(Cuboid::default())
+        .with_inserted_attribute(
+            Mesh::ATTRIBUTE_JOINT_INDEX,
+            VertexAttributeValues::Uint16x4(vec![[0; 4]; 24]),
+        )
+        .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_WEIGHT, vec![Vec4::X; 24]);
+    let look = (stage.mesh(mesh), stage.color(color));
+    let inverse_bindposes = stage
+        .resource_mut::<Assets<SkinnedMeshInverseBindposes>>()
+        .add(vec![Mat4::IDENTITY]);
+    stage.kind_with(move |root| {
+        let id = root.insert(look.clone()).id();
+        let joint = root.world_scope(|world| {
+            world
+                .spawn((Transform::from_scale(Vec3::new(0.5, 2.0, 0.5)), ChildOf(id)))
+                .id()
         });
+        root.insert(SkinnedMesh {
+            inverse_bindposes: inverse_bindposes.clone(),
+            joints: vec![joint],
+        });
+    })
+}
+
+picture_tests! {
+    fn skinned(stage) {
+        let kind = skinned_cubes(stage, Srgba::GREEN);
         falls_back(stage, &kind, "skin");
     }
 
@@ -85,22 +80,6 @@ picture_tests! {
         let look = (stage.mesh(mesh), stage.material(material), Lightmap { image, ..default() });
         let kind = stage.kind(look);
         falls_back(stage, &kind, "lightmap");
-    }
-
-    fn a_material_that_turns_blended_and_opaque_again(stage) {
-        let (mesh, material) = (stage.mesh(Cuboid::default()), stage.color(Color::srgba(0.0, 0.3, 1.0, 0.4)));
-        let other = stage.color(Color::srgba(1.0, 0.6, 0.0, 0.4));
-        let kind = stage.kind((mesh, material.clone()));
-        let things = stage.fill(&kind, 0..12);
-        let fallen_back = Paths { grouped: 0, fallen_back: 12 };
-        stage.shoot(fallen_back);
-
-        for (mode, paths) in [(AlphaMode::Opaque, grouped(12)), (AlphaMode::Blend, fallen_back)] {
-            stage.resource_mut::<Assets<StandardMaterial>>().get_mut(&material).unwrap().alpha_mode = mode;
-            stage.shoot_next_frame(paths);
-        }
-        stage.edit(&kind, &things, other);
-        stage.shoot_next_frame(fallen_back);
     }
 }
 
@@ -124,7 +103,7 @@ fn a_device_without_compute_shaders() {
             fallen_back: 12,
         });
         if stage.instanced {
-            logs::assert_one(Level::DEBUG, &["compute shaders"]);
+            logs::assert_one(Level::INFO, &["Bevy draws 12 of", "compute shaders"]);
         }
     });
 }

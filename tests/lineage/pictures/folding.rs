@@ -278,11 +278,11 @@ folding_tests! {
         stage.shoot(grouped(6));
     }
 
-    fn a_blended_part_is_drawn_by_bevy(stage, is_unfolded) {
+    fn a_blended_part(stage, is_unfolded) {
         let street = twelve_houses(stage, is_unfolded);
         let glass = stage.color(Srgba::GREEN.with_alpha(0.5));
         street.edit(stage, "roof", |mut roof| _ = roof.insert(glass.clone()));
-        let paths = Paths { grouped: 24, fallen_back: 12 };
+        let paths = grouped(36);
         stage.shoot(paths);
         nudge(stage, &street.roots[..4], Vec3::Y);
         stage.set(street.roots[5], Visibility::Hidden);
@@ -413,11 +413,7 @@ fn a_town_is_cut_into_portions_on_a_small_device() {
     let [instanced, stock] = [(device, true), (Device::adapter(), false)].map(|(device, ours)| {
         let stage = &mut Stage::new(device, ours, |_| {});
         let place = |index: usize| {
-            let at = Vec3::new(
-                (index % 3) as f32 - 1.0,
-                0.05,
-                (index / 3) as f32 * -1.0 + 1.0,
-            );
+            let at = Vec3::new((index % 3) as f32 - 1.0, 0.05, -((index / 3) as f32) + 1.0);
             Transform::from_translation(at * 3.5).with_scale(Vec3::splat(0.1))
         };
         two_towns(stage, false).fill(stage, (0..12).map(place));

@@ -14,12 +14,16 @@ const CUSTOM: Handle<Shader> = uuid_handle!("3d1c1a52-6f0b-4a53-9a43-5d0c5a1e7b0
 const STRIPES: Handle<Shader> = uuid_handle!("3d1c1a52-6f0b-4a53-9a43-5d0c5a1e7b02");
 
 pub fn add_shaders(app: &mut App) {
+    // Without the plugins there is no such library, and the data is in the material.
+    let get_data = if app.world().contains_resource::<InstancingStats>() {
+        "bevy_lineage::instance::get_instance_data(index)"
+    } else {
+        "settings.data"
+    };
+    let custom = include_str!("custom.wgsl").replace("$DATA", get_data);
     let mut shaders = app.world_mut().resource_mut::<Assets<Shader>>();
     shaders
-        .insert(
-            &CUSTOM,
-            Shader::from_wgsl(include_str!("custom.wgsl"), "custom.wgsl"),
-        )
+        .insert(&CUSTOM, Shader::from_wgsl(custom, "custom.wgsl"))
         .unwrap();
     shaders
         .insert(
@@ -29,26 +33,33 @@ pub fn add_shaders(app: &mut App) {
         .unwrap();
 }
 
-/// Leans its mesh and colours it by `MeshTag`, or shows one of the prepass textures.
+/// Leans its mesh and colours it by `MeshTag` and `InstanceData`, or shows one of the prepass textures.
 #[derive(Asset, AsBindGroup, TypePath, Clone)]
 pub struct Custom {
     /// What it shows, and whether it is blended.
     #[uniform(0)]
     mode: UVec4,
+    #[uniform(0)]
+    data: Vec4,
 }
 
 impl Custom {
-    pub const TAGS: Self = Self { mode: UVec4::ZERO };
-    pub const BLENDED: Self = Self { mode: UVec4::Y };
-    pub const DEPTH: Self = Self {
-        mode: UVec4::new(1, 1, 0, 0),
-    };
-    pub const NORMALS: Self = Self {
-        mode: UVec4::new(2, 1, 0, 0),
-    };
-    pub const MOTION: Self = Self {
-        mode: UVec4::new(3, 1, 0, 0),
-    };
+    pub const TAGS: Self = Self::with_data(Vec4::ZERO);
+    pub const BLENDED: Self = Self::blended(0);
+    pub const DEPTH: Self = Self::blended(1);
+    pub const NORMALS: Self = Self::blended(2);
+    pub const MOTION: Self = Self::blended(3);
+
+    /// For a stock entity, in place of `InstanceData`.
+    pub const fn with_data(data: Vec4) -> Self {
+        let mode = UVec4::ZERO;
+        Self { mode, data }
+    }
+
+    const fn blended(shown: u32) -> Self {
+        let mode = UVec4::new(shown, 1, 0, 0);
+        Self { mode, ..Self::TAGS }
+    }
 }
 
 impl Material for Custom {
@@ -73,6 +84,12 @@ impl Material for Custom {
 pub struct Stripes {
     #[uniform(100)]
     color: LinearRgba,
+}
+
+impl Stripes {
+    pub const RED: Self = Self {
+        color: LinearRgba::RED,
+    };
 }
 
 impl MaterialExtension for Stripes {
@@ -162,7 +179,7 @@ picture_tests! {
     }
 
     fn extended_material(stage) {
-        let material = ExtendedMaterial { base: StandardMaterial::from(Color::WHITE), extension: Stripes { color: LinearRgba::RED } };
+        let material = ExtendedMaterial { base: StandardMaterial::from(Color::WHITE), extension: Stripes::RED };
         let look = (stage.mesh(Cuboid::default()), stage.material(material));
         let kind = stage.kind(look);
         stage.fill(&kind, 0..18);

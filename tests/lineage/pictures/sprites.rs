@@ -92,7 +92,7 @@ impl Stage {
         )
     }
 
-    fn with_atlas(&mut self, sprite: Sprite) -> Sprite {
+    pub fn with_atlas(&mut self, sprite: Sprite) -> Sprite {
         let layout = self.add_asset(TextureAtlasLayout::from_grid(
             UVec2::new(16, 12),
             2,

@@ -6,7 +6,16 @@ use std::{
     sync::Arc,
 };
 
-use bevy::{light::CascadeShadowConfigBuilder, log::Level, pbr::ExtendedMaterial, prelude::*};
+use bevy::{
+    light::CascadeShadowConfigBuilder,
+    log::Level,
+    pbr::ExtendedMaterial,
+    prelude::*,
+    render::{
+        RenderApp,
+        render_resource::{CachedPipeline, CachedPipelineState, PipelineCache},
+    },
+};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use harness::{Device, Offscreen, capture};
 use image::RgbaImage;
@@ -26,6 +35,14 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// The same, but its entities are no instances on either stage.
+    pub fn as_stock(&self) -> Self {
+        Self {
+            prefab: None,
+            ..self.clone()
+        }
+    }
+
     /// Makes an entity one of this kind.
     pub fn make(&self, entity: &mut EntityWorldMut) {
         match self.prefab {
@@ -46,6 +63,13 @@ pub fn grouped(grouped: usize) -> Paths {
     Paths {
         grouped,
         fallen_back: 0,
+    }
+}
+
+pub fn fallen_back(fallen_back: usize) -> Paths {
+    Paths {
+        grouped: 0,
+        fallen_back,
     }
 }
 
@@ -86,18 +110,57 @@ pub fn spot(index: usize) -> Transform {
 impl Stage {
     /// A floor, which is an ordinary mesh, a sun and a camera.
     pub fn new(device: Device, instanced: bool, setup: fn(&mut App)) -> Self {
-        let mut app = Offscreen {
+        Self::build(device, instanced, |offscreen, own| {
+            offscreen.build(|app| {
+                own(app);
+                setup(app);
+            })
+        })
+    }
+
+    /// A stage for instances that compiles its pipelines as Bevy does by default.
+    pub fn compiling_in_the_background() -> Self {
+        Self::build(Device::adapter(), true, |offscreen, own| {
+            offscreen.build_compiling_in_the_background(own)
+        })
+    }
+
+    /// Runs frames until some in a row have had all their pipelines.
+    pub fn finish_compiling(&mut self) {
+        let mut quiet = 0;
+        while quiet < SETTLING {
+            self.app.update();
+            let cache = self
+                .app
+                .sub_app(RenderApp)
+                .world()
+                .resource::<PipelineCache>();
+            let is_creating =
+                |it: &CachedPipeline| matches!(it.state, CachedPipelineState::Creating(_));
+            quiet = if cache.pipelines().any(is_creating) {
+                0
+            } else {
+                quiet + 1
+            };
+        }
+    }
+
+    fn build(
+        device: Device,
+        instanced: bool,
+        make: impl FnOnce(Offscreen, fn(&mut App)) -> App,
+    ) -> Self {
+        let offscreen = Offscreen {
             device,
             size: SIZE,
             lineage: instanced,
-        }
-        .build(|app| {
+        };
+        let mut app = make(offscreen, |app| {
             app.add_plugins((
                 MaterialPlugin::<Custom>::default(),
                 MaterialPlugin::<ExtendedMaterial<StandardMaterial, Stripes>>::default(),
             ));
             super::materials::add_shaders(app);
-            setup(app);
         });
         let world = app.world_mut();
         let camera = world

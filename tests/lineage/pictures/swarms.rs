@@ -50,6 +50,13 @@ impl Members {
         }
     }
 
+    pub fn set(&self, stage: &mut Stage, index: usize, component: impl Component + Clone) {
+        match self.of(stage) {
+            Some(mut swarm) => assert!(swarm.insert(index, component)),
+            None => stage.set(self.entities[index], component),
+        }
+    }
+
     pub fn shift(&self, stage: &mut Stage, by: Vec3) {
         if let Some(mut swarm) = self.of(stage) {
             swarm

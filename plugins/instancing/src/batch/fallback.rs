@@ -2,40 +2,57 @@
 
 use bevy_asset::{AssetId, Assets};
 use bevy_ecs::prelude::*;
-use bevy_material::AlphaMode;
+use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_mesh::Mesh;
-use bevy_pbr::{Material, StandardMaterial};
+use tracing::info;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Device,
-    Sorted,
     Deformed,
     Individual,
 }
 
 impl Reason {
+    const ALL: [Self; 3] = [Self::Device, Self::Deformed, Self::Individual];
+
     pub(crate) fn explain(self) -> &'static str {
         match self {
             Self::Device => "the device has no compute shaders or indirect draws that work",
-            Self::Sorted => "its material is blended or transmissive, so each entity is sorted",
             Self::Deformed => "its mesh has joints or morph targets",
             Self::Individual => "it has a skin, morph weights or a lightmap",
         }
     }
 }
 
-/// Of other materials, only the render world can tell this.
-pub(super) fn is_sorted(world: &World, material: AssetId<StandardMaterial>) -> bool {
-    let materials = world.get_resource::<Assets<StandardMaterial>>();
-    let Some(material) = materials.and_then(|materials| materials.get(material)) else {
-        return false;
-    };
-    let unsorted = matches!(
-        material.alpha_mode,
-        AlphaMode::Opaque | AlphaMode::Mask(_) | AlphaMode::AlphaToCoverage
-    );
-    !unsorted || material.reads_view_transmission_texture()
+/// Says once for each reason that meshes fall back.
+#[derive(Default)]
+pub(crate) struct FallbackLog {
+    /// By reason: an example of this frame's meshes, and their number.
+    news: [Option<(Entity, usize)>; Reason::ALL.len()],
+    has_said: [bool; Reason::ALL.len()],
+}
+
+impl FallbackLog {
+    pub(crate) fn note(&mut self, reason: Reason, example: Entity, count: usize) {
+        if !self.has_said[reason as usize] {
+            self.news[reason as usize].get_or_insert((example, 0)).1 += count;
+        }
+    }
+
+    pub(crate) fn flush(&mut self, world: &World) {
+        for reason in Reason::ALL {
+            if let Some((example, count)) = self.news[reason as usize].take() {
+                self.has_said[reason as usize] = true;
+                info!(
+                    "Bevy draws {count} of the instanced meshes one by one, which is slower. One is \
+                     {}, because {}. `InstancingStats::fallbacks` counts them from now on.",
+                    world.path(example),
+                    reason.explain(),
+                );
+            }
+        }
+    }
 }
 
 pub(super) fn has_joints(world: &World, mesh: AssetId<Mesh>) -> bool {

@@ -1,16 +1,18 @@
 //! The registry of groups and their proxies.
 
-use bevy_asset::AssetId;
+use bevy_asset::{AssetId, Assets};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::prelude::*;
-use bevy_pbr::StandardMaterial;
+use bevy_material::AlphaMode;
+use bevy_pbr::{Material, StandardMaterial};
 
 use super::{
-    fallback::{Reason, has_joints, is_sorted},
+    fallback::{Reason, has_joints},
     key::GroupKey,
     proxy,
 };
 use crate::{
+    lod::Level,
     look::{Space, Surface},
     registry::{Entry, Registry},
 };
@@ -26,10 +28,16 @@ pub(crate) struct Group {
     users: usize,
     /// Why its members are drawn as stock entities, if they are.
     pub(crate) fallback: Option<Reason>,
-    /// Whether the log has said so.
-    explained: bool,
-    /// What the render world has against its mesh or its material.
-    renderer_objects: Option<Reason>,
+    /// What the render world has found, or what is assumed until it has.
+    verdict: Verdict,
+    /// Whether its members may have to be sorted, for which the CPU must keep their places.
+    pub(crate) may_be_sorted: bool,
+    /// The groups of its levels of detail.
+    levels: Vec<GroupId>,
+    /// The next level of detail, with its error.
+    pub(crate) coarser: Option<(GroupId, f32)>,
+    /// In [`Groups::drawn`], unless it falls back or is a level of detail.
+    drawn_as: Option<u32>,
     /// In [`Groups::standard`].
     standard: Option<u32>,
     /// Whether it lasts through this frame without members.
@@ -40,10 +48,16 @@ pub(crate) struct Group {
     pub(crate) is_extracted: bool,
 }
 
+/// What only the render world can tell of any mesh and material.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Verdict {
+    pub(crate) is_deformed: bool,
+    pub(crate) is_sorted: bool,
+}
+
 /// How many there are of each, in 3D.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
-    pub(crate) drawn_groups: usize,
     pub(crate) drawn_members: usize,
     pub(crate) fallen_back_members: usize,
 }
@@ -54,6 +68,9 @@ pub(crate) struct Groups {
     /// Whether each `StandardMaterial` in use is sorted. That can be told without waiting a frame
     /// for the render world.
     standard: Registry<AssetId<StandardMaterial>, bool>,
+    /// The keys of the 3D groups that we draw, without their ranges. Those that differ only in
+    /// their range share their draws, and to the user they are one group.
+    drawn: Registry<GroupKey, ()>,
     /// The groups that have a proxy for their range.
     fading: Vec<GroupId>,
     /// The groups that may have lost their last user.
@@ -63,8 +80,6 @@ pub(crate) struct Groups {
     /// The 3D groups that have begun, ended or got other bounds since the last extraction.
     changed: Vec<GroupId>,
     device_falls_short: bool,
-    /// Whether one of [`Self::standard`] has turned sorted or unsorted since the last review.
-    standard_has_changed: bool,
     pub(crate) totals: Totals,
 }
 
@@ -75,6 +90,11 @@ impl Groups {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (GroupId, &Entry<GroupKey, Group>)> {
         self.all.iter()
+    }
+
+    /// How many 3D groups we draw, as the user counts them.
+    pub(crate) fn drawn_count(&self) -> usize {
+        self.drawn.len()
     }
 
     pub(crate) fn proxy_of(&self, key: &GroupKey) -> Option<Entity> {
@@ -112,11 +132,14 @@ impl Groups {
             group.proxy = Some(proxy::spawn_range(world, range));
             self.fading.push(id);
         }
-        group.renderer_objects = has_joints(world, key.mesh).then_some(Reason::Deformed);
+        group.verdict = Verdict {
+            is_deformed: has_joints(world, key.mesh),
+            is_sorted: true,
+        };
         let material = key.material.asset.try_typed().ok();
         group.standard = material.map(|id| self.standard.acquire(&id, || is_sorted(world, id)));
-        self.totals.drawn_groups += 1;
         self.judge(id);
+        self.review_sorting(id);
         self.mark_changed(id);
         id
     }
@@ -151,40 +174,61 @@ impl Groups {
         }
     }
 
-    /// The reason why a group falls back, the first time that it is asked for.
-    pub(crate) fn news_of(&mut self, id: GroupId) -> Option<Reason> {
-        let group = &mut self.all[id].value;
-        let was_explained = core::mem::replace(&mut group.explained, true);
-        group.fallback.filter(|_| !was_explained)
+    /// Links a group to the levels of detail of its mesh, in place of those that it had.
+    pub(crate) fn set_levels(&mut self, world: &mut World, id: GroupId, levels: &[Level]) {
+        let (mut finer, mut ids) = (id, Vec::new());
+        for level in levels {
+            let key = self.all[id].key.of_level(level.mesh.id());
+            let next = (self.all.find(&key)).unwrap_or_else(|| self.start(world, &key));
+            self.add_user(next);
+            self.all[finer].value.coarser = Some((next, level.error));
+            ids.push(next);
+            finer = next;
+        }
+        self.all[finer].value.coarser = None;
+        for old in core::mem::replace(&mut self.all[id].value.levels, ids) {
+            self.remove_user(old);
+        }
+        self.mark_changed(id);
     }
 
     /// Settles whether a 3D group falls back. Returns whether the answer has changed.
     fn judge(&mut self, id: GroupId) -> bool {
         let Entry { key, value, .. } = &self.all[id];
-        let is_sorted = match value.standard {
-            Some(standard) => self.standard[standard].value,
-            None => value.renderer_objects == Some(Reason::Sorted),
-        };
-        let is_deformed = value.renderer_objects == Some(Reason::Deformed);
         let fallback = [
             (key.settings.is_individual, Reason::Individual),
-            (is_deformed, Reason::Deformed),
-            (is_sorted, Reason::Sorted),
+            (value.verdict.is_deformed, Reason::Deformed),
             (self.device_falls_short, Reason::Device),
         ]
         .into_iter()
         .find_map(|(applies, reason)| applies.then_some(reason));
         let (before, members) = (value.fallback, value.members);
-        if fallback == before {
-            return false;
-        }
+        self.set_drawn(id, fallback.is_none() && !key.settings.is_level);
         *self.members_like(id) -= members;
-        let group = &mut self.all[id].value;
-        (group.fallback, group.explained) = (fallback, false);
+        self.all[id].value.fallback = fallback;
         *self.members_like(id) += members;
-        self.totals.drawn_groups += usize::from(fallback.is_none());
-        self.totals.drawn_groups -= usize::from(before.is_none());
-        true
+        fallback != before
+    }
+
+    fn set_drawn(&mut self, id: GroupId, is_drawn: bool) {
+        let Entry { key, value, .. } = &mut self.all[id];
+        if is_drawn && value.drawn_as.is_none() {
+            let mut key = key.clone();
+            key.settings.range = None;
+            value.drawn_as = Some(self.drawn.acquire(&key, || ()));
+        } else if let Some(old) = value.drawn_as.take_if(|_| !is_drawn) {
+            self.drawn.release(old);
+        }
+    }
+
+    fn review_sorting(&mut self, id: GroupId) {
+        let Entry { key, value, .. } = &mut self.all[id];
+        let by_material =
+            (value.standard).map_or(value.verdict.is_sorted, |it| self.standard[it].value);
+        let may_be_sorted = by_material || key.settings.is_faded;
+        if core::mem::replace(&mut value.may_be_sorted, may_be_sorted) != may_be_sorted {
+            self.mark_changed(id);
+        }
     }
 
     /// Brings back the proxies of ranges that have been despawned.
@@ -204,22 +248,27 @@ impl Groups {
         }
     }
 
-    /// Looks at a `StandardMaterial` that has been loaded or edited.
-    pub(crate) fn follow_material(&mut self, world: &World, material: AssetId<StandardMaterial>) {
-        let Some(standard) = self.standard.find(&material) else {
-            return;
-        };
-        let is_sorted = is_sorted(world, material);
-        if core::mem::replace(&mut self.standard[standard].value, is_sorted) != is_sorted {
-            self.standard_has_changed = true;
+    /// Looks at the `StandardMaterial`s that have been loaded or edited.
+    pub(crate) fn follow_materials(
+        &mut self,
+        world: &World,
+        materials: impl Iterator<Item = AssetId<StandardMaterial>>,
+    ) {
+        let mut has_turned = false;
+        for material in materials {
+            if let Some(standard) = self.standard.find(&material) {
+                let is_sorted = is_sorted(world, material);
+                has_turned |=
+                    core::mem::replace(&mut self.standard[standard].value, is_sorted) != is_sorted;
+            }
+        }
+        if has_turned {
+            (self.solid_ids().into_iter()).for_each(|id| self.review_sorting(id));
         }
     }
 
     /// Returns, in order, the groups that must be drawn another way.
     pub(crate) fn review(&mut self) -> Vec<GroupId> {
-        if core::mem::take(&mut self.standard_has_changed) {
-            self.doubted = self.solid_ids();
-        }
         let mut doubted = core::mem::take(&mut self.doubted);
         doubted.retain(|&id| self.judge(id));
         doubted.sort_unstable();
@@ -233,6 +282,10 @@ impl Groups {
         candidates.sort_unstable();
         candidates.dedup();
         candidates.retain(|&id| {
+            // A level of detail may be listed again after it has ended.
+            if self.all.get(id).is_none() {
+                return false;
+            }
             let group = &mut self.all[id].value;
             let was_held = core::mem::take(&mut group.is_held);
             if group.members + group.users > 0 {
@@ -243,6 +296,8 @@ impl Groups {
             }
             was_held
         });
+        // The list keeps its memory, and gets the levels of the groups that have ended.
+        candidates.append(&mut self.maybe_unused);
         self.maybe_unused = candidates;
         if self.all.len() == before {
             return false;
@@ -253,8 +308,8 @@ impl Groups {
 
     fn end(&mut self, world: &mut World, id: GroupId) {
         if self.all[id].key.space == Space::Solid {
-            self.totals.drawn_groups -= usize::from(self.fallback(id).is_none());
-            self.mark_changed(id);
+            self.set_drawn(id, false);
+            self.set_levels(world, id, &[]);
         }
         if let Some(standard) = self.all[id].value.standard {
             self.standard.release(standard);
@@ -311,16 +366,26 @@ impl Groups {
 
     /// Takes what the render world found in the last frame. A group that has begun since then has
     /// only got the id of the one that is meant.
-    pub(crate) fn set_objection(&mut self, id: GroupId, objection: Option<Reason>) {
-        if self
-            .all
-            .get(id)
-            .is_some_and(|group| group.value.is_extracted)
+    pub(crate) fn set_verdict(&mut self, id: GroupId, verdict: Verdict) {
+        if (self.all.get(id)).is_some_and(|it| it.value.is_extracted && it.value.verdict != verdict)
         {
-            self.all[id].value.renderer_objects = objection;
+            self.all[id].value.verdict = verdict;
             self.doubted.push(id);
+            self.review_sorting(id);
         }
     }
+}
+
+fn is_sorted(world: &World, material: AssetId<StandardMaterial>) -> bool {
+    let materials = world.get_resource::<Assets<StandardMaterial>>();
+    let Some(material) = materials.and_then(|materials| materials.get(material)) else {
+        return false;
+    };
+    let unsorted = matches!(
+        material.alpha_mode,
+        AlphaMode::Opaque | AlphaMode::Mask(_) | AlphaMode::AlphaToCoverage
+    );
+    !unsorted || material.reads_view_transmission_texture()
 }
 
 fn despawn(world: &mut World, proxy: Option<Entity>) {

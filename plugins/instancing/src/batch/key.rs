@@ -27,7 +27,7 @@ pub(crate) struct GroupKey {
     pub(crate) settings: Settings,
 }
 
-/// What only 3D meshes have.
+/// What Bevy decides per entity for 3D meshes.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Settings {
     pub(crate) range: Option<VisibilityRange>,
@@ -39,6 +39,12 @@ pub(crate) struct Settings {
     pub(crate) is_culled: bool,
     /// Whether the entities have a skin, morph weights or a lightmap, which are per entity.
     pub(crate) is_individual: bool,
+    /// Whether a tint has it blended, whatever its material says. 2D meshes have this too.
+    pub(crate) is_faded: bool,
+    /// Whether `AutoLod` holds for it.
+    pub(crate) has_levels: bool,
+    /// Whether it is a level of detail of another group.
+    pub(crate) is_level: bool,
 }
 
 impl GroupKey {
@@ -69,6 +75,13 @@ impl GroupKey {
         Some((key, surface))
     }
 
+    /// The key of one of its levels of detail.
+    pub(super) fn of_level(&self, mesh: AssetId<Mesh>) -> Self {
+        let mut key = self.clone();
+        (key.mesh, key.settings.has_levels, key.settings.is_level) = (mesh, false, true);
+        key
+    }
+
     /// The key of the same 3D part below a root that lays something over it.
     pub(crate) fn under(mut self, overlay: &Overlay) -> Self {
         self.layers = Layers(overlay.layers_for(&self.layers.0).clone());
@@ -95,6 +108,7 @@ impl Settings {
             is_culled: subject.get::<NoFrustumCulling>().is_none()
                 && (bounds.is_some() || !is_fixed),
             is_individual: (resolver.individual.iter()).any(|&id| subject.own(id).is_some()),
+            ..Self::default()
         }
     }
 

@@ -1,6 +1,7 @@
 //! The stock entities through which Bevy prepares what a group needs and we cannot ask for.
 
 use bevy_camera::visibility::{NoFrustumCulling, Visibility, VisibilityRange};
+use bevy_color::Color;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::copy_component;
 use bevy_math::Vec3;
@@ -10,7 +11,7 @@ use bevy_render::batching::NoAutomaticBatching;
 use bevy_transform::components::Transform;
 
 use super::key::GroupKey;
-use crate::look::Surface;
+use crate::{Tint, look::Surface};
 
 /// Marks a stock entity that the plugin has spawned in order to draw instances or swarms.
 ///
@@ -24,7 +25,7 @@ pub struct InstancingProxy;
 /// Spawns a 2D mesh that Bevy specialises and queues as it would the group's members.
 pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) -> Entity {
     let mesh = world.get::<Mesh2d>(surface.mesh_holder).cloned();
-    let proxy = world.spawn((
+    let mut proxy = world.spawn((
         InstancingProxy,
         mesh.unwrap_or_default(),
         key.layers.0.clone(),
@@ -36,6 +37,10 @@ pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) ->
         // A batch would be drawn by a call that names another entity.
         NoAutomaticBatching,
     ));
+    if key.settings.is_faded {
+        // Any alpha below 1 has Bevy queue it as blended. The members' records have their own.
+        proxy.insert(Tint(Color::NONE));
+    }
     let proxy = proxy.id();
     let material = key.material.component;
     copy_component(world, material, surface.material_holder, proxy);

@@ -8,7 +8,7 @@ use bevy_render::{
 use wgpu::{Backend, DownlevelFlags, Features};
 
 /// The most storage buffers that one of our shaders binds.
-const STORAGE_BUFFERS: u32 = 7;
+const STORAGE_BUFFERS: u32 = 8;
 /// The most threads in one of their workgroups.
 const WORKGROUP: u32 = 64;
 

@@ -28,7 +28,7 @@ use bevy_render::{
     view::RetainedViewEntity,
 };
 
-/// The 3D phases that need no sorting.
+/// The phases that 3D meshes are drawn in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
     Opaque,
@@ -38,9 +38,17 @@ pub(crate) enum Phase {
     OpaqueDeferred,
     MaskedDeferred,
     Shadow,
+    Blended,
+    Transmissive,
 }
 
-/// Bevy's type for a [`Phase`].
+impl Phase {
+    pub(crate) fn is_sorted(self) -> bool {
+        matches!(self, Self::Blended | Self::Transmissive)
+    }
+}
+
+/// Bevy's type for a [`Phase`] that is not sorted.
 pub(crate) trait MeshPhase: BinnedPhaseItem {
     const PHASE: Phase;
     /// Sets the bind groups of the view.
@@ -50,7 +58,7 @@ pub(crate) trait MeshPhase: BinnedPhaseItem {
     fn keys(function: DrawFunctionId) -> (Self::BatchSetKey, Self::BinKey);
 }
 
-type MainView = (SetMeshViewBindGroup<0>, SetMeshViewBindingArrayBindGroup<1>);
+pub(super) type MainView = (SetMeshViewBindGroup<0>, SetMeshViewBindingArrayBindGroup<1>);
 type PrepassView = (SetPrepassViewBindGroup<0>, SetPrepassViewEmptyBindGroup<1>);
 
 /// Ties each phase to its item, its view's bind groups and its two keys.

@@ -16,7 +16,11 @@ use bevy_pbr::{
     MeshPipelineKey, PrepassFragmentShader, PrepassPipeline, PrepassVertexShader,
     alpha_mode_pipeline_key,
 };
-use bevy_render::{mesh::RenderMesh, render_resource::CachedRenderPipelineId, view::Msaa};
+use bevy_render::{
+    mesh::RenderMesh,
+    render_resource::{CachedRenderPipelineId, PipelineCache},
+    view::Msaa,
+};
 use tracing::error;
 
 use super::phases::Phase;
@@ -50,6 +54,53 @@ impl ShadingKey {
             layout: mesh.layout.clone(),
             mesh_bits: mesh.key_bits.bits(),
             cross_fades,
+        }
+    }
+}
+
+/// The phase that a material is sorted in, if it is.
+pub(crate) fn sorted_phase(material: &MaterialProperties) -> Option<Phase> {
+    match material.render_phase_type {
+        RenderPhaseType::Opaque | RenderPhaseType::AlphaMask => None,
+        RenderPhaseType::Transmissive => Some(Phase::Transmissive),
+        RenderPhaseType::Transparent => Some(Phase::Blended),
+    }
+}
+
+/// What Bevy would have made of a material if it were blended.
+pub(crate) fn faded(material: &Arc<MaterialProperties>) -> Arc<MaterialProperties> {
+    if sorted_phase(material) == Some(Phase::Blended) {
+        return material.clone();
+    }
+    Arc::new(MaterialProperties {
+        alpha_mode: AlphaMode::Blend,
+        render_phase_type: RenderPhaseType::Transparent,
+        material_layout: material.material_layout.clone(),
+        draw_functions: material.draw_functions.clone(),
+        shaders: material.shaders.clone(),
+        material_key: material.material_key.clone(),
+        ..**material
+    })
+}
+
+/// Whether something that was drawn in the last frame has another look in this one.
+#[derive(Resource, Default)]
+pub(crate) struct LookChanges(bool);
+
+impl LookChanges {
+    pub(crate) fn note(&mut self) {
+        self.0 = true;
+    }
+}
+
+/// Bevy leaves a mesh out while its pipeline is compiled, which for a change of look would be a
+/// flicker. So such a frame waits for the pipelines that it has asked for.
+pub(crate) fn await_pipelines(mut changes: ResMut<LookChanges>, mut cache: ResMut<PipelineCache>) {
+    if core::mem::take(&mut changes.0) {
+        let known = cache.pipelines().count();
+        cache.process_queue();
+        for id in known..cache.pipelines().count() {
+            cache.block_on_render_pipeline(CachedRenderPipelineId::new(id));
         }
     }
 }
@@ -133,7 +184,11 @@ fn phase_and_bits(
         material.get_shader(PrepassVertexShader).is_some()
             || material.get_shader(PrepassFragmentShader).is_some(),
     );
+    let sorted = sorted_phase(material);
     match pass {
+        Pass::Main(view) if let Some(phase) = sorted => {
+            Some((phase, of_camera(view) | shading.material_bits.downcast()))
+        }
         // Bevy draws a masked material forward even if it is deferred too.
         Pass::Main(view) => (is_masked || !shading.is_deferred).then(|| {
             (
@@ -141,7 +196,7 @@ fn phase_and_bits(
                 of_camera(view) | shading.material_bits.downcast(),
             )
         }),
-        Pass::Prepass { .. } if !material.prepass_enabled => None,
+        Pass::Prepass { .. } if !material.prepass_enabled || sorted.is_some() => None,
         Pass::Prepass { key, is_deferred } if shading.is_deferred => is_deferred.then(|| {
             (
                 either(Phase::OpaqueDeferred, Phase::MaskedDeferred),
@@ -153,7 +208,7 @@ fn phase_and_bits(
             of_camera(key) | own_prepass,
         )),
         Pass::Shadow(view) => material.shadows_enabled.then(|| {
-            let has_holes = material.alpha_mode != AlphaMode::Opaque;
+            let has_holes = !matches!(material.alpha_mode, AlphaMode::Opaque | AlphaMode::Multiply);
             let discard = bit_if(MeshPipelineKey::MAY_DISCARD, has_holes);
             (Phase::Shadow, view | own_prepass | discard)
         }),

@@ -52,5 +52,6 @@ pub(crate) fn record_wgsl() -> String {
         ),
     ];
     let constants = flags.map(|(name, flag)| format!("const {name}: u32 = {}u;\n", flag.bits()));
-    constants.concat() + include_str!("record.wgsl")
+    let styled = format!("const STYLED: u32 = {}u;\n", super::shaders::STYLED);
+    constants.concat() + &styled + include_str!("record.wgsl")
 }

@@ -15,6 +15,14 @@ struct Record {
     morph: u32,
 }
 
+// The same record with a tint and data, which take the place of most of its normal matrix.
+fn with_style(plain: Record, tint: vec4<f32>, data: vec4<f32>) -> Record {
+    var record = plain;
+    record.normal_matrix = mat2x4(tint, data);
+    record.flags |= STYLED;
+    return record;
+}
+
 // The record of a mesh that has no skin, morph targets or lightmap.
 fn make_record(
     transform: mat3x4<f32>,

@@ -9,7 +9,7 @@ use bevy_core_pipeline::{
     prepass::{DeferredPrepass, Opaque3dPrepass},
 };
 use bevy_ecs::{prelude::*, system::SystemParam};
-use bevy_math::{Vec3, Vec4, primitives::ViewFrustum};
+use bevy_math::{Mat4, Vec3, Vec3A, Vec4, primitives::ViewFrustum};
 use bevy_pbr::{
     ExtractedPointLight, LightEntity, LightKeyCache, Shadow, ViewKeyCache, ViewKeyPrepassCache,
     ViewLightEntities,
@@ -20,6 +20,7 @@ use bevy_render::{
 };
 
 use super::pipelines::Pass;
+use crate::lod::Tolerance;
 
 /// A plane that everything is inside of.
 const NO_PLANE: Vec4 = Vec4::new(0.0, 0.0, 0.0, f32::MAX);
@@ -38,9 +39,19 @@ pub(crate) struct View {
     pub(crate) reach: Option<(Vec3, f32)>,
     /// The point that visibility ranges are measured from.
     pub(crate) lod_origin: Vec3,
+    /// For an error of one pixel.
+    pub(crate) tolerance: Tolerance,
+    /// The row of the view's matrix that gives a point's z.
+    depth_row: Vec4,
 }
 
 impl View {
+    /// What Bevy sorts blended meshes by. It is lowest for the furthest.
+    #[inline]
+    pub(crate) fn depth_of(&self, point: Vec3A) -> f32 {
+        self.depth_row.dot(point.extend(1.0))
+    }
+
     pub(crate) fn is_shadow(&self) -> bool {
         matches!(self.passes[0], Some(Pass::Shadow(_)))
     }
@@ -87,6 +98,11 @@ impl BevyViews<'_, '_> {
         }
     }
 
+    pub(crate) fn cameras(&self) -> impl Iterator<Item = View> {
+        let entities = self.views.iter().map(|(entity, ..)| entity);
+        entities.filter_map(|entity| self.camera(entity))
+    }
+
     /// A view that is its own root, has no pass, and is bounded by its whole frustum.
     fn bare(&self, entity: Entity, layers_of: Entity) -> Option<View> {
         let (_, view, frustum) = self.views.get(entity).ok()?;
@@ -99,6 +115,12 @@ impl BevyViews<'_, '_> {
             planes: frustum.half_spaces.map(|half| half.normal_d()),
             reach: None,
             lod_origin: view.world_from_view.translation(),
+            tolerance: Tolerance::of_view(
+                view.world_from_view.translation(),
+                &view.clip_from_view,
+                view.viewport.w,
+            ),
+            depth_row: Mat4::from(view.world_from_view.affine().inverse()).row(2),
         })
     }
 

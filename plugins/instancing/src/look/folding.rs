@@ -18,7 +18,7 @@ use bevy_render::sync_world::{RenderEntity, SyncToRenderWorld};
 use bevy_sprite::Anchor;
 
 use super::{Handed, HandsDown, Loan};
-use crate::{AtlasIndex, SpriteTint};
+use crate::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, style::FromAbove};
 
 fn is_among(world: &World, id: ComponentId, types: &[TypeId]) -> bool {
     let info = world.components().get_info(id);
@@ -39,6 +39,8 @@ fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
         TypeId::of::<Loan>(),
         TypeId::of::<Handed>(),
         TypeId::of::<HandsDown>(),
+        TypeId::of::<FromAbove<Tint>>(),
+        TypeId::of::<FromAbove<InstanceData>>(),
     ];
     is_among(world, id, &types)
 }
@@ -58,6 +60,9 @@ pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
         TypeId::of::<Anchor>(),
         TypeId::of::<SpriteTint>(),
         TypeId::of::<AtlasIndex>(),
+        TypeId::of::<Tint>(),
+        TypeId::of::<InstanceData>(),
+        TypeId::of::<AutoLod>(),
     ];
     // The components of `bevy_gltf` are all names and extras, which do nothing.
     is_among(world, id, &types)

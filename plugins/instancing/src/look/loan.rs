@@ -1,6 +1,6 @@
 //! An instance that cannot be drawn per group is lent its mesh and material, and Bevy draws it.
 
-use bevy_asset::AssetId;
+use bevy_asset::{AssetId, Handle};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::internal::copy_component;
@@ -79,11 +79,18 @@ impl Loan {
         Some((loan, wanted))
     }
 
-    /// Gives an instance what it lacks for Bevy to draw it.
-    pub(crate) fn lend(world: &mut World, resolver: &Resolver, entity: Entity) {
-        let Some((loan, wanted)) = Self::due_to(world, resolver, entity) else {
+    /// Gives an instance what it lacks for Bevy to draw it, with a `level` of detail for its mesh.
+    pub(crate) fn lend(
+        world: &mut World,
+        resolver: &Resolver,
+        entity: Entity,
+        level: Option<Handle<Mesh>>,
+    ) {
+        let Some((mut loan, wanted)) = Self::due_to(world, resolver, entity) else {
             return;
         };
+        let level = level.filter(|_| loan.mesh.is_some());
+        loan.mesh = level.as_ref().map(Handle::id).or(loan.mesh);
         let found = world.entity(entity);
         let right = loan.still_lent(resolver, found);
         let mut surplus = (found.get::<Self>())
@@ -97,8 +104,12 @@ impl Loan {
             borrower.remove_by_ids(&surplus);
         }
         for (id, holder) in wanted.into_iter().flatten() {
-            if !right.contains(&id) {
-                copy_component(world, id, holder, entity);
+            if right.contains(&id) {
+                continue;
+            }
+            match level.clone().filter(|_| id == resolver.mesh(Space::Solid)) {
+                Some(level) => _ = world.entity_mut(entity).insert(Mesh3d(level)),
+                None => copy_component(world, id, holder, entity),
             }
         }
     }

@@ -186,11 +186,18 @@ impl Handed {
     }
 }
 
-/// Writes only a value that differs, since each write has the entity assigned again.
 fn set<T: Component + PartialEq>(world: &mut World, entity: Entity, value: Option<T>) {
-    if let Ok(mut entity) = world.get_entity_mut(entity)
-        && entity.get::<T>() != value.as_ref()
-    {
+    if let Ok(mut entity) = world.get_entity_mut(entity) {
+        set_or_remove(&mut entity, value);
+    }
+}
+
+/// Writes only a value that differs, since each write has the entity looked at again.
+pub(crate) fn set_or_remove<T: Component + PartialEq>(
+    entity: &mut EntityWorldMut,
+    value: Option<T>,
+) {
+    if entity.get::<T>() != value.as_ref() {
         match value {
             Some(value) => entity.insert(value),
             None => entity.remove::<T>(),

@@ -21,7 +21,7 @@ use bevy_sprite::{Anchor, Sprite};
 use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 
 use super::folding::{is_derived, is_foldable};
-use crate::{AtlasIndex, SpriteTint, compat::material::is_like};
+use crate::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, compat::material::is_like};
 
 pub(crate) fn share_looks(world: &mut World) {
     prepare_sharing::<Mesh3d>(world);
@@ -33,6 +33,9 @@ pub(crate) fn share_looks(world: &mut World) {
     copy_by_clone::<Anchor>(world);
     copy_by_clone::<AtlasIndex>(world);
     copy_by_clone::<SpriteTint>(world);
+    copy_by_clone::<Tint>(world);
+    copy_by_clone::<InstanceData>(world);
+    copy_by_clone::<AutoLod>(world);
     copy_by_clone::<Aabb>(world);
     copy_by_clone::<Visibility>(world);
     copy_by_clone::<InheritedVisibility>(world);

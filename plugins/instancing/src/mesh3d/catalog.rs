@@ -6,9 +6,10 @@ use alloc::sync::Arc;
 use core::ops::Range;
 
 use bevy_asset::AssetId;
-use bevy_camera::primitives::Aabb;
+use bevy_camera::{primitives::Aabb, visibility::RenderLayers};
 use bevy_ecs::{prelude::*, system::SystemParam};
-use bevy_material::{MaterialProperties, RenderPhaseType};
+use bevy_material::MaterialProperties;
+use bevy_math::Vec3A;
 use bevy_mesh::Mesh;
 use bevy_pbr::{MeshFlags, PreparedMaterial};
 use bevy_render::{
@@ -25,31 +26,62 @@ use wgpu::IndexFormat;
 use crate::{
     batch::{
         bounds::MeshBounds,
-        fallback::Reason,
-        groups::{GroupId, Groups},
+        groups::{GroupId, Groups, Verdict},
         key::GroupKey,
     },
     compat::{
-        pipelines::{Pass, Pipeline, ShadingKey},
+        phases::Phase,
+        pipelines::{Pass, Pipeline, ShadingKey, faded, sorted_phase},
         views::View,
     },
     look::{Layers, Space},
     registry::{NONE, Registry},
 };
 
-/// `Group` in `cull.wgsl`.
+/// `Group` in `meshes.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct GroupParams {
-    center: [f32; 3],
+    pub(super) center: [f32; 3],
     flags: u32,
-    half_extents: [f32; 3],
+    pub(super) half_extents: [f32; 3],
     material_slot: u32,
     /// The distances between which it is drawn.
     pub(super) range: [f32; 2],
     first_vertex: u32,
     /// In [`Catalog::draws`], or [`NONE`] if it is not drawn.
     draw: u32,
+    /// The group of its next level of detail or [`NONE`], and the error of that.
+    pub(super) coarser: GroupId,
+    coarser_error: f32,
+    padding: [u32; 2],
+}
+
+impl GroupParams {
+    const UNDRAWN: Self = Self {
+        center: [0.0; 3],
+        flags: 0,
+        half_extents: [0.0; 3],
+        material_slot: 0,
+        range: [0.0; 2],
+        first_vertex: 0,
+        draw: NONE,
+        coarser: NONE,
+        coarser_error: f32::MAX,
+        padding: [0; 2],
+    };
+}
+
+/// What the CPU needs to cull and sort the meshes of a blended or transmissive group.
+pub(super) struct Sorting {
+    pub(super) phase: Phase,
+    /// The point of the mesh whose depth counts.
+    pub(super) center: Vec3A,
+    pub(super) depth_bias: f32,
+    pub(super) layers: RenderLayers,
+    pub(super) is_culled: bool,
+    /// Whether its range is measured to the middle of its bounds, and not to its origin.
+    pub(super) measures_to_bounds: bool,
 }
 
 /// Where a mesh is in Bevy's buffers.
@@ -98,6 +130,9 @@ struct KnownGroup {
     key: GroupKey,
     proxy: Option<MainEntity>,
     bounds: Option<Aabb>,
+    coarser: Option<(GroupId, f32)>,
+    /// Whether the store keeps the places of its slots.
+    is_placed: bool,
     /// In [`Catalog::meshes`].
     mesh: u32,
     /// Bevy makes new properties whenever it prepares the material.
@@ -138,16 +173,22 @@ impl Assets<'_> {
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// This and the next two are indexed by group.
+    /// This and the next three are indexed by group.
     groups: Vec<Option<KnownGroup>>,
     pub(super) params: Vec<GroupParams>,
     /// It is read for every slot in view, so it is kept apart from the parameters.
     pub(super) draw_of: Vec<u32>,
+    pub(super) sorting: Vec<Option<Sorting>>,
     pub(super) draws: Registry<DrawKey, ()>,
     pub(super) shadings: Registry<ShadingKey, Shading>,
     meshes: Registry<AssetId<Mesh>, KnownMesh>,
     /// The number of groups that have a visibility range.
     pub(super) ranged: usize,
+    /// The numbers of groups that have a coarser level of detail, and of those that are sorted.
+    pub(super) leveled: usize,
+    pub(super) sorted: usize,
+    /// Whether a group has turned out to be sorted in this frame, too late for the store to know.
+    pub(super) has_unplaced: bool,
     /// It changes whenever a group that may have been counted gets another draw.
     pub(super) version: u64,
     /// The groups to describe again.
@@ -155,18 +196,45 @@ pub(super) struct Catalog {
     /// The parameters that the GPU has yet to get.
     pub(super) unsent: Option<Range<usize>>,
     /// What the main world has yet to hear.
-    verdicts: Vec<(GroupId, Option<Reason>)>,
+    verdicts: Vec<(GroupId, Verdict)>,
 }
 
 impl Catalog {
-    pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (GroupId, Option<Reason>)> {
+    pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (GroupId, Verdict)> {
         self.verdicts.drain(..)
     }
 
-    /// The pipelines of a draw, for each of the passes of a view.
+    /// The pipelines of a draw for each of the passes of a view, where it is not sorted.
     pub(super) fn pipelines(&self, draw: u32, view: &View) -> [Option<Pipeline>; 2] {
         let shading = &self.shadings[self.draws[draw].key.shading].value;
-        view.passes.map(|pass| shading.pipeline(pass))
+        (view.passes).map(|pass| shading.pipeline(pass).filter(|it| !it.phase.is_sorted()))
+    }
+
+    pub(super) fn sorted_pipeline(&self, draw: u32, camera: &View) -> Option<Pipeline> {
+        let shading = &self.shadings[self.draws[draw].key.shading].value;
+        shading.pipeline(camera.passes[0])
+    }
+
+    /// The level of detail after a group, if it is ready and has no more than some error.
+    /// `level_of` in `meshes.wgsl` must agree.
+    #[inline]
+    pub(super) fn next_level(&self, group: GroupId, error: f32) -> Option<GroupId> {
+        let params = &self.params[group as usize];
+        let is_ready = || {
+            self.draw_of
+                .get(params.coarser as usize)
+                .is_some_and(|&it| it != NONE)
+        };
+        (params.coarser_error <= error && is_ready()).then_some(params.coarser)
+    }
+
+    /// The coarsest level of a group that has no more than some error.
+    #[inline]
+    pub(super) fn level_for(&self, mut group: GroupId, error: f32) -> GroupId {
+        while let Some(next) = self.next_level(group, error) {
+            group = next;
+        }
+        group
     }
 
     #[cold]
@@ -183,7 +251,8 @@ impl Catalog {
             let index = id as usize;
             if self.groups.len() <= index {
                 self.groups.resize_with(index + 1, || None);
-                self.params.resize(index + 1, GroupParams::zeroed());
+                self.params.resize(index + 1, GroupParams::UNDRAWN);
+                self.sorting.resize_with(index + 1, || None);
                 self.draw_of.resize(index + 1, NONE);
             }
             let group = groups
@@ -193,6 +262,8 @@ impl Catalog {
                 key: group.key.clone(),
                 proxy: group.value.proxy.map(Into::into),
                 bounds: bounds.of(&group.key),
+                coarser: group.value.coarser,
+                is_placed: group.value.may_be_sorted,
                 mesh: self.meshes.acquire(&group.key.mesh, || KnownMesh(None)),
                 material: None,
                 is_counted: self.groups[index]
@@ -214,21 +285,30 @@ impl Catalog {
         }
     }
 
-    /// Describes the groups that have changed, or whose assets have.
-    pub(super) fn refresh(&mut self, assets: &Assets) {
+    /// Describes the groups that have changed, or whose assets have. Returns whether one that was
+    /// drawn is now drawn in another way.
+    pub(super) fn refresh(&mut self, assets: &Assets) -> bool {
+        let mut has_switched = false;
         self.find_stale(assets);
+        self.has_unplaced = false;
         while let Some(id) = self.stale.pop() {
             let index = id as usize;
-            let params = self.describe(id, assets).unwrap_or(GroupParams {
-                draw: NONE,
-                ..GroupParams::zeroed()
-            });
-            self.params[index] = params;
+            let (params, sorting) = self
+                .describe(id, assets)
+                .unwrap_or((GroupParams::UNDRAWN, None));
+            self.sorted += usize::from(sorting.is_some());
+            self.sorted -=
+                usize::from(core::mem::replace(&mut self.sorting[index], sorting).is_some());
+            let old_level = core::mem::replace(&mut self.params[index], params).coarser;
+            self.leveled += usize::from(params.coarser != NONE);
+            self.leveled -= usize::from(old_level != NONE);
             let old = core::mem::replace(&mut self.draw_of[index], params.draw);
             if let Some(group) = &mut self.groups[index] {
                 let was_counted = core::mem::replace(&mut group.is_counted, true);
-                self.version += u64::from(was_counted && old != params.draw);
+                self.version +=
+                    u64::from(was_counted && (old, old_level) != (params.draw, params.coarser));
             }
+            has_switched |= old != params.draw && old != NONE && params.draw != NONE;
             if old != NONE
                 && let Some(draw) = self.draws.release(old)
             {
@@ -237,6 +317,7 @@ impl Catalog {
             let unsent = self.unsent.get_or_insert(index..index);
             *unsent = unsent.start.min(index)..unsent.end.max(index + 1);
         }
+        has_switched
     }
 
     fn find_stale(&mut self, assets: &Assets) {
@@ -247,7 +328,7 @@ impl Catalog {
                 let is_same = match (&mesh.value.0, &new) {
                     (Some((a, old)), Some((b, new))) => {
                         a == b
-                            && old.layout == new.layout
+                            && (&old.layout, old.aabb_center) == (&new.layout, new.aabb_center)
                             && old.key_bits.bits() == new.key_bits.bits()
                     }
                     (old, new) => old.is_none() && new.is_none(),
@@ -283,7 +364,7 @@ impl Catalog {
     }
 
     /// `None` for a group that has ended, waits for its assets or must fall back.
-    fn describe(&mut self, id: GroupId, assets: &Assets) -> Option<GroupParams> {
+    fn describe(&mut self, id: GroupId, assets: &Assets) -> Option<(GroupParams, Option<Sorting>)> {
         let group = self.groups[id as usize].as_mut()?;
         let (key, settings) = (&group.key, &group.key.settings);
         let material = assets.materials.get(key.material.asset);
@@ -293,22 +374,40 @@ impl Catalog {
             *known = assets.mesh(key.mesh);
         }
         let ((geometry, mesh), material) = (known.as_ref()?, material?);
-        let objection = objection(mesh, &material.properties);
-        self.verdicts.push((id, objection));
-        if objection.is_some() {
+        let verdict = Verdict {
+            is_deformed: mesh.has_morph_targets()
+                || mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX),
+            is_sorted: sorted_phase(&material.properties).is_some(),
+        };
+        self.verdicts.push((id, verdict));
+        if verdict.is_deformed {
             return None;
         }
+        let properties = if settings.is_faded {
+            faded(&material.properties)
+        } else {
+            material.properties.clone()
+        };
+        let sorting = sorted_phase(&properties).map(|phase| Sorting {
+            phase,
+            center: mesh.aabb_center.into(),
+            depth_bias: properties.depth_bias,
+            layers: key.layers.0.clone(),
+            is_culled: group.bounds.is_some(),
+            measures_to_bounds: settings.range.as_ref().is_some_and(|range| range.use_aabb),
+        });
+        self.has_unplaced |= sorting.is_some() && !group.is_placed;
 
         let range_index = (assets.ranges.as_ref().zip(group.proxy))
             .and_then(|(ranges, proxy)| ranges.lod_index_for_entity(proxy));
         let shading = ShadingKey::new(
             key.material.asset.type_id(),
-            &material.properties,
+            &properties,
             mesh,
             range_index.is_some(),
         );
         let shading = self.shadings.acquire(&shading, || Shading {
-            material: material.properties.clone(),
+            material: properties,
             pipelines: SmallVec::new(),
         });
         let draw = DrawKey {
@@ -326,7 +425,8 @@ impl Catalog {
 
         let bounds = group.bounds.unwrap_or_default();
         let range_bits = range_index.map_or(MeshFlags::LOD_INDEX_MASK.bits(), |at| at.get().into());
-        Some(GroupParams {
+        let (coarser, coarser_error) = group.coarser.unwrap_or((NONE, f32::MAX));
+        let params = GroupParams {
             center: bounds.center.into(),
             flags: group.flags().bits() | range_bits << MeshFlags::LOD_INDEX_SHIFT,
             half_extents: bounds.half_extents.into(),
@@ -334,7 +434,11 @@ impl Catalog {
             range: settings.distances(),
             first_vertex: geometry.first_vertex,
             draw: self.draws.acquire(&draw, || ()),
-        })
+            coarser,
+            coarser_error,
+            padding: [0; 2],
+        };
+        Some((params, sorting))
     }
 }
 
@@ -353,15 +457,5 @@ impl KnownGroup {
             settings.range.as_ref().is_some_and(|range| range.use_aabb),
         );
         flags
-    }
-}
-
-fn objection(mesh: &RenderMesh, material: &MaterialProperties) -> Option<Reason> {
-    if mesh.has_morph_targets() || mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX) {
-        return Some(Reason::Deformed);
-    }
-    match material.render_phase_type {
-        RenderPhaseType::Opaque | RenderPhaseType::AlphaMask => None,
-        RenderPhaseType::Transmissive | RenderPhaseType::Transparent => Some(Reason::Sorted),
     }
 }

@@ -6,7 +6,7 @@ use bevy_lineage_groups::internal::set_bits;
 
 use super::{
     catalog::Catalog,
-    sight::{Sight, overlap},
+    sight::{Remoteness, Sight, overlap},
     tally::Tally,
 };
 use crate::{
@@ -98,26 +98,29 @@ impl Counts {
         is_wanted
     }
 
-    /// Counts the slots of a cell that have one mesh and are wanted, and returns them. `distances`
-    /// is `None` if no group has a range.
+    /// Counts the slots of a cell that have one mesh and are wanted, and returns them.
     pub(super) fn add_meshes(
         &mut self,
         cell: &ShownCell,
-        distances: Option<[f32; 2]>,
+        remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,
     ) -> u64 {
-        let (mut wanted, group_of) = (cell.shown & !cell.models, |slot: usize| {
-            cell.contents[slot].0 as usize
-        });
-        if let Some(distances) = distances {
+        let mut wanted = cell.shown & !cell.models;
+        if remoteness.matters() {
             for slot in set_bits(wanted) {
-                let range = catalog.params[group_of(slot)].range;
-                wanted &= !(u64::from(!overlap(distances, range)) << slot);
+                let is_wanted =
+                    self.add_group((cell.contents[slot].0, 1), remoteness, view, catalog);
+                wanted &= !(u64::from(!is_wanted) << slot);
             }
+            return wanted;
         }
         for slot in set_bits(wanted) {
-            match self.wanted(catalog.draw_of[group_of(slot)], view, catalog) {
+            match self.wanted(
+                catalog.draw_of[cell.contents[slot].0 as usize],
+                view,
+                catalog,
+            ) {
                 Some(count) => *count += 1,
                 None => wanted &= !(1 << slot),
             }
@@ -131,20 +134,41 @@ impl Counts {
     pub(super) fn add_leaves(
         &mut self,
         (groups, times): (&[(GroupId, u32)], u32),
-        distances: Option<[f32; 2]>,
+        remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,
     ) -> bool {
         let before = self.total;
         for &(group, leaves) in groups {
-            let group = group as usize;
-            if distances.is_none_or(|distances| overlap(distances, catalog.params[group].range))
-                && let Some(count) = self.wanted(catalog.draw_of[group], view, catalog)
-            {
-                *count += leaves * times;
-                self.total += leaves * times;
-            }
+            self.add_group((group, leaves * times), remoteness, view, catalog);
         }
         self.total > before
+    }
+
+    /// Counts some meshes of a group, once for each level of detail that they may be drawn in.
+    /// Returns whether they are wanted.
+    #[inline(always)]
+    fn add_group(
+        &mut self,
+        (mut group, meshes): (GroupId, u32),
+        remoteness: &Remoteness,
+        view: &View,
+        catalog: &Catalog,
+    ) -> bool {
+        if !remoteness.may_be_within(catalog.params[group as usize].range) {
+            return false;
+        }
+        let (before, [least, most]) = (self.total, remoteness.errors.unwrap_or([0.0; 2]));
+        group = catalog.level_for(group, least);
+        loop {
+            if let Some(count) = self.wanted(catalog.draw_of[group as usize], view, catalog) {
+                *count += meshes;
+                self.total += meshes;
+            }
+            match catalog.next_level(group, most) {
+                Some(next) => group = next,
+                None => return self.total > before,
+            }
+        }
     }
 }

@@ -24,23 +24,32 @@ fn each_item(portion: &Portion) -> u32 {
     portion.item_count
 }
 
+fn each_mesh(portion: &Portion) -> u32 {
+    portion.item_count.div_ceil(WORKGROUP)
+}
+
 fn each_bin(portion: &Portion) -> u32 {
     portion.bin_count.div_ceil(WORKGROUP)
 }
 
 impl Renderer {
-    /// Runs the kernel that `choose` picks for each view of a root.
+    /// Runs the kernel that `choose` picks for each view of a root, on its portions that are sorted
+    /// or on those that are not.
     fn dispatch(
         &self,
         root: Entity,
         context: &mut RenderContext,
-        label: &str,
+        (label, is_sorted): (&str, bool),
         choose: impl for<'a> Fn(&'a Kernels, &PlannedView) -> Dispatch<'a>,
     ) {
         let (plan, output) = (&self.plan, &self.output);
         let views = plan.views.iter().zip(&output.pyramid_bindings);
+        let portions = |planned: &PlannedView| {
+            (planned.portions.clone())
+                .filter(move |&index| plan.portions[index].first_record.is_some() == is_sorted)
+        };
         let mut work = views
-            .filter(|(planned, _)| planned.view.root == root && !planned.portions.is_empty())
+            .filter(|(planned, _)| planned.view.root == root && portions(planned).next().is_some())
             .filter_map(|(planned, pyramid)| {
                 Some((planned, pyramid, choose(output.kernels.as_ref()?, planned)?))
             })
@@ -54,7 +63,7 @@ impl Renderer {
             if let Some(pyramid) = pyramid {
                 pass.set_bind_group(1, &**pyramid, &[]);
             }
-            for index in planned.portions.clone() {
+            for index in portions(planned) {
                 let portion = &plan.portions[index];
                 if let Some(buffers) = output.cull_binding(portion) {
                     pass.set_bind_group(0, &**buffers, &[Uniforms::<PortionParams>::offset(index)]);
@@ -73,11 +82,17 @@ pub(super) fn cull_early(
     renderer.dispatch(
         root.0,
         &mut context,
-        "lineage cull",
+        ("lineage cull", false),
         |kernels, planned| match planned.pyramid {
             Some(_) => Some((&kernels.cull_early, each_item)),
             None => Some((&kernels.cull, each_item)),
         },
+    );
+    renderer.dispatch(
+        root.0,
+        &mut context,
+        ("lineage sorted", true),
+        |kernels, _| Some((&kernels.place_sorted, each_mesh)),
     );
 }
 
@@ -98,7 +113,7 @@ pub(super) fn cull_late(
     renderer.dispatch(
         root.0,
         &mut context,
-        "lineage late bins",
+        ("lineage late bins", false),
         |kernels, planned| {
             planned
                 .has_late_pass
@@ -108,7 +123,7 @@ pub(super) fn cull_late(
     renderer.dispatch(
         root.0,
         &mut context,
-        "lineage late cull",
+        ("lineage late cull", false),
         |kernels, planned| {
             planned
                 .pyramid
@@ -127,7 +142,7 @@ pub(super) fn join_passes(
     renderer.dispatch(
         root.0,
         &mut context,
-        "lineage main bins",
+        ("lineage main bins", false),
         |kernels, planned| {
             (planned.has_late_pass && !planned.view.is_shadow())
                 .then_some((&kernels.join, each_bin))

@@ -1,166 +1,5 @@
 // Culls the meshes of one portion of a view, an item to each workgroup, and writes the records of
-// those that are left. `record.wgsl`, `slots.wgsl` and the constants of three bits come before it.
-//
-// An item is a cell, with a slot for each thread, or a chunk of a large model, with a leaf for each.
-
-struct Portion {
-    planes: array<vec4<f32>, 6>,
-    // The sphere that a lamp lights. Its radius is negative for other views.
-    reach: vec4<f32>,
-    clip_from_world: mat4x4<f32>,
-    last_clip_from_world: mat4x4<f32>,
-    // The corner and the size of the view, in texels of the pyramid's finest level.
-    viewport: vec4<f32>,
-    lod_origin: vec3<f32>,
-    upload: u32,
-    items_at: u32,
-    extras_at: u32,
-    table_at: u32,
-    bins_at: u32,
-    bin_count: u32,
-}
-
-struct Group {
-    center: vec3<f32>,
-    flags: u32,
-    half_extents: vec3<f32>,
-    material_slot: u32,
-    range: vec2<f32>,
-    first_vertex: u32,
-    draw: u32,
-}
-
-struct Leaf {
-    offset: Affine,
-    group: u32,
-    tag: u32,
-    takes_root_tag: u32,
-    is_always_shown: u32,
-}
-
-// The meshes that one thread culls.
-struct Task {
-    slot: Slot,
-    // Where the root of the leaves is, and where it was.
-    transform: Affine,
-    previous: Affine,
-    // `NONE` for a slot that has one mesh.
-    first_leaf: u32,
-    count: u32,
-    // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else `NONE`.
-    postponed_at: u32,
-}
-
-struct Mesh {
-    transform: Affine,
-    previous: Affine,
-    group: Group,
-    tag: u32,
-    // Where its bin is in `lists`, or `NONE` if the view does not show it.
-    bin: u32,
-}
-
-@group(0) @binding(0) var<uniform> portion: Portion;
-@group(0) @binding(1) var<storage> slots: array<Slot>;
-@group(0) @binding(2) var<storage> updates: array<Update>;
-@group(0) @binding(3) var<storage> groups: array<Group>;
-// The first leaf and the number of leaves of each model. Then four lists for each portion: its
-// items, their extras, a table of where the bin of each draw is, and its bins.
-@group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
-@group(0) @binding(5) var<storage, read_write> arguments: array<atomic<u32>>;
-@group(0) @binding(6) var<storage, read_write> records: array<Record>;
-@group(0) @binding(7) var<storage> leaves: array<Leaf>;
-@group(1) @binding(0) var pyramid: texture_2d<f32>;
-
-const NONE = 0xffffffffu;
-
-// The words of an item: the index in the page of a cell, or with `CHUNK` that of a slot; two masks
-// with a bit for each thread; and where its extras are. Those of a cell are a word for each thread.
-// Those of a chunk are its first leaf, and the offset of its model from the slot.
-const ITEM_WORDS = 6u;
-const WANTED = 1u;
-const POSTPONED = 3u;
-const EXTRAS = 5u;
-
-// The words of a bin. The first two are places in `arguments`.
-const BIN_WORDS = 4u;
-const INSTANCE_COUNT_AT = 0u;
-const FIRST_INSTANCE_AT = 1u;
-const FIRST_RECORD = 2u;
-const EARLY_COUNT = 3u;
-
-fn word(at: u32) -> u32 {
-    return atomicLoad(&lists[at]);
-}
-
-fn floats(at: u32) -> vec4<f32> {
-    return bitcast<vec4<f32>>(vec4(word(at), word(at + 1u), word(at + 2u), word(at + 3u)));
-}
-
-// The word of one of an item's masks that has a thread's bit.
-fn mask_at(item: u32, mask: u32, thread: u32) -> u32 {
-    return portion.items_at + item * ITEM_WORDS + mask + thread / 32u;
-}
-
-fn has_bit(item: u32, mask: u32, thread: u32) -> bool {
-    return (word(mask_at(item, mask, thread)) & (1u << (thread % 32u))) != 0u;
-}
-
-// The transform of a child.
-fn compose(parent: Affine, local: Affine) -> Affine {
-    return Affine(
-        local * parent[0].xyz + vec4(0.0, 0.0, 0.0, parent[0].w),
-        local * parent[1].xyz + vec4(0.0, 0.0, 0.0, parent[1].w),
-        local * parent[2].xyz + vec4(0.0, 0.0, 0.0, parent[2].w),
-    );
-}
-
-fn previous_transform(slot: Slot) -> Affine {
-    if slot.upload == portion.upload {
-        return updates[slot.update].transform;
-    }
-    return slot.transform;
-}
-
-fn task_of(item: u32, thread: u32) -> Task {
-    let at = portion.items_at + item * ITEM_WORDS;
-    let first = word(at);
-    let extras = portion.extras_at + word(at + EXTRAS);
-    let is_chunk = (first & CHUNK) != 0u;
-    let slot = slots[select(first * 64u + thread, first & ~CHUNK, is_chunk)];
-    var task = Task(slot, slot.transform, previous_transform(slot), NONE, 1u, NONE);
-    if is_chunk {
-        let offset = Affine(floats(extras + 1u), floats(extras + 5u), floats(extras + 9u));
-        task.transform = compose(task.transform, offset);
-        task.previous = compose(task.previous, offset);
-        task.first_leaf = word(extras) + thread;
-    } else if (slot.content & MODEL) != 0u {
-        let model = slot.content & (MODEL - 1u);
-        task.first_leaf = word(model * 2u);
-        task.count = word(model * 2u + 1u);
-        task.postponed_at = extras + thread;
-    }
-    return task;
-}
-
-fn mesh_of(task: Task, index: u32) -> Mesh {
-    var mesh = Mesh(task.transform, task.previous, Group(), task.slot.tag, NONE);
-    var group = task.slot.content & (MODEL - 1u);
-    var is_shown = (task.slot.content & HIDDEN) == 0u;
-    if task.first_leaf != NONE {
-        let leaf = leaves[task.first_leaf + index];
-        mesh.transform = compose(task.transform, leaf.offset);
-        mesh.previous = compose(task.previous, leaf.offset);
-        mesh.tag = select(leaf.tag, mesh.tag, leaf.takes_root_tag != 0u);
-        group = leaf.group;
-        is_shown |= leaf.is_always_shown != 0u;
-    }
-    mesh.group = groups[group];
-    if is_shown && mesh.group.draw != NONE {
-        mesh.bin = word(portion.table_at + mesh.group.draw);
-    }
-    return mesh;
-}
+// those that are left. `meshes.wgsl` comes before it.
 
 fn is_in_view(transform: Affine, group: Group) -> bool {
     let center = vec4(group.center, 1.0) * transform;
@@ -238,14 +77,7 @@ fn add_record(mesh: Mesh, is_late: bool) {
     if is_late {
         index += word(bin + EARLY_COUNT);
     }
-    records[index] = make_record(
-        mesh.transform,
-        mesh.previous,
-        mesh.group.flags,
-        mesh.group.first_vertex,
-        mesh.group.material_slot,
-        mesh.tag,
-    );
+    records[index] = record_of(mesh);
 }
 
 // For a view without occlusion culling.
@@ -256,7 +88,7 @@ fn cull(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_index)
     }
     let task = task_of(item.x, thread);
     for (var index = 0u; index < task.count; index += 1u) {
-        let mesh = mesh_of(task, index);
+        let mesh = binned_mesh_of(task, index);
         if mesh.bin != NONE && is_in_view(mesh.transform, mesh.group) {
             add_record(mesh, false);
         }
@@ -272,7 +104,7 @@ fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_
     let task = task_of(item.x, thread);
     var postponed = 0u;
     for (var index = 0u; index < task.count; index += 1u) {
-        let mesh = mesh_of(task, index);
+        let mesh = binned_mesh_of(task, index);
         if mesh.bin == NONE || !is_in_view(mesh.transform, mesh.group) {
             continue;
         }
@@ -313,7 +145,7 @@ fn cull_late(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_i
         postponed = word(task.postponed_at);
     }
     for (; postponed != 0u; postponed &= postponed - 1u) {
-        let mesh = mesh_of(task, firstTrailingBit(postponed));
+        let mesh = binned_mesh_of(task, firstTrailingBit(postponed));
         if !is_occluded(mesh.transform, mesh.group, portion.clip_from_world) {
             add_record(mesh, true);
         }
@@ -329,4 +161,27 @@ fn join(@builtin(global_invocation_id) id: vec3<u32>) {
         atomicAdd(&arguments[word(bin + INSTANCE_COUNT_AT)], early);
         atomicSub(&arguments[word(bin + FIRST_INSTANCE_AT)], early);
     }
+}
+
+// Writes the record of each sorted mesh, in their order. Such an item has five words: its slot, its
+// leaf, the first entry of its cell's styles, where its placement is, and the group of its level.
+@compute @workgroup_size(64)
+fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
+    let at = portion.items_at + id.x * 5u;
+    if id.x >= portion.item_count {
+        return;
+    }
+    // A slot of an earlier page wraps around.
+    let slot = word(at) - portion.first_slot;
+    if slot >= portion.page_slots {
+        return;
+    }
+    var task = task_of_slot(slot, word(at + 2u));
+    task.first_leaf = word(at + 1u);
+    if word(at + 3u) != NONE {
+        place_model(&task, portion.extras_at + word(at + 3u));
+    }
+    var mesh = mesh_of(task, 0u);
+    mesh.group.first_vertex = groups[word(at + 4u)].first_vertex;
+    records[portion.first_record + id.x] = record_of(mesh);
 }

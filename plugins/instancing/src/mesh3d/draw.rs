@@ -1,4 +1,4 @@
-//! Draws all the batches that a view has in one phase.
+//! Draws the batches: all that a view has in a phase that is not sorted, or those of one sorted item.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -9,31 +9,59 @@ use bevy_ecs::{
 use bevy_pbr::{MATERIAL_BIND_GROUP_INDEX, MaterialBindGroupAllocators, PrepassViewBindGroup};
 use bevy_render::{
     mesh::allocator::MeshAllocator,
-    render_phase::{RenderCommand, RenderCommandResult, TrackedRenderPass},
+    render_phase::{PhaseItem, RenderCommand, RenderCommandResult, TrackedRenderPass},
     render_resource::PipelineCache,
     renderer::{RenderAdapterInfo, RenderDevice},
 };
 
-use super::{
-    Renderer,
-    plan::{Batch, Portion},
-};
+use super::{Renderer, plan::Batch};
 use crate::compat::{
     device::counts_draws_in_buffer, phases::MeshPhase, pipelines::Pipeline,
-    record::RECORD_BIND_GROUP,
+    record::RECORD_BIND_GROUP, sorted::index_of,
 };
+
+type Resources = (
+    SRes<Renderer>,
+    SRes<PipelineCache>,
+    SRes<MeshAllocator>,
+    SRes<MaterialBindGroupAllocators>,
+    Option<SRes<PrepassViewBindGroup>>,
+    (SRes<RenderDevice>, SRes<RenderAdapterInfo>),
+);
+
+pub(super) struct DrawSorted;
+
+impl<P: PhaseItem> RenderCommand<P> for DrawSorted {
+    type Param = Resources;
+    type ViewQuery = ();
+    type ItemQuery = ();
+
+    fn render<'w>(
+        item: &P,
+        (): (),
+        _: Option<()>,
+        resources: SystemParamItem<'w, '_, Resources>,
+        pass: &mut TrackedRenderPass<'w>,
+    ) -> RenderCommandResult {
+        let painter = Painter::new(resources);
+        let Renderer { plan, output, .. } = painter.renderer;
+        let Some(batches) = plan.sorted_batches.get(index_of(item)) else {
+            return RenderCommandResult::Skip;
+        };
+        let draw = |batch: &[Batch]| painter.draw(pass, batch, batch[0].pipelines[0]?);
+        let calls = plan.batches[batches.clone()]
+            .chunks(1)
+            .filter_map(draw)
+            .sum();
+        output.draw_count.fetch_add(calls, Relaxed);
+        RenderCommandResult::Success
+    }
+}
 
 pub(super) struct DrawBatches;
 
 impl<P: MeshPhase> RenderCommand<P> for DrawBatches {
-    type Param = (
-        SRes<Renderer>,
-        SRes<PipelineCache>,
-        SRes<MeshAllocator>,
-        SRes<MaterialBindGroupAllocators>,
-        Option<SRes<PrepassViewBindGroup>>,
-        (SRes<RenderDevice>, SRes<RenderAdapterInfo>),
-    );
+    type Param = Resources;
     type ViewQuery = Entity;
     type ItemQuery = ();
 
@@ -41,27 +69,16 @@ impl<P: MeshPhase> RenderCommand<P> for DrawBatches {
         _: &P,
         view: Entity,
         _: Option<()>,
-        (renderer, cache, meshes, materials, prepass, (device, adapter)): SystemParamItem<
-            'w,
-            '_,
-            Self::Param,
-        >,
+        resources: SystemParamItem<'w, '_, Resources>,
         pass: &mut TrackedRenderPass<'w>,
     ) -> RenderCommandResult {
-        let painter = Painter {
-            renderer: renderer.into_inner(),
-            cache: cache.into_inner(),
-            meshes: meshes.into_inner(),
-            materials: materials.into_inner(),
-            prepass: prepass.map(Res::into_inner),
-            is_counted: counts_draws_in_buffer(&device, &adapter),
-        };
+        let painter = Painter::new(resources);
         let Renderer { plan, output, .. } = painter.renderer;
         let Some(planned) = plan.views.iter().find(|each| each.view.entity == view) else {
             return RenderCommandResult::Skip;
         };
         let mut calls = 0;
-        for portion in &plan.portions[planned.portions.clone()] {
+        for portion in plan.unsorted_portions(planned) {
             // A pass that only writes depth draws batches together whose materials differ.
             let are_alike = |a: &Batch, b: &Batch| {
                 let pipeline = a.pipeline(P::PHASE);
@@ -71,8 +88,8 @@ impl<P: MeshPhase> RenderCommand<P> for DrawBatches {
             };
             for alike in plan.batches[portion.batches.clone()].chunk_by(are_alike) {
                 let drawn = (alike[0].pipeline(P::PHASE))
-                    .and_then(|pipeline| painter.draw(pass, portion, alike, pipeline));
-                calls += usize::from(drawn.is_some());
+                    .and_then(|pipeline| painter.draw(pass, alike, pipeline));
+                calls += drawn.unwrap_or(0);
             }
         }
         output.draw_count.fetch_add(calls, Relaxed);
@@ -90,14 +107,31 @@ struct Painter<'w> {
 }
 
 impl<'w> Painter<'w> {
-    /// `None` while the pipeline is being compiled, as Bevy's own meshes wait for it too.
+    fn new(
+        (renderer, cache, meshes, materials, prepass, (device, adapter)): SystemParamItem<
+            'w,
+            '_,
+            Resources,
+        >,
+    ) -> Self {
+        Self {
+            renderer: renderer.into_inner(),
+            cache: cache.into_inner(),
+            meshes: meshes.into_inner(),
+            materials: materials.into_inner(),
+            prepass: prepass.map(Res::into_inner),
+            is_counted: counts_draws_in_buffer(&device, &adapter),
+        }
+    }
+
+    /// Returns the number of calls. `None` while the pipeline is being compiled, as Bevy's own
+    /// meshes wait for it too.
     fn draw(
         &self,
         pass: &mut TrackedRenderPass<'w>,
-        portion: &Portion,
         batches: &[Batch],
         pipeline: Pipeline,
-    ) -> Option<()> {
+    ) -> Option<usize> {
         let (batch, output) = (&batches[0], &self.renderer.output);
         let material = if pipeline.reads_material {
             let shading = &self.renderer.catalog.shadings[batch.shading].key;
@@ -107,11 +141,7 @@ impl<'w> Painter<'w> {
             &self.prepass?.empty_bind_group
         };
         pass.set_render_pipeline(self.cache.get_render_pipeline(pipeline.id)?);
-        pass.set_bind_group(
-            RECORD_BIND_GROUP,
-            output.record_binding(portion, batch)?,
-            &[],
-        );
+        pass.set_bind_group(RECORD_BIND_GROUP, output.record_binding(batch)?, &[]);
         pass.set_bind_group(MATERIAL_BIND_GROUP_INDEX, material, &[]);
         pass.set_vertex_buffer(
             0,
@@ -125,6 +155,10 @@ impl<'w> Painter<'w> {
             let indices = self.meshes.mesh_index_slice(&batch.mesh)?;
             pass.set_index_buffer(indices.buffer.slice(..), format);
         }
+        if batch.is_sorted && (output.binds_each_bin || bins == 1) {
+            self.draw_directly(pass, batch);
+            return Some(bins as usize);
+        }
         // The buffer's first word is a count that is never too low, so `bins` decides.
         match (batch.geometry.index_format, self.is_counted) {
             (Some(_), true) => {
@@ -134,6 +168,19 @@ impl<'w> Painter<'w> {
             (None, true) => pass.multi_draw_indirect_count(arguments, offset, arguments, 0, bins),
             (None, false) => pass.multi_draw_indirect(arguments, offset, bins),
         }
-        Some(())
+        Some(1)
+    }
+
+    /// A direct draw can name its first instance on every device.
+    fn draw_directly(&self, pass: &mut TrackedRenderPass<'w>, batch: &Batch) {
+        let arguments = &self.renderer.plan.arguments[batch.arguments_at as usize..];
+        let words = 4 + usize::from(batch.geometry.index_format.is_some());
+        for bin in arguments.chunks(words).take(batch.bins as usize) {
+            let (count, instances) = (bin[0], bin[words - 1]..bin[words - 1] + bin[1]);
+            match batch.geometry.index_format {
+                Some(_) => pass.draw_indexed(bin[2]..bin[2] + count, bin[3] as i32, instances),
+                None => pass.draw(bin[2]..bin[2] + count, instances),
+            }
+        }
     }
 }

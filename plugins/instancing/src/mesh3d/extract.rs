@@ -32,16 +32,18 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 sources.members.clear_changes();
                 sources.former_places.clear();
 
-                let totals = sources.groups.totals;
                 let (drawn, lent) = meshes_of(world, sources);
                 let mut stats = world.get_resource_or_init::<InstancingStats>();
-                stats.groups += totals.drawn_groups;
+                stats.groups += sources.groups.drawn_count();
+                stats.simplifying = sources.levels.pending();
                 let drawn = usize::try_from(drawn).unwrap_or(usize::MAX);
                 stats.instances = stats.instances.saturating_add(drawn);
                 stats.fallbacks += lent + sources.stand_ins.count;
                 stats.draws += draws;
                 stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
-                stats.gpu_bytes += renderer.store.pages.bytes() + renderer.output.bytes();
+                stats.gpu_bytes += renderer.store.pages.bytes()
+                    + renderer.store.styles.bytes()
+                    + renderer.output.bytes();
             });
         });
     });
@@ -73,8 +75,10 @@ impl Renderer {
         (sources.members).remove_replaced(world, newcomers, registries);
         self.meshes = meshes_of(world, sources).0;
         self.plan.horizons.warn_once();
-        self.plan.horizons.limit =
-            (settings::<InstancingSettings>(world).max_visible_meshes).into();
+        self.sorted.horizons.warn_once();
+        let settings = settings::<InstancingSettings>(world);
+        self.plan.horizons.limit = settings.max_visible_meshes.into();
+        self.plan.lod_error = settings.lod_error;
         if self.failed_at.is_some_and(|count| self.meshes >= count) {
             return Ok(0);
         }
@@ -84,8 +88,8 @@ impl Renderer {
             sources.groups.mark_all_changed(world);
             sources.models.mark_all_changed();
         }
-        for (id, objection) in self.catalog.take_verdicts() {
-            sources.groups.set_objection(id, objection);
+        for (id, verdict) in self.catalog.take_verdicts() {
+            sources.groups.set_verdict(id, verdict);
         }
         self.catalog.follow(&sources.groups, world.resource());
         if !core::mem::replace(&mut self.is_filled, true) {

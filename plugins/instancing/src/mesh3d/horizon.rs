@@ -17,6 +17,9 @@ const MOST_TRIES: usize = 64;
 const COMFORTABLE: f32 = 0.75;
 const WIDENING: f32 = 1.1;
 
+/// A view has more meshes than room.
+pub(super) struct Overflow;
+
 #[derive(Default)]
 pub(super) struct Horizons {
     /// The user's limit on the meshes of one view.

@@ -1,30 +1,27 @@
 //! Lists what one view may see, as *items*: cells, and chunks of large models. The GPU gives each
-//! item one workgroup. `cull.wgsl` describes their words.
+//! item one workgroup. `meshes.wgsl` describes their words.
 
 use bevy_lineage_groups::internal::set_bits;
-use bevy_math::Affine3A;
 use smallvec::SmallVec;
 
 use super::{
     catalog::Catalog,
+    horizon::Overflow,
+    large::{Found, Root, SeenChunk, push_placement},
     plan::{Limits, Plan},
-    sight::{Sight, overlap},
+    sight::Sight,
 };
 use crate::{
-    model::{ModelId, SMALL},
+    lod::MOST_LEVELS,
+    model::SMALL,
     store::{
         Store,
-        boxes::rows_of,
         cells::{BLOCK, Block, CELL, ShownCell},
-        shapes::{Chunk, Reach},
     },
 };
 
 /// Set in the first word of an item that is a chunk.
 pub(super) const CHUNK: u32 = 1 << 31;
-
-/// The view has more meshes than room.
-pub(super) struct Overflow;
 
 pub(super) struct Lister<'a> {
     pub(super) plan: &'a mut Plan,
@@ -99,11 +96,11 @@ impl Lister<'_> {
 
     fn add_cell(&mut self, cell: &ShownCell) -> Result<(), Overflow> {
         let (sight, catalog, shapes) = (self.sight, self.catalog, &self.store.shapes);
-        let most = CELL as u32 + cell.models.count_ones() * SMALL as u32;
+        let most = (CELL as u32 + cell.models.count_ones() * SMALL as u32) * self.levels();
         self.make_room(most, most.min(catalog.draws.len() as u32))?;
-        let distances = (catalog.ranged > 0).then(|| sight.distances(cell.bounds));
+        let remoteness = &sight.remoteness(cell.bounds);
         let counts = &mut self.plan.counts;
-        let mut wanted = counts.add_meshes(cell, distances, sight.view, catalog);
+        let mut wanted = counts.add_meshes(cell, remoteness, sight.view, catalog);
 
         let mut large = 0;
         for (model, mut slots) in cell.by_model(cell.models) {
@@ -115,7 +112,7 @@ impl Lister<'_> {
                 large |= slots;
             } else if slots != 0 {
                 let groups = (shape.groups(), slots.count_ones());
-                if counts.add_leaves(groups, distances, sight.view, catalog) {
+                if counts.add_leaves(groups, remoteness, sight.view, catalog) {
                     wanted |= slots;
                 }
             }
@@ -125,14 +122,30 @@ impl Lister<'_> {
         for slot in set_bits(large) {
             if let Some((model, places)) = cell.contents[slot].model().zip(cell.places) {
                 let root = Root {
-                    slot: self.in_page(cell) * CELL as u32 + slot as u32,
+                    model,
                     place: places[slot],
                     is_hidden: cell.shown >> slot & 1 == 0,
                 };
-                self.add_large(&root, model)?;
+                root.search(
+                    shapes,
+                    &sight,
+                    |_| true,
+                    |found| match found {
+                        Found::Chunk(seen) => self.add_chunk((cell, slot), &seen),
+                        Found::Nested(count) => {
+                            self.visits += count as u64;
+                            self.make_room(0, 0)
+                        }
+                    },
+                )?;
             }
         }
         Ok(())
+    }
+
+    /// The most records that one mesh may need room for.
+    fn levels(&self) -> u32 {
+        self.sight.detail.map_or(1, |_| MOST_LEVELS as u32 + 1)
     }
 
     fn in_page(&self, cell: &ShownCell) -> u32 {
@@ -144,74 +157,29 @@ impl Lister<'_> {
             return;
         }
         let in_page = self.in_page(cell);
-        self.plan.push_item(in_page, wanted);
+        (self.plan).push_item(in_page, wanted, self.store.styles.first_entry(cell.index));
         if self.postpones && wanted & cell.models != 0 {
             self.plan.draft.extras.extend([0; CELL]);
         }
     }
 
-    /// `None` if the view shows none of some meshes. Otherwise their distances, if those matter.
-    #[inline]
-    fn look_at(&self, reach: &Reach, place: &Affine3A, root: &Root) -> Option<Option<[f32; 2]>> {
-        let bounds = reach.bounds_at(place);
-        if (root.is_hidden && !reach.outlasts_hiding) || !self.sight.may_see(&bounds) {
-            return None;
-        }
-        let distances = (self.catalog.ranged > 0).then(|| self.sight.distances(&bounds));
-        (distances.is_none_or(|it| overlap(it, reach.range))).then_some(distances)
-    }
-
-    fn add_large(&mut self, root: &Root, model: ModelId) -> Result<(), Overflow> {
-        let shapes = &self.store.shapes;
-        let mut unvisited: SmallVec<[_; 8]> = [(model, Affine3A::IDENTITY)].into_iter().collect();
-        while let Some((model, offset)) = unvisited.pop() {
-            let (shape, place) = (shapes.get(model), root.place * offset);
-            if self.look_at(&shape.reach, &place, root).is_none() {
-                continue;
-            }
-            for chunk in &shape.chunks {
-                if let Some(distances) = self.look_at(&chunk.reach, &place, root) {
-                    let first_leaf = shape.leaves.start + chunk.items.start;
-                    self.add_chunk(root, (chunk, first_leaf), offset, distances)?;
-                }
-            }
-            for Chunk { reach, items, .. } in &shape.nested_chunks {
-                if self.look_at(reach, &place, root).is_some() {
-                    let nested = &shape.nested[items.start as usize..items.end as usize];
-                    unvisited.extend(nested.iter().map(|it| (it.model, offset * it.offset)));
-                    self.visits += nested.len() as u64;
-                    self.make_room(0, 0)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn add_chunk(
         &mut self,
-        root: &Root,
-        (chunk, first_leaf): (&Chunk, u32),
-        offset: Affine3A,
-        distances: Option<[f32; 2]>,
+        (cell, slot): (&ShownCell, usize),
+        seen: &SeenChunk,
     ) -> Result<(), Overflow> {
-        let leaves = chunk.items.len() as u32;
-        self.make_room(leaves, chunk.groups.len() as u32)?;
+        let (leaves, groups) = (seen.chunk.items.len() as u32, &seen.chunk.groups);
+        self.make_room(leaves * self.levels(), groups.len() as u32 * self.levels())?;
+        let slot = self.in_page(cell) * CELL as u32 + slot as u32;
         let (plan, view) = (&mut *self.plan, self.sight.view);
-        if (plan.counts).add_leaves((&chunk.groups, 1), distances, view, self.catalog) {
-            plan.push_item(root.slot | CHUNK, u64::MAX >> (CELL as u32 - leaves));
-            plan.draft.extras.push(first_leaf);
-            (plan.draft.extras).extend(bytemuck::cast::<_, [u32; 12]>(rows_of(offset)));
+        if (plan.counts).add_leaves((groups, 1), &seen.remoteness, view, self.catalog) {
+            let styles = self.store.styles.first_entry(cell.index);
+            plan.push_item(slot | CHUNK, u64::MAX >> (CELL as u32 - leaves), styles);
+            plan.draft.extras.push(seen.first_leaf);
+            push_placement(&mut plan.draft.extras, seen.placement);
         } else {
             self.visits += 1;
         }
         Ok(())
     }
-}
-
-/// The slot of a large model.
-struct Root {
-    /// Within its page.
-    slot: u32,
-    place: Affine3A,
-    is_hidden: bool,
 }

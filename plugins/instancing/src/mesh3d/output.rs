@@ -28,8 +28,9 @@ use crate::{
         Failure, Gpu,
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
     },
+    lod::MOST_LEVELS,
     model::Content,
-    store::{HIDDEN, Store, upload::SLOTS_WGSL},
+    store::{HAS_STYLE, HIDDEN, Store, cells::CELL, shapes::LeafParams, upload::SLOTS_WGSL},
 };
 
 /// This many records take a whole number of [`BINDING_ALIGNMENT`]s.
@@ -46,7 +47,7 @@ pub(super) fn limits_of(gpu: &Gpu, store: &Store) -> Limits {
     }
 }
 
-/// `Portion` in `cull.wgsl`.
+/// `Portion` in `meshes.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct PortionParams {
@@ -57,12 +58,18 @@ pub(super) struct PortionParams {
     viewport: [[f32; 2]; 2],
     lod_origin: [f32; 3],
     upload: u32,
+    eye: [f32; 3],
+    first_record: u32,
+    tolerance: [f32; 2],
+    stretches: [f32; 2],
     items_at: u32,
     extras_at: u32,
     table_at: u32,
     bins_at: u32,
     bin_count: u32,
-    padding: [u32; 3],
+    first_slot: u32,
+    page_slots: u32,
+    item_count: u32,
 }
 
 /// The entry points of `cull.wgsl`.
@@ -74,6 +81,7 @@ pub(super) struct Kernels {
     pub(super) cull_late: ComputePipeline,
     pub(super) begin_late: ComputePipeline,
     pub(super) join: ComputePipeline,
+    pub(super) place_sorted: ComputePipeline,
 }
 
 impl Kernels {
@@ -83,7 +91,9 @@ impl Kernels {
             storage_buffer_sized(false, None),
         );
         let (params, stage) = (uniform_buffer_sized(true, None), ShaderStages::COMPUTE);
-        let entries = (params, read, read, read, written, written, written, read);
+        let entries = (
+            params, read, read, read, written, written, written, read, read,
+        );
         let buffers = (gpu.device).create_bind_group_layout(
             "lineage cull",
             &BindGroupLayoutEntries::sequential(stage, entries),
@@ -96,13 +106,17 @@ impl Kernels {
         let bits = [
             ("MODEL", Content::MODEL),
             ("HIDDEN", HIDDEN),
+            ("HAS_STYLE", HAS_STYLE),
             ("CHUNK", CHUNK),
+            ("TAKES_ROOT_TAG", LeafParams::TAKES_ROOT_TAG),
+            ("ALWAYS_SHOWN", LeafParams::ALWAYS_SHOWN),
         ];
         let bits = bits.map(|(name, bit)| format!("const {name}: u32 = {bit}u;\n"));
         let source = [
             &bits.concat(),
             &record_wgsl(),
             SLOTS_WGSL,
+            include_str!("meshes.wgsl"),
             include_str!("cull.wgsl"),
         ]
         .concat();
@@ -113,6 +127,7 @@ impl Kernels {
             cull_late: gpu.kernel(&module, "cull_late", &[&buffers, &pyramid]),
             begin_late: gpu.kernel(&module, "begin_late", &[&buffers]),
             join: gpu.kernel(&module, "join", &[&buffers]),
+            place_sorted: gpu.kernel(&module, "place_sorted", &[&buffers]),
             buffers,
             pyramid,
         }
@@ -161,17 +176,17 @@ impl Output {
         self.cull_bindings.get(&(portion.page, portion.buffer))
     }
 
-    fn record_key(&self, portion: &Portion, batch: &Batch) -> Option<(BufferId, u32)> {
+    fn record_key(&self, batch: &Batch) -> Option<(BufferId, u32)> {
         let first = if self.binds_each_bin {
             batch.first_record
         } else {
             0
         };
-        Some((self.records.get(portion.buffer)?.buffer.get()?.id(), first))
+        Some((self.records.get(batch.buffer)?.buffer.get()?.id(), first))
     }
 
-    pub(super) fn record_binding(&self, portion: &Portion, batch: &Batch) -> Option<&BindGroup> {
-        let key = self.record_key(portion, batch)?;
+    pub(super) fn record_binding(&self, batch: &Batch) -> Option<&BindGroup> {
+        let key = self.record_key(batch)?;
         Some(&self.record_bindings.get(&key)?.0)
     }
 
@@ -223,7 +238,8 @@ impl Output {
         let count = self.records.len().max(plan.buffers.len());
         self.records.resize_with(count, Records::default);
         // What was in view lately counts only as far as it is still there.
-        let mut possible = meshes.saturating_mul(plan.views.len().max(1) as u64);
+        let levels = records_per_mesh(plan);
+        let mut possible = meshes.saturating_mul(plan.views.len().max(1) as u64 * levels);
         for (index, records) in self.records.iter_mut().enumerate() {
             let needed = u64::from(plan.buffers.get(index).copied().unwrap_or(0));
             let room = records.recent.note(needed).min(possible).max(needed);
@@ -267,6 +283,8 @@ impl Output {
                 self.arguments.binding()?,
                 self.records[buffer].buffer.binding()?,
                 self.leaves.binding()?,
+                // Without styles, any buffer will do that is only read.
+                store.styles.binding().or(self.groups.binding())?,
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
         };
@@ -291,7 +309,7 @@ impl Output {
             let batches = plan.batches[portion.batches.clone()].iter();
             for batch in batches.take(if self.binds_each_bin { usize::MAX } else { 1 }) {
                 let buffer = self.records[portion.buffer].buffer.get();
-                let Some((key, buffer)) = self.record_key(portion, batch).zip(buffer) else {
+                let Some((key, buffer)) = self.record_key(batch).zip(buffer) else {
                     continue;
                 };
                 let bind = || {
@@ -311,6 +329,16 @@ impl Output {
     }
 }
 
+/// The most records that one mesh may have room for in one view.
+fn records_per_mesh(plan: &Plan) -> u64 {
+    let has_levels = plan.views.iter().any(|view| view.detail.is_some());
+    if has_levels {
+        MOST_LEVELS as u64 + 1
+    } else {
+        1
+    }
+}
+
 fn params_of(
     planned: &PlannedView,
     portion: &Portion,
@@ -320,6 +348,7 @@ fn params_of(
     let (view, pyramid) = (&planned.view, planned.pyramid.as_ref());
     let matrix = pyramid.map_or(Mat4::IDENTITY, |pyramid| pyramid.clip_from_world);
     let viewport = pyramid.map_or([Vec2::ZERO; 2], |pyramid| pyramid.viewport);
+    let page_slots = store.pages.cells_per_page() * CELL as u32;
     PortionParams {
         planes: view.planes.map(Into::into),
         reach: (view.reach).map_or([-1.0; 4], |(center, radius)| center.extend(radius).into()),
@@ -333,6 +362,14 @@ fn params_of(
         table_at: portion.table_at,
         bins_at: portion.bins_at,
         bin_count: portion.bin_count,
-        padding: [0; 3],
+        eye: view.tolerance.eye.into(),
+        first_record: portion.first_record.unwrap_or(0),
+        tolerance: (planned.detail).map_or([0.0; 2], |it| {
+            [it.tolerance.base, it.tolerance.per_distance]
+        }),
+        stretches: planned.detail.map_or([1.0; 2], |it| it.stretches),
+        first_slot: portion.page as u32 * page_slots,
+        page_slots,
+        item_count: portion.item_count,
     }
 }

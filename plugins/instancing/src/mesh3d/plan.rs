@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 use super::{
     catalog::{Catalog, Geometry},
     counts::Counts,
-    horizon::Horizons,
-    items::{Lister, Overflow},
-    sight::Sight,
+    horizon::{Horizons, Overflow},
+    items::Lister,
+    sight::{Detail, Sight},
+    sorted::Sorted,
     tally::Tallies,
 };
 use crate::{
@@ -41,21 +42,25 @@ pub(super) struct PlannedView {
     /// Whether Bevy draws its prepass or its shadows twice.
     pub(super) has_late_pass: bool,
     pub(super) pyramid: Option<Pyramid>,
+    pub(super) detail: Option<Detail>,
     /// In [`Plan::portions`].
     pub(super) portions: Range<usize>,
 }
 
+#[derive(Clone, Default)]
 pub(super) struct Portion {
     pub(super) page: usize,
     /// Which of the buffers has its records.
     pub(super) buffer: usize,
-    /// Where its four lists start in [`Plan::lists`]. `cull.wgsl` describes them.
+    /// Where its four lists start in [`Plan::lists`]. `meshes.wgsl` describes them.
     pub(super) items_at: u32,
     pub(super) extras_at: u32,
     pub(super) table_at: u32,
     pub(super) bins_at: u32,
     pub(super) item_count: u32,
     pub(super) bin_count: u32,
+    /// `Some` if its items are sorted meshes, each with the next record. It then has no bins.
+    pub(super) first_record: Option<u32>,
     /// In [`Plan::batches`].
     pub(super) batches: Range<usize>,
 }
@@ -73,7 +78,11 @@ pub(super) struct Batch {
     /// Where its bins' arguments start in [`Plan::arguments`].
     pub(super) arguments_at: u32,
     pub(super) bins: u32,
+    /// Which of the buffers has its records.
+    pub(super) buffer: usize,
     pub(super) first_record: u32,
+    /// Whether its meshes are sorted. The CPU has then counted the instances of each bin.
+    pub(super) is_sorted: bool,
 }
 
 impl Batch {
@@ -100,6 +109,8 @@ pub(super) struct Plan {
     pub(super) views: Vec<PlannedView>,
     pub(super) portions: Vec<Portion>,
     pub(super) batches: Vec<Batch>,
+    /// The batches of each item of [`Sorted`].
+    pub(super) sorted_batches: Vec<Range<usize>>,
     /// It begins with the first leaf and the number of leaves of each model.
     pub(super) lists: Vec<u32>,
     /// The most bins in a portion, and then the indirect draws, each with no instances yet.
@@ -114,6 +125,8 @@ pub(super) struct Plan {
     pub(super) draft: Draft,
     pub(super) tallies: Tallies,
     pub(super) horizons: Horizons,
+    /// See `InstancingSettings::lod_error`.
+    pub(super) lod_error: f32,
     order: Vec<Order>,
 }
 
@@ -129,7 +142,15 @@ pub(super) struct Draft {
 
 impl Plan {
     /// Plans the views that are listed in [`Self::views`].
-    pub(super) fn make(&mut self, store: &Store, catalog: &Catalog, limits: Limits) {
+    pub(super) fn make(
+        &mut self,
+        store: &Store,
+        catalog: &Catalog,
+        sorted: &Sorted,
+        limits: Limits,
+    ) {
+        self.sorted_batches.clear();
+        self.sorted_batches.resize(sorted.items.len(), 0..0);
         self.portions.clear();
         self.batches.clear();
         self.lists.clear();
@@ -148,11 +169,9 @@ impl Plan {
             if view.root == view.entity {
                 self.cursor = (0, 0);
             }
-            let sight = |horizon| Sight {
-                view,
-                margin: store.growth.margin(),
-                horizon,
-            };
+            let lod_error = self.lod_error;
+            let sight = |horizon| Sight::new(view, (store, catalog), lod_error, horizon);
+            planned.detail = sight(0.0).detail;
             let room = horizons.room();
             let plan_view = |horizon, must_keep: bool| {
                 let before = self.checkpoint();
@@ -174,9 +193,14 @@ impl Plan {
                 })
             };
             horizons.fit(view.id, || furthest(store, sight(f32::INFINITY)), plan_view);
+            self.add_sorted(sorted, view, catalog, limits);
             planned.portions = first..self.portions.len();
         }
         (self.views, self.horizons) = (views, horizons);
+    }
+
+    pub(super) fn unsorted_portions(&self, view: &PlannedView) -> impl Iterator<Item = &Portion> {
+        (self.portions[view.portions.clone()].iter()).filter(|it| it.first_record.is_none())
     }
 
     fn checkpoint(&self) -> Checkpoint {
@@ -211,7 +235,7 @@ impl Plan {
 
     /// Adds an item, whose extras are those that come next.
     #[inline]
-    pub(super) fn push_item(&mut self, first_word: u32, wanted: u64) {
+    pub(super) fn push_item(&mut self, first_word: u32, wanted: u64, styles: u32) {
         if self.draft.item_count == 0 {
             self.draft.items_at = self.lists.len() as u32;
         }
@@ -224,6 +248,7 @@ impl Plan {
             0,
             0,
             extra,
+            styles,
         ]);
     }
 
@@ -273,7 +298,9 @@ impl Plan {
                     geometry: key.geometry,
                     arguments_at: self.arguments.len() as u32,
                     bins: 0,
+                    buffer,
                     first_record,
+                    is_sorted: false,
                 });
             }
             if let Some(batch) = self.batches.last_mut() {
@@ -296,12 +323,13 @@ impl Plan {
             bins_at: bins_at as u32,
             item_count: self.draft.item_count,
             bin_count,
+            first_record: None,
             batches: first_batch..self.batches.len(),
         });
     }
 
     /// Finds room for some records. Returns their buffer and the first of them.
-    fn reserve(&mut self, records: u32, limits: Limits) -> (usize, u32) {
+    pub(super) fn reserve(&mut self, records: u32, limits: Limits) -> (usize, u32) {
         if self.cursor.1 + records > limits.records_per_buffer {
             self.cursor = (self.cursor.0 + 1, 0);
         }
@@ -312,12 +340,22 @@ impl Plan {
         (buffer, first)
     }
 
+    /// Adds the arguments of one indirect draw.
+    pub(super) fn add_arguments(
+        &mut self,
+        geometry: &Geometry,
+        instances: u32,
+        first_instance: u32,
+    ) {
+        self.arguments.extend([geometry.count, instances]);
+        (self.arguments).extend(geometry.index_format.map(|_| geometry.first_index));
+        (self.arguments).extend([geometry.first_vertex, first_instance]);
+    }
+
     fn add_bin(&mut self, geometry: &Geometry, first_record: u32, limits: Limits) {
         let instance_count_at = self.arguments.len() as u32 + 1;
         let first_instance = limits.bin_alignment.map_or(first_record, |_| 0);
-        self.arguments.extend([geometry.count, 0]);
-        (self.arguments).extend(geometry.index_format.map(|_| geometry.first_index));
-        (self.arguments).extend([geometry.first_vertex, first_instance]);
+        self.add_arguments(geometry, 0, first_instance);
         let first_instance_at = self.arguments.len() as u32 - 1;
         (self.lists).extend([instance_count_at, first_instance_at, first_record, 0]);
     }
@@ -331,7 +369,7 @@ struct Checkpoint {
 }
 
 /// The distance to the furthest thing that has bounds.
-fn furthest(store: &Store, sight: Sight) -> f32 {
+pub(super) fn furthest(store: &Store, sight: Sight) -> f32 {
     let cells = store.cells.blocks().flat_map(|block| block.cells());
     let bounded = cells.filter(|cell| !is_unbounded(cell.bounds));
     let furthest = bounded.map(|cell| sight.distances(cell.bounds)[1]);

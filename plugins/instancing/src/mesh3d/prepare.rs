@@ -8,26 +8,49 @@ use super::{Renderer, catalog::Assets, output::limits_of, plan::PlannedView};
 use crate::{
     compat::{
         occlusion::BevyOcclusion,
-        phases, pipelines,
+        phases,
+        pipelines::{self, LookChanges},
+        sorted::SortedPhases,
         views::{BevyViews, View},
     },
     gpu::{Failure, Gpu},
 };
 
-pub(super) fn list_views(
-    mut renderer: ResMut<Renderer>,
+pub(super) fn sort_meshes(
+    renderer: ResMut<Renderer>,
     assets: Assets,
     views: BevyViews,
-    mut occlusion: BevyOcclusion,
-    mut found: Local<Vec<View>>,
+    mut phases: SortedPhases,
+    mut looks: ResMut<LookChanges>,
 ) {
+    let _span = tracing::debug_span!("sort_instances").entered();
     let Renderer {
         store,
         catalog,
         plan,
+        sorted,
         ..
-    } = &mut *renderer;
-    catalog.refresh(&assets);
+    } = renderer.into_inner();
+    let has_other_draws = catalog.refresh(&assets);
+    if core::mem::take(&mut store.has_changed_look) || has_other_draws {
+        looks.note();
+    }
+    sorted.clear();
+    sorted.horizons.limit = plan.horizons.room();
+    if catalog.sorted > 0 && store.cells.live() > 0 {
+        for camera in views.cameras() {
+            sorted.add_camera(&camera, (store, catalog), plan.lod_error, &mut phases);
+        }
+    }
+}
+
+pub(super) fn list_views(
+    mut renderer: ResMut<Renderer>,
+    views: BevyViews,
+    mut occlusion: BevyOcclusion,
+    mut found: Local<Vec<View>>,
+) {
+    let Renderer { store, plan, .. } = &mut *renderer;
     plan.views.clear();
     if store.cells.live() == 0 {
         return;
@@ -39,6 +62,7 @@ pub(super) fn list_views(
             pyramid: has_late_pass.then(|| occlusion.pyramid(&view)).flatten(),
             has_late_pass,
             view,
+            detail: None,
             portions: 0..0,
         }
     }));
@@ -78,6 +102,7 @@ pub(super) fn plan_views(
         store,
         catalog,
         plan,
+        sorted,
         output,
         meshes,
         ..
@@ -85,7 +110,7 @@ pub(super) fn plan_views(
     let limits = limits_of(&gpu, store);
     let layout = cache.get_bind_group_layout(&mesh_pipeline.mesh_layouts.model_only);
     loop {
-        plan.make(store, catalog, limits);
+        plan.make(store, catalog, sorted, limits);
         match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), &layout) {
             Ok(()) => return,
             Err(Failure::OutOfMemory) if plan.horizons.economise() => output.free_records(),
@@ -99,10 +124,10 @@ pub(super) fn add_phase_items(world: &mut World) {
         let plan = &renderer.plan;
         phases::set_items(world, |id, phase| {
             let planned = plan.views.iter().find(|planned| planned.view.id == id);
-            let portions =
-                planned.map_or(&[][..], |planned| &plan.portions[planned.portions.clone()]);
-            let mut batches =
-                (portions.iter()).flat_map(|portion| &plan.batches[portion.batches.clone()]);
+            let portions = planned
+                .into_iter()
+                .flat_map(|it| plan.unsorted_portions(it));
+            let mut batches = portions.flat_map(|portion| &plan.batches[portion.batches.clone()]);
             batches.any(|batch| batch.pipeline(phase).is_some())
         });
     });

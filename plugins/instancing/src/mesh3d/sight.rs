@@ -2,7 +2,11 @@
 
 use bevy_math::{Vec3A, Vec4, bounding::Aabb3d};
 
-use crate::compat::views::View;
+use super::catalog::Catalog;
+use crate::{compat::views::View, lod::Tolerance, store::Store};
+
+/// The GPU rounds in its own way.
+const ROUNDING: f32 = 1e-4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sight<'a> {
@@ -11,9 +15,87 @@ pub(super) struct Sight<'a> {
     pub(super) margin: f32,
     /// What is further than this is left out, for lack of room.
     pub(super) horizon: f32,
+    /// Whether any group has a visibility range.
+    pub(super) has_ranges: bool,
+    /// `None` if no mesh has levels of detail.
+    pub(super) detail: Option<Detail>,
 }
 
-impl Sight<'_> {
+/// What a view picks levels of detail by.
+#[derive(Clone, Copy)]
+pub(super) struct Detail {
+    pub(super) tolerance: Tolerance,
+    /// The least and the most that a mesh counts as enlarged.
+    pub(super) stretches: [f32; 2],
+}
+
+/// How far from a view the meshes in some box may be. What does not matter is `None`.
+#[derive(Clone, Copy)]
+pub(super) struct Remoteness {
+    distances: Option<[f32; 2]>,
+    /// The least and the most error that one of them may be allowed, in its own units.
+    pub(super) errors: Option<[f32; 2]>,
+}
+
+impl Remoteness {
+    /// Whether one of the meshes may be within a visibility range.
+    #[inline]
+    pub(super) fn may_be_within(&self, range: [f32; 2]) -> bool {
+        self.distances.is_none_or(|it| overlap(it, range))
+    }
+
+    pub(super) fn matters(&self) -> bool {
+        self.distances.is_some() || self.errors.is_some()
+    }
+}
+
+impl<'a> Sight<'a> {
+    pub(super) fn new(
+        view: &'a View,
+        (store, catalog): (&Store, &Catalog),
+        lod_error: f32,
+        horizon: f32,
+    ) -> Self {
+        Self {
+            view,
+            margin: store.growth.margin(),
+            horizon,
+            has_ranges: catalog.ranged > 0,
+            detail: (store.stretches().filter(|_| lod_error > 0.0)).map(|stretches| Detail {
+                tolerance: view.tolerance.times(lod_error),
+                stretches,
+            }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn remoteness(&self, bounds: &Aabb3d) -> Remoteness {
+        let errors = |Detail {
+                          tolerance,
+                          stretches,
+                      }: Detail| {
+            let [nearest, farthest] = self.distances_from(tolerance.eye.into(), bounds);
+            [
+                tolerance.at(nearest) / stretches[1] * (1.0 - ROUNDING),
+                tolerance.at(farthest) / stretches[0] * (1.0 + ROUNDING),
+            ]
+        };
+        Remoteness {
+            distances: self.has_ranges.then(|| self.distances(bounds)),
+            errors: self.detail.map(errors),
+        }
+    }
+
+    /// Whether any of the box of one mesh may be in view.
+    #[inline]
+    pub(super) fn may_see_box(&self, center: Vec3A, half: Vec3A) -> bool {
+        let is_outside = |plane: &Vec4| {
+            let normal = Vec3A::from_vec4(*plane);
+            normal.dot(center) + normal.abs().dot(half) + plane.w < 0.0
+        };
+        !self.view.planes.iter().any(is_outside)
+    }
+
     #[inline]
     fn widened(&self, bounds: &Aabb3d) -> Aabb3d {
         Aabb3d {
@@ -39,9 +121,11 @@ impl Sight<'_> {
 
     /// The least and the greatest distance that a visibility range may find for a mesh in a box.
     pub(super) fn distances(&self, bounds: &Aabb3d) -> [f32; 2] {
-        // The GPU rounds in its own way.
-        const ROUNDING: f32 = 1e-4;
-        let (origin, bounds) = (Vec3A::from(self.view.lod_origin), &self.widened(bounds));
+        self.distances_from(self.view.lod_origin.into(), bounds)
+    }
+
+    fn distances_from(&self, origin: Vec3A, bounds: &Aabb3d) -> [f32; 2] {
+        let bounds = &self.widened(bounds);
         let farthest = (bounds.min - origin).abs().max((bounds.max - origin).abs());
         [
             nearest(bounds, origin) * (1.0 - ROUNDING),

@@ -7,6 +7,7 @@ use bevy_lineage_groups::internal::set_bits;
 use super::catalog::Catalog;
 use crate::{
     batch::groups::GroupId,
+    registry::NONE,
     store::{
         cells::{Block, Cells},
         shapes::Shapes,
@@ -22,8 +23,8 @@ pub(super) struct Tally {
     pub(super) records: u32,
     /// Each draw with its number of meshes.
     pub(super) draws: Vec<(u32, u32)>,
-    /// The distances at which all of the meshes are drawn. It is empty if one never is, or if a
-    /// model is too large to be counted whole.
+    /// The distances at which all of the meshes are drawn. It is empty if one never is or has
+    /// levels of detail, or if a model is too large to be counted whole.
     pub(super) range: [f32; 2],
 }
 
@@ -95,6 +96,9 @@ impl Tally {
         }
         self.draws[*place as usize - 1].1 += meshes;
         self.records += meshes;
+        if catalog.leveled > 0 && catalog.params[group as usize].coarser != NONE {
+            self.range = NO_DISTANCE;
+        }
         if catalog.ranged > 0 {
             let [start, end] = catalog.params[group as usize].range;
             self.range = [self.range[0].max(start), self.range[1].min(end)];

@@ -9,17 +9,19 @@ use bevy_math::Affine3A;
 use bevy_mesh::MeshTag;
 use bevy_transform::components::Transform;
 
-use super::{Context, Leaf, ModelKey, ModelOf, Shown};
+use super::{Context, Leaf, ModelKey, ModelOf, Placement, Shown};
 use crate::{
+    AutoLod,
     batch::{groups::Groups, key::GroupKey},
     look::{Overlay, Resolver, Space, Subject},
+    style::Styling,
 };
 
 /// What a model is put together from, in the order in which an instance's entities are spawned.
 pub(super) enum Piece<M> {
     Leaf(Leaf),
-    /// The parts below one part, which is at this offset.
-    Below(Affine3A, M),
+    /// The parts below one part.
+    Below(Placement, M),
 }
 
 pub(super) struct Reader<'a> {
@@ -38,6 +40,7 @@ impl Reader<'_> {
                 pieces.extend(own.map(|group| {
                     Piece::Leaf(Leaf {
                         offset: Affine3A::IDENTITY,
+                        styling: Styling::default(),
                         node: *base,
                         group: Some(group),
                         is_flat: false,
@@ -47,16 +50,21 @@ impl Reader<'_> {
                     })
                 }));
                 let parts = carried_parts(self.world, *base, carrier).collect();
-                pieces.extend(below(Affine3A::IDENTITY, parts, context.clone()));
+                pieces.extend(below(Placement::default(), parts, context.clone()));
             }
             &ModelOf::Member(prefab) => {
-                self.read_part(prefab, Affine3A::IDENTITY, context, &mut pieces);
+                // The prefab's own styling comes with each member, who may have another.
+                self.read_part(prefab, Placement::default(), context, &mut pieces);
             }
             ModelOf::Parts(parts) => {
                 for &part in parts.iter() {
-                    let local = Subject::any_part(self.world, part).get::<Transform>();
-                    let offset = local.map_or(Affine3A::IDENTITY, Transform::compute_affine);
-                    self.read_part(part, offset, context, &mut pieces);
+                    let subject = Subject::any_part(self.world, part);
+                    let placement = Placement {
+                        offset: (subject.get())
+                            .map_or(Affine3A::IDENTITY, Transform::compute_affine),
+                        styling: Styling::of_part(&subject),
+                    };
+                    self.read_part(part, placement, context, &mut pieces);
                 }
             }
         }
@@ -66,7 +74,7 @@ impl Reader<'_> {
     fn read_part(
         &mut self,
         node: Entity,
-        offset: Affine3A,
+        placement: Placement,
         above: &Context,
         pieces: &mut Vec<Piece<ModelKey>>,
     ) {
@@ -76,24 +84,29 @@ impl Reader<'_> {
             Some(Visibility::Visible) => context.shown = Shown::Always,
             _ => {}
         }
+        if let Some(tint) = placement.styling.tint {
+            context.is_faded = tint.fades();
+        }
+        context.has_levels |= subject.get::<AutoLod>().is_some();
         let own_overlay = is_folded(self.world, node).then(|| Overlay::of(self.resolver, &subject));
         if context.shown != Shown::Never {
-            pieces.extend(self.leaf(node, offset, &context).map(Piece::Leaf));
+            pieces.extend(self.leaf(node, placement, &context).map(Piece::Leaf));
         }
         if let Some(own) = own_overlay {
             context.overlay = context.overlay.over(own);
             context.overlay.tag.take_if(|_| context.takes_root_tag);
         }
         let parts = carried_parts(self.world, node, &Default::default()).collect();
-        pieces.extend(below(offset, parts, context));
+        pieces.extend(below(placement, parts, context));
     }
 
-    fn leaf(&mut self, node: Entity, offset: Affine3A, context: &Context) -> Option<Leaf> {
+    fn leaf(&mut self, node: Entity, placement: Placement, context: &Context) -> Option<Leaf> {
         let (resolver, overlay) = (self.resolver, &context.overlay);
         let subject = Subject::part(self.world, node)?;
         let own_tag = || subject.get::<MeshTag>().map_or(0, |tag| tag.0);
         let mut leaf = Leaf {
-            offset,
+            offset: placement.offset,
+            styling: placement.styling,
             node,
             group: None,
             is_flat: resolver.sprite(&subject).is_some()
@@ -102,17 +115,19 @@ impl Reader<'_> {
             tag: (!context.takes_root_tag).then(|| overlay.tag.unwrap_or_else(own_tag)),
             is_always_shown: context.shown == Shown::Always,
         };
-        if let Some((key, surface)) = GroupKey::of(resolver, &subject, Space::Solid) {
+        if let Some((mut key, surface)) = GroupKey::of(resolver, &subject, Space::Solid) {
+            (key.settings.is_faded, key.settings.has_levels) =
+                (context.is_faded, context.has_levels);
             leaf.group = Some(self.groups.hold(self.world, &key.under(overlay), surface));
         }
         (leaf.is_flat || leaf.group.is_some()).then_some(leaf)
     }
 }
 
-fn below(offset: Affine3A, parts: Arc<[Entity]>, context: Context) -> Option<Piece<ModelKey>> {
+fn below(placement: Placement, parts: Arc<[Entity]>, context: Context) -> Option<Piece<ModelKey>> {
     if parts.is_empty() {
         return None;
     }
     let subject = ModelOf::Parts(parts);
-    Some(Piece::Below(offset, ModelKey { subject, context }))
+    Some(Piece::Below(placement, ModelKey { subject, context }))
 }

@@ -5,10 +5,10 @@ use core::ops::{ControlFlow, Index};
 use bevy_ecs::{change_detection::Tick, entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_prefab::internal::{edit_count, edited_users, epoch};
-use bevy_math::Affine3A;
+use bevy_platform::collections::HashSet;
 
 use super::{
-    Amounts, Leaf, Model, ModelId, ModelKey, ModelOf, Nested,
+    Amounts, Content, Leaf, Model, ModelId, ModelKey, ModelOf, Nested, Placement,
     read::{Piece, Reader},
 };
 use crate::{
@@ -96,10 +96,10 @@ impl Models {
                 let read = reader.read(&key);
                 let with_id = |piece| match piece {
                     Piece::Leaf(leaf) => Piece::Leaf(leaf),
-                    Piece::Below(offset, key) => {
+                    Piece::Below(placement, key) => {
                         let source = self.id_of(&key, reader.groups);
                         sources.push((source, None));
-                        Piece::Below(offset, source)
+                        Piece::Below(placement, source)
                     }
                 };
                 let pieces = read.into_iter().map(with_id).collect();
@@ -121,21 +121,21 @@ impl Models {
                         fallen_back: u64::from(falls_back == Some(true)),
                         flat: u64::from(leaf.is_flat),
                     });
+                    model.has_tints |= leaf.styling.tint.is_some();
                     own_groups.extend(leaf.group);
                     model.leaves.push(leaf);
                 }
-                Piece::Below(offset, source) => {
+                Piece::Below(placement, source) => {
                     let below = &self[source];
                     model.amounts.add(below.amounts);
                     model.height = model.height.max(below.height + 1);
+                    model.has_tints |= below.has_tints || placement.styling.tint.is_some();
                     if below.is_small() {
-                        model.leaves.extend(below.leaves.iter().map(|leaf| Leaf {
-                            offset: offset * leaf.offset,
-                            ..leaf.clone()
-                        }));
+                        (model.leaves)
+                            .extend(below.leaves.iter().map(|leaf| leaf.below(&placement)));
                     } else {
                         model.nested.push(Nested {
-                            offset,
+                            placement,
                             model: source,
                         });
                     }
@@ -250,6 +250,27 @@ impl Models {
         self.with_users(|_, known| (known.groups.iter()).any(|id| groups.binary_search(id).is_ok()))
     }
 
+    /// The groups of a model's leaves, at any depth.
+    pub(crate) fn groups_of(&self, id: ModelId) -> Vec<GroupId> {
+        let (mut groups, mut unvisited, mut met) = (Vec::new(), vec![id], HashSet::new());
+        while let Some(id) = unvisited.pop() {
+            let known = &self.all[id].value;
+            groups.extend(&known.groups);
+            unvisited.extend(known.sources.iter().filter(|&&source| met.insert(source)));
+        }
+        groups
+    }
+
+    /// The group of the mesh that an entity with some content has itself.
+    pub(crate) fn own_group_of(&self, content: Content) -> Option<GroupId> {
+        (content.group()).or_else(|| own_group(&self.all[content.model()?].key))
+    }
+
+    /// Whether the root of a model has a tint with an alpha below 1.
+    pub(crate) fn is_faded(&self, id: ModelId) -> bool {
+        self.all[id].key.context.is_faded
+    }
+
     pub(crate) fn add_member(&mut self, id: ModelId) {
         self.all[id].value.members += 1;
     }
@@ -309,23 +330,24 @@ impl Models {
         (self.all.iter()).any(|(id, _)| self[id].amounts.flat > 0)
     }
 
-    /// Visits the leaves of a model at any depth with their offsets, until `visit` breaks. It
-    /// passes over the models of which `is_wanted` says that they have nothing to visit.
+    /// Visits the leaves of a model at any depth, as they are from its root, until `visit` breaks.
+    /// It passes over the models of which `is_wanted` says that they have nothing to visit.
     pub(crate) fn walk<'a>(
         &'a self,
         id: ModelId,
         is_wanted: impl Fn(&Amounts) -> bool,
-        mut visit: impl FnMut(&'a Leaf, Affine3A) -> ControlFlow<()>,
+        mut visit: impl FnMut(&'a Leaf, Placement) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let (mut next, mut stack) = (Some((id, Affine3A::IDENTITY)), Vec::new());
-        while let Some((id, offset)) = next {
+        let (mut next, mut stack) = (Some((id, Placement::default())), Vec::new());
+        while let Some((id, above)) = next {
             let model = &self[id];
             if is_wanted(&model.amounts) {
                 for leaf in &model.leaves {
-                    visit(leaf, offset * leaf.offset)?;
+                    let (offset, styling) = (leaf.offset, leaf.styling);
+                    visit(leaf, Placement { offset, styling }.below(&above))?;
                 }
                 let nested = model.nested.iter().rev();
-                stack.extend(nested.map(|nested| (nested.model, offset * nested.offset)));
+                stack.extend(nested.map(|nested| (nested.model, nested.placement.below(&above))));
             }
             next = stack.pop();
         }

@@ -10,6 +10,8 @@ use wgpu::WriteOnly;
 
 use super::quads::{Frames, Quad};
 use crate::{
+    Tint,
+    compat::shaders::STYLED,
     gpu::mapped::fill,
     source::rows::{Column, Places, Rows, place_of_member},
 };
@@ -101,7 +103,7 @@ impl Rows<'_> {
 
     #[inline]
     pub(super) fn quads<'a>(&self, frames: &'a Frames, row: usize) -> &'a [Quad] {
-        frames.quads(self.indices.map(|indices| indices.get(row)))
+        frames.quads(self.indices.get(row))
     }
 
     /// The z of all rows, if they have the same.
@@ -114,10 +116,7 @@ impl Rows<'_> {
 
     /// Whether the rows differ in nothing but their place.
     pub(super) fn have_one_style(&self) -> bool {
-        matches!(
-            (self.tints, self.indices),
-            (Column::Same(_), None | Some(Column::Same(_)))
-        )
+        self.sprite_tints.is_same() && self.tints.is_same() && self.indices.is_same()
     }
 
     /// A hidden row gets a quad without area.
@@ -139,7 +138,11 @@ impl Rows<'_> {
 
     #[inline]
     fn color(&self, frames: &Frames, row: usize) -> [f32; 4] {
-        (frames.color.to_vec4() * self.tints.get(row).0.to_vec4()).into()
+        let own = self
+            .sprite_tints
+            .get(row)
+            .map_or(Vec4::ONE, |tint| tint.0.to_vec4());
+        (frames.color.to_vec4() * own * self.tints.get(row).map_or(Vec4::ONE, Tint::linear)).into()
     }
 
     /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if those
@@ -204,15 +207,22 @@ impl Rows<'_> {
         flat.then_some(style)
     }
 
+    /// `flags` are what it gets besides [`STYLED`] if it has a styling.
     #[inline]
-    pub(super) fn mesh_record(&self, row: usize) -> Mesh2dUniform {
+    pub(super) fn mesh_record(&self, row: usize, flags: u32) -> Mesh2dUniform {
         let place = Affine3::from(self.place(row));
         let (normals, last_normal): ([Vec4; 2], f32) = place.inverse_transpose_3x3();
+        let styling = self.styling(row);
+        let (normals, flags) = if styling.is_set() {
+            (styling.values(), STYLED | flags)
+        } else {
+            (normals, 0)
+        };
         Mesh2dUniform {
             world_from_local: place.to_transpose(),
             local_from_world_transpose_a: normals,
             local_from_world_transpose_b: last_normal,
-            flags: 0,
+            flags,
             tag: self.tag(row),
         }
     }

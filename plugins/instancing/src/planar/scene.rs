@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{for_each_parallel, radix_sort, recycle};
 use bevy_platform::collections::HashMap;
 use bevy_sprite::Sprite;
+use bevy_sprite_render::ColorMaterial;
 use smallvec::SmallVec;
 
 use super::{
@@ -12,6 +13,7 @@ use super::{
     records::{Origin, Sides, SpriteRecord, Style},
 };
 use crate::{
+    compat::{shaders::COLOR_MATERIAL, sorted::ordered_bits},
     gpu::{
         Failure, Gpu,
         mapped::{Exclusive, fill, share_out},
@@ -38,6 +40,9 @@ struct Span<'w> {
     order: usize,
     /// In [`Scratch::frames`]. `None` for meshes.
     frames: Option<usize>,
+    /// For meshes: whether it has the rows that are faded or the others, and the flags of a styled
+    /// record.
+    mesh: Option<(bool, u32)>,
     /// Where its origins go, if it may turn out to be flat.
     first_flat: Option<u32>,
     /// The z of all its rows, if they are sorted as one.
@@ -48,7 +53,12 @@ struct Span<'w> {
 
 impl Span<'_> {
     fn list(&self, index: u32, all_frames: &[Frames], entries: &mut Vec<Entry>) {
-        let mut shown = (0..self.rows.len()).filter(|&row| self.rows.is_visible(row));
+        let mut shown = (0..self.rows.len()).filter(|&row| {
+            self.rows.is_visible(row)
+                && self
+                    .mesh
+                    .is_none_or(|(is_faded, _)| self.rows.fades(row) == is_faded)
+        });
         if let Some(z) = self.z {
             return entries.extend(shown.next().map(|_| Entry {
                 z,
@@ -69,16 +79,6 @@ impl Span<'_> {
                 quad,
             }));
         }
-    }
-}
-
-/// Bits that sort as the number does. Both zeros are equal.
-fn ordered_bits(z: f32) -> u32 {
-    let bits = (z + 0.0).to_bits();
-    if bits >> 31 == 1 {
-        !bits
-    } else {
-        bits | 1 << 31
     }
 }
 
@@ -150,7 +150,7 @@ impl<'w> Scene<'w> {
             let mut paint = || match run.look {
                 Look::Sprite(holder) => {
                     let (sprite, every_index) =
-                        (world.get::<Sprite>(holder)?, run.rows.indices.is_some());
+                        (world.get::<Sprite>(holder)?, !run.rows.indices.is_absent());
                     let next = known_frames.len();
                     let frames = *known_frames
                         .entry((holder, every_index))
@@ -183,6 +183,18 @@ impl<'w> Scene<'w> {
                     });
                     frame.batches.len() - 1
                 });
+            let mesh = match &run.look {
+                Look::Sprite(_) => None,
+                Look::Mesh(key, _) => {
+                    let is_color = key.material.asset.try_typed::<ColorMaterial>().is_ok();
+                    Some((
+                        key.settings.is_faded,
+                        if is_color { COLOR_MATERIAL } else { 0 },
+                    ))
+                }
+            };
+            // The same rows come again for those of them that are not faded.
+            let is_repeated = mesh.is_some_and(|(is_faded, _)| is_faded);
             let plain = shares_styles
                 && run.rows.len() >= FEWEST_FLAT
                 && run.rows.have_one_style()
@@ -190,12 +202,13 @@ impl<'w> Scene<'w> {
             for rows in run.rows.chunks(SPAN) {
                 let first_flat = plain.then_some(scene.flat as u32);
                 scene.flat += if plain { rows.len() } else { 0 };
-                scene.rows += rows.len();
+                scene.rows += if is_repeated { 0 } else { rows.len() };
                 scene.spans.push(Span {
                     rows,
                     batch,
                     order: scene.spans.len(),
                     frames,
+                    mesh,
                     first_flat,
                     z: None,
                     style: None,
@@ -307,7 +320,8 @@ impl<'w> Scene<'w> {
                         (sprites - count, None)
                     }
                     (None, None) => {
-                        frame.meshes.push(span.rows.mesh_record(entry.row as usize));
+                        let flags = span.mesh.map_or(0, |(_, flags)| flags);
+                        (frame.meshes).push(span.rows.mesh_record(entry.row as usize, flags));
                         (frame.meshes.len() as u32 - 1, None)
                     }
                 };

@@ -3,14 +3,12 @@
 use bevy_asset::AssetEvent;
 use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
 use bevy_lineage_groups::internal::{TableRef, reset};
-use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced,
     internal::{Carrier, FormerPlaces, InstancedLog, base_of, marked_base},
 };
 use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
-use tracing::debug;
 
 use super::{
     Sources,
@@ -18,24 +16,20 @@ use super::{
     watch::{self, WatchedBases},
 };
 use crate::{
+    AutoLod, Tint,
     batch::{groups::GroupId, key::GroupKey},
     look::{Handed, HandsDown, Loan, Overlay, Space, Surface},
     model::{Content, Context, ModelKey, ModelOf},
+    style::FromAbove,
 };
 
-pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey, Surface)>>) {
+pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey, Surface, bool)>>) {
     let _span = tracing::debug_span!("assign_instances").entered();
     Sources::scope(world, |world, sources| {
         sources.assign_changed(world);
-        let Sources {
-            resolver,
-            groups,
-            models,
-            swarms,
-            ..
-        } = sources;
-        swarms.follow(world, resolver, groups, models);
+        sources.follow_swarms(world);
         sources.cast_stand_ins(world);
+        sources.fallback_log.flush(world);
         if let Some(mut places) = world.get_resource_mut::<FormerPlaces>() {
             sources.former_places = core::mem::take(&mut places.0);
         }
@@ -43,10 +37,13 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
         if sources.draws_flat && runs::is_needed(world, sources, false) {
             runs::visit(world, sources, |run| {
                 if let Look::Mesh(key, surface) = run.look {
-                    flat.push((key, surface));
+                    flat.push((key, surface, run.rows.is_tinted()));
                 }
             });
-            for (key, surface) in flat.drain(..) {
+            for (key, surface, is_tinted) in flat.drain(..) {
+                if is_tinted {
+                    sources.tinted.note(key.material, Space::Flat);
+                }
                 sources.groups.hold(world, &key, surface);
             }
         }
@@ -61,33 +58,36 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
     });
 }
 
-/// Hands the instances whose material has turned blended to Bevy in the same frame, and takes back
-/// those whose material has turned opaque.
-pub(crate) fn follow_materials(
+/// Follows this frame's edits of the groups' materials and meshes.
+pub(crate) fn follow_assets(
     world: &mut World,
     mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
 ) {
     Sources::scope(world, |world, sources| {
-        let Some(events) = world.get_resource() else {
-            return;
-        };
-        for event in cursor.read(events) {
-            if let AssetEvent::Added { id } | AssetEvent::Modified { id } = *event {
-                sources.groups.follow_material(world, id);
-            }
+        if let Some(events) = world.get_resource() {
+            let edited = cursor.read(events).filter_map(|event| match *event {
+                AssetEvent::Added { id } | AssetEvent::Modified { id } => Some(id),
+                _ => None,
+            });
+            sources.groups.follow_materials(world, edited);
         }
-        let rejudged = sources.groups.review();
-        if !rejudged.is_empty() {
-            let mut touched = Vec::new();
-            sources.review(world, &rejudged, &mut touched);
-            sources.assign_all(world, &mut touched);
-            sources.cast_stand_ins(world);
-        }
+        sources.levels.follow(world, &mut sources.groups);
     });
 }
 
 /// Entities show the same if these are the same, unless they own a part of their look.
-type Kind = (ArchetypeId, Option<Entity>, Option<Carrier>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Kind {
+    archetype: ArchetypeId,
+    base: Option<Entity>,
+    carrier: Option<Carrier>,
+    /// Whether the tint fades it, if it has one.
+    fades: Option<bool>,
+}
+
+fn fades(world: &World, entity: Entity) -> Option<bool> {
+    FromAbove::own_or_inherited(world.entity(entity)).map(Tint::fades)
+}
 
 /// What saves assigning each instance by itself.
 #[derive(Default)]
@@ -100,6 +100,8 @@ impl Sources {
     fn assign_changed(&mut self, world: &mut World) {
         let mut touched = core::mem::take(&mut world.resource_mut::<InstancedLog>().0);
         watch::find_edited(world, &self.resolver, &mut touched);
+        watch::find_faded(world, self, &mut touched);
+        self.find_wrong_levels(world, &mut touched);
         if (self.sorter.bases).find_edited(world, &self.resolver, &mut touched) {
             self.sorter.known.clear();
         }
@@ -135,6 +137,20 @@ impl Sources {
         }
     }
 
+    /// Notes the materials of some content, if a tint on its root or its parts reaches them.
+    pub(super) fn note_tints(&mut self, content: Content, is_root_tinted: bool) {
+        let groups = match content.model() {
+            Some(model) if is_root_tinted || self.models[model].has_tints => {
+                self.models.groups_of(model)
+            }
+            None if is_root_tinted => vec![content.0],
+            _ => return,
+        };
+        for group in groups.into_iter().filter_map(|id| self.groups.get(id)) {
+            self.tinted.note(group.key.material, Space::Solid);
+        }
+    }
+
     /// Assigning an entity may add its parts to the list.
     fn assign_all(&mut self, world: &mut World, entities: &mut Vec<Entity>) {
         // A batch of instances comes a table at a time, and a marked table has one base.
@@ -146,17 +162,22 @@ impl Sources {
                 self.put(entity, None);
                 continue;
             };
-            if let Some(((archetype, _, carrier), content)) = &last
-                && *archetype == location.archetype_id
-                && (carrier.is_none() || carrier.as_ref() == world.get(entity))
+            if let Some((kind, content)) = &last
+                && kind.archetype == location.archetype_id
+                && (kind.carrier.is_none() || kind.carrier.as_ref() == world.get(entity))
+                && (kind.fades.is_none() || kind.fades == fades(world, entity))
             {
                 self.put(entity, *content);
                 continue;
             }
             let archetype = &world.archetypes()[location.archetype_id];
             let is_marked = marked_base(world, TableRef::of(world, archetype)).is_some();
-            let carrier = world.get::<Carrier>(entity).cloned();
-            let kind = (location.archetype_id, base_of(world, entity), carrier);
+            let kind = Kind {
+                archetype: location.archetype_id,
+                base: base_of(world, entity),
+                carrier: world.get::<Carrier>(entity).cloned(),
+                fades: fades(world, entity),
+            };
             let known = self.sorter.known.get(&kind).copied();
             match known {
                 Some(content) => self.put(entity, content),
@@ -167,8 +188,8 @@ impl Sources {
     }
 
     fn assign(&mut self, world: &mut World, entity: Entity, kind: &Kind, parts: &mut Vec<Entity>) {
-        let (resolver, found, (_, base, carrier)) = (&self.resolver, world.entity(entity), kind);
-        if let Some(base) = *base {
+        let (resolver, found) = (&self.resolver, world.entity(entity));
+        if let Some(base) = kind.base {
             self.sorter.bases.watch(world, resolver, base);
         }
         let is_instance = found.contains::<Instanced>();
@@ -186,28 +207,39 @@ impl Sources {
         }
 
         let subject = resolver.instance(world, entity);
-        let carried = base.zip(carrier.clone()).filter(|_| subject.is_some());
+        let is_faded = kind.fades == Some(true);
+        let has_levels = (kind.base).is_some_and(|base| AutoLod::holds_for(world, base));
+        let is_morphed =
+            (resolver.morph_weights).is_some_and(|id| world.entity(entity).contains_id(id));
+        let carried = (kind.base.zip(kind.carrier.clone())).filter(|_| subject.is_some());
         let key = subject.and_then(|subject| GroupKey::of(resolver, &subject, Space::Solid));
-        let own = key.map(|(key, surface)| self.groups.hold(world, &key, surface));
+        let own = key.map(|(mut key, surface)| {
+            (key.settings.is_faded, key.settings.has_levels) =
+                (is_faded, has_levels && !is_morphed);
+            self.groups.hold(world, &key, surface)
+        });
         let model = carried.map(|(base, carrier)| {
             let key = ModelKey {
                 subject: ModelOf::Carrier { base, carrier, own },
-                context: Context::of_root(overlay),
+                context: Context {
+                    is_faded,
+                    has_levels,
+                    ..Context::of_root(overlay)
+                },
             };
             self.models.find(world, resolver, &mut self.groups, &key)
         });
         let content = model.map(Content::of_model).or(own.map(Content::of_group));
         self.put(entity, content);
+        if let Some(content) = content {
+            self.note_tints(content, kind.fades.is_some());
+        }
 
-        if let Some(group) = own.filter(|&group| self.groups.fallback(group).is_some()) {
-            if let Some(reason) = self.groups.news_of(group) {
-                debug!(
-                    "{} and its like are drawn as stock entities, because {}.",
-                    world.path(entity),
-                    reason.explain()
-                );
-            }
-            Loan::lend(world, &self.resolver, entity);
+        let group = own.and_then(|own| self.groups.get(own));
+        if let Some((group, reason)) = group.and_then(|it| Some((it, it.value.fallback?))) {
+            self.fallback_log.note(reason, entity, 1);
+            let level = self.level_for(world, entity, &group.key).cloned();
+            Loan::lend(world, &self.resolver, entity, level);
         } else if is_like_its_kind {
             self.sorter.known.insert(kind.clone(), content);
         } else {

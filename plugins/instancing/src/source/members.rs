@@ -16,6 +16,7 @@ struct Member {
     is_drawn: bool,
     /// Whether it is in [`Members::with_stand_ins`].
     has_stand_ins: bool,
+    is_faded: bool,
 }
 
 /// The registries that count their members.
@@ -31,6 +32,8 @@ pub(crate) struct Members {
     pub(crate) touched: Vec<u32>,
     /// Those that carry a part whose group falls back.
     pub(super) with_stand_ins: EntityIndexSet,
+    /// Whether an entity has got other content.
+    pub(crate) has_changed_look: bool,
 }
 
 impl Members {
@@ -49,6 +52,11 @@ impl Members {
         member.is_drawn.then_some(member.content)
     }
 
+    /// Whether the entity was faded when it got its content.
+    pub(super) fn was_faded(&self, entity: Entity) -> Option<bool> {
+        Some(self.at(entity.index_u32())?.is_faded)
+    }
+
     /// The entities whose content `is_wanted` picks.
     pub(super) fn of(&self, is_wanted: impl Fn(Content) -> bool) -> impl Iterator<Item = Entity> {
         let members = self.all.iter().flatten();
@@ -62,13 +70,18 @@ impl Members {
         content: Content,
         (groups, models): Registries,
     ) {
-        let (is_drawn, has_stand_ins) = if let Some(model) = content.model() {
+        let (is_drawn, has_stand_ins, is_faded) = if let Some(model) = content.model() {
             models.add_member(model);
             let amounts = models[model].amounts;
-            (amounts.drawn > 0, amounts.fallen_back > 0)
+            (
+                amounts.drawn > 0,
+                amounts.fallen_back > 0,
+                models.is_faded(model),
+            )
         } else {
             groups.add_member(content.0);
-            (groups.fallback(content.0).is_none(), false)
+            let is_faded = (groups.get(content.0)).is_some_and(|it| it.key.settings.is_faded);
+            (groups.fallback(content.0).is_none(), false, is_faded)
         };
         let index = entity.index_u32();
         if self.all.len() <= index as usize {
@@ -79,9 +92,12 @@ impl Members {
             content,
             is_drawn,
             has_stand_ins,
+            is_faded,
         };
         if let Some(old) = self.all[index as usize].replace(member) {
             self.release(old, (groups, models));
+            self.has_changed_look |=
+                old.entity == entity && (old.content, old.is_drawn) != (content, is_drawn);
             if old.is_drawn && (old.entity != entity || !is_drawn) {
                 self.left.push(index);
             }
@@ -136,6 +152,7 @@ impl Members {
     }
 
     pub(crate) fn clear_changes(&mut self) {
+        self.has_changed_look = false;
         reset(&mut self.left);
         reset(&mut self.touched);
     }

@@ -5,13 +5,18 @@ use core::ops::Range;
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::TableRef;
-use bevy_lineage_prefab::internal::SwarmId;
+use bevy_lineage_prefab::internal::{SwarmId, SwarmRef};
 use bevy_math::{Affine3A, Vec2};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use crate::{AtlasIndex, SpriteTint, look::Subject, model::Leaf};
+use crate::{
+    AtlasIndex, InstanceData, SpriteTint, Tint,
+    look::Subject,
+    model::{Leaf, Placement},
+    style::{FromAbove, Styling},
+};
 
 /// A component of some rows.
 #[derive(Clone, Copy)]
@@ -41,6 +46,74 @@ impl<'w, T: Component + Copy> Column<'w, T> {
     }
 }
 
+/// A component that some rows may have.
+#[derive(Clone, Copy)]
+pub(crate) enum Optional<'w, T> {
+    Same(Option<T>),
+    Each(&'w [T]),
+    /// With the value for the rows that have none.
+    Some(&'w [Option<T>], Option<T>),
+}
+
+impl<'w, T: Component + Copy> Optional<'w, T> {
+    fn of_table(column: Option<&'w [T]>, rows: &Range<usize>) -> Self {
+        column.map_or(Self::Same(None), |all| Self::Each(&all[rows.clone()]))
+    }
+
+    fn of_swarm(swarm: &SwarmRef<'w>, otherwise: Option<T>) -> Self {
+        (swarm.column()).map_or(Self::Same(otherwise), |all| Self::Some(all, otherwise))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, row: usize) -> Option<T> {
+        match self {
+            Self::Same(value) => *value,
+            Self::Each(values) => Some(values[row]),
+            Self::Some(values, otherwise) => values[row].or(*otherwise),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_absent(&self) -> bool {
+        matches!(self, Self::Same(None))
+    }
+
+    fn common(&self) -> Option<T> {
+        match *self {
+            Self::Same(value) | Self::Some(_, value) => value,
+            Self::Each(_) => None,
+        }
+    }
+
+    pub(crate) fn is_same(&self) -> bool {
+        matches!(self, Self::Same(_))
+    }
+
+    /// Gives all rows a value, if there is one.
+    fn set(&mut self, value: Option<T>) {
+        if value.is_some() {
+            *self = Self::Same(value);
+        }
+    }
+
+    /// For a component that does not reach down from an entity to its parts. That of a swarm's
+    /// member does, since the member has no other way to give them one.
+    fn for_part(self, own: Option<T>) -> Self {
+        match self {
+            Self::Some(values, _) => Self::Some(values, own),
+            _ => Self::Same(own),
+        }
+    }
+
+    fn cut(self, rows: &Range<usize>) -> Self {
+        match self {
+            Self::Same(_) => self,
+            Self::Each(values) => Self::Each(&values[rows.clone()]),
+            Self::Some(values, otherwise) => Self::Some(&values[rows.clone()], otherwise),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Places<'w> {
     Entities(&'w [GlobalTransform]),
@@ -63,8 +136,10 @@ pub(crate) struct Rows<'w> {
     pub(crate) places: Places<'w>,
     pub(crate) visibilities: Column<'w, InheritedVisibility>,
     pub(crate) anchors: Column<'w, Anchor>,
-    pub(crate) tints: Column<'w, SpriteTint>,
-    pub(crate) indices: Option<Column<'w, AtlasIndex>>,
+    pub(crate) sprite_tints: Optional<'w, SpriteTint>,
+    pub(crate) indices: Optional<'w, AtlasIndex>,
+    pub(crate) tints: Optional<'w, Tint>,
+    data: Optional<'w, InstanceData>,
     tags: Option<&'w [MeshTag]>,
     /// The tag of rows that have none of their own.
     tag: u32,
@@ -77,28 +152,38 @@ impl<'w> Rows<'w> {
             visibilities: Column::of(table, rows)
                 .unwrap_or(Column::Same(InheritedVisibility::VISIBLE)),
             anchors: Column::of(table, rows).unwrap_or(Column::Same(Anchor(Vec2::ZERO))),
-            tints: Column::of(table, rows).unwrap_or(Column::Same(SpriteTint::default())),
-            indices: Column::of(table, rows),
+            sprite_tints: Optional::of_table(table.column(), rows),
+            indices: Optional::of_table(table.column(), rows),
+            tints: Optional::of_table(FromAbove::column(table), rows),
+            data: Optional::of_table(FromAbove::column(table), rows),
             tags: table.column().map(|tags| &tags[rows.clone()]),
             tag: 0,
         })
     }
 
     pub(crate) fn of_swarm(world: &'w World, swarm: SwarmId) -> Option<Self> {
-        let own = world.get(swarm.entity).copied();
+        let (entity, swarm) = (world.get_entity(swarm.entity).ok()?, swarm.read(world)?);
+        let (own, prefab) = (
+            entity.get().copied(),
+            Subject::any_part(world, swarm.prefab),
+        );
+        let styling = Styling::of_part(&prefab).below(Styling::of_entity(entity));
         Some(Self {
-            places: Places::Members(swarm.read(world)?.transforms, None),
+            places: Places::Members(swarm.transforms, None),
             visibilities: Column::Same(own.unwrap_or(InheritedVisibility::VISIBLE)),
             anchors: Column::Same(Anchor::default()),
-            tints: Column::Same(SpriteTint::default()),
-            indices: None,
+            sprite_tints: Optional::of_swarm(&swarm, None),
+            indices: Optional::of_swarm(&swarm, None),
+            tints: Optional::of_swarm(&swarm, styling.tint),
+            data: Optional::of_swarm(&swarm, styling.data),
             tags: None,
             tag: 0,
         })
     }
 
     /// One part of each of these roots.
-    pub(crate) fn of_leaf(mut self, subject: &Subject, leaf: &Leaf, offset: Affine3A) -> Self {
+    pub(crate) fn of_leaf(mut self, subject: &Subject, leaf: &Leaf, placement: Placement) -> Self {
+        let Placement { offset, styling } = placement;
         self.places = match self.places {
             Places::Entities(all) | Places::Carried(all, _) => {
                 if leaf.is_always_shown {
@@ -111,8 +196,10 @@ impl<'w> Rows<'w> {
             }
         };
         self.anchors = Column::Same(subject.get().copied().unwrap_or_default());
-        self.tints = Column::Same(subject.get().copied().unwrap_or_default());
-        self.indices = subject.get().copied().map(Column::Same);
+        self.sprite_tints = self.sprite_tints.for_part(subject.get().copied());
+        self.indices = self.indices.for_part(subject.get().copied());
+        self.tints.set(styling.tint);
+        self.data.set(styling.data);
         if let Some(tag) = leaf.tag {
             (self.tags, self.tag) = (None, tag);
         }
@@ -127,6 +214,43 @@ impl<'w> Rows<'w> {
     #[inline]
     pub(crate) fn tag(&self, row: usize) -> u32 {
         self.tags.map_or(self.tag, |tags| tags[row].0)
+    }
+
+    #[inline]
+    pub(crate) fn is_tinted(&self) -> bool {
+        !self.tints.is_absent()
+    }
+
+    /// Whether any row may have a styling.
+    #[inline]
+    pub(crate) fn is_styled(&self) -> bool {
+        self.is_tinted() || !self.data.is_absent()
+    }
+
+    #[inline]
+    pub(crate) fn styling(&self, row: usize) -> Styling {
+        Styling {
+            tint: self.tints.get(row),
+            data: self.data.get(row),
+        }
+    }
+
+    /// That of the rows which have none of their own.
+    pub(crate) fn common_styling(&self) -> Styling {
+        Styling {
+            tint: self.tints.common(),
+            data: self.data.common(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn fades(&self, row: usize) -> bool {
+        self.tints.get(row).is_some_and(Tint::fades)
+    }
+
+    pub(crate) fn any_fades(&self) -> bool {
+        let rows = if self.tints.is_same() { 1 } else { self.len() };
+        (0..rows).any(|row| self.fades(row))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -156,8 +280,10 @@ impl<'w> Rows<'w> {
                 },
                 visibilities: self.visibilities.cut(&rows),
                 anchors: self.anchors.cut(&rows),
+                sprite_tints: self.sprite_tints.cut(&rows),
+                indices: self.indices.cut(&rows),
                 tints: self.tints.cut(&rows),
-                indices: self.indices.map(|indices| indices.cut(&rows)),
+                data: self.data.cut(&rows),
                 tags: self.tags.map(|tags| &tags[rows.clone()]),
                 tag: self.tag,
             }

@@ -29,6 +29,7 @@ const ROWS_PER_RUN: usize = 4;
 pub(crate) enum Look {
     /// The holder of the sprite.
     Sprite(Entity),
+    /// It shows only those of the rows that are as faded as the key says.
     Mesh(GroupKey, Surface),
 }
 
@@ -66,7 +67,7 @@ pub(crate) fn visit<'w>(
     let mut room = settings::<InstancingSettings>(world).max_visible_meshes as usize;
     let mut visit_model = |model: ModelId, roots: Rows<'w>| {
         let has_flat = |amounts: &Amounts| amounts.flat > 0;
-        sources.models.walk(model, has_flat, |leaf, offset| {
+        sources.models.walk(model, has_flat, |leaf, placement| {
             let Some(subject) = Subject::part(world, leaf.node).filter(|_| leaf.is_flat) else {
                 return ControlFlow::Continue(());
             };
@@ -74,7 +75,7 @@ pub(crate) fn visit<'w>(
                 return ControlFlow::Break(());
             };
             room = left;
-            let rows = roots.of_leaf(&subject, leaf, offset);
+            let rows = roots.of_leaf(&subject, leaf, placement);
             emit(&sources.resolver, &subject, &leaf.layers, rows, &mut visit);
             ControlFlow::Continue(())
         })
@@ -93,9 +94,9 @@ pub(crate) fn visit<'w>(
             }
         }
     }
-    for &(swarm, model) in &sources.swarms.all {
-        if let Some(roots) = Rows::of_swarm(world, swarm) {
-            has_room &= visit_model(model, roots).is_continue();
+    for swarm in &sources.swarms.all {
+        if let Some(roots) = Rows::of_swarm(world, swarm.id) {
+            has_room &= visit_model(swarm.model, roots).is_continue();
         }
     }
     has_room
@@ -108,13 +109,18 @@ fn emit<'w>(
     rows: Rows<'w>,
     visit: &mut impl FnMut(Run<'w>),
 ) {
-    let sprite = resolver.sprite(subject).map(Look::Sprite);
-    let mesh = GroupKey::of(resolver, subject, Space::Flat).map(|(mut key, surface)| {
+    let mut emit = |look| visit(Run { look, layers, rows });
+    if let Some(holder) = resolver.sprite(subject) {
+        emit(Look::Sprite(holder));
+    }
+    if let Some((mut key, surface)) = GroupKey::of(resolver, subject, Space::Flat) {
         key.layers = Layers(layers.clone());
-        Look::Mesh(key, surface)
-    });
-    for look in sprite.into_iter().chain(mesh) {
-        visit(Run { look, layers, rows });
+        if rows.any_fades() {
+            let mut faded = key.clone();
+            faded.settings.is_faded = true;
+            emit(Look::Mesh(faded, surface));
+        }
+        emit(Look::Mesh(key, surface));
     }
 }
 

@@ -14,17 +14,18 @@ use bevy_math::Affine3A;
 use bevy_mesh::MeshTag;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform};
-use tracing::{debug, error, warn};
+use tracing::{error, warn};
 
-use super::Sources;
+use super::{Sources, rows::Rows};
 use crate::{
     InstancingProxy,
     batch::{
         fallback::Reason,
         groups::{GroupId, Groups},
     },
-    look::{Resolver, Space, Subject},
-    model::{Leaf, ModelId},
+    look::{Resolver, Space, Subject, set_or_remove},
+    model::{Leaf, ModelId, Placement},
+    style::Styling,
 };
 
 /// Nested prefabs can describe more meshes than there is memory for entities.
@@ -49,6 +50,7 @@ impl Host {
 struct Role {
     leaf: Leaf,
     group: GroupId,
+    reason: Reason,
 }
 
 /// The stand-ins of one host: member by member, and one for each role of its model.
@@ -78,7 +80,8 @@ impl Sources {
             let model = self.members.content_of(entity)?.model()?;
             Some((Host::Carrier(entity), model, 1))
         });
-        let swarms = self.swarms.all.iter().filter_map(|&(swarm, model)| {
+        let swarms = self.swarms.all.iter().filter_map(|drawn| {
+            let (swarm, model) = (drawn.id, drawn.model);
             let members = swarm.read(world)?.transforms.len();
             (self.models[model].amounts.fallen_back > 0 && !is_hidden(world, swarm.entity))
                 .then_some((Host::Swarm(swarm), model, members))
@@ -93,6 +96,9 @@ impl Sources {
                 let roles = self.roles_of(world, host, model);
                 self.stand_ins.roles.insert(key, roles);
             }
+            for role in &self.stand_ins.roles[&key] {
+                (self.fallback_log).note(role.reason, role.leaf.node, members);
+            }
             (self.stand_ins).cast(world, (&self.resolver, &self.groups), host, key, members);
         }
         self.stand_ins.troupes.retain(|_, troupe| {
@@ -106,7 +112,7 @@ impl Sources {
     fn roles_of(&mut self, world: &World, host: Host, model: ModelId) -> Vec<Role> {
         let mut roles = Vec::new();
         let mut visits = 0;
-        let add = |leaf: &Leaf, offset| {
+        let add = |leaf: &Leaf, placement: Placement| {
             let fallback = |group| Some((group, self.groups.fallback(group)?));
             let Some((group, reason)) = leaf.group.and_then(fallback) else {
                 return ControlFlow::Continue(());
@@ -124,13 +130,13 @@ impl Sources {
                     );
                 }
             } else {
-                if self.groups.news_of(group).is_some() {
-                    let (part, reason) = (world.path(leaf.node), reason.explain());
-                    debug!("{part} gets a stock entity for each instance, because {reason}.");
-                }
                 let mut leaf = leaf.clone();
-                leaf.offset = offset;
-                roles.push(Role { leaf, group });
+                (leaf.offset, leaf.styling) = (placement.offset, placement.styling);
+                roles.push(Role {
+                    leaf,
+                    group,
+                    reason,
+                });
             }
             visits += 1;
             if visits > MOST {
@@ -159,7 +165,7 @@ impl StandIns {
         if count < wanted && !core::mem::replace(&mut self.has_warned, true) {
             warn!(
                 "Some parts of {} are not drawn, because more than {MOST} folded meshes cannot be \
-                 drawn per group, and each would need an entity. Use opaque materials, or spawn less.",
+                 drawn per group, and each would need an entity. Spawn fewer.",
                 world.path(host.entity()),
             );
         }
@@ -247,8 +253,8 @@ impl InsertIf for EntityWorldMut<'_> {
     }
 }
 
-/// Gives the stand-ins the place, the visibility and the tag that their hosts have in this frame.
-pub(crate) fn place_stand_ins(world: &mut World, mut roots: Local<Vec<Affine3A>>) {
+/// Gives the stand-ins the place, the visibility, the tag and the styling that their hosts have in this frame.
+pub(crate) fn place_stand_ins(world: &mut World, mut roots: Local<Vec<(Affine3A, Styling)>>) {
     Sources::scope(world, |world, Sources { stand_ins, .. }| {
         for (&host, troupe) in &stand_ins.troupes {
             let (Ok(found), roles) = (
@@ -260,14 +266,22 @@ pub(crate) fn place_stand_ins(world: &mut World, mut roots: Local<Vec<Affine3A>>
             let is_shown = (found.get::<InheritedVisibility>()).is_none_or(|shown| shown.get());
             let root_tag = found.get::<MeshTag>().map_or(0, |tag| tag.0);
             match host {
-                Host::Carrier(_) => roots.extend(found.get().map(GlobalTransform::affine)),
+                Host::Carrier(_) => {
+                    let place = found.get().map(GlobalTransform::affine);
+                    roots.extend(place.map(|place| (place, Styling::of_entity(found))));
+                }
                 Host::Swarm(swarm) => {
-                    let members = swarm.read(world).into_iter().flat_map(|it| it.transforms);
-                    roots.extend(members.map(Transform::compute_affine));
+                    if let Some(rows) = Rows::of_swarm(world, swarm) {
+                        roots.extend(
+                            (0..rows.len()).map(|row| (rows.place(row), rows.styling(row))),
+                        );
+                    }
                 }
             }
             let parts = (roots.iter()).flat_map(|root| roles.iter().map(move |role| (root, role)));
-            for (&(entity, _), (root, Role { leaf, .. })) in troupe.entities.iter().zip(parts) {
+            for (&(entity, _), ((root, styling), Role { leaf, .. })) in
+                troupe.entities.iter().zip(parts)
+            {
                 let Ok(mut entity) = world.get_entity_mut(entity) else {
                     continue;
                 };
@@ -280,6 +294,9 @@ pub(crate) fn place_stand_ins(world: &mut World, mut roots: Local<Vec<Affine3A>>
                 set(&mut entity, MeshTag(leaf.tag.unwrap_or(root_tag)));
                 set(&mut entity, visibility);
                 set(&mut entity, inherited);
+                let Styling { tint, data } = leaf.styling.below(*styling);
+                set_or_remove(&mut entity, tint);
+                set_or_remove(&mut entity, data);
             }
             roots.clear();
         }

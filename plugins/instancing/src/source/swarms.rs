@@ -6,16 +6,24 @@ use bevy_lineage_prefab::{Prefab, internal::SwarmId};
 use bevy_platform::collections::HashSet;
 use tracing::error;
 
+use super::{Sources, rows::Rows};
 use crate::{
-    batch::groups::Groups,
-    look::{Layers, Overlay, Resolver},
-    model::{Context, ModelId, ModelKey, ModelOf, Models},
+    look::{Layers, Overlay},
+    model::{Content, Context, ModelId, ModelKey, ModelOf, Models},
 };
+
+/// A swarm that has members and a prefab.
+#[derive(Clone, Copy)]
+pub(crate) struct DrawnSwarm {
+    pub(crate) id: SwarmId,
+    pub(crate) model: ModelId,
+    /// That of the members whose tint fades them, if there are any.
+    pub(crate) faded_model: Option<ModelId>,
+}
 
 #[derive(Default)]
 pub(crate) struct Swarms {
-    /// Those that have members and a prefab.
-    pub(crate) all: Vec<(SwarmId, ModelId)>,
+    pub(crate) all: Vec<DrawnSwarm>,
     /// The swarms whose prefab has been reported.
     broken: HashSet<(SwarmId, Entity)>,
     found: Vec<SwarmId>,
@@ -24,32 +32,30 @@ pub(crate) struct Swarms {
 impl Swarms {
     /// The 3D meshes that we draw, of all members.
     pub(crate) fn drawn(&self, world: &World, models: &Models) -> u64 {
-        let each = self.all.iter().filter_map(|&(swarm, model)| {
-            let members = swarm.read(world)?.transforms.len() as u64;
+        let each = self.all.iter().filter_map(|&DrawnSwarm { id, model, .. }| {
+            let members = id.read(world)?.transforms.len() as u64;
             Some(models[model].amounts.drawn.saturating_mul(members))
         });
         each.fold(0, u64::saturating_add)
     }
+}
 
-    pub(super) fn follow(
-        &mut self,
-        world: &mut World,
-        resolver: &Resolver,
-        groups: &mut Groups,
-        models: &mut Models,
-    ) {
-        for (_, model) in self.all.drain(..) {
-            models.remove_user(model);
+impl Sources {
+    pub(super) fn follow_swarms(&mut self, world: &mut World) {
+        for old in self.swarms.all.drain(..) {
+            let models = core::iter::once(old.model).chain(old.faded_model);
+            models.for_each(|model| self.models.remove_user(model));
         }
-        self.broken.retain(|(swarm, _)| swarm.read(world).is_some());
-        self.found.extend(SwarmId::all(world));
-        for swarm in self.found.drain(..) {
+        (self.swarms.broken).retain(|(swarm, _)| swarm.read(world).is_some());
+        let mut found = core::mem::take(&mut self.swarms.found);
+        found.extend(SwarmId::all(world));
+        for swarm in found.drain(..) {
             let members = (swarm.read(world)).filter(|members| !members.transforms.is_empty());
             let Some(prefab) = members.map(|members| members.prefab) else {
                 continue;
             };
             if world.get::<Prefab>(prefab).is_none() {
-                if self.broken.insert((swarm, prefab)) {
+                if self.swarms.broken.insert((swarm, prefab)) {
                     error!(
                         "The swarm on {} is not drawn, because {prefab} is no prefab. Give \
                          `Swarm::new` an entity with `Prefab`, and keep it alive.",
@@ -58,16 +64,34 @@ impl Swarms {
                 }
                 continue;
             }
-            let key = ModelKey {
-                subject: ModelOf::Member(prefab),
-                context: Context::of_root(Overlay {
-                    layers: world.get(swarm.entity).cloned().map(Layers),
+            let rows = Rows::of_swarm(world, swarm);
+            let (is_tinted, any_fades) =
+                rows.map_or((false, false), |it| (it.is_tinted(), it.any_fades()));
+            let layers = world.get(swarm.entity).cloned().map(Layers);
+            let mut model_for = |is_faded| {
+                let overlay = Overlay {
+                    layers: layers.clone(),
                     ..Overlay::default()
-                }),
+                };
+                let key = ModelKey {
+                    subject: ModelOf::Member(prefab),
+                    context: Context {
+                        is_faded,
+                        ..Context::of_root(overlay)
+                    },
+                };
+                let model = (self.models).find(world, &self.resolver, &mut self.groups, &key);
+                self.models.add_user(model);
+                model
             };
-            let model = models.find(world, resolver, groups, &key);
-            models.add_user(model);
-            self.all.push((swarm, model));
+            let (model, faded_model) = (model_for(false), any_fades.then(|| model_for(true)));
+            self.note_tints(Content::of_model(model), is_tinted);
+            self.swarms.all.push(DrawnSwarm {
+                id: swarm,
+                model,
+                faded_model,
+            });
         }
+        self.swarms.found = found;
     }
 }

@@ -19,7 +19,12 @@ use bevy_lineage_prefab::{
 };
 use bevy_mesh::MeshTag;
 
-use crate::look::{HandsDown, Resolver};
+use super::Sources;
+use crate::{
+    AutoLod, Tint,
+    look::{HandsDown, Resolver},
+    style::FromAbove,
+};
 
 pub(super) fn observe(world: &mut World, resolver: &Resolver) {
     fn on_add(event: On<Add>, mut world: DeferredWorld) {
@@ -75,6 +80,27 @@ pub(super) fn find_edited(world: &World, resolver: &Resolver, touched: &mut Vec<
     }
 }
 
+/// Adds the instances whose tint has begun or ceased to fade them.
+pub(super) fn find_faded(world: &World, sources: &Sources, touched: &mut Vec<Entity>) {
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    for &id in &sources.resolver.styling[..2] {
+        for table in TableRef::with(world, id) {
+            let Some((ticks, tints)) = table
+                .changed_ticks(id)
+                .zip(FromAbove::<Tint>::column(table))
+            else {
+                continue;
+            };
+            window.for_each(ticks, |row| {
+                let entity = table.entities()[row];
+                if sources.members.was_faded(entity) == Some(!tints[row].fades()) {
+                    touched.push(entity);
+                }
+            });
+        }
+    }
+}
+
 type Look = (ComponentId, Entity, Option<Tick>);
 
 /// What each base in use looked like when its instances were last assigned.
@@ -90,7 +116,9 @@ fn looks<'a>(
     base: Entity,
 ) -> impl Iterator<Item = Look> + 'a {
     let sources = look_sources(world, base).filter(|(id, _)| resolver.valued.contains(id));
-    sources.map(|(id, author)| (id, author, changed_tick(world, author, id)))
+    let levels = (world.component_id::<AutoLod>()).filter(|_| AutoLod::holds_for(world, base));
+    (sources.map(|(id, author)| (id, author, changed_tick(world, author, id))))
+        .chain(levels.map(|id| (id, base, None)))
 }
 
 impl WatchedBases {

@@ -53,6 +53,8 @@ struct Cell {
     shown: u64,
     /// The slots that are taken by a model.
     models: u64,
+    /// The slots whose places the CPU keeps.
+    placed: u64,
     lot: Lot,
     /// The longest side of its box when it got its lot.
     size: f32,
@@ -67,7 +69,8 @@ pub(crate) struct ShownCell<'a> {
     /// One for each slot that is taken by a model, hidden or not.
     pub(crate) models: u64,
     pub(crate) contents: &'a [Content; CELL],
-    /// Those of the slots with a large model.
+    /// One for each slot that has an entry in `places`: large models, and what may be sorted.
+    pub(crate) placed: u64,
     pub(crate) places: Option<&'a [Affine3A; CELL]>,
 }
 
@@ -103,6 +106,7 @@ impl<'a> Block<'a> {
             shown: all.cells[index].shown,
             models: all.cells[index].models,
             contents: &all.contents[index],
+            placed: all.cells[index].placed,
             places: all.places[index].as_deref(),
         });
         cells.filter(|cell| cell.shown | cell.models != 0)
@@ -199,6 +203,7 @@ impl Cells {
         self.contents.as_flattened_mut()[slot as usize] = content;
         let (cell, bit) = (&mut self.cells[slot as usize / CELL], slot as usize % CELL);
         cell.models = cell.models & !(1 << bit) | u64::from(content.model().is_some()) << bit;
+        cell.placed &= !(1 << bit);
         self.note_edit(slot);
     }
 
@@ -211,6 +216,15 @@ impl Cells {
     pub(super) fn set_place(&mut self, slot: u32, place: Affine3A) {
         let places = &mut self.places[slot as usize / CELL];
         places.get_or_insert_with(|| Box::new([place; CELL]))[slot as usize % CELL] = place;
+        self.cells[slot as usize / CELL].placed |= 1 << (slot as usize % CELL);
+    }
+
+    pub(super) fn forget_place(&mut self, slot: u32) {
+        let cell = &mut self.cells[slot as usize / CELL];
+        cell.placed &= !(1 << (slot as usize % CELL));
+        if cell.placed == 0 {
+            self.places[slot as usize / CELL] = None;
+        }
     }
 
     pub(super) fn set_shown(&mut self, slot: u32, is_shown: bool) {
@@ -294,6 +308,7 @@ impl Cells {
         cell.taken &= !(1 << (slot as usize % CELL));
         cell.shown &= cell.taken;
         cell.models &= cell.taken;
+        cell.placed &= cell.taken;
         self.live -= 1;
         if cell.taken == 0 {
             self.open.take_if(|open| *open == index);

@@ -15,11 +15,13 @@ use super::{
     cells::{CELL, Cells},
     growth::Growth,
     inputs::{Changes, Input, Inputs},
+    needs::{Needs, Stretches},
     seats::{Pending, Seat, Seats},
     shapes::Shapes,
 };
 use crate::{
     gpu::mapped::{put, share_out},
+    lod::stretch_of,
     model::Content,
     registry::NONE,
     source::rows::{Places, Rows},
@@ -33,6 +35,8 @@ const PARALLEL_UPDATES: usize = 1 << 13;
 
 /// Set in the content of a hidden slot, of whose model some leaves may still be shown.
 pub(crate) const HIDDEN: u32 = Content::MODEL << 1;
+/// Set in the content of a slot that has an entry among the styles.
+pub(crate) const HAS_STYLE: u32 = Content::MODEL << 2;
 
 /// The new contents of one slot, as `slots.wgsl` has it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -63,7 +67,7 @@ pub(super) enum Notice {
     Shown(bool),
     /// It has left the cell's box.
     Bounds(Aabb3d),
-    /// It has a large model.
+    /// It has a large model, or meshes that are sorted.
     Place(Affine3A),
     /// Its entity was despawned at the end of the frame.
     Gone,
@@ -82,7 +86,7 @@ pub(super) struct Stretch<'a> {
 
 impl Stretch<'_> {
     fn scan(&mut self, window: ChangeWindow) {
-        let Changes::Ticks(columns) = self.input.changes else {
+        let Changes::Ticks { slot: columns, .. } = self.input.changes else {
             for (changed, start) in self
                 .changed
                 .iter_mut()
@@ -126,21 +130,12 @@ impl Stretch<'_> {
             .zip(self.rows.clone().step_by(BLOCK))
         {
             for bit in set_bits(*block) {
-                let is_settled = seat_of(self.input, seats, start + bit).is_settled();
+                let is_settled = self.input.seat(seats, start + bit).is_settled();
                 *block &= !(u64::from(!is_settled) << bit);
             }
         }
         self.recount();
     }
-}
-
-#[inline(always)]
-fn seat_of(input: &Input, seats: &[Seat], row: usize) -> Seat {
-    let entity = input.entities.get(row);
-    Seat::at(
-        seats,
-        entity.map_or(row as u32, |entity| entity.index_u32()),
-    )
 }
 
 /// A share of the frame's updates.
@@ -172,6 +167,9 @@ pub(super) struct Scene<'a> {
     pub(super) seats: &'a Seats,
     pub(super) cells: &'a Cells,
     pub(super) extents: &'a [Extent],
+    /// Indexed by group.
+    pub(super) needs: &'a [Needs],
+    pub(super) stretches: &'a Stretches,
     pub(super) shapes: &'a Shapes,
     pub(super) growth: &'a Growth,
 }
@@ -265,7 +263,7 @@ impl<'a> Scene<'a> {
         for (block, &changed) in stretch.changed.iter().enumerate() {
             for bit in set_bits(changed) {
                 let row = stretch.rows.start + block * BLOCK + bit;
-                let (seat, place) = (seat_of(input, seats, row), rows.place(row));
+                let (seat, place) = (input.seat(seats, row), rows.place(row));
                 put(
                     &mut output,
                     self.update_if_settled(seat, place, &rows, row, notices),
@@ -301,16 +299,20 @@ impl<'a> Scene<'a> {
         notices: &mut Notices,
     ) -> Update {
         let (content, is_shown) = (seat.content(), rows.is_visible(row));
-        let extent = if let Some(model) = content.model() {
+        let (extent, needs, is_large) = if let Some(model) = content.model() {
             let shape = self.shapes.get(model);
             self.growth.note_place(&place);
-            if shape.is_large {
-                notices.push((seat.slot, Notice::Place(place)));
-            }
-            &shape.extent
+            (&shape.extent, shape.needs, shape.is_large)
         } else {
-            &self.extents[content.0 as usize]
+            let group = content.0 as usize;
+            (&self.extents[group], self.needs[group], false)
         };
+        if is_large || needs.sorting {
+            notices.push((seat.slot, Notice::Place(place)));
+        }
+        if needs.levels {
+            self.stretches.note(stretch_of(&place));
+        }
         let bounds = extent.at(&place);
         let cell_bounds = &self.cells.boxes()[seat.slot as usize / CELL];
         if !holds(cell_bounds, &bounds) || is_shown != seat.is_shown() {
@@ -319,7 +321,9 @@ impl<'a> Scene<'a> {
         Update {
             transform: rows_of(place),
             slot: seat.slot,
-            content: content.0 | if is_shown { 0 } else { HIDDEN },
+            content: content.0
+                | if is_shown { 0 } else { HIDDEN }
+                | if rows.is_styled() { HAS_STYLE } else { 0 },
             tag: rows.tag(row),
             before: seat.slot,
         }

@@ -8,7 +8,7 @@ use bevy_lineage_prefab::{Instanced, Prefab};
 use bevy_mesh::MeshTag;
 use bevy_transform::components::GlobalTransform;
 
-use super::seats::Owner;
+use super::seats::{Owner, Seat};
 use crate::{
     look::{Resolver, Space},
     source::rows::Rows,
@@ -16,8 +16,13 @@ use crate::{
 
 /// What tells which rows have changed.
 pub(super) enum Changes<'w> {
-    /// The ticks of the transforms, the visibilities and the tags. A missing column has none.
-    Ticks([&'w [Tick]; 3]),
+    /// A missing column has no ticks.
+    Ticks {
+        /// Of the transforms, the visibilities and the tags.
+        slot: [&'w [Tick]; 3],
+        /// Of the tints and the data.
+        styling: [&'w [Tick]; 2],
+    },
     All,
     None,
 }
@@ -28,6 +33,18 @@ pub(super) struct Input<'w> {
     /// Empty for a swarm.
     pub(super) entities: &'w [Entity],
     pub(super) changes: Changes<'w>,
+}
+
+impl Input<'_> {
+    /// `seats` are those of its source.
+    #[inline(always)]
+    pub(super) fn seat(&self, seats: &[Seat], row: usize) -> Seat {
+        let entity = self.entities.get(row);
+        Seat::at(
+            seats,
+            entity.map_or(row as u32, |entity| entity.index_u32()),
+        )
+    }
 }
 
 pub(super) struct Inputs<'w> {
@@ -77,11 +94,17 @@ impl<'w> Inputs<'w> {
             let entities = table.entities();
             if let Some(rows) = Rows::of_table(table, &(0..entities.len())) {
                 let ticks = watched.map(|id| id.and_then(|id| table.changed_ticks(id)));
+                let [tint, tint_above, data, data_above] =
+                    resolver.styling.map(|id| table.changed_ticks(id));
+                let styling = [tint.or(tint_above), data.or(data_above)];
                 let input = Input {
                     rows,
                     source: Owner::ENTITIES,
                     entities,
-                    changes: Changes::Ticks(ticks.map(Option::unwrap_or_default)),
+                    changes: Changes::Ticks {
+                        slot: ticks.map(Option::unwrap_or_default),
+                        styling: styling.map(Option::unwrap_or_default),
+                    },
                 };
                 let id = world.entity(entities[0]).location().table_id;
                 self.insert(id.as_usize(), input);
@@ -121,7 +144,10 @@ impl<'w> Inputs<'w> {
     /// Whether the transform of a row has changed in this frame.
     pub(super) fn moved(&self, input: &Input, row: usize) -> bool {
         match input.changes {
-            Changes::Ticks([transforms, ..]) => self.window.contains(transforms[row]),
+            Changes::Ticks {
+                slot: [transforms, ..],
+                ..
+            } => self.window.contains(transforms[row]),
             Changes::All => true,
             Changes::None => false,
         }

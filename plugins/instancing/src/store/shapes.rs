@@ -16,22 +16,47 @@ use super::{
     boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
     cells::CELL,
     cluster::{Item, Kind, sort_into_cells},
+    needs::Needs,
 };
 use crate::{
     batch::{groups::GroupId, key::ANY_DISTANCE},
+    lod::stretch_of,
     model::{Content, Model, ModelId, Nested},
     source::Sources,
 };
 
-/// `Leaf` in `cull.wgsl`.
+const NO_STRETCHES: [f32; 2] = [f32::MAX, 0.0];
+
+fn widen([least, most]: [f32; 2], other: [f32; 2]) -> [f32; 2] {
+    [least.min(other[0]), most.max(other[1])]
+}
+
+/// `Leaf` in `meshes.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct LeafParams {
     offset: [[f32; 4]; 3],
-    group: GroupId,
+    /// The tint and the data.
+    style: [[f32; 4]; 2],
+    pub(crate) group: GroupId,
     tag: u32,
-    takes_root_tag: u32,
-    is_always_shown: u32,
+    /// Which parts of `style` it has itself.
+    style_mask: u32,
+    flags: u32,
+}
+
+impl LeafParams {
+    pub(crate) const TAKES_ROOT_TAG: u32 = 1;
+    pub(crate) const ALWAYS_SHOWN: u32 = 2;
+
+    pub(crate) fn is_always_shown(&self) -> bool {
+        self.flags & Self::ALWAYS_SHOWN != 0
+    }
+
+    pub(crate) fn offset(&self) -> Affine3A {
+        let [x, y, z] = self.offset;
+        Affine3A::from_cols_array_2d(&core::array::from_fn(|axis| [x[axis], y[axis], z[axis]]))
+    }
 }
 
 /// Where some meshes are, and between which distances any of them is drawn.
@@ -81,6 +106,10 @@ pub(crate) struct Shape {
     /// What the boxes of its slots are made from. It has room to spare once it has grown.
     pub(super) extent: Extent,
     pub(crate) is_large: bool,
+    /// Those of all its leaves, at any depth.
+    pub(crate) needs: Needs,
+    /// The least and the most that a leaf with levels of detail is enlarged.
+    stretches: [f32; 2],
     /// A small shape has one.
     pub(crate) chunks: Vec<Chunk>,
     pub(crate) nested: Vec<Nested>,
@@ -94,6 +123,11 @@ impl Shape {
         reach: Reach::NONE,
         extent: Extent::UNBOUNDED,
         is_large: false,
+        needs: Needs {
+            sorting: false,
+            levels: false,
+        },
+        stretches: NO_STRETCHES,
         chunks: Vec::new(),
         nested: Vec::new(),
         nested_chunks: Vec::new(),
@@ -119,6 +153,8 @@ pub(crate) struct Shapes {
     pub(crate) version: u64,
     /// Whether any shape has leaves that are shown under a hidden root.
     pub(crate) outlast_hiding: bool,
+    /// Those of all shapes. `None` if no leaf has levels of detail.
+    pub(super) stretches: Option<[f32; 2]>,
 }
 
 /// What the slots have to hear of the shapes' changes.
@@ -126,6 +162,10 @@ pub(crate) struct Shapes {
 pub(super) struct Reshaped {
     /// The models whose slots must be seated anew.
     pub(super) unlike: Vec<Content>,
+    /// The models whose slots have other needs than before.
+    pub(super) needy: Vec<Content>,
+    /// Whether a model that may be in view has changed.
+    pub(super) any_known: bool,
     /// The most that a side of another model's extent has moved outwards.
     pub(super) growth: f32,
 }
@@ -136,16 +176,17 @@ impl Shapes {
         &self.all[model as usize]
     }
 
-    /// Makes the shapes of the models that have changed, or have a leaf in a `resized` group.
+    /// Makes the shapes of the models that have changed, or have a leaf in one of the groups whose
+    /// extent or needs have.
     pub(super) fn follow(
         &mut self,
         world: &World,
         sources: &Sources,
-        extents: &[Extent],
-        resized: &[GroupId],
+        (extents, needs): (&[Extent], &[Needs]),
+        changed: &[GroupId],
     ) -> Reshaped {
         let (models, mut reshaped) = (&sources.models, Reshaped::default());
-        let mut ids = models.with_groups(resized);
+        let mut ids = models.with_groups(changed);
         ids.extend(models.changed());
         if ids.is_empty() {
             return reshaped;
@@ -161,8 +202,13 @@ impl Shapes {
                 continue;
             };
             let (mut shape, leaves) = self.make(model, world.resource(), sources, extents);
+            (shape.needs, shape.stretches) = self.needs_of(model, needs);
             shape.leaves = self.store(old.leaves.clone(), &leaves);
             if is_known && !old.is_empty() {
+                reshaped.any_known = true;
+                reshaped
+                    .needy
+                    .extend((old.needs != shape.needs).then_some(Content::of_model(id)));
                 let is_regrouped = old.is_large != shape.is_large || old.groups() != shape.groups();
                 self.version += u64::from(is_regrouped);
                 match old.extent.grown_to(&shape.extent) {
@@ -177,8 +223,33 @@ impl Shapes {
             self.all[index] = shape;
         }
         self.outlast_hiding = self.all.iter().any(|shape| shape.reach.outlasts_hiding);
+        let stretches = self
+            .all
+            .iter()
+            .map(|shape| shape.stretches)
+            .fold(NO_STRETCHES, widen);
+        self.stretches = (stretches[0] <= stretches[1]).then_some(stretches);
         self.compact();
         reshaped
+    }
+
+    /// The needs of a model, and its stretches.
+    fn needs_of(&self, model: &Model, of_groups: &[Needs]) -> (Needs, [f32; 2]) {
+        let leaves = (model.leaves.iter())
+            .filter_map(|leaf| Some((of_groups[leaf.group? as usize], &leaf.offset, [1.0; 2])));
+        let nested = model.nested.iter().filter_map(|nested| {
+            let shape = self.all.get(nested.model as usize)?;
+            Some((shape.needs, &nested.placement.offset, shape.stretches))
+        });
+        let (mut all, mut stretches) = (Needs::default(), NO_STRETCHES);
+        for (needs, offset, below) in leaves.chain(nested) {
+            all = all.with(needs);
+            let stretch = stretch_of(offset);
+            if needs.levels && stretch.is_normal() {
+                stretches = widen(stretches, below.map(|it| it * stretch));
+            }
+        }
+        (all, stretches)
     }
 
     fn make(
@@ -206,8 +277,10 @@ impl Shapes {
                 offset: rows_of(leaf.offset),
                 group,
                 tag: leaf.tag.unwrap_or(0),
-                takes_root_tag: leaf.tag.is_none().into(),
-                is_always_shown: leaf.is_always_shown.into(),
+                style: leaf.styling.values().map(Into::into),
+                style_mask: leaf.styling.mask(),
+                flags: (u32::from(leaf.tag.is_none()) * LeafParams::TAKES_ROOT_TAG)
+                    | (u32::from(leaf.is_always_shown) * LeafParams::ALWAYS_SHOWN),
             };
             entry.value.fallback.is_none().then_some((reach, params))
         });
@@ -222,7 +295,7 @@ impl Shapes {
         let nested = model.nested.iter().filter_map(|&nested| {
             let shape = (self.all.get(nested.model as usize)).filter(|shape| !shape.is_empty())?;
             let reach = Reach {
-                bounds: shape.reach.bounds_at(&nested.offset),
+                bounds: shape.reach.bounds_at(&nested.placement.offset),
                 ..shape.reach
             };
             Some((reach, nested))
@@ -237,7 +310,7 @@ impl Shapes {
             chunks,
             nested,
             nested_chunks,
-            leaves: 0..0,
+            ..Shape::EMPTY
         };
         (shape, leaves)
     }

@@ -5,13 +5,19 @@ alias Affine = mat3x4<f32>;
 
 struct Slot {
     transform: Affine,
-    // A group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`.
+    // A group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`, and one with a
+    // `Style` the bit `HAS_STYLE`.
     content: u32,
     tag: u32,
     // The upload that last wrote it. While that is the latest one, the mesh has moved in this
     // frame, and `updates[update]` holds where it was before.
     upload: u32,
     update: u32,
+}
+
+struct Style {
+    tint: vec4<f32>,
+    data: vec4<f32>,
 }
 
 struct Update {

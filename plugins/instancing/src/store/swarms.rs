@@ -11,7 +11,8 @@ use super::{
 use crate::{
     model::{Content, ModelId},
     registry::{NONE, Registry},
-    source::{Sources, rows::Rows},
+    source::{Sources, rows::Rows, swarms::DrawnSwarm},
+    style::Styling,
 };
 
 /// A swarm, as it was last uploaded.
@@ -20,6 +21,9 @@ struct Seated {
     model: Option<ModelId>,
     /// By index: which member has the seat. Removing a member gives its index to another.
     serials: Vec<u32>,
+    faded_model: Option<ModelId>,
+    /// What its members get from its entity and its prefab.
+    styling: Styling,
     /// Whether it has been met in this frame.
     is_current: bool,
 }
@@ -33,15 +37,22 @@ fn source_of(id: u32) -> u32 {
 
 impl SeatedSwarms {
     /// Frees the slots of the members that have gone, and adds those that have come to `newcomers`.
+    /// Returns whether any has got another look.
     pub(super) fn follow<'w>(
         &mut self,
         world: &'w World,
         sources: &'w Sources,
         (seats, cells): (&mut Seats, &mut Cells),
         inputs: &mut Inputs<'w>,
-        newcomers: &mut Vec<Pending>,
-    ) {
-        for &(key, model) in &sources.swarms.all {
+        (newcomers, pending): (&mut Vec<Pending>, &mut Vec<Pending>),
+    ) -> bool {
+        let mut has_changed_look = false;
+        for &DrawnSwarm {
+            id: key,
+            model,
+            faded_model,
+        } in &sources.swarms.all
+        {
             let Some((swarm, rows)) = key.read(world).zip(Rows::of_swarm(world, key)) else {
                 continue;
             };
@@ -52,7 +63,12 @@ impl SeatedSwarms {
             let (source, seated) = (source_of(id), &mut self.0[id].value);
             seated.is_current = true;
             let has_other_model = seated.model.replace(model) != Some(model);
-            let has_changed = has_other_model || inputs.window.contains(swarm.changed);
+            let had_faded = core::mem::replace(&mut seated.faded_model, faded_model);
+            let styling = rows.common_styling();
+            let has_changed = has_other_model
+                | (had_faded != faded_model)
+                | (core::mem::replace(&mut seated.styling, styling) != styling)
+                | inputs.window.contains(swarm.changed);
             inputs.add_swarm(source, rows, has_changed);
             if !has_changed {
                 continue;
@@ -66,16 +82,28 @@ impl SeatedSwarms {
             seated.serials.truncate(kept);
             seats.truncate(source, kept, cells);
             for (index, serial) in (0..).zip(swarm.serials) {
+                let faded = faded_model.filter(|_| rows.fades(index as usize));
+                let (owner, content) = (
+                    Owner { source, index },
+                    Content::of_model(faded.unwrap_or(model)),
+                );
                 if seated.serials.get(index as usize) != Some(serial) {
-                    let owner = Owner { source, index };
                     seats.vacate(owner, cells);
-                    let seat = seats.get_mut(owner);
-                    seat.set_content(Content::of_model(model));
-                    seat.set_pending(true);
-                    newcomers.push(Pending {
-                        owner,
-                        before: NONE,
-                    });
+                } else if had_faded.or(faded_model).is_none()
+                    || seats.get(owner).content() == content
+                {
+                    continue;
+                }
+                let seat = seats.get_mut(owner);
+                seat.set_content(content);
+                seat.set_pending(true);
+                let before = seat.slot;
+                if before == NONE {
+                    newcomers.push(Pending { owner, before });
+                } else {
+                    has_changed_look = true;
+                    cells.set_content(before, content);
+                    pending.push(Pending { owner, before });
                 }
             }
             seated.serials.clear();
@@ -88,5 +116,6 @@ impl SeatedSwarms {
                 self.0.release(id);
             }
         }
+        has_changed_look
     }
 }

@@ -1,0 +1,216 @@
+//! Levels of detail that are made by simplifying meshes.
+//!
+//! A mesh of an [`AutoLod`] prefab gets a few *levels*, each with fewer triangles than the one
+//! before and an *error*: how far, in the mesh's own units, its surface may be from the original.
+//! Each level is a group of its own, which the mesh's group links to. A view draws the last level
+//! whose error it shows as no more than so many pixels.
+
+pub(crate) mod lent;
+mod simplify;
+
+use bevy_asset::{AssetEvent, AssetId, Assets, Handle};
+use bevy_ecs::{message::MessageCursor, prelude::*};
+use bevy_lineage_prefab::internal::author_of;
+use bevy_math::{Affine3A, Mat4, Vec3};
+use bevy_mesh::Mesh;
+use bevy_platform::collections::{HashMap, HashSet};
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
+use tracing::warn;
+
+use crate::batch::groups::{GroupId, Groups};
+pub(crate) use simplify::MOST_LEVELS;
+
+/// On an `Instanced` prefab or one of its parts: the 3D meshes at and below it get simplified levels
+/// of detail.
+///
+/// They are made in the background, and the full meshes are drawn until then. Each view picks a
+/// level for each instance by [`InstancingSettings::lod_error`](crate::InstancingSettings).
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+#[non_exhaustive]
+pub struct AutoLod {}
+
+impl AutoLod {
+    /// Whether a prefab or a part has it, or is below one that has.
+    pub(crate) fn holds_for(world: &World, node: Entity) -> bool {
+        let parent = |&node: &Entity| Some(world.get::<ChildOf>(node)?.parent());
+        let mut line = core::iter::successors(Some(node), parent);
+        (world.component_id::<Self>())
+            .is_some_and(|id| line.any(|node| author_of(world, node, id).is_some()))
+    }
+}
+
+/// The error, in the world's units, that a view shows as the allowed number of pixels.
+#[derive(Clone, Copy)]
+pub(crate) struct Tolerance {
+    pub(crate) eye: Vec3,
+    /// At the eye. It is zero unless the view is orthographic.
+    pub(crate) base: f32,
+    pub(crate) per_distance: f32,
+}
+
+impl Tolerance {
+    /// For an error of one pixel, in a view that is `height` pixels high.
+    pub(crate) fn of_view(eye: Vec3, clip_from_view: &Mat4, height: u32) -> Self {
+        let pixel = 2.0 / (clip_from_view.y_axis.y.abs() * height.max(1) as f32);
+        let is_orthographic = clip_from_view.w_axis.w == 1.0;
+        Self {
+            eye,
+            base: if is_orthographic { pixel } else { 0.0 },
+            per_distance: if is_orthographic { 0.0 } else { pixel },
+        }
+    }
+
+    pub(crate) fn times(self, pixels: f32) -> Self {
+        Self {
+            base: self.base * pixels,
+            per_distance: self.per_distance * pixels,
+            ..self
+        }
+    }
+
+    pub(crate) fn at(&self, distance: f32) -> f32 {
+        self.base + self.per_distance * distance
+    }
+}
+
+/// How much a transform enlarges a mesh's errors.
+#[inline]
+pub(crate) fn stretch_of(place: &Affine3A) -> f32 {
+    let axes = [place.x_axis, place.y_axis, place.z_axis];
+    let [x, y, z] = axes.map(|axis| axis.length_squared());
+    x.max(y).max(z).sqrt()
+}
+
+pub(crate) struct Level {
+    pub(crate) mesh: Handle<Mesh>,
+    pub(crate) error: f32,
+}
+
+#[derive(Default)]
+struct Known {
+    levels: Vec<Level>,
+    /// Whether the mesh has been loaded or edited since its last task began.
+    is_stale: bool,
+}
+
+/// The levels of each mesh that has been asked for. They last for as long as the mesh does.
+#[derive(Default)]
+pub(crate) struct Levels {
+    all: HashMap<AssetId<Mesh>, Known>,
+    /// One at a time for each mesh, so that a mesh which changes in every frame cannot pile them up.
+    tasks: HashMap<AssetId<Mesh>, Task<Vec<(Mesh, f32)>>>,
+    events: MessageCursor<AssetEvent<Mesh>>,
+    has_warned: bool,
+}
+
+impl Levels {
+    pub(crate) fn of(&self, mesh: AssetId<Mesh>) -> &[Level] {
+        self.all.get(&mesh).map_or(&[], |known| &known.levels)
+    }
+
+    /// The meshes that are being simplified.
+    pub(crate) fn pending(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// Starts and ends the tasks, and links the groups to their levels.
+    pub(crate) fn follow(&mut self, world: &mut World, groups: &mut Groups) {
+        let is_new = |&id: &GroupId| {
+            (groups.get(id)).is_some_and(|it| it.key.settings.has_levels && !it.value.is_extracted)
+        };
+        let mut relinked: Vec<GroupId> = groups.changed().iter().copied().filter(is_new).collect();
+        let mut changed = self.find_edited(world);
+        for mesh in relinked
+            .iter()
+            .filter_map(|&id| Some(groups.get(id)?.key.mesh))
+        {
+            self.all.entry(mesh).or_insert_with(|| {
+                changed.insert(mesh);
+                Known {
+                    is_stale: true,
+                    ..Known::default()
+                }
+            });
+        }
+        self.collect(world, &mut changed);
+        for &mesh in &changed {
+            self.start(world, mesh);
+        }
+        if !changed.is_empty() {
+            let users = (groups.iter())
+                .filter(|(_, it)| it.key.settings.has_levels && changed.contains(&it.key.mesh));
+            relinked.extend(users.map(|(id, _)| id));
+        }
+        for id in relinked {
+            if let Some(mesh) = groups.get(id).map(|group| group.key.mesh) {
+                groups.set_levels(world, id, self.of(mesh));
+            }
+        }
+    }
+
+    fn find_edited(&mut self, world: &World) -> HashSet<AssetId<Mesh>> {
+        let mut edited = HashSet::new();
+        for event in self.events.read(world.resource()) {
+            match *event {
+                AssetEvent::Added { id } | AssetEvent::Modified { id } => {
+                    if let Some(known) = self.all.get_mut(&id) {
+                        known.levels.clear();
+                        known.is_stale = true;
+                        edited.insert(id);
+                    }
+                }
+                AssetEvent::Unused { id } => {
+                    self.all.remove(&id);
+                    self.tasks.remove(&id);
+                }
+                _ => {}
+            }
+        }
+        edited
+    }
+
+    /// Takes the results of the tasks that have ended, and adds their meshes to `changed`.
+    fn collect(&mut self, world: &mut World, changed: &mut HashSet<AssetId<Mesh>>) {
+        self.tasks.retain(|id, task| {
+            let Some(made) = check_ready(task) else {
+                return true;
+            };
+            if let Some(known) = self.all.get_mut(id).filter(|known| !known.is_stale) {
+                let mut meshes = world.resource_mut::<Assets<Mesh>>();
+                known
+                    .levels
+                    .extend(made.into_iter().map(|(mesh, error)| Level {
+                        mesh: meshes.add(mesh),
+                        error,
+                    }));
+            }
+            changed.insert(*id);
+            false
+        });
+    }
+
+    fn start(&mut self, world: &World, id: AssetId<Mesh>) {
+        let known =
+            (self.all.get_mut(&id)).filter(|it| it.is_stale && !self.tasks.contains_key(&id));
+        let Some((known, mesh)) = known.zip(world.resource::<Assets<Mesh>>().get(id)) else {
+            return;
+        };
+        known.is_stale = false;
+        if mesh.try_attributes().is_ok() {
+            let (mesh, pool) = (
+                mesh.clone(),
+                AsyncComputeTaskPool::get_or_init(TaskPool::new),
+            );
+            self.tasks
+                .insert(id, pool.spawn(async move { simplify::levels_of(&mesh) }));
+        } else if !core::mem::replace(&mut self.has_warned, true) {
+            warn!(
+                "`AutoLod` makes no levels for some meshes, because only the GPU has their vertices. \
+                 Give them `RenderAssetUsages::MAIN_WORLD` too."
+            );
+        }
+    }
+}

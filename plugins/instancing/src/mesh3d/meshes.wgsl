@@ -1,0 +1,258 @@
+// What the kernels of `cull.wgsl` are bound to, and how a thread finds its meshes there.
+// `record.wgsl`, `slots.wgsl` and the constants of some bits come before it.
+//
+// An item is a cell, with a slot for each thread, or a chunk of a large model, with a leaf for each.
+
+struct Portion {
+    planes: array<vec4<f32>, 6>,
+    // The sphere that a lamp lights. Its radius is negative for other views.
+    reach: vec4<f32>,
+    clip_from_world: mat4x4<f32>,
+    last_clip_from_world: mat4x4<f32>,
+    // The corner and the size of the view, in texels of the pyramid's finest level.
+    viewport: vec4<f32>,
+    lod_origin: vec3<f32>,
+    upload: u32,
+    // The error that a level of detail may have at the eye, and how that grows with distance.
+    eye: vec3<f32>,
+    first_record: u32,
+    tolerance: vec2<f32>,
+    // The least and the most that a mesh counts as enlarged.
+    stretches: vec2<f32>,
+    items_at: u32,
+    extras_at: u32,
+    table_at: u32,
+    bins_at: u32,
+    bin_count: u32,
+    first_slot: u32,
+    page_slots: u32,
+    item_count: u32,
+}
+
+struct Group {
+    center: vec3<f32>,
+    flags: u32,
+    half_extents: vec3<f32>,
+    material_slot: u32,
+    range: vec2<f32>,
+    first_vertex: u32,
+    draw: u32,
+    coarser: u32,
+    coarser_error: f32,
+}
+
+struct Leaf {
+    offset: Affine,
+    style: Style,
+    group: u32,
+    tag: u32,
+    style_mask: u32,
+    flags: u32,
+}
+
+struct Styling {
+    style: Style,
+    is_set: bool,
+}
+
+// The meshes that one thread culls.
+struct Task {
+    slot: Slot,
+    // Where the root of the leaves is, and where it was.
+    transform: Affine,
+    previous: Affine,
+    styling: Styling,
+    // `NONE` for a slot that has one mesh.
+    first_leaf: u32,
+    count: u32,
+    // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else `NONE`.
+    postponed_at: u32,
+}
+
+struct Mesh {
+    transform: Affine,
+    previous: Affine,
+    styling: Styling,
+    group: Group,
+    tag: u32,
+    // Where its bin is in `lists`, or `NONE` if the view does not show it.
+    bin: u32,
+}
+
+@group(0) @binding(0) var<uniform> portion: Portion;
+@group(0) @binding(1) var<storage> slots: array<Slot>;
+@group(0) @binding(2) var<storage> updates: array<Update>;
+@group(0) @binding(3) var<storage> groups: array<Group>;
+// The first leaf and the number of leaves of each model. Then four lists for each portion: its
+// items, their extras, a table of where the bin of each draw is, and its bins.
+@group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
+@group(0) @binding(5) var<storage, read_write> arguments: array<atomic<u32>>;
+@group(0) @binding(6) var<storage, read_write> records: array<Record>;
+@group(0) @binding(7) var<storage> leaves: array<Leaf>;
+@group(0) @binding(8) var<storage> styles: array<Style>;
+@group(1) @binding(0) var pyramid: texture_2d<f32>;
+
+const NONE = 0xffffffffu;
+
+// The words of an item: the index in the page of a cell, or with `CHUNK` that of a slot; two masks
+// with a bit for each thread; where its extras are; and the first entry of its cell's styles. The
+// extras of a cell are a word for each thread. Those of a chunk are its first leaf and a placement.
+const ITEM_WORDS = 7u;
+const WANTED = 1u;
+const POSTPONED = 3u;
+const EXTRAS = 5u;
+const STYLES = 6u;
+
+// The words of a bin. The first two are places in `arguments`.
+const BIN_WORDS = 4u;
+const INSTANCE_COUNT_AT = 0u;
+const FIRST_INSTANCE_AT = 1u;
+const FIRST_RECORD = 2u;
+const EARLY_COUNT = 3u;
+
+fn word(at: u32) -> u32 {
+    return atomicLoad(&lists[at]);
+}
+
+fn floats(at: u32) -> vec4<f32> {
+    return bitcast<vec4<f32>>(vec4(word(at), word(at + 1u), word(at + 2u), word(at + 3u)));
+}
+
+// The word of one of an item's masks that has a thread's bit.
+fn mask_at(item: u32, mask: u32, thread: u32) -> u32 {
+    return portion.items_at + item * ITEM_WORDS + mask + thread / 32u;
+}
+
+fn has_bit(item: u32, mask: u32, thread: u32) -> bool {
+    return (word(mask_at(item, mask, thread)) & (1u << (thread % 32u))) != 0u;
+}
+
+// The transform of a child.
+fn compose(parent: Affine, local: Affine) -> Affine {
+    return Affine(
+        local * parent[0].xyz + vec4(0.0, 0.0, 0.0, parent[0].w),
+        local * parent[1].xyz + vec4(0.0, 0.0, 0.0, parent[1].w),
+        local * parent[2].xyz + vec4(0.0, 0.0, 0.0, parent[2].w),
+    );
+}
+
+fn previous_transform(slot: Slot) -> Affine {
+    if slot.upload == portion.upload {
+        return updates[slot.update].transform;
+    }
+    return slot.transform;
+}
+
+// Lays the parts of `own` that `mask` names over what comes from above.
+fn restyle(above: Styling, own: Style, mask: u32) -> Styling {
+    let tint = select(above.style.tint, own.tint, (mask & 1u) != 0u);
+    let data = select(above.style.data, own.data, (mask & 2u) != 0u);
+    return Styling(Style(tint, data), above.is_set || mask != 0u);
+}
+
+// For the one mesh of a slot.
+fn task_of_slot(index: u32, first_style: u32) -> Task {
+    let slot = slots[index];
+    var styling = Styling(Style(vec4(1.0), vec4(0.0)), false);
+    if (slot.content & HAS_STYLE) != 0u {
+        styling = Styling(styles[first_style + index % 64u], true);
+    }
+    return Task(slot, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE);
+}
+
+// Goes from a slot down to a model that is nested in it. The words of a placement are an offset, a
+// mask as in `restyle`, and unless that is zero a style.
+fn place_model(task: ptr<function, Task>, at: u32) {
+    let offset = Affine(floats(at), floats(at + 4u), floats(at + 8u));
+    (*task).transform = compose((*task).transform, offset);
+    (*task).previous = compose((*task).previous, offset);
+    let mask = word(at + 12u);
+    if mask != 0u {
+        (*task).styling = restyle((*task).styling, Style(floats(at + 13u), floats(at + 17u)), mask);
+    }
+}
+
+fn task_of(item: u32, thread: u32) -> Task {
+    let at = portion.items_at + item * ITEM_WORDS;
+    let first = word(at);
+    let extras = portion.extras_at + word(at + EXTRAS);
+    let is_chunk = (first & CHUNK) != 0u;
+    var task = task_of_slot(select(first * 64u + thread, first & ~CHUNK, is_chunk), word(at + STYLES));
+    if is_chunk {
+        place_model(&task, extras + 1u);
+        task.first_leaf = word(extras) + thread;
+    } else if (task.slot.content & MODEL) != 0u {
+        let model = task.slot.content & (MODEL - 1u);
+        task.first_leaf = word(model * 2u);
+        task.count = word(model * 2u + 1u);
+        task.postponed_at = extras + thread;
+    }
+    return task;
+}
+
+// One of a task's meshes, without a bin. If it is hidden, its group has no draw.
+fn mesh_of(task: Task, index: u32) -> Mesh {
+    var mesh = Mesh(task.transform, task.previous, task.styling, Group(), task.slot.tag, NONE);
+    var group = task.slot.content & (MODEL - 1u);
+    var is_shown = (task.slot.content & HIDDEN) == 0u;
+    if task.first_leaf != NONE {
+        let leaf = leaves[task.first_leaf + index];
+        mesh.transform = compose(task.transform, leaf.offset);
+        mesh.previous = compose(task.previous, leaf.offset);
+        mesh.styling = restyle(task.styling, leaf.style, leaf.style_mask);
+        mesh.tag = select(leaf.tag, mesh.tag, (leaf.flags & TAKES_ROOT_TAG) != 0u);
+        group = leaf.group;
+        is_shown |= (leaf.flags & ALWAYS_SHOWN) != 0u;
+    }
+    mesh.group = groups[group];
+    mesh.group.draw = select(NONE, mesh.group.draw, is_shown);
+    return mesh;
+}
+
+// The coarsest level of detail whose error the view allows a mesh, going by its nearest point.
+fn level_of(mesh: Mesh) -> Group {
+    let rows = mat3x3(mesh.transform[0].xyz, mesh.transform[1].xyz, mesh.transform[2].xyz);
+    let center = vec4(mesh.group.center, 1.0) * mesh.transform;
+    let half = mesh.group.half_extents * mat3x3(abs(rows[0]), abs(rows[1]), abs(rows[2]));
+    let distance = length(max(abs(center - portion.eye) - half, vec3(0.0)));
+    let squares = rows[0] * rows[0] + rows[1] * rows[1] + rows[2] * rows[2];
+    let stretch = sqrt(max(squares.x, max(squares.y, squares.z)));
+    let allowed = (portion.tolerance.x + portion.tolerance.y * distance)
+        / clamp(stretch, portion.stretches.x, portion.stretches.y);
+
+    var level = mesh.group;
+    while level.coarser != NONE && level.coarser_error <= allowed && groups[level.coarser].draw != NONE {
+        level = groups[level.coarser];
+    }
+    return level;
+}
+
+// The same with its level of detail and its bin, if the view shows it.
+fn binned_mesh_of(task: Task, index: u32) -> Mesh {
+    var mesh = mesh_of(task, index);
+    if mesh.group.draw == NONE {
+        return mesh;
+    }
+    if mesh.group.coarser != NONE {
+        let level = level_of(mesh);
+        mesh.group.draw = level.draw;
+        mesh.group.first_vertex = level.first_vertex;
+    }
+    mesh.bin = word(portion.table_at + mesh.group.draw);
+    return mesh;
+}
+
+fn record_of(mesh: Mesh) -> Record {
+    let record = make_record(
+        mesh.transform,
+        mesh.previous,
+        mesh.group.flags,
+        mesh.group.first_vertex,
+        mesh.group.material_slot,
+        mesh.tag,
+    );
+    if mesh.styling.is_set {
+        return with_style(record, mesh.styling.style.tint, mesh.styling.style.data);
+    }
+    return record;
+}

@@ -1,0 +1,217 @@
+//! Lists the sorted meshes that one camera sees, each with its distance.
+
+use bevy_lineage_groups::internal::set_bits;
+use bevy_math::{Affine3A, Vec3A};
+
+use super::{Key, SortedMesh};
+use crate::{
+    batch::groups::GroupId,
+    compat::phases::Phase,
+    lod::stretch_of,
+    mesh3d::{
+        catalog::Catalog,
+        horizon::Overflow,
+        large::{Found, Root, SeenChunk, push_placement},
+        sight::Sight,
+    },
+    registry::NONE,
+    store::{
+        Store,
+        cells::{CELL, ShownCell},
+        shapes::Shape,
+    },
+};
+
+pub(super) struct Finder<'a> {
+    pub(super) store: &'a Store,
+    pub(super) catalog: &'a Catalog,
+    pub(super) sight: Sight<'a>,
+    pub(super) found: &'a mut Vec<SortedMesh>,
+    /// Of the blended meshes, and of the transmissive ones.
+    pub(super) keys: &'a mut [Vec<Key>; 2],
+    /// With where those of this camera begin.
+    pub(super) extras: (&'a mut Vec<u32>, usize),
+    pub(super) room: u64,
+    /// The chunks and nested models that have been looked into, which count against the room too.
+    pub(super) visits: u64,
+}
+
+/// Where a slot is.
+#[derive(Clone, Copy)]
+struct Whereabouts {
+    place: Affine3A,
+    /// It is `false` for one frame after a custom material has been edited to be blended. The place
+    /// is then the middle of the cell, which is good enough to sort by but not to cull by.
+    is_exact: bool,
+}
+
+impl Finder<'_> {
+    /// Returns the number of meshes.
+    pub(super) fn find(&mut self) -> Result<u64, Overflow> {
+        let (store, sight) = (self.store, self.sight);
+        let has_unplaced = self.catalog.has_unplaced;
+        for block in (store.cells.blocks()).filter(|block| sight.may_see(block.bounds)) {
+            for cell in block.cells() {
+                let candidates = if has_unplaced { u64::MAX } else { cell.placed };
+                let slots = candidates & (cell.shown | cell.models);
+                if slots != 0 && sight.may_see(cell.bounds) {
+                    self.add_cell(&cell, slots)?;
+                }
+            }
+        }
+        Ok(self.found.len() as u64)
+    }
+
+    fn check_room(&self) -> Result<(), Overflow> {
+        if self.found.len() as u64 + self.visits > self.room {
+            return Err(Overflow);
+        }
+        Ok(())
+    }
+
+    fn add_cell(&mut self, cell: &ShownCell, slots: u64) -> Result<(), Overflow> {
+        let styles = self.store.styles.first_entry(cell.index);
+        for bit in set_bits(slots) {
+            let exact = cell.places.filter(|_| cell.placed >> bit & 1 == 1);
+            let middle =
+                || Affine3A::from_translation(((cell.bounds.min + cell.bounds.max) / 2.0).into());
+            let at = Whereabouts {
+                place: exact.map_or_else(middle, |places| places[bit]),
+                is_exact: exact.is_some(),
+            };
+            let mesh = SortedMesh {
+                slot: cell.index * CELL as u32 + bit as u32,
+                leaf: NONE,
+                styles,
+                placement: NONE,
+                group: cell.contents[bit].0,
+            };
+            match cell.contents[bit].model() {
+                Some(model) => {
+                    let root = Root {
+                        model,
+                        place: at.place,
+                        is_hidden: cell.shown >> bit & 1 == 0,
+                    };
+                    self.add_model(&root, mesh, at)?;
+                }
+                None => self.add(mesh, &at),
+            }
+        }
+        self.check_room()
+    }
+
+    fn add_model(
+        &mut self,
+        root: &Root,
+        mesh: SortedMesh,
+        at: Whereabouts,
+    ) -> Result<(), Overflow> {
+        let (shapes, catalog, sight) = (&self.store.shapes, self.catalog, self.sight);
+        let is_wanted = |shape: &Shape| shape.needs.sorting || catalog.has_unplaced;
+        let shape = shapes.get(root.model);
+        if !shape.is_large {
+            self.add_leaves(shape.leaves.clone(), root.is_hidden, mesh, at);
+            return Ok(());
+        }
+        root.search(shapes, &sight, is_wanted, |found| {
+            let is_sorted =
+                |&(group, _): &(GroupId, u32)| catalog.sorting[group as usize].is_some();
+            match found {
+                Found::Chunk(SeenChunk {
+                    chunk,
+                    first_leaf,
+                    placement,
+                    ..
+                }) if chunk.groups.iter().any(is_sorted) => {
+                    let mesh = SortedMesh {
+                        placement: (self.extras.0.len() - self.extras.1) as u32,
+                        ..mesh
+                    };
+                    push_placement(self.extras.0, placement);
+                    let place = at.place * placement.offset;
+                    let leaves = first_leaf..first_leaf + chunk.items.len() as u32;
+                    self.add_leaves(leaves, root.is_hidden, mesh, Whereabouts { place, ..at });
+                    self.visits += 1;
+                }
+                Found::Chunk(_) => self.visits += 1,
+                Found::Nested(count) => self.visits += count as u64,
+            }
+            self.check_room()
+        })
+    }
+
+    fn add_leaves(
+        &mut self,
+        leaves: core::ops::Range<u32>,
+        is_hidden: bool,
+        mesh: SortedMesh,
+        at: Whereabouts,
+    ) {
+        for leaf in leaves {
+            let params = &self.store.shapes.leaves[leaf as usize];
+            if self.catalog.sorting[params.group as usize].is_some()
+                && (!is_hidden || params.is_always_shown())
+            {
+                let (group, place) = (params.group, at.place * params.offset());
+                self.add(
+                    SortedMesh {
+                        leaf,
+                        group,
+                        ..mesh
+                    },
+                    &Whereabouts { place, ..at },
+                );
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, mut mesh: SortedMesh, Whereabouts { place, is_exact }: &Whereabouts) {
+        let (catalog, view) = (self.catalog, self.sight.view);
+        let Some(sorting) = &catalog.sorting[mesh.group as usize] else {
+            return;
+        };
+        let group = &catalog.params[mesh.group as usize];
+        let center = place.transform_point3a(group.center.into());
+        let half = Vec3A::from(group.half_extents);
+        if !view.layers.intersects(&sorting.layers) {
+            return;
+        }
+        if self.sight.has_ranges {
+            let measured = if sorting.measures_to_bounds {
+                center
+            } else {
+                place.translation
+            };
+            let distance = measured.distance(view.lod_origin.into());
+            if distance < group.range[0] || distance >= group.range[1] {
+                return;
+            }
+        }
+        let reach = place.matrix3.abs() * half;
+        if *is_exact && sorting.is_culled && !self.sight.may_see_box(center, reach) {
+            return;
+        }
+        if let Some(detail) = self
+            .sight
+            .detail
+            .filter(|_| *is_exact && group.coarser != NONE)
+        {
+            let gap = (center - Vec3A::from(detail.tolerance.eye)).abs() - reach;
+            let allowed = detail.tolerance.at(gap.max(Vec3A::ZERO).length()) / stretch_of(place);
+            mesh.group = catalog.level_for(mesh.group, allowed);
+        }
+        let distance = view.depth_of(place.transform_point3a(sorting.center)) + sorting.depth_bias;
+        self.keys[usize::from(sorting.phase == Phase::Transmissive)].push(Key {
+            // Bevy draws such a mesh first.
+            distance: if distance.is_nan() {
+                f32::NEG_INFINITY
+            } else {
+                distance
+            },
+            mesh: self.found.len() as u32,
+        });
+        self.found.push(mesh);
+    }
+}

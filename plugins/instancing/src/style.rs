@@ -1,0 +1,101 @@
+//! What may differ among the instances of one group, besides their place: a tint, and data for a
+//! custom shader. Together they are an instance's *styling*.
+
+pub(crate) mod audit;
+pub(crate) mod spread;
+
+use bevy_color::{Alpha, Color, ColorToComponents};
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_math::Vec4;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+
+use crate::look::Subject;
+pub(crate) use spread::FromAbove;
+
+/// Multiplies the base colour of the meshes and sprites at and below an entity. The nearest one wins.
+///
+/// It works with `StandardMaterial`, its extensions, `ColorMaterial` and `Sprite`, and needs no
+/// material of its own. Values above 1 brighten. An alpha below 1 blends the mesh as
+/// `AlphaMode::Blend` would.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct Tint(pub Color);
+
+impl Tint {
+    pub(crate) fn fades(self) -> bool {
+        self.0.alpha() < 1.0
+    }
+
+    pub(crate) fn linear(self) -> Vec4 {
+        self.0.to_linear().to_vec4()
+    }
+}
+
+/// Four numbers for a custom shader, for the meshes at and below an entity. The nearest one wins.
+///
+/// A shader reads them with `bevy_lineage::instance::get_instance_data(instance_index)`. They are
+/// zero for a mesh that has none.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct InstanceData(pub Vec4);
+
+/// What is `None` comes from further up.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Styling {
+    pub(crate) tint: Option<Tint>,
+    pub(crate) data: Option<InstanceData>,
+}
+
+impl Styling {
+    /// The components that an entity's styling is read from, the two tints first.
+    pub(crate) fn ids(world: &mut World) -> [ComponentId; 4] {
+        [
+            world.register_component::<Tint>(),
+            world.register_component::<FromAbove<Tint>>(),
+            world.register_component::<InstanceData>(),
+            world.register_component::<FromAbove<InstanceData>>(),
+        ]
+    }
+
+    pub(crate) fn of_entity(entity: EntityRef) -> Self {
+        Self {
+            tint: FromAbove::own_or_inherited(entity),
+            data: FromAbove::own_or_inherited(entity),
+        }
+    }
+
+    /// What a prefab's part has itself.
+    pub(crate) fn of_part(part: &Subject) -> Self {
+        Self {
+            tint: part.get().copied(),
+            data: part.get().copied(),
+        }
+    }
+
+    pub(crate) fn below(self, above: Self) -> Self {
+        Self {
+            tint: self.tint.or(above.tint),
+            data: self.data.or(above.data),
+        }
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.tint.is_some() || self.data.is_some()
+    }
+
+    /// The tint and the data, as shaders read them.
+    #[inline]
+    pub(crate) fn values(&self) -> [Vec4; 2] {
+        [
+            self.tint.map_or(Vec4::ONE, Tint::linear),
+            self.data.unwrap_or_default().0,
+        ]
+    }
+
+    /// Tells `meshes.wgsl` which of the [values](Self::values) are set: 1 for the tint, 2 for the data.
+    pub(crate) fn mask(&self) -> u32 {
+        u32::from(self.tint.is_some()) | u32::from(self.data.is_some()) << 1
+    }
+}

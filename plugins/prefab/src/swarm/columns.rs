@@ -1,0 +1,85 @@
+//! The components that some members of a swarm have, one array for each type.
+
+use core::{any::Any, fmt};
+
+use bevy_ecs::prelude::*;
+
+/// A `Vec<Option<C>>`, whatever its `C`.
+trait Column: Any + Send + Sync {
+    fn push_none(&mut self);
+    /// Moves the last entry into the place of one, whose value `heir` gets.
+    fn swap_remove(&mut self, index: usize, heir: Option<&mut EntityCommands>);
+    fn clear(&mut self);
+    fn duplicate(&self) -> Box<dyn Column>;
+}
+
+impl<C: Component + Clone> Column for Vec<Option<C>> {
+    fn push_none(&mut self) {
+        self.push(None);
+    }
+
+    fn swap_remove(&mut self, index: usize, heir: Option<&mut EntityCommands>) {
+        if let Some((value, heir)) = Vec::swap_remove(self, index).zip(heir) {
+            heir.insert(value);
+        }
+    }
+
+    fn clear(&mut self) {
+        Vec::clear(self);
+    }
+
+    fn duplicate(&self) -> Box<dyn Column> {
+        Box::new(self.clone())
+    }
+}
+
+/// Each is as long as the swarm.
+#[derive(Default)]
+pub(super) struct Columns(Vec<Box<dyn Column>>);
+
+impl Columns {
+    pub(super) fn get<C: Component>(&self) -> Option<&[Option<C>]> {
+        let mut all = self.0.iter().map(|column| &**column as &dyn Any);
+        all.find_map(|column| Some(column.downcast_ref::<Vec<_>>()?.as_slice()))
+    }
+
+    pub(super) fn get_or_add<C: Component + Clone>(&mut self, members: usize) -> &mut [Option<C>] {
+        if self.get::<C>().is_none() {
+            self.0.push(Box::new(vec![None::<C>; members]));
+        }
+        let mut all = self
+            .0
+            .iter_mut()
+            .map(|column| &mut **column as &mut dyn Any);
+        (all.find_map(|column| Some(column.downcast_mut::<Vec<_>>()?.as_mut_slice())))
+            .unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn push_none(&mut self) {
+        self.0.iter_mut().for_each(|column| column.push_none());
+    }
+
+    #[inline]
+    pub(super) fn swap_remove(&mut self, index: usize, mut heir: Option<&mut EntityCommands>) {
+        for column in &mut self.0 {
+            column.swap_remove(index, heir.as_deref_mut());
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.iter_mut().for_each(|column| column.clear());
+    }
+}
+
+impl Clone for Columns {
+    fn clone(&self) -> Self {
+        Self(self.0.iter().map(|column| column.duplicate()).collect())
+    }
+}
+
+impl fmt::Debug for Columns {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} columns", self.0.len())
+    }
+}
