@@ -49,6 +49,7 @@ fn main() {
         for (name, build) in [
             ("bevy_lineage", Build::Prefabs),
             ("bevy_lineage, folded", Build::Folded),
+            ("bevy_lineage, cars folded too", Build::Animated),
             ("Bevy", Build::Stock),
             ("Bevy, `NoCpuCulling`", Build::StockGpuCulled),
         ] {
@@ -75,7 +76,7 @@ fn print_forest(device: &Device, scale: f32) {
     let (build, scale) = (Build::Folded, scale * FOREST_SCALE);
     let mut app = offscreen.build(|app| _ = app.add_plugins(ForestPlugin { build, scale }));
     GpuWork::install(&mut app);
-    harness::finish_simplifying(&mut app);
+    harness::finish_preparing(&mut app);
     for (name, pixels) in [("`AutoLod`, one pixel", 1.0), ("Full meshes", 0.0)] {
         app.insert_resource(InstancingSettings::default().with_lod_error(pixels));
         if let Some(GpuWork {

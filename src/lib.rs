@@ -6,6 +6,8 @@
 
 use bevy_app::{PluginGroup, PluginGroupBuilder};
 
+#[cfg(feature = "animation")]
+pub use bevy_lineage_animation as animation;
 #[cfg(feature = "asset")]
 pub use bevy_lineage_asset as asset;
 #[cfg(feature = "diagnostics")]
@@ -28,6 +30,8 @@ pub use bevy_lineage_transform as transform;
 /// What most programs need.
 pub mod prelude {
     pub use crate::LineagePlugins;
+    #[cfg(feature = "animation")]
+    pub use crate::animation::{ClipFinished, ClipPlayer};
     #[cfg(feature = "asset")]
     pub use crate::asset::{
         LoadedPrefabs, PrefabAsset, PrefabAssetServerExt, PrefabSaveExt, PrefabSource,
@@ -80,6 +84,8 @@ impl PluginGroup for LineagePlugins {
         let group = group.add(transform::PropagationPlugin);
         #[cfg(feature = "instancing")]
         let group = group.add(instancing::InstancingPlugin);
+        #[cfg(feature = "animation")]
+        let group = group.add(animation::ClipPlugin);
         #[cfg(feature = "asset")]
         let group = group.add(asset::PrefabAssetPlugin);
         #[cfg(feature = "streaming")]
@@ -96,6 +102,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/instancing.md")]
 #[doc = include_str!("../docs/folding.md")]
 #[doc = include_str!("../docs/looks.md")]
+#[doc = include_str!("../docs/animation.md")]
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]

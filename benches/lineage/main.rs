@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -- propagate` runs a part, and `--features bench_flecs` adds Flecs.
 
+mod animation;
 mod comparison;
 mod crowds;
 mod files;
@@ -36,6 +37,7 @@ fn main() {
     frames::all(&mut comparisons);
     folding::all(&mut comparisons);
     looks::all(&mut comparisons);
+    animation::all(&mut comparisons);
     crowds::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);

@@ -12,7 +12,7 @@ use bevy::{
     prelude::*,
 };
 use bevy_lineage::prelude::*;
-use harness::finish_simplifying;
+use harness::finish_preparing;
 
 use crate::{
     fixture::*,
@@ -32,7 +32,7 @@ fn with_levels_of(mesh: Mesh, more: impl FnOnce(&mut Game, Entity)) -> (Game, En
     game.set(part, mesh);
     more(&mut game, part);
     let instance = game.add((IsA(prefab), Transform::from_xyz(0.0, 0.0, -50.0)));
-    finish_simplifying(&mut game.app);
+    finish_preparing(&mut game.app);
     let body = game.at(instance, "body");
     (game, body)
 }
@@ -71,7 +71,7 @@ fn levels_follow_an_edit_of_their_mesh_and_go_with_it() {
         game.resource::<Assets<Mesh>>().len(),
     );
     *game.resource_mut::<Assets<Mesh>>().get_mut(mesh).unwrap() = Triangle3d::default().into();
-    finish_simplifying(&mut game.app);
+    finish_preparing(&mut game.app);
     assert!(game.explain(body).contains("with 0 levels"));
     let after = game.resource::<Assets<Mesh>>().len();
     assert_eq!(before - after, levels);
@@ -137,6 +137,6 @@ fn a_mesh_that_only_the_gpu_has_says_why_it_gets_no_levels() {
     (0..2).for_each(|_| game.update());
     logs::take(Level::WARN);
     game.add(IsA(prefab));
-    finish_simplifying(&mut game.app);
+    finish_preparing(&mut game.app);
     logs::assert_one(Level::WARN, &["AutoLod", "MAIN_WORLD"]);
 }

@@ -226,3 +226,8 @@ pub fn seeded(cases: u32) -> Config {
         ..Config::default()
     }
 }
+
+/// The top of an entity's tree.
+pub fn root_of(world: &World, entity: Entity) -> Entity {
+    (world.get::<ChildOf>(entity)).map_or(entity, |link| root_of(world, link.parent()))
+}

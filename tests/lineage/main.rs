@@ -3,6 +3,7 @@
 //! The tests in `pictures` need a Vulkan driver, and run with `-- --ignored pictures`.
 
 mod allocations;
+mod animation;
 mod cells;
 mod crowds;
 mod detail;

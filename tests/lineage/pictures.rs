@@ -13,6 +13,7 @@ macro_rules! picture_tests {
     )+};
 }
 
+mod animation;
 mod blending;
 mod changes;
 mod detail;

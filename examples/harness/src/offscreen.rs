@@ -115,10 +115,11 @@ fn point_at_canvas(
     }
 }
 
-/// Runs frames until the levels of `AutoLod` have been made and are in use.
-pub fn finish_simplifying(app: &mut App) {
+/// Runs frames until the levels of `AutoLod` have been made, the clips baked, and all are in use.
+pub fn finish_preparing(app: &mut App) {
     (0..2).for_each(|_| app.update());
-    while app.world().resource::<InstancingStats>().simplifying > 0 {
+    let pending = |stats: &InstancingStats| stats.simplifying + stats.baking;
+    while pending(app.world().resource()) > 0 {
         app.update();
     }
     (0..2).for_each(|_| app.update());

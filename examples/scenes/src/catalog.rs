@@ -180,7 +180,7 @@ impl<'w> Catalog<'w> {
         if self.draws {
             prefab.insert((Instanced, Visibility::default()));
         }
-        if self.build == Build::Folded {
+        if matches!(self.build, Build::Folded | Build::Animated) {
             prefab.insert(Folded);
         }
         if let Some(range) = model.range.clone() {

@@ -81,7 +81,7 @@ pub(crate) enum Kind<L> {
 impl<L: Bundle<Effect: NoBundleEffect> + Clone> Kind<L> {
     pub(crate) fn new(world: &mut World, build: Build, look: L) -> Self {
         match build {
-            Build::Prefabs | Build::Folded => {
+            Build::Prefabs | Build::Folded | Build::Animated => {
                 Self::Prefab(world.spawn((Prefab, Instanced, look)).id())
             }
             // Bevy draws nothing in 2D that has `NoCpuCulling`.

@@ -61,11 +61,11 @@ impl VarietyPlugin {
                 world.spawn(prefab).id()
             };
             match (self.build, self.variety) {
-                (Build::Prefabs | Build::Folded, Variety::OwnMaterials) => {
+                (Build::Prefabs | Build::Folded | Build::Animated, Variety::OwnMaterials) => {
                     let prefab = *shared.get_or_insert_with(prefab);
                     world.spawn_instances(prefab, places.map(|place| (place, look.1.clone())));
                 }
-                (Build::Prefabs | Build::Folded, _) => {
+                (Build::Prefabs | Build::Folded | Build::Animated, _) => {
                     let prefab = prefab();
                     world.spawn_instances(prefab, places);
                 }

@@ -10,6 +10,7 @@
 
 extern crate alloc;
 
+mod baking;
 mod batch;
 mod compat;
 mod explain;
@@ -52,7 +53,7 @@ pub use style::{InstanceData, Tint};
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::explain::explain_drawing;
+    pub use crate::{baking::longest_bakeable, explain::explain_drawing, look::has_flat_look};
 }
 
 /// Gives `Instanced` its meaning. In an app without a renderer it only shares the meshes.
@@ -159,6 +160,7 @@ impl Plugin for InstancingPlugin {
                     .after(TransformSystems::Propagate)
                     .after(VisibilitySystems::VisibilityPropagate)
                     .before(VisibilitySystems::CheckVisibility)
+                    .before(VisibilitySystems::CalculateBounds)
                     .before(check_visibility_ranges)
                     .ambiguous_with_all(),
             );

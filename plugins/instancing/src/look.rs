@@ -18,7 +18,7 @@ use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{Carrier, author_of, base_of, look_source, marked_base, opt_out_of},
+    internal::{Carrier, Playback, author_of, base_of, look_source, marked_base, opt_out_of},
 };
 use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
 use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
@@ -108,6 +108,12 @@ impl<'w> Subject<'w> {
     }
 }
 
+/// Whether a prefab's part has a sprite or a 2D mesh.
+pub fn has_flat_look(world: &World, part: Entity) -> bool {
+    let subject = Subject::any_part(world, part);
+    subject.get::<Sprite>().is_some() || subject.get::<Mesh2d>().is_some()
+}
+
 /// A mesh with its material, and their holders.
 #[derive(Clone, Copy)]
 pub(crate) struct Surface {
@@ -128,6 +134,7 @@ pub(crate) struct Resolver {
     surfaces: [SurfaceIds; 2],
     pub(crate) sprite: ComponentId,
     pub(crate) range: ComponentId,
+    pub(crate) playback: ComponentId,
     /// The components whose values decide how a 3D mesh is drawn.
     pub(crate) valued: Vec<ComponentId>,
     /// The components whose presence does.
@@ -166,6 +173,7 @@ impl Resolver {
             TransmittedShadowReceiver,
             NoFrustumCulling,
             NoAutoAabb,
+            Playback,
         )>(world);
         let styling = Styling::ids(world);
         flags.extend(individual.iter().chain(&styling));
@@ -173,6 +181,7 @@ impl Resolver {
             surfaces: [flat, solid],
             sprite: world.register_component::<Sprite>(),
             range: world.register_component::<VisibilityRange>(),
+            playback: world.register_component::<Playback>(),
             valued,
             flags,
             individual,

@@ -21,6 +21,7 @@ mod items;
 mod large;
 mod output;
 mod plan;
+mod posing;
 mod prepare;
 mod sight;
 mod sorted;

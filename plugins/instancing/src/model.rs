@@ -9,6 +9,7 @@
 
 mod read;
 mod registry;
+mod rig;
 
 use alloc::sync::Arc;
 
@@ -19,6 +20,7 @@ use bevy_math::Affine3A;
 
 use crate::{batch::groups::GroupId, look::Overlay, style::Styling};
 pub(crate) use registry::Models;
+pub(crate) use rig::{Bond, Rig};
 
 pub(crate) type ModelId = u32;
 
@@ -103,9 +105,11 @@ pub(crate) enum ModelOf {
         base: Entity,
         carrier: Carrier,
         own: Option<GroupId>,
+        /// Whether it has a `Playback`.
+        is_played: bool,
     },
     /// A member of a swarm of this prefab.
-    Member(Entity),
+    Member { prefab: Entity, is_played: bool },
     /// Some sibling parts. Two uses of one nested prefab have the same.
     Parts(Arc<[Entity]>),
 }
@@ -113,8 +117,9 @@ pub(crate) enum ModelOf {
 /// A part that has a mesh or a sprite.
 #[derive(Clone)]
 pub(crate) struct Leaf {
-    /// From the model's root.
+    /// From the model's root, at rest.
     pub(crate) offset: Affine3A,
+    pub(crate) bond: Bond,
     /// What it has, or a part between it and the model's root.
     pub(crate) styling: Styling,
     /// The prefab or prefab part. `Subject::part` tells what it shows.
@@ -191,6 +196,8 @@ pub(crate) struct Model {
     /// None of them is small.
     pub(crate) nested: Vec<Nested>,
     pub(crate) amounts: Amounts,
+    /// `None` if no leaf is posed. Those of nested models never are.
+    pub(crate) rig: Option<Rig>,
     /// Whether any part has a tint.
     pub(crate) has_tints: bool,
     /// It is higher than every model that it was made from.

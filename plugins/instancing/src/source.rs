@@ -5,6 +5,7 @@
 
 pub(crate) mod assign;
 pub(crate) mod members;
+mod motions;
 pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod stand_ins;
@@ -17,6 +18,7 @@ use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
 
 use crate::{
+    baking::Bakery,
     batch::{bounds::MeshBounds, fallback::FallbackLog, groups::Groups},
     lod::{Levels, Tolerance},
     look::Resolver,
@@ -33,6 +35,7 @@ pub(crate) struct Sources {
     pub(crate) swarms: swarms::Swarms,
     pub(crate) stand_ins: stand_ins::StandIns,
     pub(crate) levels: Levels,
+    pub(crate) bakery: Bakery,
     /// What each active camera allows of the levels of detail that are on loan.
     pub(crate) cameras: Vec<Tolerance>,
     pub(crate) tinted: TintedMaterials,
@@ -62,6 +65,7 @@ impl Sources {
             swarms: swarms::Swarms::default(),
             stand_ins: stand_ins::StandIns::default(),
             levels: Levels::default(),
+            bakery: Bakery::default(),
             cameras: Vec::new(),
             tinted: TintedMaterials::default(),
             fallback_log: FallbackLog::default(),

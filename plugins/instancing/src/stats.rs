@@ -23,6 +23,8 @@ pub struct InstancingStats {
     pub gpu_bytes: u64,
     /// The meshes whose levels of [`AutoLod`](crate::AutoLod) are still being made.
     pub simplifying: usize,
+    /// The animation clips that are still being baked.
+    pub baking: usize,
 }
 
 /// The 3D and the 2D extraction each add their share.

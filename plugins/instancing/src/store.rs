@@ -14,16 +14,21 @@ mod changes;
 mod cluster;
 mod growth;
 mod inputs;
+pub(crate) mod motions;
 mod needs;
+mod rigs;
 mod seats;
 pub(crate) mod shapes;
-pub(crate) mod styles;
+mod side_table;
 mod swarms;
 mod tidy;
 pub(crate) mod upload;
 
+use core::time::Duration;
+
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{ChangeWindow, recycle, reset};
+use bevy_lineage_prefab::internal::Poses;
 use bevy_math::Affine3A;
 use bevy_platform::collections::HashMap;
 
@@ -33,7 +38,7 @@ use crate::{
     lod::stretch_of,
     model::Content,
     registry::NONE,
-    source::Sources,
+    source::{Sources, rows::Rows},
 };
 use boxes::{Extent, is_unbounded};
 use cells::{Cells, Lot};
@@ -43,6 +48,7 @@ use cluster::{Item, Kind, sort_into_cells};
 use inputs::{Input, Inputs};
 use needs::{Needs, Stretches};
 use seats::{Owner, Pending, Seats};
+use side_table::{SideTable, Values};
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -50,7 +56,11 @@ pub(crate) struct Store {
     pub(crate) pages: upload::Pages,
     pub(crate) shapes: shapes::Shapes,
     pub(crate) growth: growth::Growth,
-    pub(crate) styles: styles::Styles,
+    pub(crate) styles: SideTable<2>,
+    pub(crate) playbacks: SideTable<3>,
+    pub(crate) motions: motions::Motions,
+    /// The moments that this frame and the one before show.
+    pub(crate) moments: [Duration; 2],
     /// Whether what was drawn in the last frame has another look in this one.
     pub(crate) has_changed_look: bool,
     stretches: Stretches,
@@ -143,14 +153,45 @@ impl Store {
         };
         scene.find_jobs(&self.pending, &mut jobs);
         let sent = (self.pages).upload(gpu, &scene, (&former, &jobs), arrivals, &mut self.notices);
-        let slots = (&self.seats, &self.cells);
-        let sent = sent.and_then(|bytes| {
-            Ok(bytes + (self.styles).update((world, gpu), &inputs, slots, &self.pending)?)
-        });
         self.spare_jobs = recycle(jobs);
+        let sent = sent
+            .and_then(|bytes| Ok(bytes + self.update_side_tables(world, sources, gpu, &inputs)?));
         self.spare_inputs = recycle(inputs.into_memory());
         self.end_frame();
         sent
+    }
+
+    fn update_side_tables(
+        &mut self,
+        world: &World,
+        sources: &Sources,
+        gpu: &Gpu,
+        inputs: &Inputs,
+    ) -> Result<usize, Failure> {
+        self.motions.follow(&sources.bakery);
+        self.moments =
+            (world.get_resource::<Poses>()).map_or_else(Default::default, |it| [it.now, it.before]);
+        let styles = Values {
+            are_in: |rows| rows.is_styled(),
+            ticks: |all| &all.styling,
+            of_row: |rows: &Rows, row| {
+                rows.styling(row)
+                    .values()
+                    .map(|it| it.to_array().map(f32::to_bits))
+            },
+        };
+        let playbacks = Values {
+            are_in: |rows| rows.is_played(),
+            ticks: |all| &all.playback,
+            of_row: |rows: &Rows, row| motions::playback_words(rows.playback(row), &sources.bakery),
+        };
+        let (slots, pending) = ((&self.seats, &self.cells), &self.pending);
+        Ok(self
+            .styles
+            .update((world, gpu), inputs, slots, pending, styles)?
+            + self
+                .playbacks
+                .update((world, gpu), inputs, slots, pending, playbacks)?)
     }
 
     /// The least and the most that a mesh with levels of detail may be enlarged, if there is one.

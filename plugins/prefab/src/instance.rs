@@ -48,7 +48,7 @@ pub use refresh::refresh_instances;
 pub(crate) use release::release_instances;
 pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};
-pub use root::{is_part, set_incomplete};
+pub use root::{is_loading, is_part, set_incomplete};
 pub(crate) use spawn::spawn_batch;
 pub use staying::staying_parts;
 pub(crate) use underway::when_idle;

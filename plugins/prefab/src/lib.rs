@@ -26,7 +26,7 @@
 
 extern crate alloc;
 
-// Each layer uses only those before it: `components`, `copy`, `policy`, `graph`, `instance`,
+// Each layer uses only those before it: `components`, `copy`, `policy`, `pose`, `graph`, `instance`,
 // `query` and `hooks`. The extension traits put them together.
 mod app_ext;
 mod components;
@@ -37,6 +37,7 @@ mod hooks;
 mod instance;
 mod instanced_log;
 mod policy;
+mod pose;
 mod query;
 mod ready;
 mod settings;
@@ -73,13 +74,14 @@ pub mod internal {
             marked_base, pair_by, resolve_after, resolve_edited, resolve_tree, set_base,
         },
         instance::{
-            Provenance, bases_of, is_part, provenance, refresh_instances, set_incomplete,
-            staying_parts,
+            Provenance, bases_of, is_loading, is_part, provenance, refresh_instances,
+            set_incomplete, staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
+        pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
         query::{FoldedParts, carried_parts},
-        swarm::{SwarmId, SwarmRef},
+        swarm::{Columns, SwarmId, SwarmRef},
     };
 }
 

@@ -11,7 +11,7 @@ use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
 use crate::components::IsA;
-use columns::Columns;
+pub use columns::Columns;
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
 /// bullets, pickups.
@@ -20,7 +20,7 @@ use columns::Columns;
 /// of the prefab and its parts. The `Visibility` and `RenderLayers` of the swarm's entity, if it
 /// has them, hold for all members. Removing one moves the last into its place.
 ///
-/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData` or an `AtlasIndex`.
+/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData`, an `AtlasIndex` or a `ClipPlayer`.
 ///
 /// ```
 /// # use bevy_ecs::prelude::*;
@@ -144,7 +144,7 @@ impl<T: Send + Sync + 'static> Swarm<T> {
 
     /// Gives a member a component. Returns `false` if there is no such member.
     ///
-    /// `Tint`, `InstanceData`, `AtlasIndex` and `SpriteTint` change how it is drawn. Any other only
+    /// `Tint`, `InstanceData`, `AtlasIndex`, `SpriteTint` and `ClipPlayer` change how it is drawn. Any other only
     /// stays with it, for when it is [promoted](Self::promote). The first of a type adds an array.
     pub fn insert<C: Component + Clone>(&mut self, index: usize, component: C) -> bool {
         let place = self.slices_with_mut().2.get_mut(index);
@@ -226,10 +226,11 @@ impl<'w> SwarmRef<'w> {
 }
 
 type Reader = fn(&World, Entity) -> Option<SwarmRef<'_>>;
+type Writer = fn(&mut World, Entity) -> Option<Mut<'_, Columns>>;
 
 /// The kinds of swarm that have been met, so that none has to be registered.
 #[derive(Resource, Default)]
-pub(crate) struct SwarmKinds(Vec<(ComponentId, Reader)>);
+pub(crate) struct SwarmKinds(Vec<(ComponentId, Reader, Writer)>);
 
 fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookContext) {
     let read: Reader = |world, entity| {
@@ -243,10 +244,13 @@ fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookCon
             columns: &swarm.columns,
         })
     };
+    let write: Writer = |world, entity| {
+        Some((world.get_mut::<Swarm<T>>(entity)?).map_unchanged(|swarm| &mut swarm.columns))
+    };
     if let Some(mut kinds) = world.get_resource_mut::<SwarmKinds>()
-        && kinds.0.iter().all(|&(id, _)| id != context.component_id)
+        && kinds.0.iter().all(|&(id, ..)| id != context.component_id)
     {
-        kinds.0.push((context.component_id, read));
+        kinds.0.push((context.component_id, read, write));
     }
 }
 
@@ -258,7 +262,7 @@ impl SwarmId {
             !disabling.any(|id| world.entity(swarm.entity).contains_id(id))
         };
         let kinds = world.resource::<SwarmKinds>().0.iter().enumerate();
-        let all = kinds.flat_map(|(kind, &(id, _))| {
+        let all = kinds.flat_map(|(kind, &(id, ..))| {
             let entities = TableRef::with(world, id).flat_map(TableRef::entities);
             entities.map(move |&entity| Self { entity, kind })
         });
@@ -268,5 +272,10 @@ impl SwarmId {
     /// The swarm, if it is still there.
     pub fn read(self, world: &World) -> Option<SwarmRef<'_>> {
         world.resource::<SwarmKinds>().0[self.kind].1(world, self.entity)
+    }
+
+    /// The components of its members, to be written.
+    pub fn columns_mut(self, world: &mut World) -> Option<Mut<'_, Columns>> {
+        world.resource::<SwarmKinds>().0[self.kind].2(world, self.entity)
     }
 }

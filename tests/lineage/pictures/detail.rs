@@ -2,7 +2,7 @@
 
 use bevy::{camera::visibility::VisibilityRange, prelude::*};
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
-use harness::{Device, GpuWork, Triangles, capture, finish_simplifying};
+use harness::{Device, GpuWork, Triangles, capture, finish_preparing};
 use image::{Rgba, RgbaImage};
 
 use super::{stage::*, swarms::Members};
@@ -81,7 +81,7 @@ fn assert_simplified(
     let places =
         (0..48).map(|index| spot(index).with_scale(Vec3::splat(1.0 + (index % 3) as f32 * 0.6)));
     spawn(&mut stage, &kind, places.collect());
-    finish_simplifying(&mut stage.app);
+    finish_preparing(&mut stage.app);
 
     let [full, simple] = [0.0, 1.0].map(|pixels| {
         stage.insert_resource(InstancingSettings::default().with_lod_error(pixels));

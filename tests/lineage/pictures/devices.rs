@@ -69,6 +69,13 @@ fn device(priority: WgpuSettingsPriority, limits: wgpu::Limits) -> Device {
     }))
 }
 
+pub fn webgl2() -> Device {
+    device(
+        WgpuSettingsPriority::WebGL2,
+        wgpu::Limits::downlevel_webgl2_defaults(),
+    )
+}
+
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn webgpu_draws_everything_per_group() {
@@ -83,11 +90,7 @@ fn webgl2_draws_everything_through_bevy() {
     if !crate::process::is_alone() {
         return crate::process::run_alone();
     }
-    let device = device(
-        WgpuSettingsPriority::WebGL2,
-        wgpu::Limits::downlevel_webgl2_defaults(),
-    );
-    compare("webgl2", device, |stage| play(stage, fallen_back));
+    compare("webgl2", webgl2(), |stage| play(stage, fallen_back));
 }
 
 /// Makes Bevy think that the driver's compute shaders are faulty.

@@ -7,6 +7,7 @@ use bevy::{
 use harness::{Device, GpuWork, Offscreen, Triangles, capture};
 use scenes::{
     Build,
+    parade::ParadePlugin,
     traffic::{TrafficPlugin, Viewpoint},
     variety::{Variety, VarietyPlugin},
 };
@@ -114,6 +115,26 @@ fn many_meshes_and_textures() {
             })
         }
     });
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn animated_knights() {
+    let [(ours, triangles, _), (stock, limit, _)] = [Build::Folded, Build::Stock].map(|build| {
+        work_of(build, |app| {
+            _ = app.add_plugins(ParadePlugin {
+                build,
+                knights: 100,
+            })
+        })
+    });
+    let against = format!("{ours:?} against {stock:?}");
+    assert!(
+        triangles.cameras > 0 && triangles.cameras * 10 <= limit.cameras * 11,
+        "{against}"
+    );
+    assert!(triangles.cascades * 10 <= limit.cascades * 11, "{against}");
+    assert!(ours.draws <= stock.draws * 3, "{against}");
 }
 
 #[test]

@@ -405,11 +405,7 @@ fn tints_on_webgl2() {
     if !crate::process::is_alone() {
         return crate::process::run_alone();
     }
-    let device = Device::Adapter(Box::new(WgpuSettings {
-        priority: WgpuSettingsPriority::WebGL2,
-        limits: wgpu::Limits::downlevel_webgl2_defaults(),
-        ..default()
-    }));
+    let device = super::devices::webgl2();
     compare("tints.webgl2", device.clone(), |stage| {
         let kind = stage.pale_snowmen();
         play_swarm(stage, kind, spot, fallen_back);

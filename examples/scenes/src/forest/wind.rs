@@ -8,7 +8,7 @@ use bevy::{
     shader::ShaderRef,
 };
 
-use crate::Build;
+use crate::{Build, shader::add_shader};
 
 const SHADER: Handle<Shader> = uuid_handle!("0b6f7f0e-52a1-4c55-8f0e-3f4d9a6c21d7");
 
@@ -24,20 +24,13 @@ impl MaterialExtension for Wind {
 type Leaves = ExtendedMaterial<StandardMaterial, Wind>;
 
 pub(super) fn add_material(app: &mut App, build: Build) {
-    let phase = if build.has_prefabs() {
-        "bevy_lineage::instance::get_instance_data(vertex.instance_index).x"
-    } else {
-        "bitcast<f32>(mesh_functions::get_tag(vertex.instance_index))"
-    };
-    let shader = Shader::from_wgsl(
-        include_str!("wind.wgsl").replace("$PHASE", phase),
-        "wind.wgsl",
-    );
     app.add_plugins(MaterialPlugin::<Leaves>::default());
-    let mut shaders = app.world_mut().resource_mut::<Assets<Shader>>();
-    shaders
-        .insert(&SHADER, shader)
-        .expect("an id from a UUID is always valid");
+    add_shader(
+        app,
+        build,
+        (&SHADER, "wind.wgsl"),
+        include_str!("wind.wgsl"),
+    );
 }
 
 pub(super) fn leaves(world: &mut World, base_color: Color) -> MeshMaterial3d<Leaves> {

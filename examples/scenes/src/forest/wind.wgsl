@@ -7,7 +7,8 @@
 
 @vertex
 fn vertex(vertex: Vertex) -> VertexOutput {
-    let phase = $PHASE;
+    let index = vertex.instance_index;
+    let phase = $NUMBER;
     let sway = sin(globals.time * 1.6 + phase) * vertex.position.y * vertex.position.y * 0.004;
     let world_from_local = mesh_functions::get_world_from_local(vertex.instance_index);
 

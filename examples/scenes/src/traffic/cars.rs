@@ -1,10 +1,15 @@
 //! The cars, each of which drives round one block.
 
-use std::f32::consts::FRAC_PI_2;
+use std::f32::consts::{FRAC_PI_2, TAU};
 
-use bevy::prelude::*;
+use bevy::{
+    animation::{AnimationTargetId, animated_field},
+    prelude::*,
+};
+use bevy_lineage::prelude::*;
 
 use crate::{
+    Build,
     catalog::{Catalog, ModelId},
     shape::{Shape, hex},
 };
@@ -119,7 +124,38 @@ pub(super) fn models(catalog: &mut Catalog) -> Vec<ModelId> {
             ));
         }
     }
+    if catalog.build == Build::Animated {
+        catalog.set_extras(wheel, |wheel| _ = wheel.insert(wheel_target()));
+        let clip = Rolling(catalog.asset(rolling()));
+        catalog.world.insert_resource(clip);
+        for &car in &cars {
+            catalog.set_extras(car, |car| {
+                let clip = car.resource::<Rolling>().0.clone();
+                car.insert(ClipPlayer::new(clip));
+            });
+        }
+    }
     cars
+}
+
+#[derive(Resource)]
+struct Rolling(Handle<AnimationClip>);
+
+fn wheel_target() -> AnimationTargetId {
+    AnimationTargetId::from_iter(["wheel"])
+}
+
+/// One turn of a wheel.
+fn rolling() -> AnimationClip {
+    let times = (0..=4).map(|quarter| quarter as f32 / 4.0 * TAU * WHEEL_RADIUS / SPEED);
+    let keys = AnimatableKeyframeCurve::new(times.map(|time| (time, Wheel::rotation(time))));
+    let curve = AnimatableCurve::new(
+        animated_field!(Transform::rotation),
+        keys.expect("there are several keys"),
+    );
+    let mut clip = AnimationClip::default();
+    clip.add_curve_to_target(wheel_target(), curve);
+    clip
 }
 
 fn chassis(length: f32, cabin_at: f32, cabin_length: f32, cabin_height: f32) -> Mesh {

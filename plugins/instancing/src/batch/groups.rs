@@ -133,7 +133,7 @@ impl Groups {
             self.fading.push(id);
         }
         group.verdict = Verdict {
-            is_deformed: has_joints(world, key.mesh),
+            is_deformed: !key.settings.is_skinned && has_joints(world, key.mesh),
             is_sorted: true,
         };
         let material = key.material.asset.try_typed().ok();

@@ -39,6 +39,8 @@ pub(crate) struct Settings {
     pub(crate) is_culled: bool,
     /// Whether the entities have a skin, morph weights or a lightmap, which are per entity.
     pub(crate) is_individual: bool,
+    /// Whether its joints come from the pose of a model.
+    pub(crate) is_skinned: bool,
     /// Whether a tint has it blended, whatever its material says. 2D meshes have this too.
     pub(crate) is_faded: bool,
     /// Whether `AutoLod` holds for it.
@@ -110,6 +112,12 @@ impl Settings {
             is_individual: (resolver.individual.iter()).any(|&id| subject.own(id).is_some()),
             ..Self::default()
         }
+    }
+
+    /// For a part whose skin is among those of a rig, and so is not per entity.
+    pub(crate) fn set_skinned(&mut self, resolver: &Resolver, subject: &Subject) {
+        let own = (resolver.individual.iter()).filter(|&&id| subject.own(id).is_some());
+        (self.is_skinned, self.is_individual) = (true, own.count() > 1);
     }
 
     pub(crate) fn fixed_bounds(&self) -> Option<Aabb> {

@@ -11,7 +11,7 @@ use bevy_material::{
     AlphaMode, MaterialProperties, OpaqueRendererMethod, RenderPhaseType,
     key::{ErasedMaterialKey, ErasedMaterialPipelineKey, ErasedMeshPipelineKey},
 };
-use bevy_mesh::MeshVertexBufferLayoutRef;
+use bevy_mesh::{Mesh, MeshVertexBufferLayoutRef};
 use bevy_pbr::{
     MeshPipelineKey, PrepassFragmentShader, PrepassPipeline, PrepassVertexShader,
     alpha_mode_pipeline_key,
@@ -123,6 +123,23 @@ pub(crate) struct Pipeline {
     pub(crate) phase: Phase,
     /// A pipeline that only writes depth has an empty bind group in the material's place.
     pub(crate) reads_material: bool,
+    pub(crate) joints: Joints,
+}
+
+/// The joints that a pipeline expects beside the records.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Joints {
+    None,
+    Present,
+    /// With those of the frame before, for motion vectors.
+    Both,
+}
+
+impl Pass {
+    pub(crate) fn has_motion_vectors(self) -> bool {
+        let (Self::Main(key) | Self::Prepass { key, .. } | Self::Shadow(key)) = self;
+        key.contains(MeshPipelineKey::MOTION_VECTOR_PREPASS)
+    }
 }
 
 /// `None` if the material takes no part in the pass. `material` is any that has the key.
@@ -133,7 +150,19 @@ pub(crate) fn specialize(
     pass: Pass,
 ) -> Option<Pipeline> {
     let (phase, bits) = phase_and_bits(shading, material, pass)?;
-    let bits = bits | MeshPipelineKey::from_bits_retain(shading.mesh_bits);
+    let mut bits = bits | MeshPipelineKey::from_bits_retain(shading.mesh_bits);
+    let attributes = [Mesh::ATTRIBUTE_JOINT_INDEX, Mesh::ATTRIBUTE_JOINT_WEIGHT];
+    let joints = if !attributes
+        .into_iter()
+        .all(|it| shading.layout.0.contains(it))
+    {
+        Joints::None
+    } else if pass.has_motion_vectors() {
+        bits |= MeshPipelineKey::HAS_PREVIOUS_SKIN;
+        Joints::Both
+    } else {
+        Joints::Present
+    };
     let (specialize, reads_material) = match pass {
         Pass::Main(_) => (material.base_specialize, true),
         _ => (material.prepass_specialize, !is_depth_only(world, bits)),
@@ -158,6 +187,7 @@ pub(crate) fn specialize(
         id: result.inspect_err(report).ok()?,
         phase,
         reads_material,
+        joints,
     })
 }
 

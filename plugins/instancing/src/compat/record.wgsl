@@ -23,12 +23,13 @@ fn with_style(plain: Record, tint: vec4<f32>, data: vec4<f32>) -> Record {
     return record;
 }
 
-// The record of a mesh that has no skin, morph targets or lightmap.
+// The record of a mesh that has no morph targets or lightmap.
 fn make_record(
     transform: mat3x4<f32>,
     previous_transform: mat3x4<f32>,
     flags: u32,
     first_vertex: u32,
+    skin: u32,
     material_slot: u32,
     tag: u32,
 ) -> Record {
@@ -45,7 +46,7 @@ fn make_record(
         flags | select(0u, POSITIVE_DETERMINANT, determinant >= 0.0),
         vec2(0u),
         first_vertex,
-        0xffffffffu,
+        skin,
         material_slot | 0xffff0000u,
         tag,
         0xffffffffu,

@@ -97,13 +97,26 @@ impl ElasticBuffer {
         usage: BufferUsages,
         bytes: &[u8],
     ) -> Result<(), Failure> {
-        let length = bytes.len() as u64;
+        self.write_parts(gpu, usage, &[bytes], 0)
+    }
+
+    /// The same from several `parts`. After them come `spare` bytes, which only the GPU writes.
+    pub(crate) fn write_parts(
+        &mut self,
+        gpu: &Gpu,
+        usage: BufferUsages,
+        parts: &[&[u8]],
+        spare: u64,
+    ) -> Result<(), Failure> {
+        let length = parts.iter().map(|part| part.len() as u64).sum::<u64>() + spare;
         if !(length..=length.max(MIN_BYTES) * 4).contains(&self.size()) || self.0.is_none() {
             let kind = ("lineage parameters", usage | BufferUsages::COPY_DST);
             self.fit(gpu, kind, length, Slack::Half)?;
         }
-        if let Some(buffer) = self.get() {
-            gpu.queue.write_buffer(buffer, 0, bytes);
+        let mut offset = 0;
+        for (part, buffer) in parts.iter().zip(self.0.iter().cycle()) {
+            gpu.queue.write_buffer(buffer, offset, part);
+            offset += part.len() as u64;
         }
         Ok(())
     }

@@ -376,7 +376,7 @@ impl Catalog {
         let ((geometry, mesh), material) = (known.as_ref()?, material?);
         let verdict = Verdict {
             is_deformed: mesh.has_morph_targets()
-                || mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX),
+                || (!settings.is_skinned && mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX)),
             is_sorted: sorted_phase(&material.properties).is_some(),
         };
         self.verdicts.push((id, verdict));

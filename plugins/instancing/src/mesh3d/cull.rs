@@ -79,6 +79,7 @@ pub(super) fn cull_early(
     renderer: Res<Renderer>,
     mut context: RenderContext,
 ) {
+    renderer.output.posing.run(&mut context);
     renderer.dispatch(
         root.0,
         &mut context,

@@ -73,7 +73,7 @@ fn is_occluded(transform: Affine, group: Group, clip_from_world: mat4x4<f32>) ->
 // The late records of a bin follow its early ones.
 fn add_record(mesh: Mesh, is_late: bool) {
     let bin = mesh.bin;
-    var index = word(bin + FIRST_RECORD) + atomicAdd(&arguments[word(bin + INSTANCE_COUNT_AT)], 1u);
+    var index = word(bin + FIRST_RECORD) + atomicAdd(&lists[argument(bin, INSTANCE_COUNT_AT)], 1u);
     if is_late {
         index += word(bin + EARLY_COUNT);
     }
@@ -127,9 +127,9 @@ fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_
 fn begin_late(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x < portion.bin_count {
         let bin = portion.bins_at + id.x * BIN_WORDS;
-        let early = atomicExchange(&arguments[word(bin + INSTANCE_COUNT_AT)], 0u);
+        let early = atomicExchange(&lists[argument(bin, INSTANCE_COUNT_AT)], 0u);
         atomicStore(&lists[bin + EARLY_COUNT], early);
-        atomicAdd(&arguments[word(bin + FIRST_INSTANCE_AT)], early);
+        atomicAdd(&lists[argument(bin, FIRST_INSTANCE_AT)], early);
     }
 }
 
@@ -158,8 +158,8 @@ fn join(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x < portion.bin_count {
         let bin = portion.bins_at + id.x * BIN_WORDS;
         let early = word(bin + EARLY_COUNT);
-        atomicAdd(&arguments[word(bin + INSTANCE_COUNT_AT)], early);
-        atomicSub(&arguments[word(bin + FIRST_INSTANCE_AT)], early);
+        atomicAdd(&lists[argument(bin, INSTANCE_COUNT_AT)], early);
+        atomicSub(&lists[argument(bin, FIRST_INSTANCE_AT)], early);
     }
 }
 

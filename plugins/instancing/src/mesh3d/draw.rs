@@ -141,15 +141,20 @@ impl<'w> Painter<'w> {
             &self.prepass?.empty_bind_group
         };
         pass.set_render_pipeline(self.cache.get_render_pipeline(pipeline.id)?);
-        pass.set_bind_group(RECORD_BIND_GROUP, output.record_binding(batch)?, &[]);
+        pass.set_bind_group(
+            RECORD_BIND_GROUP,
+            output.record_binding(batch, pipeline.joints)?,
+            &[],
+        );
         pass.set_bind_group(MATERIAL_BIND_GROUP_INDEX, material, &[]);
         pass.set_vertex_buffer(
             0,
             self.meshes.mesh_vertex_slice(&batch.mesh)?.buffer.slice(..),
         );
 
-        let arguments = output.arguments.get()?;
-        let offset = u64::from(batch.arguments_at) * size_of::<u32>() as u64;
+        let arguments = output.lists.get()?;
+        let count_at = size_of_val(&self.renderer.plan.lists[..]) as u64;
+        let offset = count_at + u64::from(batch.arguments_at) * size_of::<u32>() as u64;
         let bins = batches.iter().map(|batch| batch.bins).sum();
         if let Some(format) = batch.geometry.index_format {
             let indices = self.meshes.mesh_index_slice(&batch.mesh)?;
@@ -159,13 +164,15 @@ impl<'w> Painter<'w> {
             self.draw_directly(pass, batch);
             return Some(bins as usize);
         }
-        // The buffer's first word is a count that is never too low, so `bins` decides.
+        // The first of the arguments is a count that is never too low, so `bins` decides.
         match (batch.geometry.index_format, self.is_counted) {
             (Some(_), true) => {
-                pass.multi_draw_indexed_indirect_count(arguments, offset, arguments, 0, bins)
+                pass.multi_draw_indexed_indirect_count(arguments, offset, arguments, count_at, bins)
             }
             (Some(_), false) => pass.multi_draw_indexed_indirect(arguments, offset, bins),
-            (None, true) => pass.multi_draw_indirect_count(arguments, offset, arguments, 0, bins),
+            (None, true) => {
+                pass.multi_draw_indirect_count(arguments, offset, arguments, count_at, bins)
+            }
             (None, false) => pass.multi_draw_indirect(arguments, offset, bins),
         }
         Some(1)

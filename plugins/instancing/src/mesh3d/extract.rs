@@ -36,6 +36,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 let mut stats = world.get_resource_or_init::<InstancingStats>();
                 stats.groups += sources.groups.drawn_count();
                 stats.simplifying = sources.levels.pending();
+                stats.baking = sources.bakery.pending();
                 let drawn = usize::try_from(drawn).unwrap_or(usize::MAX);
                 stats.instances = stats.instances.saturating_add(drawn);
                 stats.fallbacks += lent + sources.stand_ins.count;
@@ -43,6 +44,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
                 stats.gpu_bytes += renderer.store.pages.bytes()
                     + renderer.store.styles.bytes()
+                    + renderer.store.playbacks.bytes()
                     + renderer.output.bytes();
             });
         });

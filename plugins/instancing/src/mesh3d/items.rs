@@ -28,6 +28,8 @@ pub(super) struct Lister<'a> {
     pub(super) store: &'a Store,
     pub(super) catalog: &'a Catalog,
     pub(super) sight: Sight<'a>,
+    /// Among the plan's views.
+    pub(super) view_index: usize,
     pub(super) limits: Limits,
     /// Whether the view culls by occlusion, and so postpones meshes.
     pub(super) postpones: bool,
@@ -46,7 +48,9 @@ impl Lister<'_> {
         let mut seen = (store.cells.blocks()).filter(|block| sight.may_see(block.bounds));
         let listed = seen.try_for_each(|block| self.add_block(&block));
         self.finish_portion();
-        listed.map(|()| self.used)
+        // A horizon that poses have made must not be widened for the sake of spare records.
+        let poses = (self.plan.posing.fullness() * self.room as f64) as u64;
+        listed.map(|()| self.used.max(poses))
     }
 
     fn finish_portion(&mut self) {
@@ -86,9 +90,7 @@ impl Lister<'_> {
             if plan.has_room_for(records, draws, self.limits)
                 && (plan.counts).add_block(block, plan.tallies.known(block), &sight, catalog)
             {
-                seen.iter()
-                    .for_each(|cell| self.push_cell(cell, cell.shown));
-                return Ok(());
+                return (seen.iter()).try_for_each(|cell| self.push_cell(cell, cell.shown));
             }
         }
         seen.iter().try_for_each(|cell| self.add_cell(cell))
@@ -117,7 +119,7 @@ impl Lister<'_> {
                 }
             }
         }
-        self.push_cell(cell, wanted);
+        self.push_cell(cell, wanted)?;
 
         for slot in set_bits(large) {
             if let Some((model, places)) = cell.contents[slot].model().zip(cell.places) {
@@ -152,15 +154,16 @@ impl Lister<'_> {
         cell.index - self.plan.draft.page * self.limits.cells_per_page
     }
 
-    fn push_cell(&mut self, cell: &ShownCell, wanted: u64) {
+    fn push_cell(&mut self, cell: &ShownCell, wanted: u64) -> Result<(), Overflow> {
         if wanted == 0 {
-            return;
+            return Ok(());
         }
         let in_page = self.in_page(cell);
         (self.plan).push_item(in_page, wanted, self.store.styles.first_entry(cell.index));
         if self.postpones && wanted & cell.models != 0 {
             self.plan.draft.extras.extend([0; CELL]);
         }
+        (self.plan.posing).request(cell, wanted, self.view_index, &self.store.shapes)
     }
 
     fn add_chunk(
@@ -170,6 +173,7 @@ impl Lister<'_> {
     ) -> Result<(), Overflow> {
         let (leaves, groups) = (seen.chunk.items.len() as u32, &seen.chunk.groups);
         self.make_room(leaves * self.levels(), groups.len() as u32 * self.levels())?;
+        let bit = 1 << slot;
         let slot = self.in_page(cell) * CELL as u32 + slot as u32;
         let (plan, view) = (&mut *self.plan, self.sight.view);
         if (plan.counts).add_leaves((groups, 1), &seen.remoteness, view, self.catalog) {
@@ -177,6 +181,7 @@ impl Lister<'_> {
             plan.push_item(slot | CHUNK, u64::MAX >> (CELL as u32 - leaves), styles);
             plan.draft.extras.push(seen.first_leaf);
             push_placement(&mut plan.draft.extras, seen.placement);
+            (plan.posing).request(cell, bit, self.view_index, &self.store.shapes)?;
         } else {
             self.visits += 1;
         }

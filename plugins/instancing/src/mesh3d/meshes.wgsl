@@ -27,6 +27,11 @@ struct Portion {
     first_slot: u32,
     page_slots: u32,
     item_count: u32,
+    // Where in `lists` the arguments begin, and the word that has the first slot's pose.
+    arguments_at: u32,
+    poses_at: u32,
+    // Where in `poses` those of the frame before begin.
+    previous_at: u32,
 }
 
 struct Group {
@@ -48,6 +53,9 @@ struct Leaf {
     tag: u32,
     style_mask: u32,
     flags: u32,
+    center: vec3<f32>,
+    first_matrix: u32,
+    half_extents: vec3<f32>,
 }
 
 struct Styling {
@@ -58,6 +66,8 @@ struct Styling {
 // The meshes that one thread culls.
 struct Task {
     slot: Slot,
+    // In the page.
+    index: u32,
     // Where the root of the leaves is, and where it was.
     transform: Affine,
     previous: Affine,
@@ -75,6 +85,8 @@ struct Mesh {
     styling: Styling,
     group: Group,
     tag: u32,
+    // Its first joint in `poses`, or `NONE`.
+    skin: u32,
     // Where its bin is in `lists`, or `NONE` if the view does not show it.
     bin: u32,
 }
@@ -84,9 +96,10 @@ struct Mesh {
 @group(0) @binding(2) var<storage> updates: array<Update>;
 @group(0) @binding(3) var<storage> groups: array<Group>;
 // The first leaf and the number of leaves of each model. Then four lists for each portion: its
-// items, their extras, a table of where the bin of each draw is, and its bins.
+// items, their extras, a table of where the bin of each draw is, and its bins. Then the arguments of
+// the draws, and last the first matrix of each slot's pose.
 @group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
-@group(0) @binding(5) var<storage, read_write> arguments: array<atomic<u32>>;
+@group(0) @binding(5) var<storage> poses: array<mat4x4<f32>>;
 @group(0) @binding(6) var<storage, read_write> records: array<Record>;
 @group(0) @binding(7) var<storage> leaves: array<Leaf>;
 @group(0) @binding(8) var<storage> styles: array<Style>;
@@ -103,7 +116,7 @@ const POSTPONED = 3u;
 const EXTRAS = 5u;
 const STYLES = 6u;
 
-// The words of a bin. The first two are places in `arguments`.
+// The words of a bin. The first two are places among the arguments.
 const BIN_WORDS = 4u;
 const INSTANCE_COUNT_AT = 0u;
 const FIRST_INSTANCE_AT = 1u;
@@ -112,6 +125,11 @@ const EARLY_COUNT = 3u;
 
 fn word(at: u32) -> u32 {
     return atomicLoad(&lists[at]);
+}
+
+// Where in `lists` one of a bin's two arguments is.
+fn argument(bin: u32, which: u32) -> u32 {
+    return portion.arguments_at + word(bin + which);
 }
 
 fn floats(at: u32) -> vec4<f32> {
@@ -136,6 +154,11 @@ fn compose(parent: Affine, local: Affine) -> Affine {
     );
 }
 
+fn rows_of(matrix: mat4x4<f32>) -> Affine {
+    let rows = transpose(matrix);
+    return Affine(rows[0], rows[1], rows[2]);
+}
+
 fn previous_transform(slot: Slot) -> Affine {
     if slot.upload == portion.upload {
         return updates[slot.update].transform;
@@ -157,7 +180,7 @@ fn task_of_slot(index: u32, first_style: u32) -> Task {
     if (slot.content & HAS_STYLE) != 0u {
         styling = Styling(styles[first_style + index % 64u], true);
     }
-    return Task(slot, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE);
+    return Task(slot, index, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE);
 }
 
 // Goes from a slot down to a model that is nested in it. The words of a placement are an offset, a
@@ -192,11 +215,12 @@ fn task_of(item: u32, thread: u32) -> Task {
 
 // One of a task's meshes, without a bin. If it is hidden, its group has no draw.
 fn mesh_of(task: Task, index: u32) -> Mesh {
-    var mesh = Mesh(task.transform, task.previous, task.styling, Group(), task.slot.tag, NONE);
+    var mesh = Mesh(task.transform, task.previous, task.styling, Group(), task.slot.tag, NONE, NONE);
     var group = task.slot.content & (MODEL - 1u);
     var is_shown = (task.slot.content & HIDDEN) == 0u;
+    var leaf = Leaf();
     if task.first_leaf != NONE {
-        let leaf = leaves[task.first_leaf + index];
+        leaf = leaves[task.first_leaf + index];
         mesh.transform = compose(task.transform, leaf.offset);
         mesh.previous = compose(task.previous, leaf.offset);
         mesh.styling = restyle(task.styling, leaf.style, leaf.style_mask);
@@ -205,6 +229,19 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
         is_shown |= (leaf.flags & ALWAYS_SHOWN) != 0u;
     }
     mesh.group = groups[group];
+    if (leaf.flags & (ON_BONE | SKINNED)) != 0u {
+        let pose = word(portion.poses_at + task.index);
+        let first = select(pose + leaf.first_matrix, 0u, pose == 0u);
+        is_shown &= pose != 0u;
+        if (leaf.flags & SKINNED) != 0u {
+            mesh.skin = first;
+            mesh.group.center = leaf.center;
+            mesh.group.half_extents = leaf.half_extents;
+        } else {
+            mesh.transform = rows_of(poses[first]);
+            mesh.previous = rows_of(poses[portion.previous_at + first]);
+        }
+    }
     mesh.group.draw = select(NONE, mesh.group.draw, is_shown);
     return mesh;
 }
@@ -248,6 +285,7 @@ fn record_of(mesh: Mesh) -> Record {
         mesh.previous,
         mesh.group.flags,
         mesh.group.first_vertex,
+        mesh.skin,
         mesh.group.material_slot,
         mesh.tag,
     );

@@ -6,7 +6,7 @@ use bevy_math::{Mat4, Vec2};
 use bevy_platform::collections::HashMap;
 use bevy_render::{
     render_resource::{
-        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, BufferId,
+        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer, BufferId,
         ComputePipeline,
         binding_types::{
             storage_buffer_read_only_sized, storage_buffer_sized, texture_2d, uniform_buffer_sized,
@@ -15,15 +15,22 @@ use bevy_render::{
     view::RetainedViewEntity,
 };
 use bytemuck::{Pod, Zeroable};
-use wgpu::{BufferBinding, BufferUsages, Features, ShaderStages, TextureSampleType};
+use wgpu::{
+    BindGroupEntry, BindingResource, BufferBinding, BufferUsages, Features, ShaderStages,
+    TextureSampleType,
+};
 
 use super::{
     catalog::Catalog,
     items::CHUNK,
     plan::{Batch, Limits, Plan, PlannedView, Portion},
+    posing::PoseKernel,
 };
 use crate::{
-    compat::record::{RECORD_BYTES, record_wgsl},
+    compat::{
+        pipelines::{Joints, Pipeline},
+        record::{JOINT_BINDINGS, RECORD_BYTES, record_wgsl},
+    },
     gpu::{
         Failure, Gpu,
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
@@ -38,11 +45,12 @@ const ALIGNED_RECORDS: u32 = BINDING_ALIGNMENT as u32 >> RECORD_BYTES.trailing_z
 /// More would need one very large block of memory.
 const MAX_RECORDS: u64 = 1 << 21;
 
-pub(super) fn limits_of(gpu: &Gpu, store: &Store) -> Limits {
+pub(super) fn limits_of(gpu: &Gpu, store: &Store, plan: &Plan) -> Limits {
     let names_first_instance = (gpu.device.features()).contains(Features::INDIRECT_FIRST_INSTANCE);
     Limits {
         cells_per_page: store.pages.cells_per_page(),
         records_per_buffer: (gpu.binding_limit() / RECORD_BYTES).min(MAX_RECORDS) as u32,
+        pose_matrices: PoseKernel::limit(gpu, plan.has_motion_vectors()),
         bin_alignment: (!names_first_instance).then_some(ALIGNED_RECORDS),
     }
 }
@@ -70,6 +78,10 @@ pub(super) struct PortionParams {
     first_slot: u32,
     page_slots: u32,
     item_count: u32,
+    arguments_at: u32,
+    poses_at: u32,
+    previous_at: u32,
+    padding: u32,
 }
 
 /// The entry points of `cull.wgsl`.
@@ -91,9 +103,7 @@ impl Kernels {
             storage_buffer_sized(false, None),
         );
         let (params, stage) = (uniform_buffer_sized(true, None), ShaderStages::COMPUTE);
-        let entries = (
-            params, read, read, read, written, written, written, read, read,
-        );
+        let entries = (params, read, read, read, written, read, written, read, read);
         let buffers = (gpu.device).create_bind_group_layout(
             "lineage cull",
             &BindGroupLayoutEntries::sequential(stage, entries),
@@ -110,6 +120,8 @@ impl Kernels {
             ("CHUNK", CHUNK),
             ("TAKES_ROOT_TAG", LeafParams::TAKES_ROOT_TAG),
             ("ALWAYS_SHOWN", LeafParams::ALWAYS_SHOWN),
+            ("ON_BONE", LeafParams::ON_BONE),
+            ("SKINNED", LeafParams::SKINNED),
         ];
         let bits = bits.map(|(name, bit)| format!("const {name}: u32 = {bit}u;\n"));
         let source = [
@@ -140,21 +152,32 @@ struct Records {
     recent: RecentPeak,
 }
 
+/// What Bevy's mesh shaders are bound to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct RecordKey {
+    records: BufferId,
+    first_record: u32,
+    joints: Joints,
+    poses: Option<BufferId>,
+}
+
 #[derive(Default)]
 pub(super) struct Output {
     pub(super) kernels: Option<Kernels>,
     groups: ElasticBuffer,
     leaves: ElasticBuffer,
     params: Uniforms<PortionParams>,
-    lists: ElasticBuffer,
-    pub(super) arguments: ElasticBuffer,
+    /// `meshes.wgsl` describes it. It has the arguments of the draws too, since a shader may bind only
+    /// eight buffers.
+    pub(super) lists: ElasticBuffer,
+    pub(super) posing: PoseKernel,
     records: Vec<Records>,
     /// By the page and the buffer of records.
     cull_bindings: HashMap<(usize, usize), BindGroup>,
     /// Indexed by view.
     pub(super) pyramid_bindings: Vec<Option<BindGroup>>,
-    /// By the buffer and the first record that is bound, with whether this frame needs it.
-    record_bindings: HashMap<(BufferId, u32), (BindGroup, bool)>,
+    /// Each with whether this frame needs it.
+    record_bindings: HashMap<RecordKey, (BindGroup, bool)>,
     pub(super) binds_each_bin: bool,
     /// Where each view with a pyramid looked in this frame, and in the one before.
     matrices: [HashMap<RetainedViewEntity, Mat4>; 2],
@@ -168,25 +191,29 @@ impl Output {
 
     pub(super) fn bytes(&self) -> u64 {
         let records = self.records.iter().map(|records| &records.buffer);
-        let buffers = records.chain([&self.groups, &self.leaves, &self.lists, &self.arguments]);
-        buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size()
+        let buffers = records.chain([&self.groups, &self.leaves, &self.lists]);
+        buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size() + self.posing.bytes()
     }
 
     pub(super) fn cull_binding(&self, portion: &Portion) -> Option<&BindGroup> {
         self.cull_bindings.get(&(portion.page, portion.buffer))
     }
 
-    fn record_key(&self, batch: &Batch) -> Option<(BufferId, u32)> {
-        let first = if self.binds_each_bin {
-            batch.first_record
-        } else {
-            0
-        };
-        Some((self.records.get(batch.buffer)?.buffer.get()?.id(), first))
+    fn record_key(&self, batch: &Batch, joints: Joints) -> Option<RecordKey> {
+        Some(RecordKey {
+            records: self.records.get(batch.buffer)?.buffer.get()?.id(),
+            first_record: if self.binds_each_bin {
+                batch.first_record
+            } else {
+                0
+            },
+            joints,
+            poses: self.posing.poses().map(Buffer::id),
+        })
     }
 
-    pub(super) fn record_binding(&self, batch: &Batch) -> Option<&BindGroup> {
-        let key = self.record_key(batch)?;
+    pub(super) fn record_binding(&self, batch: &Batch, joints: Joints) -> Option<&BindGroup> {
+        let key = self.record_key(batch, joints)?;
         Some(&self.record_bindings.get(&key)?.0)
     }
 
@@ -195,7 +222,7 @@ impl Output {
         gpu: &Gpu,
         (store, catalog, plan): (&mut Store, &mut Catalog, &Plan),
         (limits, meshes): (Limits, u64),
-        record_layout: &BindGroupLayout,
+        record_layout: impl Fn(Joints) -> BindGroupLayout,
     ) -> Result<(), Failure> {
         // The old bind groups would keep buffers alive while their successors are made.
         self.cull_bindings.clear();
@@ -210,12 +237,14 @@ impl Output {
         }
         self.binds_each_bin = limits.bin_alignment.is_some();
         self.fit_records(gpu, plan, meshes, limits)?;
+        (self.posing).fit(gpu, store, &plan.posing, plan.has_motion_vectors())?;
         self.note_matrices(plan);
         if !plan.portions.is_empty() {
             (self.groups).mirror(gpu, &catalog.params, catalog.unsent.take())?;
             let shapes = &mut store.shapes;
             (self.leaves).mirror(gpu, &shapes.leaves, shapes.unsent.drain(..))?;
             self.write_plan(gpu, plan, store)?;
+            (self.posing).bind(gpu, store, &plan.posing, (&self.lists, plan.poses_at()))?;
             self.bind_culling(gpu, plan, store);
         }
         self.bind_records(gpu, plan, record_layout);
@@ -225,6 +254,7 @@ impl Output {
     /// Makes way for a smaller plan.
     pub(super) fn free_records(&mut self) {
         self.records.clear();
+        self.posing.free_poses();
         self.record_bindings.clear();
     }
 
@@ -259,14 +289,20 @@ impl Output {
     }
 
     fn write_plan(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) -> Result<(), Failure> {
-        let (lists, arguments) = (&plan.lists, &plan.arguments);
-        (self.lists).write(gpu, BufferUsages::STORAGE, bytemuck::cast_slice(lists))?;
+        let parts = [&plan.lists, &plan.arguments].map(|words| bytemuck::cast_slice(words));
+        let slots = if store.shapes.has_rigs() {
+            store.cells.len() as usize * CELL
+        } else {
+            0
+        };
         let usage = BufferUsages::STORAGE | BufferUsages::INDIRECT;
-        (self.arguments).write(gpu, usage, bytemuck::cast_slice(arguments))?;
+        (self.lists).write_parts(gpu, usage, &parts, (slots * size_of::<u32>()) as u64)?;
+        let previous_at = self.posing.previous_at;
         let params = plan.views.iter().flat_map(|planned| {
             let last = self.matrices[1].get(&planned.view.id);
             let portions = plan.portions[planned.portions.clone()].iter();
-            portions.map(move |portion| params_of(planned, portion, last, store))
+            portions
+                .map(move |portion| params_of(planned, portion, last, (store, plan), previous_at))
         });
         self.params.write(gpu, params)
     }
@@ -280,10 +316,13 @@ impl Output {
                 store.pages.updates()?,
                 self.groups.binding()?,
                 self.lists.binding()?,
-                self.arguments.binding()?,
+                // Without poses or styles, any buffer will do that is only read.
+                self.posing
+                    .poses()
+                    .or(self.groups.get())?
+                    .as_entire_binding(),
                 self.records[buffer].buffer.binding()?,
                 self.leaves.binding()?,
-                // Without styles, any buffer will do that is only read.
                 store.styles.binding().or(self.groups.binding())?,
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
@@ -304,28 +343,52 @@ impl Output {
             }));
     }
 
-    fn bind_records(&mut self, gpu: &Gpu, plan: &Plan, layout: &BindGroupLayout) {
-        for portion in &plan.portions {
-            let batches = plan.batches[portion.batches.clone()].iter();
-            for batch in batches.take(if self.binds_each_bin { usize::MAX } else { 1 }) {
-                let buffer = self.records[portion.buffer].buffer.get();
-                let Some((key, buffer)) = self.record_key(batch).zip(buffer) else {
+    fn bind_records(&mut self, gpu: &Gpu, plan: &Plan, layout: impl Fn(Joints) -> BindGroupLayout) {
+        let mut last = None;
+        for batch in &plan.batches {
+            for Pipeline { joints, .. } in batch.pipelines.into_iter().flatten() {
+                let Some(key) = self
+                    .record_key(batch, joints)
+                    .filter(|&key| last.replace(key) != Some(key))
+                else {
                     continue;
                 };
-                let bind = || {
-                    let entries = BindGroupEntries::single(BufferBinding {
-                        buffer,
-                        offset: u64::from(key.1) * RECORD_BYTES,
-                        size: None,
-                    });
-                    let bind_group =
-                        (gpu.device).create_bind_group("lineage records", layout, &entries);
-                    (bind_group, true)
-                };
-                self.record_bindings.entry(key).or_insert_with(bind).1 = true;
+                if let Some((_, is_needed)) = self.record_bindings.get_mut(&key) {
+                    *is_needed = true;
+                } else if let Some(entries) = self.record_entries(batch, key) {
+                    let bind_group = (gpu.device).create_bind_group(
+                        "lineage records",
+                        &layout(joints),
+                        &entries,
+                    );
+                    self.record_bindings.insert(key, (bind_group, true));
+                }
             }
         }
         (self.record_bindings).retain(|_, (_, is_needed)| core::mem::take(is_needed));
+    }
+
+    fn record_entries(&self, batch: &Batch, key: RecordKey) -> Option<Vec<BindGroupEntry<'_>>> {
+        let records = self.records[batch.buffer].buffer.get();
+        let wanted = [
+            (0, records, u64::from(key.first_record) * RECORD_BYTES),
+            (JOINT_BINDINGS[0], self.posing.poses(), 0),
+            (
+                JOINT_BINDINGS[1],
+                self.posing.poses(),
+                self.posing.previous_offset(),
+            ),
+        ];
+        let entries = wanted.into_iter().take(1 + key.joints as usize);
+        let entries = entries.map(|(binding, buffer, offset)| {
+            let resource = BindingResource::Buffer(BufferBinding {
+                buffer: buffer?,
+                offset,
+                size: None,
+            });
+            Some(BindGroupEntry { binding, resource })
+        });
+        entries.collect()
     }
 }
 
@@ -343,7 +406,8 @@ fn params_of(
     planned: &PlannedView,
     portion: &Portion,
     last_matrix: Option<&Mat4>,
-    store: &Store,
+    (store, plan): (&Store, &Plan),
+    previous_at: u32,
 ) -> PortionParams {
     let (view, pyramid) = (&planned.view, planned.pyramid.as_ref());
     let matrix = pyramid.map_or(Mat4::IDENTITY, |pyramid| pyramid.clip_from_world);
@@ -371,5 +435,9 @@ fn params_of(
         first_slot: portion.page as u32 * page_slots,
         page_slots,
         item_count: portion.item_count,
+        arguments_at: plan.lists.len() as u32,
+        poses_at: plan.poses_at() + portion.page as u32 * page_slots,
+        previous_at,
+        padding: 0,
     }
 }

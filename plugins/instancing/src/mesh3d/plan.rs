@@ -14,6 +14,7 @@ use super::{
     counts::Counts,
     horizon::{Horizons, Overflow},
     items::Lister,
+    posing::{ANY_VIEW, Posing, PosingCheckpoint},
     sight::{Detail, Sight},
     sorted::Sorted,
     tally::Tallies,
@@ -21,7 +22,11 @@ use super::{
 use crate::{
     compat::{occlusion::Pyramid, phases::Phase, pipelines::Pipeline, views::View},
     registry::NONE,
-    store::{Store, boxes::is_unbounded, cells::BLOCK},
+    store::{
+        Store,
+        boxes::is_unbounded,
+        cells::{BLOCK, CELL},
+    },
 };
 
 /// The most workgroups that every device can dispatch at once.
@@ -32,6 +37,7 @@ const MOST_ITEMS: u32 = 65_535;
 pub(super) struct Limits {
     pub(super) cells_per_page: u32,
     pub(super) records_per_buffer: u32,
+    pub(super) pose_matrices: u64,
     /// `Some` if an indirect draw cannot name its first instance. The records of each bin then get a
     /// binding of their own, and must start at a multiple of this.
     pub(super) bin_alignment: Option<u32>,
@@ -125,6 +131,7 @@ pub(super) struct Plan {
     pub(super) draft: Draft,
     pub(super) tallies: Tallies,
     pub(super) horizons: Horizons,
+    pub(super) posing: Posing,
     /// See `InstancingSettings::lod_error`.
     pub(super) lod_error: f32,
     order: Vec<Order>,
@@ -163,8 +170,14 @@ impl Plan {
         self.tallies.fit(&store.cells, catalog);
         let mut horizons = core::mem::take(&mut self.horizons);
         horizons.begin_frame();
+        // Less room for meshes, after the device has run out of memory, is less for poses too.
+        let matrices = limits
+            .pose_matrices
+            .min(horizons.room().max(1 << 10).saturating_mul(64));
+        self.posing.begin(store, matrices);
+        self.pose_sorted(store, sorted);
         let mut views = core::mem::take(&mut self.views);
-        for planned in &mut views {
+        for (view_index, planned) in views.iter_mut().enumerate() {
             let (view, first) = (&planned.view, self.portions.len());
             if view.root == view.entity {
                 self.cursor = (0, 0);
@@ -177,6 +190,7 @@ impl Plan {
                 let before = self.checkpoint();
                 let mut lister = Lister {
                     plan: self,
+                    view_index,
                     store,
                     catalog,
                     sight: sight(horizon),
@@ -196,7 +210,29 @@ impl Plan {
             self.add_sorted(sorted, view, catalog, limits);
             planned.portions = first..self.portions.len();
         }
+        self.posing.finish(store, &views, &mut self.lists);
         (self.views, self.horizons) = (views, horizons);
+    }
+
+    fn pose_sorted(&mut self, store: &Store, sorted: &Sorted) {
+        for mesh in sorted.meshes.iter().take_while(|_| store.shapes.has_rigs()) {
+            let (cell, bit) = (
+                store.cells.cell(mesh.slot as usize / CELL),
+                mesh.slot as usize % CELL,
+            );
+            // One that finds no room is not seen.
+            _ = (self.posing).request(&cell, 1 << bit, ANY_VIEW, &store.shapes);
+        }
+    }
+
+    pub(super) fn has_motion_vectors(&self) -> bool {
+        let mut passes = self.views.iter().flat_map(|it| it.view.passes).flatten();
+        passes.any(|pass| pass.has_motion_vectors())
+    }
+
+    /// On the GPU the lists are followed by the arguments, and those by a word for each slot.
+    pub(super) fn poses_at(&self) -> u32 {
+        (self.lists.len() + self.arguments.len()) as u32
     }
 
     pub(super) fn unsorted_portions(&self, view: &PlannedView) -> impl Iterator<Item = &Portion> {
@@ -213,6 +249,7 @@ impl Plan {
             ],
             buffers: self.buffers.as_slice().into(),
             cursor: self.cursor,
+            posing: self.posing.checkpoint(),
         }
     }
 
@@ -222,6 +259,7 @@ impl Plan {
         self.batches.truncate(batches);
         self.lists.truncate(lists);
         self.arguments.truncate(arguments);
+        self.posing.go_back_to(checkpoint.posing);
         (self.buffers, self.cursor) = (checkpoint.buffers.into_vec(), checkpoint.cursor);
     }
 
@@ -366,6 +404,7 @@ struct Checkpoint {
     lengths: [usize; 4],
     buffers: SmallVec<[u32; 8]>,
     cursor: (usize, u32),
+    posing: PosingCheckpoint,
 }
 
 /// The distance to the furthest thing that has bounds.

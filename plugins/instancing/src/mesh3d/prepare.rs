@@ -9,7 +9,7 @@ use crate::{
     compat::{
         occlusion::BevyOcclusion,
         phases,
-        pipelines::{self, LookChanges},
+        pipelines::{self, Joints, LookChanges},
         sorted::SortedPhases,
         views::{BevyViews, View},
     },
@@ -107,11 +107,18 @@ pub(super) fn plan_views(
         meshes,
         ..
     } = &mut *renderer;
-    let limits = limits_of(&gpu, store);
-    let layout = cache.get_bind_group_layout(&mesh_pipeline.mesh_layouts.model_only);
+    let limits = limits_of(&gpu, store, plan);
+    let layouts = &mesh_pipeline.mesh_layouts;
+    let layout = |joints| {
+        cache.get_bind_group_layout(match joints {
+            Joints::None => &layouts.model_only,
+            Joints::Present => &layouts.skinned,
+            Joints::Both => &layouts.skinned_motion,
+        })
+    };
     loop {
         plan.make(store, catalog, sorted, limits);
-        match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), &layout) {
+        match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), layout) {
             Ok(()) => return,
             Err(Failure::OutOfMemory) if plan.horizons.economise() => output.free_records(),
             Err(failure) => return renderer.give_up(failure),

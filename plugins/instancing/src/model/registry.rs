@@ -8,7 +8,7 @@ use bevy_lineage_prefab::internal::{edit_count, edited_users, epoch};
 use bevy_platform::collections::HashSet;
 
 use super::{
-    Amounts, Content, Leaf, Model, ModelId, ModelKey, ModelOf, Nested, Placement,
+    Amounts, Content, Leaf, Model, ModelId, ModelKey, ModelOf, Nested, Placement, Rig,
     read::{Piece, Reader},
 };
 use crate::{
@@ -23,6 +23,8 @@ struct Known {
     /// The groups and the models that it was made from, which last for as long as it does.
     groups: Vec<GroupId>,
     sources: Vec<ModelId>,
+    /// The ids of the motions that it has been played with.
+    motions: Vec<u64>,
     /// The entities that show it.
     members: usize,
     /// The swarms and the models that use it.
@@ -86,14 +88,15 @@ impl Models {
         if self.all[id].value.is_current {
             return;
         }
-        let mut stack: Vec<(ModelId, Option<Vec<Piece<ModelId>>>)> = vec![(id, None)];
+        let mut stack: Vec<(ModelId, Option<(Vec<Piece<ModelId>>, Option<Rig>)>)> =
+            vec![(id, None)];
         while let Some((id, pieces)) = stack.pop() {
-            if let Some(pieces) = pieces {
-                self.assemble(id, pieces, reader.groups);
+            if let Some((pieces, rig)) = pieces {
+                self.assemble(id, pieces, rig, reader.groups);
             } else if !core::mem::replace(&mut self.all[id].value.is_current, true) {
                 let mut sources = Vec::new();
                 let key = self.all[id].key.clone();
-                let read = reader.read(&key);
+                let (read, rig) = reader.read(&key);
                 let with_id = |piece| match piece {
                     Piece::Leaf(leaf) => Piece::Leaf(leaf),
                     Piece::Below(placement, key) => {
@@ -103,14 +106,21 @@ impl Models {
                     }
                 };
                 let pieces = read.into_iter().map(with_id).collect();
-                stack.push((id, Some(pieces)));
+                stack.push((id, Some((pieces, rig))));
                 stack.append(&mut sources);
             }
         }
     }
 
-    fn assemble(&mut self, id: ModelId, pieces: Vec<Piece<ModelId>>, groups: &mut Groups) {
+    fn assemble(
+        &mut self,
+        id: ModelId,
+        pieces: Vec<Piece<ModelId>>,
+        rig: Option<Rig>,
+        groups: &mut Groups,
+    ) {
         let (mut model, mut own_groups, mut sources) = (Model::default(), Vec::new(), Vec::new());
+        model.rig = rig;
         for piece in pieces {
             match piece {
                 Piece::Leaf(leaf) => {
@@ -181,7 +191,7 @@ impl Models {
         let is_rejudged = |group: &GroupId| rejudged.binary_search(group).is_ok();
         let stale = self.with_users(|key, known| {
             let nodes = match &key.subject {
-                ModelOf::Carrier { base: node, .. } | ModelOf::Member(node) => {
+                ModelOf::Carrier { base: node, .. } | ModelOf::Member { prefab: node, .. } => {
                     core::slice::from_ref(node)
                 }
                 ModelOf::Parts(parts) => parts,
@@ -269,6 +279,38 @@ impl Models {
     /// Whether the root of a model has a tint with an alpha below 1.
     pub(crate) fn is_faded(&self, id: ModelId) -> bool {
         self.all[id].key.context.is_faded
+    }
+
+    /// Notes that a model is played with a motion, and returns whether that is news. It then forgets
+    /// the motions of which `is_known` says that they have gone.
+    #[inline]
+    pub(crate) fn add_motion(
+        &mut self,
+        id: ModelId,
+        motion: u64,
+        is_known: impl Fn(u64) -> bool,
+    ) -> bool {
+        let motions = &mut self.all[id].value.motions;
+        if motions.contains(&motion) {
+            return false;
+        }
+        motions.retain(|&old| is_known(old));
+        motions.push(motion);
+        self.mark_changed(id);
+        true
+    }
+
+    pub(crate) fn motions_of(&self, id: ModelId) -> &[u64] {
+        &self.all[id].value.motions
+    }
+
+    /// Has the render world measure anew the models with a rig that `is_picked` picks by their motions.
+    pub(crate) fn reshape_rigged(&mut self, is_picked: impl Fn(&[u64]) -> bool) {
+        let picked = (self.all.iter())
+            .filter(|(_, it)| it.value.model.rig.is_some() && is_picked(&it.value.motions));
+        for id in picked.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.mark_changed(id);
+        }
     }
 
     pub(crate) fn add_member(&mut self, id: ModelId) {
@@ -392,6 +434,6 @@ impl Models {
 fn own_group(key: &ModelKey) -> Option<GroupId> {
     match key.subject {
         ModelOf::Carrier { own, .. } => own,
-        ModelOf::Member(_) | ModelOf::Parts(_) => None,
+        ModelOf::Member { .. } | ModelOf::Parts(_) => None,
     }
 }

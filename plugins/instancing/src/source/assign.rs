@@ -7,6 +7,7 @@ use bevy_lineage_prefab::{
     Instanced,
     internal::{Carrier, FormerPlaces, InstancedLog, base_of, marked_base},
 };
+use bevy_mesh::skinning::SkinnedMeshInverseBindposes;
 use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
 
@@ -28,6 +29,7 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
     Sources::scope(world, |world, sources| {
         sources.assign_changed(world);
         sources.follow_swarms(world);
+        sources.follow_motions(world);
         sources.cast_stand_ins(world);
         sources.fallback_log.flush(world);
         if let Some(mut places) = world.get_resource_mut::<FormerPlaces>() {
@@ -58,10 +60,11 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
     });
 }
 
-/// Follows this frame's edits of the groups' materials and meshes.
+/// Follows this frame's edits of the groups' materials, meshes and skins.
 pub(crate) fn follow_assets(
     world: &mut World,
     mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
+    mut skins: Local<MessageCursor<AssetEvent<SkinnedMeshInverseBindposes>>>,
 ) {
     Sources::scope(world, |world, sources| {
         if let Some(events) = world.get_resource() {
@@ -70,6 +73,9 @@ pub(crate) fn follow_assets(
                 _ => None,
             });
             sources.groups.follow_materials(world, edited);
+        }
+        if (world.get_resource()).is_some_and(|events| skins.read(events).count() > 0) {
+            sources.models.reshape_rigged(|_| true);
         }
         sources.levels.follow(world, &mut sources.groups);
     });
@@ -220,7 +226,12 @@ impl Sources {
         });
         let model = carried.map(|(base, carrier)| {
             let key = ModelKey {
-                subject: ModelOf::Carrier { base, carrier, own },
+                subject: ModelOf::Carrier {
+                    base,
+                    carrier,
+                    own,
+                    is_played: world.entity(entity).contains_id(resolver.playback),
+                },
                 context: Context {
                     is_faded,
                     has_levels,

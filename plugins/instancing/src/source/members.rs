@@ -63,6 +63,11 @@ impl Members {
         members.filter_map(move |member| is_wanted(member.content).then_some(member.entity))
     }
 
+    /// Those of [`Self::touched`] that are still there.
+    pub(super) fn touched_entities(&self) -> impl Iterator<Item = Entity> {
+        (self.touched.iter()).filter_map(|&index| Some(self.at(index)?.entity))
+    }
+
     /// Gives a living entity its content.
     pub(super) fn insert(
         &mut self,

@@ -5,7 +5,7 @@ use core::ops::Range;
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::TableRef;
-use bevy_lineage_prefab::internal::{SwarmId, SwarmRef};
+use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
 use bevy_math::{Affine3A, Vec2};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
@@ -123,6 +123,12 @@ pub(crate) enum Places<'w> {
     Members(&'w [Transform], Option<Affine3A>),
 }
 
+#[derive(Clone, Copy)]
+enum Playbacks<'w> {
+    Entities(&'w [Playback]),
+    Members(&'w [Option<Playback>]),
+}
+
 /// Where a part of a swarm's member is.
 #[inline]
 pub(crate) fn place_of_member(member: &Transform, offset: &Option<Affine3A>) -> Affine3A {
@@ -140,6 +146,7 @@ pub(crate) struct Rows<'w> {
     pub(crate) indices: Optional<'w, AtlasIndex>,
     pub(crate) tints: Optional<'w, Tint>,
     data: Optional<'w, InstanceData>,
+    playbacks: Option<Playbacks<'w>>,
     tags: Option<&'w [MeshTag]>,
     /// The tag of rows that have none of their own.
     tag: u32,
@@ -156,6 +163,7 @@ impl<'w> Rows<'w> {
             indices: Optional::of_table(table.column(), rows),
             tints: Optional::of_table(FromAbove::column(table), rows),
             data: Optional::of_table(FromAbove::column(table), rows),
+            playbacks: (table.column()).map(|all| Playbacks::Entities(&all[rows.clone()])),
             tags: table.column().map(|tags| &tags[rows.clone()]),
             tag: 0,
         })
@@ -176,6 +184,7 @@ impl<'w> Rows<'w> {
             indices: Optional::of_swarm(&swarm, None),
             tints: Optional::of_swarm(&swarm, styling.tint),
             data: Optional::of_swarm(&swarm, styling.data),
+            playbacks: swarm.column().map(Playbacks::Members),
             tags: None,
             tag: 0,
         })
@@ -235,6 +244,18 @@ impl<'w> Rows<'w> {
         }
     }
 
+    /// Whether any row may have a playback.
+    pub(crate) fn is_played(&self) -> bool {
+        self.playbacks.is_some()
+    }
+
+    pub(crate) fn playback(&self, row: usize) -> Option<&'w Playback> {
+        match self.playbacks? {
+            Playbacks::Entities(all) => Some(&all[row]),
+            Playbacks::Members(all) => all[row].as_ref(),
+        }
+    }
+
     /// That of the rows which have none of their own.
     pub(crate) fn common_styling(&self) -> Styling {
         Styling {
@@ -284,6 +305,10 @@ impl<'w> Rows<'w> {
                 indices: self.indices.cut(&rows),
                 tints: self.tints.cut(&rows),
                 data: self.data.cut(&rows),
+                playbacks: self.playbacks.map(|playbacks| match playbacks {
+                    Playbacks::Entities(all) => Playbacks::Entities(&all[rows.clone()]),
+                    Playbacks::Members(all) => Playbacks::Members(&all[rows.clone()]),
+                }),
                 tags: self.tags.map(|tags| &tags[rows.clone()]),
                 tag: self.tag,
             }

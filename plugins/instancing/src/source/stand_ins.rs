@@ -1,32 +1,35 @@
 //! A leaf whose group falls back has no entity to lend its mesh to. So it gets a *stand-in*: a stock
-//! entity, one for each folded instance or swarm's member, that Bevy draws.
+//! entity, one for each folded instance or swarm's member, that Bevy draws. That of a skinned mesh
+//! has an entity for each joint as its children.
+
+mod placing;
 
 use core::ops::ControlFlow;
 
+use bevy_asset::Assets;
 use bevy_camera::visibility::{
-    InheritedVisibility, NoAutoAabb, NoFrustumCulling, Visibility, VisibilityRange,
+    DynamicSkinnedMeshBounds, NoAutoAabb, NoFrustumCulling, Visibility, VisibilityRange,
 };
 use bevy_ecs::prelude::*;
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::internal::{SwarmId, copy_component};
-use bevy_math::Affine3A;
-use bevy_mesh::MeshTag;
+use bevy_mesh::{Mesh, MeshTag, skinning::SkinnedMesh};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform};
 use tracing::{error, warn};
 
-use super::{Sources, rows::Rows};
+use super::Sources;
 use crate::{
     InstancingProxy,
     batch::{
         fallback::Reason,
         groups::{GroupId, Groups},
     },
-    look::{Resolver, Space, Subject, set_or_remove},
-    model::{Leaf, ModelId, Placement},
-    style::Styling,
+    look::{Resolver, Space, Subject},
+    model::{Bond, Leaf, ModelId, Placement},
 };
+pub(crate) use placing::place_stand_ins;
 
 /// Nested prefabs can describe more meshes than there is memory for entities.
 const MOST: usize = 1_000_000;
@@ -51,6 +54,8 @@ struct Role {
     leaf: Leaf,
     group: GroupId,
     reason: Reason,
+    /// With as many joints as its stand-ins need, none of which is known yet.
+    skin: Option<SkinnedMesh>,
 }
 
 /// The stand-ins of one host: member by member, and one for each role of its model.
@@ -67,7 +72,7 @@ pub(crate) struct StandIns {
     troupes: HashMap<Host, Troupe>,
     /// By the model, and whether it is a swarm's.
     roles: HashMap<(ModelId, bool), Vec<Role>>,
-    /// The prefab parts that have been reported as not drawn in a swarm.
+    /// The prefab parts that have been reported as not drawn.
     refused: HashSet<Entity>,
     pub(crate) count: usize,
     has_warned: bool,
@@ -117,13 +122,13 @@ impl Sources {
             let Some((group, reason)) = leaf.group.and_then(fallback) else {
                 return ControlFlow::Continue(());
             };
-            // Such a part would have stayed an entity in a folded instance, for its skin or weights.
-            let needs_entity = matches!(reason, Reason::Individual | Reason::Deformed);
-            if needs_entity && matches!(host, Host::Swarm(_)) {
+            // In a folded instance, such a part is an entity unless its skin has no rig.
+            let is_swarm = matches!(host, Host::Swarm(_));
+            if reason == Reason::Individual || (reason == Reason::Deformed && is_swarm) {
                 if self.stand_ins.refused.insert(leaf.node) {
                     error!(
-                        "{} is not drawn in the swarm on {}, because {}. Spawn instances in the \
-                         swarm's place.",
+                        "{} is not drawn as a part of {}, because {}. Spawn instances in the \
+                         place of a swarm, or give the part `Unfolded`.",
                         world.path(leaf.node),
                         world.path(host.entity()),
                         reason.explain(),
@@ -132,7 +137,15 @@ impl Sources {
             } else {
                 let mut leaf = leaf.clone();
                 (leaf.offset, leaf.styling) = (placement.offset, placement.styling);
+                let skin = match (leaf.bond, &self.models[model].rig) {
+                    (Bond::Skin(skin), Some(rig)) => Some(SkinnedMesh {
+                        inverse_bindposes: rig.skins[skin].inverse_bindposes.clone(),
+                        joints: vec![Entity::PLACEHOLDER; rig.skins[skin].joints.len()],
+                    }),
+                    _ => None,
+                };
                 roles.push(Role {
+                    skin,
                     leaf,
                     group,
                     reason,
@@ -173,7 +186,9 @@ impl StandIns {
         truncate(world, &mut troupe.entities, count);
         troupe.entities.resize(count, (Entity::PLACEHOLDER, 0));
         for ((entity, group), role) in troupe.entities.iter_mut().zip(roles.iter().cycle()) {
-            if *group != role.group || !world.entities().contains_spawned(*entity) {
+            let kind = |skin: &SkinnedMesh| (skin.inverse_bindposes.id(), skin.joints.len());
+            let has_skin = world.get(*entity).map(kind) == role.skin.as_ref().map(kind);
+            if *group != role.group || !has_skin || !world.entities().contains_spawned(*entity) {
                 _ = world.try_despawn(*entity);
                 *group = role.group;
                 *entity = spawn(world, resolver, groups, role).unwrap_or(Entity::PLACEHOLDER);
@@ -222,6 +237,23 @@ fn spawn(world: &mut World, resolver: &Resolver, groups: &Groups, role: &Role) -
             settings.receives_transmitted_shadows,
         )
         .insert_if(NoFrustumCulling, !settings.is_culled);
+    if let Some(mut skin) = role.skin.clone() {
+        entity.with_children(|joints| {
+            skin.joints.fill_with(|| {
+                joints
+                    .spawn((InstancingProxy, GlobalTransform::IDENTITY))
+                    .id()
+            });
+        });
+        let has_bounds = |mesh: &Mesh| mesh.skinned_mesh_bounds().is_some();
+        let can_cull = entity
+            .resource::<Assets<Mesh>>()
+            .get(key.mesh)
+            .is_some_and(has_bounds);
+        (entity.insert(skin))
+            .insert_if(DynamicSkinnedMeshBounds, can_cull)
+            .insert_if(NoFrustumCulling, !can_cull);
+    }
     let entity = entity.id();
     copy_component(
         world,
@@ -250,64 +282,5 @@ impl InsertIf for EntityWorldMut<'_> {
             self.insert(component);
         }
         self
-    }
-}
-
-/// Gives the stand-ins the place, the visibility, the tag and the styling that their hosts have in this frame.
-pub(crate) fn place_stand_ins(world: &mut World, mut roots: Local<Vec<(Affine3A, Styling)>>) {
-    Sources::scope(world, |world, Sources { stand_ins, .. }| {
-        for (&host, troupe) in &stand_ins.troupes {
-            let (Ok(found), roles) = (
-                world.get_entity(host.entity()),
-                &stand_ins.roles[&troupe.roles],
-            ) else {
-                continue;
-            };
-            let is_shown = (found.get::<InheritedVisibility>()).is_none_or(|shown| shown.get());
-            let root_tag = found.get::<MeshTag>().map_or(0, |tag| tag.0);
-            match host {
-                Host::Carrier(_) => {
-                    let place = found.get().map(GlobalTransform::affine);
-                    roots.extend(place.map(|place| (place, Styling::of_entity(found))));
-                }
-                Host::Swarm(swarm) => {
-                    if let Some(rows) = Rows::of_swarm(world, swarm) {
-                        roots.extend(
-                            (0..rows.len()).map(|row| (rows.place(row), rows.styling(row))),
-                        );
-                    }
-                }
-            }
-            let parts = (roots.iter()).flat_map(|root| roles.iter().map(move |role| (root, role)));
-            for (&(entity, _), ((root, styling), Role { leaf, .. })) in
-                troupe.entities.iter().zip(parts)
-            {
-                let Ok(mut entity) = world.get_entity_mut(entity) else {
-                    continue;
-                };
-                let (visibility, inherited) = if is_shown || leaf.is_always_shown {
-                    (Visibility::Visible, InheritedVisibility::VISIBLE)
-                } else {
-                    (Visibility::Hidden, InheritedVisibility::HIDDEN)
-                };
-                set(&mut entity, GlobalTransform::from(*root * leaf.offset));
-                set(&mut entity, MeshTag(leaf.tag.unwrap_or(root_tag)));
-                set(&mut entity, visibility);
-                set(&mut entity, inherited);
-                let Styling { tint, data } = leaf.styling.below(*styling);
-                set_or_remove(&mut entity, tint);
-                set_or_remove(&mut entity, data);
-            }
-            roots.clear();
-        }
-    });
-}
-
-fn set<T: Component<Mutability = bevy_ecs::component::Mutable> + PartialEq>(
-    entity: &mut EntityWorldMut,
-    value: T,
-) {
-    if let Some(mut old) = entity.get_mut::<T>() {
-        old.set_if_neq(value);
     }
 }

@@ -1,6 +1,7 @@
 //! The model of each swarm's members.
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{Prefab, internal::SwarmId};
 use bevy_platform::collections::HashSet;
@@ -19,6 +20,8 @@ pub(crate) struct DrawnSwarm {
     pub(crate) model: ModelId,
     /// That of the members whose tint fades them, if there are any.
     pub(crate) faded_model: Option<ModelId>,
+    /// Whether it has been written or has got other models since the last frame.
+    pub(super) has_changed: bool,
 }
 
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub(crate) struct Swarms {
     /// The swarms whose prefab has been reported.
     broken: HashSet<(SwarmId, Entity)>,
     found: Vec<SwarmId>,
+    /// Each swarm of the last frame, with its models.
+    before: HashSet<(SwarmId, ModelId, Option<ModelId>)>,
 }
 
 impl Swarms {
@@ -42,7 +47,11 @@ impl Swarms {
 
 impl Sources {
     pub(super) fn follow_swarms(&mut self, world: &mut World) {
+        let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+        let mut before = core::mem::take(&mut self.swarms.before);
+        before.clear();
         for old in self.swarms.all.drain(..) {
+            before.insert((old.id, old.model, old.faded_model));
             let models = core::iter::once(old.model).chain(old.faded_model);
             models.for_each(|model| self.models.remove_user(model));
         }
@@ -67,6 +76,7 @@ impl Sources {
             let rows = Rows::of_swarm(world, swarm);
             let (is_tinted, any_fades) =
                 rows.map_or((false, false), |it| (it.is_tinted(), it.any_fades()));
+            let is_played = rows.is_some_and(|it| it.is_played());
             let layers = world.get(swarm.entity).cloned().map(Layers);
             let mut model_for = |is_faded| {
                 let overlay = Overlay {
@@ -74,7 +84,7 @@ impl Sources {
                     ..Overlay::default()
                 };
                 let key = ModelKey {
-                    subject: ModelOf::Member(prefab),
+                    subject: ModelOf::Member { prefab, is_played },
                     context: Context {
                         is_faded,
                         ..Context::of_root(overlay)
@@ -90,8 +100,12 @@ impl Sources {
                 id: swarm,
                 model,
                 faded_model,
+                has_changed: !before.contains(&(swarm, model, faded_model))
+                    || swarm
+                        .read(world)
+                        .is_some_and(|it| window.contains(it.changed)),
             });
         }
-        self.swarms.found = found;
+        (self.swarms.found, self.swarms.before) = (found, before);
     }
 }

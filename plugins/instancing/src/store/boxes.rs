@@ -44,6 +44,10 @@ impl Extent {
         }
     }
 
+    pub(super) fn is_bounded(&self) -> bool {
+        self.half.is_finite()
+    }
+
     /// An extent that holds this one and another, and how far a side had to move for that. `None`
     /// if only one of the two is bounded.
     pub(super) fn grown_to(self, other: &Self) -> Option<(Self, f32)> {

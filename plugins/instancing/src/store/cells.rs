@@ -100,15 +100,7 @@ impl<'a> Block<'a> {
     pub(crate) fn cells(&self) -> impl Iterator<Item = ShownCell<'a>> + use<'a> {
         let all = self.all;
         let indices = self.index * BLOCK..all.cells.len().min((self.index + 1) * BLOCK);
-        let cells = indices.map(|index| ShownCell {
-            index: index as u32,
-            bounds: &all.boxes[index],
-            shown: all.cells[index].shown,
-            models: all.cells[index].models,
-            contents: &all.contents[index],
-            placed: all.cells[index].placed,
-            places: all.places[index].as_deref(),
-        });
+        let cells = indices.map(|index| all.cell(index));
         cells.filter(|cell| cell.shown | cell.models != 0)
     }
 }
@@ -153,6 +145,19 @@ impl Cells {
             version: self.versions[index],
             all: self,
         })
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self, index: usize) -> ShownCell<'_> {
+        ShownCell {
+            index: index as u32,
+            bounds: &self.boxes[index],
+            shown: self.cells[index].shown,
+            models: self.cells[index].models,
+            contents: &self.contents[index],
+            placed: self.cells[index].placed,
+            places: self.places[index].as_deref(),
+        }
     }
 
     #[inline]

@@ -14,7 +14,7 @@ use super::{
     boxes::{Extent, finite, holds, rows_of},
     cells::{CELL, Cells},
     growth::Growth,
-    inputs::{Changes, Input, Inputs},
+    inputs::{Changes, Input, Inputs, Ticks},
     needs::{Needs, Stretches},
     seats::{Pending, Seat, Seats},
     shapes::Shapes,
@@ -86,7 +86,7 @@ pub(super) struct Stretch<'a> {
 
 impl Stretch<'_> {
     fn scan(&mut self, window: ChangeWindow) {
-        let Changes::Ticks { slot: columns, .. } = self.input.changes else {
+        let Changes::Ticks(Ticks { slot: columns, .. }) = self.input.changes else {
             for (changed, start) in self
                 .changed
                 .iter_mut()

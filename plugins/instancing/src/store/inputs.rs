@@ -14,15 +14,19 @@ use crate::{
     source::rows::Rows,
 };
 
+/// A missing column has no ticks.
+#[derive(Clone, Copy)]
+pub(super) struct Ticks<'w> {
+    /// Of the transforms, the visibilities and the tags.
+    pub(super) slot: [&'w [Tick]; 3],
+    /// Of the tints and the data.
+    pub(super) styling: [&'w [Tick]; 2],
+    pub(super) playback: [&'w [Tick]; 1],
+}
+
 /// What tells which rows have changed.
 pub(super) enum Changes<'w> {
-    /// A missing column has no ticks.
-    Ticks {
-        /// Of the transforms, the visibilities and the tags.
-        slot: [&'w [Tick]; 3],
-        /// Of the tints and the data.
-        styling: [&'w [Tick]; 2],
-    },
+    Ticks(Ticks<'w>),
     All,
     None,
 }
@@ -101,10 +105,11 @@ impl<'w> Inputs<'w> {
                     rows,
                     source: Owner::ENTITIES,
                     entities,
-                    changes: Changes::Ticks {
+                    changes: Changes::Ticks(Ticks {
                         slot: ticks.map(Option::unwrap_or_default),
                         styling: styling.map(Option::unwrap_or_default),
-                    },
+                        playback: [table.changed_ticks(resolver.playback).unwrap_or_default()],
+                    }),
                 };
                 let id = world.entity(entities[0]).location().table_id;
                 self.insert(id.as_usize(), input);
@@ -144,10 +149,7 @@ impl<'w> Inputs<'w> {
     /// Whether the transform of a row has changed in this frame.
     pub(super) fn moved(&self, input: &Input, row: usize) -> bool {
         match input.changes {
-            Changes::Ticks {
-                slot: [transforms, ..],
-                ..
-            } => self.window.contains(transforms[row]),
+            Changes::Ticks(ticks) => self.window.contains(ticks.slot[0][row]),
             Changes::All => true,
             Changes::None => false,
         }

@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
-use bevy_math::{Affine3A, bounding::Aabb3d};
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bevy_mesh::Mesh;
 use bytemuck::{Pod, Zeroable};
 
@@ -17,11 +17,12 @@ use super::{
     cells::CELL,
     cluster::{Item, Kind, sort_into_cells},
     needs::Needs,
+    rigs::{PosedRig, RigLayout},
 };
 use crate::{
     batch::{groups::GroupId, key::ANY_DISTANCE},
     lod::stretch_of,
-    model::{Content, Model, ModelId, Nested},
+    model::{Bond, Content, Leaf, Model, ModelId, Nested},
     source::Sources,
 };
 
@@ -43,11 +44,63 @@ pub(crate) struct LeafParams {
     /// Which parts of `style` it has itself.
     style_mask: u32,
     flags: u32,
+    /// For a leaf that is posed: a box that it keeps to, from its offset.
+    center: [f32; 3],
+    /// The matrix of a pose that it begins to read at.
+    first_matrix: u32,
+    half_extents: [f32; 3],
+    padding: u32,
 }
 
 impl LeafParams {
     pub(crate) const TAKES_ROOT_TAG: u32 = 1;
     pub(crate) const ALWAYS_SHOWN: u32 = 2;
+    pub(crate) const ON_BONE: u32 = 4;
+    pub(crate) const SKINNED: u32 = 8;
+
+    fn of(leaf: &Leaf, group: GroupId) -> Self {
+        let bond = match leaf.bond {
+            Bond::Fixed => 0,
+            Bond::Bone(_) => Self::ON_BONE,
+            Bond::Skin(_) => Self::SKINNED,
+        };
+        Self {
+            offset: rows_of(leaf.offset),
+            group,
+            tag: leaf.tag.unwrap_or(0),
+            style: leaf.styling.values().map(Into::into),
+            style_mask: leaf.styling.mask(),
+            flags: bond
+                | (u32::from(leaf.tag.is_none()) * Self::TAKES_ROOT_TAG)
+                | (u32::from(leaf.is_always_shown) * Self::ALWAYS_SHOWN),
+            ..Self::zeroed()
+        }
+    }
+
+    /// Gives a posed leaf its box, which is told from the root. Returns one that holds that.
+    fn keep_to(&mut self, bounds: &Aabb3d) -> Aabb3d {
+        // A part may be scaled to nothing while it is at rest.
+        if !self.offset().inverse().is_finite() {
+            self.offset = rows_of(Affine3A::IDENTITY);
+        }
+        let own = finite(Extent::around(bounds).at(&self.offset().inverse()));
+        self.center = ((own.min + own.max) / 2.0).into();
+        self.half_extents = ((own.max - own.min) / 2.0).into();
+        let origin = self.offset().translation;
+        merge(
+            &finite(Extent::around(&own).at(&self.offset())),
+            &Aabb3d {
+                min: origin,
+                max: origin,
+            },
+        )
+    }
+
+    /// The middle and half the size of its box, if it is posed.
+    pub(crate) fn posed_box(&self) -> Option<[Vec3A; 2]> {
+        (self.flags & (Self::ON_BONE | Self::SKINNED) != 0)
+            .then(|| [self.center, self.half_extents].map(Into::into))
+    }
 
     pub(crate) fn is_always_shown(&self) -> bool {
         self.flags & Self::ALWAYS_SHOWN != 0
@@ -116,6 +169,8 @@ pub(crate) struct Shape {
     pub(crate) nested_chunks: Vec<Chunk>,
     /// In [`Shapes::leaves`].
     pub(crate) leaves: Range<u32>,
+    /// `None` if none of its leaves is posed.
+    pub(crate) rig: Option<PosedRig>,
 }
 
 impl Shape {
@@ -132,6 +187,7 @@ impl Shape {
         nested: Vec::new(),
         nested_chunks: Vec::new(),
         leaves: 0..0,
+        rig: None,
     };
 
     /// Of a small shape.
@@ -155,6 +211,9 @@ pub(crate) struct Shapes {
     pub(crate) outlast_hiding: bool,
     /// Those of all shapes. `None` if no leaf has levels of detail.
     pub(super) stretches: Option<[f32; 2]>,
+    /// The words of all rigs, and whether the GPU has yet to get them.
+    pub(crate) rigs: Vec<[u32; 4]>,
+    pub(crate) has_unsent_rigs: bool,
 }
 
 /// What the slots have to hear of the shapes' changes.
@@ -174,6 +233,19 @@ impl Shapes {
     #[inline]
     pub(crate) fn get(&self, model: ModelId) -> &Shape {
         &self.all[model as usize]
+    }
+
+    pub(crate) fn has_rigs(&self) -> bool {
+        !self.rigs.is_empty()
+    }
+
+    fn gather_rigs(&mut self) {
+        self.rigs.clear();
+        for rig in self.all.iter_mut().filter_map(|shape| shape.rig.as_mut()) {
+            rig.first_word = self.rigs.len() as u32;
+            self.rigs.extend(&rig.words);
+        }
+        self.has_unsent_rigs = true;
     }
 
     /// Makes the shapes of the models that have changed, or have a leaf in one of the groups whose
@@ -201,7 +273,7 @@ impl Shapes {
                 self.abandoned += old.leaves.len();
                 continue;
             };
-            let (mut shape, leaves) = self.make(model, world.resource(), sources, extents);
+            let (mut shape, leaves) = self.make((id, model), world, sources, extents);
             (shape.needs, shape.stretches) = self.needs_of(model, needs);
             shape.leaves = self.store(old.leaves.clone(), &leaves);
             if is_known && !old.is_empty() {
@@ -230,6 +302,7 @@ impl Shapes {
             .fold(NO_STRETCHES, widen);
         self.stretches = (stretches[0] <= stretches[1]).then_some(stretches);
         self.compact();
+        self.gather_rigs();
         reshaped
     }
 
@@ -254,14 +327,20 @@ impl Shapes {
 
     fn make(
         &self,
-        model: &Model,
-        meshes: &Assets<Mesh>,
+        (id, model): (ModelId, &Model),
+        world: &World,
         sources: &Sources,
         extents: &[Extent],
     ) -> (Shape, Vec<LeafParams>) {
+        let meshes = world.resource::<Assets<Mesh>>();
+        let layout = (model.rig.as_ref()).map(|rig| RigLayout::new(world, rig, &model.leaves));
+        let mut boxes = Vec::new();
         let drawn = model.leaves.iter().filter_map(|leaf| {
             let group = leaf.group?;
-            let entry = sources.groups.get(group)?;
+            let entry = sources
+                .groups
+                .get(group)
+                .filter(|it| it.value.fallback.is_none())?;
             // A mesh that is still loading must not keep every instance from being culled.
             let extent = if meshes.contains(entry.key.mesh) {
                 extents[group as usize]
@@ -273,18 +352,24 @@ impl Shapes {
                 range: entry.key.settings.distances(),
                 outlasts_hiding: leaf.is_always_shown,
             };
-            let params = LeafParams {
-                offset: rows_of(leaf.offset),
-                group,
-                tag: leaf.tag.unwrap_or(0),
-                style: leaf.styling.values().map(Into::into),
-                style_mask: leaf.styling.mask(),
-                flags: (u32::from(leaf.tag.is_none()) * LeafParams::TAKES_ROOT_TAG)
-                    | (u32::from(leaf.is_always_shown) * LeafParams::ALWAYS_SHOWN),
-            };
-            entry.value.fallback.is_none().then_some((reach, params))
+            let mut params = LeafParams::of(leaf, group);
+            if let Some(layout) = &layout {
+                params.first_matrix = layout.first_matrix(leaf.bond);
+                boxes.push(layout.boxes_of(leaf.bond, meshes.get(entry.key.mesh), extent));
+            }
+            Some((reach, params))
         });
-        let (leaves, mut chunks) = into_chunks(drawn.collect(), !model.is_small());
+        let mut drawn: Vec<_> = drawn.collect();
+        if let Some(layout) = &layout {
+            let motions = sources.models.motions_of(id).iter();
+            let motions: Vec<_> = motions.filter_map(|&it| sources.bakery.get(it)).collect();
+            for ((reach, params), bounds) in drawn.iter_mut().zip(layout.cover(&boxes, &motions)) {
+                if params.posed_box().is_some() {
+                    reach.bounds = params.keep_to(&bounds);
+                }
+            }
+        }
+        let (leaves, mut chunks) = into_chunks(drawn, !model.is_small());
         for Chunk { items, groups, .. } in &mut chunks {
             let leaves = &leaves[items.start as usize..items.end as usize];
             let mut ids: Vec<GroupId> = leaves.iter().map(|leaf| leaf.group).collect();
@@ -310,6 +395,8 @@ impl Shapes {
             chunks,
             nested,
             nested_chunks,
+            rig: (layout.filter(|_| leaves.iter().any(|it| it.posed_box().is_some())))
+                .map(|it| it.finish(&reach.bounds)),
             ..Shape::EMPTY
         };
         (shape, leaves)

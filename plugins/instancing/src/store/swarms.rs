@@ -51,6 +51,7 @@ impl SeatedSwarms {
             id: key,
             model,
             faded_model,
+            ..
         } in &sources.swarms.all
         {
             let Some((swarm, rows)) = key.read(world).zip(Rows::of_swarm(world, key)) else {

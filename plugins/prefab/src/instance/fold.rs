@@ -21,6 +21,7 @@ use crate::{
     components::{Carrier, Unfolded},
     graph::{base_of, is_folded, is_pending, is_template, resolve_tree},
     instanced_log::FormerPlaces,
+    pose::PoseRules,
 };
 
 /// Folds or unfolds an instance, once no other work on instances is underway.
@@ -69,13 +70,21 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
     }
 
     hand_out(world, |world| {
+        let poses = world.get_resource::<PoseRules>().cloned();
         if is_wanted {
+            poses
+                .iter()
+                .for_each(|it| (it.before_folding)(world, entity));
             world.entity_mut(entity).remove::<Unfolded>();
         } else {
             world.entity_mut(entity).insert(Unfolded);
         }
         note_place(world, entity);
-        for part in sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep) {
+        let parts = sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep);
+        if let Some(poses) = poses.filter(|_| !is_wanted) {
+            (poses.after_unfolding)(world, entity);
+        }
+        for part in parts {
             place_part(world, part);
         }
     });

@@ -18,6 +18,7 @@ use crate::{
     copy::same_value,
     graph::{Value, node},
     policy::{Policies, Policy},
+    pose::PoseRules,
 };
 
 /// One way in which an instance differs from its prefab.
@@ -57,6 +58,7 @@ pub(super) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
         || is_marker(world, id)
         || is_inherited_disabling(world, entity, id)
         || looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity, id))
+        || (world.get_resource::<PoseRules>()).is_some_and(|it| (it.is_derived)(world, entity, id))
 }
 
 /// The first thing that a part, or an entity below it, has of its own.

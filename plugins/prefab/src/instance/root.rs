@@ -72,17 +72,21 @@ pub fn set_incomplete(world: &mut World, prefab: Entity, incomplete: bool) {
     }
 }
 
+/// Whether an instance contains a prefab that waits for a base.
+pub fn is_loading(world: &World, instance: Entity) -> bool {
+    let incomplete = &world.resource::<Unready>().incomplete;
+    let plan = || last_plan(world, base_of(world, instance)?);
+    !incomplete.is_empty()
+        && plan().is_some_and(|plan| plan.nodes().any(|node| incomplete.contains(&node)))
+}
+
 /// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
 /// An instance of a prefab that is still loading is put off.
 pub(super) fn announce(world: &mut World, entity: Entity) {
     if !is_root(world, entity) {
         return;
     }
-    let incomplete = &world.resource::<Unready>().incomplete;
-    let plan = || last_plan(world, base_of(world, entity)?);
-    if !incomplete.is_empty()
-        && plan().is_some_and(|plan| plan.nodes().any(|node| incomplete.contains(&node)))
-    {
+    if is_loading(world, entity) {
         world.resource_mut::<Unready>().unannounced.insert(entity);
         return;
     }

@@ -2,6 +2,8 @@
 //!
 //! A part folds only if no behaviour could be lost by that. So it stays if it has a component that
 //! is more than its look or its place, if a component refers to it, or if a part below it stays.
+//!
+//! A skin refers to its joints. While it folds they can too, and when it stays they must.
 
 use bevy_ecs::{
     change_detection::Tick,
@@ -10,7 +12,7 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_groups::internal::{changed_tick, component_name};
-use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 
@@ -20,6 +22,7 @@ use crate::{
     copy::{may_refer, probe_references, references},
     graph::{Prefabs, Value, is_folded, node},
     policy::{Policies, Policy},
+    pose::PoseRules,
 };
 
 #[derive(Clone, Copy)]
@@ -39,7 +42,9 @@ pub(super) struct Staying {
     reasons: EntityHashMap<Reason>,
     /// The values that could refer to a part, each with its author and its change tick.
     searched: Vec<(ComponentId, Entity, Option<Tick>)>,
-    /// The change ticks of those that do.
+    /// The parts that have a skin which may fold, each with that value.
+    skins: Vec<(Entity, Value)>,
+    /// The change ticks of the values that refer to a part.
     pub(super) referring: Vec<Tick>,
 }
 
@@ -100,9 +105,20 @@ impl Staying {
             return None;
         }
         let (mut foldable, mut reasons) = (Foldable::default(), EntityHashMap::new());
-        let mut searched = Vec::new();
+        let (mut searched, mut skins) = (Vec::new(), Vec::new());
+        let has = |id| (nodes.iter()).any(|node| prefabs.nodes[node].value(id).is_some());
+        let poses = (world.get_resource::<PoseRules>()).filter(|rules| !has(rules.veto));
+        (foldable.0).extend(
+            poses
+                .iter()
+                .flat_map(|it| &it.foldable)
+                .map(|&id| (id, true)),
+        );
         for &entity in &nodes {
             for value in &prefabs.nodes[&entity].values {
+                if poses.is_some_and(|rules| rules.skin == value.id) {
+                    skins.push((entity, *value));
+                }
                 if foldable.test(world, value) {
                     continue;
                 }
@@ -119,6 +135,7 @@ impl Staying {
             nodes,
             reasons,
             searched,
+            skins,
             referring: Vec::new(),
         })
     }
@@ -129,28 +146,79 @@ impl Staying {
         let mut causes: EntityHashMap<Reason> = observed_prefabs(world)
             .map(|prefab| (prefab, Reason::Observed))
             .collect();
-        for &(id, author, tick) in &self.searched {
-            let mut targets = references(world, id, author).unwrap_or_default();
-            // A whole prefab is something to spawn, or the root, which stays anyway.
-            targets.retain(|&target| node(world, target).is_some_and(|it| it.parent.is_some()));
-            if !targets.is_empty() {
-                self.referring.extend(tick);
+        for (id, author, _) in self.searched.clone() {
+            self.keep_targets(world, (id, author), &mut causes);
+        }
+        let mut skins = core::mem::take(&mut self.skins);
+        let searched = skins
+            .iter()
+            .map(|(_, it)| (it.id, it.author, changed_tick(world, it.author, it.id)));
+        self.searched.extend(searched);
+        loop {
+            for (cause, reason) in causes.drain() {
+                for heir in prefabs.heirs(cause) {
+                    self.reasons.entry(heir).or_insert(reason);
+                }
             }
-            for target in targets {
-                causes.entry(target).or_insert(Reason::Referred(id, author));
+            self.keep_ancestors(world);
+            // Joints that stay for one skin may part another skin from its own.
+            let staying: Vec<_> = skins
+                .extract_if(.., |skin| self.must_keep(world, skin))
+                .collect();
+            if staying.is_empty() {
+                return;
+            }
+            for (part, skin) in staying {
+                self.reasons
+                    .entry(part)
+                    .or_insert(Reason::Component(skin.id));
+                self.keep_targets(world, (skin.id, skin.author), &mut causes);
             }
         }
-        for (cause, reason) in causes {
-            for heir in prefabs.heirs(cause) {
-                self.reasons.entry(heir).or_insert(reason);
-            }
+    }
+
+    fn keep_targets(
+        &mut self,
+        world: &World,
+        (id, author): (ComponentId, Entity),
+        causes: &mut EntityHashMap<Reason>,
+    ) {
+        let mut targets = references(world, id, author).unwrap_or_default();
+        // A whole prefab is something to spawn, or the root, which stays anyway.
+        targets.retain(|&target| node(world, target).is_some_and(|it| it.parent.is_some()));
+        if !targets.is_empty() {
+            self.referring.extend(changed_tick(world, author, id));
         }
+        for target in targets {
+            causes.entry(target).or_insert(Reason::Referred(id, author));
+        }
+    }
+
+    fn keep_ancestors(&mut self, world: &World) {
         for &entity in &self.nodes {
             let mut parts = node(world, entity).into_iter().flat_map(|it| &it.parts);
             if let Some(part) = parts.find(|part| self.stays(part.entity)) {
                 (self.reasons.entry(entity)).or_insert(Reason::Part(part.entity));
             }
         }
+    }
+
+    /// A skin can fold only into an entity that has all its joints at or below it.
+    fn must_keep(&self, world: &World, &(part, skin): &(Entity, Value)) -> bool {
+        let joints = references(world, skin.id, skin.author).unwrap_or_default();
+        let line = |entity| core::iter::once(entity).chain(ancestors(world, entity));
+        let has_all = |top| {
+            joints
+                .iter()
+                .all(|&joint| line(joint).any(|above| above == top))
+        };
+        let mut apart = line(skin.author).take_while(|&above| !has_all(above));
+        let prefabs = world.resource::<Prefabs>();
+        self.stays(part)
+            || self.nodes.last() == Some(&part)
+            || joints.is_empty()
+            || !line(skin.author).any(has_all)
+            || apart.any(|above| prefabs.heirs(above).iter().any(|&heir| self.stays(heir)))
     }
 
     pub(super) fn stays(&self, part: Entity) -> bool {

@@ -8,6 +8,7 @@ use bevy_transform::components::{GlobalTransform, Transform};
 use crate::{
     components::{Blend, Carrier, IsA, Prefab},
     graph::{Prefabs, base_of},
+    pose::{Playback, Poses},
 };
 
 /// The parts of a prefab. With a carrier, only those that it carries.
@@ -68,6 +69,7 @@ trait Reader {
     fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)>;
     fn prefabs(&self) -> Option<&Prefabs>;
     fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)>;
+    fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)>;
 
     fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
         let (mut entity, mut steps) = (instance, path_steps(path).peekable());
@@ -83,7 +85,7 @@ trait Reader {
             return Some(place);
         }
         let (mut prefab, carrier) = self.carrier(entity)?;
-        let mut carrier = Some(carrier);
+        let (mut carrier, playback) = (Some(carrier), self.playback(entity));
         for step in steps {
             let local;
             (prefab, local) =
@@ -91,7 +93,9 @@ trait Reader {
                     let (name, local) = self.prefab_part(part)?;
                     step.is(name).then_some((part, local))
                 })?;
-            place = place.mul_transform(local.copied().unwrap_or_default());
+            let rest = local.copied().unwrap_or_default();
+            let posed = playback.map(|(poses, playback)| poses.local(playback, prefab, rest));
+            place = place.mul_transform(posed.unwrap_or(rest));
         }
         Some(place)
     }
@@ -116,6 +120,10 @@ impl Reader for World {
 
     fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
         Some((self.get(part)?, self.get(part)))
+    }
+
+    fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {
+        self.get_resource().zip(self.get(carrier))
     }
 }
 
@@ -147,6 +155,8 @@ pub struct PartTransforms<'w, 's> {
     folded: FoldedParts<'w, 's>,
     globals: Query<'w, 's, &'static GlobalTransform, AllowHidden>,
     parts: Query<'w, 's, (&'static Name, Option<&'static Transform>), With<Prefab>>,
+    poses: Option<Res<'w, Poses>>,
+    playbacks: Query<'w, 's, &'static Playback, AllowHidden>,
 }
 
 impl PartTransforms<'_, '_> {
@@ -175,5 +185,9 @@ impl Reader for PartTransforms<'_, '_> {
 
     fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
         self.parts.get(part).ok()
+    }
+
+    fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {
+        self.poses.as_deref().zip(self.playbacks.get(carrier).ok())
     }
 }

@@ -35,7 +35,7 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
 
 /// Each is as long as the swarm.
 #[derive(Default)]
-pub(super) struct Columns(Vec<Box<dyn Column>>);
+pub struct Columns(Vec<Box<dyn Column>>);
 
 impl Columns {
     pub(super) fn get<C: Component>(&self) -> Option<&[Option<C>]> {
@@ -43,7 +43,8 @@ impl Columns {
         all.find_map(|column| Some(column.downcast_ref::<Vec<_>>()?.as_slice()))
     }
 
-    pub(super) fn get_or_add<C: Component + Clone>(&mut self, members: usize) -> &mut [Option<C>] {
+    /// The array of a component, in a swarm of so many members.
+    pub fn get_or_add<C: Component + Clone>(&mut self, members: usize) -> &mut [Option<C>] {
         if self.get::<C>().is_none() {
             self.0.push(Box::new(vec![None::<C>; members]));
         }

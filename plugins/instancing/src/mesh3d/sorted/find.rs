@@ -95,7 +95,7 @@ impl Finder<'_> {
                     };
                     self.add_model(&root, mesh, at)?;
                 }
-                None => self.add(mesh, &at),
+                None => self.add(mesh, &at, None),
             }
         }
         self.check_room()
@@ -161,20 +161,28 @@ impl Finder<'_> {
                         ..mesh
                     },
                     &Whereabouts { place, ..at },
+                    params.posed_box(),
                 );
             }
         }
     }
 
+    /// A mesh that is posed has a box of its own, and is sorted by where it is at rest.
     #[inline]
-    fn add(&mut self, mut mesh: SortedMesh, Whereabouts { place, is_exact }: &Whereabouts) {
+    fn add(
+        &mut self,
+        mut mesh: SortedMesh,
+        Whereabouts { place, is_exact }: &Whereabouts,
+        posed_box: Option<[Vec3A; 2]>,
+    ) {
         let (catalog, view) = (self.catalog, self.sight.view);
         let Some(sorting) = &catalog.sorting[mesh.group as usize] else {
             return;
         };
         let group = &catalog.params[mesh.group as usize];
-        let center = place.transform_point3a(group.center.into());
-        let half = Vec3A::from(group.half_extents);
+        let [center, half] =
+            posed_box.unwrap_or([group.center, group.half_extents].map(Into::into));
+        let center = place.transform_point3a(center);
         if !view.layers.intersects(&sorting.layers) {
             return;
         }

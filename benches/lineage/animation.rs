@@ -1,0 +1,80 @@
+//! Animated crowds, against Bevy's `AnimationPlayer` and skinning on plain entities.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_lineage::prelude::*;
+use scenes::{Build, battle::BattlePlugin, parade::ParadePlugin, traffic::TrafficPlugin};
+
+use crate::{
+    comparison::{Comparisons, Contestant},
+    frames::{changing, settled, still},
+};
+
+fn frames(
+    build: Build,
+    scene: impl Plugin,
+    meshes: usize,
+    change: fn(&mut World, u32),
+) -> Box<dyn Contestant> {
+    let mut app = settled(build, scene);
+    if build.has_prefabs() {
+        harness::finish_preparing(&mut app);
+    }
+    changing(app, meshes, change)
+}
+
+fn parade(build: Build, knights: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
+    frames(build, ParadePlugin { build, knights }, knights * 2, change)
+}
+
+/// The worst for players, which cost nothing only while they play on.
+fn restart(world: &mut World, _: u32) {
+    for mut player in world.query::<&mut ClipPlayer>().iter_mut(world) {
+        let clip = player.clip().clone();
+        player.play(clip, Duration::from_millis(100));
+    }
+    for mut player in world.query::<&mut AnimationPlayer>().iter_mut(world) {
+        player.rewind_all();
+    }
+}
+
+pub fn all(comparisons: &mut Comparisons) {
+    let scenes: [(&str, &dyn Fn(Build) -> Box<dyn Contestant>); 4] = [
+        ("5,000 walking knights", &|build| parade(build, 5000, still)),
+        ("5,000 knights that all start a clip", &|build| {
+            parade(build, 5000, restart)
+        }),
+        ("a battle of 5,000 in 200,000 pieces of scenery", &|build| {
+            let battle = BattlePlugin {
+                build,
+                units: 5000,
+                scenery: 200_000,
+            };
+            frames(build, battle, 215_000, still)
+        }),
+        ("Traffic with its wheels turned by a clip", &|build| {
+            frames(build, TrafficPlugin { build, scale: 1.0 }, 700_000, still)
+        }),
+    ];
+    for (title, scene) in scenes {
+        comparisons.compare_slow(
+            &format!("animation: frame of {title}"),
+            &[
+                ("folded", &|| scene(Build::Animated)),
+                ("Bevy", &|| scene(Build::Stock)),
+                ("Bevy, NoCpuCulling", &|| scene(Build::StockGpuCulled)),
+            ],
+        );
+    }
+    comparisons.compare(
+        "animation: frame of 100,000 walking knights",
+        &[
+            ("folded", &|| parade(Build::Animated, 100_000, still)),
+            ("Bevy with 1,000", &|| parade(Build::Stock, 1000, still)),
+            ("Bevy with 1,000, NoCpuCulling", &|| {
+                parade(Build::StockGpuCulled, 1000, still)
+            }),
+        ],
+    );
+}

@@ -1,0 +1,17 @@
+//! Two armies of 50,000 animated knights, each one entity, march through a forest, meet, flash when
+//! they are hit, fall and fade.
+//!
+//! The scene is in `examples/scenes/src/battle.rs`. `--help` lists the flags.
+
+use bevy::prelude::*;
+use scenes::{Build, battle::BattlePlugin};
+
+fn main() -> AppExit {
+    harness::run("battle", |app, args| {
+        app.add_plugins(BattlePlugin {
+            build: Build::from_flags(args.stock, args.no_cpu_culling),
+            units: (100_000.0 * args.scale) as usize,
+            scenery: (200_000.0 * args.scale) as usize,
+        });
+    })
+}

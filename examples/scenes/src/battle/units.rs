@@ -1,0 +1,243 @@
+//! The knights of a battle, as folded instances and as plain entities.
+
+use std::{f32::consts::PI, time::Duration};
+
+use bevy::{
+    camera::visibility::VisibilityRange, light::NotShadowCaster, mesh::MeshTag, prelude::*,
+};
+use bevy_lineage::prelude::*;
+
+use super::{FADING, PACE, bar::Bar};
+use crate::{Build, knight::Knight, skip_cpu_culling};
+
+const TEAMS: [Srgba; 2] = [Srgba::rgb(0.35, 0.55, 1.0), Srgba::rgb(1.0, 0.33, 0.27)];
+const FLASH: LinearRgba = LinearRgba::rgb(3.0, 2.6, 1.6);
+const CROSS_FADE: Duration = Duration::from_millis(200);
+/// A game without the plugins fades a unit through so many materials.
+const FADE_STEPS: usize = 16;
+
+const WHOLE: &str = "a unit keeps what it was spawned with";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Act {
+    March,
+    Fight,
+    Fall,
+}
+
+#[derive(Component, Clone, Copy)]
+pub(super) struct Unit {
+    /// Where it fights.
+    pub(super) goal: Vec3,
+    /// 1 for the army that comes from +z, and -1 for the other.
+    pub(super) side: f32,
+    /// The metres that it makes up for on the last of its way.
+    pub(super) lag: f32,
+    pub(super) health: f32,
+    pub(super) act: Act,
+    /// The seconds that are left of its march, its flash or its fall.
+    pub(super) timer: f32,
+}
+
+impl Unit {
+    pub(super) fn place(&self) -> Vec3 {
+        let left = if self.act == Act::March {
+            self.timer
+        } else {
+            0.0
+        };
+        let way = left * PACE + (self.lag + 10.0) * left / (left + 8.0);
+        self.goal + Vec3::Z * self.side * way
+    }
+
+    fn transform(&self) -> Transform {
+        let facing = Quat::from_rotation_y(if self.side > 0.0 { PI } else { 0.0 });
+        Transform::from_translation(self.place()).with_rotation(facing)
+    }
+
+    fn team(&self) -> usize {
+        usize::from(self.side < 0.0)
+    }
+
+    fn flashes(&self) -> bool {
+        self.act == Act::Fight && self.timer > 0.0
+    }
+
+    fn alpha(&self) -> f32 {
+        if self.act == Act::Fall {
+            (self.timer / FADING).min(1.0)
+        } else {
+            1.0
+        }
+    }
+
+    fn tint(&self) -> Tint {
+        let team = TEAMS[self.team()].with_alpha(self.alpha());
+        Tint(if self.flashes() {
+            FLASH.into()
+        } else {
+            team.into()
+        })
+    }
+
+    /// Keeps the units out of step.
+    fn offset(&self) -> f32 {
+        (self.goal.x * 7.3 + self.goal.z * 3.1).rem_euclid(0.9)
+    }
+}
+
+/// The entities below a plain unit that have meshes.
+#[derive(Component)]
+pub(super) struct Meshes {
+    painted: [Entity; 2],
+    bar: Entity,
+}
+
+#[derive(Resource)]
+pub(super) struct Armoury {
+    knight: Knight,
+    bar: (Mesh3d, MeshMaterial3d<Bar>),
+    /// For plain units: a graph with the node of each act, and the materials.
+    graph: (Handle<AnimationGraph>, Vec<AnimationNodeIndex>),
+    fades: [Vec<Handle<StandardMaterial>>; 2],
+    flash: Handle<StandardMaterial>,
+}
+
+impl Armoury {
+    pub(super) fn new(world: &mut World) -> Self {
+        let knight = Knight::new(world);
+        let (graph, nodes) = AnimationGraph::from_clips(
+            [&knight.walk, &knight.strike, &knight.fall].map(Handle::clone),
+        );
+        let mut paint = |color: Color| {
+            world.add_asset(StandardMaterial {
+                perceptual_roughness: 0.6,
+                ..color.into()
+            })
+        };
+        let fades = TEAMS.map(|team| {
+            let alphas = (0..=FADE_STEPS).map(|step| step as f32 / FADE_STEPS as f32);
+            alphas
+                .map(|alpha| paint(team.with_alpha(alpha).into()))
+                .collect()
+        });
+        Self {
+            knight,
+            fades,
+            flash: paint(FLASH.into()),
+            graph: (world.add_asset(graph), nodes),
+            bar: (
+                Mesh3d(world.add_asset(Rectangle::new(0.7, 0.08))),
+                MeshMaterial3d(world.add_asset(Bar {})),
+            ),
+        }
+    }
+
+    fn clip(&self, act: Act) -> Handle<AnimationClip> {
+        [&self.knight.walk, &self.knight.strike, &self.knight.fall][act as usize].clone()
+    }
+
+    fn bar(&self) -> impl Bundle + use<> {
+        let range = VisibilityRange::abrupt(0.0, 45.0);
+        (
+            Name::new("bar"),
+            self.bar.clone(),
+            Transform::from_xyz(0.0, 2.2, 0.0),
+            range,
+            NotShadowCaster,
+        )
+    }
+
+    pub(super) fn spawn(&self, world: &mut World, build: Build, units: impl Iterator<Item = Unit>) {
+        if build.has_prefabs() {
+            let mut prefab = world.spawn((Prefab, Folded, AutoLod::default(), Name::new("knight")));
+            self.knight.build(&mut prefab);
+            // The bar keeps its own colours, and is never blended.
+            let prefab = prefab.with_child((self.bar(), Tint(Color::WHITE))).id();
+            let units = units.map(|unit| {
+                let player = ClipPlayer::new(self.clip(unit.act)).with_offset(unit.offset());
+                (
+                    unit,
+                    unit.transform(),
+                    unit.tint(),
+                    InstanceData(Vec4::X * unit.health),
+                    player,
+                )
+            });
+            world.spawn_instances(prefab, units);
+            return;
+        }
+        for unit in units {
+            let (mut player, mut transitions) =
+                (AnimationPlayer::default(), AnimationTransitions::new());
+            let node = self.graph.1[unit.act as usize];
+            (transitions.play(&mut player, node, Duration::ZERO).repeat())
+                .set_seek_time(unit.offset());
+            let graph = AnimationGraphHandle(self.graph.0.clone());
+            let mut root = world.spawn((unit, unit.transform(), player, transitions, graph));
+            let (painted, root) = (self.knight.build(&mut root), root.id());
+            let bar = world
+                .spawn((self.bar(), MeshTag(unit.health.to_bits()), ChildOf(root)))
+                .id();
+            world.entity_mut(root).insert(Meshes { painted, bar });
+            world.insert_batch(
+                painted.map(|it| (it, MeshMaterial3d(self.paint_for(&unit).clone()))),
+            );
+            if build == Build::StockGpuCulled {
+                skip_cpu_culling(world, root);
+            }
+        }
+    }
+
+    fn paint_for(&self, unit: &Unit) -> &Handle<StandardMaterial> {
+        let fade = &self.fades[unit.team()][(unit.alpha() * FADE_STEPS as f32) as usize];
+        if unit.flashes() { &self.flash } else { fade }
+    }
+}
+
+pub(super) fn show_folded(
+    changed: In<Vec<(Entity, bool)>>,
+    mut units: Query<(&Unit, &mut Tint, &mut InstanceData, &mut ClipPlayer)>,
+    armoury: Res<Armoury>,
+) {
+    for &(entity, has_begun) in &*changed {
+        let (unit, mut tint, mut data, mut player) = units.get_mut(entity).expect(WHOLE);
+        (*tint, data.0.x) = (unit.tint(), unit.health);
+        if has_begun {
+            (player.play(armoury.clip(unit.act), CROSS_FADE)).set_once(unit.act == Act::Fall);
+        }
+    }
+}
+
+pub(super) fn show_stock(
+    changed: In<Vec<(Entity, bool)>>,
+    mut units: Query<(
+        &Unit,
+        &Meshes,
+        &mut AnimationPlayer,
+        &mut AnimationTransitions,
+    )>,
+    (mut paints, mut bars): (
+        Query<&mut MeshMaterial3d<StandardMaterial>>,
+        Query<&mut MeshTag>,
+    ),
+    armoury: Res<Armoury>,
+) {
+    for &(entity, has_begun) in &*changed {
+        let (unit, meshes, mut player, mut transitions) = units.get_mut(entity).expect(WHOLE);
+        for mesh in meshes.painted {
+            (paints.get_mut(mesh).expect(WHOLE))
+                .set_if_neq(MeshMaterial3d(armoury.paint_for(unit).clone()));
+        }
+        bars.get_mut(meshes.bar)
+            .expect(WHOLE)
+            .set_if_neq(MeshTag(unit.health.to_bits()));
+        if has_begun {
+            let active =
+                transitions.play(&mut player, armoury.graph.1[unit.act as usize], CROSS_FADE);
+            if unit.act != Act::Fall {
+                active.repeat();
+            }
+        }
+    }
+}

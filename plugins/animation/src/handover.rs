@@ -1,0 +1,253 @@
+//! Has Bevy's `AnimationPlayer` carry on with a clip where the parts are entities, and takes it back.
+
+use core::time::Duration;
+
+use bevy_animation::{
+    AnimatedBy, AnimationClip, AnimationPlayer, AnimationTargetId, RepeatAnimation,
+    graph::{AnimationGraph, AnimationGraphHandle, AnimationNodeIndex, AnimationNodeType},
+    transition::AnimationTransitions,
+};
+use bevy_asset::{AssetId, Assets, Handle};
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_hierarchy::internal::ancestors;
+use bevy_lineage_prefab::internal::{Playback, Poses, Run};
+use bevy_platform::collections::HashMap;
+use bevy_transform::components::Transform;
+
+use crate::{
+    ClipPlayer,
+    clips::ClipId,
+    staying::{governed, moves, rest_of, share_playback},
+};
+
+/// Bevy applies a new graph only from the frame after the one in which it is announced.
+const BRIDGED_FRAMES: u32 = 2;
+
+/// On a player whose clip Bevy plays.
+#[derive(Component)]
+#[component(clone_behavior = Ignore, storage = "SparseSet")]
+pub(crate) struct HandedOver {
+    /// The entities that have been given the graph.
+    players: Vec<Entity>,
+    graph: AssetId<AnimationGraph>,
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct Graphs {
+    /// By the main clip and the one that fades out. The players keep them alive.
+    known: HashMap<[Option<ClipId>; 2], AssetId<AnimationGraph>>,
+    /// The players that we still pose ourselves, each with the frames that are left of that.
+    bridged: Vec<(Entity, u32)>,
+}
+
+/// A graph of one clip or two, with the node of each.
+fn graph_of(
+    world: &mut World,
+    clips: [Option<Handle<AnimationClip>>; 2],
+) -> Option<(Handle<AnimationGraph>, Vec<AnimationNodeIndex>)> {
+    let key = clips.each_ref().map(|clip| clip.as_ref().map(Handle::id));
+    let (graph, nodes) = AnimationGraph::from_clips(clips.into_iter().flatten());
+    let handle = world.try_resource_scope(|world, mut assets: Mut<Assets<AnimationGraph>>| {
+        let known = &mut world.get_resource_or_init::<Graphs>().into_inner().known;
+        known
+            .get(&key)
+            .and_then(|&id| assets.get_strong_handle(id))
+            .unwrap_or_else(|| {
+                known.retain(|_, &mut id| assets.contains(id));
+                let handle = assets.add(graph);
+                known.insert(key, handle.id());
+                handle
+            })
+    })?;
+    Some((handle, nodes))
+}
+
+pub(crate) fn after_unfolding(world: &mut World, root: Entity) {
+    if let Some(playback) = world.get::<Playback>(root).cloned() {
+        share_playback(world, root, Some(&playback));
+        hand_over(world, root);
+    }
+}
+
+/// Poses the entities below a player, and sets Bevy up to go on from there.
+pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
+    let (mut playback, player) = (
+        world.get::<Playback>(root)?.clone(),
+        world.get::<ClipPlayer>(root)?,
+    );
+    playback.advance_to(world.get_resource::<Poses>()?.now.max(playback.since));
+    let Some(main) = &playback.main else {
+        return release(world, root);
+    };
+    let former = playback
+        .former
+        .as_ref()
+        .filter(|_| playback.former_weight > 0.0);
+    let clips = [
+        Some(player.clip().clone()),
+        former.and(player.former_clip.clone()),
+    ];
+    let (speed, is_paused) = (player.speed(), player.is_paused());
+    let players = find_players(world, root);
+    players.first()?;
+    pose(world, root);
+
+    let (graph, nodes) = graph_of(world, clips)?;
+    let (mut bevys, mut transitions) = (AnimationPlayer::default(), AnimationTransitions::new());
+    let mut start = |node, run: &Run, weight, fade| {
+        let repeat = if run.repeats {
+            RepeatAnimation::Forever
+        } else {
+            RepeatAnimation::Never
+        };
+        let active = transitions.play(&mut bevys, node, fade);
+        (active
+            .set_seek_time(run.position as f32)
+            .set_speed(run.speed))
+        .set_repeat(repeat)
+        .set_weight(weight);
+    };
+    if let Some((&node, run)) = nodes.get(1).zip(former) {
+        start(node, run, playback.former_weight, Duration::ZERO);
+    }
+    let fade = Duration::try_from_secs_f32(playback.fade_rate.recip()).unwrap_or_default();
+    start(nodes[0], main, 1.0, fade);
+    if is_paused {
+        bevys.play(nodes[0]).set_speed(speed).pause();
+    }
+    for &player in &players {
+        let handle = AnimationGraphHandle(graph.clone());
+        (world.get_entity_mut(player).ok()?).insert((bevys.clone(), transitions.clone(), handle));
+    }
+    let graph = graph.id();
+    (world.get_entity_mut(root).ok()?).insert(HandedOver { players, graph });
+    (world.resource_mut::<Graphs>().bridged).push((root, BRIDGED_FRAMES));
+    Some(())
+}
+
+/// The entities whose `AnimationPlayer` moves the targets below a root. A target that names none gets the root.
+fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
+    let mut players = Vec::new();
+    for &part in &governed(world, root)[1..] {
+        let mut part = world.entity_mut(part);
+        if part.contains::<AnimationTargetId>() {
+            players.push(part.entry().or_insert(AnimatedBy(root)).get().0);
+        }
+    }
+    players.sort_unstable();
+    players.dedup();
+    players
+}
+
+fn pose(world: &mut World, root: Entity) -> Option<()> {
+    let (playback, now) = (
+        world.get::<Playback>(root)?.clone(),
+        world.get_resource::<Poses>()?.now,
+    );
+    for &part in &governed(world, root)[1..] {
+        let track = world
+            .get::<AnimationTargetId>(part)
+            .map(|it| it.0.as_u128());
+        let rest = rest_of(world, part);
+        if let Some((track, mut place)) = track
+            .filter(|&it| moves(&playback, it))
+            .zip(world.get_mut::<Transform>(part))
+        {
+            *place = playback.sample(track, now).over(rest.unwrap_or(*place));
+        }
+    }
+    Some(())
+}
+
+/// Poses those that have just been handed over, so that they do not stand still for a frame.
+pub(crate) fn bridge(world: &mut World) {
+    let mut bridged = core::mem::take(&mut world.get_resource_or_init::<Graphs>().bridged);
+    bridged.retain_mut(|(root, frames)| {
+        *frames -= 1;
+        is_as_handed(world, *root) && pose(world, *root).is_some() && *frames > 0
+    });
+    world.resource_mut::<Graphs>().bridged = bridged;
+}
+
+/// Whether the game has left Bevy's players running with our graph.
+fn is_as_handed(world: &World, root: Entity) -> bool {
+    world.get::<HandedOver>(root).is_some_and(|handed| {
+        handed.players.iter().all(|&player| {
+            has_graph(world, player, handed.graph)
+                && world
+                    .get::<AnimationPlayer>(player)
+                    .is_some_and(|it| !it.all_paused())
+        })
+    })
+}
+
+fn has_graph(world: &World, player: Entity, graph: AssetId<AnimationGraph>) -> bool {
+    (world.get::<AnimationGraphHandle>(player)).is_some_and(|it| it.id() == graph)
+}
+
+/// Stops Bevy's players, unless the game has given them another graph. The pose stays as it is.
+pub(crate) fn release(world: &mut World, root: Entity) -> Option<()> {
+    let handed = world.get_entity_mut(root).ok()?.take::<HandedOver>()?;
+    for player in handed.players {
+        if has_graph(world, player, handed.graph) {
+            let mut player = world.entity_mut(player);
+            player.remove::<(AnimationGraphHandle, AnimationTransitions)>();
+            player.insert(AnimationPlayer::default());
+        }
+    }
+    Some(())
+}
+
+/// Lets a player go on from where Bevy is, which the game may have changed.
+pub(crate) fn take_back(world: &mut World, root: Entity) {
+    read_back(world, root);
+    release(world, root);
+}
+
+fn read_back(world: &mut World, root: Entity) -> Option<()> {
+    // What the game has said since the last frame is newer than what Bevy plays.
+    let (handed, own) = (
+        world.get::<HandedOver>(root)?,
+        world.get::<ClipPlayer>(root)?,
+    );
+    own.has_led_to(world.get(root)?).then_some(())?;
+    let graph = world
+        .get_resource::<Assets<AnimationGraph>>()?
+        .get(handed.graph)?;
+    let is_main = |node| matches!(graph.get(node).map(|it| &it.node_type), Some(AnimationNodeType::Clip(clip)) if clip == own.clip());
+    let playing = world
+        .get::<AnimationPlayer>(*handed.players.first()?)?
+        .playing_animations();
+    let (_, &active) = playing.filter(|it| is_main(*it.0)).min_by_key(|it| it.0)?;
+    let mut own = world.get_mut::<ClipPlayer>(root)?;
+    own.seek_to(active.seek_time()).set_speed(active.speed());
+    own.set_once(active.repeat_mode() != RepeatAnimation::Forever);
+    if active.is_paused() {
+        own.pause()
+    } else {
+        own.resume()
+    };
+    Some(())
+}
+
+/// Whether an entity has a component, or its present value, only because a player is above it.
+pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
+    let is = |other: Option<ComponentId>| other == Some(id);
+    if is(world.component_id::<Playback>()) {
+        return true;
+    }
+    let Some(root) = ancestors(world, entity).find(|&it| world.get::<ClipPlayer>(it).is_some())
+    else {
+        return false;
+    };
+    let has_our_graph = || {
+        world
+            .get::<HandedOver>(root)
+            .is_some_and(|it| has_graph(world, entity, it.graph))
+    };
+    (is(world.component_id::<Transform>()) && world.get::<AnimationTargetId>(entity).is_some())
+        || is(world.component_id::<AnimatedBy>())
+        || is(world.component_id::<AnimationPlayer>())
+        || is(world.component_id::<AnimationTransitions>())
+        || (is(world.component_id::<AnimationGraphHandle>()) && has_our_graph())
+}

@@ -1,0 +1,221 @@
+//! Finds the players that have changed, and carries out what they say.
+
+use core::time::Duration;
+
+use bevy_animation::AnimationTargetId;
+use bevy_ecs::{prelude::*, system::SystemState};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_prefab::{
+    Prefab, PrefabEntityExt,
+    internal::{Carrier, Playback, Poses, base_of, edit_count, epoch, is_loading},
+};
+use bevy_time::{Time, Virtual};
+use tracing::error;
+
+use crate::{
+    ClipPlayer,
+    clips::{Clip, ClipId, Clips, Found},
+    events::Calendar,
+    handover, staying,
+    verdicts::{Verdict, Verdicts},
+};
+
+/// What turns players into playbacks, for entities and swarm members alike.
+#[derive(Default)]
+pub(crate) struct Director {
+    pub(crate) clips: Clips,
+    verdicts: Verdicts,
+    /// When this frame began. As in Bevy, a player that has changed in it plays from then on.
+    pub(crate) start: Duration,
+    serial: u64,
+    has_refused_numbers: bool,
+}
+
+/// What has come of a player.
+pub(crate) enum Outcome<'a> {
+    Plays(&'a Clip, Verdict),
+    /// Its clip is still loading, and it goes on with what it played before.
+    Waits,
+    Rests,
+}
+
+impl Director {
+    /// `owner` is the entity that has the player, or the swarm. `prefab` is `None` if its parts are
+    /// not folded, or not all there yet.
+    pub(crate) fn direct(
+        &mut self,
+        world: &World,
+        (owner, prefab): (Entity, Option<Entity>),
+        player: &mut ClipPlayer,
+        playback: &mut Playback,
+    ) -> Outcome<'_> {
+        let found = if player.is_finite() {
+            self.clips.find(world, player.clip(), owner)
+        } else {
+            if !core::mem::replace(&mut self.has_refused_numbers, true) {
+                error!(
+                    "{} keeps its rest pose, because the speed or the offset of its `ClipPlayer` is \
+                     not a finite number. Look for a division by zero.",
+                    world.path(owner)
+                );
+            }
+            Found::Unplayable
+        };
+        match found {
+            Found::Loading => Outcome::Waits,
+            Found::Unplayable => {
+                (*playback, player.progress) = Default::default();
+                Outcome::Rests
+            }
+            Found::Ready(clip) => {
+                self.serial += 1;
+                player.follow(playback, clip.motion.clone(), self.start, self.serial);
+                let verdict = prefab.map(|it| self.verdicts.of(world, it, (player.clip(), clip)));
+                Outcome::Plays(clip, verdict.unwrap_or(Verdict::Suits))
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    director: Director,
+    calendar: Calendar,
+    changed: Vec<Entity>,
+    /// The players whose prefab is still loading.
+    early: Vec<Entity>,
+    /// The prefabs' epoch and count of edits when their tracks were last read.
+    prefabs: Option<[u64; 2]>,
+}
+
+type Removals = RemovedComponents<'static, 'static, ClipPlayer>;
+
+pub(crate) fn play(
+    world: &mut World,
+    removals: &mut SystemState<Removals>,
+    mut state: Local<State>,
+) {
+    let _span = tracing::debug_span!("play_clips").entered();
+    let state = &mut *state;
+    let time = world.get_resource::<Time<Virtual>>();
+    let (now, delta) = time.map_or_else(Default::default, |time| (time.elapsed(), time.delta()));
+    state.director.start = now.saturating_sub(delta);
+    let Some(mut poses) = world.get_resource_mut::<Poses>() else {
+        return;
+    };
+    // An instance that is unfolded below must get the pose from which Bevy goes on.
+    (poses.before, poses.now) = (state.director.start, state.director.start);
+
+    let counts = Some([epoch(world), edit_count(world)]);
+    if core::mem::replace(&mut state.prefabs, counts) != counts {
+        read_tracks(world);
+        state.director.verdicts.forget(world);
+    }
+    if let Ok(mut removed) = removals.get(world) {
+        state.changed.extend(removed.read());
+    }
+    let clips = state.director.clips.forget_changed(world);
+    find_changed(world, &clips, &mut state.changed);
+    if !state.early.is_empty() && !is_loading(world, state.early[0]) {
+        state.changed.append(&mut state.early);
+    }
+    let mut changed = core::mem::take(&mut state.changed);
+    for &entity in &changed {
+        state.follow(world, entity);
+    }
+    reset(&mut changed);
+    state.changed = changed;
+    crate::swarms::follow_swarms(world, &mut state.director, &clips);
+
+    world.resource_mut::<Poses>().now = now;
+    handover::bridge(world);
+    state.calendar.fire(world, &state.director.clips, now);
+}
+
+fn read_tracks(world: &mut World) {
+    let mut tracks = core::mem::take(&mut world.resource_mut::<Poses>().tracks);
+    tracks.clear();
+    for table in TableRef::having::<Prefab>(world) {
+        let targets = table.column::<AnimationTargetId>().unwrap_or_default();
+        let ids = targets.iter().map(|target| target.0.as_u128());
+        tracks.extend(table.entities().iter().copied().zip(ids));
+    }
+    world.resource_mut::<Poses>().tracks = tracks;
+}
+
+/// Adds the players that have changed, have got other parts, or play one of some clips.
+fn find_changed(world: &World, clips: &[ClipId], changed: &mut Vec<Entity>) {
+    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+    let watched = [
+        world.component_id::<ClipPlayer>(),
+        world.component_id::<Children>(),
+        world.component_id::<Carrier>(),
+    ];
+    let prefab = world.component_id::<Prefab>();
+    for table in
+        TableRef::having::<ClipPlayer>(world).filter(|it| !prefab.is_some_and(|id| it.has(id)))
+    {
+        let (entities, first) = (table.entities(), changed.len());
+        for ticks in watched.iter().filter_map(|&id| table.changed_ticks(id?)) {
+            window.for_each(ticks, |row| changed.push(entities[row]));
+        }
+        if !clips.is_empty() {
+            let players = entities
+                .iter()
+                .zip(table.column::<ClipPlayer>().unwrap_or_default());
+            changed.extend(
+                players
+                    .filter(|it| clips.contains(&it.1.clip().id()))
+                    .map(|it| it.0),
+            );
+        }
+        changed[first..].sort_unstable();
+    }
+    changed.dedup();
+}
+
+impl State {
+    fn follow(&mut self, world: &mut World, entity: Entity) -> Option<()> {
+        let found = world.get_entity(entity).ok()?;
+        let (is_folded, has_children) = (found.contains::<Carrier>(), found.contains::<Children>());
+        let Some(player) = found.get_ref::<ClipPlayer>() else {
+            handover::release(world, entity);
+            staying::share_playback(world, entity, None);
+            world.entity_mut(entity).remove::<Playback>();
+            return None;
+        };
+        let (is_news, mut player) = (player.is_changed(), ClipPlayer::clone(&player));
+        let mut playback = found.get::<Playback>().cloned().unwrap_or_default();
+        let is_early = is_folded && is_loading(world, entity);
+        self.early.extend(is_early.then_some(entity));
+        let prefab = base_of(world, entity).filter(|_| is_folded && !is_early);
+
+        let old_motion = playback.main.as_ref().map(|run| run.motion.id);
+        let verdict =
+            match (self.director).direct(world, (entity, prefab), &mut player, &mut playback) {
+                Outcome::Waits => return None,
+                Outcome::Rests => None,
+                Outcome::Plays(clip, verdict) => {
+                    self.calendar.enter(entity, &player, clip);
+                    Some(verdict)
+                }
+            };
+        let is_news = is_news || old_motion != playback.main.as_ref().map(|run| run.motion.id);
+        if has_children {
+            staying::share_playback(world, entity, Some(&playback));
+        }
+        let mut own = world.get_entity_mut(entity).ok()?;
+        *own.get_mut::<ClipPlayer>()?.bypass_change_detection() = player;
+        match own.get_mut::<Playback>() {
+            Some(mut old) => *old = playback,
+            None => _ = own.insert(playback),
+        }
+        if verdict == Some(Verdict::NeedsEntities) {
+            own.unfold();
+        } else if !is_folded && (is_news || !own.contains::<handover::HandedOver>()) {
+            handover::hand_over(world, entity);
+        }
+        Some(())
+    }
+}

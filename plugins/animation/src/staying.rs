@@ -1,0 +1,73 @@
+//! Poses the parts of a folded instance that stay entities, such as the bones above a torch's light.
+//!
+//! Each gets a copy of the root's playback, by which the renderer also poses what it carries.
+
+use bevy_animation::AnimationTargetId;
+use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::internal::subtree;
+use bevy_lineage_prefab::{
+    IsA, Prefab,
+    internal::{Carrier, Playback, Poses, is_part},
+};
+use bevy_transform::components::Transform;
+
+use crate::ClipPlayer;
+
+/// A player and the entities below it that no other player governs. The player comes first.
+pub(crate) fn governed(world: &World, root: Entity) -> Vec<Entity> {
+    let is_governed = |entity| {
+        let is_other_instance = world.get::<IsA>(entity).is_some() && !is_part(world, entity);
+        entity == root || (world.get::<ClipPlayer>(entity).is_none() && !is_other_instance)
+    };
+    let mut all = subtree(world, root, is_governed);
+    all.retain(|&entity| is_governed(entity));
+    all
+}
+
+/// Where a part is at rest.
+pub(crate) fn rest_of(world: &World, part: Entity) -> Option<Transform> {
+    world.get(world.get::<IsA>(part)?.0).copied()
+}
+
+/// Gives the entities below a player that carry folded parts its playback.
+pub(crate) fn share_playback(world: &mut World, root: Entity, playback: Option<&Playback>) {
+    for &part in &governed(world, root)[1..] {
+        let rest = rest_of(world, part);
+        let mut part = world.entity_mut(part);
+        let track = part.get::<AnimationTargetId>().map(|it| it.0.as_u128());
+        let was_moved = (part.get().zip(track)).is_some_and(|(old, track)| moves(old, track));
+        // The next motion may have no track for it.
+        if let Some(rest) = rest.filter(|_| was_moved) {
+            part.insert(rest);
+        }
+        match playback.filter(|_| part.contains::<Carrier>()) {
+            Some(playback) => part.insert(playback.clone()),
+            None => part.remove::<Playback>(),
+        };
+    }
+}
+
+pub(crate) fn moves(playback: &Playback, track: u128) -> bool {
+    playback.motions().any(|motion| motion.moves(track))
+}
+
+pub(crate) fn pose_staying_parts(
+    mut parts: Query<
+        (&Playback, &AnimationTargetId, &IsA, &mut Transform),
+        (Without<ClipPlayer>, Without<Prefab>),
+    >,
+    prefabs: Query<&Transform, With<Prefab>>,
+    poses: If<Res<Poses>>,
+) {
+    if parts.is_empty() {
+        return;
+    }
+    parts
+        .par_iter_mut()
+        .for_each(|(playback, target, base, mut place)| {
+            if moves(playback, target.0.as_u128()) {
+                let rest = prefabs.get(base.0).copied().unwrap_or(*place);
+                place.set_if_neq(playback.sample(target.0.as_u128(), poses.now).over(rest));
+            }
+        });
+}

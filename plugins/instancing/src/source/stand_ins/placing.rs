@@ -1,0 +1,128 @@
+//! Gives the stand-ins the place, the pose, the visibility, the tag and the styling that their hosts
+//! have in this frame.
+
+use bevy_camera::visibility::{InheritedVisibility, Visibility};
+use bevy_ecs::{component::Mutable, prelude::*};
+use bevy_lineage_prefab::internal::{Playback, Poses};
+use bevy_math::Affine3A;
+use bevy_mesh::{MeshTag, skinning::SkinnedMesh};
+use bevy_transform::components::GlobalTransform;
+
+use super::Host;
+use crate::{
+    look::set_or_remove,
+    model::{Bond, Leaf, Rig},
+    source::{Sources, rows::Rows},
+    style::Styling,
+};
+
+/// A folded instance, or one member of a swarm.
+struct Root {
+    place: Affine3A,
+    styling: Styling,
+    is_shown: bool,
+    tag: u32,
+}
+
+pub(crate) fn place_stand_ins(world: &mut World, mut bones: Local<Vec<Affine3A>>) {
+    Sources::scope(
+        world,
+        |world,
+         Sources {
+             stand_ins, models, ..
+         }| {
+            for (&host, troupe) in &stand_ins.troupes {
+                let (roles, rig) = (
+                    &stand_ins.roles[&troupe.roles],
+                    models[troupe.roles.0].rig.as_ref(),
+                );
+                for (member, entities) in troupe.entities.chunks(roles.len().max(1)).enumerate() {
+                    let Some((root, playback)) = read_root(world, host, member) else {
+                        break;
+                    };
+                    if let Some(rig) = rig {
+                        let playing = playback.zip(world.get_resource::<Poses>());
+                        let sample = |track| {
+                            playing
+                                .map(|(it, poses)| it.sample(track, poses.now))
+                                .unwrap_or_default()
+                        };
+                        rig.pose(root.place, sample, &mut bones);
+                    }
+                    for (&(entity, _), role) in entities.iter().zip(roles) {
+                        place(world, entity, &root, &role.leaf, (rig, &bones));
+                    }
+                }
+            }
+        },
+    );
+}
+
+fn read_root(world: &World, host: Host, member: usize) -> Option<(Root, Option<&Playback>)> {
+    let found = world.get_entity(host.entity()).ok()?;
+    let (place, styling, playback) = match host {
+        Host::Carrier(_) => (
+            found.get::<GlobalTransform>()?.affine(),
+            Styling::of_entity(found),
+            found.get(),
+        ),
+        Host::Swarm(swarm) => {
+            let rows = Rows::of_swarm(world, swarm).filter(|rows| member < rows.len())?;
+            (
+                rows.place(member),
+                rows.styling(member),
+                rows.playback(member),
+            )
+        }
+    };
+    let root = Root {
+        place,
+        styling,
+        is_shown: (found.get::<InheritedVisibility>()).is_none_or(|shown| shown.get()),
+        tag: found.get::<MeshTag>().map_or(0, |tag| tag.0),
+    };
+    Some((root, playback))
+}
+
+fn place(
+    world: &mut World,
+    stand_in: Entity,
+    root: &Root,
+    leaf: &Leaf,
+    (rig, bones): (Option<&Rig>, &[Affine3A]),
+) -> Option<()> {
+    let mut place = root.place * leaf.offset;
+    match leaf.bond {
+        Bond::Fixed => {}
+        Bond::Bone(bone) => place = bones[bone],
+        Bond::Skin(skin) => {
+            for (index, &bone) in rig?.skins[skin].joints.iter().enumerate() {
+                let joint = *world.get::<SkinnedMesh>(stand_in)?.joints.get(index)?;
+                set(
+                    &mut world.get_entity_mut(joint).ok()?,
+                    GlobalTransform::from(bones[bone]),
+                );
+            }
+        }
+    }
+    let (visibility, inherited) = if root.is_shown || leaf.is_always_shown {
+        (Visibility::Visible, InheritedVisibility::VISIBLE)
+    } else {
+        (Visibility::Hidden, InheritedVisibility::HIDDEN)
+    };
+    let mut entity = world.get_entity_mut(stand_in).ok()?;
+    set(&mut entity, GlobalTransform::from(place));
+    set(&mut entity, MeshTag(leaf.tag.unwrap_or(root.tag)));
+    set(&mut entity, visibility);
+    set(&mut entity, inherited);
+    let Styling { tint, data } = leaf.styling.below(root.styling);
+    set_or_remove(&mut entity, tint);
+    set_or_remove(&mut entity, data);
+    Some(())
+}
+
+fn set<T: Component<Mutability = Mutable> + PartialEq>(entity: &mut EntityWorldMut, value: T) {
+    if let Some(mut old) = entity.get_mut::<T>() {
+        old.set_if_neq(value);
+    }
+}

@@ -1,0 +1,188 @@
+//! A model's rig as the GPU needs it, and the bounds that its leaves keep to in all its motions.
+//!
+//! A *pose* on the GPU is a row of matrices in world space: first one for each joint of each skin,
+//! as Bevy's shaders read them, and then one for each bone that has no other *home*. A bone is first
+//! worked out in its home. If that is a joint's matrix, the last step turns it into that.
+
+use bevy_asset::Assets;
+use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::internal::Channels;
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
+use bevy_mesh::{
+    Mesh,
+    skinning::{SkinnedMeshBounds, SkinnedMeshInverseBindposes},
+};
+use bytemuck::cast;
+
+use super::boxes::{Extent, NOWHERE, finite, merge, rows_of};
+use crate::{
+    baking::Baked,
+    model::{Bond, Leaf, Rig},
+};
+
+/// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
+/// longest side that is added for that.
+const FADING_ROOM: f32 = 0.1;
+
+pub(crate) struct PosedRig {
+    /// `pose.wgsl` describes them.
+    pub(super) words: Vec<[u32; 4]>,
+    /// In [`Shapes::rigs`](super::shapes::Shapes::rigs).
+    pub(crate) first_word: u32,
+    /// The matrices of one pose.
+    pub(crate) matrices: u32,
+}
+
+pub(super) struct RigLayout<'a> {
+    rig: &'a Rig,
+    /// For each skin, its first matrix and the inverse bind pose of each joint.
+    skins: Vec<(u32, Vec<Affine3A>)>,
+    homes: Vec<u32>,
+    matrices: u32,
+}
+
+impl<'a> RigLayout<'a> {
+    pub(super) fn new(world: &World, rig: &'a Rig, leaves: &[Leaf]) -> Self {
+        let assets = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>();
+        let (mut skins, mut homes, mut matrices) = (Vec::new(), vec![None; rig.bones.len()], 0);
+        for skin in &rig.skins {
+            let known = assets.and_then(|all| all.get(&skin.inverse_bindposes));
+            let inverse = |joint| known?.get(joint).copied().map(Affine3A::from_mat4);
+            let inverses = (0..skin.joints.len()).map(|it| inverse(it).unwrap_or_default());
+            skins.push((matrices, inverses.collect()));
+            for &bone in &skin.joints {
+                homes[bone] = Some(matrices);
+                matrices += 1;
+            }
+        }
+        for leaf in leaves {
+            if let Bond::Bone(bone) = leaf.bond {
+                homes[bone] = None;
+            }
+        }
+        let homes = homes.into_iter().map(|home| {
+            matrices += u32::from(home.is_none());
+            home.unwrap_or(matrices - 1)
+        });
+        let homes = homes.collect();
+        Self {
+            rig,
+            skins,
+            homes,
+            matrices,
+        }
+    }
+
+    /// The matrix of a pose that a leaf begins to read at.
+    pub(super) fn first_matrix(&self, bond: Bond) -> u32 {
+        match bond {
+            Bond::Fixed => 0,
+            Bond::Bone(bone) => self.homes[bone],
+            Bond::Skin(skin) => self.skins[skin].0,
+        }
+    }
+
+    /// The boxes that make up a leaf's mesh, each with its bone and its offset from that.
+    pub(super) fn boxes_of(
+        &self,
+        bond: Bond,
+        mesh: Option<&Mesh>,
+        whole: Extent,
+    ) -> Vec<(usize, Affine3A, Extent)> {
+        let skin = match bond {
+            Bond::Fixed => return Vec::new(),
+            Bond::Bone(bone) => return vec![(bone, Affine3A::IDENTITY, whole)],
+            Bond::Skin(skin) => skin,
+        };
+        let (bones, inverses) = (&self.rig.skins[skin].joints, &self.skins[skin].1);
+        let of_joint = |joint: usize, extent| Some((*bones.get(joint)?, inverses[joint], extent));
+        let measure = |mesh: &Mesh| {
+            SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
+        };
+        let by_joint = mesh.filter(|_| whole.is_bounded());
+        match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
+            Some(by_joint) => (by_joint.iter())
+                .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))
+                .collect(),
+            None => (0..bones.len())
+                .filter_map(|joint| of_joint(joint, whole))
+                .collect(),
+        }
+    }
+
+    /// For each list of [boxes](Self::boxes_of), one that holds them at rest and in all motions.
+    pub(super) fn cover(
+        &self,
+        leaves: &[Vec<(usize, Affine3A, Extent)>],
+        motions: &[&Baked],
+    ) -> Vec<Aabb3d> {
+        let (mut all, mut places) = (vec![NOWHERE; leaves.len()], Vec::new());
+        let keys =
+            (motions.iter()).flat_map(|&it| (0..=it.steps()).map(move |key| Some((it, key))));
+        for key in keys.chain([None]) {
+            let sample =
+                |track| key.map_or_else(Channels::default, |(it, key)| it.sample(track, key));
+            self.rig.pose(Affine3A::IDENTITY, sample, &mut places);
+            for (bounds, boxes) in all.iter_mut().zip(leaves) {
+                for (bone, offset, extent) in boxes {
+                    *bounds = merge(bounds, &finite(extent.at(&(places[*bone] * *offset))));
+                }
+            }
+        }
+        let size = all
+            .iter()
+            .map(|it| (it.max - it.min).max_element())
+            .fold(0.0, f32::max);
+        let room = Vec3A::splat(size * FADING_ROOM);
+        let widen = |it: Aabb3d| {
+            finite(Aabb3d {
+                min: it.min - room,
+                max: it.max + room,
+            })
+        };
+        all.into_iter().map(widen).collect()
+    }
+
+    /// `bounds` holds all the meshes of the model.
+    pub(super) fn finish(&self, bounds: &Aabb3d) -> PosedRig {
+        let (bones, floats) = (&self.rig.bones, |it: Vec3A| it.to_array().map(f32::to_bits));
+        let with = |[x, y, z]: [u32; 3], w: u32| [x, y, z, w];
+        let mut joints: Vec<(u32, u32, Affine3A)> = (self.rig.skins.iter().zip(&self.skins))
+            .flat_map(|(skin, (first, inverses))| skin.joints.iter().zip(*first..).zip(inverses))
+            .map(|((&bone, target), &inverse)| (self.homes[bone], target, inverse))
+            .collect();
+        // A home is written over only when nothing needs its bone any more.
+        joints.sort_by_key(|&(home, target, _)| home == target);
+
+        let mut words = vec![
+            [
+                bones.len() as u32,
+                joints.len() as u32,
+                self.matrices,
+                self.rig.is_played.into(),
+            ],
+            with(floats((bounds.min + bounds.max) / 2.0), 0),
+            with(floats((bounds.max - bounds.min) / 2.0), 0),
+        ];
+        for (bone, &home) in bones.iter().zip(&self.homes) {
+            words.extend([
+                with(
+                    floats(bone.rest.translation.into()),
+                    self.homes[bone.parent],
+                ),
+                bone.rest.rotation.to_array().map(f32::to_bits),
+                with(floats(bone.rest.scale.into()), home),
+                cast(bone.track.unwrap_or(0)),
+            ]);
+        }
+        for (home, target, inverse) in joints {
+            words.extend(cast::<_, [[u32; 4]; 3]>(rows_of(inverse)));
+            words.push([home, target, 0, 0]);
+        }
+        PosedRig {
+            words,
+            first_word: 0,
+            matrices: self.matrices,
+        }
+    }
+}
