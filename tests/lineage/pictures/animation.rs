@@ -350,8 +350,8 @@ fn play_file(stage: &mut Stage, glb: Vec<u8>, (clips, scale): (usize, f32), path
     let load = |index| server.load(format!("embedded://cast.glb#Animation{index}"));
     let handles: Vec<Handle<AnimationClip>> = (0..clips).map(load).collect();
     let band = Band::new(stage, &handles.iter().collect::<Vec<_>>());
-    let source = PrefabSource(server.add(scene.clone().into()));
-    let prefab = (stage.instanced).then(|| stage.spawn((Prefab, Folded, source)).id());
+    let source = || PrefabSource(server.add(scene.clone().into()));
+    let prefab = (stage.instanced).then(|| stage.spawn((Prefab, Folded, source())).id());
     for index in 0..12 {
         let mut entity = stage.spawn(place(index).with_scale(Vec3::splat(scale)));
         match prefab {

@@ -70,7 +70,7 @@ impl PoseKernel {
     /// The most matrices that one frame's poses may have.
     pub(in crate::mesh3d) fn limit(gpu: &Gpu, needs_previous: bool) -> u64 {
         let all = (gpu.binding_limit() / MATRIX_BYTES).min(MOST_MATRICES);
-        (all >> u32::from(needs_previous)) - BLANK_MATRICES
+        (all >> u32::from(needs_previous)).saturating_sub(BLANK_MATRICES)
     }
 
     pub(in crate::mesh3d) fn bytes(&self) -> u64 {
