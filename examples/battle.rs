@@ -1,10 +1,13 @@
 //! Two armies of 50,000 animated knights, each one entity, march through a forest, meet, flash when
-//! they are hit, fall and fade.
+//! they are hit, fall and fade. Click on a knight or drag over some to select them.
 //!
 //! The scene is in `examples/scenes/src/battle.rs`. `--help` lists the flags.
 
 use bevy::prelude::*;
-use scenes::{Build, battle::BattlePlugin};
+use scenes::{
+    Build,
+    battle::{BattlePlugin, TacticsPlugin},
+};
 
 fn main() -> AppExit {
     harness::run("battle", |app, args| {
@@ -13,5 +16,8 @@ fn main() -> AppExit {
             units: (100_000.0 * args.scale) as usize,
             scenery: (200_000.0 * args.scale) as usize,
         });
+        if !args.stock {
+            app.add_plugins(TacticsPlugin);
+        }
     })
 }

@@ -45,12 +45,12 @@ pub mod prelude {
         Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt, HierarchyEntityExt,
         HierarchyWorldExt, Up,
     };
-    #[cfg(feature = "picking")]
-    pub use crate::instancing::InstanceRayCast;
     #[cfg(feature = "instancing")]
     pub use crate::instancing::{
-        AtlasIndex, AutoLod, InstanceData, InstancingSettings, SpriteTint, Tint,
+        AtlasIndex, AutoLod, InstanceData, InstanceSearch, InstancingSettings, SpriteTint, Tint,
     };
+    #[cfg(feature = "picking")]
+    pub use crate::instancing::{InstanceHit, InstanceRayCast};
     #[cfg(feature = "packing")]
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
@@ -103,6 +103,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/folding.md")]
 #[doc = include_str!("../docs/looks.md")]
 #[doc = include_str!("../docs/animation.md")]
+#[doc = include_str!("../docs/searching.md")]
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]

@@ -18,6 +18,7 @@ mod plain;
 mod prefabs;
 mod probes;
 mod propagation;
+mod search;
 mod shared;
 mod streaming;
 
@@ -38,6 +39,7 @@ fn main() {
     folding::all(&mut comparisons);
     looks::all(&mut comparisons);
     animation::all(&mut comparisons);
+    search::all(&mut comparisons);
     crowds::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);

@@ -4,6 +4,7 @@ mod events;
 mod faults;
 mod folding;
 mod playing;
+mod rays;
 
 use std::{
     ops::{Deref, DerefMut},

@@ -1,14 +1,6 @@
 //! Instanced rendering as far as the CPU sees it, on wgpu's noop device.
 
-use bevy::{
-    camera::{NormalizedRenderTarget, RenderTarget, visibility::VisibilityRange},
-    mesh::VertexAttributeValues,
-    picking::{
-        mesh_picking::MeshPickingPlugin,
-        pointer::{Location, PointerAction, PointerId, PointerInput},
-    },
-    prelude::*,
-};
+use bevy::{camera::visibility::VisibilityRange, mesh::VertexAttributeValues, prelude::*};
 use bevy_lineage::{
     instancing::{InstancingProxy, InstancingStats},
     prelude::*,
@@ -213,54 +205,4 @@ fn a_ray_cast_names_the_nearest_visible_part() {
     });
     let [near, far] = [near, far].map(|root| game.at(root, "body"));
     assert_eq!(hits, [vec![(near, 7.5)], vec![(near, 7.5), (far, 9.5)]]);
-}
-
-#[test]
-fn a_pointer_event_reaches_the_part_and_bubbles_up() {
-    #[derive(Resource, Default)]
-    struct Pressed(Vec<Entity>);
-
-    let (mut game, prefab) = with_crates(|app| {
-        _ = app
-            .add_plugins(MeshPickingPlugin)
-            .init_resource::<Pressed>()
-    });
-    let stack = game.add((Transform::default(), Visibility::default()));
-    let [hit, _] = [0.0, 3.0].map(|x| {
-        game.add((
-            IsA(prefab),
-            Transform::from_xyz(x, 0.0, 0.0),
-            ChildOf(stack),
-        ))
-    });
-    // Bevy casts no ray in an app without one.
-    game.add((Window::default(), bevy::window::PrimaryWindow));
-    game.add_observer(|event: On<Pointer<Press>>, mut pressed: ResMut<Pressed>| {
-        pressed.0.push(event.entity)
-    });
-    (0..2).for_each(|_| game.update());
-
-    let RenderTarget::Image(image) = game.query::<&RenderTarget>().single(&game).unwrap().clone()
-    else {
-        panic!("the camera renders to an image");
-    };
-    let location = Location {
-        target: NormalizedRenderTarget::Image(image),
-        position: Vec2::splat(50.0),
-    };
-    for action in [
-        PointerAction::Move { delta: Vec2::ONE },
-        PointerAction::Press(PointerButton::Primary),
-    ] {
-        game.write_message(PointerInput::new(
-            PointerId::Mouse,
-            location.clone(),
-            action,
-        ));
-        (0..2).for_each(|_| game.update());
-    }
-    assert_eq!(
-        game.resource::<Pressed>().0,
-        [game.at(hit, "body"), hit, stack]
-    );
 }

@@ -21,6 +21,7 @@ mod pictures;
 mod prefab;
 mod process;
 mod scale;
+mod search;
 mod soak;
 mod steady;
 mod streaming;

@@ -3,11 +3,13 @@
 
 mod bar;
 mod scenery;
+mod tactics;
 mod units;
 
 use bevy::prelude::*;
 
 use crate::{Build, daylight::spawn_daylight};
+pub use tactics::TacticsPlugin;
 use units::{Act, Armoury, Unit};
 
 /// The distance between two files, and about that between two ranks.
@@ -77,6 +79,7 @@ impl Field {
                 Act::Fight
             },
             timer: marching,
+            is_selected: false,
         }
     }
 }

@@ -10,5 +10,7 @@ pub(crate) mod pipelines;
 pub(crate) mod record;
 pub(crate) mod shaders;
 pub(crate) mod sorted;
+#[cfg(feature = "picking")]
+pub(crate) mod sprite_picking;
 pub(crate) mod views;
 pub(crate) mod visibility;

@@ -23,6 +23,7 @@ mod model;
 mod picking;
 mod planar;
 mod registry;
+mod search;
 mod settings;
 mod source;
 mod sprite;
@@ -44,7 +45,8 @@ use bevy_transform::TransformSystems;
 pub use batch::proxy::InstancingProxy;
 pub use lod::AutoLod;
 #[cfg(feature = "picking")]
-pub use picking::InstanceRayCast;
+pub use picking::{InstanceHit, InstanceRayCast};
+pub use search::InstanceSearch;
 pub use settings::InstancingSettings;
 pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
@@ -82,6 +84,10 @@ pub enum InstancingSystems {
     Shaders,
     /// In the render app's [`Render`]: gives the entities that Bevy draws their [`Tint`].
     Tint,
+    /// In [`PostUpdate`]: brings the index of searches and ray casts up to date, if there is one.
+    Index,
+    /// In `PreUpdate`: tells `bevy_picking` which instances the pointers are over.
+    Pick,
 }
 
 /// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
@@ -110,6 +116,7 @@ impl Plugin for InstancingPlugin {
             .init_resource::<batch::bounds::MeshBounds>();
         look::sharing::share_looks(app.world_mut());
         compat::visibility::install_at_startup(app);
+        search::add_to(app);
     }
 
     /// Only now is it known whether there is a renderer, and which material types.
@@ -119,7 +126,7 @@ impl Plugin for InstancingPlugin {
         }
         app.insert_resource(Finished);
         #[cfg(feature = "picking")]
-        picking::add_backend(app);
+        picking::add_backends(app);
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };

@@ -146,7 +146,7 @@ pub(crate) struct Resolver {
     pub(crate) styling: [ComponentId; 4],
 }
 
-fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
+pub(crate) fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
     world.register_bundle::<B>().explicit_components().to_vec()
 }
 

@@ -81,6 +81,11 @@ impl<K: Clone + Eq + Hash, V> Registry<K, V> {
         id
     }
 
+    /// As [`Self::acquire`], for an id that is in use.
+    pub(crate) fn hold(&mut self, id: u32) {
+        self[id].users += 1;
+    }
+
     /// Returns the entry if this was its last user.
     pub(crate) fn release(&mut self, id: u32) -> Option<Entry<K, V>> {
         self[id].users -= 1;

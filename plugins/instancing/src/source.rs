@@ -10,10 +10,11 @@ pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod stand_ins;
 pub(crate) mod swarms;
-mod watch;
+pub(crate) mod watch;
 
 use bevy_asset::{AssetEvent, Assets};
 use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::internal::{FormerPlaces, LogReader};
 use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
 
@@ -47,6 +48,7 @@ pub(crate) struct Sources {
     /// Whether it has Bevy's 3D renderer.
     draws_solid: bool,
     sorter: assign::Sorter,
+    pub(crate) log: LogReader,
 }
 
 /// The sources are taken out of the world while in use, because assigning spawns and inserts.
@@ -56,7 +58,13 @@ pub(crate) struct SourcesCell(Option<Box<Sources>>);
 impl Sources {
     pub(crate) fn init(world: &mut World, draws_flat: bool, draws_solid: bool) {
         let resolver = Resolver::new(world, draws_solid);
-        watch::observe(world, &resolver);
+        let log = watch::read_log(
+            world,
+            &[&resolver.valued[..], &resolver.flags].concat(),
+            &[],
+        );
+        let sorter = assign::Sorter::new(world);
+        world.init_resource::<FormerPlaces>();
         world.insert_resource(SourcesCell(Some(Box::new(Self {
             resolver,
             groups: Groups::default(),
@@ -72,7 +80,8 @@ impl Sources {
             former_places: Vec::new(),
             draws_flat,
             draws_solid,
-            sorter: assign::Sorter::default(),
+            sorter,
+            log,
         }))));
     }
 

@@ -11,17 +11,17 @@
 pub(crate) mod boxes;
 pub(crate) mod cells;
 mod changes;
-mod cluster;
+pub(crate) mod cluster;
 mod growth;
 mod inputs;
 pub(crate) mod motions;
 mod needs;
-mod rigs;
+pub(crate) mod rigs;
 mod seats;
 pub(crate) mod shapes;
 mod side_table;
 mod swarms;
-mod tidy;
+pub(crate) mod tidy;
 pub(crate) mod upload;
 
 use core::time::Duration;
@@ -44,7 +44,7 @@ use boxes::{Extent, is_unbounded};
 use cells::{Cells, Lot};
 use changes::Notice;
 pub(crate) use changes::{HAS_STYLE, HIDDEN};
-use cluster::{Item, Kind, sort_into_cells};
+use cluster::{Item, Kind, fill_cells};
 use inputs::{Input, Inputs};
 use needs::{Needs, Stretches};
 use seats::{Owner, Pending, Seats};
@@ -429,35 +429,18 @@ impl Store {
             Item::new(bounds, kind, index)
         };
         let mut items: Vec<Item> = owners.iter().enumerate().map(describe).collect();
-        sort_into_cells(&mut items);
-
-        let lot = self.cells.new_lot();
-        for kind in items.chunk_by(|a, b| a.kind == b.kind) {
-            for items in kind.chunks(cells::CELL) {
-                // A few newcomers share a cell with those of the next frames.
-                let shares = old_size.is_none()
-                    && items.len() < cells::CELL
-                    && items[0].kind != Kind::Unbounded;
-                let mut cell = NONE;
-                for item in items {
-                    if shares {
-                        cell = self.cells.open_cell();
-                    } else if cell == NONE {
-                        cell = self.cells.add_cell();
-                    }
-                    let owner = owners[item.index()].owner;
-                    let seat = self.seats.get_mut(owner);
-                    seat.set_shown(true);
-                    seat.slot = self
-                        .cells
-                        .occupy(cell, owner, seat.content(), item.bounds());
-                }
-                if !shares {
-                    self.cells
-                        .close(cell, lot, old_size.unwrap_or(Lot::ANY_SIZE));
-                }
-            }
-        }
+        fill_cells(
+            &mut self.cells,
+            &mut items,
+            old_size,
+            |cells, cell, item| {
+                let owner = owners[item.index()].owner;
+                let seat = self.seats.get_mut(owner);
+                seat.set_shown(true);
+                seat.slot = cells.occupy(cell, owner, item.bounds());
+                cells.set_content(seat.slot, seat.content());
+            },
+        );
         self.pending.extend(owners);
     }
 }

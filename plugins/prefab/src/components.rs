@@ -139,7 +139,7 @@ pub struct Blend(pub(crate) Entity);
 #[reflect(opaque)]
 #[reflect(Component, Default, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[type_path = "bevy_lineage"]
-pub(crate) struct InstanceRoot(pub(crate) &'static str);
+pub struct InstanceRoot(pub(crate) &'static str);
 
 impl Serialize for InstanceRoot {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

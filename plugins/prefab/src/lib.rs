@@ -66,7 +66,7 @@ pub use swarm::Swarm;
 pub mod internal {
     pub use crate::{
         app_ext::{prepare_sharing, set_look_rules},
-        components::{Blend, Carrier},
+        components::{Blend, Carrier, InstanceRoot},
         copy::{copy_by_clone, copy_component},
         graph::{
             InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of, edited_users,
@@ -77,10 +77,10 @@ pub mod internal {
             Provenance, bases_of, is_loading, is_part, provenance, refresh_instances,
             set_incomplete, staying_parts,
         },
-        instanced_log::{FormerPlaces, InstancedLog, log_if_instanced},
+        instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
         pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
-        query::{FoldedParts, carried_parts},
+        query::{Bases, carried_parts},
         swarm::{Columns, SwarmId, SwarmRef},
     };
 }

@@ -11,6 +11,7 @@ use super::{FADING, PACE, bar::Bar};
 use crate::{Build, knight::Knight, skip_cpu_culling};
 
 const TEAMS: [Srgba; 2] = [Srgba::rgb(0.35, 0.55, 1.0), Srgba::rgb(1.0, 0.33, 0.27)];
+const SELECTED: Srgba = Srgba::rgb(1.0, 0.85, 0.2);
 const FLASH: LinearRgba = LinearRgba::rgb(3.0, 2.6, 1.6);
 const CROSS_FADE: Duration = Duration::from_millis(200);
 /// A game without the plugins fades a unit through so many materials.
@@ -37,6 +38,7 @@ pub(super) struct Unit {
     pub(super) act: Act,
     /// The seconds that are left of its march, its flash or its fall.
     pub(super) timer: f32,
+    pub(super) is_selected: bool,
 }
 
 impl Unit {
@@ -51,15 +53,19 @@ impl Unit {
     }
 
     fn transform(&self) -> Transform {
-        let facing = Quat::from_rotation_y(if self.side > 0.0 { PI } else { 0.0 });
-        Transform::from_translation(self.place()).with_rotation(facing)
+        Transform::from_translation(self.place()).with_rotation(self.ahead())
+    }
+
+    /// The way that its army faces.
+    pub(super) fn ahead(&self) -> Quat {
+        Quat::from_rotation_y(if self.side > 0.0 { PI } else { 0.0 })
     }
 
     fn team(&self) -> usize {
         usize::from(self.side < 0.0)
     }
 
-    fn flashes(&self) -> bool {
+    pub(super) fn flashes(&self) -> bool {
         self.act == Act::Fight && self.timer > 0.0
     }
 
@@ -71,8 +77,13 @@ impl Unit {
         }
     }
 
-    fn tint(&self) -> Tint {
-        let team = TEAMS[self.team()].with_alpha(self.alpha());
+    pub(super) fn tint(&self) -> Tint {
+        let team = if self.is_selected {
+            SELECTED
+        } else {
+            TEAMS[self.team()]
+        };
+        let team = team.with_alpha(self.alpha());
         Tint(if self.flashes() {
             FLASH.into()
         } else {

@@ -72,7 +72,7 @@ impl Renderer {
         window: ChangeWindow,
     ) -> Result<usize, Failure> {
         // What has been spawned since the instances were assigned must not show in another's slot.
-        let newcomers = &world.resource::<InstancedLog>().0;
+        let newcomers = world.resource::<InstancedLog>().unread(sources.log);
         let registries = (&mut sources.groups, &mut sources.models);
         (sources.members).remove_replaced(world, newcomers, registries);
         self.meshes = meshes_of(world, sources).0;

@@ -3,7 +3,7 @@
 use bevy_math::{Vec3A, Vec4, bounding::Aabb3d};
 
 use super::catalog::Catalog;
-use crate::{compat::views::View, lod::Tolerance, store::Store};
+use crate::{compat::views::View, lod::Tolerance, store::Store, store::boxes::distance_to};
 
 /// The GPU rounds in its own way.
 const ROUNDING: f32 = 1e-4;
@@ -109,11 +109,11 @@ impl<'a> Sight<'a> {
     pub(super) fn may_see(&self, bounds: &Aabb3d) -> bool {
         let (view, bounds) = (self.view, &self.widened(bounds));
         if let Some((center, radius)) = view.reach
-            && nearest(bounds, center.into()) > radius
+            && distance_to(bounds, center.into()) > radius
         {
             return false;
         }
-        if self.horizon.is_finite() && nearest(bounds, view.lod_origin.into()) > self.horizon {
+        if self.horizon.is_finite() && distance_to(bounds, view.lod_origin.into()) > self.horizon {
             return false;
         }
         !view.planes.iter().any(|&plane| is_behind(plane, bounds))
@@ -128,7 +128,7 @@ impl<'a> Sight<'a> {
         let bounds = &self.widened(bounds);
         let farthest = (bounds.min - origin).abs().max((bounds.max - origin).abs());
         [
-            nearest(bounds, origin) * (1.0 - ROUNDING),
+            distance_to(bounds, origin) * (1.0 - ROUNDING),
             farthest.length() * (1.0 + ROUNDING),
         ]
     }
@@ -145,9 +145,4 @@ fn is_behind(plane: Vec4, bounds: &Aabb3d) -> bool {
     let normal = Vec3A::from_vec4(plane);
     let foremost = Vec3A::select(normal.cmpgt(Vec3A::ZERO), bounds.max, bounds.min);
     normal.dot(foremost) + plane.w < 0.0
-}
-
-#[inline]
-fn nearest(bounds: &Aabb3d, point: Vec3A) -> f32 {
-    point.max(bounds.min).min(bounds.max).distance(point)
 }

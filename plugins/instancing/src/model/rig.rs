@@ -33,7 +33,7 @@ pub(crate) enum Bond {
 }
 
 pub(crate) struct Bone {
-    pub(super) node: Entity,
+    pub(crate) node: Entity,
     /// It comes earlier. The root is its own.
     pub(crate) parent: usize,
     /// The index after its last descendant.
@@ -92,7 +92,7 @@ fn find_rigged(world: &World, prefab: Entity, has_track: impl Fn(Entity) -> bool
 
 impl Rig {
     /// The bones of a prefab, without skins yet. `None` if nothing in it is posed.
-    pub(super) fn of(world: &World, prefab: Entity, is_played: bool) -> Option<Self> {
+    pub(crate) fn of(world: &World, prefab: Entity, is_played: bool) -> Option<Self> {
         if !is_played && TableRef::having::<SkinnedMesh>(world).next().is_none() {
             return None;
         }
@@ -145,7 +145,7 @@ impl Rig {
     }
 
     /// The bones right below one.
-    pub(super) fn children(&self, bone: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn children(&self, bone: usize) -> impl Iterator<Item = usize> {
         let within = move |child: usize| (child < self.bones[bone].end).then_some(child);
         core::iter::successors(within(bone + 1), move |&child| {
             within(self.bones[child].end)
@@ -153,7 +153,7 @@ impl Rig {
     }
 
     /// The bond of a bone's own mesh. It adds the skin of that, if it has one.
-    pub(super) fn bond(&mut self, world: &World, bone: usize) -> Bond {
+    pub(crate) fn bond(&mut self, world: &World, bone: usize) -> Bond {
         let Some(skin) = self.find_skin(world, bone) else {
             return if self.bones[bone].moves {
                 Bond::Bone(bone)

@@ -100,11 +100,25 @@ fn fades(world: &World, entity: Entity) -> Option<bool> {
 pub(super) struct Sorter {
     bases: WatchedBases,
     known: HashMap<Kind, Option<Content>>,
+    /// What is assigned next, besides what has been logged.
+    touched: Vec<Entity>,
+}
+
+impl Sorter {
+    /// It begins with the instances that were spawned while the app was being built.
+    pub(super) fn new(world: &World) -> Self {
+        let existing = TableRef::having::<Instanced>(world).flat_map(TableRef::entities);
+        Self {
+            touched: existing.copied().collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl Sources {
     fn assign_changed(&mut self, world: &mut World) {
-        let mut touched = core::mem::take(&mut world.resource_mut::<InstancedLog>().0);
+        let mut touched = core::mem::take(&mut self.sorter.touched);
+        (world.resource_mut::<InstancedLog>()).take(self.log, &mut touched);
         watch::find_edited(world, &self.resolver, &mut touched);
         watch::find_faded(world, self, &mut touched);
         self.find_wrong_levels(world, &mut touched);
@@ -115,11 +129,8 @@ impl Sources {
         let rejudged = self.groups.review();
         self.review(world, &rejudged, &mut touched);
         self.assign_all(world, &mut touched);
-        // The log gets its memory back, with what has been logged meanwhile.
         reset(&mut touched);
-        let log = &mut world.resource_mut::<InstancedLog>().0;
-        touched.append(log);
-        *log = touched;
+        self.sorter.touched = touched;
     }
 
     /// Updates the models, and adds the members of whatever must now be drawn another way.

@@ -13,8 +13,7 @@ use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observ
 use bevy_lineage_prefab::{
     Instanced, IsA, Prefab,
     internal::{
-        Blend, FormerPlaces, InstancedLog, epoch, instances_with_base, log_if_instanced,
-        look_sources,
+        Blend, InstancedLog, LogReader, epoch, instances_with_base, log_if_instanced, look_sources,
     },
 };
 use bevy_mesh::MeshTag;
@@ -26,7 +25,13 @@ use crate::{
     style::FromAbove,
 };
 
-pub(super) fn observe(world: &mut World, resolver: &Resolver) {
+/// Has an instance logged when it comes, goes, is disabled or gets another base, when it gains or
+/// loses one of `present`, and when one of `replaced` is replaced or removed.
+pub(crate) fn read_log(
+    world: &mut World,
+    present: &[ComponentId],
+    replaced: &[ComponentId],
+) -> LogReader {
     fn on_add(event: On<Add>, mut world: DeferredWorld) {
         log_if_instanced(&mut world, event.entity);
     }
@@ -45,19 +50,12 @@ pub(super) fn observe(world: &mut World, resolver: &Resolver) {
         .register_bundle::<(Blend, MeshTag)>()
         .explicit_components()
         .to_vec();
-    ids.extend(resolver.valued.iter().chain(&resolver.flags));
+    ids.extend(present);
     ids.extend(world.resource::<DefaultQueryFilters>().disabling_ids());
     observe_directly(world, &ids, on_add);
     observe_directly(world, &ids, on_remove);
-    observe_directly(world, &[], on_rebase);
-
-    // Those that were spawned while the app was being built.
-    let existing = TableRef::having::<Instanced>(world)
-        .flat_map(TableRef::entities)
-        .copied()
-        .collect();
-    world.insert_resource(InstancedLog(existing));
-    world.init_resource::<FormerPlaces>();
+    observe_directly(world, replaced, on_rebase);
+    world.get_resource_or_init::<InstancedLog>().add_reader()
 }
 
 /// Adds the instances that own a part of their key and have changed it.

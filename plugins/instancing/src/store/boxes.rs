@@ -10,31 +10,31 @@ const EVERYWHERE: Aabb3d = Aabb3d {
     max: Vec3A::splat(FAR),
 };
 /// Merged with any box, it gives that box.
-pub(super) const NOWHERE: Aabb3d = Aabb3d {
+pub(crate) const NOWHERE: Aabb3d = Aabb3d {
     min: EVERYWHERE.max,
     max: EVERYWHERE.min,
 };
 
 /// A box around the mesh of a group or the meshes of a model, in their own space.
-#[derive(Clone, Copy)]
-pub(super) struct Extent {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Extent {
     center: Vec3A,
     half: Vec3A,
 }
 
 impl Extent {
-    pub(super) const UNBOUNDED: Self = Self {
+    pub(crate) const UNBOUNDED: Self = Self {
         center: Vec3A::ZERO,
         half: Vec3A::INFINITY,
     };
 
-    pub(super) const POINT: Self = Self {
+    pub(crate) const POINT: Self = Self {
         center: Vec3A::ZERO,
         half: Vec3A::ZERO,
     };
 
     #[inline]
-    pub(super) fn around(bounds: &Aabb3d) -> Self {
+    pub(crate) fn around(bounds: &Aabb3d) -> Self {
         if is_unbounded(bounds) {
             return Self::UNBOUNDED;
         }
@@ -44,13 +44,13 @@ impl Extent {
         }
     }
 
-    pub(super) fn is_bounded(&self) -> bool {
+    pub(crate) fn is_bounded(&self) -> bool {
         self.half.is_finite()
     }
 
     /// An extent that holds this one and another, and how far a side had to move for that. `None`
     /// if only one of the two is bounded.
-    pub(super) fn grown_to(self, other: &Self) -> Option<(Self, f32)> {
+    pub(crate) fn grown_to(self, other: &Self) -> Option<(Self, f32)> {
         if self.half.is_finite() != other.half.is_finite() {
             return None;
         }
@@ -65,7 +65,7 @@ impl Extent {
     }
 
     /// Comes to hold a mesh's bounds. Returns whether the boxes made from it must be made again.
-    pub(super) fn follow(&mut self, bounds: Option<Aabb>, has_range: bool) -> bool {
+    pub(crate) fn follow(&mut self, bounds: Option<Aabb>, has_range: bool) -> bool {
         let was_bounded = self.half.is_finite();
         let Some(bounds) = bounds else {
             *self = Self::UNBOUNDED;
@@ -91,7 +91,7 @@ impl Extent {
 
     /// The box in the world. It may be infinite or NaN: see [`finite`].
     #[inline(always)]
-    pub(super) fn at(&self, place: &Affine3A) -> Aabb3d {
+    pub(crate) fn at(&self, place: &Affine3A) -> Aabb3d {
         let center = place.transform_point3a(self.center);
         let half = place.matrix3.abs() * self.half;
         Aabb3d {
@@ -114,7 +114,7 @@ pub(crate) fn rows_of(place: Affine3A) -> [[f32; 4]; 3] {
 
 /// A box that is not finite holds everything, so that no view culls it.
 #[inline]
-pub(super) fn finite(bounds: Aabb3d) -> Aabb3d {
+pub(crate) fn finite(bounds: Aabb3d) -> Aabb3d {
     if holds(&EVERYWHERE, &bounds) {
         bounds
     } else {
@@ -128,23 +128,29 @@ pub(crate) fn is_unbounded(bounds: &Aabb3d) -> bool {
 
 /// `false` for an inner box that is NaN.
 #[inline(always)]
-pub(super) fn holds(outer: &Aabb3d, inner: &Aabb3d) -> bool {
+pub(crate) fn holds(outer: &Aabb3d, inner: &Aabb3d) -> bool {
     (outer.min.cmple(inner.min) & outer.max.cmpge(inner.max)).all()
 }
 
 #[inline]
-pub(super) fn merge(a: &Aabb3d, b: &Aabb3d) -> Aabb3d {
+pub(crate) fn merge(a: &Aabb3d, b: &Aabb3d) -> Aabb3d {
     Aabb3d {
         min: a.min.min(b.min),
         max: a.max.max(b.max),
     }
 }
 
-pub(super) fn longest_side(bounds: &Aabb3d) -> f32 {
+/// The distance from a point to the nearest point in a box.
+#[inline]
+pub(crate) fn distance_to(bounds: &Aabb3d, point: Vec3A) -> f32 {
+    point.max(bounds.min).min(bounds.max).distance(point)
+}
+
+pub(crate) fn longest_side(bounds: &Aabb3d) -> f32 {
     (bounds.max - bounds.min).max_element()
 }
 
 /// The exponent of the lowest power of two that is no shorter than any side.
-pub(super) fn size_class(bounds: &Aabb3d) -> i32 {
+pub(crate) fn size_class(bounds: &Aabb3d) -> i32 {
     longest_side(bounds).max(1e-18).log2().ceil() as i32
 }

@@ -17,17 +17,17 @@ const LOOSE: f32 = 3.0;
 
 /// Whose a slot is.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Owner {
+pub(crate) struct Owner {
     /// [`Self::ENTITIES`], or one more than the id of a swarm.
-    pub(super) source: u32,
+    pub(crate) source: u32,
     /// That of the entity, or of the member.
-    pub(super) index: u32,
+    pub(crate) index: u32,
 }
 
 impl Owner {
-    pub(super) const ENTITIES: u32 = 0;
+    pub(crate) const ENTITIES: u32 = 0;
 
-    pub(super) fn entity(index: u32) -> Self {
+    pub(crate) fn entity(index: u32) -> Self {
         Self {
             source: Self::ENTITIES,
             index,
@@ -37,7 +37,7 @@ impl Owner {
 
 /// Names the cells that were clustered together, and so hardly overlap.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Lot(u64);
+pub(crate) struct Lot(u64);
 
 impl Lot {
     /// For a cell that clustering cannot make smaller, or that is still being filled.
@@ -139,12 +139,17 @@ impl Cells {
     }
 
     pub(crate) fn blocks(&self) -> impl ExactSizeIterator<Item = Block<'_>> {
-        (self.blocks.iter().enumerate()).map(|(index, bounds)| Block {
+        (0..self.blocks.len()).map(|index| self.block(index))
+    }
+
+    #[inline]
+    pub(crate) fn block(&self, index: usize) -> Block<'_> {
+        Block {
             index,
-            bounds,
+            bounds: &self.blocks[index],
             version: self.versions[index],
             all: self,
-        })
+        }
     }
 
     #[inline]
@@ -166,7 +171,7 @@ impl Cells {
         self.versions[slot as usize / (BLOCK * CELL)] = self.edits;
     }
 
-    pub(super) fn boxes(&self) -> &[Aabb3d] {
+    pub(crate) fn boxes(&self) -> &[Aabb3d] {
         &self.boxes
     }
 
@@ -187,11 +192,11 @@ impl Cells {
         self.free.iter().copied()
     }
 
-    pub(super) fn slots_of(&self, cell: u32) -> impl Iterator<Item = u32> + use<> {
+    pub(crate) fn slots_of(&self, cell: u32) -> impl Iterator<Item = u32> + use<> {
         set_bits(self.cells[cell as usize].taken).map(move |bit| cell * CELL as u32 + bit as u32)
     }
 
-    pub(super) fn owner_of(&self, slot: u32) -> Owner {
+    pub(crate) fn owner_of(&self, slot: u32) -> Owner {
         self.owners.as_flattened()[slot as usize]
     }
 
@@ -278,13 +283,7 @@ impl Cells {
 
     /// Takes a free slot of a cell, and returns it.
     #[inline]
-    pub(super) fn occupy(
-        &mut self,
-        cell: u32,
-        owner: Owner,
-        content: Content,
-        bounds: Aabb3d,
-    ) -> u32 {
+    pub(crate) fn occupy(&mut self, cell: u32, owner: Owner, bounds: Aabb3d) -> u32 {
         let index = cell as usize;
         let bit = self.cells[index].taken.trailing_ones() as usize;
         self.cells[index].taken |= 1 << bit;
@@ -292,9 +291,7 @@ impl Cells {
         self.boxes[index] = merge(&self.boxes[index], &bounds);
         self.owners[index][bit] = owner;
         self.live += 1;
-        let slot = (index * CELL + bit) as u32;
-        self.set_content(slot, content);
-        slot
+        (index * CELL + bit) as u32
     }
 
     /// Gives a cell its lot, unless it is no smaller than the cells that its meshes come from.
@@ -306,7 +303,7 @@ impl Cells {
     }
 
     /// Frees a slot. The GPU need not hear of it, since a view lists only the slots that are taken.
-    pub(super) fn vacate(&mut self, slot: u32) {
+    pub(crate) fn vacate(&mut self, slot: u32) {
         self.note_edit(slot);
         let index = slot / CELL as u32;
         let cell = &mut self.cells[index as usize];
@@ -322,7 +319,7 @@ impl Cells {
     }
 
     /// Frees a slot whose old contents the upload will still read.
-    pub(super) fn leave_behind(&mut self, slot: u32) {
+    pub(crate) fn leave_behind(&mut self, slot: u32) {
         if self.open == Some(slot / CELL as u32) {
             self.close_open();
         }
@@ -330,7 +327,7 @@ impl Cells {
     }
 
     /// Makes a cell's box hold a mesh that has moved out of it.
-    pub(super) fn widen(&mut self, cell: u32, bounds: Aabb3d) {
+    pub(crate) fn widen(&mut self, cell: u32, bounds: Aabb3d) {
         let index = cell as usize;
         let (old, size) = (self.boxes[index], self.cells[index].size);
         if boxes::holds(&old, &bounds) {
@@ -350,7 +347,7 @@ impl Cells {
     }
 
     /// Lets the cells that have become empty be used again.
-    pub(super) fn reclaim(&mut self) {
+    pub(crate) fn reclaim(&mut self) {
         while let Some(cell) = self.emptied.pop() {
             (self.cells[cell as usize], self.boxes[cell as usize]) = (Cell::default(), NOWHERE);
             self.places[cell as usize] = None;
@@ -380,7 +377,7 @@ impl Cells {
         }
     }
 
-    pub(super) fn refit_blocks(&mut self) {
+    pub(crate) fn refit_blocks(&mut self) {
         (self.blocks).resize(self.cells.len().div_ceil(BLOCK), NOWHERE);
         self.stale_blocks.sort_unstable();
         self.stale_blocks.dedup();

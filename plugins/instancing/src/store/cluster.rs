@@ -6,7 +6,7 @@
 use bevy_lineage_groups::internal::for_each_parallel;
 use bevy_math::{Vec3A, bounding::Aabb3d};
 
-use super::cells::CELL;
+use super::cells::{CELL, Cells, Lot};
 
 /// The longest side is judged by about this many items.
 const SAMPLE: usize = 32;
@@ -15,22 +15,22 @@ const PIECE: usize = 1 << 14;
 
 /// Kinds never share a cell, since one would spoil the box of the other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Still,
     Moving,
     Unbounded,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Item {
+pub(crate) struct Item {
     min: [f32; 3],
     max: [f32; 3],
     index: u32,
-    pub(super) kind: Kind,
+    pub(crate) kind: Kind,
 }
 
 impl Item {
-    pub(super) fn new(bounds: Aabb3d, kind: Kind, index: usize) -> Self {
+    pub(crate) fn new(bounds: Aabb3d, kind: Kind, index: usize) -> Self {
         Self {
             min: bounds.min.into(),
             max: bounds.max.into(),
@@ -39,14 +39,39 @@ impl Item {
         }
     }
 
-    pub(super) fn index(&self) -> usize {
+    pub(crate) fn index(&self) -> usize {
         self.index as usize
     }
 
-    pub(super) fn bounds(&self) -> Aabb3d {
+    pub(crate) fn bounds(&self) -> Aabb3d {
         Aabb3d {
             min: self.min.into(),
             max: self.max.into(),
+        }
+    }
+}
+
+/// Clusters items into new cells, and calls `occupy` with each and its cell. `old_size` is the size
+/// class of the cells which they come from, or `None` for newcomers.
+pub(crate) fn fill_cells(
+    cells: &mut Cells,
+    items: &mut [Item],
+    old_size: Option<i32>,
+    mut occupy: impl FnMut(&mut Cells, u32, &Item),
+) {
+    sort_into_cells(items);
+    let (lot, kinds) = (cells.new_lot(), items.chunk_by(|a, b| a.kind == b.kind));
+    for items in kinds.flat_map(|kind| kind.chunks(CELL)) {
+        // A few newcomers share a cell with those of the next frames.
+        if old_size.is_none() && items.len() < CELL && items[0].kind != Kind::Unbounded {
+            for item in items {
+                let cell = cells.open_cell();
+                occupy(cells, cell, item);
+            }
+        } else {
+            let cell = cells.add_cell();
+            items.iter().for_each(|item| occupy(cells, cell, item));
+            cells.close(cell, lot, old_size.unwrap_or(Lot::ANY_SIZE));
         }
     }
 }

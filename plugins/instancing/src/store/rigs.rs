@@ -22,7 +22,7 @@ use crate::{
 
 /// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
 /// longest side that is added for that.
-const FADING_ROOM: f32 = 0.1;
+pub(crate) const FADING_ROOM: f32 = 0.1;
 
 pub(crate) struct PosedRig {
     /// `pose.wgsl` describes them.
@@ -33,7 +33,7 @@ pub(crate) struct PosedRig {
     pub(crate) matrices: u32,
 }
 
-pub(super) struct RigLayout<'a> {
+pub(crate) struct RigLayout<'a> {
     rig: &'a Rig,
     /// For each skin, its first matrix and the inverse bind pose of each joint.
     skins: Vec<(u32, Vec<Affine3A>)>,
@@ -42,7 +42,7 @@ pub(super) struct RigLayout<'a> {
 }
 
 impl<'a> RigLayout<'a> {
-    pub(super) fn new(world: &World, rig: &'a Rig, leaves: &[Leaf]) -> Self {
+    pub(crate) fn new(world: &World, rig: &'a Rig, leaves: &[Leaf]) -> Self {
         let assets = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>();
         let (mut skins, mut homes, mut matrices) = (Vec::new(), vec![None; rig.bones.len()], 0);
         for skin in &rig.skins {
@@ -73,6 +73,11 @@ impl<'a> RigLayout<'a> {
         }
     }
 
+    /// The inverse bind pose of each joint of a skin.
+    pub(crate) fn inverses(&self, skin: usize) -> &[Affine3A] {
+        &self.skins[skin].1
+    }
+
     /// The matrix of a pose that a leaf begins to read at.
     pub(super) fn first_matrix(&self, bond: Bond) -> u32 {
         match bond {
@@ -83,7 +88,7 @@ impl<'a> RigLayout<'a> {
     }
 
     /// The boxes that make up a leaf's mesh, each with its bone and its offset from that.
-    pub(super) fn boxes_of(
+    pub(crate) fn boxes_of(
         &self,
         bond: Bond,
         mesh: Option<&Mesh>,

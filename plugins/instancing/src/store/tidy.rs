@@ -30,10 +30,10 @@ const SEARCH_INTERVAL: u32 = 16;
 const FEWEST_CELLS: u32 = 16;
 
 /// Cells to cluster together.
-pub(super) struct Job {
-    pub(super) cells: Vec<u32>,
+pub(crate) struct Job {
+    pub(crate) cells: Vec<u32>,
     /// The size that the new cells should be below.
-    pub(super) size_class: i32,
+    pub(crate) size_class: i32,
 }
 
 /// A cell, sorted by its size, then by its place in a grid of that size, then by its lot.
@@ -52,7 +52,7 @@ impl Found {
 }
 
 #[derive(Default)]
-pub(super) struct Tidier {
+pub(crate) struct Tidier {
     credit: usize,
     spent_in_frame: usize,
     /// The loose cells that are waiting, the largest last.
@@ -65,11 +65,11 @@ pub(super) struct Tidier {
 }
 
 impl Tidier {
-    pub(super) fn note_changes(&mut self, departures: usize, arrivals: usize) {
+    pub(crate) fn note_changes(&mut self, departures: usize, arrivals: usize) {
         self.credit += departures * CREDIT_PER_DEPARTURE + arrivals * CREDIT_PER_ARRIVAL;
     }
 
-    pub(super) fn end_frame(&mut self, cells: &Cells) {
+    pub(crate) fn end_frame(&mut self, cells: &Cells) {
         self.spent_in_frame = 0;
         self.frames_since_search = self.frames_since_search.saturating_add(1);
         let is_idle =
@@ -83,7 +83,7 @@ impl Tidier {
     }
 
     /// The next job that this frame can afford.
-    pub(super) fn next_job(&mut self, cells: &Cells) -> Option<Job> {
+    pub(crate) fn next_job(&mut self, cells: &Cells) -> Option<Job> {
         let budget = JOB.max(cells.live() / SHARE_PER_FRAME);
         if self.credit == 0 || self.spent_in_frame >= budget || cells.len() < FEWEST_CELLS {
             return None;

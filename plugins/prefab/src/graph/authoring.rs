@@ -48,7 +48,12 @@ pub fn origin_of(world: &World, part: Entity) -> Entity {
 
 /// Whether a prefab is `base` or inherits from it.
 pub fn descends_from(world: &World, prefab: Entity, base: Entity) -> bool {
-    world.resource::<Prefabs>().lineage(prefab).contains(&base)
+    world.resource::<Prefabs>().descends_from(prefab, base)
+}
+
+/// Some prefabs or parts, and all whose instances contain one of them.
+pub fn users_of(world: &World, prefabs: impl IntoIterator<Item = Entity>) -> EntityHashSet {
+    world.resource::<Prefabs>().users(prefabs)
 }
 
 /// Whether `other` is, or is among, what a prefab inherits from or contains.

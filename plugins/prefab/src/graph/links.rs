@@ -83,7 +83,7 @@ pub(crate) fn is_instance_of(world: &World, entity: Entity, prefab: Entity) -> b
         return false;
     };
     let prefabs = world.get_resource::<Prefabs>();
-    base == prefab || prefabs.is_some_and(|prefabs| prefabs.lineage(base).contains(&prefab))
+    base == prefab || prefabs.is_some_and(|prefabs| prefabs.descends_from(base, prefab))
 }
 
 /// Whether an entity is a prefab, or is about to become one through its parent.

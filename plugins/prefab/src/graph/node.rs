@@ -205,6 +205,19 @@ impl Prefabs {
         self.closure([entity], |node| node.bases.iter().copied())
     }
 
+    /// Whether a node is `base` or inherits from it.
+    pub(crate) fn descends_from(&self, mut entity: Entity, base: Entity) -> bool {
+        // Most prefabs have one line of bases, and following that allocates nothing.
+        while entity != base {
+            match self.nodes.get(&entity).map(|node| &node.bases[..]) {
+                Some(&[only]) => entity = only,
+                Some([_, _, ..]) => return self.lineage(entity).contains(&base),
+                _ => return false,
+            }
+        }
+        true
+    }
+
     /// A node and all that inherit from it.
     pub(crate) fn heirs(&self, entity: Entity) -> EntityHashSet {
         self.closure([entity], |node| node.dependents.iter().copied())

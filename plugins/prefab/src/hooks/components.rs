@@ -105,6 +105,6 @@ fn log_instanced(mut world: DeferredWorld, context: HookContext) {
     if !is_being_filled(context.entity)
         && let Some(mut log) = world.get_resource_mut::<InstancedLog>()
     {
-        log.0.push(context.entity);
+        log.entities.push(context.entity);
     }
 }

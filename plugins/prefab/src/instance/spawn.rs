@@ -194,7 +194,8 @@ impl<'a> Spawner<'a> {
         let size = self.plan.steps.len();
         if let Some(mut log) = world.get_resource_mut::<InstancedLog>() {
             for step in (0..size).filter(|&step| self.plan.recipe(step).instanced) {
-                log.0.extend(self.entities.iter().skip(step).step_by(size));
+                log.entities
+                    .extend(self.entities.iter().skip(step).step_by(size));
             }
         }
         for step in 1..size {

@@ -32,33 +32,23 @@ pub fn carried_parts<'a>(
     parts_of(world.get_resource(), base, Some(carrier))
 }
 
-/// Reads which parts are folded into an entity, in a system.
+/// Reads what an instance inherits from, in a system.
 #[derive(SystemParam)]
-pub struct FoldedParts<'w, 's> {
+pub struct Bases<'w, 's> {
     prefabs: Option<Res<'w, Prefabs>>,
-    carriers: Query<'w, 's, CarrierData, AllowHidden>,
+    links: Query<'w, 's, (Option<&'static Blend>, Option<&'static IsA>), AllowHidden>,
 }
 
-type CarrierData = (
-    &'static Carrier,
-    Option<&'static Blend>,
-    Option<&'static IsA>,
-);
-
-impl FoldedParts<'_, '_> {
-    /// The base of an entity that carries folded parts, and which of them it carries.
-    pub fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)> {
-        let (carrier, blend, is_a) = self.carriers.get(entity).ok()?;
-        Some((blend.map(|it| it.0).or(is_a.map(|it| it.0))?, carrier))
+impl Bases<'_, '_> {
+    fn of(&self, entity: Entity) -> Option<Entity> {
+        let (blend, is_a) = self.links.get(entity).ok()?;
+        blend.map(|it| it.0).or(is_a.map(|it| it.0))
     }
 
-    /// The parts of a prefab or of a part. With a carrier, only those that it carries.
-    pub fn of<'a>(
-        &'a self,
-        prefab: Entity,
-        carrier: Option<&'a Carrier>,
-    ) -> impl Iterator<Item = Entity> + use<'a> {
-        parts_of(self.prefabs.as_deref(), prefab, carrier)
+    /// Whether an entity inherits from `prefab`, directly or through variants and mixins.
+    pub fn includes(&self, entity: Entity, prefab: Entity) -> bool {
+        (self.of(entity).zip(self.prefabs.as_deref()))
+            .is_some_and(|(base, prefabs)| prefabs.descends_from(base, prefab))
     }
 }
 
@@ -152,7 +142,8 @@ pub(crate) fn part_transform(
 #[derive(SystemParam)]
 pub struct PartTransforms<'w, 's> {
     hierarchy: Hierarchy<'w, 's>,
-    folded: FoldedParts<'w, 's>,
+    bases: Bases<'w, 's>,
+    carriers: Query<'w, 's, &'static Carrier, AllowHidden>,
     globals: Query<'w, 's, &'static GlobalTransform, AllowHidden>,
     parts: Query<'w, 's, (&'static Name, Option<&'static Transform>), With<Prefab>>,
     poses: Option<Res<'w, Poses>>,
@@ -176,11 +167,11 @@ impl Reader for PartTransforms<'_, '_> {
     }
 
     fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)> {
-        self.folded.carrier(entity)
+        self.bases.of(entity).zip(self.carriers.get(entity).ok())
     }
 
     fn prefabs(&self) -> Option<&Prefabs> {
-        self.folded.prefabs.as_deref()
+        self.bases.prefabs.as_deref()
     }
 
     fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
