@@ -32,9 +32,12 @@ pub mod prelude {
     pub use crate::LineagePlugins;
     #[cfg(feature = "animation")]
     pub use crate::animation::{ClipFinished, ClipPlayer};
+    #[cfg(all(feature = "asset", feature = "streaming"))]
+    pub use crate::asset::{InstanceCommandsExt, InstancesLoaded};
     #[cfg(feature = "asset")]
     pub use crate::asset::{
-        LoadedPrefabs, PrefabAsset, PrefabAssetServerExt, PrefabSaveExt, PrefabSource,
+        InstanceSaveExt, LoadedPrefabs, OnMissing, PrefabAsset, PrefabAssetServerExt, PrefabLoaded,
+        PrefabSaveExt, PrefabSource, SaveSettings,
     };
     #[cfg(feature = "diagnostics")]
     pub use crate::diagnostics::ExplainExt;
@@ -55,9 +58,9 @@ pub mod prelude {
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
-        AutoOverride, Folded, InstanceGroups, InstanceReady, Instanced, IsA, Mixins, OptOut,
-        PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt,
-        Shared, SharedRef, Swarm, Unfolded,
+        AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced, IsA, Mixins,
+        OptOut, PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt,
+        PrefabWorldExt, ReflectMemberComponent, Shared, SharedRef, Swarm, Unfolded,
     };
     #[cfg(feature = "image_streaming")]
     pub use crate::streaming::ImageStreams;
@@ -104,6 +107,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/looks.md")]
 #[doc = include_str!("../docs/animation.md")]
 #[doc = include_str!("../docs/searching.md")]
+#[doc = include_str!("../docs/saving.md")]
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]

@@ -18,6 +18,7 @@ mod plain;
 mod prefabs;
 mod probes;
 mod propagation;
+mod saves;
 mod search;
 mod shared;
 mod streaming;

@@ -15,6 +15,7 @@ use crate::{
     frames::settled,
     growth,
     propagation::driving,
+    saves,
 };
 
 /// Holds the title of the probe that a process is for.
@@ -314,6 +315,11 @@ fn probes() -> Vec<Probe> {
             soak,
         ));
     }
+    probes.extend([
+        Probe::new("saves: 200,000 instances of three parts", saves::ours),
+        Probe::new("saves: the same trees, by Bevy", saves::bevys),
+        Probe::new("saves: frames while those instances load", saves::frames),
+    ]);
     probes
 }
 

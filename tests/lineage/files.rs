@@ -7,7 +7,7 @@ mod format;
 mod gltf;
 mod limits;
 mod loading;
-mod project;
+pub mod project;
 mod reload_model;
 mod reloading;
 mod round_trip;

@@ -20,6 +20,7 @@ mod packing;
 mod pictures;
 mod prefab;
 mod process;
+mod saves;
 mod scale;
 mod search;
 mod soak;

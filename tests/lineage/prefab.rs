@@ -1,7 +1,7 @@
 //! Prefabs, variants and instances.
 
 mod bad_input;
-mod copying;
+pub mod copying;
 mod editing;
 mod folding;
 mod model;

@@ -2,6 +2,7 @@
 //! at the rear, so it never ends.
 
 mod bar;
+mod saving;
 mod scenery;
 mod tactics;
 mod units;
@@ -9,6 +10,7 @@ mod units;
 use bevy::prelude::*;
 
 use crate::{Build, daylight::spawn_daylight};
+pub use saving::QuickSavePlugin;
 pub use tactics::TacticsPlugin;
 use units::{Act, Armoury, Unit};
 

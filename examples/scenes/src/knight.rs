@@ -74,6 +74,15 @@ pub struct Knight {
     inverse_bindposes: Handle<SkinnedMeshInverseBindposes>,
 }
 
+/// A clip from code has no path, so it needs a UUID for a saved game to name it by.
+fn add_clip(world: &mut World, number: u128, clip: AnimationClip) -> Handle<AnimationClip> {
+    let handle = Handle::from(bevy::asset::uuid::Uuid::from_u128(number));
+    _ = world
+        .resource_mut::<Assets<AnimationClip>>()
+        .insert(&handle, clip);
+    handle
+}
+
 impl Knight {
     /// Adds the assets.
     pub fn new(world: &mut World) -> Self {
@@ -83,9 +92,9 @@ impl Knight {
             ..default()
         };
         Self {
-            walk: world.add_asset(clips::walk()),
-            strike: world.add_asset(clips::strike()),
-            fall: world.add_asset(clips::fall()),
+            walk: add_clip(world, 1, clips::walk()),
+            strike: add_clip(world, 2, clips::strike()),
+            fall: add_clip(world, 3, clips::fall()),
             paint: world.add_asset(paint),
             body: world.add_asset(body()),
             sword: world.add_asset(sword()),

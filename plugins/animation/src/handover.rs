@@ -236,8 +236,8 @@ pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
     if is(world.component_id::<Playback>()) {
         return true;
     }
-    let Some(root) = ancestors(world, entity).find(|&it| world.get::<ClipPlayer>(it).is_some())
-    else {
+    let mut line = core::iter::once(entity).chain(ancestors(world, entity));
+    let Some(root) = line.find(|&it| world.get::<ClipPlayer>(it).is_some()) else {
         return false;
     };
     let has_our_graph = || {
@@ -245,7 +245,9 @@ pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
             .get::<HandedOver>(root)
             .is_some_and(|it| has_graph(world, entity, it.graph))
     };
-    (is(world.component_id::<Transform>()) && world.get::<AnimationTargetId>(entity).is_some())
+    (is(world.component_id::<Transform>())
+        && root != entity
+        && world.get::<AnimationTargetId>(entity).is_some())
         || is(world.component_id::<AnimatedBy>())
         || is(world.component_id::<AnimationPlayer>())
         || is(world.component_id::<AnimationTransitions>())

@@ -6,8 +6,11 @@ use core::time::Duration;
 use bevy_animation::AnimationClip;
 use bevy_asset::{AssetId, Handle};
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{Motion, Playback, Run};
-use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+use bevy_lineage_prefab::{
+    ReflectMemberComponent,
+    internal::{Motion, Playback, ReflectSavedAs, Run},
+};
+use bevy_reflect::{FromType, Reflect, std_traits::ReflectDefault};
 use bevy_time::{Time, Virtual};
 
 /// On a folded instance or a swarm's member: plays an animation clip on its parts, by virtual time.
@@ -25,7 +28,7 @@ use bevy_time::{Time, Virtual};
 /// player.play(fall, Duration::from_millis(200)).set_once(true);
 /// ```
 #[derive(Component, Reflect, Clone, Debug)]
-#[reflect(Component, Default, Clone, Debug)]
+#[reflect(Component, MemberComponent, SavedAs, Default, Clone, Debug)]
 #[require(Playback)]
 #[type_path = "bevy_lineage"]
 pub struct ClipPlayer {
@@ -77,6 +80,20 @@ impl Progress {
             self.run.motion.duration
         };
         !self.run.repeats && self.position_at(now) == f64::from(end)
+    }
+}
+
+/// A saved player starts where it was.
+impl FromType<ClipPlayer> for ReflectSavedAs {
+    fn from_type() -> Self {
+        Self(|world, player| {
+            let player: &ClipPlayer = player.downcast_ref()?;
+            Some(Box::new(
+                player
+                    .clone()
+                    .with_offset(player.seek_time(world.get_resource()?)),
+            ))
+        })
     }
 }
 

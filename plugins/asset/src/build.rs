@@ -14,20 +14,26 @@ mod shape;
 mod tree;
 mod value;
 
+pub(crate) use assets::{Handles, add_assets};
 pub(crate) use derived::{DerivedAssets, follow_assets};
 pub(crate) use follow::follow_bases;
 pub(crate) use names::no_such_prefab;
 pub(crate) use tree::keep_names;
 
+use bevy_asset::AssetPath;
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
-use bevy_lineage_prefab::{Prefab, internal::is_in_use};
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{is_in_use, set_path, set_scene},
+};
 use tracing::warn;
 
 use crate::{
     PrefabFileError,
     document::SCENE,
     library::{FileId, Library},
+    loaded::Unannounced,
 };
 
 /// A prefab that a file has made.
@@ -59,7 +65,7 @@ pub(crate) fn build(
         let name = names.prefab(unit).0;
         if (prefabs.get(name)).is_none_or(|built| world.get::<Prefab>(built.root).is_none()) {
             let built = Built {
-                root: world.spawn(Prefab).id(),
+                root: spawn_root(world, &names.files[unit.file].document.path, name),
                 retired: false,
                 rank: 0,
                 applied: EntityHashMap::new(),
@@ -111,8 +117,20 @@ pub(crate) fn build(
     Ok(changed)
 }
 
+fn spawn_root(world: &mut World, file: &AssetPath, name: &str) -> Entity {
+    let root = world.spawn(Prefab).id();
+    world.resource_mut::<Unannounced>().0.push(root);
+    if name != SCENE {
+        set_path(world, root, format!("{file}#{name}").into());
+    } else if *file != AssetPath::default() {
+        set_path(world, root, file.to_string().into());
+        set_scene(world, root);
+    }
+    root
+}
+
 /// Returns whether the prefab stays. Its instances then follow it again if it comes back.
-fn retire(world: &mut World, built: &mut Built, path: &bevy_asset::AssetPath) -> bool {
+fn retire(world: &mut World, built: &mut Built, path: &AssetPath) -> bool {
     let tree = subtree(world, built.root, |_| true);
     if !is_in_use(world, tree.iter().copied(), &tree.iter().copied().collect()) {
         world.despawn_tree(built.root);

@@ -216,7 +216,15 @@ pub(crate) enum Link {
     InlineAsset(usize),
     /// From the root of the prefab.
     Part(PartPath),
+    /// In a saved game: from the entry with this `id`.
+    Instance(u64, PartPath),
     Prefab(PrefabName),
+}
+
+impl Link {
+    pub(crate) fn is_entity(&self) -> bool {
+        !matches!(self, Self::Asset(_) | Self::InlineAsset(_))
+    }
 }
 
 pub(crate) struct AssetUse {

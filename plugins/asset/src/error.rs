@@ -5,7 +5,7 @@ use core::fmt;
 use bevy_asset::AssetPath;
 use thiserror::Error;
 
-/// Why the prefabs of a file could not be built. Its message has the place and the remedy.
+/// Why the prefabs of a file could not be built, or a saved game not loaded. Its message has the place and the remedy.
 #[derive(Error, Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PrefabFileError {
@@ -27,25 +27,25 @@ impl fmt::Display for PrefabFileError {
     }
 }
 
-/// Why prefabs could not be saved. A file that was there is as it was.
+/// Why prefabs or instances could not be saved. A file that was there is as it was.
 #[derive(Error, Debug)]
 #[non_exhaustive]
 pub enum SavePrefabError {
-    /// A prefab has something that a file cannot say.
+    /// An entity has something that a file cannot say.
     #[error("{entity} cannot be saved: {reason}")]
     Unsupported {
-        /// The path of the prefab or part.
+        /// The path of that entity.
         entity: String,
         /// What it has, and the remedy.
         reason: String,
     },
     /// The file could not be written.
-    #[error("the prefab file cannot be written: {0}")]
+    #[error("the file cannot be written: {0}")]
     Io(#[from] std::io::Error),
 }
 
 /// An error at a byte of a file's text.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub(crate) at: usize,
     pub(crate) message: String,

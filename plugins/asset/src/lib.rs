@@ -1,4 +1,4 @@
-//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances.
+//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances, and saved games.
 //!
 //! ```no_run
 //! # use bevy_asset::AssetServer;
@@ -18,6 +18,7 @@ mod collect;
 mod document;
 mod error;
 mod format;
+mod game;
 mod import;
 mod library;
 mod limits;
@@ -39,7 +40,10 @@ use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
 pub use error::{PrefabFileError, SavePrefabError};
-pub use loaded::LoadedPrefabs;
+#[cfg(feature = "streaming")]
+pub use game::{InstanceCommandsExt, InstancesLoaded};
+pub use game::{InstanceSaveExt, OnMissing, SaveSettings};
+pub use loaded::{LoadedPrefabs, PrefabLoaded};
 pub use save::PrefabSaveExt;
 pub use source::{PrefabSource, PrefabSourceTemplate};
 
@@ -66,6 +70,8 @@ impl Plugin for PrefabAssetPlugin {
                 .follow_by_field::<Camera>()
                 .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
+                .register_type::<SaveSettings>()
+                .init_resource::<SaveSettings>()
                 .init_resource::<LoadedPrefabs>();
         }
         add_loading(app);
@@ -93,11 +99,18 @@ fn add_loading(app: &mut App) {
         .init_resource::<library::Library>()
         .init_resource::<build::DerivedAssets>()
         .init_resource::<source::Waiting>()
+        .init_resource::<loaded::Unannounced>()
         .init_asset_loader::<loader::PrefabLoader>()
         .add_systems(
             PreUpdate,
             // What is freed here is gone from `Assets` before the next frame could find it again.
-            (library::update, source::complete_waiting, collect::collect)
+            (
+                library::update,
+                source::complete_waiting,
+                loaded::announce,
+                game::load_awaited,
+                collect::collect,
+            )
                 .chain()
                 .in_set(PrefabAssetSystems::Build)
                 .after(handle_internal_asset_events)

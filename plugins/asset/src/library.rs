@@ -120,6 +120,13 @@ impl Library {
         })
     }
 
+    /// Whether a file has been built or has failed. It is loaded if it is not known yet.
+    #[cfg(feature = "streaming")]
+    pub(crate) fn has_settled(&mut self, server: &AssetServer, path: &AssetPath<'static>) -> bool {
+        let id = self.request(server, path);
+        !self.files[&id].is_due
+    }
+
     fn read_assets(&mut self, world: &World) {
         let (assets, server) = (world.resource::<Assets<PrefabAsset>>(), world.resource());
         self.assets.retain(|&id, _| assets.contains(id));

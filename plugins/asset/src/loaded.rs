@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 
 use bevy_asset::{AssetId, AssetPath};
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_prefab::{Prefab, internal::is_prefab_loading};
 use bevy_platform::collections::HashMap;
 
 use crate::{
@@ -37,6 +38,30 @@ impl LoadedPrefabs {
     /// The path that a prefab was loaded from.
     pub fn path(&self, prefab: Entity) -> Option<&AssetPath<'static>> {
         self.paths.get(&prefab)
+    }
+}
+
+/// Triggered on a prefab that can now be instantiated whole: one of a file when it has been built for
+/// the first time, and a variant when the file of its [`PrefabSource`](crate::PrefabSource) has come.
+#[derive(EntityEvent, Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PrefabLoaded {
+    /// The prefab. [`LoadedPrefabs::path`] tells its file, if it is from one.
+    pub entity: Entity,
+}
+
+/// The prefabs whose [`PrefabLoaded`] is still to come.
+#[derive(Resource, Default)]
+pub(crate) struct Unannounced(pub(crate) Vec<Entity>);
+
+pub(crate) fn announce(world: &mut World) {
+    for entity in core::mem::take(&mut world.resource_mut::<Unannounced>().0) {
+        if is_prefab_loading(world, entity) {
+            world.resource_mut::<Unannounced>().0.push(entity);
+        } else if world.get::<Prefab>(entity).is_some() {
+            world.trigger(PrefabLoaded { entity });
+            world.flush();
+        }
     }
 }
 

@@ -90,12 +90,6 @@ impl AssetLoader for PrefabLoader {
             .read_to_end(&mut bytes)
             .await;
         read.map_err(|error| refuse(format!("The file cannot be read: {error}.")))?;
-        if bytes.len() > limits::FILE_BYTES {
-            return Err(refuse(format!(
-                "The file is larger than {} MiB. Split it into several.",
-                limits::FILE_BYTES >> 20
-            )));
-        }
         let text = decode_text(&bytes, &path)?;
         let mut document = read_document(text, &path, &self.registry.read())?;
         if let Err(fault) = self.check_loaders(&document).await {
@@ -176,7 +170,6 @@ impl PrefabLoader {
         link.server.get_path_asset_loader(path).await.is_ok()
     }
 
-    /// Bevy panics when it is asked for an asset type that it does not know.
     async fn check_loaders(&self, document: &Document) -> Result<(), Fault> {
         for (file, at) in document
             .files
@@ -190,19 +183,26 @@ impl PrefabLoader {
         let Some(link) = self.link.upgrade() else {
             return Ok(());
         };
-        for asset in document.assets.iter().filter(|asset| !asset.is_reflected) {
-            let type_id = asset.handle_type.asset_type_id();
-            if !is_known_type(&link.server, type_id, &asset.path).await {
-                return Err(Fault::new(
-                    asset.at,
-                    format!(
-                        "Nothing in this app loads a `{}` from `{}`. Correct the path, add the asset's \
-                         plugin, or call `init_asset` and `register_asset_reflect` for it.",
-                        asset.type_name, asset.path
-                    ),
-                ));
-            }
-        }
-        Ok(())
+        check_asset_types(&link.server, document).await
     }
+}
+
+/// Bevy panics when it is asked for an asset type that it does not know.
+pub(crate) async fn check_asset_types(
+    server: &AssetServer,
+    document: &Document,
+) -> Result<(), Fault> {
+    for asset in document.assets.iter().filter(|asset| !asset.is_reflected) {
+        if !is_known_type(server, asset.handle_type.asset_type_id(), &asset.path).await {
+            return Err(Fault::new(
+                asset.at,
+                format!(
+                    "Nothing in this app loads a `{}` from `{}`. Correct the path, add the asset's \
+                     plugin, or call `init_asset` and `register_asset_reflect` for it.",
+                    asset.type_name, asset.path
+                ),
+            ));
+        }
+    }
+    Ok(())
 }

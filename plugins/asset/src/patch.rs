@@ -103,7 +103,8 @@ impl Patch {
         (value.as_any().type_id() == expected).then_some(value)
     }
 
-    fn write(&self, target: &mut dyn PartialReflect, links: &Links) -> Option<()> {
+    /// Replaces the stated fields of a value.
+    pub(crate) fn write(&self, target: &mut dyn PartialReflect, links: &Links) -> Option<()> {
         let Self::Composite(composite) = self else {
             let value = self.make(links)?.try_into_reflect().ok()?;
             return target.try_as_reflect_mut()?.set(value).ok();

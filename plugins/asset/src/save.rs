@@ -1,10 +1,13 @@
-//! Writing prefabs as `.prefab.ron`.
+//! Writing prefabs as `.prefab.ron`, and instances as a saved game.
 
+mod changes;
 mod components;
 mod file;
+mod game;
 mod layout;
 mod nodes;
 mod shared_file;
+mod survey;
 mod values;
 
 use core::fmt::Write as _;
@@ -29,6 +32,8 @@ use crate::{
     format::{ComponentNames, VERSION, check_extent, check_prefab_name},
     limits,
 };
+
+pub(crate) use {file::replace_file, game::write_instances};
 
 /// Saves prefabs, each with only what sets it apart from its bases.
 ///
@@ -61,7 +66,7 @@ impl PrefabSaveExt for World {
     ) -> Result<(), SavePrefabError> {
         let (saved, path) = (Saved::of(self, prefabs)?, path.as_ref());
         let text = shared_file::merge(self, &saved, path)?.unwrap_or_else(|| saved.as_new_file());
-        Ok(file::replace_file(path, &saved.checked(self, text)?)?)
+        Ok(replace_file(path, &saved.checked(self, text)?)?)
     }
 }
 
@@ -80,14 +85,7 @@ impl Saved {
         }
         let registry = world.get_resource_or_init::<AppTypeRegistry>().clone();
         let registry = registry.read();
-        let mut writer = Writer {
-            world,
-            registry: &registry,
-            components: ComponentNames::new(&registry),
-            prefabs: prefabs.iter().copied().collect(),
-            root: Entity::PLACEHOLDER,
-            steps: EntityHashMap::new(),
-        };
+        let mut writer = Writer::new(world, &registry, prefabs);
         let entries = writer.write_entries()?;
         Ok(Self {
             prefabs: writer.prefabs,
@@ -133,6 +131,8 @@ struct Writer<'a> {
     /// For each parent that a reference has led through: its parts, by their own entity and by
     /// those that they inherit from, each with the step to it.
     steps: EntityHashMap<EntityHashMap<(Entity, Step)>>,
+    /// `None` while prefabs are written.
+    game: Option<game::Game>,
 }
 
 /// The reason, with its remedy, why something cannot be saved.
@@ -149,7 +149,19 @@ fn unsupported(world: &World, entity: Entity, reason: Refusal) -> SavePrefabErro
     }
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(world: &'a World, registry: &'a TypeRegistry, prefabs: &[Entity]) -> Self {
+        Self {
+            world,
+            registry,
+            components: ComponentNames::new(registry),
+            prefabs: prefabs.iter().copied().collect(),
+            root: Entity::PLACEHOLDER,
+            steps: EntityHashMap::new(),
+            game: None,
+        }
+    }
+
     fn write_entries(&mut self) -> Result<Vec<(String, String)>, SavePrefabError> {
         let world = self.world;
         let (mut entries, mut names) = (Vec::new(), HashSet::new());

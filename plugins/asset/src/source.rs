@@ -16,7 +16,7 @@ use bevy_lineage_prefab::{
 use bevy_reflect::Reflect;
 use tracing::error;
 
-use crate::{LoadedPrefabs, PrefabAsset};
+use crate::{LoadedPrefabs, PrefabAsset, loaded::Unannounced};
 
 /// Gives the entity an [`IsA`] of a file's prefab: at once if that has loaded, and otherwise then.
 ///
@@ -42,6 +42,9 @@ fn on_insert(mut world: DeferredWorld, context: HookContext) {
                 "{} gets no prefab. Add `AssetPlugin`, and `LineagePlugins` or `PrefabAssetPlugin`.",
                 world.path(entity),
             );
+        }
+        if world.get::<Prefab>(entity).is_some() {
+            world.resource_mut::<Unannounced>().0.push(entity);
         }
         if is_loading || !link(world, entity) {
             world.resource_mut::<Waiting>().0.insert(entity, false);

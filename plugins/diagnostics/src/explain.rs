@@ -8,7 +8,9 @@ use bevy_lineage_groups::{
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
-    internal::{Carrier, Provenance, base_of, bases_of, is_folded, provenance, staying_parts},
+    internal::{
+        Carrier, Provenance, base_of, bases_of, group_of, is_folded, provenance, staying_parts,
+    },
 };
 
 /// The most children of one parent that a tree lists.
@@ -114,9 +116,12 @@ fn components(world: &World, entity: EntityRef) -> Vec<String> {
         .filter(|&(id, _)| is_typed(id) && Some(id) != world.component_id::<Carrier>());
     let mut lines: Vec<String> = listed
         .map(|(id, provenance)| (component_name(world, id), provenance))
-        .filter(|(name, _)| !name.starts_with("Inherits<") && name != "InstanceRoot")
+        .filter(|(name, _)| {
+            !name.starts_with("Inherits<") && name != "InstanceRoot" && name != "Directives"
+        })
         .map(|(name, provenance)| match provenance {
             Provenance::Own => format!("  {name}: its own"),
+            Provenance::Derived => format!("  {name}: added in order to draw it"),
             Provenance::Copied(from) => format!("  {name}: copied from {}", world.path(from)),
             Provenance::Overrides(from) => {
                 format!("  {name}: its own, over that of {}", world.path(from))
@@ -176,12 +181,13 @@ fn grouping(world: &World, entity: EntityRef) -> Vec<String> {
             .to_owned(),
     }
     };
-    let by_prefab = match base_of(world, entity.id()) {
+    let group = |entity| base_of(world, entity).map(|base| group_of(world, base));
+    let by_prefab = match group(entity.id()) {
         Some(base) => verdict(GroupKey::Base(base), &|| {
             world
                 .instances_of(base)
                 .into_iter()
-                .filter(|&other| base_of(world, other) == Some(base))
+                .filter(|&other| group(other) == Some(base))
                 .count()
         }),
         None => "no, it has no base".to_owned(),

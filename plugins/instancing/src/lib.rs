@@ -125,6 +125,7 @@ impl Plugin for InstancingPlugin {
             return;
         }
         app.insert_resource(Finished);
+        look::saving::hide_loans(app.world_mut());
         #[cfg(feature = "picking")]
         picking::add_backends(app);
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {

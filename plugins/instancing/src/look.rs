@@ -7,6 +7,7 @@
 mod folding;
 mod loan;
 mod overlay;
+pub(crate) mod saving;
 pub(crate) mod sharing;
 
 use bevy_camera::{

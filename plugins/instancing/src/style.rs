@@ -6,6 +6,7 @@ pub(crate) mod spread;
 
 use bevy_color::{Alpha, Color, ColorToComponents};
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_prefab::ReflectMemberComponent;
 use bevy_math::Vec4;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
@@ -18,7 +19,7 @@ pub(crate) use spread::FromAbove;
 /// material of its own. Values above 1 brighten. An alpha below 1 blends the mesh as
 /// `AlphaMode::Blend` would.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq)]
-#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[reflect(Component, MemberComponent, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 pub struct Tint(pub Color);
 
@@ -37,7 +38,7 @@ impl Tint {
 /// A shader reads them with `bevy_lineage::instance::get_instance_data(instance_index)`. They are
 /// zero for a mesh that has none.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq)]
-#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[reflect(Component, MemberComponent, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 pub struct InstanceData(pub Vec4);
 

@@ -6,8 +6,7 @@ use alloc::sync::Arc;
 use core::marker::PhantomData;
 
 use bevy_ecs::{intern::Interner, prelude::*};
-use bevy_reflect::{Reflect, ReflectDeserialize, ReflectSerialize, std_traits::ReflectDefault};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 /// Marks a template.
 ///
@@ -132,26 +131,12 @@ impl_tag!(AutoOverride, OptOut, Inherits);
 #[repr(transparent)]
 pub struct Blend(pub(crate) Entity);
 
-/// Tells the root of an instance from its parts.
-///
-/// It holds the prefab's name, if any, by which a saved instance finds its prefab again.
-#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[reflect(opaque)]
-#[reflect(Component, Default, Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Lists an entity's `AutoOverride`s and `OptOut`s, as `"OptOut game::Attack"`. Those cannot be
+/// registered for all types, so Bevy's world serialization saves this in their place.
+#[derive(Reflect, Clone, Debug, Default)]
+#[reflect(Component, Default, Clone, Debug)]
 #[type_path = "bevy_lineage"]
-pub struct InstanceRoot(pub(crate) &'static str);
-
-impl Serialize for InstanceRoot {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for InstanceRoot {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(intern(&String::deserialize(deserializer)?)))
-    }
-}
+pub(crate) struct Directives(pub(crate) Vec<String>);
 
 /// Keeps one copy of each prefab name for good, so that no instance allocates its own.
 pub(crate) fn intern(name: &str) -> &'static str {

@@ -29,10 +29,12 @@ use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 use tracing::warn;
 
-pub(crate) use compare::{clone_reflected, has_value, is_default, same_value};
+pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, same_value};
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row};
-pub(crate) use references::{Probed, may_refer, probe_references, references};
+pub(crate) use references::{Probed, entities_in, probe_references, redirect};
+pub use references::{may_refer, references};
+pub use row::reflect_any;
 pub(crate) use row::{Row, take_copy_target};
 
 /// A component without data of its own, and the way to add one.

@@ -16,9 +16,11 @@
 pub(crate) mod authoring;
 mod blends;
 mod inheritors;
+mod labels;
 mod links;
 mod merge;
 mod node;
+mod placements;
 mod receipt;
 mod resolve;
 mod retire;
@@ -29,6 +31,7 @@ pub(crate) use inheritors::{
     Inheritors, find_unmarked, forget_inheritors, instances_where, note_instances,
 };
 pub use inheritors::{instances_with_base, marked_base};
+pub use labels::{Catalogue, describe_ambiguity, label_of, set_path};
 pub(crate) use links::{
     Links, declared_bases, fault_of, hush, is_instance_of, is_pending, is_template, prefab_parent,
     quietly, set_declared_bases,
@@ -37,6 +40,7 @@ pub use links::{base_of, set_base};
 pub use merge::{PartMerger, pair_by};
 pub(crate) use node::{Held, Node, Part, Prefabs, Value, age_ticks, hold, kind_of, node, node_mut};
 pub use node::{author_of, edited_users, epoch, is_folded, look_source, look_sources};
+pub use placements::{group_of, instances_in_groups, set_scene};
 pub use receipt::Receipt;
 pub use resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree};
 pub(crate) use resolve::{

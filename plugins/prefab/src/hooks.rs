@@ -1,6 +1,7 @@
 //! What Bevy calls. It calls the other layers, and none of them calls it.
 
 mod components;
+mod directives;
 mod implied;
 mod link;
 mod membership;

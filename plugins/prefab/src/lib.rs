@@ -26,7 +26,7 @@
 
 extern crate alloc;
 
-// Each layer uses only those before it: `components`, `copy`, `policy`, `pose`, `graph`, `instance`,
+// Each layer uses only those before it: `components`, `copy`, `label`, `policy`, `pose`, `graph`, `instance`,
 // `query` and `hooks`. The extension traits put them together.
 mod app_ext;
 mod components;
@@ -36,6 +36,7 @@ mod graph;
 mod hooks;
 mod instance;
 mod instanced_log;
+mod label;
 mod policy;
 mod pose;
 mod query;
@@ -56,32 +57,36 @@ pub use components::{
     AutoOverride, Folded, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab, Unfolded,
 };
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
+pub use label::InstanceRoot;
 pub use query::{InstanceGroups, PartTransforms, Shared, SharedRef, SharedValue};
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
-pub use swarm::Swarm;
+pub use swarm::{ReflectMemberComponent, Swarm};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
         app_ext::{prepare_sharing, set_look_rules},
-        components::{Blend, Carrier, InstanceRoot},
-        copy::{copy_by_clone, copy_component},
+        components::{Blend, Carrier},
+        copy::{copy_by_clone, copy_component, may_refer, references, reflect_any},
         graph::{
-            InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of, edited_users,
-            epoch, inherited_parts, instances_with_base, is_folded, look_source, look_sources,
-            marked_base, pair_by, resolve_after, resolve_edited, resolve_tree, set_base,
+            Catalogue, InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of,
+            describe_ambiguity, edited_users, epoch, group_of, inherited_parts,
+            instances_in_groups, is_folded, label_of, look_source, look_sources, marked_base,
+            pair_by, resolve_after, resolve_edited, resolve_tree, set_base, set_path, set_scene,
         },
         instance::{
-            Provenance, bases_of, is_loading, is_part, provenance, refresh_instances,
-            set_incomplete, staying_parts,
+            Differences, Provenance, Values, announce_after, awaited_labels, bases_of,
+            entity_of_part, give_directive, insert_values, is_derived, is_loading, is_part,
+            is_prefab_loading, origin_in_place, provenance, refresh_instances, set_incomplete,
+            spawn_with_values, staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
         pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
         query::{Bases, carried_parts},
-        swarm::{Columns, SwarmId, SwarmRef},
+        swarm::{Columns, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
     };
 }
 
@@ -112,7 +117,9 @@ impl Plugin for PrefabPlugin {
             .register_type::<Instanced>()
             .register_type::<Folded>()
             .register_type::<Unfolded>()
-            .register_type::<components::InstanceRoot>()
+            .register_type::<components::Directives>()
+            .register_type::<Swarm>()
+            .init_resource::<label::WorldDirectory>()
             .register_type::<PrefabSettings>()
             .init_resource::<PrefabSettings>()
             .init_resource::<copy::Copiers>()

@@ -10,8 +10,9 @@ use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 pub use directives::{Directive, opt_out_of};
 
 use crate::{
-    components::{Blend, Carrier, Folded, InstanceRoot, Instanced, IsA, Mixins, Prefab, Unfolded},
+    components::{Blend, Carrier, Directives, Folded, Instanced, IsA, Mixins, Prefab, Unfolded},
     copy::Tag,
+    label::InstanceRoot,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +69,15 @@ impl Policies {
     pub(crate) fn new(world: &mut World, watch: fn(&mut World, ComponentId)) -> Self {
         // Structure, and state that is derived for each entity anew.
         type Private = (
-            (Prefab, IsA, Mixins, InstanceRoot, Carrier, ChildOf),
+            (
+                Prefab,
+                IsA,
+                Mixins,
+                InstanceRoot,
+                Carrier,
+                Directives,
+                ChildOf,
+            ),
             (GlobalTransform, TransformTreeChanged),
         );
         let private = world.register_bundle::<Private>().explicit_components();

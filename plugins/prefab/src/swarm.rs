@@ -1,6 +1,9 @@
 //! Instances that are no entities.
 
 mod columns;
+mod saving;
+
+use core::any::Any;
 
 use bevy_ecs::{
     change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters,
@@ -12,6 +15,7 @@ use bevy_transform::components::Transform;
 
 use crate::components::IsA;
 pub use columns::Columns;
+pub use saving::{ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
 /// bullets, pickups.
@@ -38,7 +42,7 @@ pub use columns::Columns;
 /// # bevy_ecs::system::assert_is_system(fly);
 /// ```
 #[derive(Component, Reflect, Clone, Debug)]
-#[reflect(Component)]
+#[reflect(Component, Swarm)]
 #[type_path = "bevy_lineage"]
 #[component(on_add = announce::<T>)]
 pub struct Swarm<T: Send + Sync + 'static = ()> {
@@ -219,6 +223,25 @@ pub struct SwarmRef<'w> {
 }
 
 impl<'w> SwarmRef<'w> {
+    fn of<T: Send + Sync>(swarm: Ref<'w, Swarm<T>>) -> Self {
+        let (changed, swarm) = (swarm.last_changed(), swarm.into_inner());
+        Self {
+            prefab: swarm.prefab,
+            transforms: &swarm.transforms,
+            serials: &swarm.serials,
+            changed,
+            columns: &swarm.columns,
+        }
+    }
+
+    /// The components that a member has been given.
+    pub fn components_of(
+        &self,
+        index: usize,
+    ) -> impl Iterator<Item = (&'w dyn Any, &'static str)> + use<'w> {
+        self.columns.of_member(index)
+    }
+
     /// The `C` of each member, if any has been given one.
     pub fn column<C: Component>(&self) -> Option<&'w [Option<C>]> {
         self.columns.get()
@@ -234,15 +257,9 @@ pub(crate) struct SwarmKinds(Vec<(ComponentId, Reader, Writer)>);
 
 fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookContext) {
     let read: Reader = |world, entity| {
-        let swarm = world.get_entity(entity).ok()?.get_ref::<Swarm<T>>()?;
-        let (changed, swarm) = (swarm.last_changed(), swarm.into_inner());
-        Some(SwarmRef {
-            prefab: swarm.prefab,
-            transforms: &swarm.transforms,
-            serials: &swarm.serials,
-            changed,
-            columns: &swarm.columns,
-        })
+        Some(SwarmRef::of(
+            world.get_entity(entity).ok()?.get_ref::<Swarm<T>>()?,
+        ))
     };
     let write: Writer = |world, entity| {
         Some((world.get_mut::<Swarm<T>>(entity)?).map_unchanged(|swarm| &mut swarm.columns))

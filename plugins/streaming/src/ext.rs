@@ -13,6 +13,7 @@ use crate::{
 pub trait StreamingCommandsExt: Sealed {
     /// Spawns an instance of `prefab` for each bundle. An instance is complete in the frame in which
     /// it appears. The iterator is advanced within the budget, so it may work its bundles out.
+    /// The stream waits while the prefab is still loading.
     fn stream_instances<I>(&mut self, prefab: Entity, bundles: I) -> EntityCommands<'_>
     where
         I: IntoIterator<Item: Bundle<Effect: NoBundleEffect>, IntoIter: Send + 'static>;
@@ -28,7 +29,17 @@ pub trait StreamingCommandsExt: Sealed {
 }
 
 fn start<'a>(commands: &'a mut Commands, work: impl Work) -> EntityCommands<'a> {
-    let stream = commands.spawn(work.progress()).id();
+    start_with(commands, |_| work)
+}
+
+/// Starts a stream whose work is made from the stream's entity.
+pub fn start_with<'a, W: Work>(
+    commands: &'a mut Commands,
+    make: impl FnOnce(Entity) -> W,
+) -> EntityCommands<'a> {
+    let stream = commands.spawn_empty().id();
+    let work = make(stream);
+    commands.entity(stream).insert(work.progress());
     commands.queue(move |world: &mut World| enqueue(world, stream, work));
     commands.entity(stream)
 }

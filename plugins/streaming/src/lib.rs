@@ -2,7 +2,8 @@
 //!
 //! Each method of [`StreamingCommandsExt`] starts a *stream*: an entity with a [`StreamProgress`],
 //! which gets [`StreamFinished`] or [`StreamFailed`] and is then despawned. Despawning it earlier
-//! cancels what is left. Streams are served in the order in which they were started.
+//! cancels what is left. Streams are served in the order in which they were started,
+//! except that one which waits for a file holds no other up.
 //!
 //! ```
 //! # use bevy_ecs::prelude::*;
@@ -38,6 +39,12 @@ pub use ext::StreamingCommandsExt;
 pub use image::{ImageStreams, StreamedImageSettings};
 pub use settings::{StreamingSettings, StreamingStats};
 pub use stream::{StreamFailed, StreamFinished, StreamProgress};
+
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{ext::start_with, queue::Work};
+}
 
 /// Serves the streams in each frame, within the budgets of [`StreamingSettings`].
 #[derive(Default)]

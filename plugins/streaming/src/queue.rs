@@ -14,10 +14,16 @@ use crate::{StreamProgress, StreamingSettings, StreamingStats, stream};
 const SLICES_PER_FRAME: u32 = 8;
 
 /// Work that can stop after any step.
-pub(crate) trait Work: Send + 'static {
+pub trait Work: Send + 'static {
+    /// Whether it can do nothing in this frame. The streams behind it are served meanwhile.
+    fn must_wait(&mut self, _world: &mut World) -> bool {
+        false
+    }
+
     /// Takes at most `steps` steps. Returns whether it is done, or why it cannot go on.
     fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String>;
 
+    /// How far it has come.
     fn progress(&self) -> StreamProgress;
 }
 
@@ -51,10 +57,15 @@ pub(crate) fn serve(world: &mut World) {
         settings::<StreamingSettings>(world).time_per_frame,
     );
     let (mut spent, mut has_worked) = (Duration::ZERO, false);
+    let mut waiting = Vec::new();
     while spent < budget
         && let Some(mut job) = world.resource_mut::<Queue>().0.pop_front()
     {
         if stream::is_cancelled(world, job.stream) {
+            continue;
+        }
+        if job.work.get().must_wait(world) {
+            waiting.push(job);
             continue;
         }
         let left = budget - spent;
@@ -79,6 +90,9 @@ pub(crate) fn serve(world: &mut World) {
             ended => stream::end(world, job.stream, ended.map(drop)),
         }
         (spent, has_worked) = (start.elapsed(), true);
+    }
+    for job in waiting.into_iter().rev() {
+        world.resource_mut::<Queue>().0.push_front(job);
     }
     if let Some(mut stats) = world.get_resource_mut::<StreamingStats>() {
         stats.time = spent;

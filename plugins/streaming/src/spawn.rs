@@ -3,7 +3,7 @@
 use core::iter::Peekable;
 
 use bevy_ecs::{bundle::NoBundleEffect, prelude::*};
-use bevy_lineage_prefab::PrefabWorldExt;
+use bevy_lineage_prefab::{PrefabWorldExt, internal::is_prefab_loading};
 
 use crate::{StreamProgress, queue::Work};
 
@@ -28,6 +28,12 @@ impl<I> Work for Spawning<I>
 where
     I: Iterator<Item: Bundle<Effect: NoBundleEffect>> + Send + 'static,
 {
+    /// Its instances would get their parts all in one frame, when its file has come.
+    fn must_wait(&mut self, world: &mut World) -> bool {
+        self.prefab
+            .is_some_and(|prefab| is_prefab_loading(world, prefab))
+    }
+
     fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String> {
         if self.bundles.peek().is_none() {
             return Ok(true);

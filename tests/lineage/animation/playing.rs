@@ -182,3 +182,17 @@ fn an_edit_of_the_clip_reaches_those_who_play_it() {
     yard.frames(2);
     assert_near(yard.pose(walker), yard.pose(striker));
 }
+
+#[test]
+fn a_saved_knight_goes_on_from_where_it_was() {
+    let mut yard = Yard::new();
+    let player = yard.walking().with_speed(0.7);
+    let knight = yard.spawn_with(player);
+    yard.frames(9);
+    let loaded = yard
+        .instances_to_ron(&[knight])
+        .map(|text| yard.instances_from_ron(&text));
+    let loaded = loaded.unwrap().unwrap()[0];
+    yard.frames(4);
+    yard.assert_same_pose(knight, loaded);
+}

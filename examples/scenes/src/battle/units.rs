@@ -19,14 +19,15 @@ const FADE_STEPS: usize = 16;
 
 const WHOLE: &str = "a unit keeps what it was spawned with";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Reflect, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Act {
     March,
     Fight,
     Fall,
 }
 
-#[derive(Component, Clone, Copy)]
+#[derive(Component, Reflect, Clone, Copy)]
+#[reflect(Component)]
 pub(super) struct Unit {
     /// Where it fights.
     pub(super) goal: Vec3,

@@ -9,11 +9,11 @@ use bevy_reflect::Reflect;
 use crate::document::{Document, InlineAsset, InlineKey, InlineValue, Link};
 
 /// The handle of each of a document's inline assets, unless its value could not be made.
-pub(super) struct Handles(Vec<Option<UntypedHandle>>);
+pub(crate) struct Handles(Vec<Option<UntypedHandle>>);
 
 impl Handles {
     /// The typed handle that a link stands for, if it stands for one.
-    pub(super) fn get(&self, document: &Document, link: &Link) -> Option<Box<dyn Reflect>> {
+    pub(crate) fn get(&self, document: &Document, link: &Link) -> Option<Box<dyn Reflect>> {
         match *link {
             Link::Asset(index) => {
                 let asset = &document.assets[index];
@@ -23,13 +23,13 @@ impl Handles {
                 let handle = self.0.get(index)?.clone()?;
                 Some(document.inline_assets[index].handle_type.typed(handle))
             }
-            Link::Part(_) | Link::Prefab(_) => None,
+            Link::Part(_) | Link::Instance(..) | Link::Prefab(_) => None,
         }
     }
 }
 
 /// An asset whose text is among the `known` ones keeps its handle.
-pub(super) fn add_assets(
+pub(crate) fn add_assets(
     world: &mut World,
     document: &Document,
     known: &mut HashMap<InlineKey, UntypedHandle>,

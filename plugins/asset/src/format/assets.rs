@@ -79,7 +79,7 @@ impl Reader<'_> {
                 let outer = core::mem::take(&mut self.links);
                 let patch = self.read_whole(raw, *asset.type_info().ty())?;
                 let links = core::mem::replace(&mut self.links, outer);
-                if (links.iter()).any(|link| matches!(link, Link::Part(_) | Link::Prefab(_))) {
+                if links.iter().any(Link::is_entity) {
                     return Err(
                         raw.fault("An asset cannot refer to an entity. Leave that field out.")
                     );

@@ -1,6 +1,9 @@
 //! Finding a component type by the name that a file gives it.
 
+use core::cell::RefCell;
+
 use bevy_ecs::{prelude::*, reflect::ReflectResource};
+use bevy_lineage_prefab::internal::Directive;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::{TypeRegistration, TypeRegistry};
 
@@ -13,6 +16,8 @@ const USUAL_ARGUMENTS: [&str; 2] = ["StandardMaterial", "ColorMaterial"];
 pub(crate) struct ComponentNames<'a> {
     registry: &'a TypeRegistry,
     by_name: HashMap<&'static str, Vec<&'a TypeRegistration>>,
+    /// The advice for each name that is no component's. A saved game may have one in each entry.
+    advice: RefCell<HashMap<String, String>>,
 }
 
 fn is_component(registration: &TypeRegistration) -> bool {
@@ -31,7 +36,11 @@ impl<'a> ComponentNames<'a> {
                 by_name.entry(name).or_default().push(registration);
             }
         }
-        Self { registry, by_name }
+        Self {
+            registry,
+            by_name,
+            advice: RefCell::default(),
+        }
     }
 
     /// Finds a type by its name or path. `argument` is the name of its value, which tells generic
@@ -81,10 +90,12 @@ impl<'a> ComponentNames<'a> {
             None => Err(format!(
                 "There is no component `{name}`.{} If the type exists, derive `Reflect` for it, \
                  add `#[reflect(Component)]`, and register it with `register_type`.",
-                suggest(
-                    name.rsplit("::").next().unwrap_or(name),
-                    self.by_name.keys().copied()
-                ),
+                self.advice.borrow_mut().entry_ref(name).or_insert_with(|| {
+                    suggest(
+                        name.rsplit("::").next().unwrap_or(name),
+                        self.by_name.keys().copied(),
+                    )
+                }),
             )),
         }
     }
@@ -93,7 +104,7 @@ impl<'a> ComponentNames<'a> {
     pub(crate) fn short_name(&self, registration: &TypeRegistration) -> Option<&'static str> {
         let name = ident(registration)?;
         let found = self.find(name, || None).ok()?;
-        let is_reserved = super::nodes::directive_named(name).is_some();
+        let is_reserved = Directive::named(name).is_some();
         (found.type_id() == registration.type_id() && !is_reserved).then_some(name)
     }
 }

@@ -1,26 +1,23 @@
 //! The outline of a file: its prefabs, their parts, and the list of each one's components.
 
 use alloc::sync::Arc;
-use core::any::TypeId;
-use std::sync::LazyLock;
+use core::{any::TypeId, fmt::Display};
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::{IsA, Mixins, Prefab, internal::Directive};
-use bevy_platform::collections::HashMap;
 use bevy_reflect::{TypeRegistration, TypeRegistry, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 
 use super::{
-    ComponentNames, Reader, Result, VERSION,
-    meshes::MeshBudget,
+    Reader, Result, VERSION,
     paths::{check_prefab_name, read_part_path},
     shared,
     syntax::{Raw, Source},
 };
 use crate::{
     PrefabSource,
-    document::{ComponentType, Document, InlineValue, Likeness, Node, PartPath, SCENE, Statement},
+    document::{ComponentType, Document, Likeness, Node, PartPath, SCENE, Statement},
     error::{Fault, PrefabFileError, suggest},
     patch::Patch,
 };
@@ -43,37 +40,30 @@ pub(crate) fn read_document(
     path: &AssetPath<'static>,
     registry: &TypeRegistry,
 ) -> core::result::Result<Document, PrefabFileError> {
-    let mut reader = Reader {
-        registry,
-        components: ComponentNames::new(registry),
-        document: Document {
-            path: path.clone(),
-            ..Document::default()
-        },
-        links: Vec::new(),
-        amendment: None,
-        meshes: MeshBudget::default(),
-        files: HashMap::new(),
-        assets: HashMap::new(),
-        inline_assets: HashMap::new(),
-    };
+    let mut reader = Reader::new(path, registry);
     let outcome = reader.read_file(&Source::new(&text));
-    reader.document.text = Some(text);
-    outcome.map_err(|fault| reader.document.locate(fault))?;
-    // Here, so that the main thread does not have to.
-    for asset in &reader.document.inline_assets {
-        if let InlineValue::Mesh(mesh) = &asset.value {
-            LazyLock::force(mesh);
-        }
+    reader.finish(text, outcome)
+}
+
+/// It comes first, since a later version may have other fields.
+pub(super) fn check_version(fields: &[(Raw, Raw)], newest: u32) -> Result<()> {
+    let Some(&(_, raw)) = fields.iter().find(|(name, _)| name.text() == "version") else {
+        return Ok(());
+    };
+    match raw.parse::<u32>()? {
+        0 => Err(raw.fault("The first version of the format is 1.")),
+        version if version <= newest => Ok(()),
+        newer => Err(raw.fault(format!(
+            "The file has version {newer}, and this release reads up to version {newest}. Update bevy_lineage."
+        ))),
     }
-    Ok(reader.document)
 }
 
 /// The value of each of `known`, in that order.
 pub(super) fn match_fields<'a>(
     fields: Vec<(Raw<'a>, Raw<'a>)>,
     known: &[&str],
-    owner: &str,
+    owner: impl Display,
 ) -> Result<Vec<Option<Raw<'a>>>> {
     let mut values = vec![None; known.len()];
     for (key, value) in fields {
@@ -92,20 +82,12 @@ pub(super) fn match_fields<'a>(
     Ok(values)
 }
 
-fn items(list: Option<Raw>) -> Result<Vec<Raw>> {
+pub(super) fn items(list: Option<Raw>) -> Result<Vec<Raw>> {
     list.map_or(Ok(Vec::new()), Raw::items)
 }
 
-fn entries(map: Option<Raw>) -> Result<Vec<(Raw, Raw)>> {
+pub(super) fn entries(map: Option<Raw>) -> Result<Vec<(Raw, Raw)>> {
     map.map_or(Ok(Vec::new()), Raw::entries)
-}
-
-pub(super) fn directive_named(name: &str) -> Option<Directive> {
-    match name {
-        "AutoOverride" => Some(Directive::AutoOverride),
-        "OptOut" => Some(Directive::OptOut),
-        _ => None,
-    }
 }
 
 /// The field that says what one of these components would.
@@ -142,7 +124,7 @@ pub(crate) fn placeable(registry: &TypeRegistry, at: usize) -> Node {
     }
 }
 
-fn read_downward_path(raw: Raw) -> Result<PartPath> {
+pub(super) fn read_downward_path(raw: Raw) -> Result<PartPath> {
     let path = read_part_path(raw)?;
     match path.steps.len() {
         0 => Err(raw.fault("This path is empty. Name a part.")),
@@ -151,7 +133,7 @@ fn read_downward_path(raw: Raw) -> Result<PartPath> {
     }
 }
 
-fn read_sibling(raw: Raw) -> Result<Box<PartPath>> {
+pub(super) fn read_sibling(raw: Raw) -> Result<Box<PartPath>> {
     let path = read_part_path(raw)?;
     if path.steps.len() != 1 {
         return Err(raw.fault("Expected the name of one sibling."));
@@ -164,19 +146,7 @@ impl<'a> Reader<'a> {
         let root = source.root()?;
         self.document.is_blank = root.is_none();
         let fields = root.map_or(Ok(Vec::new()), |root| root.fields("`prefabs` or `scene`"))?;
-        // A later version may have other fields.
-        if let Some(&(_, raw)) = fields.iter().find(|(name, _)| name.text() == "version") {
-            match raw.parse::<u32>()? {
-                0 => return Err(raw.fault("The first version of the format is 1.")),
-                1..=VERSION => {}
-                newer => {
-                    return Err(raw.fault(format!(
-                        "The file has version {newer}, and this release reads up to version \
-                         {VERSION}. Update bevy_lineage."
-                    )));
-                }
-            }
-        }
+        check_version(&fields, VERSION)?;
         let fields = match_fields(fields, &FILE_FIELDS, "A prefab file")?;
         let (prefabs, scene) = (entries(fields[1])?, fields[2]);
         if scene.is_some() || prefabs.is_empty() {
@@ -256,7 +226,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `Health(50)`, or `{ "game::Health": (50) }`.
-    fn read_component(&mut self, raw: Raw, node: &mut Node) -> Result<()> {
+    pub(super) fn read_component(&mut self, raw: Raw, node: &mut Node) -> Result<()> {
         let listed = match raw.name() {
             Some(name) if raw.is_call() => vec![(raw, name.to_owned(), raw.unnamed())],
             _ if raw.is_map() => (raw.entries()?.into_iter())
@@ -266,7 +236,7 @@ impl<'a> Reader<'a> {
         };
         for (place, name, value) in listed {
             let argument = || value.only_argument().ok().flatten();
-            if let Some(directive) = directive_named(&name) {
+            if let Some(directive) = Directive::named(&name) {
                 let usage = || place.fault(format!("Name one component, as `{name}(Attack)`."));
                 let subject = self.read_component_name(argument().ok_or_else(usage)?)?;
                 node.directives.push((directive, subject));
@@ -300,7 +270,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `Health`, or `"game::Health"`.
-    fn read_component_name(&self, raw: Raw) -> Result<ComponentType> {
+    pub(super) fn read_component_name(&self, raw: Raw) -> Result<ComponentType> {
         let name = match raw.name() {
             Some(name) if raw.unnamed().is_empty() => name.to_owned(),
             _ if raw.is_string() => raw.parse()?,

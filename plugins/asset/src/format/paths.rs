@@ -58,6 +58,30 @@ pub(super) fn read_part_path(raw: Raw) -> Result<PartPath> {
     Ok(PartPath { at: raw.at, steps })
 }
 
+/// `Instance(7)`, or `Instance(7, "arm/hand")`.
+pub(super) fn read_reference(raw: Raw) -> Result<(u64, PartPath)> {
+    match (raw.name() == Some("Instance"))
+        .then(|| raw.arguments())
+        .transpose()?
+    {
+        Some(Arguments::Positional(all)) if matches!(all.len(), 1 | 2) => {
+            let root = || {
+                Ok(PartPath {
+                    at: raw.at,
+                    steps: Vec::new(),
+                })
+            };
+            Ok((
+                all[0].parse()?,
+                all.get(1).map_or_else(root, |&path| read_part_path(path))?,
+            ))
+        }
+        _ => Err(raw.fault(
+            "Expected an entry by its `id`, as `Instance(7)` or `Instance(7, \"arm/hand\")`.",
+        )),
+    }
+}
+
 impl Reader<'_> {
     /// From the asset folder, or with `./` or `../` from the file's own folder.
     pub(super) fn read_asset_path(&self, raw: Raw) -> Result<AssetPath<'static>> {
@@ -124,7 +148,7 @@ impl Reader<'_> {
     }
 }
 
-fn names_file(text: &str) -> bool {
+pub(crate) fn names_file(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     text.contains('#')
         || [".ron", ".glb", ".gltf"]

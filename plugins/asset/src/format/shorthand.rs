@@ -3,7 +3,7 @@
 use core::{any::TypeId, ops::Range};
 
 use bevy_color::{Color, LinearRgba, Srgba};
-use bevy_math::{EulerRot, Quat};
+use bevy_math::{EulerRot, Quat, Vec3};
 use bevy_reflect::Reflect;
 
 use super::{
@@ -14,6 +14,9 @@ use super::{
 
 /// `None` if the value is not written in a shorthand of its type.
 pub(super) fn read_shorthand(raw: Raw, type_id: TypeId) -> Result<Option<Box<dyn Reflect>>> {
+    if let Some(value) = read_plain_vector(raw, type_id) {
+        return Ok(Some(value));
+    }
     let color = || {
         Srgba::hex(raw.parse::<String>()?)
             .map_err(|_| raw.fault("Expected a colour, such as `\"#ff8800\"`."))
@@ -39,6 +42,31 @@ pub(super) fn read_shorthand(raw: Raw, type_id: TypeId) -> Result<Option<Box<dyn
         }
         _ => return Ok(None),
     }))
+}
+
+/// Most of a large level is vectors and quaternions with all their numbers in order, and reading
+/// those through reflection takes ten times as long.
+fn read_plain_vector(raw: Raw, type_id: TypeId) -> Option<Box<dyn Reflect>> {
+    fn numbers<const N: usize>(raw: Raw) -> Option<[f32; N]> {
+        let mut words = raw.text().strip_prefix('(')?.strip_suffix(')')?.split(',');
+        let mut numbers = [0.0; N];
+        for number in &mut numbers {
+            *number = words
+                .next()?
+                .trim_ascii()
+                .parse()
+                .ok()
+                .filter(|it: &f32| it.is_finite())?;
+        }
+        words.next().is_none().then_some(numbers)
+    }
+    if type_id == TypeId::of::<Vec3>() {
+        Some(Box::new(Vec3::from_array(numbers(raw)?)))
+    } else if type_id == TypeId::of::<Quat>() {
+        Some(Box::new(Quat::from_array(numbers(raw)?)))
+    } else {
+        None
+    }
 }
 
 /// People write angles where Bevy has a quaternion, which would skew the mesh beyond recognition.

@@ -2,13 +2,23 @@
 
 use bevy_asset::AssetPath;
 
-use crate::error::{Fault, PrefabFileError};
+use crate::{
+    error::{Fault, PrefabFileError},
+    limits,
+};
 
 /// Reads UTF-8 or UTF-16, drops a byte order mark, and ends every line with `\n`.
 pub(crate) fn decode_text(
     bytes: &[u8],
     path: &AssetPath<'static>,
 ) -> Result<String, PrefabFileError> {
+    if bytes.len() > limits::FILE_BYTES {
+        let message = format!(
+            "The file is larger than {} MiB. Split it into several.",
+            limits::FILE_BYTES >> 20
+        );
+        return Err(Fault::new(0, message).locate(path, None));
+    }
     // The first character of a file is ASCII, so in UTF-16 one of its bytes is zero.
     let (text, is_whole) = match bytes {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => (String::new(), false),

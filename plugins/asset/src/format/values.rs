@@ -13,7 +13,7 @@ use bevy_reflect::{
 use super::{
     Reader, Result,
     nodes::match_fields,
-    paths::read_part_path,
+    paths::{read_part_path, read_reference},
     shorthand::read_shorthand,
     syntax::{Arguments, Raw},
 };
@@ -149,6 +149,10 @@ impl<'a> Reader<'a> {
                 let usage = || raw.fault("Name one prefab, as `Prefab(\"Bullet\")`.");
                 Link::Prefab(self.read_prefab_name(raw.only_argument()?.ok_or_else(usage)?)?)
             }
+            Some("Instance") if self.gone_fields.is_some() => {
+                let (id, path) = read_reference(raw)?;
+                Link::Instance(id, path)
+            }
             _ => Link::Part(read_part_path(raw)?),
         };
         Ok(self.link(link))
@@ -191,6 +195,7 @@ impl<'a> Reader<'a> {
             )));
         };
 
+        let maker = Maker::of(type_);
         let (mut fields, mut gap) = (Vec::with_capacity(slots.len()), None);
         for (index, (&(name, field_type), value)) in slots.iter().zip(values).enumerate() {
             let value = match value {
@@ -201,13 +206,14 @@ impl<'a> Reader<'a> {
                     FieldValue::Stated(patch)
                 }
                 None => {
-                    gap = gap.or_else(|| Some(missing(raw, owner, name, index)));
+                    gap = gap.or_else(|| {
+                        (!maker.has_default()).then(|| missing(raw, owner, name, index))
+                    });
                     FieldValue::Unstated(None)
                 }
             };
             fields.push(Field { name, value });
         }
-        let maker = Maker::of(type_);
         let gap = gap.filter(|_| !maker.has_default());
         Ok((
             Patch::Composite(Box::new((maker, Form::Fields(fields)))),
@@ -217,7 +223,7 @@ impl<'a> Reader<'a> {
 
     /// The value for each slot. A wrapper's own parentheses may stand for those of what it wraps.
     fn match_arguments<'t>(
-        &self,
+        &mut self,
         raw: Raw<'t>,
         slots: &[Slot],
         owner: &str,
@@ -229,9 +235,16 @@ impl<'a> Reader<'a> {
                 match_positions(raw, values, slots, owner)
             }
             _ if wraps => Ok(vec![Some(raw.unnamed())]),
-            Arguments::Named(fields) if slots.iter().all(|slot| slot.0.is_some()) => {
+            Arguments::Named(mut fields) if slots.iter().all(|slot| slot.0.is_some()) => {
                 let names: Vec<&str> = slots.iter().filter_map(|slot| slot.0).collect();
-                match_fields(fields, &names, &format!("`{owner}`"))
+                let owner = format_args!("`{owner}`");
+                if let Some(gone) = &mut self.gone_fields {
+                    let unknown = fields.extract_if(.., |(name, _)| !names.contains(&name.text()));
+                    gone.extend(
+                        unknown.filter_map(|field| match_fields(vec![field], &names, owner).err()),
+                    );
+                }
+                match_fields(fields, &names, owner)
             }
             _ => Err(raw.fault(format!(
                 "The fields of `{owner}` have no names. List them in order."

@@ -11,14 +11,14 @@ use bevy_lineage_prefab::{
     IsA, Mixins, Prefab,
     internal::{Directive, dropped_components, inherited_from, is_stated},
 };
-use bevy_reflect::{TypeRegistration, std_traits::ReflectDefault};
+use bevy_reflect::{Reflect, TypeRegistration, std_traits::ReflectDefault};
 use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
 use super::{Refusal, Writer, layout::Written, quote};
 use crate::PrefabSource;
 
 /// The modules of the components that Bevy adds and fills in by itself.
-const DERIVED: [&str; 4] = [
+pub(super) const DERIVED: [&str; 4] = [
     "bevy_transform::",
     "bevy_camera::visibility::",
     "bevy_camera::primitives::",
@@ -64,7 +64,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn component_type(&self, id: ComponentId) -> Result<&'a TypeRegistration, Refusal> {
+    pub(super) fn component_type(&self, id: ComponentId) -> Result<&'a TypeRegistration, Refusal> {
         let info = self.world.components().get_info(id);
         let registration = info.and_then(|info| self.registry.get(info.type_id()?));
         registration
@@ -78,7 +78,7 @@ impl<'a> Writer<'a> {
             })
     }
 
-    fn component_name(&self, id: ComponentId) -> Result<String, Refusal> {
+    pub(super) fn component_name(&self, id: ComponentId) -> Result<String, Refusal> {
         let type_ = self.component_type(id)?;
         let short = self.components.short_name(type_);
         Ok(short.map_or_else(|| quote(type_.type_info().type_path()), str::to_owned))
@@ -97,10 +97,23 @@ impl<'a> Writer<'a> {
                 .data::<ReflectComponent>()?
                 .reflect(world.get_entity(entity).ok()?)
         };
-        let value = read(entity)
-            .ok_or("it has lost a component.")?
-            .as_partial_reflect();
+        let value = read(entity).ok_or("it has lost a component.")?;
         let inherited = inherited_from(world, entity, id).and_then(read);
+        let path = type_.type_info().type_path();
+        let is_derived = is_required && DERIVED.iter().any(|module| path.starts_with(module));
+        self.write_statement(type_, value, inherited, inherited.is_some() || is_derived)
+    }
+
+    /// A component as its changes from the inherited value, or else from the default. `None` if there
+    /// are none, and it `comes_anyway`.
+    pub(super) fn write_statement(
+        &mut self,
+        type_: &TypeRegistration,
+        value: &dyn Reflect,
+        inherited: Option<&dyn Reflect>,
+        comes_anyway: bool,
+    ) -> Result<Option<String>, Refusal> {
+        let value = value.as_partial_reflect();
         let default = type_.data::<ReflectDefault>().map(ReflectDefault::default);
         let start = inherited
             .or(default.as_deref())
@@ -109,8 +122,7 @@ impl<'a> Writer<'a> {
         let path = type_.type_info().type_path();
         let changes = (self.write_changes(value, start))
             .map_err(|reason| format!("in `{path}`, {reason}"))?;
-        let is_derived = is_required && DERIVED.iter().any(|module| path.starts_with(module));
-        if changes.is_none() && (inherited.is_some() || is_derived) {
+        if changes.is_none() && comes_anyway {
             return Ok(None);
         }
         let arguments = self.as_arguments(value, changes)?;
@@ -122,12 +134,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn is_bevys(type_: &TypeRegistration) -> bool {
+pub(super) fn is_bevys(type_: &TypeRegistration) -> bool {
     type_.type_info().type_path().starts_with("bevy_")
 }
 
 /// Whether the outline says it, or Bevy keeps it up to date.
-fn is_structure(info: &ComponentInfo) -> bool {
+pub(super) fn is_structure(info: &ComponentInfo) -> bool {
     let types = [
         TypeId::of::<Prefab>(),
         TypeId::of::<IsA>(),

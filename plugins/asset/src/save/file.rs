@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Writes beside the file, and then takes its place in one step.
-pub(super) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
     // A link stays one, and its target is replaced.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let old = fs::metadata(&path).map(|old| old.permissions()).ok();

@@ -16,7 +16,7 @@ use super::{
 use crate::{PrefabSource, SavePrefabError, document::Step, limits};
 
 /// The step to each of some siblings.
-fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
+pub(super) fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
     let mut counts = HashMap::<&str, usize>::new();
     let mut steps = Vec::new();
     for &sibling in siblings {
@@ -149,6 +149,9 @@ impl Writer<'_> {
         let world = self.world;
         if target == Entity::PLACEHOLDER {
             return Ok("Placeholder".to_owned());
+        }
+        if self.game.is_some() {
+            return self.write_reference(target);
         }
         // The way up, in the prefab that has the entity. That may be a base of the present one.
         let is_prefab = |entity: &Entity| world.get::<Prefab>(*entity).is_some();

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use bevy_asset::{Assets, ReflectAsset, ReflectHandle, UntypedHandle};
 use bevy_ecs::prelude::*;
+use bevy_math::{Quat, Vec3};
 use bevy_mesh::Mesh;
 use bevy_reflect::{
     PartialReflect, ReflectDeserialize, ReflectRef, ReflectSerialize, TypeRegistration,
@@ -101,7 +102,14 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn write_value(&mut self, value: Value) -> Result<String, Refusal> {
+    pub(super) fn write_value(&mut self, value: Value) -> Result<String, Refusal> {
+        // Most of a large level is these, and reflection takes several times as long.
+        if let Some(Vec3 { x, y, z }) = value.try_downcast_ref() {
+            return Ok(format!("({x:?}, {y:?}, {z:?})"));
+        } else if let Some([x, y, z, w]) = value.try_downcast_ref::<Quat>().map(|it| it.to_array())
+        {
+            return Ok(format!("({x:?}, {y:?}, {z:?}, {w:?})"));
+        }
         let type_ =
             (value.get_represented_type_info()).and_then(|info| self.registry.get(info.type_id()));
         let type_ = type_.ok_or_else(|| {

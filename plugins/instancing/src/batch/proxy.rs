@@ -2,7 +2,10 @@
 
 use bevy_camera::visibility::{NoFrustumCulling, Visibility, VisibilityRange};
 use bevy_color::Color;
-use bevy_ecs::prelude::*;
+use bevy_ecs::{
+    lifecycle::HookContext, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
+};
+use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::internal::copy_component;
 use bevy_math::Vec3;
 use bevy_mesh::Mesh2d;
@@ -15,12 +18,32 @@ use crate::{Tint, look::Surface};
 
 /// Marks a stock entity that the plugin has spawned in order to draw instances or swarms.
 ///
-/// Filter these out of queries over all meshes, and out of saves, with `Without<InstancingProxy>`.
-/// One that is despawned comes back.
+/// Filter these out of queries over all meshes with `Without<InstancingProxy>`.
+/// One that is despawned comes back, and one that is loaded from a save goes.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default)]
 #[reflect(Component, Default, Clone, Debug)]
 #[type_path = "bevy_lineage"]
+#[component(on_insert = note_if_loaded)]
 pub struct InstancingProxy;
+
+/// A save of a whole world has the proxies too, and nobody would look after those.
+fn note_if_loaded(mut world: DeferredWorld, context: HookContext) {
+    if matches!(context.relationship_hook_mode, RelationshipHookMode::Skip) {
+        // Bevy has yet to give it the rest of its components.
+        world.commands().entity(context.entity).try_insert(Loaded);
+    }
+}
+
+/// On a proxy that has been loaded from a save.
+#[derive(Component)]
+struct Loaded;
+
+pub(crate) fn despawn_loaded(world: &mut World) {
+    let loaded = TableRef::having::<Loaded>(world).flat_map(TableRef::entities);
+    for proxy in loaded.copied().collect::<Vec<_>>() {
+        _ = world.try_despawn(proxy);
+    }
+}
 
 /// Spawns a 2D mesh that Bevy specialises and queues as it would the group's members.
 pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) -> Entity {

@@ -13,6 +13,14 @@ pub(crate) fn is_like<Example: TypePath>(path: &TypePathTable) -> bool {
     (path.module_path(), path.ident()) == (Example::module_path(), Example::type_ident())
 }
 
+/// Type data: the `ReflectComponent` of a type that shows its lent values too.
+#[derive(Clone)]
+pub(crate) struct Unfiltered(pub(crate) ReflectComponent);
+
+fn unfiltered(registration: &TypeRegistration) -> Option<&ReflectComponent> {
+    (registration.data::<Unfiltered>().map(|it| &it.0)).or_else(|| registration.data())
+}
+
 /// Tells material assets apart, whatever their type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MaterialId {
@@ -29,7 +37,7 @@ impl MaterialId {
             let kind = MaterialType {
                 component: self.component,
                 asset_type: self.asset.type_id(),
-                reflect: registry.get_type_data::<ReflectComponent>(type_id)?.clone(),
+                reflect: unfiltered(registry.get(type_id)?)?.clone(),
             };
             kind.read(world.get_entity(entity).ok()?)
         };
@@ -54,7 +62,7 @@ impl MaterialType {
             .iter()
             .filter(|registration| is_like::<Example>(registration.type_info().type_path_table()));
         let describe = |registration: &TypeRegistration| {
-            let reflect = registration.data::<ReflectComponent>()?;
+            let reflect = unfiltered(registration)?;
             Some(Self {
                 component: reflect.register_component(world),
                 asset_type: registration.type_info().generics().first()?.ty().id(),

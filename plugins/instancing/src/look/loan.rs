@@ -14,9 +14,9 @@ use crate::compat::material::MaterialId;
 /// is the user's.
 #[derive(Component, Clone)]
 pub(crate) struct Loan {
-    mesh: Option<AssetId<Mesh>>,
-    material: Option<MaterialId>,
-    range: Option<VisibilityRange>,
+    pub(super) mesh: Option<AssetId<Mesh>>,
+    pub(super) material: Option<MaterialId>,
+    pub(super) range: Option<VisibilityRange>,
 }
 
 /// Components to lend, each with its holder.

@@ -6,7 +6,7 @@
 use core::hash::{Hash, Hasher};
 
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, prelude::*, world::FilteredEntityRef};
 use bevy_light::NotShadowCaster;
 use bevy_lineage_prefab::internal::{base_of, is_folded, is_part, look_source};
 use bevy_mesh::MeshTag;
@@ -108,14 +108,14 @@ pub(crate) struct HandsDown;
 #[derive(Component, Clone, Default)]
 pub(crate) struct Handed {
     overlay: Overlay,
-    layers: Option<Swap<RenderLayers>>,
-    range: Option<Swap<VisibilityRange>>,
-    tag: Option<Swap<MeshTag>>,
-    shadows: Option<Swap<NotShadowCaster>>,
+    pub(super) layers: Option<Swap<RenderLayers>>,
+    pub(super) range: Option<Swap<VisibilityRange>>,
+    pub(super) tag: Option<Swap<MeshTag>>,
+    pub(super) shadows: Option<Swap<NotShadowCaster>>,
 }
 
 #[derive(Clone)]
-struct Swap<T> {
+pub(super) struct Swap<T> {
     own: Option<T>,
     given: T,
 }
@@ -173,6 +173,18 @@ impl Handed {
         } else if let Some(mut old) = part.get_mut::<Self>() {
             *old = handed;
         }
+    }
+
+    /// The value that an entity would have if it had been handed nothing.
+    pub(super) fn own<'w, T: Component + PartialEq>(
+        entity: FilteredEntityRef<'w, '_>,
+        swap: fn(&Self) -> &Option<Swap<T>>,
+    ) -> Option<&'w T> {
+        let (present, swap) = (
+            entity.get::<T>(),
+            entity.get().and_then(|it| swap(it).as_ref()),
+        );
+        (swap.filter(|swap| present == Some(&swap.given))).map_or(present, |swap| swap.own.as_ref())
     }
 
     /// Whether a part has a component only because it was handed down.

@@ -10,10 +10,10 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset, with_wide_vectors};
 use bevy_lineage_prefab::{
-    Instanced, Prefab,
+    InstanceRoot, Instanced, Prefab,
     internal::{
-        Carrier, InstanceRoot, InstancedLog, LogReader, Playback, base_of, edit_count,
-        edited_users, epoch, instances_with_base,
+        Carrier, InstancedLog, LogReader, Playback, base_of, edit_count, edited_users, epoch,
+        group_of, instances_in_groups,
     },
 };
 use bevy_mesh::{Mesh2d, Mesh3d};
@@ -159,7 +159,7 @@ impl Index {
         };
         let outdated = self.figures.follow(world, edited, &assets);
         if !outdated.is_empty() {
-            self.touched.extend(instances_with_base(world, &outdated));
+            self.touched.extend(instances_in_groups(world, &outdated));
             (self.swarms.iter_mut()).for_each(|swarms| swarms.outdate(&outdated));
         }
     }
@@ -211,7 +211,11 @@ impl Index {
         entity: Entity,
     ) -> Option<(FigureId, &'w GlobalTransform)> {
         let found = world.get_entity(entity).ok()?;
-        let (place, base, archetype) = (found.get()?, base_of(world, entity)?, found.archetype());
+        let (place, base, archetype) = (
+            found.get()?,
+            group_of(world, base_of(world, entity)?),
+            found.archetype(),
+        );
         let likeness = (
             archetype.id(),
             base,

@@ -3,8 +3,8 @@
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_lineage_prefab::{
-    Instanced,
-    internal::{InstanceRoot, Playback, Poses, SwarmId},
+    InstanceRoot, Instanced,
+    internal::{Playback, Poses, SwarmId},
 };
 use bevy_math::{Affine3A, bounding::Aabb3d};
 use bevy_transform::components::GlobalTransform;

@@ -5,7 +5,7 @@ use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
 use bevy_lineage_groups::internal::{TableRef, reset};
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{Carrier, FormerPlaces, InstancedLog, base_of, marked_base},
+    internal::{Carrier, FormerPlaces, InstancedLog, base_of, group_of, marked_base},
 };
 use bevy_mesh::skinning::SkinnedMeshInverseBindposes;
 use bevy_pbr::StandardMaterial;
@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     AutoLod, Tint,
+    batch::proxy,
     batch::{groups::GroupId, key::GroupKey},
     look::{Handed, HandsDown, Loan, Overlay, Space, Surface},
     model::{Content, Context, ModelKey, ModelOf},
@@ -27,6 +28,7 @@ use crate::{
 pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey, Surface, bool)>>) {
     let _span = tracing::debug_span!("assign_instances").entered();
     Sources::scope(world, |world, sources| {
+        proxy::despawn_loaded(world);
         sources.assign_changed(world);
         sources.follow_swarms(world);
         sources.follow_motions(world);
@@ -191,7 +193,7 @@ impl Sources {
             let is_marked = marked_base(world, TableRef::of(world, archetype)).is_some();
             let kind = Kind {
                 archetype: location.archetype_id,
-                base: base_of(world, entity),
+                base: base_of(world, entity).map(|base| group_of(world, base)),
                 carrier: world.get::<Carrier>(entity).cloned(),
                 fades: fades(world, entity),
             };
@@ -225,7 +227,7 @@ impl Sources {
 
         let subject = resolver.instance(world, entity);
         let is_faded = kind.fades == Some(true);
-        let has_levels = (kind.base).is_some_and(|base| AutoLod::holds_for(world, base));
+        let has_levels = base_of(world, entity).is_some_and(|base| AutoLod::holds_for(world, base));
         let is_morphed =
             (resolver.morph_weights).is_some_and(|id| world.entity(entity).contains_id(id));
         let carried = (kind.base.zip(kind.carrier.clone())).filter(|_| subject.is_some());

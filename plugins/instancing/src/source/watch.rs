@@ -13,7 +13,7 @@ use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observ
 use bevy_lineage_prefab::{
     Instanced, IsA, Prefab,
     internal::{
-        Blend, InstancedLog, LogReader, epoch, instances_with_base, log_if_instanced, look_sources,
+        Blend, InstancedLog, LogReader, epoch, instances_in_groups, log_if_instanced, look_sources,
     },
 };
 use bevy_mesh::MeshTag;
@@ -155,7 +155,7 @@ impl WatchedBases {
             }
             same
         });
-        touched.extend(instances_with_base(world, &edited));
+        touched.extend(instances_in_groups(world, &edited));
         !edited.is_empty()
     }
 }

@@ -33,6 +33,10 @@ pub(crate) fn has_value(
         == Some(true)
 }
 
+pub(crate) fn is_reflected(world: &World, id: ComponentId) -> bool {
+    type_data::<ReflectComponent>(world, id).is_some()
+}
+
 pub(crate) fn is_default(world: &World, entity: Entity, id: ComponentId) -> bool {
     type_data::<ReflectDefault>(world, id)
         .is_some_and(|default| has_value(world, entity, id, &*default.default()))

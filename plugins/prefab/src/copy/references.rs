@@ -10,11 +10,12 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_groups::internal::changed_tick;
+use bevy_reflect::Reflect;
 
 use super::{
     Copiers, Remap, Source,
     compare::{clone_reflected, type_data},
-    copy_all,
+    copy_all, insert_row,
 };
 
 /// What [`probe_references`] has found in each prefab's components, and at which change tick.
@@ -39,14 +40,14 @@ impl EntityMapper for Collector {
 }
 
 /// Whether a type has room for an entity, or for a pointer to one.
-pub(crate) fn may_refer(world: &World, id: ComponentId) -> bool {
+pub fn may_refer(world: &World, id: ComponentId) -> bool {
     (world.components().get_info(id)).is_some_and(|info| {
         info.layout().size() > 0 && info.layout().align() >= align_of::<usize>()
     })
 }
 
 /// The entities in a value. `None` if only Bevy's cloner can tell, and it has not been asked.
-pub(crate) fn references(world: &World, id: ComponentId, author: Entity) -> Option<Vec<Entity>> {
+pub fn references(world: &World, id: ComponentId, author: Entity) -> Option<Vec<Entity>> {
     let mut collector = Collector(Vec::new());
     if let Some(typed) = world.resource::<Copiers>().typed.get(&id) {
         (typed.push)(None, world, id, author, &mut collector);
@@ -61,6 +62,33 @@ pub(crate) fn references(world: &World, id: ComponentId, author: Entity) -> Opti
         return Some(finding.entities.clone());
     }
     Some(collector.0)
+}
+
+/// The entities in a reflected value, unless it cannot be cloned.
+pub(crate) fn entities_in(
+    component: &ReflectComponent,
+    value: &dyn Reflect,
+) -> Option<Vec<Entity>> {
+    let (mut value, mut collector) = (super::row::clone_reflected(value)?, Collector(Vec::new()));
+    component.map_entities(&mut *value, &mut collector);
+    Some(collector.0)
+}
+
+/// Replaces the entities in one of an entity's reflected components.
+pub(crate) fn redirect(
+    world: &mut World,
+    entity: Entity,
+    id: ComponentId,
+    mapper: &mut dyn EntityMapper,
+) {
+    if let Some((component, mut value)) =
+        type_data::<ReflectComponent>(world, id).zip(clone_reflected(world, id, entity))
+    {
+        component.map_entities(&mut *value, mapper);
+        insert_row(world, entity, |row, world| {
+            row.push_reflected(world, id, value)
+        });
+    }
 }
 
 /// Notes each entity, and keeps the copy's hooks away from it.

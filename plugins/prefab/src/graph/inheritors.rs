@@ -1,6 +1,6 @@
 //! Finds the instances of a prefab.
 //!
-//! Those with its marker fill whole archetypes. The others have to be searched for among all
+//! Those with its marker fill whole archetypes, unless it has placements. The others have to be searched for among all
 //! unmarked instances. A frame that searches again and again, as when a level's prefabs are
 //! despawned one by one, sorts those by their base once instead.
 
@@ -54,15 +54,27 @@ pub(crate) fn forget_inheritors(world: &mut World) {
     *searches(world) = Searches::default();
 }
 
-/// The base of all the rows of a table, if they carry its marker.
+/// The [group](super::placements) of all the rows of a table, if they carry its marker.
 pub fn marked_base(world: &World, table: TableRef) -> Option<Entity> {
-    let base = base_of(world, *table.entities().first()?)?;
+    let base = world
+        .resource::<Prefabs>()
+        .group_of(base_of(world, *table.entities().first()?)?);
     let marker = world.resource::<MarkerPool>().get(GroupKey::Base(base))?;
     table.has(marker).then_some(base)
 }
 
-/// Calls `visit(base, instances)` for each run of neighbouring unmarked rows that have one base.
-fn for_each_unmarked_run(world: &World, mut visit: impl FnMut(Entity, &[Entity])) {
+/// Whether all that has the marker of a prefab has that very base.
+fn is_pure(world: &World, base: Entity) -> bool {
+    node(world, base).is_none_or(|node| !node.has_placements)
+}
+
+/// Calls `visit(base, instances)` for each run of neighbouring rows that have one base, in the tables
+/// that have no marker, or one whose group is `wanted`.
+fn for_each_run(
+    world: &World,
+    wanted: impl Fn(Entity) -> bool,
+    mut visit: impl FnMut(Entity, &[Entity]),
+) {
     let (Some(blend), Some(prefab)) = (
         world.component_id::<Blend>(),
         world.component_id::<Prefab>(),
@@ -72,7 +84,9 @@ fn for_each_unmarked_run(world: &World, mut visit: impl FnMut(Entity, &[Entity])
     let tables = TableRef::having::<IsA>(world)
         .filter(|table| !table.has(blend))
         .chain(TableRef::with(world, blend));
-    for table in tables.filter(|&table| !table.has(prefab) && marked_base(world, table).is_none()) {
+    for table in
+        tables.filter(|&table| !table.has(prefab) && marked_base(world, table).is_none_or(&wanted))
+    {
         let blends = table.column::<Blend>();
         let links = table.column::<IsA>().unwrap_or_default();
         let base = |row: usize| blends.map_or_else(|| links[row].0, |blends| blends[row].0);
@@ -103,26 +117,36 @@ fn unmarked_instances(world: &World, bases: &EntityHashSet) -> Vec<Entity> {
     }
     if searches.count < SEARCHES_BEFORE_INDEX {
         searches.count += 1;
-        for_each_unmarked_run(world, |base, instances| {
-            if bases.contains(&base) {
-                found.extend_from_slice(instances);
-            }
-        });
+        for_each_run(
+            world,
+            |it| !is_pure(world, it),
+            |base, instances| {
+                if bases.contains(&base) {
+                    found.extend_from_slice(instances);
+                }
+            },
+        );
         return found;
     }
 
     let index = searches.index.get_or_insert_with(|| {
         let mut index = EntityHashMap::<Vec<Entity>>::new();
-        for_each_unmarked_run(world, |base, run| {
-            index.entry(base).or_default().extend(run)
-        });
+        for_each_run(
+            world,
+            |it| !is_pure(world, it),
+            |base, run| index.entry(base).or_default().extend(run),
+        );
         index
     });
     for &base in bases {
         let Some(listed) = index.get_mut(&base) else {
             continue;
         };
-        let (marker, mut seen) = (pool.get(GroupKey::Base(base)), EntityHashSet::new());
+        let (marker, mut seen) = (
+            pool.get(GroupKey::Base(base))
+                .filter(|_| is_pure(world, base)),
+            EntityHashSet::new(),
+        );
         listed.retain(|&entity| {
             let is_unmarked = world.get_entity(entity).is_ok_and(|entity| {
                 !entity.contains::<Prefab>() && marker.is_none_or(|id| !entity.contains_id(id))
@@ -143,7 +167,7 @@ pub(crate) fn instances_where(
     let mut found = unmarked_instances(world, bases);
     found.retain(|&entity| wanted(world.entity(entity).archetype()));
     let pool = world.resource::<MarkerPool>();
-    for &base in bases {
+    for &base in bases.iter().filter(|&&base| is_pure(world, base)) {
         let marked = pool.marked(GroupKey::Base(base), world.archetypes());
         for archetype in marked.filter(|archetype| wanted(archetype)) {
             found.extend(archetype.entities().iter().map(ArchetypeEntity::id));
@@ -165,13 +189,18 @@ pub(super) fn has_instances(world: &World, bases: &EntityHashSet) -> bool {
 
 pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
     let prefabs = world.resource::<Prefabs>();
-    for_each_unmarked_run(world, |base, instances| {
-        if let Some(node) = prefabs.nodes.get(&base) {
-            candidates.add(
-                GroupKey::Base(base),
-                kind_of(node),
-                instances.iter().copied(),
-            );
-        }
-    });
+    for_each_run(
+        world,
+        |_| false,
+        |base, instances| {
+            let base = prefabs.group_of(base);
+            if let Some(node) = prefabs.nodes.get(&base) {
+                candidates.add(
+                    GroupKey::Base(base),
+                    kind_of(node),
+                    instances.iter().copied(),
+                );
+            }
+        },
+    );
 }

@@ -1,6 +1,6 @@
 //! What is known about each prefab and prefab part.
 
-use alloc::collections::VecDeque;
+use alloc::{collections::VecDeque, sync::Arc};
 use core::hash::{BuildHasher, Hash, Hasher};
 
 use bevy_ecs::{
@@ -102,6 +102,15 @@ pub(crate) struct Node {
     /// It is a clone of a sibling, so it stands for no inherited part.
     pub(crate) is_duplicate: bool,
 
+    /// The file that it comes from, if it is a whole prefab.
+    pub(crate) path: Option<Arc<str>>,
+    /// Whether its parts are the entries of a scene.
+    pub(crate) is_scene: bool,
+    /// The prefab that it places, if it is a [placement](super::placements).
+    pub(crate) group: Option<Entity>,
+    /// Whether the tables with its marker may hold the instances of placements too.
+    pub(crate) has_placements: bool,
+
     /// In order of precedence.
     pub(crate) bases: Bases,
     /// The nodes that have this one among their bases.
@@ -165,6 +174,13 @@ pub(crate) struct Prefabs {
 impl Prefabs {
     pub(crate) fn contains(&self, entity: Entity) -> bool {
         self.nodes.contains_key(&entity)
+    }
+
+    pub(crate) fn group_of(&self, base: Entity) -> Entity {
+        self.nodes
+            .get(&base)
+            .and_then(|node| node.group)
+            .unwrap_or(base)
     }
 
     pub(crate) fn origin(&self, part: Entity) -> Entity {

@@ -18,8 +18,10 @@ pub(super) use parts::adopt_parts;
 pub use parts::{InheritedPart, inherited_parts};
 
 use super::{
+    labels::list_label,
     links::{declared_bases, fault_of, is_pending, set_declared_bases},
     node::{Bases, Node, Prefabs, Seen, node, node_mut},
+    placements::{leave_groups, regroup},
     tags::retag_instances,
 };
 use crate::components::{IsA, Mixins, Prefab};
@@ -160,18 +162,24 @@ pub(crate) fn resolve(world: &mut World, entities: impl IntoIterator<Item = Enti
         return;
     }
 
-    let mut reshared = EntityHashSet::new();
+    let (mut reshared, mut regrouped) = (EntityHashSet::new(), EntityHashSet::new());
     while let Some(entity) = world.resource_mut::<Prefabs>().queue.pop_front() {
         if let Some(node) = node_mut(world, entity) {
             node.queued = false;
-            resolve_node(world, entity, &mut reshared);
+            resolve_node(world, entity, &mut reshared, &mut regrouped);
         }
     }
     world.resource_mut::<Prefabs>().resolving = false;
+    leave_groups(world, &regrouped);
     retag_instances(world, &reshared);
 }
 
-fn resolve_node(world: &mut World, entity: Entity, reshared: &mut EntityHashSet) {
+fn resolve_node(
+    world: &mut World,
+    entity: Entity,
+    reshared: &mut EntityHashSet,
+    regrouped: &mut EntityHashSet,
+) {
     if !is_pending(world, entity) {
         drop_cyclic_bases(world, entity);
         let bases = find_bases(world, entity);
@@ -194,6 +202,8 @@ fn resolve_node(world: &mut World, entity: Entity, reshared: &mut EntityHashSet)
     warn_of_observer(world, entity);
     let outcome = values::resolve_values(world, entity);
     let restructured = parts::resolve_parts(world, entity);
+    let has_other_group = regroup(world, entity);
+    list_label(world, entity);
 
     let seen = Seen {
         archetype: world
@@ -213,7 +223,10 @@ fn resolve_node(world: &mut World, entity: Entity, reshared: &mut EntityHashSet)
     if outcome.reshared && node.used {
         reshared.insert(entity);
     }
-    if !(outcome.changed || restructured || renamed) {
+    if has_other_group && node.used {
+        regrouped.insert(entity);
+    }
+    if !(outcome.changed || restructured || renamed || has_other_group) {
         return;
     }
     prefabs.epoch += 1;

@@ -1,7 +1,10 @@
 //! Gives the crate's components their hooks.
 
 use bevy_ecs::{
-    component::{ComponentCloneBehavior, Immutable, Mutable, StorageType},
+    component::{
+        ComponentCloneBehavior, ComponentId, Immutable, Mutable, RequiredComponentsRegistrator,
+        StorageType,
+    },
     entity::{EntityMapper, MapEntities},
     lifecycle::{ComponentHook, HookContext},
     prelude::*,
@@ -9,11 +12,12 @@ use bevy_ecs::{
 };
 use bevy_lineage_hierarchy::internal::is_being_filled;
 
-use super::{link, membership, retire, sharing};
+use super::{directives, link, membership, retire, sharing};
 use crate::{
-    components::{AutoOverride, Blend, Instanced, IsA, Mixins, OptOut, Prefab},
+    components::{AutoOverride, Blend, Directives, Instanced, IsA, Mixins, OptOut, Prefab},
     graph::Blends,
     instanced_log::InstancedLog,
+    policy::Directive,
 };
 
 /// What `#[derive(Component)]` would write. That needs the hooks' paths where the type is defined.
@@ -22,6 +26,7 @@ macro_rules! impl_component {
         $name:ident $(<$generic:ident>)?: $mutability:ty,
         clone: $clone:expr,
         $(entities: $entities:tt,)?
+        $(requires: $required:ty,)?
         hooks: { $($hook:ident: $function:expr),+ $(,)? } $(,)?
     ) => {
         impl $(<$generic: Component>)? Component for $name $(<$generic>)? {
@@ -34,6 +39,10 @@ macro_rules! impl_component {
 
             $(fn map_entities<M: EntityMapper>(this: &mut Self, mapper: &mut M) {
                 this.$entities.map_entities(mapper);
+            })?
+
+            $(fn register_required_components(_: ComponentId, required: &mut RequiredComponentsRegistrator) {
+                required.register_required(<$required>::default);
             })?
 
             $(fn $hook() -> Option<ComponentHook> {
@@ -85,13 +94,21 @@ impl_component! {
 impl_component! {
     AutoOverride<T>: Mutable,
     clone: ComponentCloneBehavior::clone::<Self>(),
-    hooks: { on_add: sharing::on_auto_override::<T> },
+    requires: Directives,
+    hooks: { on_add: sharing::on_auto_override::<T>, on_remove: |world, context| directives::unlist::<T>(world, context, Directive::AutoOverride) },
 }
 
 impl_component! {
     OptOut<T>: Mutable,
     clone: ComponentCloneBehavior::clone::<Self>(),
+    requires: Directives,
     hooks: { on_add: sharing::on_opt_out::<T>, on_remove: sharing::on_opt_in::<T> },
+}
+
+impl_component! {
+    Directives: Mutable,
+    clone: ComponentCloneBehavior::clone::<Self>(),
+    hooks: { on_insert: directives::restore },
 }
 
 fn count_blend(mut world: DeferredWorld, context: HookContext, count: fn(&mut Blends, Entity)) {

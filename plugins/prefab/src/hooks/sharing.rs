@@ -3,12 +3,13 @@
 use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_lineage_groups::internal::observe_directly;
 
+use super::directives;
 use crate::{
     components::{AutoOverride, OptOut},
     copy::Copiers,
     graph::{note_edit, touch_tag},
     instanced_log::log_if_instanced,
-    policy::{Policies, Policy},
+    policy::{Directive, Policies, Policy},
 };
 
 pub(crate) fn watch_shared(world: &mut World, id: ComponentId) {
@@ -35,6 +36,7 @@ fn on_remove(event: On<Remove>, mut world: DeferredWorld) {
 }
 
 pub(super) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: HookContext) {
+    directives::list::<T>(world.reborrow(), context, Directive::AutoOverride);
     let directive = context.component_id;
     let id = world.components_queue().queue_register_component::<T>();
     if let Some(mut policies) = world.get_resource_mut::<Policies>()
@@ -51,6 +53,7 @@ pub(super) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: 
 }
 
 pub(super) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookContext) {
+    directives::list::<T>(world.reborrow(), context, Directive::OptOut);
     log_if_instanced(&mut world, context.entity);
     let id = world.components_queue().queue_register_component::<T>();
     if let Some(mut policies) = world.get_resource_mut::<Policies>()
@@ -63,6 +66,7 @@ pub(super) fn on_opt_out<T: Component>(mut world: DeferredWorld, context: HookCo
 }
 
 pub(super) fn on_opt_in<T: Component>(mut world: DeferredWorld, context: HookContext) {
+    directives::unlist::<T>(world.reborrow(), context, Directive::OptOut);
     log_if_instanced(&mut world, context.entity);
     world.commands().queue(move |world: &mut World| {
         let id = world.register_component::<T>();

@@ -8,11 +8,11 @@ use bevy_transform::components::{GlobalTransform, Transform};
 use tracing::error;
 
 use super::{
-    adopt::finish_loading,
     layout::{History, Layout},
     matching::is_in_place,
     ownership::Stamp,
     plan::last_plan,
+    relink::finish_loading,
     root::is_part,
     sync::{Missing, sync_instance},
     underway::{hand_out, when_idle},

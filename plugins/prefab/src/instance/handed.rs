@@ -10,13 +10,15 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_groups::internal::changed_tick;
+use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_reflect::Reflect;
 use smallvec::SmallVec;
 
 use super::plan::Plan;
 use crate::{
-    copy::{clone_reflected, has_value},
-    graph::author_of,
+    copy::{clone_reflected, has_value, may_refer, references},
+    graph::{author_of, label_of, node},
+    label::WorldDirectory,
 };
 
 /// The most versions that are kept of one component. Older ones are told by their ticks alone.
@@ -64,6 +66,18 @@ fn is_latest(world: &World, histories: &[History], id: ComponentId, author: Enti
 }
 
 fn add_version(world: &mut World, prefab: Entity, id: ComponentId, author: Entity) {
+    if may_refer(world, id) && node(world, prefab).is_some_and(|it| it.parent.is_some()) {
+        let named = references(world, id, author).into_iter().flatten();
+        let named = named.filter(|&it| {
+            label_of(world, it).is_some() && !ancestors(world, author).any(|above| above == it)
+        });
+        (world
+            .resource::<WorldDirectory>()
+            .0
+            .contents()
+            .named_by_parts)
+            .extend(named);
+    }
     let version = Version {
         from: (author, changed_tick(world, author, id)),
         since: world.change_tick(),

@@ -14,7 +14,7 @@ use super::{
     root::is_part,
 };
 use crate::{
-    components::{Carrier, Unfolded},
+    components::{Carrier, Directives, Unfolded},
     copy::same_value,
     graph::{Value, node},
     policy::{Policies, Policy},
@@ -45,13 +45,14 @@ impl Loss {
 }
 
 /// Whether Bevy or the plugins work a component out anew for each entity.
-pub(super) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
+pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
     let structure = [
         world.component_id::<GlobalTransform>(),
         world.component_id::<TransformTreeChanged>(),
         world.component_id::<Children>(),
         world.component_id::<Carrier>(),
         world.component_id::<Unfolded>(),
+        world.component_id::<Directives>(),
     ];
     let looks = world.resource::<Policies>().looks;
     structure.contains(&Some(id))

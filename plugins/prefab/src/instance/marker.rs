@@ -4,9 +4,10 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::{GroupKey, MarkerPool, mark, note_arrivals};
 
 use crate::{
-    components::{Blend, Carrier, InstanceRoot, IsA},
+    components::{Blend, Carrier, IsA},
     copy::remove_all,
-    graph::{node_mut, note_instances, set_tags},
+    graph::{group_of, node_mut, note_instances, set_tags},
+    label::InstanceRoot,
 };
 
 /// Leaves an instance with the marker of `base`, if that has one, and with no other base's.
@@ -15,7 +16,7 @@ pub(super) fn set_marker(world: &mut World, entity: Entity, base: Option<Entity>
         return;
     };
     let markers = world.resource::<MarkerPool>();
-    let wanted = base.and_then(|base| markers.get(GroupKey::Base(base)));
+    let wanted = base.and_then(|base| markers.get(GroupKey::Base(group_of(world, base))));
     let stale = (markers.of(entity_ref.archetype()))
         .find(|&(id, key)| matches!(key, GroupKey::Base(_)) && Some(id) != wanted);
     remove_all(world, entity, stale.map(|(id, _)| id));
@@ -25,8 +26,8 @@ pub(super) fn set_marker(world: &mut World, entity: Entity, base: Option<Entity>
         node.used = true;
         if !wanted.is_some_and(|marker| mark(world, entity, marker)) {
             note_arrivals(world, 1);
-            note_instances(world, [(base, entity)]);
         }
+        note_instances(world, [(base, entity)]);
     }
 }
 

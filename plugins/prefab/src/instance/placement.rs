@@ -47,24 +47,27 @@ pub(super) struct Placement {
 }
 
 fn group_of(world: &mut World, recipe: &Recipe, count: usize, min_size: usize) -> RecipeGroup {
-    let key = GroupKey::Base(recipe.prefab);
+    let key = GroupKey::Base(recipe.group);
     let arrivals = Arrivals {
-        count: count.saturating_mul(recipe.uses),
+        count: count.saturating_mul(recipe.uses_of_group),
         kind: recipe.kind,
         base_marker: None,
     };
     let (mut earlier, has_marker) = (0, world.resource::<MarkerPool>().get(key).is_some());
     if !has_marker {
         let mut spawns = world.resource_mut::<UnmarkedSpawns>();
-        let spawns = spawns.0.entry(recipe.prefab).or_default();
-        earlier = core::mem::replace(spawns, spawns.saturating_add(arrivals.count));
+        let spawns = spawns.0.entry(recipe.group).or_default();
+        earlier = core::mem::replace(
+            spawns,
+            spawns.saturating_add(count.saturating_mul(recipe.uses)),
+        );
     }
     let numerous = has_marker || earlier.saturating_add(arrivals.count) >= min_size;
     let marker = numerous.then(|| acquire(world, key, arrivals)).flatten();
     if !has_marker {
         note_arrivals(
             world,
-            marker.map_or(arrivals.count, |_| earlier.min(min_size)),
+            marker.map_or(count.saturating_mul(recipe.uses), |_| earlier.min(min_size)),
         );
     }
     RecipeGroup { marker, numerous }

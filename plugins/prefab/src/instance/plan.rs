@@ -325,11 +325,14 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
         let parent = &mut plan.steps[parent as usize];
         parent.end = parent.end.max(end);
     }
-    let mut kinds = HashMap::<Kind, usize>::new();
+    let (mut kinds, mut groups) = (HashMap::<Kind, usize>::new(), EntityHashMap::<usize>::new());
     for recipe in &plan.recipes {
         *kinds.entry(recipe.kind).or_default() += recipe.uses;
+        *groups.entry(recipe.group).or_default() += recipe.uses;
     }
-    (plan.recipes.iter_mut()).for_each(|recipe| recipe.uses_of_kind = kinds[&recipe.kind]);
+    for recipe in &mut plan.recipes {
+        (recipe.uses_of_kind, recipe.uses_of_group) = (kinds[&recipe.kind], groups[&recipe.group]);
+    }
 
     let sources = (plan.recipes.iter()).flat_map(|recipe| recipe.copies.iter().chain(&recipe.lent));
     let untyped: HashSet<_> = (sources

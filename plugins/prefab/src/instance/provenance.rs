@@ -5,7 +5,7 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use super::ownership::untouched_components;
 use crate::{
     graph::{Prefabs, base_of, node, sees},
-    policy::Policy,
+    policy::{Policies, Policy},
 };
 
 /// How an entity comes by a component. The entity in a variant is the prefab that set the value.
@@ -19,6 +19,8 @@ pub enum Provenance {
     Overrides(Entity),
     /// It reads the prefab's.
     Shared(Entity),
+    /// No base has it, and the entity has it only in order to be drawn.
+    Derived,
     /// A base has it, and the entity does not.
     Missing(Entity),
 }
@@ -50,6 +52,11 @@ pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provena
         None => untouched_components(world, entity.id()),
     };
 
+    let looks = (world.get_resource::<Policies>())
+        .and_then(|it| it.looks)
+        .filter(|_| prefab.is_none());
+    let is_for_drawing =
+        |id| looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity.id(), id));
     let mut all: Vec<(ComponentId, Provenance)> = Vec::new();
     let values = bases
         .iter()
@@ -59,6 +66,8 @@ pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provena
     {
         let kind = match entity.contains_id(value.id) {
             true if untouched.contains(&value.id) => Provenance::Copied,
+            true if value.policy == Policy::Look && is_for_drawing(value.id) => Provenance::Shared,
+            true if is_for_drawing(value.id) => Provenance::Copied,
             true => Provenance::Overrides,
             false if sees(world, entity.id(), value) => Provenance::Shared,
             false => Provenance::Missing,
@@ -69,7 +78,12 @@ pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provena
     }
     for id in entity.archetype().iter_components() {
         if all.iter().all(|&(other, _)| other != id) {
-            all.push((id, Provenance::Own));
+            let kind = if is_for_drawing(id) {
+                Provenance::Derived
+            } else {
+                Provenance::Own
+            };
+            all.push((id, kind));
         }
     }
     all

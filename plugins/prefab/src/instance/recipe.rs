@@ -15,6 +15,10 @@ use crate::{
 pub(crate) struct Recipe {
     pub(crate) prefab: Entity,
     pub(crate) origin: Entity,
+    /// The prefab whose marker it gets.
+    pub(super) group: Entity,
+    /// How often recipes of that group occur in the plan.
+    pub(super) uses_of_group: usize,
     /// It borrows its text, so a clone allocates nothing.
     pub(crate) name: Option<Name>,
     pub(crate) copies: Vec<Source>,
@@ -107,6 +111,8 @@ pub(super) fn recipe(
     Recipe {
         prefab,
         origin: prefabs.origin(prefab),
+        group: prefabs.group_of(prefab),
+        uses_of_group: 0,
         name,
         has_transform: owned.contains(&transform_id),
         passes_transforms: owned.contains(&transform_id)

@@ -14,21 +14,21 @@ use bevy_lineage_hierarchy::internal::subtree;
 use smallvec::SmallVec;
 
 use super::{
-    adopt::finish_loading,
     handed::{forget_old, record_edited},
     layout::{History, plan_of_instance},
     ownership::{Ownership, Stamp},
     plan::{Plan, plan_for},
     relatives::Relatives,
+    relink::finish_loading,
     sync::{Missing, Update, follow_value, sync_instance},
     underway::{hand_out, when_idle},
 };
 use crate::{
-    components::InstanceRoot,
     copy::{Insertion, Remap, Scratch, Source, defer_dependents},
     graph::{
         Prefabs, instances_where, instances_with_base, is_pending, node, resolve_edited_among,
     },
+    label::InstanceRoot,
 };
 
 /// Refreshes the instances of `prefabs`, of their variants, and of the prefabs that nest either.

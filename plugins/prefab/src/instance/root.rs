@@ -5,10 +5,13 @@ use bevy_ecs::{
     prelude::*,
 };
 
+use bevy_platform::collections::HashMap;
+
 use super::plan::last_plan;
 use crate::{
-    components::{InstanceRoot, IsA, Prefab, intern},
-    graph::{base_of, node},
+    components::{IsA, Prefab},
+    graph::{Prefabs, base_of, label_of},
+    label::{InstanceRoot, WorldDirectory},
     ready::InstanceReady,
 };
 
@@ -21,6 +24,12 @@ pub(crate) struct Unready {
     pub(super) unannounced: EntityIndexSet,
     /// Roots whose prefab does not exist yet.
     pub(super) waiting: EntityIndexSet,
+    /// The labels that those wait for, each with whether several prefabs have it.
+    pub(super) awaited: HashMap<&'static str, bool>,
+    /// Whether some plugin loads the prefab of a label.
+    pub(super) is_loadable: Option<fn(&str) -> bool>,
+    /// The roots that have been spawned within [`announce_after`].
+    pub(super) held: Option<Vec<Entity>>,
     /// The prefabs' epoch at the last attempt to find those.
     pub(super) tried_at: u64,
     /// Prefabs whose base is still loading.
@@ -48,18 +57,19 @@ pub fn is_part(world: &World, entity: Entity) -> bool {
     })
 }
 
-/// The name by which a saved instance of `prefab` finds it again. Only a top-level prefab has one.
 pub(super) fn root_label(world: &World, prefab: Entity) -> InstanceRoot {
-    let name = world
-        .get::<Name>(prefab)
-        .filter(|_| node(world, prefab).is_some_and(|node| node.parent.is_none()));
-    InstanceRoot(name.map_or("", |name| intern(name)))
+    world
+        .resource::<WorldDirectory>()
+        .root(label_of(world, prefab).unwrap_or_default())
 }
 
 pub(super) fn label_of_instance(world: &World, entity: Entity) -> InstanceRoot {
-    world
-        .get::<IsA>(entity)
-        .map_or_else(InstanceRoot::default, |is_a| root_label(world, is_a.0))
+    root_label(
+        world,
+        world
+            .get::<IsA>(entity)
+            .map_or(Entity::PLACEHOLDER, |is_a| is_a.0),
+    )
 }
 
 /// While a prefab waits for a base, so does the `InstanceReady` of the instances that contain it.
@@ -80,11 +90,35 @@ pub fn is_loading(world: &World, instance: Entity) -> bool {
         && plan().is_some_and(|plan| plan.nodes().any(|node| incomplete.contains(&node)))
 }
 
+/// Whether a prefab, or one that it inherits from or contains, waits for a base.
+pub fn is_prefab_loading(world: &World, prefab: Entity) -> bool {
+    let incomplete = &world.resource::<Unready>().incomplete;
+    !incomplete.is_empty()
+        && world
+            .resource::<Prefabs>()
+            .users(incomplete.iter().copied())
+            .contains(&prefab)
+}
+
+/// Runs `work`, and only then triggers [`InstanceReady`] for the instances that it has spawned.
+pub fn announce_after<R>(world: &mut World, work: impl FnOnce(&mut World) -> R) -> R {
+    let outer = world.resource_mut::<Unready>().held.replace(Vec::new());
+    let result = work(world);
+    let held = core::mem::replace(&mut world.resource_mut::<Unready>().held, outer);
+    held.into_iter()
+        .flatten()
+        .for_each(|root| announce(world, root));
+    result
+}
+
 /// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
 /// An instance of a prefab that is still loading is put off.
 pub(super) fn announce(world: &mut World, entity: Entity) {
     if !is_root(world, entity) {
         return;
+    }
+    if let Some(held) = &mut world.resource_mut::<Unready>().held {
+        return held.push(entity);
     }
     if is_loading(world, entity) {
         world.resource_mut::<Unready>().unannounced.insert(entity);

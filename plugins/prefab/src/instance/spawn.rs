@@ -15,7 +15,7 @@ use bevy_lineage_groups::internal::{GroupKey, MarkerPool, unmark};
 use bevy_lineage_hierarchy::internal::passes_transforms;
 use smallvec::SmallVec;
 
-pub(crate) use batch::spawn_batch;
+pub(crate) use batch::{Given, spawn_batch, spawn_given};
 pub(super) use fill::{Arrival, Ids};
 use fill::{Filling, Tree};
 
@@ -26,10 +26,11 @@ use super::{
     plan::{IntoInstance, Plan},
 };
 use crate::{
-    components::{InstanceRoot, Prefab},
+    components::Prefab,
     copy::{Insertion, Scratch, remove_all},
     graph::note_instances,
     instanced_log::InstancedLog,
+    label::InstanceRoot,
 };
 
 /// An entity that waits for its late components, or has shared ones to give back.

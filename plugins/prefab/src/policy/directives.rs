@@ -15,6 +15,15 @@ pub enum Directive {
 }
 
 impl Directive {
+    /// The one whose component has this name.
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "AutoOverride" => Some(Self::AutoOverride),
+            "OptOut" => Some(Self::OptOut),
+            _ => None,
+        }
+    }
+
     /// The directive's own component, if `subject` can be shared.
     pub fn component(self, world: &World, subject: ComponentId) -> Option<ComponentId> {
         Some(world.resource::<Policies>().directives.get(&subject)?[self as usize].id)

@@ -54,6 +54,13 @@ pub struct InstanceGroups<
     known: Local<'s, Vec<Entity>>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Order {
+    is_descending: bool,
+    /// Whether each entry of a scene is a group of its own, as it must be when one is asked for.
+    splits_placements: bool,
+}
+
 /// Neighbouring rows with one base.
 struct Run {
     prefab: Option<Entity>,
@@ -72,12 +79,19 @@ fn reported(prefabs: &Prefabs, base: Entity) -> Entity {
 impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F> {
     /// Visits every group, in ascending order of the prefab's entity index.
     pub fn for_each(&mut self, visit: impl FnMut(Entity, &[Entity], D::Slice<'_>)) {
-        self.visit_prefabs(|_, _| true, false, visit);
+        self.visit_prefabs(|_, _| true, Order::default(), visit);
     }
 
     /// Visits every group, in descending order of the prefab's entity index.
     pub fn for_each_rev(&mut self, visit: impl FnMut(Entity, &[Entity], D::Slice<'_>)) {
-        self.visit_prefabs(|_, _| true, true, visit);
+        self.visit_prefabs(
+            |_, _| true,
+            Order {
+                is_descending: true,
+                ..Order::default()
+            },
+            visit,
+        );
     }
 
     /// Visits the direct instances of one prefab.
@@ -88,7 +102,7 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
     ) {
         self.visit_prefabs(
             |prefabs, base| reported(prefabs, base) == prefab,
-            false,
+            self.order_for(prefab),
             visit,
         );
     }
@@ -100,14 +114,18 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
     ) {
         let heirs = self.prefabs.heirs(prefab);
-        self.visit_prefabs(|_, base| heirs.contains(&base), false, visit);
+        self.visit_prefabs(
+            |_, base| heirs.contains(&base),
+            self.order_for(prefab),
+            visit,
+        );
     }
 
     /// Visits the matching entities that are instances of nothing.
     pub fn for_each_without_base(&mut self, mut visit: impl FnMut(&[Entity], D::Slice<'_>)) {
         self.visit(
             |_, base| base.is_none(),
-            false,
+            Order::default(),
             |_, entities, data| visit(entities, data),
         );
     }
@@ -125,7 +143,7 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         let mut present = EntityHashSet::new();
         let mut last = None;
         for base in bases.filter(|&base| last.replace(base) != Some(base)) {
-            present.insert(reported(&self.prefabs, base));
+            present.insert(reported(&self.prefabs, self.prefabs.group_of(base)));
         }
         let mut now: Vec<Entity> = present.iter().copied().collect();
         now.sort_unstable();
@@ -141,16 +159,23 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         *self.known = now;
     }
 
+    fn order_for(&self, prefab: Entity) -> Order {
+        Order {
+            splits_placements: self.prefabs.group_of(prefab) != prefab,
+            ..Order::default()
+        }
+    }
+
     fn visit_prefabs(
         &mut self,
         wanted: impl Fn(&Prefabs, Entity) -> bool,
-        descending: bool,
+        order: Order,
         mut visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
     ) {
         let wanted = |prefabs: &Prefabs, base: Option<Entity>| {
             base.is_some_and(|base| wanted(prefabs, base))
         };
-        self.visit(wanted, descending, |prefab, entities, data| {
+        self.visit(wanted, order, |prefab, entities, data| {
             if let Some(prefab) = prefab {
                 visit(prefab, entities, data);
             }
@@ -160,10 +185,17 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
     fn visit(
         &mut self,
         wanted: impl Fn(&Prefabs, Option<Entity>) -> bool,
-        descending: bool,
+        order: Order,
         mut visit: impl FnMut(Option<Entity>, &[Entity], D::Slice<'_>),
     ) {
         let prefabs = &*self.prefabs;
+        let group = |base| {
+            if order.splits_placements {
+                base
+            } else {
+                prefabs.group_of(base)
+            }
+        };
         let mut runs = Vec::new();
         let mut add = |base: Option<Entity>, table, rows| {
             if wanted(prefabs, base) {
@@ -178,7 +210,7 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         let sort = |runs: &mut [Run]| {
             runs.sort_by_key(|run| {
                 run.prefab.map(|prefab| {
-                    if descending {
+                    if order.is_descending {
                         !prefab.index_u32()
                     } else {
                         prefab.index_u32()
@@ -192,7 +224,10 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
             let mut entities = Vec::new();
             for (entity, is_a, blend, _) in self.query.iter() {
                 add(
-                    blend.map(|blend| blend.0).or(is_a.map(|is_a| is_a.0)),
+                    blend
+                        .map(|blend| blend.0)
+                        .or(is_a.map(|is_a| is_a.0))
+                        .map(group),
                     entities.len(),
                     0..1,
                 );
@@ -216,19 +251,24 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
             };
             let uniform = base(0).is_none_or(|first| {
                 let location = self.entities.get_spawned(entities[0]).ok();
-                let marker = self.markers.get(GroupKey::Base(first));
+                let marker = self
+                    .markers
+                    .get(GroupKey::Base(group(first)))
+                    .filter(|_| !order.splits_placements);
                 location.zip(marker).is_some_and(|(location, marker)| {
                     self.archetypes[location.archetype_id].contains(marker)
                 })
             });
             let mut start = 0;
             while start < entities.len() {
-                let differs = |&row: &usize| base(row) != base(start);
+                let own = base(start).map(group);
+                let differs =
+                    |&row: &usize| base(row) != base(start) && base(row).map(group) != own;
                 let end = (!uniform)
                     .then(|| (start..entities.len()).find(differs))
                     .flatten()
                     .unwrap_or(entities.len());
-                add(base(start), table, start..end);
+                add(own, table, start..end);
                 start = end;
             }
         }

@@ -10,6 +10,8 @@ trait Column: Any + Send + Sync {
     /// Moves the last entry into the place of one, whose value `heir` gets.
     fn swap_remove(&mut self, index: usize, heir: Option<&mut EntityCommands>);
     fn clear(&mut self);
+    /// With the name of its type.
+    fn entry(&self, index: usize) -> Option<(&dyn Any, &'static str)>;
     fn duplicate(&self) -> Box<dyn Column>;
 }
 
@@ -28,6 +30,10 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
         Vec::clear(self);
     }
 
+    fn entry(&self, index: usize) -> Option<(&dyn Any, &'static str)> {
+        Some((self.get(index)?.as_ref()?, core::any::type_name::<C>()))
+    }
+
     fn duplicate(&self) -> Box<dyn Column> {
         Box::new(self.clone())
     }
@@ -41,6 +47,10 @@ impl Columns {
     pub(super) fn get<C: Component>(&self) -> Option<&[Option<C>]> {
         let mut all = self.0.iter().map(|column| &**column as &dyn Any);
         all.find_map(|column| Some(column.downcast_ref::<Vec<_>>()?.as_slice()))
+    }
+
+    pub(super) fn of_member(&self, index: usize) -> impl Iterator<Item = (&dyn Any, &'static str)> {
+        self.0.iter().filter_map(move |column| column.entry(index))
     }
 
     /// The array of a component, in a swarm of so many members.

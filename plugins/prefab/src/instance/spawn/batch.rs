@@ -11,8 +11,8 @@ use tracing::{debug_span, error};
 
 use super::{Arrival, Filling, Spawner, Tree};
 use crate::{
-    components::{InstanceRoot, IsA, Mixins, Prefab, Unfolded},
-    copy::{Insertion, Scratch},
+    components::{IsA, Mixins, Prefab, Unfolded},
+    copy::{Insertion, Row, Scratch},
     graph::node,
     instance::{
         ownership::{RecordId, Records, record_of_new},
@@ -20,12 +20,52 @@ use crate::{
         root::{Unready, announce, root_label},
         underway::hand_out,
     },
+    label::InstanceRoot,
     ready::InstanceReady,
 };
 
 /// The most entities that are spawned at a time. Within those, one table is filled after another,
 /// since writing to all of a large prefab's tables in turn would miss the cache at every column.
 const CHUNK: usize = 1 << 14;
+
+/// The components that one root of a batch is given.
+pub(crate) trait Given {
+    /// Those that all the roots are given, and those that come with them as requirements.
+    fn ids(&self, world: &mut World) -> [Vec<ComponentId>; 2];
+
+    /// Returns the parent that they name.
+    fn push(self, world: &World, row: &mut Row) -> Option<Entity>;
+
+    /// Gives them to an entity, along with a base.
+    fn insert(self, world: &mut World, root: Entity, prefab: Entity);
+}
+
+struct Typed<B>(B);
+
+impl<B: Bundle<Effect: NoBundleEffect>> Given for Typed<B> {
+    fn ids(&self, world: &mut World) -> [Vec<ComponentId>; 2] {
+        let bundle = world.register_bundle::<B>();
+        [bundle.explicit_components(), bundle.required_components()].map(<[_]>::to_vec)
+    }
+
+    #[inline]
+    fn push(self, world: &World, row: &mut Row) -> Option<Entity> {
+        row.push_bundle(world, self.0)
+    }
+
+    fn insert(self, world: &mut World, root: Entity, prefab: Entity) {
+        let is_a = world.register_component::<IsA>();
+        if world
+            .register_bundle::<B>()
+            .explicit_components()
+            .contains(&is_a)
+        {
+            world.entity_mut(root).insert(self.0);
+        } else {
+            world.entity_mut(root).insert((self.0, IsA(prefab)));
+        }
+    }
+}
 
 /// What all the roots of a batch have in common.
 struct Batch {
@@ -39,16 +79,14 @@ struct Batch {
 }
 
 impl Batch {
-    fn new<B: Bundle>(world: &mut World, plan: &Plan) -> Self {
+    fn new(world: &mut World, plan: &Plan, [own, required]: [Vec<ComponentId>; 2]) -> Self {
         let (recipe, transform) = (plan.recipe(0), world.register_component::<Transform>());
-        let bundle = world.register_bundle::<B>();
-        let own = bundle.explicit_components().to_vec();
-        let brings_shared =
-            (recipe.shared.iter()).any(|id| bundle.required_components().contains(id));
+        let brings_shared = (recipe.shared.iter()).any(|id| required.contains(id));
         Self {
             needs_finish: recipe.needs_finish || brings_shared,
             has_transform: recipe.has_transform
-                || bundle.contributed_components().contains(&transform),
+                || own.contains(&transform)
+                || required.contains(&transform),
             record: record_of_new(world, &own),
             own,
             label: root_label(world, recipe.prefab),
@@ -61,6 +99,18 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
     world: &mut World,
     prefab: Entity,
     bundles: impl Iterator<Item = (Option<Entity>, B)>,
+) -> Vec<Entity> {
+    spawn_given(
+        world,
+        prefab,
+        bundles.map(|(root, bundle)| (root, Typed(bundle))),
+    )
+}
+
+pub(crate) fn spawn_given<G: Given>(
+    world: &mut World,
+    prefab: Entity,
+    bundles: impl Iterator<Item = (Option<Entity>, G)>,
 ) -> Vec<Entity> {
     let _span = debug_span!("spawn_instances").entered();
     let mut roots = Vec::with_capacity(bundles.size_hint().0);
@@ -86,10 +136,10 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
         return roots;
     };
     let mut bundles = bundles.peekable();
-    if bundles.peek().is_none() {
+    let Some(ids) = bundles.peek().map(|(_, first)| first.ids(world)) else {
         return roots;
-    }
-    let batch = Batch::new::<B>(world, &plan);
+    };
+    let batch = Batch::new(world, &plan, ids);
     let structural = world
         .register_bundle::<(IsA, Mixins, Prefab, Unfolded, Children)>()
         .explicit_components();
@@ -135,34 +185,26 @@ pub(crate) fn spawn_batch<B: Bundle<Effect: NoBundleEffect>>(
 }
 
 /// For what the fast path does not cover: an ordinary base, or a bundle with bases of its own.
-fn spawn_one_by_one<B: Bundle>(
+fn spawn_one_by_one<G: Given>(
     world: &mut World,
     prefab: Entity,
-    bundles: impl Iterator<Item = (Option<Entity>, B)>,
+    bundles: impl Iterator<Item = (Option<Entity>, G)>,
     root_for: impl Fn(&mut World, Option<Entity>) -> Option<Entity>,
 ) -> Vec<Entity> {
-    let is_a = world.register_component::<IsA>();
-    let has_is_a = world
-        .register_bundle::<B>()
-        .explicit_components()
-        .contains(&is_a);
-    let spawn = |(reserved, bundle)| {
-        let mut root = root_for(world, reserved).map(|root| world.entity_mut(root))?;
-        match has_is_a {
-            true => root.insert(bundle),
-            false => root.insert((bundle, IsA(prefab))),
-        };
-        Some(root.id())
+    let spawn = |(reserved, bundle): (_, G)| {
+        let root = root_for(world, reserved)?;
+        bundle.insert(world, root, prefab);
+        Some(root)
     };
     bundles.filter_map(spawn).collect()
 }
 
 impl Spawner<'_> {
     /// Fills the root of the next instance with a bundle.
-    fn spawn_root<B: Bundle<Effect: NoBundleEffect>>(
+    fn spawn_root(
         &mut self,
         world: &mut World,
-        bundle: B,
+        bundle: impl Given,
         batch: &Batch,
         scratch: &mut Scratch,
     ) {
@@ -189,7 +231,7 @@ impl Spawner<'_> {
         world.resource_mut::<Records>().set(root, record);
 
         let mut insertion = Insertion::new(world, scratch);
-        let parent = insertion.row.push_bundle(world, bundle).or(parent);
+        let parent = bundle.push(world, &mut insertion.row).or(parent);
         let filling = Filling {
             step: 0,
             arrival: Arrival::Root(batch.label),

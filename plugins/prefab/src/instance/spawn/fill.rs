@@ -10,10 +10,11 @@ use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::fill_fresh};
 use bevy_transform::components::Transform;
 
 use crate::{
-    components::{Carrier, InstanceRoot, IsA, Prefab},
+    components::{Carrier, IsA, Prefab},
     copy::Insertion,
     graph::{declared_bases, hush},
     instance::plan::{IntoInstance, Plan},
+    label::InstanceRoot,
 };
 
 /// The ids of the components that the spawner writes itself.

@@ -5,7 +5,7 @@ use bevy_lineage_groups::internal::changed_tick;
 use smallvec::SmallVec;
 
 use crate::{
-    components::{Carrier, InstanceRoot, Instanced, IsA},
+    components::{Carrier, Instanced, IsA},
     copy::{Insertion, Remap, Scratch, Source, is_required, remove_all, same_value},
     graph::{author_of, hush, node, set_tags, touch_tag},
     instance::{
@@ -18,6 +18,7 @@ use crate::{
         spawn::Ids,
     },
     instanced_log::log_if_instanced,
+    label::InstanceRoot,
     policy::{Policies, Policy},
 };
 

@@ -144,10 +144,16 @@ pub(super) unsafe fn find_bases<'w>(
     let Some(bases @ &[first, ..]) = bases else {
         return Inherited::Nothing;
     };
-    // SAFETY: the resource is declared.
-    let markers = unsafe { world.get_resource::<MarkerPool>() };
-    // Only instances of one base carry that base's marker.
-    match markers.and_then(|markers| markers.get(GroupKey::Base(first))) {
+    // SAFETY: the resources are declared.
+    let (markers, prefabs) = unsafe {
+        (
+            world.get_resource::<MarkerPool>(),
+            world.get_resource::<Prefabs>(),
+        )
+    };
+    // All that carries the marker of a group shares the same.
+    let group = prefabs.map_or(first, |prefabs| prefabs.group_of(first));
+    match markers.and_then(|markers| markers.get(GroupKey::Base(group))) {
         Some(marker) if table.has_column(marker) => Inherited::Uniform(first),
         _ => Inherited::Mixed(bases),
     }

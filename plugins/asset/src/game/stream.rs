@@ -1,0 +1,227 @@
+//! Loads a saved game without holding a frame up.
+
+use std::{
+    io::{ErrorKind, Read},
+    path::{Path, PathBuf},
+};
+
+use bevy_asset::{AssetPath, AssetServer, Handle, io::AssetSourceId};
+use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::Sealed;
+use bevy_lineage_prefab::internal::{Catalogue, has_prefab_plugin, is_prefab_loading};
+use bevy_lineage_streaming::{
+    StreamProgress,
+    internal::{Work, start_with},
+};
+use bevy_reflect::TypeRegistryArc;
+use bevy_tasks::{
+    AsyncComputeTaskPool, Task, TaskPool, futures::check_ready, futures_lite::AsyncReadExt,
+};
+
+use super::{OnMissing, SaveSettings, document::SavedGame, loading::Loading};
+use crate::{
+    PrefabAsset, PrefabAssetServerExt, PrefabFileError,
+    error::Fault,
+    format::{decode_text, read_game},
+    library::Library,
+    limits,
+};
+
+/// Loads saved games through [`Commands`].
+pub trait InstanceCommandsExt: Sealed {
+    /// Starts a stream that parses a file off the main thread, loads the prefab files that it needs,
+    /// and spawns its entries under the streaming budget. The stream gets [`InstancesLoaded`] and then
+    /// `StreamFinished`, or else `StreamFailed`.
+    ///
+    /// The path is one of the file system. A relative path that has no file there is taken from the
+    /// asset folder, where a game's own levels are.
+    fn load_instances(&mut self, path: impl AsRef<Path>) -> EntityCommands<'_>;
+}
+
+/// Triggered on the stream of [`load_instances`](InstanceCommandsExt::load_instances) when all is spawned.
+#[derive(EntityEvent, Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InstancesLoaded {
+    /// The stream.
+    pub entity: Entity,
+    /// In the order of saving.
+    pub roots: Vec<Entity>,
+    /// What has gone since the save and was left out, under [`OnMissing::LoadTheRest`].
+    pub omissions: Vec<PrefabFileError>,
+}
+
+impl InstanceCommandsExt for Commands<'_, '_> {
+    fn load_instances(&mut self, path: impl AsRef<Path>) -> EntityCommands<'_> {
+        let stage = Stage::New(path.as_ref().to_owned());
+        start_with(self, |stream| GameStream {
+            stream,
+            stage,
+            files: Vec::new(),
+            progress: StreamProgress::default(),
+        })
+    }
+}
+
+type Parsed = Result<SavedGame, PrefabFileError>;
+
+enum Stage {
+    New(PathBuf),
+    Parsing(Task<Parsed>),
+    AwaitingPrefabs(Box<SavedGame>),
+    Spawning(Box<Loading>),
+    Failed(PrefabFileError),
+    Over,
+}
+
+struct GameStream {
+    stream: Entity,
+    stage: Stage,
+    /// They stay loaded until their instances keep them.
+    files: Vec<Handle<PrefabAsset>>,
+    progress: StreamProgress,
+}
+
+fn pool() -> &'static AsyncComputeTaskPool {
+    AsyncComputeTaskPool::get_or_init(TaskPool::new)
+}
+
+impl GameStream {
+    fn next_stage(&mut self, world: &mut World, stage: Stage) -> Stage {
+        match stage {
+            Stage::New(path) => {
+                let (server, on_missing) = (
+                    world.get_resource().cloned(),
+                    SaveSettings::of(world).on_missing,
+                );
+                let registry = world.get_resource_or_init::<AppTypeRegistry>().0.clone();
+                Stage::Parsing(pool().spawn(parse(path, server, registry, on_missing)))
+            }
+            Stage::Parsing(mut task) => match check_ready(&mut task) {
+                None => Stage::Parsing(task),
+                Some(Err(error)) => Stage::Failed(error),
+                Some(Ok(game)) => {
+                    self.progress.total = Some(game.entries.len());
+                    if let Some(server) = world
+                        .get_resource::<AssetServer>()
+                        .filter(|_| world.contains_resource::<Library>())
+                    {
+                        self.files.extend(
+                            game.document
+                                .files
+                                .iter()
+                                .map(|(file, _)| server.load_prefab(file.clone())),
+                        );
+                    }
+                    Stage::AwaitingPrefabs(Box::new(game))
+                }
+            },
+            Stage::AwaitingPrefabs(game) if !awaits_prefabs(world, &game) => {
+                Loading::new(world, *game)
+                    .map_or_else(Stage::Failed, |it| Stage::Spawning(Box::new(it)))
+            }
+            stage => stage,
+        }
+    }
+}
+
+fn awaits_prefabs(world: &mut World, game: &SavedGame) -> bool {
+    if let Some((server, mut library)) = world
+        .get_resource::<AssetServer>()
+        .cloned()
+        .zip(world.get_resource_mut::<Library>())
+        && (game.document.files.iter()).any(|(file, _)| !library.has_settled(&server, file))
+    {
+        return true;
+    }
+    has_prefab_plugin(world) && {
+        let (catalogue, named) = (
+            Catalogue::of(world),
+            game.prefabs.iter().filter(|it| it.file.is_none()),
+        );
+        (named.flat_map(|it| catalogue.find(&it.name)))
+            .any(|&prefab| is_prefab_loading(world, prefab))
+    }
+}
+
+impl Work for GameStream {
+    fn must_wait(&mut self, world: &mut World) -> bool {
+        let stage = core::mem::replace(&mut self.stage, Stage::Over);
+        self.stage = self.next_stage(world, stage);
+        matches!(self.stage, Stage::Parsing(_) | Stage::AwaitingPrefabs(_))
+    }
+
+    fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String> {
+        let loading = match &mut self.stage {
+            Stage::Spawning(loading) => loading,
+            Stage::Failed(error) => return Err(error.to_string()),
+            _ => return Ok(false),
+        };
+        let is_done = loading
+            .advance(world, steps)
+            .map_err(|error| error.to_string())?;
+        self.progress.done = loading.spawned.len();
+        if is_done {
+            let (roots, omissions) = loading.finish();
+            world.trigger(InstancesLoaded {
+                entity: self.stream,
+                roots,
+                omissions,
+            });
+        }
+        Ok(is_done)
+    }
+
+    fn progress(&self) -> StreamProgress {
+        self.progress
+    }
+}
+
+impl Drop for GameStream {
+    /// Freeing a large game takes longer than a frame may.
+    fn drop(&mut self) {
+        let stage = core::mem::replace(&mut self.stage, Stage::Over);
+        pool().spawn(async move { drop(stage) }).detach();
+    }
+}
+
+async fn parse(
+    path: PathBuf,
+    server: Option<AssetServer>,
+    registry: TypeRegistryArc,
+    on_missing: OnMissing,
+) -> Parsed {
+    let name = AssetPath::from_path_buf(path.clone());
+    let bytes = read(&path, server).await;
+    let bytes = bytes.map_err(|error| {
+        Fault::new(0, format!("The file cannot be read: {error}.")).locate(&name, None)
+    })?;
+    read_game(
+        decode_text(&bytes, &name)?,
+        &name,
+        &registry.read(),
+        on_missing,
+    )
+}
+
+/// It reads one byte more than a file may have.
+async fn read(path: &Path, server: Option<AssetServer>) -> std::io::Result<Vec<u8>> {
+    let (mut bytes, most) = (Vec::new(), limits::FILE_BYTES as u64 + 1);
+    match (std::fs::File::open(path), server) {
+        (Err(error), Some(server))
+            if path.is_relative()
+                && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) =>
+        {
+            let source = server
+                .get_source(AssetSourceId::Default)
+                .map_err(std::io::Error::other)?;
+            let reader = source
+                .reader()
+                .read(path)
+                .await
+                .map_err(std::io::Error::other)?;
+            reader.take(most).read_to_end(&mut bytes).await?
+        }
+        (file, _) => file?.take(most).read_to_end(&mut bytes)?,
+    };
+    Ok(bytes)
+}

@@ -1,0 +1,109 @@
+//! Finds prefabs by their [labels](crate::label).
+
+use alloc::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use bevy_platform::collections::HashMap;
+use smallvec::SmallVec;
+
+use super::node::{Prefabs, node, node_mut};
+use crate::label::WorldDirectory;
+
+/// The path of a prefab's file, or else its name. Only a whole prefab has one.
+pub fn label_of(world: &World, prefab: Entity) -> Option<&str> {
+    let node = node(world, prefab).filter(|node| node.parent.is_none() && !node.anonymous)?;
+    (node.path.as_deref()).or_else(|| Some(world.get::<Name>(prefab)?.as_str()))
+}
+
+/// Tells that a prefab comes from a file.
+pub fn set_path(world: &mut World, prefab: Entity, path: Arc<str>) {
+    if let Some(node) = node_mut(world, prefab) {
+        node.path = Some(path);
+    }
+    list_label(world, prefab);
+}
+
+/// Brings the directory up to date with one node.
+pub(super) fn list_label(world: &World, prefab: Entity) {
+    let Some(label) = label_of(world, prefab) else {
+        return;
+    };
+    let mut contents = world.resource::<WorldDirectory>().0.contents();
+    if contents
+        .labels
+        .get(&prefab)
+        .is_none_or(|old| **old != *label)
+    {
+        contents.labels.insert(prefab, label.into());
+    }
+    let nodes = &world.resource::<Prefabs>().nodes;
+    if contents.labels.len() > nodes.len() * 2 {
+        contents
+            .labels
+            .retain(|prefab, _| nodes.contains_key(prefab));
+        contents
+            .named_by_parts
+            .retain(|prefab| nodes.contains_key(prefab));
+    }
+}
+
+type Namesakes = HashMap<String, SmallVec<[Entity; 1]>>;
+
+/// The whole prefabs of a world at one moment.
+pub struct Catalogue {
+    by_label: Namesakes,
+    /// Also those from files.
+    by_name: Namesakes,
+}
+
+impl Catalogue {
+    /// Lists them.
+    pub fn of(world: &World) -> Self {
+        let mut all: Vec<Entity> = world.resource::<Prefabs>().nodes.keys().copied().collect();
+        all.sort_unstable_by_key(|prefab| prefab.index_u32());
+        let (mut by_label, mut by_name) = (Namesakes::new(), Namesakes::new());
+        for (prefab, label) in all
+            .into_iter()
+            .filter_map(|it| Some((it, label_of(world, it)?)))
+        {
+            by_label.entry(label.to_owned()).or_default().push(prefab);
+            if let Some(name) = world.get::<Name>(prefab) {
+                by_name.entry(name.to_string()).or_default().push(prefab);
+            }
+        }
+        Self { by_label, by_name }
+    }
+
+    /// The prefabs that have a label.
+    pub fn with_label(&self, label: &str) -> &[Entity] {
+        self.by_label.get(label).map_or(&[], |all| all)
+    }
+
+    /// The prefabs that have a name, from a file or not.
+    pub fn with_name(&self, name: &str) -> &[Entity] {
+        self.by_name.get(name).map_or(&[], |all| all)
+    }
+
+    /// Those that have a label, or else those of that name, since a prefab may have moved to a file.
+    pub fn find(&self, label: &str) -> &[Entity] {
+        Some(self.with_label(label))
+            .filter(|all| !all.is_empty())
+            .unwrap_or_else(|| self.with_name(label))
+    }
+
+    /// All labels.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.by_label.keys().map(String::as_str)
+    }
+}
+
+/// Says that a name means several prefabs, and which.
+pub fn describe_ambiguity(world: &World, name: &str, prefabs: &[Entity]) -> String {
+    let each = prefabs
+        .iter()
+        .map(|&it| format!("`{}` ({it})", label_of(world, it).unwrap_or(name)));
+    format!(
+        "several prefabs are named `{name}`: {}. Rename all but one.",
+        each.collect::<Vec<_>>().join(", ")
+    )
+}

@@ -1,0 +1,121 @@
+//! Spawning and inserting components whose types are known only at run time, as loading a save does.
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_reflect::Reflect;
+
+use super::{
+    ownership::note_given,
+    spawn::{Given, spawn_given},
+};
+use crate::{
+    components::{IsA, Mixins},
+    copy::{Row, insert_row},
+    policy::Directive,
+};
+
+/// Components for one entity, each of another type.
+#[derive(Default)]
+pub struct Values {
+    /// Its `ChildOf`.
+    pub parent: Option<Entity>,
+    /// Its `Mixins`, unless this is empty.
+    pub mixins: Vec<Entity>,
+    /// The others.
+    pub components: Vec<(ComponentId, Box<dyn Reflect>)>,
+}
+
+impl Given for Values {
+    fn ids(&self, world: &mut World) -> [Vec<ComponentId>; 2] {
+        let mut own: Vec<ComponentId> = self.components.iter().map(|&(id, _)| id).collect();
+        own.extend(self.parent.map(|_| world.register_component::<ChildOf>()));
+        own.extend((!self.mixins.is_empty()).then(|| world.register_component::<Mixins>()));
+        let infos = own.iter().filter_map(|&id| world.components().get_info(id));
+        let required = infos.flat_map(|info| info.required_components().iter_ids());
+        let required = required.filter(|id| !own.contains(id)).collect();
+        [own, required]
+    }
+
+    fn push(self, world: &World, row: &mut Row) -> Option<Entity> {
+        for (id, value) in self.components {
+            row.push_reflected(world, id, value);
+        }
+        row.push(
+            world,
+            world.component_id::<ChildOf>()?,
+            ChildOf(self.parent?),
+        );
+        self.parent
+    }
+
+    fn insert(mut self, world: &mut World, root: Entity, prefab: Entity) {
+        let ([own, _], mixins) = (self.ids(world), core::mem::take(&mut self.mixins));
+        let (is_a, mixins_id) = (
+            world.register_component::<IsA>(),
+            world.register_component::<Mixins>(),
+        );
+        // In one insert, so that the prefab's values win over those that are only required.
+        insert_row(world, root, |row, world| {
+            self.push(world, row);
+            if prefab != Entity::PLACEHOLDER {
+                row.push(world, is_a, IsA(prefab));
+            }
+            if own.contains(&mixins_id) {
+                row.push(world, mixins_id, Mixins(mixins));
+            }
+        });
+        world.flush();
+    }
+}
+
+/// Spawns an entity for each of some lists of the same types: an instance of `prefab` if there is one.
+pub fn spawn_with_values(
+    world: &mut World,
+    prefab: Option<Entity>,
+    all: Vec<Values>,
+) -> Vec<Entity> {
+    if let Some(prefab) = prefab {
+        return spawn_given(world, prefab, all.into_iter().map(|values| (None, values)));
+    }
+    let spawn = |values: Values| {
+        let entity = world.spawn_empty().id();
+        values.insert(world, entity, Entity::PLACEHOLDER);
+        entity
+    };
+    all.into_iter().map(spawn).collect()
+}
+
+/// Gives an entity some components as its own.
+pub fn insert_values(
+    world: &mut World,
+    entity: Entity,
+    components: Vec<(ComponentId, Box<dyn Reflect>)>,
+) {
+    if components.is_empty() || !world.entities().contains_spawned(entity) {
+        return;
+    }
+    let ids: Vec<ComponentId> = components.iter().map(|&(id, _)| id).collect();
+    note_given(&mut world.into(), entity, &ids);
+    insert_row(world, entity, |row, world| {
+        _ = Values {
+            components,
+            ..Values::default()
+        }
+        .push(world, row)
+    });
+}
+
+/// Gives an entity an `AutoOverride` or an `OptOut` as its own.
+pub fn give_directive(
+    world: &mut World,
+    entity: Entity,
+    directive: Directive,
+    subject: ComponentId,
+) {
+    if let Some(id) = directive
+        .component(world, subject)
+        .filter(|_| world.get_entity(entity).is_ok())
+    {
+        note_given(&mut world.into(), entity, &[id]);
+        directive.insert(world, entity, subject);
+    }
+}

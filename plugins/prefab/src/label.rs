@@ -1,0 +1,268 @@
+//! How an instance finds its prefabs again after Bevy's world serialization.
+//!
+//! A prefab's *label* is the path of its file, or else its `Name`. Bevy saves an `Entity` as a number,
+//! which means nothing in the next run. So the root of an instance is saved with the label of its own
+//! prefab, and with those of the other prefabs that its components name.
+//!
+//! Bevy tells nobody that it is saving. It only asks each type's `ReflectComponent` for the value, so
+//! that is where the labels are gathered. It gets no world there, which is why a root points to a
+//! [`Directory`].
+
+use alloc::sync::{Arc, Weak};
+use core::{
+    any::TypeId,
+    fmt,
+    hash::{Hash, Hasher},
+};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bevy_ecs::{
+    archetype::ArchetypeId,
+    entity::{EntityHashMap, EntityIndexSet, EntityMapper, MapEntities},
+    prelude::*,
+    reflect::ReflectComponentFns,
+    world::FilteredEntityRef,
+};
+use bevy_platform::{collections::HashMap, sync::LazyLock};
+use bevy_reflect::{
+    Reflect, ReflectDeserialize, ReflectSerialize, TypeRegistryArc, std_traits::ReflectDefault,
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{
+    components::{Instanced, Mixins, intern},
+    copy::entities_in,
+};
+
+/// Stands between the fields of a root's text. A root that 0.1 has saved has only the first.
+const SEPARATOR: char = '\u{1f}';
+
+/// On the root of an instance, and not on its parts. By it, an instance that Bevy's world
+/// serialization has saved finds its prefab again, so a save that lists its components must allow it.
+#[derive(Component, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
+#[component(map_entities)]
+#[reflect(opaque)]
+#[reflect(Component, Default, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[type_path = "bevy_lineage"]
+pub struct InstanceRoot(pub(crate) &'static Labels);
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Labels {
+    /// That of its prefab. It is empty if that has none.
+    pub(crate) own: &'static str,
+    /// Of a saved root: the other prefabs that its instance may name.
+    pub(crate) others: Vec<(Entity, &'static str)>,
+    /// Of a saved root: what [`Directory::count`] gave for it.
+    pub(crate) count: Option<usize>,
+    /// Of a live root.
+    directory: Pointer,
+}
+
+#[derive(Clone, Default)]
+struct Pointer(Weak<Directory>);
+
+impl PartialEq for Pointer {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for Pointer {}
+
+impl Hash for Pointer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_ptr().hash(state);
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.own.fmt(formatter)
+    }
+}
+
+impl Labels {
+    /// Equal roots are kept once and for good, so that no instance allocates its own.
+    fn intern(self) -> &'static InstanceRoot {
+        static ALL: LazyLock<Mutex<HashMap<&Labels, &InstanceRoot>>> =
+            LazyLock::new(Mutex::default);
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        all.get(&self).copied().unwrap_or_else(|| {
+            let root: &InstanceRoot = Box::leak(Box::new(InstanceRoot(Box::leak(Box::new(self)))));
+            all.insert(root.0, root);
+            root
+        })
+    }
+}
+
+impl Default for InstanceRoot {
+    fn default() -> Self {
+        *Labels::default().intern()
+    }
+}
+
+impl MapEntities for InstanceRoot {
+    fn map_entities<M: EntityMapper>(&mut self, mapper: &mut M) {
+        if !self.0.others.is_empty() {
+            let mut labels = self.0.clone();
+            (labels.others.iter_mut()).for_each(|(prefab, _)| *prefab = mapper.get_mapped(*prefab));
+            *self = *labels.intern();
+        }
+    }
+}
+
+impl Serialize for InstanceRoot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Labels {
+            own, others, count, ..
+        } = self.0;
+        let count = count.map(|count| format!("{SEPARATOR}{count}"));
+        let others = (others.iter())
+            .map(|(prefab, label)| format!("{SEPARATOR}{}{SEPARATOR}{label}", prefab.to_bits()));
+        serializer.serialize_str(
+            &[own.to_string()]
+                .into_iter()
+                .chain(count)
+                .chain(others)
+                .collect::<String>(),
+        )
+    }
+}
+
+impl<'de> Deserialize<'de> for InstanceRoot {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let mut fields = text.split(SEPARATOR);
+        let (own, count) = (intern(fields.next().unwrap_or_default()), fields.next());
+        let other = || {
+            Some((
+                Entity::try_from_bits(fields.next()?.parse().ok()?)?,
+                intern(fields.next()?),
+            ))
+        };
+        let labels = Labels {
+            own,
+            count: count.and_then(|count| count.parse().ok()),
+            others: core::iter::from_fn(other).collect(),
+            directory: Pointer::default(),
+        };
+        Ok(*labels.intern())
+    }
+}
+
+/// What must be known of a world in order to save one of its roots.
+pub(crate) struct Directory {
+    registry: TypeRegistryArc,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    /// Those of the whole prefabs. Some may have gone.
+    pub(crate) labels: EntityHashMap<Box<str>>,
+    /// The prefabs that the parts of any instance have been given references to.
+    pub(crate) named_by_parts: EntityIndexSet,
+    /// The types that [`Directory::count`] counts.
+    types: HashMap<ArchetypeId, Arc<[ReflectComponent]>>,
+}
+
+#[derive(Resource)]
+pub(crate) struct WorldDirectory(pub(crate) Arc<Directory>);
+
+impl FromWorld for WorldDirectory {
+    fn from_world(world: &mut World) -> Self {
+        let registry = world.get_resource_or_init::<AppTypeRegistry>().0.clone();
+        let saving = ReflectComponentFns {
+            reflect: reflect_for_saving,
+            ..ReflectComponentFns::new::<InstanceRoot>()
+        };
+        registry.write().register::<InstanceRoot>();
+        if let Some(registration) = registry.write().get_mut(TypeId::of::<InstanceRoot>()) {
+            registration.insert(ReflectComponent::new(saving));
+        }
+        Self(Arc::new(Directory {
+            registry,
+            contents: Mutex::default(),
+        }))
+    }
+}
+
+impl WorldDirectory {
+    /// The component for a live root.
+    pub(crate) fn root(&self, label: &str) -> InstanceRoot {
+        let directory = Pointer(Arc::downgrade(&self.0));
+        *Labels {
+            own: intern(label),
+            directory,
+            ..Labels::default()
+        }
+        .intern()
+    }
+}
+
+impl Directory {
+    pub(crate) fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn types_of(&self, entity: FilteredEntityRef) -> Arc<[ReflectComponent]> {
+        let find = || {
+            let ours = [
+                TypeId::of::<Name>(),
+                TypeId::of::<Children>(),
+                TypeId::of::<Instanced>(),
+                TypeId::of::<Mixins>(),
+            ];
+            let registry = self.registry.read();
+            let counted = (registry.iter_with_data::<ReflectComponent>()).filter(|(type_, _)| {
+                entity.contains_type_id(type_.type_id())
+                    && (ours.contains(&type_.type_id())
+                        || !type_.type_info().type_path().starts_with("bevy_"))
+            });
+            counted.map(|(_, component)| component.clone()).collect()
+        };
+        self.contents()
+            .types
+            .entry(entity.archetype().id())
+            .or_insert_with(find)
+            .clone()
+    }
+
+    /// How many of an entity's components Bevy saves and never adds by itself. If a root has fewer
+    /// after loading than before saving, then the save had a filter.
+    pub(crate) fn count(&self, entity: FilteredEntityRef) -> usize {
+        self.types_of(entity).len()
+    }
+}
+
+fn reflect_for_saving<'w>(entity: FilteredEntityRef<'w, '_>) -> Option<&'w dyn Reflect> {
+    let root = entity.get::<InstanceRoot>()?;
+    let Some(directory) = root.0.directory.0.upgrade() else {
+        return Some(root);
+    };
+    let (types, mut named) = (directory.types_of(entity), Vec::new());
+    for component in &*types {
+        named.extend(
+            component
+                .reflect(entity)
+                .and_then(|value| entities_in(component, value))
+                .unwrap_or_default(),
+        );
+    }
+    let contents = directory.contents();
+    if entity.contains::<Children>() {
+        named.extend(&contents.named_by_parts);
+    }
+    named.sort_unstable();
+    named.dedup();
+    let others = named
+        .into_iter()
+        .filter_map(|prefab| Some((prefab, intern(contents.labels.get(&prefab)?))));
+    let labels = Labels {
+        own: root.0.own,
+        others: others.collect(),
+        count: Some(types.len()),
+        directory: Pointer::default(),
+    };
+    Some(labels.intern())
+}
