@@ -300,7 +300,7 @@ fn nothing_that_the_renderer_lends_or_hands_down_is_saved() {
 
     let text = crate::prefab::copying::save(&game, &[root]);
     assert_eq!(
-        ["Mesh3d\"", "MeshMaterial3d", "MeshTag\"", "NoCpuCulling"]
+        ["Mesh3d\"", "MeshMaterial3d", "MeshTag\"", "Aabb"]
             .map(|it| text.matches(&format!("::{it}")).count()),
         [0, 0, 1, 0],
         "{text}"

@@ -129,7 +129,7 @@ impl Checker<'_> {
             match link {
                 Link::Part(path) => shape.check_path(path)?,
                 Link::Prefab(name) => _ = self.names.find(self.file, name)?,
-                Link::Asset(_) | Link::InlineAsset(_) => {}
+                Link::Asset(_) | Link::InlineAsset(_) | Link::Instance(..) => {}
             }
         }
         Ok(shape)

@@ -96,7 +96,7 @@ pub(super) fn read_numbers<const N: usize>(raw: Raw, fields: [(&str, f32); N]) -
         Some(Arguments::Named(given)) => match_fields(
             given,
             &names,
-            &format!("`{}`", raw.name().unwrap_or("Range")),
+            format!("`{}`", raw.name().unwrap_or("Range")),
         )?,
         Some(Arguments::Positional(given)) if given.len() == N || given.is_empty() => {
             given.into_iter().map(Some).collect()

@@ -200,7 +200,7 @@ impl<'a> Writer<'a> {
             self.world,
             &self.game.as_ref().expect("a game is being written").survey,
         );
-        let is_outside = |target| {
+        let is_outside = |target: Entity| {
             let is_live = world
                 .get_entity(target)
                 .is_ok_and(|it| !it.contains::<Prefab>());
@@ -226,7 +226,7 @@ impl<'a> Writer<'a> {
         let world = self.world;
         let type_ = (self.component_type(saveable.id))
             .map_err(|reason| reason + " Or leave it out with `SaveSettings`.")?;
-        let read = |entity| {
+        let read = |entity: Entity| {
             type_
                 .data::<ReflectComponent>()?
                 .reflect(world.get_entity(entity).ok()?)

@@ -148,7 +148,10 @@ impl Survey {
             }
         }
         let (lacking, first) = (
-            skipped.into_values().chain(expected.map(|it| (it.0, it.2))),
+            skipped
+                .values()
+                .copied()
+                .chain(expected.map(|it| (it.0, it.2))),
             missing.len(),
         );
         missing.extend(

@@ -8,14 +8,13 @@ use core::any::TypeId;
 
 use bevy_camera::{
     primitives::Aabb,
-    visibility::{NoAutoAabb, NoCpuCulling, RenderLayers, VisibilityRange},
+    visibility::{NoAutoAabb, RenderLayers, VisibilityRange},
 };
 use bevy_ecs::{prelude::*, reflect::ReflectComponentFns, world::FilteredEntityRef};
 use bevy_light::NotShadowCaster;
-use bevy_lineage_prefab::{Instanced, Prefab};
 use bevy_mesh::{Mesh3d, MeshTag};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
-use bevy_reflect::{Reflect, TypePath};
+use bevy_reflect::{FromReflect, Reflect, TypePath};
 
 use super::{Handed, Loan};
 use crate::compat::material::Unfiltered;
@@ -48,11 +47,6 @@ pub(crate) fn hide_loans(world: &mut World) {
             it.contains::<Loan>() && !it.contains::<NoAutoAabb>()
         })
     });
-    replace::<NoCpuCulling>(world, |it| {
-        unless(it, |_: &NoCpuCulling| {
-            it.contains::<Instanced>() && !it.contains::<Prefab>()
-        })
-    });
 }
 
 fn unless<'w, T: Component + Reflect>(
@@ -62,7 +56,7 @@ fn unless<'w, T: Component + Reflect>(
     Some(entity.get::<T>().filter(|value| !is_lent(value))?)
 }
 
-fn replace<T: Component + Reflect + TypePath>(world: &World, reflect: Reader) {
+fn replace<T: Component + FromReflect + Reflect + TypePath>(world: &World, reflect: Reader) {
     let mut registry = world.resource::<AppTypeRegistry>().write();
     if let Some(registration) = registry
         .get_mut(TypeId::of::<T>())
