@@ -179,7 +179,7 @@ fn a_save_of_version_1_loads() {
         let [ada, pet, house, crowd] = game.instances_from_ron(&text).unwrap()[..] else {
             panic!("it has four roots");
         };
-        assert_eq!(game.outline(ada), format!("pet({OUTLINE} hand) stump leg"));
+        assert_eq!(game.outline(ada), "pet(leg arm(hand) leg hand) stump leg");
         let (hand, stump) = (game.at(pet, "hand"), game.at(ada, "stump"));
         assert_eq!(
             (game.own(ada), game.own(ada), game.own(ada)),

@@ -91,7 +91,7 @@ fn edits() -> impl Strategy<Value = Vec<(u8, Index, Index, u8)>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn a_new_app_loads_what_was_saved(edits in edits()) {

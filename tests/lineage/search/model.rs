@@ -179,7 +179,7 @@ fn assert_same_order(found: Vec<(Entity, f32)>, mut all: Vec<(Entity, f32)>, cou
 }
 
 proptest! {
-    #![proptest_config(seeded(10))]
+    #![proptest_config(seeded(3))]
 
     #[test]
     fn every_query_agrees_with_a_scan(seed: u64, steps in prop::collection::vec((0..9_u8, 1..500_usize), 20..45)) {

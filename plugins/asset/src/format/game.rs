@@ -29,12 +29,13 @@ use crate::{
 /// The newest version of the format of saved games, which is the one that is written.
 pub(crate) const GAME_VERSION: u32 = 1;
 
-/// The first four are those of an override too.
-const ENTRY_FIELDS: [&str; 14] = [
+/// The first five are those of an override too.
+const ENTRY_FIELDS: [&str; 15] = [
     "name",
     "components",
     "without",
     "swarms",
+    "order",
     "id",
     "base",
     "part",
@@ -132,6 +133,7 @@ impl GameReader<'_> {
             components,
             without,
             swarms,
+            order,
             id,
             base,
             part,
@@ -162,7 +164,7 @@ impl GameReader<'_> {
             }),
             before: before.map(read_sibling).transpose()?,
             root: root.map(Raw::parse).transpose()?,
-            changes: self.read_changes([name, components, without, swarms])?,
+            changes: self.read_changes([name, components, without, swarms, order])?,
             without_parts: items(without_parts)?
                 .into_iter()
                 .map(read_downward_path)
@@ -182,7 +184,7 @@ impl GameReader<'_> {
             entry.parent = Some((*earlier, path));
         }
         for (path, raw) in entries(overrides)? {
-            let fields = fields_of(raw, &ENTRY_FIELDS[..4], ["an override", "An override"])?;
+            let fields = fields_of(raw, &ENTRY_FIELDS[..5], ["an override", "An override"])?;
             entry
                 .overrides
                 .push((read_downward_path(path)?, self.read_changes(fields)?));
@@ -201,13 +203,17 @@ impl GameReader<'_> {
 
     fn read_changes(
         &mut self,
-        [name, components, without, swarms]: [Option<Raw>; 4],
+        [name, components, without, swarms, order]: [Option<Raw>; 5],
     ) -> Result<Changes> {
         let node = self.read_components(components)?;
         let mut changes = Changes {
             name: name.map(Raw::parse).transpose()?,
             components: node.components,
             directives: node.directives,
+            order: items(order)?
+                .into_iter()
+                .map(|it| Ok(*read_sibling(it)?))
+                .collect::<Result<_>>()?,
             ..Changes::default()
         };
         for raw in items(without)? {

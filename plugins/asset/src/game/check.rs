@@ -235,6 +235,10 @@ impl Check<'_> {
                 self.game.omissions.note(Fault::new(subject.at, message));
             }
         }
+        // A part that has gone has no place to lose.
+        changes
+            .order
+            .retain(|path| self.finder.part(world, bases, path).is_ok());
         changes.swarms.retain(|swarm| self.has_prefab(swarm.prefab));
         for member in changes.swarms.iter().flat_map(|swarm| &swarm.members) {
             self.check_links(&member.links, own);

@@ -61,6 +61,8 @@ pub(crate) struct Changes {
     /// Components, or the directives about them.
     pub(crate) without: Vec<(Option<Directive>, ComponentType)>,
     pub(crate) swarms: Vec<SavedSwarm>,
+    /// Its parts, if they are not in the order of the prefab.
+    pub(crate) order: Vec<PartPath>,
 }
 
 pub(crate) struct SavedSwarm {

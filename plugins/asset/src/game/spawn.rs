@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::any::TypeId;
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{children, despawn_trees},
@@ -261,6 +261,16 @@ impl Loading {
             let id = component.reflect.register_component(world);
             if let Some(id) = directive.map_or(Some(id), |it| it.component(world, id)) {
                 world.get_entity_mut(entity).ok()?.remove_by_id(id);
+            }
+        }
+        if !changes.order.is_empty() {
+            let parts = changes
+                .order
+                .iter()
+                .filter_map(|path| self.follow(world, entity, path));
+            let places: EntityHashMap<usize> = parts.zip(0..).collect();
+            if let Some(mut children) = world.get_mut::<Children>(entity) {
+                children.sort_by_key(|child| places.get(child).copied().unwrap_or(usize::MAX));
             }
         }
         for swarm in changes.swarms {

@@ -116,7 +116,7 @@ impl<'a> Writer<'a> {
         Some((type_.data().cloned().map(Kind::Swarm).or_else(running)).unwrap_or(Kind::Value))
     }
 
-    /// Adds the fields `name`, `components`, `without` and `swarms`. `is_torn` tells that the instance
+    /// Adds the fields `name`, `components`, `without`, `swarms` and `order`. `is_torn` tells that the instance
     /// has lost a part or is one, so that what it was handed may refer to something outside it.
     pub(super) fn write_differences(
         &mut self,
@@ -192,6 +192,7 @@ impl<'a> Writer<'a> {
             items.sort_unstable();
             add_list(text, name, &items);
         }
+        self.write_order(item, text);
         Ok(())
     }
 

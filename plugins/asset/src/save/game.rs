@@ -18,7 +18,7 @@ use super::{
     layout::path_text,
     nodes::steps_to,
     quote,
-    survey::{Entry, Survey},
+    survey::{Entry, Item, Survey},
     unsupported,
 };
 use crate::{
@@ -243,6 +243,20 @@ impl Writer<'_> {
             .entry(prefab)
             .or_insert(quote(label).into())
             .clone())
+    }
+
+    /// Lists the parts of an item, unless they are in the order of its prefab.
+    pub(super) fn write_order(&mut self, item: &Item, text: &mut String) {
+        let survey = self.game().survey.clone();
+        let places = survey.items[item.parts.clone()]
+            .iter()
+            .filter_map(|it| it.place);
+        if !places.clone().is_sorted() {
+            let steps: Vec<String> = places
+                .map(|place| path_text(&[self.step_to(place)]))
+                .collect();
+            add_list(text, "order", &steps);
+        }
     }
 
     fn step_in(&mut self, prefab: Entity, index: usize) -> Step {

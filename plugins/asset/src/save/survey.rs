@@ -18,6 +18,8 @@ pub(super) struct Item {
     pub(super) entry: usize,
     /// For a part: the item of its parent, and its index among the parts of that one's prefab.
     pub(super) place: Option<(usize, usize)>,
+    /// The items of its own parts.
+    pub(super) parts: Range<usize>,
 }
 
 /// An instance with the parts that are in their places, or a plain entity.
@@ -71,6 +73,7 @@ impl Survey {
                     entity,
                     entry: survey.entries.len(),
                     place: None,
+                    parts: 0..0,
                 });
                 let mut next = first;
                 while next < survey.items.len() {
@@ -123,6 +126,7 @@ impl Survey {
             .peekable();
         // Parts are nearly always in the order of their prefab. These have been passed over.
         let (mut skipped, mut unplaced) = (EntityHashMap::new(), attached.len());
+        let first_part = self.items.len();
         for &child in children(world, entity) {
             let index = origin_in_place(world, child).and_then(|origin| {
                 if let Some((index, _)) = skipped.remove(&origin) {
@@ -138,6 +142,7 @@ impl Survey {
                     entity: child,
                     entry,
                     place: Some((parent, index)),
+                    parts: 0..0,
                 });
                 attached[unplaced..]
                     .iter_mut()
@@ -147,6 +152,7 @@ impl Survey {
                 attached.push((child, Some(parent), None));
             }
         }
+        self.items[parent].parts = first_part..self.items.len();
         let (lacking, first) = (
             skipped
                 .values()

@@ -8,10 +8,11 @@ use core::any::TypeId;
 
 use bevy_camera::{
     primitives::Aabb,
-    visibility::{NoAutoAabb, RenderLayers, VisibilityRange},
+    visibility::{NoAutoAabb, RenderLayers, VisibilityClass, VisibilityRange},
 };
 use bevy_ecs::{prelude::*, reflect::ReflectComponentFns, world::FilteredEntityRef};
 use bevy_light::NotShadowCaster;
+use bevy_lineage_prefab::{Instanced, Prefab};
 use bevy_mesh::{Mesh3d, MeshTag};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
 use bevy_reflect::{FromReflect, Reflect, TypePath};
@@ -42,6 +43,11 @@ pub(crate) fn hide_loans(world: &mut World) {
     replace::<RenderLayers>(world, |it| Some(Handed::own(it, |handed| &handed.layers)?));
     replace::<MeshTag>(world, |it| Some(Handed::own(it, |handed| &handed.tag)?));
     replace::<NotShadowCaster>(world, |it| Some(Handed::own(it, |handed| &handed.shadows)?));
+    replace::<VisibilityClass>(world, |it| {
+        unless(it, |_: &VisibilityClass| {
+            it.contains::<Instanced>() && !it.contains::<Prefab>()
+        })
+    });
     replace::<Aabb>(world, |it| {
         unless(it, |_: &Aabb| {
             it.contains::<Loan>() && !it.contains::<NoAutoAabb>()
