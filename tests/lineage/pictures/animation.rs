@@ -432,16 +432,3 @@ fn clips_play_on_webgl2() {
         play(stage, fallen_back(24))
     });
 }
-
-#[test]
-#[ignore = "temporary"]
-fn fox() {
-    compare("fox", Device::adapter(), |stage| {
-        play_file(
-            stage,
-            std::fs::read("/work/shared/models/Fox.glb").unwrap(),
-            (3, 0.018),
-            grouped(12),
-        );
-    });
-}
