@@ -30,6 +30,7 @@ mod scenes;
 mod sprites;
 mod stage;
 mod state;
+mod streamed;
 mod swarms;
 mod tints;
 mod views;

@@ -4,15 +4,18 @@
 //! placeholder's place in the render world once it is whole.
 
 mod bands;
+mod compat;
+mod placeholder;
 mod read;
 mod swap;
 mod upload;
+mod users;
 
 use bevy_app::{App, PreUpdate};
 use bevy_asset::{AssetPath, AssetServer, Assets, Handle, RenderAssetUsages};
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_image::{Image, ImageSampler};
-use bevy_render::{ExtractSchedule, RenderApp};
+use bevy_render::{ExtractSchedule, RenderApp, render_asset::AssetExtractionSystems};
 use wgpu::{Extent3d, TextureDimension, TextureFormat, TextureUsages};
 
 use crate::{StreamProgress, StreamingSystems};
@@ -27,8 +30,11 @@ pub struct StreamedImageSettings {
     pub sampler: ImageSampler,
     /// What the texture is used for, beside being copied to. By default it is only sampled.
     pub usage: TextureUsages,
+    /// Without `MAIN_WORLD`, the pixels are freed once they are on the GPU.
+    pub asset_usage: RenderAssetUsages,
     /// What the handle names until the texture is whole, and for good if the stream fails or is
     /// cancelled. It is uploaded at once, so keep it small. By default it is one grey pixel.
+    /// For a cube, an array or a volume, a flat placeholder gives only its first pixel.
     pub placeholder: Image,
 }
 
@@ -38,6 +44,7 @@ impl Default for StreamedImageSettings {
             is_srgb: true,
             sampler: ImageSampler::Default,
             usage: TextureUsages::TEXTURE_BINDING,
+            asset_usage: RenderAssetUsages::default(),
             placeholder: Image::new(
                 Extent3d::default(),
                 TextureDimension::D2,
@@ -72,7 +79,10 @@ impl ImageStreams<'_, '_> {
     ) -> (Handle<Image>, Entity) {
         let (path, mut settings) = (path.into().into_owned(), StreamedImageSettings::default());
         edit(&mut settings);
-        let placeholder = core::mem::take(&mut settings.placeholder);
+        let mut placeholder = core::mem::take(&mut settings.placeholder);
+        if read::may_be_any_shape(&path) {
+            placeholder::withhold(&mut placeholder);
+        }
         self.start(
             placeholder,
             format!("`{path}`"),
@@ -81,7 +91,8 @@ impl ImageStreams<'_, '_> {
     }
 
     /// Uploads an image that the program has made, and shows `placeholder` meanwhile.
-    pub fn add(&mut self, image: Image, placeholder: Image) -> (Handle<Image>, Entity) {
+    pub fn add(&mut self, image: Image, mut placeholder: Image) -> (Handle<Image>, Entity) {
+        placeholder::fit(&mut placeholder, placeholder::Shape::of(&image));
         self.start(
             placeholder,
             "an image".to_owned(),
@@ -120,7 +131,9 @@ pub(crate) fn add_to(app: &mut App) {
         .add_systems(
             PreUpdate,
             upload::serve
+                .run_if(upload::has_work)
                 .in_set(StreamingSystems::Images)
+                .after(StreamingSystems::Entities)
                 .ambiguous_with_all(),
         );
     if let Some(render_app) = app.get_sub_app_mut(RenderApp) {
@@ -128,6 +141,7 @@ pub(crate) fn add_to(app: &mut App) {
             ExtractSchedule,
             swap::hand_over
                 .in_set(StreamingSystems::Images)
+                .after(AssetExtractionSystems)
                 .ambiguous_with_all(),
         );
     }

@@ -171,6 +171,53 @@ fn dropping_the_handle_or_despawning_the_stream_cancels() {
     assert_eq!(on_gpu(&game, &kept).size_2d(), UVec2::ONE);
 }
 
+#[test]
+fn the_placeholder_of_a_file_has_its_shape_or_stays_off_the_gpu() {
+    let mut game = streaming(Device::Noop, 0);
+    let mut cube = ktx2_bc1(16, &[noise(128 * 6)]);
+    // The number of faces.
+    cube[36] = 6;
+    let (cube, missing) = (
+        load(&mut game, "cube.ktx2", Some(cube)),
+        load(&mut game, "missing.ktx2", None),
+    );
+    let light = |map: &Handle<Image>| EnvironmentMapLight {
+        diffuse_map: map.clone(),
+        specular_map: map.clone(),
+        ..default()
+    };
+    game.add((Camera3d::default(), light(&cube.0)));
+    let second = Camera {
+        order: 1,
+        ..default()
+    };
+    game.add((Camera3d::default(), second, light(&missing.0)));
+    while game.exists(missing.1) {
+        game.update();
+    }
+    (0..3).for_each(|_| game.update());
+    assert_eq!(on_gpu(&game, &cube.0).texture.depth_or_array_layers(), 6);
+    game.resource_mut::<StreamingSettings>().bytes_per_frame = 500;
+    assert_eq!(finish(&mut game, &cube), 128 * 6);
+    assert_eq!(logs::take(bevy::log::Level::ERROR).len(), 1);
+}
+
+#[test]
+fn an_image_that_is_reshaped_as_its_stream_ends_has_the_new_shape() {
+    let mut game = streaming(Device::Noop, 1000);
+    let loading = load(&mut game, "a.png", Some(png(4, 24, noise(384))));
+    let image = loading.0.clone();
+    game.entity_mut(loading.1).observe(
+        move |_: On<StreamFinished>, mut images: ResMut<Assets<Image>>| {
+            let mut image = images.get_mut(&image).unwrap();
+            image.reinterpret_stacked_2d_as_array(6).unwrap();
+        },
+    );
+    finish(&mut game, &loading);
+    game.update();
+    assert_eq!(on_gpu(&game, &loading.0).texture.depth_or_array_layers(), 6);
+}
+
 /// A square KTX2 file of BC1 blocks, with the given mip levels.
 fn ktx2_bc1(side: u32, levels: &[Vec<u8>]) -> Vec<u8> {
     const BC1_RGBA_SRGB: u32 = 134;

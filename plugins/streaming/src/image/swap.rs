@@ -1,115 +1,109 @@
 //! Puts a finished texture in its placeholder's place.
+//!
+//! Bevy uploads every image that has changed, unless it is for the main world alone. So the asset
+//! passes for such an image until the change has been extracted. From then on it is an ordinary
+//! image, which Bevy uploads again when it is edited or the device has been lost.
 
-use core::any::TypeId;
-
-use bevy_asset::{AssetId, Assets, Handle, ReflectAsset, RenderAssetUsages};
-use bevy_ecs::prelude::*;
+use bevy_asset::{AssetEvent, AssetId, Assets, RenderAssetUsages};
+use bevy_ecs::{change_detection::Tick, message::MessageCursor, prelude::*};
 use bevy_image::{Image, ImageSampler};
-use bevy_reflect::{PartialReflect, ReflectRef, TypeInfo};
 use bevy_render::{
     MainWorld,
-    render_asset::RenderAssets,
+    render_asset::{ExtractedAssets, RenderAssets},
     render_resource::{DefaultImageSampler, Texture},
     renderer::RenderDevice,
     texture::GpuImage,
 };
 use bevy_tasks::AsyncComputeTaskPool;
 
-/// The textures that the render world has yet to get.
-#[derive(Resource, Default)]
-pub(super) struct Finished(Vec<(AssetId<Image>, Texture)>);
-
-pub(super) fn show(world: &mut World, target: AssetId<Image>, mut image: Image, texture: Texture) {
-    // Giving many megabytes back to the system takes milliseconds.
-    if let Some((pixels, pool)) = image.data.take().zip(AsyncComputeTaskPool::try_get()) {
-        pool.spawn(async move { drop(pixels) }).detach();
-    }
-    // It tells the size and the format, and Bevy makes no texture of it.
-    image.asset_usage = RenderAssetUsages::MAIN_WORLD;
-    _ = world.resource_mut::<Assets<Image>>().insert(target, image);
-    world.resource_mut::<Finished>().0.push((target, texture));
+struct Filled {
+    target: AssetId<Image>,
+    texture: Texture,
+    /// When the device that has the texture was inserted.
+    device_since: Tick,
+    usage: RenderAssetUsages,
 }
 
+/// The textures that the render world has yet to get.
+#[derive(Resource, Default)]
+pub(super) struct Finished(Vec<Filled>);
+
+pub(super) fn show(
+    world: &mut World,
+    target: AssetId<Image>,
+    mut image: Image,
+    texture: Texture,
+    device_since: Tick,
+) {
+    let usage = core::mem::replace(&mut image.asset_usage, RenderAssetUsages::MAIN_WORLD);
+    if !usage.contains(RenderAssetUsages::MAIN_WORLD)
+        && let Some((pixels, pool)) = image.data.take().zip(AsyncComputeTaskPool::try_get())
+    {
+        // Giving many megabytes back to the system takes milliseconds.
+        pool.spawn(async move { drop(pixels) }).detach();
+    }
+    _ = world.resource_mut::<Assets<Image>>().insert(target, image);
+    world.resource_mut::<Finished>().0.push(Filled {
+        target,
+        texture,
+        device_since,
+        usage,
+    });
+}
+
+/// Runs after Bevy has extracted the images.
 pub(super) fn hand_over(
     mut world: ResMut<MainWorld>,
     mut gpu_images: ResMut<RenderAssets<GpuImage>>,
+    mut extracted: ResMut<ExtractedAssets<GpuImage>>,
     (device, default_sampler): (Res<RenderDevice>, Res<DefaultImageSampler>),
+    mut cursor: Local<MessageCursor<AssetEvent<Image>>>,
 ) {
-    for (target, texture) in core::mem::take(&mut world.resource_mut::<Finished>().0) {
-        let Some(image) = world.resource::<Assets<Image>>().get(target) else {
-            continue;
-        };
-        let gpu_image = GpuImage {
-            texture_view: texture
-                .create_view(&image.texture_view_descriptor.clone().unwrap_or_default()),
-            texture,
-            sampler: match &image.sampler {
-                ImageSampler::Descriptor(descriptor) => {
-                    device.create_sampler(&descriptor.as_wgpu())
-                }
-                ImageSampler::Default => (**default_sampler).clone(),
-            },
-            texture_descriptor: image.texture_descriptor.clone(),
-            texture_view_descriptor: image.texture_view_descriptor.clone(),
-            had_data: true,
-        };
-        gpu_images.insert(target, gpu_image);
+    let finished = core::mem::take(&mut world.resource_mut::<Finished>().0);
+    let events = world.resource::<Messages<AssetEvent<Image>>>();
+    if finished.is_empty() {
+        return cursor.clear(events);
     }
-}
-
-/// Marks the reflected assets that use one of `images` as changed. A material binds its textures
-/// only then.
-pub(super) fn touch_users(world: &mut World, images: &[AssetId<Image>]) {
-    let Some(registry) = world
-        .get_resource::<AppTypeRegistry>()
-        .filter(|_| !images.is_empty())
-        .cloned()
-    else {
-        return;
-    };
-    for (registration, assets) in registry.read().iter_with_data::<ReflectAsset>() {
-        let is_stored = world
-            .components()
-            .get_id(assets.assets_resource_type_id())
-            .is_some_and(|id| world.contains_resource_by_id(id));
-        if !is_stored || !may_hold_image(registration.type_info()) {
+    let events: Vec<AssetEvent<Image>> = cursor.read(events).copied().collect();
+    let device_since = (world.get_resource_ref::<RenderDevice>()).map(|it| it.last_changed());
+    let mut images = world.resource_mut::<Assets<Image>>();
+    for filled in finished {
+        let target = filled.target;
+        let Some(image) = images.get_mut_untracked(target) else {
             continue;
-        }
-        let is_user = |&id: &_| {
-            assets
-                .get(world, id)
-                .is_some_and(|asset| holds(asset.as_partial_reflect(), images))
         };
-        for id in assets.ids(world).filter(is_user).collect::<Vec<_>>() {
-            assets.get_mut(world, id);
+        image.asset_usage = filled.usage;
+        if device_since == Some(filled.device_since) && fits(&filled.texture, image) {
+            let view = image.texture_view_descriptor.clone();
+            let gpu_image = GpuImage {
+                texture_view: (filled.texture).create_view(&view.clone().unwrap_or_default()),
+                texture: filled.texture,
+                sampler: match &image.sampler {
+                    ImageSampler::Descriptor(descriptor) => {
+                        device.create_sampler(&descriptor.as_wgpu())
+                    }
+                    ImageSampler::Default => (**default_sampler).clone(),
+                },
+                texture_descriptor: image.texture_descriptor.clone(),
+                texture_view_descriptor: view,
+                had_data: true,
+            };
+            gpu_images.insert(target, gpu_image);
+            // Bevy then drops a placeholder that still waits for `RenderAssetBytesPerFrame`.
+            extracted.added.insert(target);
+            // One change is ours. Another is an edit that the texture lacks.
+            if events.iter().filter(|it| it.is_modified(target)).count() <= 1 {
+                continue;
+            }
+        }
+        if let Some(image) = images.get_mut(target) {
+            image.into_inner();
         }
     }
 }
 
-/// Structs cannot contain themselves, so this ends.
-fn may_hold_image(info: &TypeInfo) -> bool {
-    [
-        TypeId::of::<Handle<Image>>(),
-        TypeId::of::<Option<Handle<Image>>>(),
-    ]
-    .contains(&info.type_id())
-        || (info.as_struct()).is_ok_and(|info| {
-            info.iter()
-                .filter_map(|field| field.type_info())
-                .any(may_hold_image)
-        })
-}
-
-fn holds(value: &dyn PartialReflect, images: &[AssetId<Image>]) -> bool {
-    let optional = || value.try_downcast_ref::<Option<Handle<Image>>>()?.as_ref();
-    match (
-        value.try_downcast_ref::<Handle<Image>>().or_else(optional),
-        value.reflect_ref(),
-    ) {
-        (Some(handle), _) => images.contains(&handle.id()),
-        (None, ReflectRef::Struct(fields)) => (0..fields.field_len())
-            .filter_map(|index| fields.field_at(index))
-            .any(|field| holds(field, images)),
-        (None, _) => false,
-    }
+/// An observer may have changed the image's shape, as `reinterpret_stacked_2d_as_array` does.
+fn fits(texture: &Texture, image: &Image) -> bool {
+    let wanted = &image.texture_descriptor;
+    (texture.size(), texture.format()) == (wanted.size, wanted.format)
 }

@@ -14,7 +14,14 @@ use bevy_tasks::{
 };
 use wgpu::{ErrorFilter, TextureUsages};
 
-use super::{StreamedImageSettings, bands::Bands, read::read, swap};
+use super::{
+    StreamedImageSettings,
+    bands::Bands,
+    compat,
+    placeholder::{Shape, fit_asset},
+    read::{may_be_any_shape, read, read_shape},
+    swap, users,
+};
 use crate::{StreamProgress, StreamingSettings, StreamingStats, stream};
 
 /// The most files that are read or wait for their upload at a time. Decoded images are large.
@@ -31,6 +38,8 @@ struct Upload {
     target: AssetId<Image>,
     name: String,
     source: Source,
+    /// Reads the header of a file whose placeholder waits for it.
+    shape: Option<Task<Option<Shape>>>,
     texture: Option<(Texture, Bands)>,
     /// When the device that has the texture was inserted.
     device_since: Tick,
@@ -46,12 +55,26 @@ pub(super) fn enqueue(
     name: String,
     source: Source,
 ) {
+    let mut shape = None;
+    if let Source::File(path, _) = &source
+        && may_be_any_shape(path)
+        && let Some(server) = world.get_resource::<AssetServer>()
+    {
+        // A file that is in memory answers at once, and has its placeholder in this very frame.
+        let mut reading = Box::pin(read_shape(server.clone(), path.clone()));
+        match check_ready(&mut reading) {
+            Some(Some(known)) => fit_asset(world, target, known),
+            Some(None) => {}
+            None => shape = Some(IoTaskPool::get().spawn(reading)),
+        }
+    }
     match world.get_resource_mut::<Uploads>() {
         Some(mut uploads) => uploads.0.push(Upload {
             stream,
             target,
             name,
             source,
+            shape,
             texture: None,
             device_since: Tick::default(),
         }),
@@ -67,6 +90,13 @@ pub(super) fn enqueue(
 struct Budget {
     limit: usize,
     spent: usize,
+}
+
+/// It also runs once after its last upload, to set the count of bytes back.
+pub(super) fn has_work(world: &World) -> bool {
+    !world.resource::<Uploads>().0.is_empty()
+        || compat::is_renewing(world)
+        || (world.get_resource::<StreamingStats>()).is_some_and(|it| it.uploaded_bytes > 0)
 }
 
 pub(super) fn serve(world: &mut World) {
@@ -102,7 +132,7 @@ pub(super) fn serve(world: &mut World) {
     let mut queue = world.resource_mut::<Uploads>();
     uploads.append(&mut queue.0);
     queue.0 = uploads;
-    swap::touch_users(world, &shown);
+    users::notify(world, &shown);
     if let Some(mut stats) = world.get_resource_mut::<StreamingStats>() {
         stats.uploaded_bytes = budget.spent;
     }
@@ -116,6 +146,12 @@ impl Upload {
         budget: &mut Budget,
         may_read: bool,
     ) -> Result<bool, String> {
+        if let Some(shape) = self.shape.as_mut().and_then(check_ready) {
+            self.shape = None;
+            if let Some(shape) = shape {
+                fit_asset(world, self.target, shape);
+            }
+        }
         match &mut self.source {
             Source::File(path, settings) if may_read => {
                 let formats = world.get_resource::<CompressedImageFormatSupport>();
@@ -130,7 +166,9 @@ impl Upload {
             }
             Source::Reading(task) => {
                 if let Some(image) = check_ready(task) {
-                    self.source = Source::Ready(Box::new(image?));
+                    let image = image?;
+                    fit_asset(world, self.target, Shape::of(&image));
+                    self.source = Source::Ready(Box::new(image));
                 }
             }
             _ => {}
@@ -191,6 +229,7 @@ impl Upload {
                 self.target,
                 core::mem::take(&mut **image),
                 texture.clone(),
+                self.device_since,
             );
         }
         Ok(bands.taken == bands.total)
