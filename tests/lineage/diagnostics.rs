@@ -76,6 +76,19 @@ fn the_stages_have_spans() {
 }
 
 #[test]
+fn bases_are_explained_in_their_order_of_precedence() {
+    let mut game = Game::new();
+    let unit = game.prefab(Name::new("Unit"));
+    let [archer, rider] = ["Archer", "Rider"].map(|name| game.prefab((Name::new(name), IsA(unit))));
+    let scout = game.prefab((Name::new("Scout"), IsA(rider), Mixins(vec![archer])));
+    let one = game.add(IsA(scout));
+    assert_lines(
+        &game.explain(one),
+        &["bases: /Scout, /Rider, /Unit, /Archer"],
+    );
+}
+
+#[test]
 fn an_explanation_has_the_bases_and_the_source_of_each_component() {
     let mut game = Game::new();
     let unit = game.prefab((

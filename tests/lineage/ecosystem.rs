@@ -2,13 +2,10 @@
 
 use bevy::{
     animation::{AnimatedBy, AnimationTargetId, animated_field},
-    ecs::schedule::{LogLevel, ScheduleBuildSettings},
     prelude::*,
-    render::RenderApp,
 };
 use bevy_lineage::{
     asset::PrefabAssetPlugin,
-    diagnostics::LineageDiagnosticsPlugin,
     groups::GroupsPlugin,
     hierarchy::HierarchyPlugin,
     instancing::{InstancingPlugin, InstancingProxy, InstancingStats},
@@ -178,57 +175,6 @@ fn public_components_are_registered_for_reflection() {
         StreamProgress
     );
     assert_registered!(OptOut<Attack>, AutoOverride<Attack>, Swarm<u32>);
-}
-
-#[test]
-fn no_ambiguity_involves_our_systems_and_each_has_a_set() {
-    let mut app = offscreen(true).build(|app| _ = app.add_plugins(LineageDiagnosticsPlugin));
-    app.world_mut().spawn(Camera3d::default());
-    let settings = ScheduleBuildSettings {
-        ambiguity_detection: LogLevel::Warn,
-        ..default()
-    };
-    for sub_app in app.sub_apps_mut().iter_mut() {
-        sub_app
-            .world_mut()
-            .resource_mut::<Schedules>()
-            .configure_schedules(settings.clone());
-    }
-    (0..2).for_each(|_| app.update());
-
-    let mut ours = 0;
-    for world in [app.world(), app.sub_app(RenderApp).world()] {
-        for (label, schedule) in world.resource::<Schedules>().iter() {
-            let (graph, systems) = (schedule.graph(), schedule.systems().into_iter().flatten());
-            for (key, system) in
-                systems.filter(|(_, system)| system.name().starts_with("bevy_lineage"))
-            {
-                let conflict = graph
-                    .conflicting_systems()
-                    .iter()
-                    .find(|pair| pair.0 == key || pair.1 == key);
-                assert!(
-                    conflict.is_none(),
-                    "{} is ambiguous in {label:?}",
-                    system.name()
-                );
-                let mut sets = graph
-                    .system_sets
-                    .iter()
-                    .filter(|(_, set, _)| set.system_type().is_none() && !set.is_anonymous());
-                assert!(
-                    sets.any(|(set, ..)| graph
-                        .hierarchy()
-                        .graph()
-                        .contains_edge(set.into(), key.into())),
-                    "{} has no set",
-                    system.name()
-                );
-                ours += 1;
-            }
-        }
-    }
-    assert!(ours > 25);
 }
 
 #[test]

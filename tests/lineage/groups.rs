@@ -115,6 +115,23 @@ fn ten_thousand_grouped_parents_at_once_stay_within_the_pool() {
 }
 
 #[test]
+fn hundreds_of_grouped_chunks_make_few_tables_and_a_large_parent_still_gets_its_own() {
+    let mut game = Game::new();
+    let prefabs: Vec<Entity> = (0..5).map(|health| game.prefab(Health(health))).collect();
+    let mut fill = |count| {
+        let chunk = game.add(GroupedChildren);
+        let spawn = |&prefab: &Entity| game.spawn_instances(prefab, vec![ChildOf(chunk); count]);
+        prefabs.iter().map(spawn).collect::<Vec<_>>()[0][0]
+    };
+    (0..200).for_each(|_| _ = fill(20));
+    let among_many = fill(1000);
+    game.update();
+    let tables = game.storages().tables.iter().filter(|it| !it.is_empty());
+    assert!(tables.filter(|it| it.entity_count() >= 20).count() < 100);
+    assert_eq!(game.entity(among_many).archetype().len(), 1000);
+}
+
+#[test]
 fn parents_times_prefabs_do_not_multiply_tables_without_end() {
     let mut game = small_pool(40);
     let prefabs: Vec<Entity> = (0..20).map(|health| game.prefab(Health(health))).collect();

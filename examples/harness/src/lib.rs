@@ -20,7 +20,7 @@ pub use args::Args;
 pub use device::Device;
 pub use draw_counts::Triangles;
 pub use gpu_work::GpuWork;
-pub use offscreen::{Offscreen, capture, finish_preparing};
+pub use offscreen::{Offscreen, capture, finish_preparing, stop_pipelining};
 pub use readback::{read_texture, wait_for_gpu};
 pub use report::resident_bytes;
 pub use threads::{choose_executors, compute_on_all_cores, run_systems_on_one_thread};

@@ -8,8 +8,10 @@ use bevy::{
     log::LogPlugin,
     prelude::*,
     render::{
-        RenderApp, RenderPlugin, pipelined_rendering::PipelinedRenderingPlugin,
-        render_asset::RenderAssets, texture::GpuImage,
+        RenderApp, RenderPlugin,
+        pipelined_rendering::{PipelinedRenderingPlugin, RenderAppChannels, RenderExtractApp},
+        render_asset::RenderAssets,
+        texture::GpuImage,
     },
     time::TimeUpdateStrategy,
     window::ExitCondition,
@@ -35,6 +37,13 @@ pub struct Offscreen {
     pub lineage: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    InStep,
+    CompilingInTheBackground,
+    Pipelined,
+}
+
 impl Offscreen {
     /// Builds the app, lets `setup` add to it, and finishes its plugins.
     ///
@@ -45,20 +54,21 @@ impl Offscreen {
 
     /// The same, in an app that may have plugins already.
     pub fn build_on(self, app: App, setup: impl FnOnce(&mut App)) -> App {
-        self.assemble(app, true, setup)
+        self.assemble(app, Mode::InStep, setup)
     }
 
     /// As [`build`](Self::build), but a frame does not wait for its pipelines, as in a game.
     pub fn build_compiling_in_the_background(self, setup: impl FnOnce(&mut App)) -> App {
-        self.assemble(App::new(), false, setup)
+        self.assemble(App::new(), Mode::CompilingInTheBackground, setup)
     }
 
-    fn assemble(
-        self,
-        mut app: App,
-        synchronous_pipeline_compilation: bool,
-        setup: impl FnOnce(&mut App),
-    ) -> App {
+    /// As [`build`](Self::build), but a frame is drawn on another thread while the next is made, as in
+    /// a game. The render world is then out of reach until [`stop_pipelining`].
+    pub fn build_pipelined(self, setup: impl FnOnce(&mut App)) -> App {
+        self.assemble(App::new(), Mode::Pipelined, setup)
+    }
+
+    fn assemble(self, mut app: App, mode: Mode, setup: impl FnOnce(&mut App)) -> App {
         let mut plugins = DefaultPlugins
             .set(WindowPlugin {
                 primary_window: None,
@@ -67,14 +77,14 @@ impl Offscreen {
             })
             .set(RenderPlugin {
                 render_creation: self.device.into_creation(),
-                synchronous_pipeline_compilation,
+                synchronous_pipeline_compilation: mode != Mode::CompilingInTheBackground,
                 ..default()
             })
             .disable::<WinitPlugin>()
             .disable::<LogPlugin>()
             .disable::<TerminalCtrlCHandlerPlugin>();
         // A frame is then all of one update, and nothing of another.
-        if plugins.contains::<PipelinedRenderingPlugin>() {
+        if mode != Mode::Pipelined && plugins.contains::<PipelinedRenderingPlugin>() {
             plugins = plugins.disable::<PipelinedRenderingPlugin>();
         }
         app.add_plugins(plugins)
@@ -112,6 +122,15 @@ fn point_at_canvas(
         && matches!(*target, RenderTarget::Window(_))
     {
         *target = canvas.0.clone().into();
+    }
+}
+
+/// Waits until the last frame has been drawn, and takes the render world back from its thread.
+pub fn stop_pipelining(app: &mut App) {
+    if let Some(mut channels) = app.world_mut().remove_resource::<RenderAppChannels>() {
+        let render_app = bevy::tasks::block_on(channels.recv()).expect("the render thread runs");
+        app.remove_sub_app(RenderExtractApp);
+        app.insert_sub_app(RenderApp, render_app);
     }
 }
 

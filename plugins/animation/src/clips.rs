@@ -78,6 +78,10 @@ impl Clips {
         }
     }
 
+    pub(crate) fn any_loading(&self) -> bool {
+        self.all.values().any(|it| matches!(it, State::Loading))
+    }
+
     /// Forgets the clips that have been loaded, edited or dropped, or have failed to load. Returns
     /// those whose players must be looked at again.
     pub(crate) fn forget_changed(&mut self, world: &World) -> Vec<ClipId> {

@@ -145,6 +145,10 @@ impl Calendar {
         self.appointments.extend(appointment.map(Reverse));
     }
 
+    pub(crate) fn next_due(&self) -> Option<Duration> {
+        self.appointments.peek().map(|next| next.0.due)
+    }
+
     pub(crate) fn fire(&mut self, world: &mut World, clips: &Clips, now: Duration) {
         if self.appointments.len() > self.swept * 2 + 1024 {
             self.appointments.retain(|it| it.0.player(world).is_some());

@@ -159,6 +159,10 @@ fn pose(world: &mut World, root: Entity) -> Option<()> {
     Some(())
 }
 
+pub(crate) fn is_bridging(world: &World) -> bool {
+    (world.get_resource::<Graphs>()).is_some_and(|graphs| !graphs.bridged.is_empty())
+}
+
 /// Poses those that have just been handed over, so that they do not stand still for a frame.
 pub(crate) fn bridge(world: &mut World) {
     let mut bridged = core::mem::take(&mut world.get_resource_or_init::<Graphs>().bridged);

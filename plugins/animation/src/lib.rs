@@ -21,7 +21,10 @@ use bevy_animation::{AnimatedBy, AnimationPlayer, AnimationTargetId, graph::Anim
 use bevy_app::{AnimationSystems, App, Plugin, PostUpdate};
 use bevy_camera::visibility::DynamicSkinnedMeshBounds;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{GroupSystems, internal::first_build};
+use bevy_lineage_groups::{
+    GroupSystems,
+    internal::{Turn, first_build},
+};
 use bevy_lineage_instancing::{InstancingPlugin, InstancingSystems};
 use bevy_lineage_prefab::{
     PrefabSystems,
@@ -56,18 +59,23 @@ impl Plugin for ClipPlugin {
         app.add_plugins(InstancingPlugin)
             .register_type::<ClipPlayer>()
             .init_resource::<Poses>()
+            .init_resource::<playing::Outlook>()
             .init_resource::<handover::Graphs>()
             .add_systems(
                 PostUpdate,
-                (playing::play, staying::pose_staying_parts)
+                (
+                    playing::advance_clock,
+                    playing::play.run_if(playing::has_work).ambiguous_with_all(),
+                    staying::pose_staying_parts,
+                )
                     .chain()
                     .in_set(ClipSystems::Play)
                     .after(PrefabSystems::Maintain)
+                    .after(Turn::First)
                     .before(GroupSystems::Regroup)
                     .before(AnimationSystems)
                     .before(InstancingSystems::Assign)
-                    .before(TransformSystems::Propagate)
-                    .ambiguous_with_all(),
+                    .before(TransformSystems::Propagate),
             );
         let world = app.world_mut();
         copy_by_clone::<ClipPlayer>(world);

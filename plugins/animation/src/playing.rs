@@ -2,13 +2,17 @@
 
 use core::time::Duration;
 
-use bevy_animation::AnimationTargetId;
-use bevy_ecs::{prelude::*, system::SystemState};
+use bevy_animation::{AnimationClip, AnimationTargetId};
+use bevy_asset::AssetEvent;
+use bevy_ecs::{
+    prelude::*,
+    system::{SystemChangeTick, SystemState},
+};
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Prefab, PrefabEntityExt,
-    internal::{Carrier, Playback, Poses, base_of, edit_count, epoch, is_loading},
+    internal::{Carrier, Playback, Poses, SwarmId, base_of, edit_count, epoch, is_loading},
 };
 use bevy_time::{Time, Virtual};
 use tracing::error;
@@ -85,11 +89,47 @@ pub(crate) struct State {
     changed: Vec<Entity>,
     /// The players whose prefab is still loading.
     early: Vec<Entity>,
-    /// The prefabs' epoch and count of edits when their tracks were last read.
-    prefabs: Option<[u64; 2]>,
 }
 
 type Removals = RemovedComponents<'static, 'static, ClipPlayer>;
+
+/// What [`play`] has left for later frames.
+#[derive(Resource, Default)]
+pub(crate) struct Outlook {
+    /// The prefabs' epoch and count of edits when their tracks were last read.
+    prefabs: Option<[u64; 2]>,
+    /// Whether it waits for a clip or a prefab to load.
+    is_waiting: bool,
+    /// When the next event of a clip is due.
+    next_event: Option<Duration>,
+}
+
+/// This is all that a player needs while it plays on.
+pub(crate) fn advance_clock(time: Option<Res<Time<Virtual>>>, mut poses: If<ResMut<Poses>>) {
+    let (now, delta) = time.map_or_else(Default::default, |time| (time.elapsed(), time.delta()));
+    (poses.before, poses.now) = (now.saturating_sub(delta), now);
+}
+
+pub(crate) fn has_work(
+    world: &World,
+    ticks: SystemChangeTick,
+    mut removed: RemovedComponents<ClipPlayer>,
+    edits: Option<MessageReader<AssetEvent<AnimationClip>>>,
+    mut changed: Local<Vec<Entity>>,
+) -> bool {
+    let (outlook, window) = (world.resource::<Outlook>(), ChangeWindow::from(ticks));
+    let now = world.get_resource::<Poses>().map(|poses| poses.now);
+    let is_written = |id: SwarmId| id.read(world).is_some_and(|it| window.contains(it.changed));
+    find_changed(world, window, &[], &mut changed);
+    let news = changed.len() + removed.read().count() + edits.map_or(0, |mut it| it.read().count());
+    reset(&mut changed);
+    news > 0
+        || outlook.is_waiting
+        || outlook.prefabs != Some([epoch(world), edit_count(world)])
+        || outlook.next_event.is_some_and(|due| Some(due) <= now)
+        || handover::is_bridging(world)
+        || SwarmId::all(world).any(is_written)
+}
 
 pub(crate) fn play(
     world: &mut World,
@@ -98,17 +138,15 @@ pub(crate) fn play(
 ) {
     let _span = tracing::debug_span!("play_clips").entered();
     let state = &mut *state;
-    let time = world.get_resource::<Time<Virtual>>();
-    let (now, delta) = time.map_or_else(Default::default, |time| (time.elapsed(), time.delta()));
-    state.director.start = now.saturating_sub(delta);
     let Some(mut poses) = world.get_resource_mut::<Poses>() else {
         return;
     };
+    state.director.start = poses.before;
     // An instance that is unfolded below must get the pose from which Bevy goes on.
-    (poses.before, poses.now) = (state.director.start, state.director.start);
+    let now = core::mem::replace(&mut poses.now, state.director.start);
 
     let counts = Some([epoch(world), edit_count(world)]);
-    if core::mem::replace(&mut state.prefabs, counts) != counts {
+    if core::mem::replace(&mut world.resource_mut::<Outlook>().prefabs, counts) != counts {
         read_tracks(world);
         state.director.verdicts.forget(world);
     }
@@ -116,7 +154,8 @@ pub(crate) fn play(
         state.changed.extend(removed.read());
     }
     let clips = state.director.clips.forget_changed(world);
-    find_changed(world, &clips, &mut state.changed);
+    let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
+    find_changed(world, window, &clips, &mut state.changed);
     if !state.early.is_empty() && !is_loading(world, state.early[0]) {
         state.changed.append(&mut state.early);
     }
@@ -131,6 +170,9 @@ pub(crate) fn play(
     world.resource_mut::<Poses>().now = now;
     handover::bridge(world);
     state.calendar.fire(world, &state.director.clips, now);
+    let mut outlook = world.resource_mut::<Outlook>();
+    outlook.is_waiting = !state.early.is_empty() || state.director.clips.any_loading();
+    outlook.next_event = state.calendar.next_due();
 }
 
 fn read_tracks(world: &mut World) {
@@ -145,8 +187,7 @@ fn read_tracks(world: &mut World) {
 }
 
 /// Adds the players that have changed, have got other parts, or play one of some clips.
-fn find_changed(world: &World, clips: &[ClipId], changed: &mut Vec<Entity>) {
-    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+fn find_changed(world: &World, window: ChangeWindow, clips: &[ClipId], changed: &mut Vec<Entity>) {
     let watched = [
         world.component_id::<ClipPlayer>(),
         world.component_id::<Children>(),

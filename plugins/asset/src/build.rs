@@ -15,8 +15,8 @@ mod tree;
 mod value;
 
 pub(crate) use assets::{Handles, add_assets};
-pub(crate) use derived::{DerivedAssets, follow_assets};
-pub(crate) use follow::follow_bases;
+pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
+pub(crate) use follow::{follow_bases, may_bases_be_edited};
 pub(crate) use names::no_such_prefab;
 pub(crate) use tree::keep_names;
 

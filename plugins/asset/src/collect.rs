@@ -17,11 +17,12 @@ use crate::{
 /// Instances hold no handle, and looking for them is too slow for every frame.
 const FRAMES_BETWEEN: u32 = 16;
 
-pub(crate) fn collect(world: &mut World, mut frame: Local<u32>) {
+pub(crate) fn is_due(library: Res<Library>, mut frame: Local<u32>) -> bool {
     *frame = (*frame + 1) % FRAMES_BETWEEN;
-    if *frame != 0 || world.resource::<Library>().files.is_empty() {
-        return;
-    }
+    *frame == 0 && !library.files.is_empty()
+}
+
+pub(crate) fn collect(world: &mut World) {
     world.resource_scope(|world, mut library: Mut<Library>| {
         let unneeded = unneeded_files(world, &library);
         if unneeded.is_empty() {

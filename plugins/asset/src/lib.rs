@@ -34,8 +34,13 @@ use bevy_asset::{
 };
 use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{GroupSystems, internal::first_build};
-use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin, PrefabSystems};
+use bevy_lineage_groups::{
+    GroupSystems,
+    internal::{Turn, first_build},
+};
+use bevy_lineage_prefab::{
+    PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
+};
 use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
@@ -105,24 +110,29 @@ fn add_loading(app: &mut App) {
             PreUpdate,
             // What is freed here is gone from `Assets` before the next frame could find it again.
             (
-                library::update,
-                source::complete_waiting,
-                loaded::announce,
-                game::load_awaited,
-                collect::collect,
+                library::update.run_if(library::has_work),
+                source::complete_waiting.run_if(source::any_waits),
+                loaded::announce.run_if(loaded::any_unannounced),
+                game::load_awaited.run_if(are_labels_awaited),
+                collect::collect.run_if(collect::is_due),
             )
                 .chain()
                 .in_set(PrefabAssetSystems::Build)
+                .in_set(Turn::First)
                 .after(handle_internal_asset_events)
                 .before(AssetTrackingSystems)
                 .ambiguous_with_all(),
         )
         .add_systems(
             PostUpdate,
-            (build::follow_bases, build::follow_assets)
+            (
+                build::follow_bases.run_if(build::may_bases_be_edited),
+                build::follow_assets.run_if(build::may_assets_be_edited),
+            )
                 .chain()
                 .in_set(PrefabAssetSystems::Follow)
                 .after(PrefabSystems::Maintain)
+                .in_set(Turn::First)
                 .before(GroupSystems::Regroup)
                 .ambiguous_with_all(),
         );

@@ -57,6 +57,20 @@ pub(crate) struct Library {
     pub(crate) builds: u64,
 }
 
+pub(crate) fn has_work(
+    (library, link): (Res<Library>, Res<LoaderLink>),
+    assets: Res<Assets<PrefabAsset>>,
+    mut scenes: MessageReader<AssetEvent<WorldAsset>>,
+) -> bool {
+    let is_unsettled = |file: &File| {
+        file.is_due || !file.loading.is_empty() || (file.latest.is_none() && file.error.is_none())
+    };
+    scenes.read().count() > 0
+        || assets.is_changed()
+        || link.has_arriving()
+        || library.files.values().any(is_unsettled)
+}
+
 pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEvent<WorldAsset>>>) {
     let mut changed = Vec::new();
     world.resource_scope(|world, mut library: Mut<Library>| {

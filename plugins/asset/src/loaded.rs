@@ -54,6 +54,10 @@ pub struct PrefabLoaded {
 #[derive(Resource, Default)]
 pub(crate) struct Unannounced(pub(crate) Vec<Entity>);
 
+pub(crate) fn any_unannounced(unannounced: Res<Unannounced>) -> bool {
+    !unannounced.0.is_empty()
+}
+
 pub(crate) fn announce(world: &mut World) {
     for entity in core::mem::take(&mut world.resource_mut::<Unannounced>().0) {
         if is_prefab_loading(world, entity) {

@@ -38,6 +38,10 @@ struct Link {
 pub(crate) struct LoaderLink(Arc<Link>);
 
 impl LoaderLink {
+    pub(crate) fn has_arriving(&self) -> bool {
+        self.0.arriving.lock().is_ok_and(|files| !files.is_empty())
+    }
+
     /// The files that have been read since the last call.
     pub(crate) fn take_arriving(&self) -> Vec<Handle<PrefabAsset>> {
         (self.0.arriving.lock())

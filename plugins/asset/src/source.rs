@@ -72,6 +72,10 @@ fn link(world: &mut World, entity: Entity) -> bool {
     true
 }
 
+pub(crate) fn any_waits(waiting: Res<Waiting>) -> bool {
+    !waiting.0.is_empty()
+}
+
 pub(crate) fn complete_waiting(world: &mut World) {
     let waiting = core::mem::take(&mut world.resource_mut::<Waiting>().0);
     let mut variants = EntityIndexSet::new();

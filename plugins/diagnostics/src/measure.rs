@@ -48,12 +48,7 @@ impl Plugin for LineageDiagnosticsPlugin {
         ] {
             app.register_diagnostic(Diagnostic::new(path));
         }
-        app.add_systems(
-            Last,
-            measure
-                .in_set(LineageDiagnosticsSystems)
-                .ambiguous_with_all(),
-        );
+        app.add_systems(Last, measure.in_set(LineageDiagnosticsSystems));
     }
 
     fn is_unique(&self) -> bool {

@@ -1,11 +1,15 @@
 //! Hands the pool to the largest groups.
 
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
 
 use crate::{
     marker::{carriers, unmark},
-    pool::{Arrivals, GroupKey, MarkerPool, acquire, displace, mark, publish},
+    pool::{
+        Arrivals, GroupKey, MarkerPool, Markers, acquire, displace, mark, note_arrivals, publish,
+    },
     room::Kind,
     settings::{GroupSettings, settings},
 };
@@ -35,11 +39,35 @@ pub type Grouping = fn(&mut World, &mut Candidates);
 pub(crate) struct Census {
     groupings: Vec<Grouping>,
     left_unmarked: usize,
+    /// The frames in which groups have waited for a marker, since the last census.
+    waited: AtomicUsize,
+}
+
+impl Census {
+    fn is_due(&self, pool: &MarkerPool) -> bool {
+        let arrivals = pool.arrivals.saturating_add(self.waited.load(Relaxed));
+        arrivals > 0 && arrivals >= self.left_unmarked.div_ceil(CENSUS_RATIO)
+    }
 }
 
 /// Includes a kind of group in every census.
 pub fn register_grouping(world: &mut World, grouping: Grouping) {
     world.resource_mut::<Census>().groupings.push(grouping);
+}
+
+pub(crate) fn has_work(
+    pool: Res<MarkerPool>,
+    census: Res<Census>,
+    markers: Option<Res<Markers>>,
+) -> bool {
+    // Groups also shrink unannounced, so those that wait get their turn in the end.
+    census
+        .waited
+        .fetch_add(usize::from(census.left_unmarked > 0), Relaxed);
+    census.is_due(&pool)
+        || pool.is_short_of_room
+        || !pool.retired.is_empty()
+        || markers.is_some_and(|it| it.in_use() != pool.in_use())
 }
 
 pub(crate) fn regroup(world: &mut World) {
@@ -48,16 +76,14 @@ pub(crate) fn regroup(world: &mut World) {
         retire_empty(world);
     }
     let freed = free_retired(world);
-    let left_unmarked = world.resource::<Census>().left_unmarked;
-    let mut pool = world.resource_mut::<MarkerPool>();
-    // Groups also shrink unannounced, so those that wait get their turn in the end.
-    if left_unmarked > 0 {
-        pool.arrivals = pool.arrivals.saturating_add(1 + freed);
+    if world.resource::<Census>().left_unmarked > 0 {
+        note_arrivals(world, freed);
     }
-    if pool.arrivals == 0 || pool.arrivals < left_unmarked.div_ceil(CENSUS_RATIO) {
+    if !world.resource::<Census>().is_due(world.resource()) {
         return;
     }
-    pool.arrivals = 0;
+    world.resource_mut::<MarkerPool>().arrivals = 0;
+    *world.resource_mut::<Census>().waited.get_mut() = 0;
     let _span = tracing::debug_span!("regroup").entered();
 
     let mut candidates = Candidates::default();
@@ -70,7 +96,7 @@ pub(crate) fn regroup(world: &mut World) {
 
 /// Returns the number of candidates that stay unmarked.
 fn mark_largest(world: &mut World, candidates: Candidates) -> usize {
-    let min_size = settings::<GroupSettings>(world).min_group_size;
+    let settings = settings::<GroupSettings>(world);
     let mut groups: Vec<_> = candidates.0.into_iter().collect();
     groups.sort_unstable_by_key(|(key, (_, members))| (core::cmp::Reverse(members.len()), *key));
 
@@ -87,7 +113,7 @@ fn mark_largest(world: &mut World, candidates: Candidates) -> usize {
             base_marker: first.and_then(|first| pool.base_marker(first.archetype())),
         };
         let mut marker = None;
-        if pool.get(key).is_some() || members.len() >= min_size {
+        if pool.get(key).is_some() || pool.repays(key, members.len(), &settings) {
             marker = acquire(world, key, arrivals).or_else(|| {
                 let holders = holders.get_or_insert_with(|| holders_by_size(world));
                 left_unmarked += evict_smaller(world, holders, members.len())?;

@@ -23,6 +23,7 @@ mod settings;
 mod slices;
 mod table;
 mod ticks;
+mod turns;
 mod vectors;
 
 use bevy_app::{App, Plugin, PostUpdate};
@@ -55,6 +56,7 @@ pub mod internal {
         settings::settings,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
+        turns::Turn,
         vectors::with_wide_vectors,
     };
 }
@@ -85,6 +87,7 @@ impl Plugin for GroupsPlugin {
                 PostUpdate,
                 // It changes where entities are stored and nothing that a system can read.
                 census::regroup
+                    .run_if(census::has_work)
                     .in_set(GroupSystems::Regroup)
                     .ambiguous_with_all(),
             );

@@ -17,6 +17,8 @@ use crate::{
 /// Keys multiply (prefab × parent × depth), so the tables that markers split off are capped too.
 const SPLITS_PER_MARKER: usize = 4;
 const MIN_SPLITS: usize = 64;
+/// The tables that the markers of parents may split off before a group has to be large for one.
+const FREE_PARENT_SPLITS: usize = 64;
 
 /// What the entities of a group have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -67,6 +69,8 @@ pub struct MarkerPool {
     /// How many of those [`reclaim`] has found entities on.
     pub(crate) still_carried: usize,
     splits: HashSet<(ComponentId, usize)>,
+    /// Those that the present groups of a parent have asked for.
+    parent_splits: HashSet<(ComponentId, usize)>,
     rooms: Rooms,
     /// Whether entities have been turned away for lack of room since the last regrouping.
     pub(crate) is_short_of_room: bool,
@@ -149,8 +153,23 @@ impl MarkerPool {
         settings: &GroupSettings,
     ) -> bool {
         let limit = (settings.max_markers.saturating_mul(SPLITS_PER_MARKER)).max(MIN_SPLITS);
-        self.splits.contains(&(marker, shape))
-            || (self.splits.len() < limit && self.splits.insert((marker, shape)))
+        let split = (marker, shape);
+        let is_allowed = self.splits.contains(&split)
+            || (self.splits.len() < limit && self.splits.insert(split));
+        if is_allowed && matches!(self.meaning(marker), Some((GroupKey::Parent(_), _))) {
+            self.parent_splits.insert(split);
+        }
+        is_allowed
+    }
+
+    /// Whether a group of this size is worth a marker.
+    ///
+    /// Every query pays a little for each table, and a parent's marker splits the table of each prefab
+    /// among its children. So the more tables parents have made, the larger the next must be.
+    pub fn repays(&self, key: GroupKey, size: usize, settings: &GroupSettings) -> bool {
+        let made = self.parent_splits.len();
+        let is_dear = matches!(key, GroupKey::Parent(_)) && made >= FREE_PARENT_SPLITS;
+        size >= (settings.min_group_size).saturating_mul(if is_dear { made } else { 1 })
     }
 
     fn split(&self, [parent, base]: [Option<ComponentId>; 2]) -> Option<Split> {
@@ -233,6 +252,9 @@ pub fn retire(world: &mut DeferredWorld, key: GroupKey) {
     let mut pool = world.resource_mut::<MarkerPool>();
     if let Some(marker) = pool.by_key.remove(&key) {
         pool.keys[marker.index()] = None;
+        if matches!(key, GroupKey::Parent(_)) {
+            pool.parent_splits.retain(|&(other, _)| other != marker);
+        }
         pool.retired.push(marker);
         publish(world);
     }

@@ -8,7 +8,7 @@ use bevy_ecs::{
     change_detection::Tick,
     component::{ComponentId, StorageType},
     prelude::*,
-    storage::Table,
+    storage::{Table, TableId},
 };
 
 /// A table of a world that nothing can write to.
@@ -16,22 +16,34 @@ use bevy_ecs::{
 pub struct TableRef<'w> {
     world: &'w World,
     table: &'w Table,
+    id: TableId,
 }
 
 impl<'w> TableRef<'w> {
     /// The table of one of `world`'s archetypes. Archetypes that differ only in sparse-set
     /// components share it.
     pub fn of(world: &'w World, archetype: &Archetype) -> Self {
-        let table = &world.storages().tables[archetype.table_id()];
-        Self { world, table }
+        let id = archetype.table_id();
+        let table = &world.storages().tables[id];
+        Self { world, table, id }
     }
 
     /// The tables that have a column for `id` and at least one row.
     pub fn with(world: &'w World, id: ComponentId) -> impl Iterator<Item = Self> {
-        let tables = world.storages().tables.iter();
+        let tables = world.storages().tables.iter().enumerate();
         tables
-            .filter(move |table| !table.is_empty() && table.has_column(id))
-            .map(move |table| Self { world, table })
+            .filter(move |(_, table)| !table.is_empty() && table.has_column(id))
+            .map(move |(index, table)| Self {
+                world,
+                table,
+                id: TableId::from_usize(index),
+            })
+    }
+
+    /// The table's id.
+    #[inline]
+    pub fn id(self) -> TableId {
+        self.id
     }
 
     /// The tables that have a column of `T` and at least one row.

@@ -1,6 +1,9 @@
 //! Change detection for many rows at a time.
 
-use bevy_ecs::change_detection::{MAX_CHANGE_AGE, Tick};
+use bevy_ecs::{
+    change_detection::{MAX_CHANGE_AGE, Tick},
+    system::SystemChangeTick,
+};
 
 use crate::vectors::with_wide_vectors;
 
@@ -17,6 +20,12 @@ pub struct ChangeWindow {
     /// Every CPU has that for vectors, and not the unsigned one.
     shift: u32,
     end: i32,
+}
+
+impl From<SystemChangeTick> for ChangeWindow {
+    fn from(ticks: SystemChangeTick) -> Self {
+        Self::new(ticks.last_run(), ticks.this_run())
+    }
 }
 
 impl ChangeWindow {

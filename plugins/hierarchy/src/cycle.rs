@@ -114,6 +114,10 @@ pub fn undo_attachment(world: &mut World, child: Entity, parent: Entity, before:
     world.resource_mut::<Cycles>().refused.push(parent);
 }
 
+pub(crate) fn has_refused(cycles: Res<Cycles>) -> bool {
+    !cycles.refused.is_empty()
+}
+
 pub(crate) fn tidy_refused(world: &mut World) {
     for parent in core::mem::take(&mut world.resource_mut::<Cycles>().refused) {
         let mut real = world.children(parent).to_vec();

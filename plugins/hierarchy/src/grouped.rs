@@ -59,10 +59,10 @@ pub fn parent_marker(world: &mut World, parent: Entity, arrivals: Arrivals) -> O
         return Some(marker);
     }
     let present = world.children(parent).len();
-    if present.saturating_add(arrivals.count) < settings::<GroupSettings>(world).min_group_size {
+    let count = present.saturating_add(arrivals.count);
+    if !(world.resource::<MarkerPool>()).repays(key, count, &settings(world)) {
         return None;
     }
-    let count = present.saturating_add(arrivals.count);
     let marker = acquire(world, key, Arrivals { count, ..arrivals });
     note_arrivals(world, if marker.is_some() { present } else { 1 });
     marker
@@ -109,11 +109,11 @@ pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
     let mut parents =
         world.query_filtered::<(Entity, &Children), (With<GroupedChildren>, AllowHidden)>();
     let markers = world.resource::<MarkerPool>();
-    let min_size = settings::<GroupSettings>(world).min_group_size;
+    let settings = settings::<GroupSettings>(world);
     for (parent, children) in parents.iter(world) {
         let key = GroupKey::Parent(parent);
         let marker = markers.get(key);
-        if (marker.is_none() && children.len() < min_size)
+        if (marker.is_none() && !markers.repays(key, children.len(), &settings))
             || markers.marked_count(key, world.archetypes()) == children.len()
         {
             continue;

@@ -77,10 +77,16 @@ impl Plugin for HierarchyPlugin {
             .init_resource::<removal::Positions>()
             .add_systems(
                 PostUpdate,
-                maintain
+                (
+                    cycle::tidy_refused
+                        .run_if(cycle::has_refused)
+                        .ambiguous_with_all(),
+                    names::maintain,
+                    removal::index_arrivals,
+                )
+                    .chain_ignore_deferred()
                     .in_set(HierarchySystems::Maintain)
-                    .before(GroupSystems::Regroup)
-                    .ambiguous_with_all(),
+                    .before(GroupSystems::Regroup),
             );
         let world = app.world_mut();
         observe_directly(world, &[], attach::on_attach);
@@ -93,10 +99,4 @@ impl Plugin for HierarchyPlugin {
     fn is_unique(&self) -> bool {
         false
     }
-}
-
-fn maintain(world: &mut World) {
-    cycle::tidy_refused(world);
-    names::maintain(world);
-    removal::index_arrivals(world);
 }

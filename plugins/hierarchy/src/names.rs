@@ -10,7 +10,7 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
+use bevy_lineage_groups::internal::AllowHidden;
 use bevy_platform::{
     collections::HashMap,
     sync::atomic::{AtomicBool, AtomicU64},
@@ -33,6 +33,8 @@ fn hash_of(world: &World, entity: Entity) -> Option<u64> {
     Some(name_hash(world.get::<Name>(entity)?.chars()))
 }
 
+type Named<'w, 's> = Query<'w, 's, (&'static Name, Option<&'static ChildOf>), AllowHidden>;
+
 /// The names under one parent, or those of the roots.
 #[derive(Default)]
 struct Scope {
@@ -45,10 +47,10 @@ struct Scope {
 }
 
 impl Scope {
-    fn of_children(world: &World, parent: Entity) -> Self {
+    fn of_children(children: &[Entity], hash_of: impl Fn(Entity) -> Option<u64>) -> Self {
         let mut scope = Self::default();
-        for &child in world.children(parent) {
-            if let Some(hash) = hash_of(world, child) {
+        for &child in children {
+            if let Some(hash) = hash_of(child) {
                 scope.insert(hash, child);
             }
         }
@@ -65,7 +67,7 @@ impl Scope {
     }
 
     /// Drops stale entries once they may be the majority.
-    fn prune(&mut self, world: &World, parent: Option<Entity>) {
+    fn prune(&mut self, named: &Named, parent: Option<Entity>) {
         let cluttered = core::mem::take(self.cluttered.get_mut());
         if !cluttered && self.entries <= 2 * self.entries_after_pruning + WIDE {
             return;
@@ -74,9 +76,10 @@ impl Scope {
         self.holders.retain(|&hash, holders| {
             holders.reverse();
             holders.retain(|&mut entity| {
-                hash_of(world, entity) == Some(hash)
-                    && world.parent(entity) == parent
-                    && seen.insert(entity)
+                let is_true = |(name, child_of): (&Name, Option<&ChildOf>)| {
+                    name_hash(name.chars()) == hash && child_of.map(ChildOf::parent) == parent
+                };
+                named.get(entity).is_ok_and(is_true) && seen.insert(entity)
             });
             holders.reverse();
             !holders.is_empty()
@@ -164,43 +167,35 @@ pub(crate) fn index_child(world: &mut DeferredWorld, child: Entity, parent: Enti
 }
 
 fn index_children(world: &mut World, parent: Entity) {
-    let scope = Scope::of_children(world, parent);
+    let scope = Scope::of_children(world.children(parent), |child| hash_of(world, child));
     world.resource_mut::<NameIndex>().wide.insert(parent, scope);
 }
 
-pub(crate) fn maintain(world: &mut World) {
-    let incomplete = core::mem::take(world.resource_mut::<NameIndex>().incomplete.get_mut());
+pub(crate) fn maintain(
+    mut index: ResMut<NameIndex>,
+    named: Named,
+    parents: Query<&Children, AllowHidden>,
+    renamed_roots: Query<(Entity, &Name), (Changed<Name>, Without<ChildOf>, AllowHidden)>,
+) {
+    let children = |parent| parents.get(parent).map_or(&[][..], |children| children);
+    let incomplete = core::mem::take(index.incomplete.get_mut());
     if let Some(parent) = Entity::try_from_bits(incomplete).filter(|_| incomplete != 0) {
-        index_children(world, parent);
+        let hash_of = |child| Some(name_hash(named.get(child).ok()?.0.chars()));
+        (index.wide).insert(parent, Scope::of_children(children(parent), hash_of));
     }
 
-    let mut index = core::mem::take(&mut *world.resource_mut::<NameIndex>());
-    index_renamed_roots(world, &mut index.roots);
-    index.roots.prune(world, None);
+    // Roots have no list to fall back on, so those renamed in place are found by their change ticks.
+    for (root, name) in &renamed_roots {
+        let hash = name_hash(name.chars());
+        // A name that was inserted is listed already, in its rightful order.
+        let holders = index.roots.holders.get(&hash).map_or(&[][..], |it| it);
+        if !holders[holders.len().saturating_sub(WIDE)..].contains(&root) {
+            index.roots.insert(hash, root);
+        }
+    }
+    index.roots.prune(&named, None);
     index.wide.retain(|&parent, scope| {
-        scope.prune(world, Some(parent));
-        world.children(parent).len() >= WIDE / 2
+        scope.prune(&named, Some(parent));
+        children(parent).len() >= WIDE / 2
     });
-    *world.resource_mut::<NameIndex>() = index;
-}
-
-/// Roots have no list to fall back on, so those renamed in place are found by their change ticks.
-fn index_renamed_roots(world: &World, roots: &mut Scope) {
-    let Some(name) = world.component_id::<Name>() else {
-        return;
-    };
-    let child_of = world.component_id::<ChildOf>();
-    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
-    let tables = TableRef::with(world, name);
-    for table in tables.filter(|table| !child_of.is_some_and(|id| table.has(id))) {
-        let names = table.column::<Name>().unwrap_or_default();
-        window.for_each(table.changed_ticks(name).unwrap_or_default(), |row| {
-            let (entity, hash) = (table.entities()[row], name_hash(names[row].chars()));
-            // A name that was inserted is listed already, in its rightful order.
-            let holders = roots.holders.get(&hash).map_or(&[][..], |holders| holders);
-            if !holders[holders.len().saturating_sub(WIDE)..].contains(&entity) {
-                roots.insert(hash, entity);
-            }
-        });
-    }
 }

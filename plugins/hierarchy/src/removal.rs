@@ -6,7 +6,7 @@ use bevy_ecs::{
     entity::EntityHashMap, prelude::*, relationship::RelationshipTarget, world::DeferredWorld,
 };
 
-use crate::tree::Tree;
+use bevy_lineage_groups::internal::AllowHidden;
 
 /// Where each grouped child is in its parent's `Children`. Users may sort that list, so a position
 /// is checked before it is used.
@@ -101,14 +101,20 @@ pub(crate) fn shift_to_end(world: &mut DeferredWorld, parent: Entity, child: Ent
 }
 
 /// Gives new children their position now, so that no later removal has to.
-pub(crate) fn index_arrivals(world: &mut World) {
-    let mut positions = core::mem::take(&mut *world.resource_mut::<Positions>());
-    let behind: Vec<(Entity, usize)> = (positions.indexed.iter())
-        .map(|(&parent, &indexed)| (parent, indexed))
-        .filter(|&(parent, indexed)| indexed < world.children(parent).len())
-        .collect();
-    for (parent, indexed) in behind {
-        positions.index_from(indexed, parent, world.children(parent));
+pub(crate) fn index_arrivals(
+    mut positions: ResMut<Positions>,
+    parents: Query<
+        (Entity, &Children),
+        (With<crate::GroupedChildren>, Changed<Children>, AllowHidden),
+    >,
+) {
+    for (parent, children) in &parents {
+        if let Some(&indexed) = positions
+            .indexed
+            .get(&parent)
+            .filter(|&&it| it < children.len())
+        {
+            positions.index_from(indexed, parent, children);
+        }
     }
-    *world.resource_mut::<Positions>() = positions;
 }

@@ -37,6 +37,12 @@ impl Bakery {
         }
     }
 
+    /// Whether any motion is being baked, or has gone.
+    pub(crate) fn has_work(&self) -> bool {
+        let mut all = self.0.iter().map(|(_, entry)| &entry.value);
+        all.any(|it| it.task.is_some() || it.motion.strong_count() == 0)
+    }
+
     /// Forgets the motions that have gone. Returns those that have just been baked.
     pub(crate) fn follow(&mut self) -> Vec<u64> {
         let (mut finished, mut gone) = (Vec::new(), Vec::new());

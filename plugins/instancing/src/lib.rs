@@ -36,11 +36,15 @@ use bevy_app::{App, Last, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{GroupSystems, internal::first_build};
+use bevy_lineage_groups::{
+    GroupSystems,
+    internal::{Turn, first_build},
+};
 use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems};
 use bevy_transform::TransformSystems;
+use style::spread::{must_spread, spread};
 
 pub use batch::proxy::InstancingProxy;
 pub use lod::AutoLod;
@@ -136,8 +140,10 @@ impl Plugin for InstancingPlugin {
             .init_resource::<compat::pipelines::LookChanges>()
             .add_systems(
                 ExtractSchedule,
-                (stats::reset, style::audit::audit)
+                (style::audit::audit, stats::reset)
+                    .chain()
                     .in_set(InstancingSystems::Extract)
+                    .after(Turn::First)
                     .ambiguous_with_all(),
             )
             .add_systems(
@@ -153,10 +159,11 @@ impl Plugin for InstancingPlugin {
             mesh3d::add_to(render_app);
             app.add_systems(
                 PostUpdate,
-                (source::assign::follow_assets, source::measure_meshes)
-                    .chain()
+                source::assign::follow_assets
+                    .run_if(source::pending::must_follow_assets)
                     .in_set(InstancingSystems::Bounds)
                     .after(AssetEventSystems)
+                    .before(source::measure_meshes)
                     .ambiguous_with_all(),
             )
             .add_systems(
@@ -173,15 +180,25 @@ impl Plugin for InstancingPlugin {
                     .ambiguous_with_all(),
             );
         }
+        if flat || solid {
+            app.add_systems(
+                PostUpdate,
+                source::measure_meshes.in_set(InstancingSystems::Bounds),
+            );
+        }
+        app.configure_sets(
+            PostUpdate,
+            InstancingSystems::Bounds
+                .after(AssetEventSystems)
+                .after(TransformSystems::Propagate),
+        );
         if flat {
             planar::add_to(app);
         }
         compat::shaders::add_libraries(app);
         app.add_systems(
             Last,
-            compat::shaders::edit_shaders
-                .in_set(InstancingSystems::Shaders)
-                .ambiguous_with_all(),
+            compat::shaders::edit_shaders.in_set(InstancingSystems::Shaders),
         );
         source::Sources::init(app.world_mut(), flat, solid);
         source::Sources::scope(app.world_mut(), |_, sources| {
@@ -190,9 +207,9 @@ impl Plugin for InstancingPlugin {
         app.add_systems(
             PostUpdate,
             (
-                style::spread::spread::<Tint>,
-                style::spread::spread::<InstanceData>,
-                source::assign::assign_instances,
+                spread::<Tint>.run_if(must_spread::<Tint>),
+                spread::<InstanceData>.run_if(must_spread::<InstanceData>),
+                source::assign::assign_instances.run_if(source::pending::must_assign),
             )
                 .chain()
                 .in_set(InstancingSystems::Assign)

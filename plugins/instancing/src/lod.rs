@@ -116,6 +116,14 @@ impl Levels {
         self.tasks.len()
     }
 
+    pub(crate) fn are_any(&self) -> bool {
+        !self.all.is_empty()
+    }
+
+    pub(crate) fn is_making(&self) -> bool {
+        !self.tasks.is_empty()
+    }
+
     /// Starts and ends the tasks, and links the groups to their levels.
     pub(crate) fn follow(&mut self, world: &mut World, groups: &mut Groups) {
         let is_new = |&id: &GroupId| {

@@ -18,8 +18,10 @@ use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, pr
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::{
-    Instanced,
-    internal::{Carrier, Playback, author_of, base_of, look_source, marked_base, opt_out_of},
+    Instanced, IsA,
+    internal::{
+        Blend, Carrier, Playback, author_of, base_of, look_source, marked_base, opt_out_of,
+    },
 };
 use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
 use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
@@ -138,7 +140,9 @@ pub(crate) struct Resolver {
     pub(crate) playback: ComponentId,
     /// The components whose values decide how a 3D mesh is drawn.
     pub(crate) valued: Vec<ComponentId>,
-    /// The components whose presence does.
+    /// The same for a sprite or a 2D mesh.
+    pub(crate) flat_valued: Vec<ComponentId>,
+    /// The components whose presence decides how a 3D mesh is drawn.
     pub(crate) flags: Vec<ComponentId>,
     /// Those of the flags that Bevy needs for each entity: skins, morph weights and lightmaps.
     pub(crate) individual: Vec<ComponentId>,
@@ -165,6 +169,8 @@ impl Resolver {
         solid.materials.retain(|_| draws_solid);
         let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb)>(world);
         valued.extend(solid.materials.iter().map(|material| material.component));
+        let mut flat_valued = ids_of::<(Mesh2d, RenderLayers, IsA, Blend)>(world);
+        flat_valued.extend(flat.materials.iter().map(|material| material.component));
         let mut individual = ids_of::<(SkinnedMesh, Lightmap)>(world);
         let morph_weights = morph_weights_id(world);
         individual.extend(morph_weights);
@@ -184,6 +190,7 @@ impl Resolver {
             range: world.register_component::<VisibilityRange>(),
             playback: world.register_component::<Playback>(),
             valued,
+            flat_valued,
             flags,
             individual,
             morph_weights,

@@ -33,6 +33,7 @@ use bevy_core_pipeline::{
     schedule::Core3d,
 };
 use bevy_ecs::prelude::*;
+use bevy_lineage_groups::internal::Turn;
 use bevy_pbr::{
     MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances, Transmissive3d,
 };
@@ -107,6 +108,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             extract::extract_instances
                 .in_set(InstancingSystems::Extract)
                 .after(stats::reset)
+                .after(Turn::Second)
                 .ambiguous_with_all(),
         )
         .add_systems(

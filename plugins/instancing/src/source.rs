@@ -6,6 +6,8 @@
 pub(crate) mod assign;
 pub(crate) mod members;
 mod motions;
+pub(crate) mod pending;
+mod piles;
 pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod stand_ins;
@@ -33,6 +35,7 @@ pub(crate) struct Sources {
     pub(crate) groups: Groups,
     pub(crate) models: Models,
     pub(crate) members: members::Members,
+    pub(crate) piles: piles::Piles,
     pub(crate) swarms: swarms::Swarms,
     pub(crate) stand_ins: stand_ins::StandIns,
     pub(crate) levels: Levels,
@@ -70,6 +73,7 @@ impl Sources {
             groups: Groups::default(),
             models: Models::default(),
             members: members::Members::default(),
+            piles: piles::Piles::default(),
             swarms: swarms::Swarms::default(),
             stand_ins: stand_ins::StandIns::default(),
             levels: Levels::default(),

@@ -11,6 +11,7 @@ use bevy_app::SubApp;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_groups::internal::Turn;
 use bevy_lineage_prefab::Prefab;
 use bevy_math::Vec4;
 use bevy_mesh::{Mesh2d, Mesh3d};
@@ -57,12 +58,15 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             ExtractSchedule,
             extract
                 .in_set(InstancingSystems::Extract)
+                .after(crate::stats::reset)
+                .in_set(Turn::Second)
                 .ambiguous_with_all(),
         )
         .add_systems(
             Render,
             (
                 (fades::fade_solid, fades::fade_flat, tint_sprites)
+                    .chain()
                     .after(RenderSystems::PrepareAssets)
                     .before(RenderSystems::PrepareMeshes),
                 inputs::link_inputs

@@ -26,7 +26,7 @@ mod resolve;
 mod retire;
 mod tags;
 
-pub(crate) use blends::{Blends, free_unused_blends, merged_base};
+pub(crate) use blends::{Blends, free_unused_blends, has_idle_blends, merged_base};
 pub(crate) use inheritors::{
     Inheritors, find_unmarked, forget_inheritors, instances_where, note_instances,
 };

@@ -49,7 +49,7 @@ pub(crate) use ownership::{Stamp, note_insert, record_clone};
 pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
 pub(crate) use release::release_instances;
-pub use relink::awaited_labels;
+pub use relink::{are_labels_awaited, awaited_labels};
 pub(crate) use relink::{finish_loading, retry_waiting};
 pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};

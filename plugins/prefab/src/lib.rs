@@ -45,12 +45,12 @@ mod settings;
 mod swarm;
 
 use bevy_app::{App, Plugin, PostUpdate};
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, system::SystemChangeTick};
 use bevy_lineage_groups::{
     GroupSystems,
-    internal::{first_build, register_grouping},
+    internal::{ChangeWindow, first_build, register_grouping},
 };
-use bevy_lineage_hierarchy::HierarchyPlugin;
+use bevy_lineage_hierarchy::{HierarchyPlugin, HierarchySystems};
 
 pub use app_ext::PrefabAppExt;
 pub use components::{
@@ -77,10 +77,10 @@ pub mod internal {
             pair_by, resolve_after, resolve_edited, resolve_tree, set_base, set_path, set_scene,
         },
         instance::{
-            Differences, Provenance, Values, announce_after, awaited_labels, bases_of,
-            entity_of_part, give_directive, insert_values, is_derived, is_loading, is_part,
-            is_prefab_loading, origin_in_place, provenance, refresh_instances, set_incomplete,
-            spawn_with_values, staying_parts,
+            Differences, Provenance, Values, announce_after, are_labels_awaited, awaited_labels,
+            bases_of, entity_of_part, give_directive, insert_values, is_derived, is_loading,
+            is_part, is_prefab_loading, origin_in_place, provenance, refresh_instances,
+            set_incomplete, spawn_with_values, staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
@@ -131,10 +131,14 @@ impl Plugin for PrefabPlugin {
             .init_resource::<swarm::SwarmKinds>()
             .add_systems(
                 PostUpdate,
-                maintain
+                (
+                    maintain.run_if(has_work).ambiguous_with_all(),
+                    graph::forget_inheritors,
+                )
+                    .chain()
                     .in_set(PrefabSystems::Maintain)
-                    .before(GroupSystems::Regroup)
-                    .ambiguous_with_all(),
+                    .after(HierarchySystems::Maintain)
+                    .before(GroupSystems::Regroup),
             );
         query::inspect_schedules(app);
         let world = app.world_mut();
@@ -150,14 +154,22 @@ impl Plugin for PrefabPlugin {
     }
 }
 
+fn has_work(world: &World, ticks: SystemChangeTick, mut archetype_sizes: Local<Vec<u32>>) -> bool {
+    let epoch = world.resource::<graph::Prefabs>().epoch;
+    graph::any_edited(world, ticks.into(), &mut archetype_sizes)
+        || world.resource::<instance::Unready>().has_work(epoch)
+        || graph::has_idle_blends(world)
+        || query::find_miss(world).is_some()
+}
+
 fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
     instance::finish_loading(world);
-    if graph::any_edited(world, &mut archetype_sizes) {
+    let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
+    if graph::any_edited(world, window, &mut archetype_sizes) {
         world.resource_mut::<graph::Prefabs>().edits += 1;
         graph::resolve_edited(world);
     }
     instance::retry_waiting(world);
     graph::free_unused_blends(world);
-    graph::forget_inheritors(world);
     query::warn_of_misses(world);
 }

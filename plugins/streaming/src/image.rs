@@ -15,6 +15,7 @@ use bevy_app::{App, PreUpdate};
 use bevy_asset::{AssetPath, AssetServer, Assets, Handle, RenderAssetUsages};
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_image::{Image, ImageSampler};
+use bevy_lineage_groups::internal::Turn;
 use bevy_render::{ExtractSchedule, RenderApp, render_asset::AssetExtractionSystems};
 use wgpu::{Extent3d, TextureDimension, TextureFormat, TextureUsages};
 
@@ -133,6 +134,7 @@ pub(crate) fn add_to(app: &mut App) {
             upload::serve
                 .run_if(upload::has_work)
                 .in_set(StreamingSystems::Images)
+                .in_set(Turn::Second)
                 .after(StreamingSystems::Entities)
                 .ambiguous_with_all(),
         );
@@ -141,6 +143,7 @@ pub(crate) fn add_to(app: &mut App) {
             ExtractSchedule,
             swap::hand_over
                 .in_set(StreamingSystems::Images)
+                .in_set(Turn::First)
                 .after(AssetExtractionSystems)
                 .ambiguous_with_all(),
         );

@@ -31,7 +31,7 @@ mod stream;
 
 use bevy_app::{App, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::first_build;
+use bevy_lineage_groups::internal::{Turn, first_build};
 use bevy_lineage_prefab::PrefabPlugin;
 
 pub use ext::StreamingCommandsExt;
@@ -75,7 +75,10 @@ impl Plugin for StreamingPlugin {
             .add_systems(
                 PreUpdate,
                 queue::serve
+                    .run_if(queue::has_work)
                     .in_set(StreamingSystems::Entities)
+                    .in_set(Turn::Second)
+                    .after(Turn::First)
                     .ambiguous_with_all(),
             );
     }

@@ -50,6 +50,12 @@ pub(crate) fn enqueue(world: &mut World, stream: Entity, work: impl Work) {
     });
 }
 
+/// It also runs once after its last stream, to set the time back.
+pub(crate) fn has_work(queue: Res<Queue>, stats: Option<Res<StreamingStats>>) -> bool {
+    let _span = tracing::debug_span!("stream_entities").entered();
+    !queue.0.is_empty() || stats.is_some_and(|it| !it.time.is_zero())
+}
+
 pub(crate) fn serve(world: &mut World) {
     let _span = tracing::debug_span!("stream_entities").entered();
     let (start, budget) = (

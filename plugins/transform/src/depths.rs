@@ -1,6 +1,7 @@
 //! The true depth of entities, and the check of their markers against it.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
+use bevy_lineage_groups::internal::reset;
 use bevy_lineage_hierarchy::internal::Attachment;
 
 use crate::rows::{Row, Tables};
@@ -78,57 +79,48 @@ impl Depths {
         }
         state - 1
     }
-}
 
-/// What follows from the moves in the hierarchy since the last run.
-#[derive(Default)]
-pub(crate) struct Fallout {
-    /// Entities to recompute, though their `Transform` has not changed.
-    pub(crate) displaced: Vec<Entity>,
-    /// Depth markers that are no longer true.
-    pub(crate) stale: Vec<(Entity, ComponentId)>,
-}
-
-impl Fallout {
-    /// Lists the descendants that came along with the entities in `log`.
-    pub(crate) fn add_descendants(world: &World, log: &mut Vec<Attachment>) {
-        let mut opened = bevy_ecs::entity::EntityHashSet::new();
-        let mut next = 0;
+    /// Empties the log of the moves in the hierarchy. It adds the entities that have moved, and their
+    /// descendants, to `displaced`, and returns the depth markers that are no longer true.
+    pub(crate) fn check(
+        &mut self,
+        tables: &Tables,
+        log: &mut Vec<Attachment>,
+        displaced: &mut Vec<Entity>,
+    ) -> Vec<(Entity, ComponentId)> {
+        let (mut stale, mut opened, mut next) = (Vec::new(), EntityHashSet::new(), 0);
         while let Some(&Attachment {
             entity,
             had_children,
         }) = log.get(next)
         {
             next += 1;
-            if had_children
-                && let Some(children) = world.get::<Children>(entity)
-                && opened.insert(entity)
-            {
-                log.extend(children.iter().map(|entity| Attachment {
+            let at = tables.locate(entity);
+            let children = match at {
+                _ if !had_children => &[],
+                Some(at) => tables.children(at),
+                None => tables.children_of_any(entity),
+            };
+            if !children.is_empty() && opened.insert(entity) {
+                log.extend(children.iter().map(|&entity| Attachment {
                     entity,
                     had_children: true,
                 }));
             }
-        }
-    }
-
-    pub(crate) fn of(tables: &Tables, depths: &mut Depths, log: &[Attachment]) -> Self {
-        let mut fallout = Self::default();
-        for &Attachment { entity, .. } in log {
             // An entity that takes no part keeps its marker, and is checked when it returns.
-            let Some(at) = tables.locate(entity) else {
+            let Some(at) = at else {
                 continue;
             };
             let view = tables.view(at);
             if let Some(marker) = view.depth_marker
-                && (view.child_of.is_none() || view.level != depths.of(tables, at))
+                && (view.child_of.is_none() || view.level != self.of(tables, at))
             {
-                fallout.stale.push((entity, marker));
+                stale.push((entity, marker));
             }
-            if !tables.local_changed(at) {
-                fallout.displaced.push(entity);
-            }
+            displaced.push(entity);
         }
-        fallout
+        reset(log);
+        self.forget();
+        stale
     }
 }

@@ -3,15 +3,15 @@
 use bevy_app::{App, PostStartup, PostUpdate, PreStartup};
 use bevy_ecs::{
     prelude::*,
-    schedule::{NodeId, ScheduleCleanupPolicy, ScheduleLabel},
+    schedule::{ScheduleCleanupPolicy, ScheduleLabel},
 };
-use bevy_lineage_groups::internal::{nodes_of, replace_system};
+use bevy_lineage_groups::internal::{Turn, nodes_of, replace_system};
 use bevy_transform::{
     TransformSystems,
     systems::{mark_dirty_trees, propagate_parent_transforms, sync_simple_transforms},
 };
 
-use crate::{PropagationSystems, propagate::propagate_transforms};
+use crate::{PropagationSystems, markers, propagate::propagate_transforms};
 
 /// Waits for startup, because `TransformPlugin` may be added after this plugin.
 pub(crate) fn install_at_startup(app: &mut App) {
@@ -21,6 +21,7 @@ pub(crate) fn install_at_startup(app: &mut App) {
             PreStartup,
             install
                 .in_set(PropagationSystems::Install)
+                .in_set(Turn::First)
                 .ambiguous_with_all(),
         );
 }
@@ -31,6 +32,15 @@ fn install(world: &mut World) {
             if !swap_in_place(schedule) {
                 remove_and_add(world, schedule);
             }
+            // Bevy's first system is gone if ours could not take its node.
+            schedule.add_systems(
+                markers::update_markers
+                    .run_if(markers::has_work)
+                    .in_set(TransformSystems::Propagate)
+                    .before(mark_dirty_trees)
+                    .before(propagate_transforms)
+                    .ambiguous_with_all(),
+            );
         });
     }
 }
@@ -50,8 +60,6 @@ fn swap_in_place(schedule: &mut Schedule) -> bool {
 
     for key in main {
         replace_system(graph, key, propagate_transforms);
-        // It needs the whole world, but writes only what Bevy's system does.
-        graph.ambiguous_with_all.insert(NodeId::System(key));
     }
     for key in others.into_iter().flatten() {
         replace_system(graph, key, ordering_point);
@@ -70,9 +78,5 @@ fn remove_and_add(world: &mut World, schedule: &mut Schedule) {
         _ = schedule.remove_systems_in_set(propagate_parent_transforms, world, policy);
         _ = schedule.remove_systems_in_set(sync_simple_transforms, world, policy);
     }
-    schedule.add_systems(
-        propagate_transforms
-            .in_set(TransformSystems::Propagate)
-            .ambiguous_with_all(),
-    );
+    schedule.add_systems(propagate_transforms.in_set(TransformSystems::Propagate));
 }

@@ -6,8 +6,10 @@
 //! Tables are visited level by level, and in parallel within a level. Rows whose change ticks are
 //! old and whose parents stood still are skipped a block at a time.
 
+mod access;
 mod depths;
 mod install;
+mod markers;
 mod overwritten;
 mod promotion;
 mod propagate;

@@ -2,8 +2,7 @@
 //!
 //! A marker costs a move to another table, so entities that stand still never get one.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::settings;
+use bevy_ecs::{component::ComponentId, prelude::*, storage::TableId};
 use bevy_lineage_groups::{GroupSettings, internal::mark};
 use bevy_lineage_hierarchy::internal::{MAX_MARKED_DEPTH, depth_marker};
 
@@ -22,14 +21,17 @@ const GROUPS_PER_TABLE: usize = 4;
 pub(crate) struct Promotion {
     /// Indexed by table id. Negative during a pause.
     busy_runs: Vec<i32>,
-    /// The entities to mark at each depth.
-    chosen: Vec<(usize, Vec<Entity>)>,
+    /// The entities to mark before the next run, with their table and their depth.
+    chosen: Vec<(TableId, usize, Vec<Entity>)>,
 }
 
 impl Promotion {
-    pub(crate) fn min_rows(world: &World) -> usize {
-        let min_group_size = settings::<GroupSettings>(world).min_group_size;
-        min_group_size.saturating_mul(GROUPS_PER_TABLE).max(1)
+    pub(crate) fn min_rows(settings: GroupSettings) -> usize {
+        (settings.min_group_size.saturating_mul(GROUPS_PER_TABLE)).max(1)
+    }
+
+    pub(crate) fn has_chosen(&self) -> bool {
+        !self.chosen.is_empty()
     }
 
     /// Picks the entities to mark, from what a run had to do one by one.
@@ -70,7 +72,7 @@ impl Promotion {
             for (depth, entities) in worthwhile.filter(|(_, entities)| entities.len() >= min_rows) {
                 if budget > 0 {
                     budget = budget.saturating_sub(entities.len());
-                    self.chosen.push((depth, entities));
+                    self.chosen.push((view.id, depth, entities));
                 }
             }
             // Lifted again by `apply`, if any entity does get a marker.
@@ -83,20 +85,26 @@ impl Promotion {
             return;
         }
         let ui_node = ui_node_id(world);
-        for (depth, entities) in self.chosen.drain(..) {
-            let Ok(first) = world.get_entity(entities[0]) else {
+        for (table, depth, mut entities) in self.chosen.drain(..) {
+            // One that has left the table may have a marker by now.
+            entities.retain(|&it| {
+                world
+                    .entities()
+                    .get_spawned(it)
+                    .is_ok_and(|at| at.table_id == table)
+            });
+            let Some(first) = entities.first().map(|&first| world.entity(first)) else {
                 continue;
             };
             // UI nodes of equal z stack in query order, which a move would change.
             if ui_node.is_some_and(|id| first.contains_id(id)) {
                 continue;
             }
-            let table = first.location().table_id.as_usize();
             if let Some(marker) = depth_marker(world, depth)
                 && entities
                     .into_iter()
                     .all(|entity| mark(world, entity, marker))
-                && let Some(runs) = self.busy_runs.get_mut(table)
+                && let Some(runs) = self.busy_runs.get_mut(table.as_usize())
             {
                 *runs = BUSY_RUNS;
             }

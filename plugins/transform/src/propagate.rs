@@ -2,18 +2,22 @@
 
 use core::ops::Range;
 
-use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{radix_sort, reset, unmark};
-use bevy_lineage_hierarchy::internal::{DepthLog, MAX_MARKED_DEPTH, PropagatedRows};
+use bevy_ecs::{change_detection::Tick, prelude::*, system::SystemChangeTick};
+use bevy_lineage_groups::{
+    GroupSettings,
+    internal::{radix_sort, reset},
+};
+use bevy_lineage_hierarchy::internal::{Attachment, DepthLog, MAX_MARKED_DEPTH, PropagatedRows};
 use bevy_transform::systems::StaticTransformOptimizations;
 use tracing::debug_span;
 
 use crate::{
-    depths::{Depths, Fallout},
+    depths::Depths,
     overwritten::OverwrittenRoots,
     promotion::Promotion,
     revival::Revivals,
     rows::{Buffers, Row, Run},
+    views::Scene,
 };
 
 /// Looking at every row's parent beats following `Children` from one moved parent in this many.
@@ -22,15 +26,17 @@ const PULL_RATIO: usize = 3;
 const KEPT_CAPACITY: usize = 1 << 14;
 
 #[derive(Resource, Default)]
-pub(crate) struct Propagation(Option<Box<State>>);
+pub(crate) struct Propagation(pub(crate) Option<Box<State>>);
 
 #[derive(Default)]
-struct State {
-    buffers: Buffers,
-    depths: Depths,
-    revivals: Revivals,
+pub(crate) struct State {
+    pub(crate) buffers: Buffers,
+    pub(crate) depths: Depths,
+    pub(crate) revivals: Revivals,
+    /// Entities to recompute, even if their `Transform` has not changed.
+    pub(crate) displaced: Vec<Entity>,
     overwritten: OverwrittenRoots,
-    promotion: Promotion,
+    pub(crate) promotion: Promotion,
     /// Rows that no sweep finds, with their depth.
     loose: Vec<(u32, Row)>,
     sorting: Vec<(u32, Row)>,
@@ -38,73 +44,72 @@ struct State {
     follows_parents: Vec<bool>,
 }
 
-pub(crate) fn propagate_transforms(world: &mut World) {
-    let mut state = world
-        .resource_mut::<Propagation>()
-        .0
-        .take()
-        .unwrap_or_default();
-    state.propagate(world);
-    world.resource_mut::<Propagation>().0 = Some(state);
+pub(crate) fn propagate_transforms(
+    mut scene: Scene,
+    (mut state, mut log, mut rows): (
+        ResMut<Propagation>,
+        ResMut<DepthLog>,
+        ResMut<PropagatedRows>,
+    ),
+    optimizations: Option<Res<StaticTransformOptimizations>>,
+    settings: Option<Res<GroupSettings>>,
+    (ticks, mut last_run): (SystemChangeTick, Local<Option<Tick>>),
+) {
+    // A tick of its own tells what this run has written from what anything else has.
+    let now = scene.tables.new_tick();
+    let last_run = last_run.replace(now).unwrap_or(ticks.last_run());
+    let everything = optimizations.is_some_and(|it| !it.is_enabled());
+    let min_rows = Promotion::min_rows(settings.as_deref().copied().unwrap_or_default());
+    let state = state.0.get_or_insert_default();
+    rows.0 = state.propagate(
+        &mut scene,
+        &mut log.0,
+        [last_run, now],
+        everything,
+        min_rows,
+    );
 }
 
 impl State {
-    fn propagate(&mut self, world: &mut World) {
-        let last_run = world.last_change_tick();
-        let everything = (world.get_resource::<StaticTransformOptimizations>())
-            .is_some_and(|optimizations| !optimizations.is_enabled());
-        let min_rows = Promotion::min_rows(world);
-        self.revivals.log(world);
-
-        let mut log = core::mem::take(&mut world.resource_mut::<DepthLog>().0);
-        let mut displaced = Vec::new();
-        if !log.is_empty() {
-            let _span = debug_span!("check_depths").entered();
-            Fallout::add_descendants(world, &mut log);
-            let run = Run::new(world, &mut self.buffers, last_run, everything);
-            let fallout = Fallout::of(&run.tables, &mut self.depths, &log);
-            drop(run);
-            self.depths.forget();
-            displaced = fallout.displaced;
-            for (entity, marker) in fallout.stale {
-                unmark(world, entity, marker);
-            }
+    /// Returns the number of rows that have changed.
+    fn propagate(
+        &mut self,
+        scene: &mut Scene,
+        log: &mut Vec<Attachment>,
+        ticks: [Tick; 2],
+        everything: bool,
+        min_rows: usize,
+    ) -> usize {
+        let mut run = Run::new(scene, &mut self.buffers, ticks, everything);
+        // These have moved since the markers were updated, and this system cannot take one off.
+        for (entity, _) in (self.depths).check(&run.tables, log, &mut self.displaced) {
+            run.distrust_marker(entity);
+            log.push(Attachment {
+                entity,
+                had_children: false,
+            });
         }
-
-        reset(&mut log);
-        let later = &mut world.resource_mut::<DepthLog>().0;
-        log.append(later);
-        *later = log;
-
-        // A tick of its own tells what this run has written from what anything else has.
-        world.increment_change_tick();
-        let mut run = Run::new(world, &mut self.buffers, last_run, everything);
-        self.overwritten.update(&run.tables, &mut displaced);
+        let displaced = &mut self.displaced;
+        displaced
+            .retain(|&it| (run.tables.locate(it)).is_some_and(|at| !run.tables.local_changed(at)));
+        self.overwritten.update(&run.tables, displaced);
 
         let mut levels = [const { 0..0 }; MAX_MARKED_DEPTH + 1];
         let mut unmarked = 0..0;
         for (level, spans) in debug_span!("scan_transforms").in_scope(|| run.scan()) {
             *level.map_or(&mut unmarked, |level| &mut levels[level]) = spans;
         }
-        find_loose(
-            &run,
-            unmarked,
-            &displaced,
-            &mut self.depths,
-            &mut self.loose,
-        );
+        find_loose(&run, unmarked, displaced, &mut self.depths, &mut self.loose);
         radix_sort(&mut self.loose, &mut self.sorting, |&(depth, _)| depth);
         descend(&mut run, &levels, &self.loose, &mut self.follows_parents);
 
         self.promotion.choose(&run, &mut self.depths, min_rows);
-        let written = run.written();
-        drop(run);
-        world.resource_mut::<PropagatedRows>().0 = written;
         self.depths.forget();
-        self.promotion.apply(world);
+        reset(displaced);
         let kept = KEPT_CAPACITY.max(2 * self.loose.len());
         self.loose.shrink_to(kept);
         self.sorting.shrink_to(kept);
+        run.written()
     }
 }
 

@@ -72,12 +72,13 @@ impl Revivals {
         }
     }
 
+    /// A disabling component that has no observers yet.
+    pub(crate) fn unwatched(&self, filters: Option<&DefaultQueryFilters>) -> Option<ComponentId> {
+        (filters?.disabling_ids()).find(|id| !self.watched.contains(id))
+    }
+
     fn watch_disabling_components(&mut self, world: &mut World) {
-        while let Some(id) = (world.get_resource::<DefaultQueryFilters>()).and_then(|filters| {
-            filters
-                .disabling_ids()
-                .find(|id| !self.watched.contains(id))
-        }) {
+        while let Some(id) = self.unwatched(world.get_resource()) {
             self.watched.push(id);
             observe_directly(world, &[id], on_hidden);
             observe_directly(world, &[id], on_shown);

@@ -23,6 +23,7 @@ use bevy_transform::components::GlobalTransform;
 pub(crate) use run::{Buffers, Run};
 
 use crate::{
+    access::TransformTables,
     spans::RowSet,
     views::{NO_VIEW, View},
 };
@@ -68,6 +69,7 @@ struct Worker {
 
 /// Read access to the tables.
 pub(crate) struct Tables<'w> {
+    source: &'w TransformTables<'w>,
     entities: &'w Entities,
     views: Vec<View<'w>>,
     view_of_archetype: &'w [u32],
@@ -107,6 +109,13 @@ impl<'w> Tables<'w> {
     #[inline]
     pub(crate) fn children(&self, at: Row) -> &'w [Entity] {
         (self.view(at).children).map_or(&[], |children| &children[at.row as usize])
+    }
+
+    /// The children of an entity that may take no part.
+    pub(crate) fn children_of_any(&self, entity: Entity) -> &'w [Entity] {
+        self.source
+            .children(entity)
+            .map_or(&[], |children| children)
     }
 
     #[inline]

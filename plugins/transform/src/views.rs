@@ -4,12 +4,22 @@ use core::cell::UnsafeCell;
 
 use bevy_ecs::{
     archetype::Archetype, change_detection::Tick, component::ComponentId,
-    entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId,
+    entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId, system::SystemParam,
 };
-use bevy_lineage_groups::internal::{GroupKey, MarkerPool, TableRef, recycle};
+use bevy_lineage_groups::internal::{GroupKey, MarkerPool, recycle};
 use bevy_transform::components::{GlobalTransform, Transform};
 
+use crate::access::TransformTables;
+
 pub(crate) const NO_VIEW: u32 = u32::MAX;
+
+/// All that is needed to find the views.
+#[derive(SystemParam)]
+pub(crate) struct Scene<'w> {
+    pub(crate) tables: TransformTables<'w>,
+    markers: Res<'w, MarkerPool>,
+    filters: Option<Res<'w, DefaultQueryFilters>>,
+}
 
 /// A table with transforms.
 pub(crate) struct View<'w> {
@@ -47,31 +57,24 @@ impl<'w> View<'w> {
         self.hidden_rows > 0
     }
 
-    fn new(
-        world: &'w World,
-        markers: &MarkerPool,
-        archetype: &Archetype,
-        [local, global]: [ComponentId; 2],
-    ) -> Option<Self> {
-        let table = TableRef::of(world, archetype);
-        let child_of = table.column();
+    fn new(scene: &'w Scene, archetype: &Archetype) -> Option<Self> {
+        let columns = scene.tables.columns(archetype.table_id())?;
         let mut view = Self {
             id: archetype.table_id(),
-            level: child_of.is_none().then_some(0),
+            level: columns.child_of.is_none().then_some(0),
             depth_marker: None,
             parent: None,
             pull: false,
-            hidden_rows: table.entities().len() as u32,
-            entities: table.entities(),
-            locals: table.column()?,
-            local_ticks: table.changed_ticks(local)?,
-            child_of,
-            children: table.column(),
-            globals: table.cells()?,
-            global_ticks: world.storages().tables[archetype.table_id()]
-                .get_changed_ticks_slice_for(global)?,
+            hidden_rows: columns.entities.len() as u32,
+            entities: columns.entities,
+            locals: columns.locals,
+            local_ticks: columns.local_ticks,
+            child_of: columns.child_of,
+            children: columns.children,
+            globals: columns.globals,
+            global_ticks: columns.global_ticks,
         };
-        for (marker, key) in markers.of(archetype) {
+        for (marker, key) in scene.markers.of(archetype) {
             match key {
                 GroupKey::Depth(depth) => {
                     view.depth_marker = Some(marker);
@@ -84,33 +87,26 @@ impl<'w> View<'w> {
         Some(view)
     }
 
-    /// One for each table that has enabled entities with both transforms, whose ids are `ids`.
-    pub(crate) fn collect(
-        world: &'w World,
-        ids: [ComponentId; 2],
-        index: &mut ViewIndex,
-        spare: SpareViews,
-    ) -> Vec<Self> {
-        let (filters, markers) = (
-            world.get_resource::<DefaultQueryFilters>(),
-            world.resource::<MarkerPool>(),
-        );
+    /// One for each table that has enabled entities with both transforms.
+    pub(crate) fn collect(scene: &'w Scene, index: &mut ViewIndex, spare: SpareViews) -> Vec<Self> {
+        let (filters, local) = (scene.filters.as_deref(), scene.tables.ids.local);
         let hidden = |archetype: &Archetype| {
             filters.is_some_and(|filters| filters.disabling_ids().any(|id| archetype.contains(id)))
         };
         index.of_archetype.clear();
         index.of_table.clear();
-        index
-            .of_table
-            .resize(world.storages().tables.len(), NO_VIEW);
 
         let mut views: Vec<View> = recycle(spare);
-        for archetype in world.archetypes().iter() {
+        for archetype in scene.tables.archetypes().iter() {
             let mut found = NO_VIEW;
-            if !archetype.is_empty() && archetype.contains(ids[0]) && !hidden(archetype) {
-                let slot = &mut index.of_table[archetype.table_id().as_usize()];
+            if !archetype.is_empty() && archetype.contains(local) && !hidden(archetype) {
+                let table = archetype.table_id().as_usize();
+                if index.of_table.len() <= table {
+                    index.of_table.resize(table + 1, NO_VIEW);
+                }
+                let slot = &mut index.of_table[table];
                 if *slot == NO_VIEW
-                    && let Some(view) = Self::new(world, markers, archetype, ids)
+                    && let Some(view) = Self::new(scene, archetype)
                 {
                     *slot = views.len() as u32;
                     views.push(view);

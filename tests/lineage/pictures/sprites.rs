@@ -285,6 +285,50 @@ picture_tests! {
         stage.shoot(grouped(165));
     }
 
+    fn sprites_that_alternate_with_bevys_own(stage) {
+        let sprite = stage.flatten();
+        let sprite = Sprite { flip_x: true, color: Color::srgba(1.0, 0.6, 0.6, 0.9), ..stage.with_atlas(sprite) };
+        let (kind, plain) = (stage.kind(sprite.clone()), stage.kind(Sprite { flip_y: true, ..sprite }).as_stock());
+        let ours = stage.scatter(&kind, (0..150).step_by(2).map(heap));
+        let bevys = stage.scatter(&plain, (1..150).step_by(2).map(heap));
+        stage.shoot(grouped(75));
+        ours[..30].iter().for_each(|&entity| stage.set(entity, Anchor::TOP_LEFT));
+        stage.shoot_next_frame(grouped(75));
+        bevys.into_iter().for_each(|entity| _ = stage.despawn(entity));
+        stage.shoot(grouped(75));
+    }
+
+    fn a_level_is_culled_and_kept_while_the_camera_and_its_sprites_move(stage) {
+        let sprite = stage.flatten();
+        let blended = stage.shape(Circle::new(25.0), Color::srgba(0.2, 0.9, 0.3, 0.7), AlphaMode2d::Blend);
+        let kinds = [stage.kind(sprite), stage.kind(blended)];
+        let at = |index: usize| {
+            let (x, y) = ((index % 30) as f32 * 47.0 - 700.0, (index / 30) as f32 * 41.0 - 400.0);
+            Transform::from_xyz(x, y, index as f32 * 0.1).with_scale(Vec3::splat(1.0 + (index % 3) as f32))
+        };
+        let sprites = stage.scatter(&kinds[0], (0..600).step_by(2).map(at));
+        let meshes = stage.scatter(&kinds[1], (1..600).step_by(2).map(at));
+        stage.shoot(grouped(600));
+        let camera = stage.camera;
+        // Within the margin, and then far beyond it.
+        for x in [35.0, 400.0] {
+            stage.set(camera, Transform::from_xyz(x, x / 2.0 - 10.0, 0.0));
+            stage.shoot_next_frame(grouped(600));
+        }
+        // The meshes go to the calm stack meanwhile.
+        for step in 0..8 {
+            stage.set(sprites[0], Transform::from_xyz(300.0 + step as f32 * 20.0, 190.0, 90.0));
+            stage.app.update();
+        }
+        stage.shoot_next_frame(grouped(600));
+        // The last row of each table takes the place of one that is in view.
+        for entity in [sprites[221], meshes[221]] {
+            stage.despawn(entity);
+        }
+        stage.set(meshes[0], Transform::from_xyz(350.0, 150.0, 95.0));
+        stage.shoot_next_frame(grouped(598));
+    }
+
     fn meshes_in_2d_with_overrides(stage) {
         let image = stage.flatten().image;
         let (mesh, material) = stage.shape(RegularPolygon::new(20.0, 5), Color::srgb(0.9, 0.4, 0.1), AlphaMode2d::Opaque);

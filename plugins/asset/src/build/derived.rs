@@ -202,6 +202,24 @@ fn set_handle(component: &mut dyn Reflect, handle: Box<dyn Reflect>) -> Option<(
     field.try_as_reflect_mut()?.set(handle).ok()
 }
 
+impl Derived {
+    fn is_used(&self) -> bool {
+        matches!(&self.handle, UntypedHandle::Strong(handle) if Arc::strong_count(handle) > 1)
+    }
+}
+
+pub(crate) fn may_assets_be_edited(
+    world: &World,
+    ticks: bevy_ecs::system::SystemChangeTick,
+) -> bool {
+    world.resource::<DerivedAssets>().0.values().any(|derived| {
+        let store = (world.components()).get_id(derived.store.assets_resource_type_id());
+        let changes = store.and_then(|store| world.get_resource_change_ticks_by_id(store));
+        !derived.is_used()
+            || changes.is_some_and(|it| it.is_changed(ticks.last_run(), ticks.this_run()))
+    })
+}
+
 /// Passes on the edits and reloads of assets, and lets go of what nothing uses any more.
 pub(crate) fn follow_assets(world: &mut World) {
     let mut all = core::mem::take(&mut world.resource_mut::<DerivedAssets>().0);
@@ -212,7 +230,7 @@ pub(crate) fn follow_assets(world: &mut World) {
         if store.is_some_and(|store| world.is_resource_changed_by_id(store)) {
             derived.update(world);
         }
-        matches!(&derived.handle, UntypedHandle::Strong(handle) if Arc::strong_count(handle) > 1)
+        derived.is_used()
     });
     world.resource_mut::<DerivedAssets>().0 = all;
 }

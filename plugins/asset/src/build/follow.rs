@@ -66,10 +66,7 @@ impl Follower {
     }
 }
 
-pub(crate) fn follow_bases(world: &mut World, mut seen: Local<u64>) {
-    if core::mem::replace(&mut *seen, edit_count(world)) == *seen {
-        return;
-    }
+pub(crate) fn follow_bases(world: &mut World) {
     world.resource_scope(|world, mut library: Mut<Library>| {
         let files = library.files.values_mut();
         let mut prefabs: Vec<_> = files.flat_map(|file| file.prefabs.values_mut()).collect();
@@ -84,4 +81,8 @@ pub(crate) fn follow_bases(world: &mut World, mut seen: Local<u64>) {
             }
         }
     });
+}
+
+pub(crate) fn may_bases_be_edited(world: &World, mut seen: Local<u64>) -> bool {
+    core::mem::replace(&mut *seen, edit_count(world)) != *seen
 }

@@ -58,7 +58,25 @@ fn quoted_len(text: &[u8]) -> usize {
     text.len()
 }
 
+/// The length of the letters, digits and signs that a text starts with. Most words consist of
+/// nothing else, and bytes are far quicker to go through than characters.
+fn plain_len(text: &[u8]) -> usize {
+    const IS_PLAIN: [bool; 256] = {
+        let (mut all, mut byte) = ([false; 256], 0_u8);
+        while byte < 128 {
+            all[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-');
+            byte += 1;
+        }
+        all
+    };
+    (text.iter().position(|&byte| !IS_PLAIN[usize::from(byte)])).unwrap_or(text.len())
+}
+
 fn word_len(text: &str) -> usize {
+    let plain = plain_len(text.as_bytes());
+    if plain > 0 && matches!(text.as_bytes().get(plain), Some(b',' | b':' | b'(' | b')')) {
+        return plain;
+    }
     let is_end = |char| {
         matches!(
             char,
@@ -78,25 +96,36 @@ fn word_len(text: &str) -> usize {
 impl Iterator for Tokens<'_> {
     type Item = (Token, Range<usize>);
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let rest = self.text[self.at..].trim_start_matches(is_blank);
-            let start = self.text.len() - rest.len();
-            let (token, len) = match *rest.as_bytes() {
+            let (start, rest) = (self.at, &self.text.as_bytes()[self.at..]);
+            let (token, len) = match *rest {
                 [] => return None,
-                [b'/', b'/', ..] => (None, rest.find('\n').unwrap_or(rest.len())),
-                [b'/', b'*', ..] => (None, block_comment_len(rest.as_bytes())),
+                [b' ' | b'\n', ..] => (None, 1),
                 [bracket @ (b'(' | b'[' | b'{'), ..] => (Some(Token::Open(bracket)), 1),
                 [b')' | b']' | b'}', ..] => (Some(Token::Close), 1),
                 [b',', ..] => (Some(Token::Comma), 1),
                 [b':', ..] => (Some(Token::Colon), 1),
-                [b'"' | b'\'', ..] => (Some(Token::Word), quoted_len(rest.as_bytes())),
-                _ => (Some(Token::Word), word_len(rest)),
+                _ => longer_token(&self.text[start..]),
             };
-            self.at = start + len;
+            self.at += len;
             if let Some(token) = token {
                 return Some((token, start..self.at));
             }
         }
+    }
+}
+
+/// The word, comment or blanks that a text starts with, and the length of that.
+fn longer_token(text: &str) -> (Option<Token>, usize) {
+    match *text.as_bytes() {
+        [b'/', b'/', ..] => (None, text.find('\n').unwrap_or(text.len())),
+        [b'/', b'*', ..] => (None, block_comment_len(text.as_bytes())),
+        [b'"' | b'\'', ..] => (Some(Token::Word), quoted_len(text.as_bytes())),
+        _ if text.starts_with(is_blank) => {
+            (None, text.len() - text.trim_start_matches(is_blank).len())
+        }
+        _ => (Some(Token::Word), word_len(text)),
     }
 }

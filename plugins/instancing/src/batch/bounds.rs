@@ -22,6 +22,15 @@ impl MeshBounds {
         (key.settings.fixed_bounds()).or_else(|| *self.0.get(&key.mesh)?)
     }
 
+    /// Measures a 2D mesh, unless that has been done.
+    pub(crate) fn add(world: &mut World, mesh: AssetId<Mesh>) {
+        if !world.resource::<Self>().0.contains_key(&mesh) {
+            let found = world.resource::<Assets<Mesh>>().get(mesh);
+            let bounds = found.and_then(Mesh::compute_aabb);
+            world.resource_mut::<Self>().0.insert(mesh, bounds);
+        }
+    }
+
     /// Measures the meshes that have changed, and those of new groups.
     pub(crate) fn measure<'a>(
         &mut self,

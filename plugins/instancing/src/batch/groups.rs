@@ -231,6 +231,14 @@ impl Groups {
         }
     }
 
+    /// Whether any group may have to be judged or ended, or has lost its proxy.
+    pub(crate) fn has_work(&self, world: &World) -> bool {
+        let has_range = |proxy| world.get::<VisibilityRange>(proxy).is_some();
+        !self.doubted.is_empty()
+            || !self.maybe_unused.is_empty()
+            || (self.fading.iter()).any(|&id| !self.all[id].value.proxy.is_some_and(has_range))
+    }
+
     /// Brings back the proxies of ranges that have been despawned.
     pub(crate) fn restore_proxies(&mut self, world: &mut World) {
         for &id in &self.fading {

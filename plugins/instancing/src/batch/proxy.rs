@@ -38,6 +38,10 @@ fn note_if_loaded(mut world: DeferredWorld, context: HookContext) {
 #[derive(Component)]
 struct Loaded;
 
+pub(crate) fn any_loaded(world: &World) -> bool {
+    TableRef::having::<Loaded>(world).next().is_some()
+}
+
 pub(crate) fn despawn_loaded(world: &mut World) {
     let loaded = TableRef::having::<Loaded>(world).flat_map(TableRef::entities);
     for proxy in loaded.copied().collect::<Vec<_>>() {

@@ -1,4 +1,4 @@
-//! How our draws get into Bevy's sorted 3D phases. The picture tests of `blending` depend on it.
+//! How our draws get into Bevy's sorted phases. The picture tests of `blending` depend on it.
 
 use bevy_core_pipeline::core_3d::{Transparent3d, TransparentSortingInfo3d};
 use bevy_ecs::{
@@ -31,9 +31,15 @@ pub(crate) fn ordered_bits(number: f32) -> u32 {
     }
 }
 
-/// The index that [`SortedPhases::add`] was given for an item.
+/// The main entity of the item with an index. A phase hashes nothing else of an item's key, so all
+/// items must differ in it.
+pub(crate) fn key_of(index: usize) -> Entity {
+    Entity::from_raw_u32(FIRST_KEY - index as u32).unwrap_or(Entity::PLACEHOLDER)
+}
+
+/// The index of an item whose main entity is from [`key_of`]. It is very large for any other.
 pub(crate) fn index_of(item: &impl PhaseItem) -> usize {
-    (FIRST_KEY - item.main_entity().index_u32()) as usize
+    FIRST_KEY.wrapping_sub(item.main_entity().index_u32()) as usize
 }
 
 /// The name of our draw function among those of a phase.
@@ -117,7 +123,7 @@ impl SortedPhases<'_, '_> {
         distance: f32,
         index: usize,
     ) {
-        let key = Entity::from_raw_u32(FIRST_KEY - index as u32).unwrap_or(Entity::PLACEHOLDER);
+        let key = key_of(index);
         in_phase!(self, view, which, |phase, functions, Item| phase
             .add_transient(Item {
                 // Bevy has worked out this frame's distances already.

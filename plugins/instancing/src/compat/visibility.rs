@@ -11,13 +11,16 @@ use bevy_camera::visibility::{
     check_visibility_gpu_culling,
 };
 use bevy_ecs::{prelude::*, system::SystemChangeTick, world::DeferredWorld};
-use bevy_lineage_groups::internal::{ChangeWindow, nodes_of, observe_directly, replace_system};
+use bevy_lineage_groups::internal::{
+    ChangeWindow, Turn, nodes_of, observe_directly, replace_system,
+};
 
 pub(crate) fn install_at_startup(app: &mut App) {
     app.add_systems(
         PreStartup,
         install
             .in_set(crate::InstancingSystems::Install)
+            .after(Turn::First)
             .ambiguous_with_all(),
     );
 }

@@ -20,11 +20,93 @@ struct StagingBuffer {
     is_mapped: Arc<AtomicBool>,
 }
 
+/// The staging buffers of one kind of upload. They are all of one size.
+#[derive(Default)]
+pub(crate) struct Staging(Vec<StagingBuffer>);
+
+impl Staging {
+    /// Gives `write` room for `bytes` in a buffer of `size`. Unless it returns zero, `copy` then
+    /// adds the commands that read so many bytes of that buffer.
+    fn send(
+        &mut self,
+        gpu: &Gpu,
+        [bytes, size]: [u64; 2],
+        write: impl FnOnce(WriteOnly<[u8]>) -> usize,
+        copy: impl FnOnce(&mut CommandEncoder, &Buffer, u64),
+    ) -> Result<usize, Failure> {
+        let staging = self.take_mapped(gpu, size)?;
+        // Only now, since taking the buffer may be what makes wgpu notice the loss.
+        gpu.check()?;
+        let mapped = ..bytes.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
+        let used = write(staging.buffer.get_mapped_range_mut(mapped).slice(..));
+        staging.buffer.unmap();
+        if used > 0 {
+            let mut encoder = gpu.encoder();
+            copy(&mut encoder, &staging.buffer, used as u64);
+            gpu.queue.submit([encoder.finish()]);
+        }
+
+        staging.is_mapped.store(false, Ordering::Release);
+        let is_mapped = staging.is_mapped.clone();
+        staging.buffer.map_async(MapMode::Write, .., move |result| {
+            is_mapped.store(result.is_ok(), Ordering::Release)
+        });
+        self.0.push(staging);
+        Ok(used)
+    }
+
+    /// Sends some bytes to a place in any buffer.
+    pub(crate) fn send_to(
+        &mut self,
+        gpu: &Gpu,
+        bytes: &[u8],
+        target: &Buffer,
+        offset: u64,
+    ) -> Result<(), Failure> {
+        let length = bytes.len() as u64;
+        let size = length.next_power_of_two().min(target.size());
+        let write = |mut room: WriteOnly<[u8]>| {
+            room.copy_from_slice(bytes);
+            bytes.len()
+        };
+        self.keep_those_of(size);
+        self.send(gpu, [length, size], write, |encoder, staging, length| {
+            encoder.copy_buffer_to_buffer(staging, 0, target, offset, length);
+        })?;
+        Ok(())
+    }
+
+    fn keep_those_of(&mut self, size: u64) {
+        self.0.retain(|staging| staging.buffer.size() == size);
+    }
+
+    fn take_mapped(&mut self, gpu: &Gpu, size: u64) -> Result<StagingBuffer, Failure> {
+        let is_mapped = |staging: &StagingBuffer| staging.is_mapped.load(Ordering::Acquire);
+        if !self.0.iter().any(is_mapped) {
+            // An error is a lost device, which the caller checks for.
+            _ = gpu.device.poll(wgpu::PollType::Poll);
+        }
+        if let Some(index) = self.0.iter().position(is_mapped) {
+            return Ok(self.0.swap_remove(index));
+        }
+        let buffer = gpu.create_buffer(&BufferDescriptor {
+            label: Some("lineage staging"),
+            size,
+            usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            mapped_at_creation: true,
+        })?;
+        Ok(StagingBuffer {
+            buffer,
+            is_mapped: Arc::default(),
+        })
+    }
+}
+
 /// A buffer whose contents are replaced in most frames.
 #[derive(Default)]
 pub(crate) struct StagedBuffer {
     pub(crate) buffer: ElasticBuffer,
-    staging: Vec<StagingBuffer>,
+    staging: Staging,
 }
 
 impl StagedBuffer {
@@ -33,7 +115,7 @@ impl StagedBuffer {
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        let staging = self.staging.iter().map(|staging| staging.buffer.size());
+        let staging = self.staging.0.iter().map(|staging| staging.buffer.size());
         self.buffer.size() + staging.sum::<u64>()
     }
 
@@ -46,8 +128,7 @@ impl StagedBuffer {
     ) -> Result<(), Failure> {
         let kind = ("lineage uploads", usage | BufferUsages::COPY_DST);
         self.buffer.fit(gpu, kind, bytes, Slack::Half)?;
-        let size = self.buffer.size();
-        self.staging.retain(|staging| staging.buffer.size() == size);
+        self.staging.keep_those_of(self.buffer.size());
         Ok(())
     }
 
@@ -60,26 +141,14 @@ impl StagedBuffer {
         write: impl FnOnce(WriteOnly<[u8]>) -> usize,
         then: impl FnOnce(&mut CommandEncoder, &Buffer),
     ) -> Result<usize, Failure> {
-        let staging = self.take_mapped(gpu)?;
-        // Only now, since taking the buffer may be what makes wgpu notice the loss.
-        gpu.check()?;
-        let mapped = ..bytes.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
-        let used = write(staging.buffer.get_mapped_range_mut(mapped).slice(..));
-        staging.buffer.unmap();
-        if let Some(buffer) = self.get().filter(|_| used > 0) {
-            let mut encoder = gpu.encoder();
-            encoder.copy_buffer_to_buffer(&staging.buffer, 0, buffer, 0, used as u64);
-            then(&mut encoder, buffer);
-            gpu.queue.submit([encoder.finish()]);
-        }
-
-        staging.is_mapped.store(false, Ordering::Release);
-        let is_mapped = staging.is_mapped.clone();
-        staging.buffer.map_async(MapMode::Write, .., move |result| {
-            is_mapped.store(result.is_ok(), Ordering::Release)
-        });
-        self.staging.push(staging);
-        Ok(used)
+        let (sizes, target) = ([bytes, self.buffer.size()], self.buffer.get());
+        self.staging
+            .send(gpu, sizes, write, |encoder, staging, used| {
+                if let Some(target) = target {
+                    encoder.copy_buffer_to_buffer(staging, 0, target, 0, used);
+                    then(encoder, target);
+                }
+            })
     }
 
     /// Fits a vertex buffer to `bytes`, and sends it what `write` writes.
@@ -95,26 +164,5 @@ impl StagedBuffer {
         }
         self.fit(gpu, BufferUsages::VERTEX, bytes as u64)?;
         self.send(gpu, bytes as u64, write, |_, _| {})
-    }
-
-    fn take_mapped(&mut self, gpu: &Gpu) -> Result<StagingBuffer, Failure> {
-        let is_mapped = |staging: &StagingBuffer| staging.is_mapped.load(Ordering::Acquire);
-        if !self.staging.iter().any(is_mapped) {
-            // An error is a lost device, which the caller checks for.
-            _ = gpu.device.poll(wgpu::PollType::Poll);
-        }
-        if let Some(index) = self.staging.iter().position(is_mapped) {
-            return Ok(self.staging.swap_remove(index));
-        }
-        let buffer = gpu.create_buffer(&BufferDescriptor {
-            label: Some("lineage staging"),
-            size: self.buffer.size(),
-            usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-            mapped_at_creation: true,
-        })?;
-        Ok(StagingBuffer {
-            buffer,
-            is_mapped: Arc::default(),
-        })
     }
 }

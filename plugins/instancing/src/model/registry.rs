@@ -338,6 +338,11 @@ impl Models {
         self.maybe_unused.push(id);
     }
 
+    /// Whether any model may have to be built again or ended.
+    pub(crate) fn has_work(&self, world: &World) -> bool {
+        self.searched.0 != [epoch(world), edit_count(world)] || !self.maybe_unused.is_empty()
+    }
+
     /// Returns whether any model has ended.
     pub(crate) fn end_unused(&mut self, groups: &mut Groups) -> bool {
         let before = self.all.len();

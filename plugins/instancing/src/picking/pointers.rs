@@ -5,6 +5,7 @@ use bevy_app::{App, PreUpdate};
 use bevy_camera::{Camera, Projection};
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_groups::internal::Turn;
 use bevy_lineage_prefab::{Instanced, internal::SwarmId};
 use bevy_picking::{
     Pickable, PickingSystems,
@@ -30,10 +31,7 @@ pub(crate) fn add_backends(app: &mut App) {
     if !app.world().contains_resource::<RayMap>() {
         return;
     }
-    let pick = (
-        pick_meshes.run_if(resource_exists::<MeshPickingSettings>),
-        pick_sprites.pipe(send).run_if(has_flat_ray),
-    );
+    let pick = (pick_meshes, pick_sprites.pipe(send).run_if(has_flat_ray));
     app.add_systems(
         PreUpdate,
         (
@@ -43,6 +41,8 @@ pub(crate) fn add_backends(app: &mut App) {
             .chain()
             .in_set(InstancingSystems::Pick)
             .in_set(PickingSystems::Backend)
+            .after(Turn::First)
+            .after(Turn::Second)
             .ambiguous_with_all(),
     );
 }
@@ -83,12 +83,15 @@ fn has_flat_ray(rays: Res<RayMap>, projections: Query<&Projection>) -> bool {
 }
 
 fn pick_meshes(
-    (settings, rays): (Res<MeshPickingSettings>, Res<RayMap>),
+    rays: Res<RayMap>,
     cameras: Query<(&Camera, Has<MeshPickingCamera>)>,
     pickables: Query<&Pickable>,
-    (reader, meshes): (Reader, Meshes),
+    picking: Option<(Res<MeshPickingSettings>, Reader, Meshes)>,
     mut output: MessageWriter<PointerHits>,
 ) {
+    let Some((settings, reader, meshes)) = picking else {
+        return;
+    };
     let is_hoverable =
         |entity| (pickables.get(entity)).map_or(!settings.require_markers, |it| it.is_hoverable);
     let blocks = |entity| pickables.get(entity).is_ok_and(|it| it.should_block_lower);
@@ -113,7 +116,10 @@ fn pick_meshes(
     }));
 }
 
-fn pick_sprites(world: &World, reader: Reader) -> Vec<PointerHits> {
+fn pick_sprites(world: &World, reader: Option<Reader>) -> Vec<PointerHits> {
+    let Some(reader) = reader else {
+        return Vec::new();
+    };
     let is_pickable = |entity| world.get::<Pickable>(entity).is_some();
     let blocks = |entity| {
         world

@@ -5,7 +5,6 @@ use core::{ops::Range, sync::atomic::Ordering::Relaxed};
 use bevy_core_pipeline::core_2d::{AlphaMask2d, Opaque2d, Transparent2d};
 use bevy_ecs::{prelude::*, system::lifetimeless::SRes};
 use bevy_render::{
-    batching::no_gpu_preprocessing::BatchedInstanceBuffer,
     render_asset::RenderAssets,
     render_phase::{
         Draw, DrawError, DrawFunctions, PhaseItem, PhaseItemExtraIndex, RenderCommand,
@@ -15,15 +14,15 @@ use bevy_render::{
     renderer::RenderDevice,
     texture::GpuImage,
 };
-use bevy_sprite_render::{Mesh2dUniform, SetSpriteViewBindGroup};
+use bevy_sprite_render::SetSpriteViewBindGroup;
 
 use super::{
     extract::Buffers,
-    frame::{Batch, Frame, HandedOver, Paint},
+    frame::{BUSY, CALM, Frame, Paint},
     pipeline::SpritePipelines,
     records::Style,
 };
-use crate::compat::phases::wrap_draw_functions;
+use crate::compat::{phases::wrap_draw_functions, sorted::index_of};
 
 pub(super) fn bind_images(
     mut frame: ResMut<Frame>,
@@ -32,6 +31,7 @@ pub(super) fn bind_images(
 ) {
     for batch in &mut frame.batches {
         if let Paint::Image(id) = batch.paint
+            && !batch.layers.is_empty()
             && let Some((image, layout)) = images.get(id).zip(pipelines.image_layout.as_ref())
         {
             let entries = BindGroupEntries::sequential((&image.texture_view, &image.sampler));
@@ -40,30 +40,6 @@ pub(super) fn bind_images(
                 &cache.get_bind_group_layout(layout),
                 &entries,
             ));
-        }
-    }
-}
-
-/// Adds the mesh records to Bevy's, so that any material's own draw function finds them.
-pub(super) fn hand_over_meshes(
-    mut frame: ResMut<Frame>,
-    mut buffer: ResMut<BatchedInstanceBuffer<Mesh2dUniform>>,
-) {
-    let Frame {
-        meshes,
-        handed_over,
-        ..
-    } = &mut *frame;
-    for (ours, record) in (0..).zip(meshes.drain(..)) {
-        let place = buffer.push(record);
-        let binding = PhaseItemExtraIndex::maybe_dynamic_offset(place.dynamic_offset);
-        match handed_over.last_mut() {
-            Some(last) if last.binding == binding => last.ours.end += 1,
-            _ => handed_over.push(HandedOver {
-                ours: ours..ours + 1,
-                first: place.index,
-                binding,
-            }),
         }
     }
 }
@@ -86,26 +62,19 @@ impl RenderCommand<Transparent2d> for DrawQuads {
     ) -> RenderCommandResult {
         let (frame, buffers, cache) =
             (frame.into_inner(), buffers.into_inner(), cache.into_inner());
-        let Some((item, indices)) = frame
-            .items
-            .get(item.entity().index_u32() as usize)
-            .zip(buffers.indices.get())
+        let Some((draws, indices)) = frame.items.get(index_of(item)).zip(buffers.indices.get())
         else {
             return RenderCommandResult::Skip;
         };
         pass.set_index_buffer(indices.slice(..), wgpu::IndexFormat::Uint32);
-        for &(batch, records) in &frame.draws[item.draws.clone()] {
-            let (buffer, pipeline) = match records.style {
-                None => (&buffers.records, item.pipelines[0]),
-                Some(style) if frame.styles[style as usize].has_sides() => {
-                    (&buffers.flat, item.pipelines[1])
-                }
-                Some(_) => (&buffers.flat, item.pipelines[2]),
-            };
+        for draw in &frame.draws[draws.clone()] {
+            let (batch, records) = (&frame.batches[draw.batch], draw.records);
+            let (stack, buffers) = (&frame.stacks[batch.stack], &buffers.stacks[batch.stack]);
+            let buffer = records.style.map_or(&buffers.records, |_| &buffers.flat);
             let (Some(image), Some(vertices), Some(pipeline)) = (
-                &frame.batches[batch].image,
+                &batch.image,
                 buffer.get(),
-                cache.get_render_pipeline(pipeline),
+                cache.get_render_pipeline(draw.pipeline),
             ) else {
                 continue;
             };
@@ -114,9 +83,10 @@ impl RenderCommand<Transparent2d> for DrawQuads {
             pass.set_vertex_buffer(0, vertices.slice(..));
             if let Some((style, styles)) = records.style.zip(buffers.styles.get()) {
                 let start = u64::from(style) * size_of::<Style>() as u64;
-                let sides = match frame.styles[style as usize].has_sides() {
-                    true => styles.slice(start + Style::SIDES_OFFSET..),
-                    false => vertices.slice(frame.sides_start..),
+                let sides = if stack.styles[style as usize].has_sides() {
+                    styles.slice(start + Style::SIDES_OFFSET..)
+                } else {
+                    vertices.slice(stack.sides_start..)
                 };
                 pass.set_vertex_buffer(1, sides);
                 pass.set_vertex_buffer(2, styles.slice(start..));
@@ -130,8 +100,9 @@ impl RenderCommand<Transparent2d> for DrawQuads {
 
 /// A phase in which proxies are queued.
 trait MeshPhase: PhaseItem {
-    /// The mesh records that an item of a proxy stands for.
-    fn records(&self, frame: &Frame, batch: &Batch) -> Option<Range<u32>>;
+    /// If the item stands for instances, calls `draw` with each batch, the records of it, and an
+    /// item of its proxy. Returns `false` for any other item.
+    fn route(&self, frame: &Frame, draw: impl FnMut(usize, Range<u32>, &Self)) -> bool;
 
     fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self;
 }
@@ -139,9 +110,15 @@ trait MeshPhase: PhaseItem {
 macro_rules! impl_binned_phase {
     ($($phase:ty),+) => {$(
         impl MeshPhase for $phase {
-            fn records(&self, frame: &Frame, batch: &Batch) -> Option<Range<u32>> {
-                let layers = &frame.layers[batch.stack.clone()];
-                Some(layers.first()?.records.first..layers.last()?.records.range().end)
+            fn route(&self, frame: &Frame, mut draw: impl FnMut(usize, Range<u32>, &Self)) -> bool {
+                let Some(&batch) = frame.batch_of_proxy.get(&self.main_entity()) else {
+                    return false;
+                };
+                let layers = frame.layers_of(batch);
+                if let Some((first, last)) = layers.first().zip(layers.last()) {
+                    draw(batch, first.records.first..last.records.range().end, self);
+                }
+                true
             }
 
             fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self {
@@ -153,10 +130,20 @@ macro_rules! impl_binned_phase {
 impl_binned_phase!(Opaque2d, AlphaMask2d);
 
 impl MeshPhase for Transparent2d {
-    /// Bevy's own item for the proxy has no index, and stands for nothing.
-    fn records(&self, frame: &Frame, _: &Batch) -> Option<Range<u32>> {
-        let item = frame.items.get(self.entity().index_u32() as usize)?;
-        Some(frame.draws[item.draws.clone()].first()?.1.range())
+    fn route(&self, frame: &Frame, mut draw: impl FnMut(usize, Range<u32>, &Self)) -> bool {
+        let draws = frame.items.get(index_of(self));
+        let Some(draws) = draws.filter(|_| self.entity() == Entity::PLACEHOLDER) else {
+            // Bevy's own item for a proxy stands for nothing.
+            return frame.batch_of_proxy.contains_key(&self.main_entity());
+        };
+        let mut item = self.with(0..0, PhaseItemExtraIndex::None);
+        for one in &frame.draws[draws.clone()] {
+            if let Paint::Proxy(proxy) = frame.batches[one.batch].paint {
+                (item.entity.1, item.pipeline) = (proxy, one.pipeline);
+                draw(one.batch, one.records.range(), &item);
+            }
+        }
+        true
     }
 
     fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self {
@@ -183,32 +170,29 @@ impl<P: MeshPhase> Draw<P> for Router<P> {
         view: Entity,
         item: &P,
     ) -> Result<(), DrawError> {
-        let frame = world.resource::<Frame>();
-        let Some(&batch) = frame.batch_of_proxy.get(&item.main_entity()) else {
+        let (frame, mut result, mut count) = (world.resource::<Frame>(), Ok(()), 0);
+        let is_ours = item.route(frame, |batch, records, item| {
+            let is_busy = frame.batches[batch].stack == BUSY;
+            let before = frame.stacks[CALM].meshes.len() as u32 * u32::from(is_busy);
+            let records = records.start + before..records.end + before;
+            let from = (frame.handed_over).partition_point(|part| part.ours.end <= records.start);
+            let parts = frame.handed_over[from..].iter();
+            for part in parts.take_while(|part| part.ours.start < records.end) {
+                let [start, end] = [records.start, records.end].map(|ours| {
+                    ours.clamp(part.ours.start, part.ours.end) - part.ours.start + part.first
+                });
+                let item = item.with(start..end, part.binding.clone());
+                if let Err(error) = self.0.draw(world, pass, view, &item) {
+                    result = Err(error);
+                }
+                count += 1;
+            }
+        });
+        if !is_ours {
             return self.0.draw(world, pass, view, item);
-        };
-        let records = item
-            .records(frame, &frame.batches[batch])
-            .unwrap_or_default();
-        let from = frame
-            .handed_over
-            .partition_point(|part| part.ours.end <= records.start);
-        for part in frame.handed_over[from..]
-            .iter()
-            .take_while(|part| part.ours.start < records.end)
-        {
-            let [start, end] = [records.start, records.end].map(|ours| {
-                ours.clamp(part.ours.start, part.ours.end) - part.ours.start + part.first
-            });
-            self.0.draw(
-                world,
-                pass,
-                view,
-                &item.with(start..end, part.binding.clone()),
-            )?;
-            frame.draw_count.fetch_add(1, Relaxed);
         }
-        Ok(())
+        frame.draw_count.fetch_add(count, Relaxed);
+        result
     }
 }
 

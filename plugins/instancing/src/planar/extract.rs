@@ -7,62 +7,78 @@ use wgpu::BufferUsages;
 
 use super::{
     frame::Frame,
-    records::{Origin, SpriteRecord},
-    scene::{Scene, Scratch},
+    spans::{Memory, Spans},
+    stacking::{Scratch, Stacker},
 };
 use crate::{
     InstancingStats,
     gpu::{Failure, Gpu, buffer::ElasticBuffer, staging::StagedBuffer},
+    source::{Sources, runs},
 };
 
 const QUAD_INDICES: [u32; 6] = [0, 1, 2, 2, 1, 3];
 
-#[derive(Resource, Default)]
-pub(super) struct Buffers {
+/// The sprites of one stack.
+#[derive(Default)]
+pub(super) struct StackBuffers {
     pub(super) records: StagedBuffer,
     pub(super) flat: StagedBuffer,
     pub(super) styles: ElasticBuffer,
+}
+
+#[derive(Resource, Default)]
+pub(super) struct Buffers {
+    pub(super) stacks: [StackBuffers; 2],
     pub(super) indices: ElasticBuffer,
     has_failed: bool,
 }
 
-impl Scene<'_> {
-    /// Returns the number of bytes.
-    fn upload(
-        &mut self,
-        frame: &mut Frame,
-        buffers: &mut Buffers,
-        gpu: &Gpu,
-    ) -> Result<usize, Failure> {
-        let flat_bytes = self.survey(&mut buffers.flat, gpu)?;
-        frame.sides_start = (self.flat * size_of::<Origin>()) as u64;
-        let sprites = self.stack(frame);
-        let record_bytes = sprites * size_of::<SpriteRecord>();
-        buffers
-            .records
-            .write_vertices(gpu, record_bytes, |output| {
-                self.write_sprites(output);
-                record_bytes
-            })?;
-        if !frame.styles.is_empty() {
-            buffers.styles.write(
-                gpu,
-                BufferUsages::VERTEX,
-                bytemuck::cast_slice(&frame.styles),
-            )?;
-        }
-        if buffers.indices.get().is_none() {
-            buffers.indices.write(
-                gpu,
-                BufferUsages::INDEX,
-                bytemuck::cast_slice(&QUAD_INDICES),
-            )?;
-        }
-        Ok(flat_bytes
-            + record_bytes
-            + size_of_val(&frame.styles[..])
-            + size_of_val(&frame.meshes[..]))
+impl Buffers {
+    fn bytes(&self) -> u64 {
+        let each = self.stacks.iter();
+        each.map(|it| it.records.bytes() + it.flat.bytes() + it.styles.size())
+            .sum()
     }
+}
+
+/// Writes the stacks that have changed. Returns the number of bytes.
+fn upload(
+    spans: &mut Spans,
+    frame: &mut Frame,
+    (buffers, gpu): (&mut Buffers, &Gpu),
+    scratch: &mut Scratch,
+    shares_styles: bool,
+) -> Result<usize, Failure> {
+    let is_stale = frame.choose_stacks();
+    if is_stale == [false; 2] {
+        return Ok(0);
+    }
+    let (spans, frames, shown) = spans.split();
+    // The spans that show nothing go last.
+    let stack_of = |frame: &Frame, span: &super::spans::Span| match shown[span.order].1.count {
+        0 => usize::MAX,
+        _ => frame.batches[span.batch].stack,
+    };
+    spans.sort_unstable_by_key(|span| (stack_of(frame, span), span.batch, span.order));
+    let mut bytes = 0;
+    for stack in (0..2).filter(|&stack| is_stale[stack]) {
+        let [start, end] =
+            [stack, stack + 1].map(|it| spans.partition_point(|span| stack_of(frame, span) < it));
+        let stacker = Stacker {
+            spans: &mut spans[start..end],
+            batches: &mut frame.batches,
+            frames,
+            shown,
+            scratch,
+            shares_styles,
+        };
+        bytes += stacker.fill(&mut frame.stacks[stack], &mut buffers.stacks[stack], gpu)?;
+    }
+    if buffers.indices.get().is_none() {
+        let indices = bytemuck::cast_slice(&QUAD_INDICES);
+        buffers.indices.write(gpu, BufferUsages::INDEX, indices)?;
+    }
+    Ok(bytes)
 }
 
 pub(super) fn extract(
@@ -70,32 +86,39 @@ pub(super) fn extract(
     mut frame: ResMut<Frame>,
     (buffers, gpu): (Option<ResMut<Buffers>>, Option<Res<Gpu>>),
     adapter: Res<RenderAdapterInfo>,
-    mut scratch: Local<Scratch>,
+    (mut memory, mut scratch): (Local<Memory>, Local<Scratch>),
     mut has_warned: Local<bool>,
 ) {
     let _span = tracing::debug_span!("extract_2d_instances").entered();
-    frame.clear();
     let Some((mut buffers, gpu)) = buffers.zip(gpu) else {
         return;
     };
-    // To OpenGL, a stride of zero means that the records are packed.
-    let mut scene = Scene::read(
-        &world,
-        &mut frame,
-        &mut scratch,
-        adapter.backend != wgpu::Backend::Gl,
-    );
-    if !scene.is_whole && !core::mem::replace(&mut *has_warned, true) {
+    if !Sources::of(&world).is_some_and(|sources| runs::is_needed(&world, sources, true)) {
+        if frame.stacks.iter().any(|it| it.rows > 0) || !frame.batches.is_empty() {
+            (*frame, *buffers, *memory, *scratch) = Default::default();
+        }
+        return;
+    }
+    Sources::scope(&mut world, |world, sources| {
+        sources.piles.update(world, &sources.resolver);
+    });
+    let now = world.increment_change_tick();
+    let Some(sources) = Sources::of(&world) else {
+        return;
+    };
+    frame.begin();
+    let mut spans = Spans::read((&world, sources), now, &mut frame, &mut memory);
+    if !spans.is_whole && !core::mem::replace(&mut *has_warned, true) {
         warn!(
             "Some folded sprites and 2D meshes are not drawn, because there are more than \
              `InstancingSettings::max_visible_meshes`. Spawn fewer, or raise that."
         );
     }
-    let rows = scene.rows;
-    if rows == 0 {
-        return *buffers = Buffers::default();
-    }
-    let uploaded = scene.upload(&mut frame, &mut buffers, &gpu);
+    // To OpenGL, a stride of zero means that the records are packed.
+    let shares_styles = adapter.backend != wgpu::Backend::Gl;
+    let (rows, device) = (spans.rows, (&mut *buffers, &*gpu));
+    let uploaded = upload(&mut spans, &mut frame, device, &mut scratch, shares_styles);
+    drop(spans);
     let Ok(uploaded_bytes) = uploaded else {
         if matches!(uploaded, Err(Failure::OutOfMemory)) && !buffers.has_failed {
             error!(
@@ -103,19 +126,19 @@ pub(super) fn extract(
                  They come back once there are fewer."
             );
         }
-        *buffers = Buffers {
-            has_failed: true,
-            ..Buffers::default()
-        };
-        return frame.clear();
+        (*frame, *buffers) = Default::default();
+        buffers.has_failed = true;
+        return;
     };
     buffers.has_failed = false;
-    drop(scene);
+    if rows == 0 {
+        return *buffers = Buffers::default();
+    }
 
     let mut stats = world.get_resource_or_init::<InstancingStats>();
     stats.groups += frame.batches.len();
     stats.instances = stats.instances.saturating_add(rows);
     stats.draws += core::mem::take(frame.draw_count.get_mut());
     stats.uploaded_bytes += uploaded_bytes;
-    stats.gpu_bytes += buffers.records.bytes() + buffers.flat.bytes() + buffers.styles.size();
+    stats.gpu_bytes += buffers.bytes();
 }

@@ -58,7 +58,7 @@ const TONEMAPPERS: [(Tonemapping, Key); 8] = [
 ];
 
 impl TargetItem<'_, '_> {
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         let (space, in_shader) = (self.camera.compositing_space, !self.camera.hdr);
         let tonemapping = self.tonemapping.filter(|_| in_shader);
         let flags = [

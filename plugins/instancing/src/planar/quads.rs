@@ -1,12 +1,16 @@
 //! The rectangles that a sprite consists of, laid out as Bevy lays them out.
 
+use core::hash::{BuildHasher, Hash, Hasher};
+
 use bevy_asset::Assets;
-use bevy_color::LinearRgba;
+use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
 use bevy_image::{Image, TextureAtlasLayout};
 use bevy_math::{BVec2, Rect, Vec2};
+use bevy_platform::hash::FixedHasher;
 use bevy_sprite::{Sprite, SpriteImageMode, SpriteScalingMode, TextureSlice};
 
+use super::spans::Reach;
 use crate::AtlasIndex;
 
 #[derive(Clone, Copy)]
@@ -28,6 +32,10 @@ pub(super) struct Frames {
     /// Where each frame starts and the last ends. The first is the sprite's own. Those of the atlas
     /// may follow, and then one for an index that the atlas lacks.
     bounds: Vec<usize>,
+    /// A hash of all the above.
+    pub(super) digest: u64,
+    /// How far the quads reach from the centre, and the largest size that an anchor is a share of.
+    reach: [Vec2; 2],
 }
 
 impl Frames {
@@ -62,7 +70,37 @@ impl Frames {
             }
             self.bounds.push(self.quads.len());
         }
+        self.measure();
         Some(())
+    }
+
+    fn measure(&mut self) {
+        let mut hasher = FixedHasher.build_hasher();
+        (&self.bounds, self.color.to_f32_array().map(f32::to_bits)).hash(&mut hasher);
+        self.reach = [Vec2::ZERO; 2];
+        for quad in &self.quads {
+            let numbers = [
+                quad.size,
+                quad.corner,
+                quad.anchored,
+                quad.uv[0],
+                quad.uv[1],
+            ];
+            hasher.write(bytemuck::cast_slice(&numbers.map(|it| it.to_array())));
+            let furthest = quad.corner.abs().max((quad.corner + quad.size).abs());
+            self.reach = [
+                self.reach[0].max(furthest),
+                self.reach[1].max(quad.anchored.abs()),
+            ];
+        }
+        self.digest = hasher.finish();
+    }
+
+    pub(super) fn reach(&self) -> Reach {
+        Reach {
+            centered: self.reach[0].extend(0.0).into(),
+            anchored: self.reach[1],
+        }
     }
 
     #[inline]

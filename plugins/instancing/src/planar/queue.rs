@@ -13,23 +13,23 @@ use bevy_render::{
         ViewSortedRenderPhases,
     },
     render_resource::{CachedRenderPipelineId, PipelineCache},
-    sync_world::MainEntity,
 };
-use bevy_sprite_render::SpritePipeline;
+use bevy_sprite_render::{DrawSprite, SpritePipeline};
 
 use super::{
     draw::DrawSprites,
-    frame::{Frame, Item, Paint},
+    frame::{Draw, Frame, Paint, Records},
+    loose::{BevysSprites, should_be_loose},
     pipeline::{SpritePipelines, Target},
 };
+use crate::compat::sorted::key_of;
 
 /// How a batch is drawn in one view.
 #[derive(Clone, Copy)]
 struct Route {
     function: DrawFunctionId,
+    /// For sprites, as `SpritePipelines::get` has them.
     pipelines: [CachedRenderPipelineId; 3],
-    /// `None` for sprites.
-    proxy: Option<MainEntity>,
     bias: f32,
     indexed: bool,
 }
@@ -54,6 +54,7 @@ pub(super) fn queue(
         Res<PipelineCache>,
     ),
     functions: Res<DrawFunctions<Transparent2d>>,
+    mut bevys: BevysSprites,
     mut merge: Local<Merge>,
 ) {
     if frame.batches.is_empty() {
@@ -63,88 +64,111 @@ pub(super) fn queue(
         let Some(phase) = phases.get_mut(&target.view.retained_view_entity) else {
             continue;
         };
-        merge.routes.clear();
-        merge.routes.extend(frame.batches.iter().map(|batch| {
-            match batch.paint {
-                Paint::Image(_) => batch
-                    .layers
-                    .intersects(layers.unwrap_or_default())
-                    .then(|| Route {
-                        function: functions.read().id::<DrawSprites>(),
-                        pipelines: pipelines.get(&target, &stock, &cache),
-                        proxy: None,
-                        bias: 0.0,
-                        indexed: true,
-                    }),
-                Paint::Proxy(proxy) => {
-                    phase
-                        .items
-                        .get(&(Entity::PLACEHOLDER, proxy))
-                        .map(|item| Route {
-                            function: item.draw_function,
-                            pipelines: [item.pipeline; 3],
-                            proxy: Some(proxy),
-                            bias: item.sort_key.0,
-                            indexed: item.indexed,
-                        })
-                }
+        let sees = |batch: &super::frame::Batch| {
+            (batch.render_layers).intersects(layers.unwrap_or_default())
+        };
+        merge.list_others(phase);
+        let mut has_joined = false;
+        for index in 0..frame.batches.len() {
+            let batch = &frame.batches[index];
+            if !matches!(batch.paint, Paint::Image(_)) || !sees(batch) {
+                continue;
             }
-        }));
+            if batch.is_loose {
+                let pipeline = bevys.pipelines.specialize(&cache, &stock, target.key());
+                let function = functions.read().id::<DrawSprite>();
+                bevys.join((&frame, index), phase, (function, pipeline));
+                has_joined = true;
+            }
+            let is_cut = should_be_loose(frame.layers_of(index), &merge.others, batch.is_loose);
+            frame.batches[index].should_be_loose |= is_cut;
+        }
+
+        merge.routes.clear();
+        merge
+            .routes
+            .extend(frame.batches.iter().map(|batch| match batch.paint {
+                Paint::Image(_) => (sees(batch) && !batch.is_loose).then(|| Route {
+                    function: functions.read().id::<DrawSprites>(),
+                    pipelines: pipelines.get(&target, &stock, &cache),
+                    bias: 0.0,
+                    indexed: true,
+                }),
+                Paint::Proxy(proxy) => phase.items.get(&(Entity::PLACEHOLDER, proxy)).map(|item| {
+                    Route {
+                        function: item.draw_function,
+                        pipelines: [item.pipeline; 3],
+                        bias: item.sort_key.0,
+                        indexed: item.indexed,
+                    }
+                }),
+            }));
+        if has_joined && merge.routes.iter().any(Option::is_some) {
+            merge.list_others(phase);
+        }
         merge.run(&mut frame, phase);
     }
 }
 
 impl Merge {
-    fn run(&mut self, frame: &mut Frame, phase: &mut SortedRenderPhase<Transparent2d>) {
+    fn list_others(&mut self, phase: &SortedRenderPhase<Transparent2d>) {
         self.others.clear();
-        self.others
-            .extend(phase.items.values().map(|item| item.sort_key));
+        (self.others).extend(phase.items.values().map(|item| item.sort_key));
         self.others.sort_unstable();
-        for (index, (batch, route)) in frame.batches.iter().zip(&self.routes).enumerate() {
-            if let Some((route, layer)) = route.zip(frame.layers[batch.stack.clone()].first()) {
-                self.heads.push(Reverse((
-                    FloatOrd(layer.z + route.bias),
-                    index,
-                    batch.stack.start,
-                )));
+    }
+
+    fn run(&mut self, frame: &mut Frame, phase: &mut SortedRenderPhase<Transparent2d>) {
+        for (batch, route) in self.routes.iter().enumerate() {
+            if let Some((route, layer)) = route.zip(frame.layers_of(batch).first()) {
+                (self.heads).push(Reverse((FloatOrd(layer.z + route.bias), batch, 0)));
             }
         }
 
-        // The z up to which the last item may take more sprites.
+        // The z up to which the last item may take more draws, and its function.
         let mut open = None;
-        while let Some(Reverse((z, batch, mut next))) = self.heads.pop()
+        let mut above = &self.others[..];
+        while let Some(Reverse((z, batch, first))) = self.heads.pop()
             && let Some(route) = self.routes[batch]
         {
-            let above = self
-                .others
-                .get(self.others.partition_point(|&other| other < z));
-            let ceiling = above.copied().unwrap_or(FloatOrd(f32::INFINITY));
-            if route.proxy.is_some() || open != Some(ceiling) {
+            above = &above[above.iter().take_while(|&&other| other < z).count()..];
+            let ceiling = above.first().copied().unwrap_or(FloatOrd(f32::INFINITY));
+            if open.replace((ceiling, route.function)) != open {
                 add_item(frame, phase, route, z);
             }
-            open = route.proxy.is_none().then_some(ceiling);
 
-            let limit = self
-                .heads
-                .peek()
-                .map_or(ceiling, |Reverse((other, ..))| ceiling.min(*other));
-            let first_draw = frame.draws.len();
-            for layer in &frame.layers[next..frame.batches[batch].stack.end] {
+            let next_head = self.heads.peek().map(|Reverse((z, ..))| *z);
+            let limit = next_head.map_or(ceiling, |other| ceiling.min(other));
+            let (first_draw, stack) = (frame.draws.len(), frame.batches[batch].stack);
+            for next in first..frame.layers_of(batch).len() {
+                let layer = frame.layers_of(batch)[next];
                 let z = FloatOrd(layer.z + route.bias);
                 if z > limit {
                     self.heads.push(Reverse((z, batch, next)));
                     break;
                 }
-                let last = frame.draws[first_draw..].last_mut();
-                if !last.is_some_and(|(_, last)| last.absorb(layer.records)) {
-                    frame.draws.push((batch, layer.records));
+                let (records, last) = (layer.records, frame.draws[first_draw..].last_mut());
+                if !last.is_some_and(|last| last.records.absorb(records)) {
+                    let pipeline = route.pipelines[kind_of(frame, stack, records)];
+                    frame.draws.push(Draw {
+                        batch,
+                        records,
+                        pipeline,
+                    });
                 }
-                next += 1;
             }
             if let Some(item) = frame.items.last_mut() {
-                item.draws.end = frame.draws.len();
+                item.end = frame.draws.len();
             }
         }
+    }
+}
+
+/// Which of a route's pipelines draws some records.
+fn kind_of(frame: &Frame, stack: usize, records: Records) -> usize {
+    match records.style {
+        None => 0,
+        Some(style) if frame.stacks[stack].styles[style as usize].has_sides() => 1,
+        Some(_) => 2,
     }
 }
 
@@ -154,15 +178,9 @@ fn add_item(
     route: Route,
     z: FloatOrd,
 ) {
-    // The phase needs a key for each item, and the draw function the item's index.
-    let key = Entity::from_raw_u32(frame.items.len() as u32).unwrap_or(Entity::PLACEHOLDER);
-    frame.items.push(Item {
-        draws: frame.draws.len()..frame.draws.len(),
-        pipelines: route.pipelines,
-    });
     phase.add_transient(Transparent2d {
         sort_key: z,
-        entity: (key, route.proxy.unwrap_or(Entity::PLACEHOLDER.into())),
+        entity: (Entity::PLACEHOLDER, key_of(frame.items.len()).into()),
         pipeline: route.pipelines[0],
         draw_function: route.function,
         batch_range: 0..1,
@@ -171,4 +189,5 @@ fn add_item(
         extra_index: PhaseItemExtraIndex::None,
         indexed: route.indexed,
     });
+    frame.items.push(frame.draws.len()..frame.draws.len());
 }

@@ -2,7 +2,8 @@
 
 use bevy_color::ColorToComponents;
 use bevy_lineage_groups::internal::with_wide_vectors;
-use bevy_math::{Affine3, Affine3A, Affine3Ext, BVec3A, Mat3A, Vec3A, Vec4};
+use bevy_math::{Affine3A, BVec3A, Mat3A, Vec3A, Vec4};
+use bevy_render::render_resource::ShaderSize;
 use bevy_sprite::Anchor;
 use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
@@ -18,6 +19,32 @@ use crate::{
 
 /// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
 pub(super) type SpriteRecord = [[f32; 4]; 5];
+
+/// The bytes of Bevy's `Mesh2dUniform`, as its shaders read them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct MeshRecord {
+    place: [[f32; 4]; 3],
+    /// The matrix for normals, or a styling and one more number.
+    normals: [f32; 9],
+    flags: u32,
+    tag: u32,
+    padding: u32,
+}
+
+const _: () = assert!(size_of::<MeshRecord>() as u64 == Mesh2dUniform::SHADER_SIZE.get());
+
+impl From<MeshRecord> for Mesh2dUniform {
+    fn from(record: MeshRecord) -> Self {
+        Self {
+            world_from_local: record.place.map(Vec4::from),
+            local_from_world_transpose_a: [0, 4].map(|at| Vec4::from_slice(&record.normals[at..])),
+            local_from_world_transpose_b: record.normals[8],
+            flags: record.flags,
+            tag: record.tag,
+        }
+    }
+}
 
 /// A flat sprite's corner, which is all that it uploads if it is turned as its neighbours are.
 pub(super) type Origin = [f32; 2];
@@ -93,7 +120,7 @@ fn write_origins(
 }
 
 impl Rows<'_> {
-    fn are_all_visible(&self) -> bool {
+    pub(super) fn are_all_visible(&self) -> bool {
         match self.visibilities {
             Column::Same(visibility) => visibility.get(),
             // No early exit, so that the loop vectorises.
@@ -209,21 +236,32 @@ impl Rows<'_> {
 
     /// `flags` are what it gets besides [`STYLED`] if it has a styling.
     #[inline]
-    pub(super) fn mesh_record(&self, row: usize, flags: u32) -> Mesh2dUniform {
-        let place = Affine3::from(self.place(row));
-        let (normals, last_normal): ([Vec4; 2], f32) = place.inverse_transpose_3x3();
-        let styling = self.styling(row);
-        let (normals, flags) = if styling.is_set() {
-            (styling.values(), STYLED | flags)
-        } else {
-            (normals, 0)
-        };
-        Mesh2dUniform {
-            world_from_local: place.to_transpose(),
-            local_from_world_transpose_a: normals,
-            local_from_world_transpose_b: last_normal,
-            flags,
+    pub(super) fn mesh_record(&self, row: usize, flags: u32) -> MeshRecord {
+        let place = self.place(row);
+        let (
+            Mat3A {
+                x_axis: x,
+                y_axis: y,
+                z_axis: z,
+            },
+            at,
+        ) = (place.matrix3, place.translation);
+        let mut record = MeshRecord {
+            place: [0, 1, 2].map(|axis| [x[axis], y[axis], z[axis], at[axis]]),
             tag: self.tag(row),
+            ..MeshRecord::zeroed()
+        };
+        let styling = self.styling(row);
+        if styling.is_set() {
+            let values = styling.values().map(<[f32; 4]>::from);
+            record.normals[..8].copy_from_slice(values.as_flattened());
+            record.flags = STYLED | flags;
+        } else {
+            // The transpose of the inverse, without the two transposes that would cancel out.
+            let across = [y.cross(z), z.cross(x), x.cross(y)];
+            let scale = z.dot(across[2]).recip();
+            record.normals = bytemuck::cast(across.map(|axis| (axis * scale).to_array()));
         }
+        record
     }
 }

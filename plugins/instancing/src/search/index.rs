@@ -62,7 +62,7 @@ pub(crate) struct Index {
 }
 
 pub(super) fn follow(world: &mut World) {
-    world.resource_scope(|world, mut index: Mut<Index>| {
+    world.try_resource_scope(|world, mut index: Mut<Index>| {
         index.follow_prefabs(world);
         let window = index.next_window(world);
         (world.resource_mut::<InstancedLog>()).take(index.log, &mut index.touched);

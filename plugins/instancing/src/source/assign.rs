@@ -2,7 +2,7 @@
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
-use bevy_lineage_groups::internal::{TableRef, reset};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_prefab::{
     Instanced,
     internal::{Carrier, FormerPlaces, InstancedLog, base_of, group_of, marked_base},
@@ -18,8 +18,7 @@ use super::{
 };
 use crate::{
     AutoLod, Tint,
-    batch::proxy,
-    batch::{groups::GroupId, key::GroupKey},
+    batch::{bounds::MeshBounds, groups::GroupId, key::GroupKey, proxy},
     look::{Handed, HandsDown, Loan, Overlay, Space, Surface},
     model::{Content, Context, ModelKey, ModelOf},
     style::FromAbove,
@@ -39,9 +38,10 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
         }
 
         if sources.draws_flat && runs::is_needed(world, sources, false) {
+            sources.piles.update(world, &sources.resolver);
             runs::visit(world, sources, |run| {
                 if let Look::Mesh(key, surface) = run.look {
-                    flat.push((key, surface, run.rows.is_tinted()));
+                    flat.push((key, surface, run.selection.rows.is_tinted()));
                 }
             });
             for (key, surface, is_tinted) in flat.drain(..) {
@@ -49,6 +49,7 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
                     sources.tinted.note(key.material, Space::Flat);
                 }
                 sources.groups.hold(world, &key, surface);
+                MeshBounds::add(world, key.mesh);
             }
         }
         let has_model_ended = sources.models.end_unused(&mut sources.groups);
@@ -100,10 +101,10 @@ fn fades(world: &World, entity: Entity) -> Option<bool> {
 /// What saves assigning each instance by itself.
 #[derive(Default)]
 pub(super) struct Sorter {
-    bases: WatchedBases,
+    pub(super) bases: WatchedBases,
     known: HashMap<Kind, Option<Content>>,
     /// What is assigned next, besides what has been logged.
-    touched: Vec<Entity>,
+    pub(super) touched: Vec<Entity>,
 }
 
 impl Sorter {
@@ -121,10 +122,11 @@ impl Sources {
     fn assign_changed(&mut self, world: &mut World) {
         let mut touched = core::mem::take(&mut self.sorter.touched);
         (world.resource_mut::<InstancedLog>()).take(self.log, &mut touched);
-        watch::find_edited(world, &self.resolver, &mut touched);
-        watch::find_faded(world, self, &mut touched);
+        let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
+        watch::find_edited((world, window), &self.resolver, &mut touched);
+        watch::find_faded((world, window), self, &mut touched);
         self.find_wrong_levels(world, &mut touched);
-        if (self.sorter.bases).find_edited(world, &self.resolver, &mut touched) {
+        if (self.sorter.bases).find_edited((world, window), &self.resolver, &mut touched) {
             self.sorter.known.clear();
         }
         self.groups.restore_proxies(world);
@@ -261,7 +263,10 @@ impl Sources {
 
         let group = own.and_then(|own| self.groups.get(own));
         if let Some((group, reason)) = group.and_then(|it| Some((it, it.value.fallback?))) {
-            self.fallback_log.note(reason, entity, 1);
+            // An entity may be assigned twice in a frame, and counts once.
+            if world.get::<Loan>(entity).is_none() {
+                self.fallback_log.note(reason, entity, 1);
+            }
             let level = self.level_for(world, entity, &group.key).cloned();
             Loan::lend(world, &self.resolver, entity, level);
         } else if is_like_its_kind {

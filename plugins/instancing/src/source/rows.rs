@@ -1,8 +1,12 @@
 //! The columns of the entities or swarm members that are drawn alike.
 
-use core::ops::Range;
+use core::{
+    hash::{Hash, Hasher},
+    ops::Range,
+};
 
 use bevy_camera::visibility::InheritedVisibility;
+use bevy_color::ColorToComponents;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
@@ -290,28 +294,57 @@ impl<'w> Rows<'w> {
         }
     }
 
-    pub(crate) fn chunks(self, size: usize) -> impl Iterator<Item = Self> {
-        (0..self.len()).step_by(size).map(move |start| {
-            let rows = start..self.len().min(start + size);
-            Self {
-                places: match self.places {
-                    Places::Entities(all) => Places::Entities(&all[rows.clone()]),
-                    Places::Carried(all, offset) => Places::Carried(&all[rows.clone()], offset),
-                    Places::Members(all, offset) => Places::Members(&all[rows.clone()], offset),
-                },
-                visibilities: self.visibilities.cut(&rows),
-                anchors: self.anchors.cut(&rows),
-                sprite_tints: self.sprite_tints.cut(&rows),
-                indices: self.indices.cut(&rows),
-                tints: self.tints.cut(&rows),
-                data: self.data.cut(&rows),
-                playbacks: self.playbacks.map(|playbacks| match playbacks {
-                    Playbacks::Entities(all) => Playbacks::Entities(&all[rows.clone()]),
-                    Playbacks::Members(all) => Playbacks::Members(&all[rows.clone()]),
-                }),
-                tags: self.tags.map(|tags| &tags[rows.clone()]),
-                tag: self.tag,
-            }
-        })
+    /// Hashes the values that hold for all rows. Unlike those in columns, they have no change ticks.
+    pub(crate) fn hash_what_is_common(&self, hasher: &mut impl Hasher) {
+        let offset = match self.places {
+            Places::Entities(_) => None,
+            Places::Carried(_, offset) => Some(offset),
+            Places::Members(_, offset) => offset,
+        };
+        let colors = [
+            self.sprite_tints.common().map(|tint| tint.0.to_vec4()),
+            self.tints.common().map(Tint::linear),
+            self.data.common().map(|data| data.0),
+        ];
+        offset
+            .map(|it| it.to_cols_array().map(f32::to_bits))
+            .hash(hasher);
+        colors
+            .map(|it| it.map(|it| it.to_array().map(f32::to_bits)))
+            .hash(hasher);
+        (
+            self.indices.common().map(|it| it.0),
+            self.tag,
+            self.tags.is_some(),
+        )
+            .hash(hasher);
+        if let Column::Same(visibility) = self.visibilities {
+            visibility.get().hash(hasher);
+        }
+        if let Column::Same(anchor) = self.anchors {
+            anchor.0.to_array().map(f32::to_bits).hash(hasher);
+        }
+    }
+
+    pub(crate) fn cut(self, rows: Range<usize>) -> Self {
+        Self {
+            places: match self.places {
+                Places::Entities(all) => Places::Entities(&all[rows.clone()]),
+                Places::Carried(all, offset) => Places::Carried(&all[rows.clone()], offset),
+                Places::Members(all, offset) => Places::Members(&all[rows.clone()], offset),
+            },
+            visibilities: self.visibilities.cut(&rows),
+            anchors: self.anchors.cut(&rows),
+            sprite_tints: self.sprite_tints.cut(&rows),
+            indices: self.indices.cut(&rows),
+            tints: self.tints.cut(&rows),
+            data: self.data.cut(&rows),
+            playbacks: self.playbacks.map(|playbacks| match playbacks {
+                Playbacks::Entities(all) => Playbacks::Entities(&all[rows.clone()]),
+                Playbacks::Members(all) => Playbacks::Members(&all[rows.clone()]),
+            }),
+            tags: self.tags.map(|tags| &tags[rows.clone()]),
+            tag: self.tag,
+        }
     }
 }

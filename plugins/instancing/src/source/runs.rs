@@ -1,16 +1,16 @@
-//! Finds the neighbouring rows that look the same in 2D.
+//! Finds the rows that look the same in 2D.
 
 use core::ops::ControlFlow;
 
-use bevy_camera::visibility::RenderLayers;
-use bevy_ecs::{component::StorageType, entity_disabling::DefaultQueryFilters, prelude::*};
+use bevy_camera::visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers};
+use bevy_ecs::{prelude::*, storage::TableId};
 use bevy_lineage_groups::internal::{TableRef, settings};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{Carrier, base_of, marked_base},
+    internal::{Carrier, SwarmId},
 };
 
-use super::{Sources, rows::Rows};
+use super::{Sources, piles::enabled_tables, rows::Rows};
 use crate::{
     InstancingSettings,
     batch::key::GroupKey,
@@ -33,10 +33,66 @@ pub(crate) enum Look {
     Mesh(GroupKey, Surface),
 }
 
+/// Where the rows of a run are stored.
+#[derive(Clone, Copy)]
+pub(crate) enum Home<'w> {
+    /// With the entities of the whole table, and the row at which the run starts.
+    Table(TableId, &'w [Entity], usize),
+    Swarm(SwarmId),
+}
+
+/// Some rows, whatever they show.
+#[derive(Clone, Copy)]
+pub(crate) struct Selection<'w> {
+    pub(crate) home: Home<'w>,
+    pub(crate) rows: Rows<'w>,
+    /// Those of `rows` that are meant, unless all are.
+    pub(crate) picks: Option<&'w [u32]>,
+    /// Tells it from the others of its home from frame to frame: the number of a pile, or of a part.
+    pub(crate) number: u32,
+}
+
+impl Selection<'_> {
+    pub(crate) fn len(&self) -> usize {
+        self.picks.map_or(self.rows.len(), <[u32]>::len)
+    }
+
+    /// The row at a position, from 0 to the length.
+    #[inline]
+    pub(crate) fn row(&self, position: usize) -> usize {
+        self.picks
+            .map_or(position, |picks| picks[position] as usize)
+    }
+
+    fn any_fades(&self) -> bool {
+        match self.picks.filter(|_| !self.rows.tints.is_same()) {
+            Some(picks) => picks.iter().any(|&row| self.rows.fades(row as usize)),
+            None => self.rows.any_fades(),
+        }
+    }
+
+    pub(crate) fn chunks(self, size: usize) -> impl Iterator<Item = Self> {
+        (0..self.len()).step_by(size).map(move |start| {
+            let (positions, mut chunk) = (start..self.len().min(start + size), self);
+            if let Some(picks) = self.picks {
+                chunk.picks = Some(&picks[positions]);
+                return chunk;
+            }
+            chunk.rows = self.rows.cut(positions);
+            if let Home::Table(.., first) = &mut chunk.home {
+                *first += start;
+            }
+            chunk
+        })
+    }
+}
+
 pub(crate) struct Run<'w> {
     pub(crate) look: Look,
     pub(crate) layers: &'w RenderLayers,
-    pub(crate) rows: Rows<'w>,
+    pub(crate) selection: Selection<'w>,
+    /// `false` if the size of the mesh or the sprite does not tell where it is drawn.
+    pub(crate) is_culled: bool,
 }
 
 /// Whether a prefab or an instance has a 2D mesh, or with `sprites` either kind of look.
@@ -55,6 +111,7 @@ pub(crate) fn is_needed(world: &World, sources: &Sources, sprites: bool) -> bool
 }
 
 /// Visits all that is drawn, in an order that changes only when entities come, go or change tables.
+/// The piles must be up to date.
 ///
 /// Returns `false` if it has left folded parts out, because there is no room for so many.
 pub(crate) fn visit<'w>(
@@ -62,11 +119,13 @@ pub(crate) fn visit<'w>(
     sources: &'w Sources,
     mut visit: impl FnMut(Run<'w>),
 ) -> bool {
-    visit_entities(world, &sources.resolver, &mut visit);
+    visit_entities(world, sources, &mut visit);
 
     let mut room = settings::<InstancingSettings>(world).max_visible_meshes as usize;
-    let mut visit_model = |model: ModelId, roots: Rows<'w>| {
+    let mut visit_model = |model: ModelId, home: Home<'w>, roots: Rows<'w>| {
         let has_flat = |amounts: &Amounts| amounts.flat > 0;
+        // The piles count up from zero.
+        let mut number = u32::MAX;
         sources.models.walk(model, has_flat, |leaf, placement| {
             let Some(subject) = Subject::part(world, leaf.node).filter(|_| leaf.is_flat) else {
                 return ControlFlow::Continue(());
@@ -74,9 +133,14 @@ pub(crate) fn visit<'w>(
             let Some(left) = room.checked_sub(roots.len().max(ROWS_PER_RUN)) else {
                 return ControlFlow::Break(());
             };
-            room = left;
-            let rows = roots.of_leaf(&subject, leaf, placement);
-            emit(&sources.resolver, &subject, &leaf.layers, rows, &mut visit);
+            (room, number) = (left, number - 1);
+            let parts = Selection {
+                home,
+                rows: roots.of_leaf(&subject, leaf, placement),
+                picks: None,
+                number,
+            };
+            emit(&sources.resolver, &subject, &leaf.layers, parts, &mut visit);
             ControlFlow::Continue(())
         })
     };
@@ -90,13 +154,18 @@ pub(crate) fn visit<'w>(
             start = rows.end;
             let model = content(&run[0]).and_then(|content| content.model());
             if let Some((model, roots)) = model.zip(Rows::of_table(table, &rows)) {
-                has_room &= visit_model(model, roots).is_continue();
+                has_room &= visit_model(
+                    model,
+                    Home::Table(table.id(), table.entities(), rows.start),
+                    roots,
+                )
+                .is_continue();
             }
         }
     }
     for swarm in &sources.swarms.all {
         if let Some(roots) = Rows::of_swarm(world, swarm.id) {
-            has_room &= visit_model(swarm.model, roots).is_continue();
+            has_room &= visit_model(swarm.model, Home::Swarm(swarm.id), roots).is_continue();
         }
     }
     has_room
@@ -106,16 +175,25 @@ fn emit<'w>(
     resolver: &Resolver,
     subject: &Subject<'w>,
     layers: &'w RenderLayers,
-    rows: Rows<'w>,
+    selection: Selection<'w>,
     visit: &mut impl FnMut(Run<'w>),
 ) {
-    let mut emit = |look| visit(Run { look, layers, rows });
+    let is_culled =
+        subject.get::<NoFrustumCulling>().is_none() && subject.get::<NoAutoAabb>().is_none();
+    let mut emit = |look| {
+        visit(Run {
+            look,
+            layers,
+            selection,
+            is_culled,
+        });
+    };
     if let Some(holder) = resolver.sprite(subject) {
         emit(Look::Sprite(holder));
     }
     if let Some((mut key, surface)) = GroupKey::of(resolver, subject, Space::Flat) {
         key.layers = Layers(layers.clone());
-        if rows.any_fades() {
+        if selection.any_fades() {
             let mut faded = key.clone();
             faded.settings.is_faded = true;
             emit(Look::Mesh(faded, surface));
@@ -125,39 +203,34 @@ fn emit<'w>(
 }
 
 /// Visits the looks that entities have themselves.
-fn visit_entities<'w>(world: &'w World, resolver: &Resolver, visit: &mut impl FnMut(Run<'w>)) {
-    let disabling = || world.resource::<DefaultQueryFilters>().disabling_ids();
-    let sparse_disabling = disabling().any(|id| {
-        (world.components().get_info(id))
-            .is_some_and(|info| info.storage_type() == StorageType::SparseSet)
-    });
-
-    let tables = TableRef::having::<Instanced>(world);
-    for table in tables.filter(|table| !disabling().any(|id| table.has(id))) {
-        let (entities, layers) = (table.entities(), table.column::<RenderLayers>());
-        let individual = sparse_disabling || resolver.overrides_half(table, Space::Flat);
-        let one_base = marked_base(world, table).is_some();
-
-        let mut start = 0;
-        while let Some(&first) = entities.get(start) {
-            let base = base_of(world, first);
-            let differs = |&row: &usize| {
-                individual
-                    || layers.is_some_and(|layers| layers[row] != layers[start])
-                    || (!one_base && base_of(world, entities[row]) != base)
-            };
-            let end = if one_base && !individual && layers.is_none() {
-                None
-            } else {
-                (start + 1..entities.len()).find(differs)
-            };
-            let rows = start..end.unwrap_or(entities.len());
-            if let Some(subject) = resolver.instance(world, first)
-                && let Some(rows) = Rows::of_table(table, &rows)
+fn visit_entities<'w>(world: &'w World, sources: &'w Sources, visit: &mut impl FnMut(Run<'w>)) {
+    let resolver = &sources.resolver;
+    for table in enabled_tables(world) {
+        let mut visit_pile = |number, rows: core::ops::Range<usize>, first: usize, picks| {
+            if let Some(subject) = resolver.instance(world, table.entities()[first])
+                && let Some(columns) = Rows::of_table(table, &rows)
             {
-                emit(resolver, &subject, subject.layers(), rows, visit);
+                let pile = Selection {
+                    home: Home::Table(table.id(), table.entities(), rows.start),
+                    rows: columns,
+                    picks,
+                    number,
+                };
+                emit(resolver, &subject, subject.layers(), pile, visit);
             }
-            start = rows.end;
+        };
+        let all = 0..table.entities().len();
+        let Some(sorted) = sources.piles.of(table) else {
+            visit_pile(0, all, 0, None);
+            continue;
+        };
+        for (number, picks) in sorted.piles() {
+            let (first, last) = (picks[0] as usize, picks[picks.len() - 1] as usize);
+            if last - first + 1 == picks.len() {
+                visit_pile(number, first..last + 1, first, None);
+            } else {
+                visit_pile(number, all.clone(), first, Some(picks));
+            }
         }
     }
 }

@@ -78,6 +78,12 @@ pub(crate) struct StandIns {
     has_warned: bool,
 }
 
+impl StandIns {
+    pub(super) fn are_any(&self) -> bool {
+        !self.troupes.is_empty()
+    }
+}
+
 impl Sources {
     /// Spawns and despawns stand-ins. [`place_stand_ins`] then puts them where they belong.
     pub(super) fn cast_stand_ins(&mut self, world: &mut World) {

@@ -59,8 +59,11 @@ pub(crate) fn read_log(
 }
 
 /// Adds the instances that own a part of their key and have changed it.
-pub(super) fn find_edited(world: &World, resolver: &Resolver, touched: &mut Vec<Entity>) {
-    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+pub(super) fn find_edited(
+    (world, window): (&World, ChangeWindow),
+    resolver: &Resolver,
+    touched: &mut Vec<Entity>,
+) {
     for table in TableRef::having::<Instanced>(world) {
         let columns = resolver
             .valued
@@ -79,8 +82,11 @@ pub(super) fn find_edited(world: &World, resolver: &Resolver, touched: &mut Vec<
 }
 
 /// Adds the instances whose tint has begun or ceased to fade them.
-pub(super) fn find_faded(world: &World, sources: &Sources, touched: &mut Vec<Entity>) {
-    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+pub(super) fn find_faded(
+    (world, window): (&World, ChangeWindow),
+    sources: &Sources,
+    touched: &mut Vec<Entity>,
+) {
     for &id in &sources.resolver.styling[..2] {
         for table in TableRef::with(world, id) {
             let Some((ticks, tints)) = table
@@ -126,26 +132,32 @@ impl WatchedBases {
             .or_insert_with(|| looks(world, resolver, base).collect());
     }
 
+    pub(super) fn may_be_edited(
+        &self,
+        (world, window): (&World, ChangeWindow),
+        resolver: &Resolver,
+    ) -> bool {
+        let has_edit = |table: TableRef| {
+            let mut columns = resolver
+                .valued
+                .iter()
+                .filter_map(|&id| table.changed_ticks(id));
+            columns.any(|ticks| window.any(ticks))
+        };
+        self.epoch != epoch(world) || TableRef::having::<Prefab>(world).any(has_edit)
+    }
+
     /// Adds the instances of the bases whose looks have changed. Returns whether any has.
     pub(super) fn find_edited(
         &mut self,
-        world: &World,
+        (world, window): (&World, ChangeWindow),
         resolver: &Resolver,
         touched: &mut Vec<Entity>,
     ) -> bool {
-        let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
-        let has_edit = |table: TableRef| {
-            resolver
-                .valued
-                .iter()
-                .filter_map(|&id| table.changed_ticks(id))
-                .any(|ticks| window.any(ticks))
-        };
-        if core::mem::replace(&mut self.epoch, epoch(world)) == self.epoch
-            && !TableRef::having::<Prefab>(world).any(has_edit)
-        {
+        if !self.may_be_edited((world, window), resolver) {
             return false;
         }
+        self.epoch = epoch(world);
         let mut edited = EntityHashSet::new();
         self.looks.retain(|&base, seen| {
             let same = world.entities().contains_spawned(base)

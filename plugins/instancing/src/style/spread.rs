@@ -1,6 +1,9 @@
 //! Carries a `Tint` or an `InstanceData` down to the entities below it.
 
-use bevy_ecs::{prelude::*, system::SystemState};
+use bevy_ecs::{
+    prelude::*,
+    system::{SystemChangeTick, SystemState},
+};
 use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_prefab::Prefab;
 use bytemuck::TransparentWrapper;
@@ -29,6 +32,19 @@ type Removals<C> = (
     RemovedComponents<'static, 'static, ChildOf>,
 );
 
+pub(crate) fn must_spread<C: Component>(
+    world: &World,
+    ticks: SystemChangeTick,
+    (mut bereft, mut orphans): (RemovedComponents<C>, RemovedComponents<ChildOf>),
+) -> bool {
+    let mut has_work = !bereft.is_empty()
+        || (!orphans.is_empty() && TableRef::having::<FromAbove<C>>(world).next().is_some());
+    bereft.clear();
+    orphans.clear();
+    find_changed::<C>(world, ticks.into(), |_| has_work = true);
+    has_work
+}
+
 pub(crate) fn spread<C: Component + Copy + PartialEq>(
     world: &mut World,
     removals: &mut SystemState<Removals<C>>,
@@ -43,30 +59,31 @@ pub(crate) fn spread<C: Component + Copy + PartialEq>(
         }
         orphans.clear();
     }
-    find_changed::<C>(world, &mut changed);
+    let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
+    find_changed::<C>(world, window, |entity| changed.push(entity));
     for &entity in &*changed {
         settle::<C>(world, entity, &mut unvisited);
     }
     reset(&mut changed);
 }
 
-/// Adds the entities whose value, parent or children have changed.
-fn find_changed<C: Component>(world: &mut World, changed: &mut Vec<Entity>) {
-    let (own, inherited, parent, children, prefab) = (
-        world.register_component::<C>(),
-        world.register_component::<FromAbove<C>>(),
-        world.register_component::<ChildOf>(),
-        world.register_component::<Children>(),
-        world.register_component::<Prefab>(),
+/// Visits the entities whose value, parent or children have changed.
+fn find_changed<C: Component>(world: &World, window: ChangeWindow, mut visit: impl FnMut(Entity)) {
+    let (own, parent, children) = (
+        world.component_id::<C>(),
+        world.component_id::<ChildOf>(),
+        world.component_id::<Children>(),
     );
-    let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
-    let owners = TableRef::with(world, own).filter(|table| table.has(children));
+    let owners = TableRef::having::<C>(world).filter(|it| it.column::<Children>().is_some());
     let owners = owners.map(|table| (table, own));
-    let heirs = TableRef::with(world, inherited).map(|table| (table, parent));
-    for (table, cause) in owners.chain(heirs).filter(|it| !it.0.has(prefab)) {
-        for ticks in [cause, children].map(|id| table.changed_ticks(id)) {
+    let heirs = TableRef::having::<FromAbove<C>>(world).map(|table| (table, parent));
+    for (table, cause) in owners
+        .chain(heirs)
+        .filter(|it| it.0.column::<Prefab>().is_none())
+    {
+        for ticks in [cause, children].map(|id| table.changed_ticks(id?)) {
             window.for_each(ticks.unwrap_or_default(), |row| {
-                changed.push(table.entities()[row]);
+                visit(table.entities()[row])
             });
         }
     }

@@ -66,6 +66,10 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
     Some((blend, true))
 }
 
+pub(crate) fn has_idle_blends(world: &World) -> bool {
+    !world.resource::<Blends>().idle.is_empty()
+}
+
 pub(crate) fn free_unused_blends(world: &mut World) {
     while let Some(blend) = world.resource_mut::<Blends>().idle.pop() {
         let blends = world.resource_mut::<Blends>().into_inner();

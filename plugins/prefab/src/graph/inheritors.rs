@@ -50,8 +50,8 @@ pub(crate) fn note_instances(world: &mut World, new: impl IntoIterator<Item = (E
 }
 
 /// Drops the index, which would go stale and grow.
-pub(crate) fn forget_inheritors(world: &mut World) {
-    *searches(world) = Searches::default();
+pub(crate) fn forget_inheritors(mut inheritors: ResMut<Inheritors>) {
+    *inheritors = Inheritors::default();
 }
 
 /// The [group](super::placements) of all the rows of a table, if they carry its marker.

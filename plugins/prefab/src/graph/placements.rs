@@ -8,7 +8,7 @@ use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::internal::{GroupKey, MarkerPool, note_arrivals};
 
 use super::{
-    inheritors::{forget_inheritors, instances_with_base},
+    inheritors::{Inheritors, instances_with_base},
     links::base_of,
     node::{Node, Prefabs, Value, node_mut},
 };
@@ -64,7 +64,7 @@ pub(super) fn regroup(world: &mut World, entity: Entity) -> bool {
     if let Some(prefab) = group.and_then(|group| node_mut(world, group))
         && !core::mem::replace(&mut prefab.has_placements, true)
     {
-        forget_inheritors(world);
+        *world.resource_mut() = Inheritors::default();
     }
     true
 }

@@ -66,10 +66,9 @@ pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
         && (node.held.iter()).all(|held| held.receipt.is_untouched(world, entity))
 }
 
-/// Whether any prefab may have been edited since the running system last ran. `sizes` keeps the
+/// Whether any prefab may have been edited within `window`. `sizes` keeps the
 /// size of each archetype of prefabs between calls, because a removal leaves no tick.
-pub(crate) fn any_edited(world: &World, sizes: &mut Vec<u32>) -> bool {
-    let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
+pub(crate) fn any_edited(world: &World, window: ChangeWindow, sizes: &mut Vec<u32>) -> bool {
     let archetypes = world
         .component_id::<Prefab>()
         .and_then(|id| world.archetypes().component_index().get(&id));

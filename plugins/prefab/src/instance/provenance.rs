@@ -1,10 +1,10 @@
 //! Where an entity's components come from.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
 
 use super::ownership::untouched_components;
 use crate::{
-    graph::{Prefabs, base_of, node, sees},
+    graph::{base_of, node, sees},
     policy::{Policies, Policy},
 };
 
@@ -30,12 +30,17 @@ pub fn bases_of(world: &World, entity: Entity) -> Vec<Entity> {
     let start = node(world, entity)
         .map(|_| entity)
         .or_else(|| base_of(world, entity));
-    let lineage = start
-        .filter(|&start| node(world, start).is_some())
-        .map(|start| world.resource::<Prefabs>().lineage(start));
+    let (mut listed, mut unvisited) = (EntityIndexSet::new(), Vec::from_iter(start));
+    while let Some(next) = unvisited.pop() {
+        if let Some(found) = node(world, next)
+            && listed.insert(next)
+        {
+            unvisited.extend(found.bases.iter().rev());
+        }
+    }
     let is_named =
         |&base: &Entity| base != entity && node(world, base).is_some_and(|base| !base.anonymous);
-    lineage.into_iter().flatten().filter(is_named).collect()
+    listed.into_iter().filter(is_named).collect()
 }
 
 /// Each component that an entity or its bases have.

@@ -359,6 +359,14 @@ pub(crate) fn retry_waiting(world: &mut World) {
     }
 }
 
+/// A run condition for the system that calls [`awaited_labels`]. It also holds in the first frame, and
+/// once after the last label has gone.
+pub fn are_labels_awaited(world: &World, mut was_any: Local<bool>) -> bool {
+    let unready = world.resource::<Unready>();
+    let is_any = !unready.awaited.is_empty();
+    core::mem::replace(&mut *was_any, is_any) || is_any || unready.is_loadable.is_none()
+}
+
 /// The labels that loaded instances wait for. `is_loadable` picks those that the caller will load,
 /// of which there is then no warning.
 pub fn awaited_labels(world: &mut World, is_loadable: fn(&str) -> bool) -> Vec<&'static str> {

@@ -37,6 +37,13 @@ pub(crate) struct Unready {
 }
 
 impl Unready {
+    /// Whether there is any entity to link or to announce, while the prefabs are at this epoch.
+    pub(crate) fn has_work(&self, epoch: u64) -> bool {
+        let may_link = self.tried_at != epoch && !self.waiting.is_empty();
+        let awaits_in_vain = self.waiting.is_empty() && !self.awaited.is_empty();
+        may_link || awaits_in_vain || !self.loaded.is_empty() || !self.unannounced.is_empty()
+    }
+
     pub(crate) fn contains(&self, entity: Entity) -> bool {
         [&self.loaded, &self.unannounced, &self.waiting]
             .iter()

@@ -130,8 +130,8 @@ impl ScheduleBuildPass for Inspection {
     }
 }
 
-/// Warns once for each component, when something inherits it.
-pub(crate) fn warn_of_misses(world: &mut World) {
+/// A component that something inherits, and the system that has a plain query of it.
+pub(crate) fn find_miss(world: &World) -> Option<(ComponentId, &str)> {
     let (suspects, policies) = (
         &world.resource::<Suspects>().0,
         world.resource::<Policies>(),
@@ -144,7 +144,13 @@ pub(crate) fn warn_of_misses(world: &mut World) {
             .flat_map(|tag| TableRef::with(world, tag.id));
         tables.any(|table| !table.has(id))
     };
-    let Some(&(id, ref system)) = suspects.iter().find(|&&(id, _)| is_inherited(id)) else {
+    let (id, system) = suspects.iter().find(|&&(id, _)| is_inherited(id))?;
+    Some((*id, system))
+}
+
+/// Warns once for each component.
+pub(crate) fn warn_of_misses(world: &mut World) {
+    let Some((id, system)) = find_miss(world) else {
         return;
     };
     let name = component_name(world, id);

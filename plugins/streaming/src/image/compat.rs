@@ -4,6 +4,7 @@
 //! lightmaps and of generated environment maps fail if a name stops matching.
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_mesh::Mesh3d;
 use bevy_reflect::{TypeRegistration, TypeRegistry};
 
 const LIGHTMAP: &str = "bevy_pbr::lightmap::Lightmap";
@@ -12,7 +13,7 @@ const ENVIRONMENT_MAP: &str = "bevy_light::probe::EnvironmentMapLight";
 
 /// The lightmaps that the renderer has been made to forget, and must be told of again.
 #[derive(Resource, Default)]
-struct Forgotten(Vec<(Entity, ComponentId)>);
+pub(super) struct Forgotten(pub(super) Vec<(Entity, ComponentId)>);
 
 /// Has Bevy start afresh with a component whose image has arrived.
 pub(super) fn renew(
@@ -21,7 +22,11 @@ pub(super) fn renew(
     type_: &TypeRegistration,
     registry: &TypeRegistry,
 ) {
-    let component = |path| registry.get_with_type_path(path)?.data::<ReflectComponent>();
+    let component = |path| {
+        registry
+            .get_with_type_path(path)?
+            .data::<ReflectComponent>()
+    };
     let path = type_.type_info().type_path();
     if path == GENERATED_MAP
         && let Some(generated) = component(ENVIRONMENT_MAP)
@@ -41,7 +46,11 @@ pub(super) fn renew(
         }
         let entity = user.id();
         let world = user.into_world_mut();
-        world.get_resource_or_init::<Forgotten>().0.push((entity, id));
+        choose_pipeline_again(world, entity);
+        world
+            .get_resource_or_init::<Forgotten>()
+            .0
+            .push((entity, id));
     }
 }
 
@@ -54,9 +63,13 @@ pub(super) fn finish_renewing(world: &mut World) {
         if let Some(mut value) = world.get_mut_by_id(entity, id) {
             value.set_changed();
         }
+        choose_pipeline_again(world, entity);
     }
 }
 
-pub(super) fn is_renewing(world: &World) -> bool {
-    (world.get_resource::<Forgotten>()).is_some_and(|forgotten| !forgotten.0.is_empty())
+/// A mesh needs another pipeline with a lightmap than without, which Bevy does not notice by itself.
+fn choose_pipeline_again(world: &mut World, entity: Entity) {
+    if let Some(mut mesh) = world.get_mut::<Mesh3d>(entity) {
+        mesh.set_changed();
+    }
 }

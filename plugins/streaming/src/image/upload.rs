@@ -93,10 +93,14 @@ struct Budget {
 }
 
 /// It also runs once after its last upload, to set the count of bytes back.
-pub(super) fn has_work(world: &World) -> bool {
-    !world.resource::<Uploads>().0.is_empty()
-        || compat::is_renewing(world)
-        || (world.get_resource::<StreamingStats>()).is_some_and(|it| it.uploaded_bytes > 0)
+pub(super) fn has_work(
+    uploads: Res<Uploads>,
+    forgotten: Option<Res<compat::Forgotten>>,
+    stats: Option<Res<StreamingStats>>,
+) -> bool {
+    !uploads.0.is_empty()
+        || forgotten.is_some_and(|it| !it.0.is_empty())
+        || stats.is_some_and(|it| it.uploaded_bytes > 0)
 }
 
 pub(super) fn serve(world: &mut World) {

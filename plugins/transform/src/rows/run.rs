@@ -4,12 +4,11 @@ use core::{ops::Range, sync::atomic::Ordering};
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_lineage_groups::internal::{ChangeWindow, for_each_parallel, recycle};
-use bevy_transform::components::{GlobalTransform, Transform};
 
 use super::{CHILDREN_PER_TASK, Moved, Row, Span, Tables, Worker};
 use crate::{
     spans::{RowSet, SPAN},
-    views::{SpareViews, View, ViewIndex},
+    views::{Scene, SpareViews, View, ViewIndex},
 };
 
 /// Fewer rows than this are done before another thread has woken up.
@@ -42,7 +41,7 @@ impl<'w> SyncTables<'_, 'w> {
     }
 }
 
-/// One run of propagation, which has the world to itself.
+/// One run of propagation, which has all `GlobalTransform`s to itself.
 pub(crate) struct Run<'w> {
     pub(crate) tables: Tables<'w>,
     spare_views: &'w mut SpareViews,
@@ -54,25 +53,15 @@ pub(crate) struct Run<'w> {
 }
 
 impl<'w> Run<'w> {
-    /// Starts a run that stamps what it writes with the world's present tick, which must be new.
+    /// Starts a run that stamps what it writes with `now`, which must be a new tick.
     pub(crate) fn new(
-        world: &'w mut World,
+        scene: &'w mut Scene,
         buffers: &'w mut Buffers,
-        last_run: Tick,
+        [last_run, now]: [Tick; 2],
         everything: bool,
     ) -> Self {
-        let ids = [
-            world.register_component::<Transform>(),
-            world.register_component::<GlobalTransform>(),
-        ];
-        let now = world.change_tick();
-        let world = &*world;
-        let views = View::collect(
-            world,
-            ids,
-            &mut buffers.index,
-            core::mem::take(&mut buffers.views),
-        );
+        let (scene, spare) = (&*scene, core::mem::take(&mut buffers.views));
+        let views = View::collect(scene, &mut buffers.index, spare);
 
         buffers.workers.resize_with(thread_count(), Worker::default);
         for worker in &mut buffers.workers {
@@ -84,7 +73,8 @@ impl<'w> Run<'w> {
         buffers.parents.clear();
         Self {
             tables: Tables {
-                entities: world.entities(),
+                source: &scene.tables,
+                entities: scene.tables.entities(),
                 views,
                 view_of_archetype: &buffers.index.of_archetype,
                 now,
@@ -186,6 +176,17 @@ impl<'w> Run<'w> {
     /// The number of rows that have changed so far.
     pub(crate) fn written(&self) -> usize {
         self.workers.iter().map(|worker| worker.written).sum()
+    }
+
+    /// Has the rows of an entity's table reached through their parents, whatever its marker says.
+    pub(crate) fn distrust_marker(&mut self, entity: Entity) {
+        if let Some(at) = self
+            .tables
+            .locate(entity)
+            .filter(|&at| self.tables.parent(at).is_some())
+        {
+            self.tables.views[at.view as usize].level = None;
+        }
     }
 
     pub(crate) fn set_pull(&mut self, view: usize) {

@@ -1,0 +1,292 @@
+//! Cuts the rows into *spans*: some rows of one batch, which one thread takes at a time.
+
+use core::hash::{BuildHasher, Hash, Hasher};
+
+use bevy_camera::visibility::RenderLayers;
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, for_each_parallel, recycle};
+use bevy_math::{Vec2, Vec3A};
+use bevy_platform::{collections::HashMap, hash::FixedHasher};
+use bevy_sprite::Sprite;
+use bevy_sprite_render::ColorMaterial;
+
+use super::{
+    frame::{Frame, Paint},
+    quads::Frames,
+    records::Style,
+    shown::{Now, Shown, Writes},
+    sight::Sight,
+};
+use crate::{
+    batch::bounds::MeshBounds,
+    compat::shaders::COLOR_MATERIAL,
+    source::{
+        Sources,
+        runs::{self, Home, Look, Run, Selection},
+    },
+};
+
+/// The most rows of a span.
+pub(super) const SPAN: usize = 2048;
+pub(super) const PARALLEL_ROWS: usize = 1 << 14;
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Shape {
+    /// With its index in [`Spans::frames`].
+    Sprite(usize),
+    /// `faded` tells which of the rows it shows, if they have tints. `flags` are those of a record
+    /// with a styling.
+    Mesh { faded: Option<bool>, flags: u32 },
+}
+
+/// How far a mesh or a sprite reaches from its place.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub(super) centered: Vec3A,
+    /// The size that a sprite's anchor is a share of.
+    pub(super) anchored: Vec2,
+}
+
+pub(super) struct Span<'w> {
+    pub(super) selection: Selection<'w>,
+    pub(super) layers: &'w RenderLayers,
+    pub(super) batch: usize,
+    /// Its place among the spans as they were found.
+    pub(super) order: usize,
+    pub(super) shape: Shape,
+    /// `None` if it is never culled.
+    reach: Option<Reach>,
+    /// A hash of where its rows are, and of all that goes into their records and has no change tick
+    /// among them. It finds the same span in the next frame.
+    pub(super) signature: u64,
+    /// In [`Spans::writes`].
+    writes: usize,
+    /// Where its origins go, if it may turn out to be flat.
+    pub(super) first_flat: Option<u32>,
+    /// The z of all its rows, if they are sorted as one.
+    pub(super) z: Option<f32>,
+    /// If it is flat, and has been written.
+    pub(super) style: Option<Style>,
+}
+
+impl Span<'_> {
+    #[inline]
+    pub(super) fn faded(&self) -> Option<bool> {
+        match self.shape {
+            Shape::Mesh { faded, .. } => faded,
+            Shape::Sprite(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn reach_of(&self, row: usize) -> Option<Vec3A> {
+        let (reach, anchor) = (self.reach?, self.selection.rows.anchors.get(row));
+        Some(reach.centered + Vec3A::from((anchor.0.abs() * reach.anchored).extend(0.0)))
+    }
+}
+
+/// What is kept of the spans from frame to frame.
+#[derive(Default)]
+pub(super) struct Memory {
+    spans: Vec<Span<'static>>,
+    writes: Vec<Writes<'static>>,
+    /// Those beyond this frame's are spare.
+    frames: Vec<Frames>,
+    /// By the holder of the sprite, and whether every atlas index is needed.
+    known_frames: HashMap<(Entity, bool), Option<usize>>,
+    /// By the order of the spans, each with its signature.
+    shown: Vec<(u64, Shown)>,
+    by_signature: HashMap<u64, Shown>,
+    sight: Sight,
+    read_at: Tick,
+    reads: usize,
+}
+
+/// The spans of one frame.
+pub(super) struct Spans<'w> {
+    pub(super) all: Vec<Span<'w>>,
+    writes: Vec<Writes<'w>>,
+    memory: &'w mut Memory,
+    /// The rows, whether they are shown or not.
+    pub(super) rows: usize,
+    /// `false` if folded parts have been left out for lack of room.
+    pub(super) is_whole: bool,
+}
+
+impl Drop for Spans<'_> {
+    fn drop(&mut self) {
+        self.memory.spans = recycle(core::mem::take(&mut self.all));
+        self.memory.writes = recycle(core::mem::take(&mut self.writes));
+    }
+}
+
+impl<'w> Spans<'w> {
+    /// Also lists the batches in `frame`, and notes there which have changed. Nothing may have been
+    /// written with a later tick than `now`.
+    pub(super) fn read(
+        (world, sources): (&'w World, &'w Sources),
+        now: Tick,
+        frame: &mut Frame,
+        memory: &'w mut Memory,
+    ) -> Self {
+        let window = ChangeWindow::new(core::mem::replace(&mut memory.read_at, now), now);
+        memory.known_frames.clear();
+        memory.by_signature.extend(memory.shown.drain(..));
+        let mut spans = Self {
+            all: recycle(core::mem::take(&mut memory.spans)),
+            writes: recycle(core::mem::take(&mut memory.writes)),
+            memory,
+            rows: 0,
+            is_whole: true,
+        };
+        let mut last_table = None;
+        spans.is_whole = runs::visit(world, sources, |run| {
+            match run.selection.home {
+                Home::Table(id, ..) if last_table == Some(id) => {}
+                Home::Table(id, entities, _) => {
+                    last_table = Some(id);
+                    let table = TableRef::of(world, world.entity(entities[0]).archetype());
+                    spans.writes.push(Writes::in_table(world, table, window));
+                }
+                Home::Swarm(swarm) => {
+                    last_table = None;
+                    let changed = swarm.read(world).map(|it| it.changed);
+                    (spans.writes)
+                        .push(Writes::Swarm(changed.is_none_or(|it| window.contains(it))));
+                }
+            }
+            spans.add(world, sources, &run, frame);
+        });
+        spans.memory.by_signature.clear();
+        spans.find_shown(world, window, frame);
+        spans
+    }
+
+    /// The frames of the sprites, and what each span shows, by its order.
+    pub(super) fn split(&mut self) -> (&mut [Span<'w>], &[Frames], &[(u64, Shown)]) {
+        (&mut self.all, &self.memory.frames, &self.memory.shown)
+    }
+
+    /// `None` until the run's image has loaded, or its group has a proxy.
+    fn add(
+        &mut self,
+        world: &World,
+        sources: &Sources,
+        run: &Run<'w>,
+        frame: &mut Frame,
+    ) -> Option<()> {
+        let (selection, mut hasher) = (run.selection, FixedHasher.build_hasher());
+        let mut is_repeated = false;
+        let (paint, shape, reach) = match &run.look {
+            &Look::Sprite(holder) => {
+                let sprite = world.get::<Sprite>(holder)?;
+                let every_index = !selection.rows.indices.is_absent();
+                let index = self
+                    .memory
+                    .frames_of(world, (holder, every_index), sprite)?;
+                let frames = &self.memory.frames[index];
+                frames.digest.hash(&mut hasher);
+                let paint = Paint::Image(sprite.image.id());
+                (paint, Shape::Sprite(index), Some(frames.reach()))
+            }
+            Look::Mesh(key, _) => {
+                let is_color = key.material.asset.try_typed::<ColorMaterial>().is_ok();
+                // The same rows come again for those of them that are not faded.
+                is_repeated = key.settings.is_faded;
+                let shape = Shape::Mesh {
+                    faded: selection.rows.is_tinted().then_some(is_repeated),
+                    flags: if is_color { COLOR_MATERIAL } else { 0 },
+                };
+                shape.hash(&mut hasher);
+                let bounds = world.resource::<MeshBounds>().0.get(&key.mesh);
+                let reach = bounds.copied().flatten().map(|bounds| Reach {
+                    centered: bounds.center.abs() + bounds.half_extents,
+                    anchored: Vec2::ZERO,
+                });
+                (
+                    Paint::Proxy(sources.groups.proxy_of(key)?.into()),
+                    shape,
+                    reach,
+                )
+            }
+        };
+        let reach = reach.filter(|_| run.is_culled);
+        let size = reach.map(|it| it.centered.to_array().map(f32::to_bits));
+        (paint, run.layers.bits(), size, selection.number).hash(&mut hasher);
+        match selection.home {
+            Home::Table(id, _, first) => (id.as_u32(), first).hash(&mut hasher),
+            Home::Swarm(swarm) => swarm.hash(&mut hasher),
+        }
+        selection.rows.hash_what_is_common(&mut hasher);
+
+        let batch = frame.batch_of(paint, run.layers);
+        self.rows += if is_repeated { 0 } else { selection.len() };
+        for (index, selection) in selection.chunks(SPAN).enumerate() {
+            let signature = FixedHasher.hash_one((hasher.finish(), index));
+            let shown = self.memory.by_signature.remove(&signature);
+            (self.memory.shown).push((signature, shown.unwrap_or_default()));
+            self.all.push(Span {
+                selection,
+                layers: run.layers,
+                batch,
+                order: self.all.len(),
+                shape,
+                reach,
+                signature,
+                writes: self.writes.len() - 1,
+                first_flat: None,
+                z: None,
+                style: None,
+            });
+        }
+        Some(())
+    }
+
+    fn find_shown(&mut self, world: &World, window: ChangeWindow, frame: &mut Frame) {
+        let Memory {
+            shown,
+            sight,
+            reads,
+            ..
+        } = self.memory;
+        sight.follow(world);
+        *reads += 1;
+        let (frame_number, writes) = (*reads, &self.writes);
+        let now = Now {
+            sight,
+            window,
+            frame: frame_number,
+        };
+        // Comparing ticks and entities is over before another thread has woken up.
+        let is_written = |writes: &Writes| match writes {
+            Writes::Columns(columns) => columns.iter().any(|ticks| !ticks.is_empty()),
+            &Writes::Swarm(has_changed) => has_changed,
+        };
+        let busy = self
+            .all
+            .iter()
+            .filter(|span| now.sight.has_moved || is_written(&writes[span.writes]));
+        let parallel = busy.map(|span| span.selection.len()).sum::<usize>() >= PARALLEL_ROWS;
+        for_each_parallel(
+            self.all.iter().zip(&mut *shown),
+            &mut Vec::new(),
+            parallel,
+            |(span, (_, shown)), (): &mut ()| shown.update(span, writes[span.writes], &now),
+        );
+        for (span, (_, shown)) in self.all.iter().zip(&*shown) {
+            if shown.count > 0 {
+                frame.batches[span.batch].add_span(span.signature, shown.count, shown.has_changed);
+            }
+        }
+    }
+}
+
+impl Memory {
+    fn frames_of(&mut self, world: &World, key: (Entity, bool), sprite: &Sprite) -> Option<usize> {
+        let (all, next) = (&mut self.frames, self.known_frames.len());
+        *self.known_frames.entry(key).or_insert_with(|| {
+            all.resize_with(all.len().max(next + 1), Frames::default);
+            all[next].read(world, sprite, key.1).map(|()| next)
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Tells whether the systems that need the whole world to themselves have anything to do.
+
+use bevy_asset::AssetEvent;
+use bevy_ecs::{prelude::*, system::SystemChangeTick};
+use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
+use bevy_lineage_prefab::internal::{FormerPlaces, InstancedLog, Playback, SwarmId};
+use bevy_mesh::{Mesh, skinning::SkinnedMeshInverseBindposes};
+use bevy_pbr::StandardMaterial;
+
+use super::{Sources, SourcesCell, runs, watch};
+use crate::{batch::proxy, look::Loan};
+
+impl Sources {
+    /// Swarms, 2D meshes, stand-ins and lent levels of detail are looked at in every frame.
+    fn has_steady_work(&self, world: &World) -> bool {
+        !self.swarms.all.is_empty()
+            || SwarmId::all(world).next().is_some()
+            || (self.draws_flat && runs::is_needed(world, self, false))
+            || self.stand_ins.are_any()
+            || !self.members.with_stand_ins.is_empty()
+            || (self.levels.are_any() && TableRef::having::<Loan>(world).next().is_some())
+    }
+
+    /// Whether the last run, or the render world, has left something for the next run.
+    fn has_leftovers(&self, world: &World) -> bool {
+        !self.sorter.touched.is_empty()
+            || !self.former_places.is_empty()
+            || self.groups.has_work(world)
+            || self.models.has_work(world)
+            || self.bakery.has_work()
+    }
+}
+
+pub(crate) fn must_assign(
+    world: &World,
+    ticks: SystemChangeTick,
+    mut touched: Local<Vec<Entity>>,
+) -> bool {
+    let Some(sources) = Sources::of(world) else {
+        return false;
+    };
+    let window = ChangeWindow::from(ticks);
+    let is_played_anew = |table: TableRef| {
+        (table.changed_ticks(sources.resolver.playback)).is_some_and(|ticks| window.any(ticks))
+    };
+    if !(world.resource::<InstancedLog>().unread(sources.log)).is_empty()
+        || sources.has_steady_work(world)
+        || sources.has_leftovers(world)
+        || (world.get_resource::<FormerPlaces>()).is_some_and(|it| !it.0.is_empty())
+        || proxy::any_loaded(world)
+        || (sources.sorter.bases).may_be_edited((world, window), &sources.resolver)
+        || TableRef::having::<Playback>(world).any(is_played_anew)
+    {
+        return true;
+    }
+    watch::find_edited((world, window), &sources.resolver, &mut touched);
+    watch::find_faded((world, window), sources, &mut touched);
+    let is_any_touched = !touched.is_empty();
+    reset(&mut touched);
+    is_any_touched
+}
+
+type Edits<'w, 's, A> = Option<MessageReader<'w, 's, AssetEvent<A>>>;
+
+pub(crate) fn must_follow_assets(
+    cell: Res<SourcesCell>,
+    materials: Edits<StandardMaterial>,
+    meshes: Edits<Mesh>,
+    skins: Edits<SkinnedMeshInverseBindposes>,
+) -> bool {
+    let edits = [
+        materials.map(|mut it| it.read().count()),
+        meshes.map(|mut it| it.read().count()),
+        skins.map(|mut it| it.read().count()),
+    ];
+    let has_work = |it: &Sources| it.levels.is_making() || !it.groups.changed().is_empty();
+    edits.into_iter().flatten().any(|count| count > 0) || cell.0.as_deref().is_some_and(has_work)
+}
