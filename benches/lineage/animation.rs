@@ -8,7 +8,8 @@ use scenes::{Build, battle::BattlePlugin, parade::ParadePlugin, traffic::Traffic
 
 use crate::{
     comparison::{Comparisons, Contestant},
-    frames::{changing, settled, still},
+    frames::{changing, still},
+    setup::settled,
 };
 
 fn frames(

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use bevy::prelude::*;
-use bevy_lineage::LineagePlugins;
 use criterion::{Criterion, SamplingMode};
 
 const SAMPLES: usize = 20;
@@ -135,10 +134,13 @@ impl Comparisons {
             peer: (name, peer),
         } in &self.rows
         {
-            println!(
-                "| {title} | {subject:.2?} | {name} | {peer:.2?} | {:.2}× |",
-                peer.div_duration_f64(*subject)
-            );
+            let ratio = peer.div_duration_f64(*subject);
+            let mark = if name.starts_with("Bevy") && ratio < 1.0 {
+                " **Bevy wins**"
+            } else {
+                ""
+            };
+            println!("| {title} | {subject:.2?} | {name} | {peer:.2?} | {ratio:.2}×{mark} |");
         }
     }
 }
@@ -147,19 +149,6 @@ pub fn time(work: impl FnOnce()) -> Duration {
     let start = Instant::now();
     work();
     start.elapsed()
-}
-
-/// An app without a renderer that has had its first frame.
-pub fn headless(lineage: bool) -> App {
-    let mut app = App::new();
-    app.add_plugins((MinimalPlugins, TransformPlugin));
-    if lineage {
-        app.add_plugins(LineagePlugins);
-    }
-    app.finish();
-    harness::choose_executors(&mut app);
-    app.update();
-    app
 }
 
 /// Asserts that each `GlobalTransform` is that of its parent times its own `Transform`.

@@ -12,7 +12,7 @@ use scenes::{Build, asteroids::AsteroidsPlugin, rain::RainPlugin, souls::SoulsPl
 
 use crate::{
     comparison::{Comparisons, Contestant, time},
-    frames::settled,
+    setup::settled,
 };
 
 struct Crowd {
@@ -35,21 +35,22 @@ impl Contestant for Crowd {
 
     fn check(&mut self) {
         assert!(self.app.should_exit().is_none(), "the renderer failed");
-        let render = self.app.sub_app(RenderApp).world();
-        let drawn = match self.app.world().get_resource::<InstancingStats>() {
-            Some(stats) => stats.instances * stats.draws.min(1),
-            None => {
-                render.resource::<ExtractedSprites>().sprites.len()
-                    + render.resource::<RenderMesh2dInstances>().len()
-            }
-        };
+        harness::stop_pipelining(&mut self.app);
+        let (world, render) = (self.app.world(), self.app.sub_app(RenderApp).world());
+        // Sprites that the plugins have handed to Bevy have no entity there.
+        let sprites = render.resource::<ExtractedSprites>().sprites.iter();
+        let sprites = sprites.filter(|it| world.get_entity(it.main_entity).is_ok());
+        let stats = world.get_resource::<InstancingStats>();
+        let drawn = stats.map_or(0, |stats| stats.instances * stats.draws.min(1))
+            + sprites.count()
+            + render.resource::<RenderMesh2dInstances>().len();
         assert!(drawn >= self.size, "only {drawn} are drawn");
     }
 }
 
 /// `size` allows for those that are off the screen, or have crashed. `NoCpuCulling` is no contestant,
 /// because Bevy draws no sprite or 2D mesh that has it.
-fn compare<P: Plugin>(
+pub fn compare<P: Plugin>(
     comparisons: &mut Comparisons,
     title: &str,
     size: usize,
@@ -57,7 +58,7 @@ fn compare<P: Plugin>(
 ) {
     let crowd = |build| crowd(build, size, scene(build));
     comparisons.compare_slow(
-        &format!("whole CPU frame of {title}"),
+        &format!("2D: {title}"),
         &[
             ("bevy_lineage", &|| crowd(Build::Prefabs)),
             ("Bevy", &|| crowd(Build::Stock)),
@@ -78,24 +79,36 @@ pub fn all(comparisons: &mut Comparisons) {
         150_000,
         |build| AsteroidsPlugin { build, scale: 20.0 },
     );
-    let souls = |build, swarm| {
-        crowd(
-            build,
-            950_000,
-            SoulsPlugin {
-                build,
-                swarm,
-                scale: 250.0,
-            },
-        )
-    };
-    comparisons.compare_several(
-        "whole CPU frame of 1,000,000 souls",
-        2,
-        &[
-            ("as a swarm", &|| souls(Build::Prefabs, true)),
-            ("as instances", &|| souls(Build::Prefabs, false)),
-            ("Bevy", &|| souls(Build::Stock, false)),
-        ],
-    );
+    for (title, has_history) in [("", false), (", with every 16th entity id taken", true)] {
+        let souls = |build, swarm| {
+            crowd(build, 950_000, move |app: &mut App| {
+                if has_history {
+                    take_every_16th_id(app.world_mut());
+                }
+                let scale = 250.0;
+                app.add_plugins(SoulsPlugin {
+                    build,
+                    swarm,
+                    scale,
+                });
+            })
+        };
+        comparisons.compare_several(
+            &format!("2D: 1,000,000 souls{title}"),
+            2,
+            &[
+                ("as a swarm", &|| souls(Build::Prefabs, true)),
+                ("as instances", &|| souls(Build::Prefabs, false)),
+                ("Bevy", &|| souls(Build::Stock, false)),
+            ],
+        );
+    }
+}
+
+/// Bevy's hash tables are slow with a million ids in a row, which a game with a past seldom has.
+fn take_every_16th_id(world: &mut World) {
+    let all: Vec<Entity> = (0..1_070_000).map(|_| world.spawn_empty().id()).collect();
+    for &entity in all.chunks(16).rev().flat_map(|some| some[1..].iter().rev()) {
+        world.despawn(entity);
+    }
 }

@@ -6,7 +6,6 @@ use bevy::{
     asset::io::embedded::EmbeddedAssetRegistry, camera::visibility::NoCpuCulling, prelude::*,
 };
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
-use harness::{Device, Offscreen};
 use scenes::model::Model;
 
 use crate::comparison::{Comparisons, Contestant, check_propagated, time};
@@ -58,13 +57,13 @@ struct Spawning {
 impl Contestant for Spawning {
     fn run(&mut self) -> Duration {
         self.last = None;
-        let offscreen = Offscreen {
-            device: Device::Noop,
-            size: UVec2::new(1280, 720),
-            lineage: matches!(self.way, Way::Folded | Way::Instanced | Way::Instances),
+        let build = match self.way {
+            Way::Folded | Way::Instanced | Way::Instances => scenes::Build::Prefabs,
+            Way::Stock | Way::Bare => scenes::Build::Stock,
         };
-        let app = self.last.insert(offscreen.build(|_| {}));
-        harness::choose_executors(app);
+        let app = self
+            .last
+            .insert(crate::setup::settled(build, |_: &mut App| {}));
         let server = embed(app, "totem.glb", Model::totem(NODES).glb());
         let scene: Handle<WorldAsset> = server.load("embedded://totem.glb#Scene0");
         let world = app.world_mut();
@@ -102,7 +101,7 @@ impl Contestant for Spawning {
                         .spawn_batch(places.map(|place| (place, WorldAssetRoot(scene.clone()))))
                 }
             }
-            app.update();
+            crate::setup::draw_frame(app);
         })
     }
 

@@ -1,4 +1,6 @@
 //! The same work in Flecs. `cargo bench --features bench_flecs` includes it.
+//!
+//! Flecs does this work on one thread, so both sides run in a process that has one core.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,8 +13,10 @@ use scenes::{
 };
 
 use crate::{
-    comparison::{Comparisons, Contestant, headless, time},
-    prefabs, propagation, shared,
+    comparison::{Contestant, time},
+    prefabs, propagation,
+    setup::headless,
+    shared,
 };
 
 fn model_of(world: &World, entity: Entity) -> Model {
@@ -116,37 +120,47 @@ impl Contestant for Fighting {
     }
 }
 
-pub fn all(comparisons: &mut Comparisons) {
-    comparisons.compare(
-        "Flecs: propagate Traffic, all cars moving",
-        &[
-            ("bevy_lineage", &|| {
+type Pair = [fn() -> Box<dyn Contestant>; 2];
+
+/// Each with our contestant and that of Flecs.
+pub const CASES: [(&str, Pair); 3] = [
+    (
+        "propagate Traffic, all cars moving",
+        [
+            || {
                 propagation::driving(
                     Build::Prefabs,
                     StaticTransformOptimizations::Enabled,
                     Some(1),
                     1.0,
                 )
-            }),
-            ("Flecs", &|| {
-                Box::new(Propagating(Blueprint::of_traffic().0.build()))
-            }),
+            },
+            || Box::new(Propagating(Blueprint::of_traffic().0.build())),
         ],
-    );
-    comparisons.compare(
-        "Flecs: spawn 40,000 cars without meshes",
-        &[
-            ("bevy_lineage", &|| prefabs::spawning(Build::Prefabs, false)),
-            ("Flecs", &|| Box::new(Spawning(None))),
+    ),
+    (
+        "spawn 40,000 cars without meshes",
+        [
+            || prefabs::spawning(Build::Prefabs, false),
+            || Box::new(Spawning(None)),
         ],
-    );
-    comparisons.compare(
-        "Flecs: 1,000,000 integer adds of a shared component, by group",
-        &[
-            ("bevy_lineage", &shared::by_group),
-            ("Flecs", &|| {
-                Box::new(Fighting(Army::new(10, 100_000, 3), 0))
-            }),
-        ],
-    );
+    ),
+    (
+        "1,000,000 integer adds of a shared component, by group",
+        [shared::by_group, || {
+            Box::new(Fighting(Army::new(10, 100_000, 3), 0))
+        }],
+    ),
+];
+
+pub fn compare(pair: Pair) -> String {
+    let [ours, theirs] = pair.map(|begin| {
+        let mut contestant = begin();
+        let median = crate::probes::median(|| contestant.run());
+        contestant.check();
+        median
+    });
+    let ratio = theirs.div_duration_f64(ours);
+    let mark = if ratio < 1.0 { " **Flecs wins**" } else { "" };
+    format!("{ours:.2?} against {theirs:.2?}: {ratio:.2}×{mark}")
 }

@@ -12,7 +12,8 @@ use scenes::{
 
 use crate::{
     comparison::{Comparisons, Contestant, time},
-    frames::{changing, meshes_in, settled, still},
+    frames::{changing, meshes_in, still},
+    setup::settled,
 };
 
 pub const MILLION: usize = 1_000_000;
@@ -39,7 +40,7 @@ impl Contestant for Planting {
         (0..5).for_each(|_| app.update());
         time(|| {
             plantation.plant(app.world_mut(), Self::TREES);
-            app.update();
+            crate::setup::draw_frame(app);
         })
     }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_lineage::instancing::InstancingStats;
-use harness::{Device, Offscreen};
 use scenes::{
     Build,
     city::CityPlugin,
@@ -12,25 +11,13 @@ use scenes::{
     variety::{Variety, VarietyPlugin},
 };
 
-use crate::comparison::{Comparisons, Contestant, check_propagated, time};
-
-const SETTLING: usize = 6;
+use crate::{
+    comparison::{Comparisons, Contestant, check_propagated, time},
+    setup::settled,
+};
 
 struct Frames {
     app: App,
-}
-
-/// An app on the noop device whose scene has had its first frames.
-pub fn settled(build: Build, scene: impl Plugin) -> App {
-    let offscreen = Offscreen {
-        device: Device::Noop,
-        size: UVec2::new(1280, 720),
-        lineage: build.has_prefabs(),
-    };
-    let mut app = offscreen.build(|app| _ = app.add_plugins(scene));
-    harness::choose_executors(&mut app);
-    (0..SETTLING).for_each(|_| app.update());
-    app
 }
 
 impl Contestant for Frames {

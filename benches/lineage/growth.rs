@@ -132,7 +132,7 @@ pub fn app() -> App {
     .register_type::<Health>()
     .register_type::<Aim>();
     app.finish();
-    harness::choose_executors(&mut app);
+    crate::setup::choose_executors(&mut app);
     app.update();
     app
 }

@@ -10,8 +10,8 @@ use scenes::{Build, traffic::TrafficPlugin};
 
 use crate::{
     comparison::{Comparisons, Contestant, time},
-    frames::settled,
     propagation::driving,
+    setup::settled_in_step,
 };
 
 const CARS: usize = 40_000;
@@ -113,7 +113,7 @@ pub fn all(comparisons: &mut Comparisons) {
         "limit: extract Traffic",
         &[
             ("bevy_lineage", &|| {
-                Box::new(Extraction(settled(
+                Box::new(Extraction(settled_in_step(
                     Build::Prefabs,
                     TrafficPlugin {
                         build: Build::Prefabs,

@@ -15,7 +15,8 @@ use scenes::{Build, forest::ForestPlugin};
 
 use crate::{
     comparison::{Comparisons, Contestant},
-    frames::{changing, settled, still},
+    frames::{changing, still},
+    setup::settled,
 };
 
 const TINTED: usize = 200_000;

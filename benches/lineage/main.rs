@@ -5,7 +5,9 @@
 mod animation;
 mod comparison;
 mod crowds;
+mod cubes;
 mod files;
+mod flat;
 #[cfg(feature = "bench_flecs")]
 mod flecs;
 mod folding;
@@ -20,6 +22,7 @@ mod probes;
 mod propagation;
 mod saves;
 mod search;
+mod setup;
 mod shared;
 mod streaming;
 
@@ -29,7 +32,7 @@ fn main() {
     if probes::answer() {
         return;
     }
-    harness::compute_on_all_cores();
+    setup::choose_pools();
     let mut comparisons = Comparisons::from_args();
     propagation::traffic(&mut comparisons);
     plain::shapes(&mut comparisons);
@@ -42,11 +45,11 @@ fn main() {
     animation::all(&mut comparisons);
     search::all(&mut comparisons);
     crowds::all(&mut comparisons);
+    flat::all(&mut comparisons);
+    cubes::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);
     limits::all(&mut comparisons);
-    #[cfg(feature = "bench_flecs")]
-    flecs::all(&mut comparisons);
     comparisons.print();
     probes::print();
 }

@@ -7,8 +7,9 @@ use bevy::{prelude::*, transform::systems::StaticTransformOptimizations};
 use fastrand::Rng;
 
 use crate::{
-    comparison::{Comparisons, Contestant, check_propagated, headless, time},
+    comparison::{Comparisons, Contestant, check_propagated, time},
     propagation::Propagation,
+    setup::headless,
 };
 
 const STEP: Transform = Transform::from_xyz(1.0, 0.0, 0.0);
@@ -272,6 +273,73 @@ impl Contestant for Turnover {
     }
 }
 
+/// The longest of the first frames of 4,000 moving rigs, in which entities move to their tables.
+struct Settling {
+    lineage: bool,
+    last: Option<App>,
+}
+
+impl Contestant for Settling {
+    fn run(&mut self) -> Duration {
+        let app = self.last.insert(headless(self.lineage));
+        SHAPES[5].spawn(app.world_mut());
+        app.add_systems(Update, |mut all: Query<&mut Transform>| {
+            all.iter_mut().for_each(|mut it| it.translation.y += 1.0);
+        });
+        // The very first frame is that of the spawn.
+        app.update();
+        (0..30).map(|_| time(|| app.update())).max().unwrap()
+    }
+
+    fn check(&mut self) {
+        check_propagated(self.last.as_mut().unwrap().world_mut());
+    }
+}
+
+/// Whole frames of 200,000 entities in 2,000 trees, of which 2,000 entities get another parent in each.
+struct Regrouping {
+    app: App,
+    all: Vec<(Entity, usize)>,
+    rng: Rng,
+}
+
+impl Regrouping {
+    fn begin(lineage: bool) -> Box<dyn Contestant> {
+        let (mut app, mut all) = (headless(lineage), Vec::new());
+        (0..2000).for_each(|_| tree(app.world_mut(), None, 0, &[9, 10], &mut all));
+        let rng = Rng::with_seed(3);
+        let mut regrouping = Self { app, all, rng };
+        (0..30).for_each(|_| _ = regrouping.run());
+        Box::new(regrouping)
+    }
+}
+
+impl Contestant for Regrouping {
+    fn run(&mut self) -> Duration {
+        let mut pick = |depth| loop {
+            let (entity, found) = self.all[self.rng.usize(..self.all.len())];
+            if found == depth {
+                break entity;
+            }
+        };
+        // Half of the leaves change their depth.
+        let moves: Vec<_> = (0..2000).map(|index| (pick(2), pick(index % 2))).collect();
+        time(|| {
+            for (leaf, parent) in moves {
+                self.app
+                    .world_mut()
+                    .entity_mut(leaf)
+                    .insert(ChildOf(parent));
+            }
+            self.app.update();
+        })
+    }
+
+    fn check(&mut self) {
+        check_propagated(self.app.world_mut());
+    }
+}
+
 pub fn shapes(comparisons: &mut Comparisons) {
     use StaticTransformOptimizations::{Disabled, Enabled};
     for shape in SHAPES {
@@ -286,6 +354,26 @@ pub fn shapes(comparisons: &mut Comparisons) {
             ],
         );
     }
+    comparisons.compare(
+        "plain: frame of 200,000 entities, 1% reparented",
+        &[
+            ("bevy_lineage", &|| Regrouping::begin(true)),
+            ("Bevy", &|| Regrouping::begin(false)),
+        ],
+    );
+    let settling = |lineage| {
+        Box::new(Settling {
+            lineage,
+            last: None,
+        }) as Box<dyn Contestant>
+    };
+    comparisons.compare_slow(
+        "plain: the longest of the first frames of 4,000 moving rigs",
+        &[
+            ("bevy_lineage", &|| settling(true)),
+            ("Bevy", &|| settling(false)),
+        ],
+    );
     for (title, times_despawn) in [
         ("plain: spawn 1,000 rigs", false),
         ("plain: despawn 1,000 rigs", true),

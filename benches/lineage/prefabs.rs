@@ -8,8 +8,8 @@ use fastrand::Rng;
 use scenes::Build;
 
 use crate::{
-    comparison::{Comparisons, Contestant, check_propagated, headless, time},
-    frames::settled,
+    comparison::{Comparisons, Contestant, check_propagated, time},
+    setup::{headless, settled},
 };
 
 const KINDS: usize = 10;
@@ -189,7 +189,7 @@ impl Contestant for Spawn {
         (0..5).for_each(|_| cars.app.update());
         time(|| {
             cars.spawn(40_000);
-            cars.app.update();
+            crate::setup::draw_frame(&mut cars.app);
         })
     }
 

@@ -11,11 +11,11 @@ use scenes::{
 };
 
 use crate::{
-    comparison::{headless, time},
-    frames::settled,
+    comparison::time,
     growth,
     propagation::driving,
     saves,
+    setup::{headless, settled},
 };
 
 /// Holds the title of the probe that a process is for.
@@ -39,7 +39,7 @@ impl Probe {
     }
 }
 
-fn median(run: impl FnMut() -> Duration) -> Duration {
+pub fn median(run: impl FnMut() -> Duration) -> Duration {
     let mut times: Vec<Duration> = std::iter::repeat_with(run).take(31).collect();
     times.sort_unstable();
     times[times.len() / 2]
@@ -123,7 +123,7 @@ fn traffic(scale: f32) -> TrafficPlugin {
 
 /// The render world goes, and with it the noop device's buffers.
 fn without_gpu(scene: impl Plugin) -> App {
-    let mut app = settled(BUILD, scene);
+    let mut app = crate::setup::settled_in_step(BUILD, scene);
     app.remove_sub_app(RenderApp);
     app
 }
@@ -253,6 +253,15 @@ fn probes() -> Vec<Probe> {
         #[cfg(feature = "bench_flecs")]
         Probe::new("memory of Traffic without meshes in Flecs", memory_in_flecs),
     ];
+    #[cfg(feature = "bench_flecs")]
+    for (title, pair) in crate::flecs::CASES {
+        probes.push(Probe {
+            one_core: true,
+            ..Probe::new(format!("Flecs: {title}"), move || {
+                crate::flecs::compare(pair)
+            })
+        });
+    }
     for scale in [0.1, 1.0, 10.0] {
         let title = format!("growth: memory of {scale}× Traffic without meshes");
         probes.push(Probe::new(title, move || memory_without_meshes(scale)));
@@ -339,7 +348,7 @@ pub fn answer() -> bool {
             .is_some_and(|&core| core_affinity::set_for_current(core));
         assert!(is_pinned, "the process cannot be pinned");
     }
-    harness::compute_on_all_cores();
+    crate::setup::choose_pools();
     println!("{}", (probe.measure)());
     true
 }

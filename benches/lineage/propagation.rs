@@ -8,7 +8,10 @@ use scenes::{
     traffic::{Car, TrafficPlugin, Wheel},
 };
 
-use crate::comparison::{Comparisons, Contestant, check_propagated, headless, time};
+use crate::{
+    comparison::{Comparisons, Contestant, check_propagated, time},
+    setup::headless,
+};
 
 /// Frames before the timed ones, in which tables settle.
 const SETTLING: usize = 60;
@@ -54,6 +57,16 @@ pub fn driving(
     one_in: Option<usize>,
     scale: f32,
 ) -> Box<dyn Contestant> {
+    drive(build, optimizations, one_in, scale, false)
+}
+
+fn drive(
+    build: Build,
+    optimizations: StaticTransformOptimizations,
+    one_in: Option<usize>,
+    scale: f32,
+    as_roots: bool,
+) -> Box<dyn Contestant> {
     let mut app = headless(build == Build::Prefabs);
     let world = app.insert_resource(optimizations).world_mut();
     TrafficPlugin { build, scale }.spawn(world);
@@ -63,6 +76,12 @@ pub fn driving(
         all.iter(world).len().abs_diff((40_000.0 * scale) as usize)
             <= 1000 * usize::from(scale != 1.0)
     );
+    if as_roots {
+        let cars: Vec<Entity> = all.iter(world).map(|(car, _)| car).collect();
+        for &car in cars.iter().rev() {
+            world.entity_mut(car).remove::<ChildOf>();
+        }
+    }
     let moving: Vec<(Entity, Vec<Entity>)> = match one_in {
         Some(step) => all
             .iter(world)
@@ -89,20 +108,20 @@ pub fn driving(
 
 pub fn traffic(comparisons: &mut Comparisons) {
     use StaticTransformOptimizations::{Disabled, Enabled};
-    for (title, one_in) in [
-        ("all cars moving", Some(1)),
-        ("1% moving", Some(100)),
-        ("none moving", None),
+    for (title, one_in, as_roots) in [
+        ("all cars moving", Some(1), false),
+        ("1% moving", Some(100), false),
+        ("1% moving, the cars as roots", Some(100), true),
+        ("none moving", None, false),
     ] {
+        let drive = |build, optimizations| drive(build, optimizations, one_in, 1.0, as_roots);
         comparisons.compare(
             &format!("propagate Traffic, {title}"),
             &[
-                ("bevy_lineage", &|| {
-                    driving(Build::Prefabs, Enabled, one_in, 1.0)
-                }),
-                ("Bevy", &|| driving(Build::Stock, Enabled, one_in, 1.0)),
+                ("bevy_lineage", &|| drive(Build::Prefabs, Enabled)),
+                ("Bevy", &|| drive(Build::Stock, Enabled)),
                 ("Bevy, no static optimizations", &|| {
-                    driving(Build::Stock, Disabled, one_in, 1.0)
+                    drive(Build::Stock, Disabled)
                 }),
             ],
         );

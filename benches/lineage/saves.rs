@@ -12,7 +12,7 @@ use bevy_lineage::prelude::*;
 use fastrand::Rng;
 use serde::de::DeserializeSeed;
 
-use crate::comparison::{headless, time};
+use crate::{comparison::time, setup::headless};
 
 const COUNT: usize = 200_000;
 const PARTS: [&str; 3] = ["trunk", "crown", "nest"];

@@ -9,7 +9,8 @@ use scenes::Build;
 
 use crate::{
     comparison::{Comparisons, Contestant, time},
-    frames::{changing, settled},
+    frames::changing,
+    setup::settled,
 };
 
 const COUNT: usize = 1_000_000;

@@ -5,7 +5,10 @@ use std::time::Duration;
 use bevy::{ecs::system::SystemId, prelude::*};
 use bevy_lineage::prelude::*;
 
-use crate::comparison::{Comparisons, Contestant, headless, time};
+use crate::{
+    comparison::{Comparisons, Contestant, time},
+    setup::headless,
+};
 
 const UNITS: usize = 1_000_000;
 const KINDS: usize = 10;

@@ -7,13 +7,13 @@ use bevy::{
     prelude::*,
     render::{RenderApp, render_asset::RenderAssets, texture::GpuImage},
 };
-use bevy_lineage::{instancing::InstancingStats, prelude::*, streaming::StreamingStats};
+use bevy_lineage::{instancing::InstancingStats, prelude::*};
 use scenes::{Build, traffic::TrafficPlugin};
 use wgpu::{Extent3d, TextureDimension, TextureFormat};
 
 use crate::{
     comparison::{Comparisons, Contestant, check_propagated, time},
-    frames::settled,
+    setup::settled,
 };
 
 const SIDE: u32 = 4096;
@@ -23,7 +23,16 @@ fn is_streaming(app: &mut App) -> bool {
     world.query::<&StreamProgress>().iter(world).len() > 0
 }
 
-/// Each run brings Traffic into a new app. Its time is what 99% of frames stay under.
+/// Runs frames until all streams have ended and have been drawn.
+fn longest_frame(app: &mut App) -> Duration {
+    let mut longest = time(|| app.update());
+    while is_streaming(app) {
+        longest = longest.max(time(|| app.update()));
+    }
+    longest.max(time(|| app.update()))
+}
+
+/// Each run brings Traffic into a new app. Its time is that of the longest frame.
 struct Arriving {
     build: Build,
     last: Option<App>,
@@ -38,16 +47,14 @@ impl Contestant for Arriving {
             scale: 1.0,
         };
         if self.build != Build::Prefabs {
-            return time(|| traffic.spawn(app.world_mut()));
+            let first = time(|| {
+                traffic.spawn(app.world_mut());
+                app.update();
+            });
+            return first.max(time(|| app.update()));
         }
         traffic.stream(app.world_mut());
-        let mut times = Vec::new();
-        while is_streaming(app) {
-            app.update();
-            times.push(app.world().resource::<StreamingStats>().time);
-        }
-        times.sort_unstable();
-        times[(times.len() * 99).div_ceil(100) - 1]
+        longest_frame(app)
     }
 
     fn check(&mut self) {
@@ -96,14 +103,11 @@ impl Contestant for Uploading {
             true => world.run_system_cached_with(stream, image).unwrap(),
             false => world.add_asset(image),
         };
-        let mut longest = time(|| self.app.update());
-        while is_streaming(&mut self.app) {
-            longest = longest.max(time(|| self.app.update()));
-        }
-        longest
+        longest_frame(&mut self.app)
     }
 
     fn check(&mut self) {
+        harness::stop_pipelining(&mut self.app);
         let images = self
             .app
             .sub_app(RenderApp)
@@ -119,7 +123,7 @@ impl Contestant for Uploading {
 pub fn all(comparisons: &mut Comparisons) {
     let arriving = |build| Box::new(Arriving { build, last: None }) as Box<dyn Contestant>;
     comparisons.compare_slow(
-        "stream Traffic in with 2 ms a frame, the 99th percentile of the time taken",
+        "stream Traffic in with 2 ms a frame, the longest frame",
         &[
             ("bevy_lineage", &|| arriving(Build::Prefabs)),
             ("Bevy, at once", &|| arriving(Build::Stock)),
