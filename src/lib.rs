@@ -50,7 +50,8 @@ pub mod prelude {
     };
     #[cfg(feature = "instancing")]
     pub use crate::instancing::{
-        AtlasIndex, AutoLod, InstanceData, InstanceSearch, InstancingSettings, SpriteTint, Tint,
+        AtlasIndex, AutoLod, InstanceData, InstanceSearch, InstancingProxy, InstancingSettings,
+        SpriteTint, Tint,
     };
     #[cfg(feature = "picking")]
     pub use crate::instancing::{InstanceHit, InstanceRayCast};
@@ -71,6 +72,8 @@ pub mod prelude {
 }
 
 /// Every plugin whose cargo feature is on. Add it after `DefaultPlugins` or `MinimalPlugins`.
+///
+/// A plugin that you disable is added all the same if another needs it, and a warning says so.
 #[derive(Default)]
 pub struct LineagePlugins;
 
@@ -78,7 +81,9 @@ impl PluginGroup for LineagePlugins {
     fn build(self) -> PluginGroupBuilder {
         let group = PluginGroupBuilder::start::<Self>();
         #[cfg(feature = "groups")]
-        let group = group.add(groups::GroupsPlugin);
+        let group = group
+            .add(bevy_lineage_support::internal::PluginGroupStart)
+            .add(groups::GroupsPlugin);
         #[cfg(feature = "hierarchy")]
         let group = group.add(hierarchy::HierarchyPlugin);
         #[cfg(feature = "prefab")]
@@ -114,4 +119,5 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/adopting.md")]
 #[doc = include_str!("../docs/groups.md")]
 #[doc = include_str!("../docs/diagnostics.md")]
+#[doc = include_str!("../docs/architecture.md")]
 struct Manual;

@@ -1,6 +1,6 @@
 //! Figures, explanations and the warning of plain queries.
 
-use bevy::{diagnostic::DiagnosticsStore, log::Level, prelude::*};
+use bevy::{diagnostic::DiagnosticsStore, ecs::schedule::ScheduleLabel, log::Level, prelude::*};
 use bevy_lineage::{
     diagnostics::LineageDiagnosticsPlugin as Figures, prefab::PrefabSettings, prelude::*,
 };
@@ -155,8 +155,8 @@ fn an_explanation_says_why_an_entity_is_not_drawn_per_group() {
     let (flat, plain) = (game.add(IsA(sprite)), game.add(Sprite::default()));
     game.update();
     for (entity, verdict) in [
-        (bodies[0], "yes, in a group of 2"),
-        (bodies[1], "yes, in a group of 1, sorted by distance"),
+        (bodies[0], "yes, in a draw group of 2"),
+        (bodies[1], "yes, in a draw group of 1, sorted by distance"),
         (bodies[3], "no, Bevy draws it, because its mesh has joints"),
         (bodies[2], "no, Bevy draws it, because it overrides"),
         (flat, "yes, in 2D"),
@@ -217,4 +217,127 @@ fn queries_that_know_of_sharing_get_no_warning() {
     logs::assert_quiet();
     with_system(false, strike);
     logs::assert_quiet();
+}
+
+/// A game with a system, after some frames without instanced meshes and some with them.
+fn with_mesh_system<M>(schedule: impl ScheduleLabel, system: impl IntoSystem<(), (), M>) {
+    let (mut game, prefab) = with_crates(|app| _ = app.add_systems(schedule, system));
+    harness::run_systems_on_one_thread(&mut game.app);
+    (0..2).for_each(|_| game.update());
+    logs::take(Level::WARN);
+    game.add(IsA(prefab));
+    (0..3).for_each(|_| game.update());
+}
+
+#[test]
+fn a_query_of_meshes_gets_one_warning_once_it_misses_an_instance() {
+    fn spin(_: Query<&mut Transform, With<Mesh3d>>) {}
+    with_mesh_system(Update, spin);
+    logs::assert_one(Level::WARN, &["spin", "Shared<Mesh3d>", "Instanced"]);
+    with_mesh_system(PostUpdate, spin);
+    logs::assert_one(Level::WARN, &["spin"]);
+}
+
+#[test]
+fn queries_of_meshes_that_lose_no_instance_get_no_warning() {
+    with_mesh_system(
+        Update,
+        |_: Query<Shared<Mesh3d>>,
+         _: Query<&Mesh3d, With<Health>>,
+         _: Query<&Mesh3d, Without<Instanced>>,
+         _: Query<&Sprite>| {},
+    );
+    logs::assert_quiet();
+}
+
+#[test]
+fn an_audit_names_what_would_gain_from_instancing_until_it_has_it() {
+    let (mut game, prefab) = with_crates(|_| {});
+    game.set(prefab, Name::new("Crate"));
+    game.unset::<Instanced>(prefab);
+    game.spawn_instances(prefab, [(); 150]);
+    let rock = Mesh3d(game.add_asset(Sphere::default()));
+    for (name, count) in [("rock", 120), ("gem", 99)] {
+        let material = MeshMaterial3d::<StandardMaterial>(game.add_asset(Color::BLACK));
+        game.spawn_batch(vec![(Name::new(name), rock.clone(), material); count]);
+    }
+    game.update();
+    let audit = game.audit();
+    let lines: Vec<&str> = audit.lines().map(str::trim).collect();
+    assert_eq!(lines[0], "would gain from `Instanced`:");
+    assert!(
+        lines[1].starts_with("150 entities") && lines[1].ends_with("to /Crate."),
+        "{audit}"
+    );
+    assert!(
+        lines[2].starts_with("120 entities look like /rock. Make"),
+        "{audit}"
+    );
+    assert_eq!(lines[3], "would gain from `Folded`:");
+
+    game.set(prefab, Instanced);
+    game.refresh_instances(prefab);
+    game.update();
+    assert!(!game.audit().contains("150 entities"));
+}
+
+#[test]
+fn an_audit_counts_the_entities_that_folding_would_save() {
+    let mut game = Game::new();
+    let window = game.prefab((Transform::default(), children![Name::new("pane")]));
+    let house = game.prefab((Name::new("House"), Transform::default()));
+    game.child(house, "left", IsA(window));
+    game.child(house, "right", IsA(window));
+    game.child(house, "door", Health(3));
+    game.spawn_instances(house, [(); 24]);
+    assert_lines(
+        &game.audit(),
+        &["nothing was found", "meshes were not checked"],
+    );
+
+    let last = game.add(IsA(house));
+    assert_lines(
+        &game.audit(),
+        &["/House: 25 instances of 6 entities would have 2 each"],
+    );
+    game.set(house, Folded);
+    game.refresh_instances(house);
+    assert_eq!(game.outline(last), "door");
+    assert_lines(&game.audit(), &["nothing was found"]);
+}
+
+#[test]
+fn an_audit_says_what_falls_back_and_why() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let roots = game.spawn_instances(prefab, [(); 5]);
+    let jointed = jointed_cube(&mut game);
+    let material = MeshMaterial3d::<StandardMaterial>(game.add_asset(Color::BLACK));
+    for &root in &roots[..2] {
+        game.set(game.at(root, "body"), jointed.clone());
+    }
+    let own = (Mesh3d(game.add_asset(Sphere::default())), material.clone());
+    game.set(game.at(roots[2], "body"), own);
+    let folded = game.prefab((
+        Folded,
+        Visibility::default(),
+        children![(jointed, material)],
+    ));
+    game.spawn_instances(folded, [(); 4]);
+    (0..2).for_each(|_| game.update());
+
+    let audit = game.audit();
+    let lines: Vec<&str> = audit.lines().map(str::trim).collect();
+    assert_eq!(
+        (lines.len(), lines[0]),
+        (3, "falls back to Bevy:"),
+        "{audit}"
+    );
+    assert!(
+        lines[1].starts_with("6, ") && lines[1].contains("has joints"),
+        "{audit}"
+    );
+    assert!(
+        lines[2].starts_with("1, ") && lines[2].ends_with("its whole look"),
+        "{audit}"
+    );
 }

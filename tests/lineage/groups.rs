@@ -2,13 +2,14 @@
 
 use bevy::{ecs::change_detection::Tick, prelude::*};
 use bevy_lineage::{
-    groups::{GroupsPlugin, Markers, internal::ChangeWindow},
+    groups::{GroupsPlugin, Markers},
     hierarchy::HierarchyPlugin,
     instancing::InstancingPlugin,
     prefab::PrefabPlugin,
     prelude::*,
     transform::PropagationPlugin,
 };
+use bevy_lineage_support::internal::ChangeWindow;
 use proptest::prelude::*;
 
 use crate::{allocations, fixture::*};
@@ -197,4 +198,20 @@ proptest! {
             prop_assert_eq!(mask >> row & 1 == 1, tick.is_newer_than(ago(since), ago(0)));
         }
     }
+}
+
+#[test]
+fn a_disabled_plugin_that_another_needs_is_added_with_a_warning() {
+    crate::logs::install();
+    let mut app = App::new();
+    app.add_plugins(LineagePlugins.build().disable::<HierarchyPlugin>());
+    assert!(app.is_plugin_added::<HierarchyPlugin>());
+    crate::logs::assert_one(bevy::log::Level::WARN, &["HierarchyPlugin", "PrefabPlugin"]);
+}
+
+#[test]
+fn plugins_that_are_added_one_by_one_bring_what_they_need_in_silence() {
+    crate::logs::install();
+    App::new().add_plugins((InstancingPlugin, LineagePlugins, LineagePlugins));
+    crate::logs::assert_quiet();
 }

@@ -2,6 +2,7 @@
 //!
 //! The tests in `pictures` need a Vulkan driver, and run with `-- --ignored pictures`.
 
+mod adopting;
 mod allocations;
 mod animation;
 mod cells;

@@ -122,3 +122,34 @@ fn sprites_that_alternate_with_bevys_share_its_draw() {
     settle(&mut game);
     assert_eq!(next_frame(&mut game).draws, 1);
 }
+
+#[test]
+fn a_2d_mesh_that_changes_its_look_after_a_rest_is_drawn_in_that_frame() {
+    let (mut game, _) = flat();
+    let [first, second, third, fourth] = [(); 4].map(|()| mesh(&mut game, AlphaMode2d::Opaque));
+    let instances = pile(&mut game, first.clone(), 0.0, 40);
+    let (one, prefab) = (instances[0], game.get::<IsA>(instances[0]).unwrap().0);
+    game.set(instances[1], Tint(Color::WHITE));
+    let edits: [(&dyn Fn(&mut Game), usize); 7] = [
+        (&|game| game.set(one, second.1.clone()), 2),
+        (&|game| *game.get_mut(one).unwrap() = third.1.clone(), 2),
+        (&|game| *game.get_mut(one).unwrap() = first.1.clone(), 1),
+        (&|game| *game.get_mut(prefab).unwrap() = fourth.1.clone(), 2),
+        (&|game| game.unset::<MeshMaterial2d<ColorMaterial>>(one), 1),
+        (&|game| *game.get_mut(prefab).unwrap() = fourth.0.clone(), 1),
+        (
+            &|game| game.get_mut::<Tint>(instances[1]).unwrap().0.set_alpha(0.5),
+            2,
+        ),
+    ];
+    for (index, (edit, groups)) in edits.into_iter().enumerate() {
+        settle(&mut game);
+        edit(&mut game);
+        let stats = next_frame(&mut game);
+        assert_eq!(
+            (stats.instances, stats.groups),
+            (40, groups),
+            "edit {index}"
+        );
+    }
+}

@@ -4,6 +4,7 @@ mod bad_input;
 pub mod copying;
 mod editing;
 mod folding;
+mod hook_state;
 mod model;
 mod observers;
 mod overrides;

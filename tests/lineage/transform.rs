@@ -260,7 +260,17 @@ fn plain_entities_that_keep_moving_are_stored_by_depth_and_still_ones_are_not() 
 
 #[test]
 fn ui_nodes_are_never_moved_to_a_depth_table() {
+    assert_ui_nodes_stay(Game::eager());
+}
+
+#[test]
+fn ui_nodes_stay_in_an_app_that_registers_no_types() {
     let mut game = Game::eager();
+    game.insert_resource(AppTypeRegistry::default());
+    assert_ui_nodes_stay(game);
+}
+
+fn assert_ui_nodes_stay(mut game: Game) {
     let root = game.add(x(0.0));
     let nodes: Vec<Entity> = (0..20)
         .map(|_| game.add((x(1.0), Node::default(), ChildOf(root))))

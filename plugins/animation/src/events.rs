@@ -18,7 +18,8 @@ use crate::{
     player::Progress,
 };
 
-/// Triggered on an entity whose [`ClipPlayer`] plays [once](ClipPlayer::once) and has reached the end.
+/// Triggered on an entity whose [`ClipPlayer`] plays [once](ClipPlayer::once) and has reached the
+/// end.
 #[derive(EntityEvent, Clone, Debug)]
 #[non_exhaustive]
 pub struct ClipFinished {

@@ -1,4 +1,5 @@
-//! Has Bevy's `AnimationPlayer` carry on with a clip where the parts are entities, and takes it back.
+//! Has Bevy's `AnimationPlayer` carry on with a clip where the parts are entities, and takes it
+//! back.
 
 use core::time::Duration;
 
@@ -79,10 +80,11 @@ pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
     let Some(main) = &playback.main else {
         return release(world, root);
     };
-    let former = playback
-        .former
-        .as_ref()
-        .filter(|_| playback.former_weight > 0.0);
+    let former = if playback.former_weight > 0.0 {
+        playback.former.as_ref()
+    } else {
+        None
+    };
     let clips = [
         Some(player.clip().clone()),
         former.and(player.former_clip.clone()),
@@ -125,7 +127,8 @@ pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
     Some(())
 }
 
-/// The entities whose `AnimationPlayer` moves the targets below a root. A target that names none gets the root.
+/// The entities whose `AnimationPlayer` moves the targets below a root. A target that names none
+/// gets the root.
 fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
     let mut players = Vec::new();
     for &part in &governed(world, root)[1..] {

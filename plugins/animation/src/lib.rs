@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod clips;
 mod compat;
+mod director;
 mod events;
 mod handover;
 mod player;
@@ -21,15 +22,13 @@ use bevy_animation::{AnimatedBy, AnimationPlayer, AnimationTargetId, graph::Anim
 use bevy_app::{AnimationSystems, App, Plugin, PostUpdate};
 use bevy_camera::visibility::DynamicSkinnedMeshBounds;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{
-    GroupSystems,
-    internal::{Turn, first_build},
-};
+use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_instancing::{InstancingPlugin, InstancingSystems};
 use bevy_lineage_prefab::{
     PrefabSystems,
     internal::{PoseRules, Poses, copy_by_clone},
 };
+use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::skinning::SkinnedMesh;
 use bevy_transform::TransformSystems;
 
@@ -56,7 +55,7 @@ impl Plugin for ClipPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        app.add_plugins(InstancingPlugin)
+        add_needed::<Self, _>(app, InstancingPlugin)
             .register_type::<ClipPlayer>()
             .init_resource::<Poses>()
             .init_resource::<playing::Outlook>()

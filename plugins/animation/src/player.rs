@@ -161,7 +161,8 @@ impl ClipPlayer {
         self
     }
 
-    /// Whether it stays in the clip's last pose, and triggers [`ClipFinished`](crate::ClipFinished).
+    /// Whether it stays in the clip's last pose, and triggers
+    /// [`ClipFinished`](crate::ClipFinished).
     pub fn set_once(&mut self, once: bool) -> &mut Self {
         self.once = once;
         self

@@ -8,79 +8,21 @@ use bevy_ecs::{
     prelude::*,
     system::{SystemChangeTick, SystemState},
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
-use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Prefab, PrefabEntityExt,
     internal::{Carrier, Playback, Poses, SwarmId, base_of, edit_count, epoch, is_loading},
 };
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_time::{Time, Virtual};
-use tracing::error;
 
 use crate::{
     ClipPlayer,
-    clips::{Clip, ClipId, Clips, Found},
+    clips::ClipId,
+    director::{Director, Outcome},
     events::Calendar,
     handover, staying,
-    verdicts::{Verdict, Verdicts},
+    verdicts::Verdict,
 };
-
-/// What turns players into playbacks, for entities and swarm members alike.
-#[derive(Default)]
-pub(crate) struct Director {
-    pub(crate) clips: Clips,
-    verdicts: Verdicts,
-    /// When this frame began. As in Bevy, a player that has changed in it plays from then on.
-    pub(crate) start: Duration,
-    serial: u64,
-    has_refused_numbers: bool,
-}
-
-/// What has come of a player.
-pub(crate) enum Outcome<'a> {
-    Plays(&'a Clip, Verdict),
-    /// Its clip is still loading, and it goes on with what it played before.
-    Waits,
-    Rests,
-}
-
-impl Director {
-    /// `owner` is the entity that has the player, or the swarm. `prefab` is `None` if its parts are
-    /// not folded, or not all there yet.
-    pub(crate) fn direct(
-        &mut self,
-        world: &World,
-        (owner, prefab): (Entity, Option<Entity>),
-        player: &mut ClipPlayer,
-        playback: &mut Playback,
-    ) -> Outcome<'_> {
-        let found = if player.is_finite() {
-            self.clips.find(world, player.clip(), owner)
-        } else {
-            if !core::mem::replace(&mut self.has_refused_numbers, true) {
-                error!(
-                    "{} keeps its rest pose, because the speed or the offset of its `ClipPlayer` is \
-                     not a finite number. Look for a division by zero.",
-                    world.path(owner)
-                );
-            }
-            Found::Unplayable
-        };
-        match found {
-            Found::Loading => Outcome::Waits,
-            Found::Unplayable => {
-                (*playback, player.progress) = Default::default();
-                Outcome::Rests
-            }
-            Found::Ready(clip) => {
-                self.serial += 1;
-                player.follow(playback, clip.motion.clone(), self.start, self.serial);
-                let verdict = prefab.map(|it| self.verdicts.of(world, it, (player.clip(), clip)));
-                Outcome::Plays(clip, verdict.unwrap_or(Verdict::Suits))
-            }
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -230,7 +172,11 @@ impl State {
         let mut playback = found.get::<Playback>().cloned().unwrap_or_default();
         let is_early = is_folded && is_loading(world, entity);
         self.early.extend(is_early.then_some(entity));
-        let prefab = base_of(world, entity).filter(|_| is_folded && !is_early);
+        let prefab = if is_folded && !is_early {
+            base_of(world, entity)
+        } else {
+            None
+        };
 
         let old_motion = playback.main.as_ref().map(|run| run.motion.id);
         let verdict =

@@ -1,4 +1,5 @@
-//! Poses the parts of a folded instance that stay entities, such as the bones above a torch's light.
+//! Poses the parts of a folded instance that stay entities, such as the bones above a torch's
+//! light.
 //!
 //! Each gets a copy of the root's playback, by which the renderer also poses what it carries.
 
@@ -37,12 +38,12 @@ pub(crate) fn share_playback(world: &mut World, root: Entity, playback: Option<&
         let track = part.get::<AnimationTargetId>().map(|it| it.0.as_u128());
         let was_moved = (part.get().zip(track)).is_some_and(|(old, track)| moves(old, track));
         // The next motion may have no track for it.
-        if let Some(rest) = rest.filter(|_| was_moved) {
+        if was_moved && let Some(rest) = rest {
             part.insert(rest);
         }
-        match playback.filter(|_| part.contains::<Carrier>()) {
-            Some(playback) => part.insert(playback.clone()),
-            None => part.remove::<Playback>(),
+        match playback {
+            Some(playback) if part.contains::<Carrier>() => part.insert(playback.clone()),
+            _ => part.remove::<Playback>(),
         };
     }
 }

@@ -1,13 +1,13 @@
 //! Gives the members of swarms the playbacks of their players.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
+use bevy_lineage_support::internal::ChangeWindow;
 
 use crate::{
     ClipPlayer,
     clips::ClipId,
-    playing::{Director, Outcome},
+    director::{Director, Outcome},
 };
 
 /// `clips` have been loaded or edited.

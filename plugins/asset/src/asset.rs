@@ -11,9 +11,6 @@ use bevy_world_serialization::WorldAsset;
 
 use crate::{document::Document, format::is_prefab_file};
 
-/// The label that a glTF is taken to have if it is given none.
-pub(crate) const FIRST_SCENE: &str = "Scene0";
-
 /// A prefab in a file: one of a `.prefab.ron`, the scene of one, or a scene of a glTF.
 ///
 /// [`PrefabSource`](crate::PrefabSource) makes instances of it, and
@@ -81,9 +78,10 @@ pub trait PrefabAssetServerExt: sealed::Sealed {
 impl PrefabAssetServerExt for AssetServer {
     fn load_prefab<'a>(&self, path: impl Into<AssetPath<'a>>) -> Handle<PrefabAsset> {
         let path = path.into();
-        match path.label().is_none() || is_prefab_file(&path) {
-            true => self.load(path),
-            false => self.add(self.load::<WorldAsset>(path).into()),
+        if path.label().is_none() || is_prefab_file(&path) {
+            self.load(path)
+        } else {
+            self.add(self.load::<WorldAsset>(path).into())
         }
     }
 }

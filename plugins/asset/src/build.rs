@@ -8,6 +8,7 @@ mod check;
 mod derived;
 mod follow;
 mod identity;
+mod library;
 mod names;
 mod primitives;
 mod shape;
@@ -17,6 +18,7 @@ mod value;
 pub(crate) use assets::{Handles, add_assets};
 pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
 pub(crate) use follow::{follow_bases, may_bases_be_edited};
+pub(crate) use library::{File, FileId, Library};
 pub(crate) use names::no_such_prefab;
 pub(crate) use tree::keep_names;
 
@@ -25,16 +27,11 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{is_in_use, set_path, set_scene},
+    internal::{allow_placements, is_in_use, set_label},
 };
 use tracing::warn;
 
-use crate::{
-    PrefabFileError,
-    document::SCENE,
-    library::{FileId, Library},
-    loaded::Unannounced,
-};
+use crate::{PrefabFileError, document::SCENE, loaded::Unannounced};
 
 /// A prefab that a file has made.
 pub(crate) struct Built {
@@ -52,9 +49,9 @@ pub(crate) struct Built {
 pub(crate) fn build(
     world: &mut World,
     library: &mut Library,
-    group: &[FileId],
+    knot: &[FileId],
 ) -> Result<Vec<Entity>, PrefabFileError> {
-    let names = names::Names::new(library, group);
+    let names = names::Names::new(library, knot);
     let order = names.in_order()?;
     check::check(world, &names, &order)?;
 
@@ -121,10 +118,10 @@ fn spawn_root(world: &mut World, file: &AssetPath, name: &str) -> Entity {
     let root = world.spawn(Prefab).id();
     world.resource_mut::<Unannounced>().0.push(root);
     if name != SCENE {
-        set_path(world, root, format!("{file}#{name}").into());
+        set_label(world, root, format!("{file}#{name}").into());
     } else if *file != AssetPath::default() {
-        set_path(world, root, file.to_string().into());
-        set_scene(world, root);
+        set_label(world, root, file.to_string().into());
+        allow_placements(world, root);
     }
     root
 }

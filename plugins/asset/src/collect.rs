@@ -1,4 +1,7 @@
 //! Freeing the prefabs of files that nothing needs.
+//!
+//! Files may name each other, so counting references would never free them. Instead, the files that
+//! have a handle, an instance or a variant are kept, with all that they name. The rest go.
 
 use alloc::sync::Arc;
 
@@ -11,7 +14,7 @@ use bevy_platform::collections::{HashMap, HashSet};
 use crate::{
     PrefabAsset,
     asset::Content,
-    library::{File, FileId, Library},
+    build::{File, FileId, Library},
 };
 
 /// Instances hold no handle, and looking for them is too slow for every frame.

@@ -5,7 +5,8 @@ use core::fmt;
 use bevy_asset::AssetPath;
 use thiserror::Error;
 
-/// Why the prefabs of a file could not be built, or a saved game not loaded. Its message has the place and the remedy.
+/// Why the prefabs of a file could not be built, or a saved game not loaded. Its message has the
+/// place and the remedy.
 #[derive(Error, Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PrefabFileError {

@@ -18,7 +18,7 @@ pub(crate) use component_names::ComponentNames;
 pub(crate) use game::{GAME_VERSION, read_game};
 pub(crate) use meshes::write_mesh;
 pub(crate) use nodes::{placeable, read_document};
-pub(crate) use paths::{check_prefab_name, is_prefab_file, names_file};
+pub(crate) use paths::{FIRST_SCENE, check_prefab_name, is_prefab_file, names_file};
 pub(crate) use text::decode_text;
 pub(crate) use {extent::check_extent, splice::splice_prefabs};
 

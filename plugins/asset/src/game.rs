@@ -1,8 +1,8 @@
 //! Saved games: instances as their differences from their prefabs.
 //!
-//! A save is a flat list of *entries*. Each is an instance with its parts, or a plain entity. A child
-//! that has been attached to something is an entry of its own, which names its parent. So a hierarchy
-//! may be of any depth, and loading can stop after any entry.
+//! A save is a flat list of *entries*. Each is an instance with its parts, or a plain entity. A
+//! child that has been attached to something is an entry of its own, which names its parent. So a
+//! hierarchy may be of any depth, and loading can stop after any entry.
 
 mod check;
 pub(crate) mod document;
@@ -17,7 +17,7 @@ use std::path::Path;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::Sealed;
+use bevy_lineage_support::internal::Sealed;
 
 use crate::{
     PrefabFileError, SavePrefabError,
@@ -33,7 +33,8 @@ pub use stream::{InstanceCommandsExt, InstancesLoaded};
 /// Saves and loads instances, each as its prefab and what differs from that.
 pub trait InstanceSaveExt: Sealed {
     /// The text of some entities and of all that is below them. A root may be an instance, a plain
-    /// entity or a swarm. What the text cannot say is an error, unless [`SaveSettings`] leaves it out.
+    /// entity or a swarm. What the text cannot say is an error, unless [`SaveSettings`] leaves it
+    /// out.
     fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SavePrefabError>;
 
     /// Writes that text to a path of the file system. If that fails, the old file stays whole.

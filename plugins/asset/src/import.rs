@@ -4,14 +4,16 @@ use alloc::sync::Arc;
 use core::any::TypeId;
 
 use bevy_asset::AssetPath;
+use bevy_camera::visibility::{InheritedVisibility, ViewVisibility, Visibility};
 use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
-use bevy_lineage_groups::internal::is_engine_owned;
+use bevy_lineage_support::internal::is_engine_owned;
 use bevy_mesh::Mesh3d;
 use bevy_reflect::TypeRegistry;
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
 use crate::{
     PrefabFileError,
+    compat::is_morph_weights,
     document::{ComponentType, Document, Likeness, Node, SCENE, Statement},
     error::Fault,
     format::placeable,
@@ -161,11 +163,13 @@ fn absorb_only_primitive(world: &World, node: &mut Node) {
         return;
     };
     let part = &node.parts[index];
-    let is_placement = |stated: &Statement| {
-        let path = stated.component.info.type_path();
-        path.starts_with("bevy_transform::")
-            || (path.starts_with("bevy_camera::visibility::") && path.ends_with("Visibility"))
-    };
+    let placement = [
+        TypeId::of::<Transform>(),
+        TypeId::of::<Visibility>(),
+        TypeId::of::<InheritedVisibility>(),
+        TypeId::of::<ViewVisibility>(),
+    ];
+    let is_placement = |stated: &Statement| placement.contains(&stated.component.info.type_id());
     let mut own = part
         .components
         .iter()
@@ -173,7 +177,8 @@ fn absorb_only_primitive(world: &World, node: &mut Node) {
     let is_in_place = part.imported.and_then(|part| world.get(part)) == Some(&Transform::IDENTITY);
     // Morph weights are told apart by their entity, and both may have extras.
     let is_distinct = |stated: &Arc<Statement>| {
-        !has(node, stated.component.info.type_id()) && !stated.component.name().contains("Morph")
+        !has(node, stated.component.info.type_id())
+            && !is_morph_weights(stated.component.info.type_path_table())
     };
     if is_in_place && part.parts.is_empty() && own.all(is_distinct) {
         let own = node.parts.remove(index).components.into_iter();

@@ -1,4 +1,5 @@
-//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances, and saved games.
+//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances, and saved
+//! games.
 //!
 //! ```no_run
 //! # use bevy_asset::AssetServer;
@@ -15,18 +16,19 @@ extern crate alloc;
 mod asset;
 mod build;
 mod collect;
+mod compat;
 mod document;
 mod error;
 mod format;
 mod game;
 mod import;
-mod library;
 mod limits;
 mod loaded;
 mod loader;
 mod patch;
 mod save;
 mod source;
+mod update;
 
 use bevy_app::{App, Plugin, PostUpdate, PreUpdate};
 use bevy_asset::{
@@ -34,13 +36,11 @@ use bevy_asset::{
 };
 use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{
-    GroupSystems,
-    internal::{Turn, first_build},
-};
+use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{
     PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
 };
+use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
@@ -51,6 +51,14 @@ pub use game::{InstanceSaveExt, OnMissing, SaveSettings};
 pub use loaded::{LoadedPrefabs, PrefabLoaded};
 pub use save::PrefabSaveExt;
 pub use source::{PrefabSource, PrefabSourceTemplate};
+
+/// The names by which Bevy's types are known, for their test. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::compat::{
+        DERIVED_MODULES, FOR_MESHES, MORPH_WEIGHTS, USUAL_MATERIALS, VECTOR_MODULE,
+    };
+}
 
 /// Loads prefabs through Bevy's `AssetServer`. In an app without one it loads nothing.
 #[derive(Default)]
@@ -69,7 +77,7 @@ pub enum PrefabAssetSystems {
 impl Plugin for PrefabAssetPlugin {
     fn build(&self, app: &mut App) {
         if first_build::<Self>(app) {
-            app.add_plugins(PrefabPlugin)
+            add_needed::<Self, _>(app, PrefabPlugin)
                 .never_inherit::<PrefabSource>()
                 // Bevy writes the size of the window into these.
                 .follow_by_field::<Camera>()
@@ -94,14 +102,14 @@ impl Plugin for PrefabAssetPlugin {
 
 fn add_loading(app: &mut App) {
     let world = app.world();
-    if !world.contains_resource::<AssetServer>() || world.contains_resource::<library::Library>() {
+    if !world.contains_resource::<AssetServer>() || world.contains_resource::<build::Library>() {
         return;
     }
     if !world.contains_resource::<Assets<WorldAsset>>() {
         app.init_asset::<WorldAsset>();
     }
     app.init_asset::<PrefabAsset>()
-        .init_resource::<library::Library>()
+        .init_resource::<build::Library>()
         .init_resource::<build::DerivedAssets>()
         .init_resource::<source::Waiting>()
         .init_resource::<loaded::Unannounced>()
@@ -110,7 +118,7 @@ fn add_loading(app: &mut App) {
             PreUpdate,
             // What is freed here is gone from `Assets` before the next frame could find it again.
             (
-                library::update.run_if(library::has_work),
+                update::update.run_if(update::has_work),
                 source::complete_waiting.run_if(source::any_waits),
                 loaded::announce.run_if(loaded::any_unannounced),
                 game::load_awaited.run_if(are_labels_awaited),

@@ -4,7 +4,8 @@ use crate::error::Fault;
 
 pub(crate) const FILE_BYTES: usize = 64 << 20;
 
-/// How deep brackets may go in a file's outline, which is 28 levels of `parts`, and again in a value.
+/// How deep brackets may go in a file's outline, which is 28 levels of `parts`, and again in a
+/// value.
 pub(crate) const BRACKET_DEPTH: usize = 60;
 
 /// The levels of parts in an instance, nested prefabs included.

@@ -7,10 +7,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_prefab::{Prefab, internal::is_prefab_loading};
 use bevy_platform::collections::HashMap;
 
-use crate::{
-    PrefabAsset, PrefabFileError, build::no_such_prefab, document::SCENE, error::Fault,
-    library::Library,
-};
+use crate::{PrefabAsset, PrefabFileError};
 
 /// The entities of the prefabs that have been loaded from files.
 ///
@@ -18,9 +15,9 @@ use crate::{
 /// them when their file has no handle, instance or variant left.
 #[derive(Resource, Default)]
 pub struct LoadedPrefabs {
-    prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
-    errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
-    paths: EntityHashMap<AssetPath<'static>>,
+    pub(crate) prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
+    pub(crate) errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
+    pub(crate) paths: EntityHashMap<AssetPath<'static>>,
 }
 
 impl LoadedPrefabs {
@@ -41,8 +38,9 @@ impl LoadedPrefabs {
     }
 }
 
-/// Triggered on a prefab that can now be instantiated whole: one of a file when it has been built for
-/// the first time, and a variant when the file of its [`PrefabSource`](crate::PrefabSource) has come.
+/// Triggered on a prefab that can now be instantiated whole: one of a file when it has been built
+/// for the first time, and a variant when the file of its [`PrefabSource`](crate::PrefabSource) has
+/// come.
 #[derive(EntityEvent, Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PrefabLoaded {
@@ -65,49 +63,6 @@ pub(crate) fn announce(world: &mut World) {
         } else if world.get::<Prefab>(entity).is_some() {
             world.trigger(PrefabLoaded { entity });
             world.flush();
-        }
-    }
-}
-
-impl Library {
-    pub(crate) fn publish(&self, loaded: &mut LoadedPrefabs) {
-        *loaded = LoadedPrefabs::default();
-        for (&asset, (file, name)) in &self.assets {
-            let Some(file) = self.files.get(file) else {
-                continue;
-            };
-            let error = || {
-                let (roots, path) = (
-                    file.roots.as_ref().filter(|_| !file.is_due)?,
-                    file.handle.path()?,
-                );
-                let missing = || no_such_prefab(path, name, roots.keys().map(|name| &**name));
-                (!roots.contains_key(name))
-                    .then(|| Arc::new(Fault::new(0, missing()).locate(path, None)))
-            };
-            loaded
-                .prefabs
-                .extend(file.prefabs.get(name).map(|built| (asset, built.root)));
-            loaded.errors.extend(
-                file.error
-                    .clone()
-                    .or_else(error)
-                    .map(|error| (asset, error)),
-            );
-        }
-        for file in self.files.values() {
-            let roots = file.roots.iter().flat_map(|roots| roots.iter());
-            loaded.paths.extend(roots.filter_map(|(name, &root)| {
-                let path = file.handle.path()?.clone();
-                Some((
-                    root,
-                    if &**name == SCENE {
-                        path
-                    } else {
-                        path.with_label(name.to_string())
-                    },
-                ))
-            }));
         }
     }
 }

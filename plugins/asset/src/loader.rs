@@ -12,10 +12,10 @@ use bevy_world_serialization::WorldAsset;
 
 use crate::{
     PrefabAsset, PrefabFileError,
-    asset::{Content, FIRST_SCENE},
+    asset::Content,
     document::Document,
     error::Fault,
-    format::{decode_text, is_prefab_file, read_document},
+    format::{FIRST_SCENE, decode_text, is_prefab_file, read_document},
     limits,
 };
 
@@ -108,13 +108,13 @@ impl AssetLoader for PrefabLoader {
                     .load_erased(type_id, asset.path.clone()),
             );
         }
-        let files = document
-            .files
-            .iter()
-            .map(|(file, _)| match is_prefab_file(file) {
-                true => context.load::<PrefabAsset>(file.clone()).untyped(),
-                false => context.load::<WorldAsset>(file.clone()).untyped(),
-            });
+        let files = document.files.iter().map(|(file, _)| {
+            if is_prefab_file(file) {
+                context.load::<PrefabAsset>(file.clone()).untyped()
+            } else {
+                context.load::<WorldAsset>(file.clone()).untyped()
+            }
+        });
         let files = Mutex::new(files.collect());
 
         let file_id = self.link.upgrade().and_then(|link| {

@@ -17,12 +17,12 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityIndexSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Prefab,
     internal::{has_prefab_plugin, resolve_edited},
 };
+use bevy_lineage_support::internal::Sealed;
 use bevy_platform::collections::HashSet;
 use bevy_reflect::TypeRegistry;
 
@@ -193,7 +193,9 @@ impl<'a> Writer<'a> {
             ));
         }
         let loaded = (world.get_resource::<LoadedPrefabs>()).and_then(|loaded| loaded.path(prefab));
-        if let Some(path) = loaded.filter(|_| !self.prefabs.contains(&prefab)) {
+        if !self.prefabs.contains(&prefab)
+            && let Some(path) = loaded
+        {
             return Ok(quote(&path.to_string()));
         }
         let name = world.get::<Name>(prefab).map_or("", Name::as_str);

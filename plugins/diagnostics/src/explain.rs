@@ -3,7 +3,7 @@
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::{
     GroupSettings,
-    internal::{GroupKey, MarkerPool, Sealed, component_name, settings},
+    internal::{GroupKey, MarkerPool},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
@@ -12,6 +12,7 @@ use bevy_lineage_prefab::{
         Carrier, Provenance, base_of, bases_of, group_of, is_folded, provenance, staying_parts,
     },
 };
+use bevy_lineage_support::internal::{Sealed, component_name, settings};
 
 /// The most children of one parent that a tree lists.
 const LISTED_CHILDREN: usize = 50;
@@ -28,6 +29,11 @@ pub trait ExplainExt: Sealed {
     /// An entity and its descendants, one to a line, with their bases. It lists the first 50
     /// children of each, and counts the rest.
     fn format_tree(&self, root: Entity) -> String;
+
+    /// What would gain from `Instanced` or `Folded`, and which instances fall back to Bevy and why.
+    ///
+    /// It reads every mesh and every instance, so call it on a key press and not in each frame.
+    fn audit(&self) -> String;
 }
 
 impl ExplainExt for World {
@@ -60,6 +66,10 @@ impl ExplainExt for World {
             ));
         }
         lines.join("\n")
+    }
+
+    fn audit(&self) -> String {
+        crate::audit::audit(self)
     }
 
     fn format_tree(&self, root: Entity) -> String {

@@ -1,6 +1,7 @@
 //! Shows what the plugins do: [`LineageDiagnosticsPlugin`] in figures for each frame, and
-//! [`ExplainExt`] in words for one entity.
+//! [`ExplainExt`] in words, for one entity or a whole world.
 
+mod audit;
 mod explain;
 mod measure;
 

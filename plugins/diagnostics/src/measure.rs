@@ -3,8 +3,8 @@
 use bevy_app::{App, Last, Plugin};
 use bevy_diagnostic::{Diagnostic, DiagnosticPath, Diagnostics, RegisterDiagnostic};
 use bevy_ecs::{archetype::Archetypes, prelude::*};
-use bevy_lineage_groups::{Markers, internal::first_build};
-use bevy_lineage_hierarchy::internal::PropagatedRows;
+use bevy_lineage_groups::Markers;
+use bevy_lineage_support::internal::first_build;
 
 /// Adds the diagnostics that its constants name. Like Bevy's own, it is in no plugin group.
 ///
@@ -25,11 +25,11 @@ impl LineageDiagnosticsPlugin {
     /// The `GlobalTransform`s that propagation has changed.
     pub const PROPAGATED_ROWS: DiagnosticPath =
         DiagnosticPath::const_new("lineage/propagated_rows");
-    /// The groups that are drawn.
+    /// The draw groups: one for each mesh with its material, and for each image.
     pub const GROUPS: DiagnosticPath = DiagnosticPath::const_new("lineage/groups");
     /// The bytes of instance data that were sent to the GPU.
     pub const UPLOADED_BYTES: DiagnosticPath = DiagnosticPath::const_new("lineage/uploaded_bytes");
-    /// The draws of groups, in all views and passes.
+    /// The draw calls for instances, in all views and passes.
     pub const DRAWS: DiagnosticPath = DiagnosticPath::const_new("lineage/draws");
 }
 
@@ -60,7 +60,9 @@ fn measure(
     mut diagnostics: Diagnostics,
     archetypes: &Archetypes,
     markers: Option<Res<Markers>>,
-    rows: Option<Res<PropagatedRows>>,
+    #[cfg(feature = "transform")] rows: Option<
+        Res<bevy_lineage_transform::internal::PropagatedRows>,
+    >,
     #[cfg(feature = "instancing")] stats: Option<Res<bevy_lineage_instancing::InstancingStats>>,
 ) {
     type Paths = LineageDiagnosticsPlugin;
@@ -71,6 +73,7 @@ fn measure(
     };
     add(Paths::ARCHETYPES, Some(archetypes.len()));
     add(Paths::MARKERS, markers.map(|markers| markers.in_use()));
+    #[cfg(feature = "transform")]
     add(Paths::PROPAGATED_ROWS, rows.map(|rows| rows.0));
     #[cfg(feature = "instancing")]
     if let Some(stats) = stats {

@@ -1,8 +1,16 @@
 //! Hands the pool to the largest groups.
+//!
+//! Most entities get their marker when they are spawned. The others are found by a *census*: each
+//! kind of group lists its unmarked members, and the groups are served from the largest down. If
+//! the pool is empty, a much smaller group gives its marker up.
+//!
+//! A census reads every unmarked entity. So the next one waits until enough entities have arrived
+//! to pay for that.
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_support::internal::settings;
 use bevy_platform::collections::HashMap;
 
 use crate::{
@@ -11,7 +19,7 @@ use crate::{
         Arrivals, GroupKey, MarkerPool, Markers, acquire, displace, mark, note_arrivals, publish,
     },
     room::Kind,
-    settings::{GroupSettings, settings},
+    settings::GroupSettings,
 };
 
 /// A census waits until the arrivals are one in this many of the entities that the last one left

@@ -6,28 +6,15 @@
 //! entity without one behaves the same, through a slower path.
 
 mod census;
-mod components;
-mod filter;
-mod first_build;
-mod graph;
 mod marker;
-mod observer;
-mod parallel;
 mod pool;
-mod prefetch;
-mod radix;
-mod recycle;
 mod room;
-mod sealed;
 mod settings;
 mod slices;
-mod table;
-mod ticks;
-mod turns;
-mod vectors;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::schedule::{IntoScheduleConfigs, SystemSet};
+use bevy_lineage_support::internal::first_build;
 
 pub use pool::Markers;
 pub use settings::GroupSettings;
@@ -38,26 +25,11 @@ pub use slices::SliceData;
 pub mod internal {
     pub use crate::{
         census::{Candidates, Grouping, register_grouping},
-        components::{component_name, is_engine_owned, type_path_of},
-        filter::AllowHidden,
-        first_build::first_build,
-        graph::{nodes_of, replace_system},
         marker::{ZeroSized, unmark},
-        observer::{is_insert_watched, observe_directly},
-        parallel::for_each_parallel,
         pool::{
             Arrivals, GroupKey, MarkerPool, acquire, admit, mark, note_arrivals, reclaim, retire,
         },
-        prefetch::prefetch_rows,
-        radix::radix_sort,
-        recycle::{recycle, reset},
         room::Kind,
-        sealed::Sealed,
-        settings::settings,
-        table::{TableRef, changed_tick, set_changed_tick},
-        ticks::{BLOCK, ChangeWindow, set_bits},
-        turns::Turn,
-        vectors::with_wide_vectors,
     };
 }
 
@@ -75,7 +47,7 @@ pub enum GroupSystems {
 
 impl Plugin for GroupsPlugin {
     fn build(&self, app: &mut App) {
-        if !internal::first_build::<Self>(app) {
+        if !first_build::<Self>(app) {
             return;
         }
         app.register_type::<GroupSettings>()

@@ -1,4 +1,11 @@
 //! Which marker stands for which group.
+//!
+//! Bevy never frees a component id or an archetype, so markers are reused. A group *acquires* one.
+//! When the group ends, its marker is *retired*: it means nothing, though entities may still carry
+//! it. Once none does, it is free for the next group.
+//!
+//! An entity can be in one group of each kind, and each combination of markers *splits* off a
+//! table. The pool limits the number of those tables, and `room.rs` limits their rows.
 
 use bevy_ecs::{
     archetype::{Archetype, Archetypes},
@@ -6,12 +13,13 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
+use bevy_lineage_support::internal::settings;
 use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{
     marker::{self, carriers},
     room::{Kind, Rooms, Split},
-    settings::{GroupSettings, settings},
+    settings::GroupSettings,
 };
 
 /// Keys multiply (prefab × parent × depth), so the tables that markers split off are capped too.
@@ -66,10 +74,11 @@ pub struct MarkerPool {
     pub(crate) free: Vec<ComponentId>,
     /// Markers that stand for nothing, but that entities may carry until the next regrouping.
     pub(crate) retired: Vec<ComponentId>,
-    /// How many of those [`reclaim`] has found entities on.
+    /// How many markers at the start of `retired` [`reclaim`] has found to be carried still.
     pub(crate) still_carried: usize,
+    /// Each marker with a kind of entity that it has split a table off for.
     splits: HashSet<(ComponentId, usize)>,
-    /// Those that the present groups of a parent have asked for.
+    /// Those of `splits` whose marker stands for a parent now.
     parent_splits: HashSet<(ComponentId, usize)>,
     rooms: Rooms,
     /// Whether entities have been turned away for lack of room since the last regrouping.
@@ -91,7 +100,7 @@ impl MarkerPool {
         self.by_key.len()
     }
 
-    /// Moves on whenever the pool takes the marker from a group that goes on.
+    /// Counts the times that the pool has taken the marker from a group which still exists.
     pub fn displacements(&self) -> u64 {
         self.displacements
     }
@@ -164,8 +173,9 @@ impl MarkerPool {
 
     /// Whether a group of this size is worth a marker.
     ///
-    /// Every query pays a little for each table, and a parent's marker splits the table of each prefab
-    /// among its children. So the more tables parents have made, the larger the next must be.
+    /// Every query pays a little for each table, and a parent's marker splits the table of each
+    /// prefab among its children. So the more tables parents have made, the larger the next must
+    /// be.
     pub fn repays(&self, key: GroupKey, size: usize, settings: &GroupSettings) -> bool {
         let made = self.parent_splits.len();
         let is_dear = matches!(key, GroupKey::Parent(_)) && made >= FREE_PARENT_SPLITS;
@@ -260,7 +270,7 @@ pub fn retire(world: &mut DeferredWorld, key: GroupKey) {
     }
 }
 
-/// Takes the marker from a group that goes on.
+/// Takes the marker from a group that still exists.
 pub(crate) fn displace(world: &mut World, key: GroupKey) {
     world.resource_mut::<MarkerPool>().displacements += 1;
     retire(&mut world.into(), key);
@@ -324,8 +334,10 @@ pub fn acquire(world: &mut World, key: GroupKey, arrivals: Arrivals) -> Option<C
     Some(marker)
 }
 
-/// Whether the table of entities with these markers of a parent and a base has room for `count`
-/// more, which then count as being in it. `expected` are all the entities of their kind that the caller is about to mark.
+/// Whether the table for a parent's and a base's marker has room for `count` more entities. If so,
+/// they count as being in it.
+///
+/// `expected` is how many entities with the same components the caller is about to mark in all.
 pub fn admit(
     world: &mut World,
     markers: [Option<ComponentId>; 2],

@@ -45,7 +45,7 @@ struct Budget {
     splits: Vec<Split>,
     /// The sum of their rooms.
     granted: usize,
-    /// What that was when their rows were last counted.
+    /// What `granted` was when the rows were last counted.
     granted_at_count: usize,
     /// The most rows that they have been seen to hold at one time.
     peak: usize,
@@ -143,7 +143,8 @@ impl Rooms {
             let room = self.size(split);
             let largest = self.largest.get(&marker).copied().unwrap_or(0);
             let is_fair = room > 0 && (in_need || largest <= size.saturating_mul(MOST_SLACK));
-            // The rooms that it shares with parents are of use only while it stands for such a base.
+            // The rooms that it shares with parents are of use only while it stands for such a
+            // base.
             let shared = self.under_parents.get(&marker);
             let stays_base =
                 shared.is_none_or(|&kind| split.parent.is_none() && split.kind == kind);

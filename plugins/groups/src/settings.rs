@@ -1,10 +1,7 @@
-use bevy_ecs::{reflect::ReflectResource, resource::Resource, world::World};
-use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+//! The size of the marker pool.
 
-/// A plugin's settings, or the defaults while the app has removed or borrowed them.
-pub fn settings<S: Resource + Clone + Default>(world: &World) -> S {
-    world.get_resource::<S>().cloned().unwrap_or_default()
-}
+use bevy_ecs::{reflect::ReflectResource, resource::Resource};
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 /// How many groups get tables of their own. No setting changes a result, only its speed.
 ///

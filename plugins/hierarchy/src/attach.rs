@@ -2,7 +2,7 @@
 //! decide who else has to know.
 
 use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::prefetch_rows;
+use bevy_lineage_support::internal::prefetch_rows;
 
 use crate::{
     GroupedChildren, cycle,

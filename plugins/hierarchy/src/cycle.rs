@@ -1,4 +1,9 @@
 //! Refuses a parent that is the child itself or one of its descendants.
+//!
+//! Bevy has made the attachment by the time an observer hears of it, so a cycle is undone
+//! afterwards. The check climbs from the new parent. If that soon reaches a root, there is no
+//! cycle, which settles nearly every case at once. Only a longer climb is looked into, by a
+//! command.
 
 use bevy_ecs::{
     prelude::*,
@@ -7,9 +12,9 @@ use bevy_ecs::{
 };
 use tracing::error;
 
-use crate::{HierarchyWorldExt, tree::Tree};
+use crate::{path::full_path, tree::Tree};
 
-/// A parent with at most this many ancestors is checked on the spot.
+/// A climb that reaches a root within this many levels ends the check.
 const SHALLOW: usize = 16;
 
 /// Where a child was before it was reparented.
@@ -37,7 +42,11 @@ pub fn previous_place(world: &World, event: &On<Insert, ChildOf>) -> Option<Plac
         .trigger()
         .old_archetype?
         .contains(world.component_id::<ChildOf>()?);
-    world.resource::<Cycles>().replaced.filter(|_| had_parent)
+    if had_parent {
+        world.resource::<Cycles>().replaced
+    } else {
+        None
+    }
 }
 
 /// Undoes the attachment that has just been made, if it closes a cycle.
@@ -82,8 +91,8 @@ pub(crate) fn log_refusal(world: &World, child: Entity, parent: Entity) {
     error!(
         "{} cannot become a child of {}, because it would be its own ancestor. It keeps its \
          place. Detach the new parent from it first.",
-        world.path(child),
-        world.path(parent),
+        full_path(world, child),
+        full_path(world, parent),
     );
 }
 

@@ -26,10 +26,6 @@ pub struct Attachment {
 #[derive(Resource, Default)]
 pub struct DepthLog(pub Vec<Attachment>);
 
-/// The number of `GlobalTransform`s that the last propagation changed.
-#[derive(Resource, Default)]
-pub struct PropagatedRows(pub usize);
-
 /// Whether an entity has a transform and is not disabled.
 #[inline]
 pub fn passes_transforms(world: &World, entity: Entity) -> bool {

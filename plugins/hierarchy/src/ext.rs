@@ -1,7 +1,7 @@
 //! The hierarchy's methods on Bevy's types.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::Sealed;
+use bevy_lineage_support::internal::Sealed;
 
 use crate::{PathStyle, despawn, disable, lookup, reparent, tree::Tree};
 
@@ -11,7 +11,8 @@ pub trait HierarchyWorldExt: Sealed {
     ///
     /// With `None` for `root`, or a leading `/`, the first name is that of an entity without a
     /// parent. Among siblings of one name it finds the one that was named or attached last.
-    /// It allocates nothing. [`PathStyle`] has the syntax.
+    /// `"**/barrel"` finds the nearest `barrel` at any depth. Any other path allocates nothing.
+    /// [`PathStyle`] has the syntax.
     fn lookup(&self, root: impl Into<Option<Entity>>, path: &str) -> Option<Entity> {
         self.lookup_with(root, path, PathStyle::default())
     }

@@ -27,7 +27,8 @@ thread_local! {
 }
 
 /// Runs `fill`, which gives a new entity of the archetype `from` its place in the hierarchy. For a
-/// part, the caller vouches that its parent lists it already, and that a depth marker on it is true.
+/// part, the caller vouches that its parent lists it already, and that a depth marker on it is
+/// true.
 #[inline]
 pub fn fill_fresh(entity: Entity, from: ArchetypeId, is_part: bool, fill: impl FnOnce()) {
     FILLING.set(Filling {

@@ -4,10 +4,11 @@ use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world
 use bevy_lineage_groups::{
     GroupSettings,
     internal::{
-        AllowHidden, Arrivals, Candidates, GroupKey, Kind, MarkerPool, acquire, mark,
-        note_arrivals, retire, settings, unmark,
+        Arrivals, Candidates, GroupKey, Kind, MarkerPool, acquire, mark, note_arrivals, retire,
+        unmark,
     },
 };
+use bevy_lineage_support::internal::{AllowHidden, settings};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 use crate::{removal::Positions, tree::Tree};
@@ -15,7 +16,8 @@ use crate::{removal::Positions, tree::Tree};
 /// Gives this entity's children their own tables and O(1) removal, in exchange for their order.
 ///
 /// It suits a parent of many similar children, such as an army or all the cars of a city. The
-/// children are still in [`Children`], in no defined order. It can be added and removed at any time.
+/// children are still in [`Children`], in no defined order. It can be added and removed at any
+/// time.
 ///
 /// ```
 /// # use bevy_ecs::prelude::*;
@@ -123,5 +125,15 @@ pub(crate) fn find_unmarked(world: &mut World, candidates: &mut Candidates) {
                 && !marker.is_some_and(|marker| world.entity(child).contains_id(marker))
         });
         candidates.add(key, Kind::default(), unmarked);
+    }
+}
+
+/// Gives new children their position now, so that no later removal has to.
+pub(crate) fn index_arrivals(
+    mut positions: ResMut<Positions>,
+    parents: Query<(Entity, &Children), (With<GroupedChildren>, Changed<Children>, AllowHidden)>,
+) {
+    for (parent, children) in &parents {
+        positions.index_new(parent, children);
     }
 }

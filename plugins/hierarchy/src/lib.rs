@@ -23,10 +23,8 @@ mod tree;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{
-    GroupSystems, GroupsPlugin,
-    internal::{first_build, observe_directly, register_grouping},
-};
+use bevy_lineage_groups::{GroupSystems, GroupsPlugin, internal::register_grouping};
+use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 
 pub use ext::{HierarchyCommandsExt, HierarchyEntityExt, HierarchyWorldExt};
 pub use grouped::GroupedChildren;
@@ -39,8 +37,7 @@ pub mod internal {
     pub use crate::{
         cycle::{Place, previous_place, undo_attachment},
         depth::{
-            Attachment, DepthLog, MAX_MARKED_DEPTH, PropagatedRows, child_depth, depth_marker,
-            passes_transforms,
+            Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker, passes_transforms,
         },
         despawn::{despawn_trees, despawning_tree},
         disable::{inherit_disabling, is_inherited_disabling},
@@ -68,7 +65,7 @@ impl Plugin for HierarchyPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        app.add_plugins(GroupsPlugin)
+        add_needed::<Self, _>(app, GroupsPlugin)
             .register_type::<GroupedChildren>()
             .register_type::<disable::DisabledTree>()
             .init_resource::<cycle::Cycles>()
@@ -82,7 +79,7 @@ impl Plugin for HierarchyPlugin {
                         .run_if(cycle::has_refused)
                         .ambiguous_with_all(),
                     names::maintain,
-                    removal::index_arrivals,
+                    grouped::index_arrivals,
                 )
                     .chain_ignore_deferred()
                     .in_set(HierarchySystems::Maintain)

@@ -1,16 +1,28 @@
 //! Finding an entity by its path.
 
+use std::collections::VecDeque;
+
 use bevy_ecs::prelude::*;
 
 use crate::{
-    PathStyle,
     names::{NameIndex, name_hash},
-    path::Segment,
+    path::{PathStyle, Segment},
     tree::Tree,
 };
 
+/// A hierarchy whose names may have an index.
+pub(crate) trait Indexed: Tree {
+    fn name_index(&self) -> Option<&NameIndex>;
+}
+
+impl Indexed for World {
+    fn name_index(&self) -> Option<&NameIndex> {
+        self.get_resource()
+    }
+}
+
 pub(crate) fn lookup(
-    tree: &impl Tree,
+    tree: &impl Indexed,
     from: Option<Entity>,
     path: &str,
     style: PathStyle,
@@ -19,14 +31,37 @@ pub(crate) fn lookup(
         Some(rest) if !style.root_prefix.is_empty() => (None, rest),
         _ => (from, path),
     };
-    for segment in style.segments(path) {
-        scope = Some(find(tree, scope, segment)?);
+    let mut segments = style.segments(path);
+    while let Some(segment) = segments.next() {
+        scope = Some(match find(tree, scope, segment) {
+            Some(child) => child,
+            // A child may really be named `**`, which is why that is tried first.
+            None if segment.is_any_depth() => {
+                let name = segments.find(|segment| !segment.is_any_depth())?;
+                find_below(tree, scope?, name)?
+            }
+            None => return None,
+        });
     }
     scope.filter(|&entity| tree.exists(entity))
 }
 
+/// Finds the nearest descendant with a name, by searching one level after another.
+fn find_below(tree: &impl Indexed, root: Entity, name: Segment) -> Option<Entity> {
+    let mut unvisited = VecDeque::from([root]);
+    while let Some(parent) = unvisited.pop_front() {
+        if let Some(found) = find(tree, Some(parent), name) {
+            return Some(found);
+        }
+        // Following only links that both ends agree on, a cycle can only lead back to the root.
+        let children = tree.children(parent).iter().copied();
+        unvisited.extend(children.filter(|&it| it != root && tree.parent(it) == Some(parent)));
+    }
+    None
+}
+
 /// Finds a child of `scope`, or a root if there is no scope.
-fn find(tree: &impl Tree, scope: Option<Entity>, segment: Segment) -> Option<Entity> {
+fn find(tree: &impl Indexed, scope: Option<Entity>, segment: Segment) -> Option<Entity> {
     let in_scope = |entity| tree.exists(entity) && tree.parent(entity) == scope;
     if let Some(entity) = segment.as_id().filter(|&entity| in_scope(entity)) {
         return Some(entity);
@@ -34,7 +69,7 @@ fn find(tree: &impl Tree, scope: Option<Entity>, segment: Segment) -> Option<Ent
     let matches =
         |entity| tree.name(entity).is_some_and(|name| segment.is(&name)) && in_scope(entity);
 
-    let index: Option<&NameIndex> = tree.name_index();
+    let index = tree.name_index();
     let hinted = index.and_then(|index| index.find(scope, name_hash(segment.chars()), matches));
     if hinted.is_some() {
         return hinted;
@@ -53,7 +88,7 @@ fn find(tree: &impl Tree, scope: Option<Entity>, segment: Segment) -> Option<Ent
 }
 
 /// The ticks since a child got its name or its parent, whichever was later.
-fn age(tree: &impl Tree, child: Entity) -> Option<u32> {
+fn age(tree: &impl Indexed, child: Entity) -> Option<u32> {
     let named = tree.name(child)?.last_changed();
     let attached = tree.child_of(child)?.last_changed();
     let since = |tick: bevy_ecs::change_detection::Tick| tree.now().get().wrapping_sub(tick.get());

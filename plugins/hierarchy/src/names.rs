@@ -3,16 +3,20 @@
 //! Its entries are hints. A lookup checks each one, so nothing has to be removed when an entity is
 //! renamed, moved or despawned.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::{
+    hash::{BuildHasher, Hash, Hasher},
+    sync::atomic::Ordering::Relaxed,
+};
 
 use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::AllowHidden;
+use bevy_lineage_support::internal::AllowHidden;
 use bevy_platform::{
     collections::HashMap,
+    hash::FixedHasher,
     sync::atomic::{AtomicBool, AtomicU64},
 };
 use smallvec::SmallVec;
@@ -22,11 +26,11 @@ use crate::tree::Tree;
 /// A parent gets an index from this many children. Fewer are quicker to compare one by one.
 const WIDE: usize = 64;
 
-/// FNV-1a, which can be fed a path segment's characters as they are unescaped.
+/// It takes characters, so that a path's segment can be hashed while it is unescaped.
 pub(crate) fn name_hash(name: impl Iterator<Item = char>) -> u64 {
-    name.fold(0xcbf2_9ce4_8422_2325, |hash, char| {
-        (hash ^ u64::from(char)).wrapping_mul(0x0100_0000_01b3)
-    })
+    let mut hasher = FixedHasher.build_hasher();
+    name.for_each(|char| char.hash(&mut hasher));
+    hasher.finish()
 }
 
 fn hash_of(world: &World, entity: Entity) -> Option<u64> {
@@ -179,12 +183,15 @@ pub(crate) fn maintain(
 ) {
     let children = |parent| parents.get(parent).map_or(&[][..], |children| children);
     let incomplete = core::mem::take(index.incomplete.get_mut());
-    if let Some(parent) = Entity::try_from_bits(incomplete).filter(|_| incomplete != 0) {
+    if incomplete != 0
+        && let Some(parent) = Entity::try_from_bits(incomplete)
+    {
         let hash_of = |child| Some(name_hash(named.get(child).ok()?.0.chars()));
         (index.wide).insert(parent, Scope::of_children(children(parent), hash_of));
     }
 
-    // Roots have no list to fall back on, so those renamed in place are found by their change ticks.
+    // Roots have no list to fall back on, so those renamed in place are found by their change
+    // ticks.
     for (root, name) in &renamed_roots {
         let hash = name_hash(name.chars());
         // A name that was inserted is listed already, in its rightful order.

@@ -9,11 +9,15 @@ use crate::tree::Tree;
 const ESCAPE: char = '\\';
 /// Starts the id that stands in for a missing name.
 const ID_SIGN: char = '#';
+/// Stands for any number of levels.
+const ANY_DEPTH: &str = "**";
 
 /// How a path is written. The default is `/tank/turret`.
 ///
 /// A backslash takes the next character literally. A separator between `<` and `>` does not split,
 /// so that type names can be names. An entity without a name appears as its id, such as `#12v0`.
+///
+/// `**` skips any number of levels: `**/hand` is the nearest descendant named `hand`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PathStyle<'a> {
     /// What stands between two names.
@@ -40,6 +44,11 @@ pub fn path_steps(path: &str) -> impl Iterator<Item = Segment<'_>> {
     PathStyle::default().segments(path)
 }
 
+/// An entity's path from the top of the world, for a message.
+pub(crate) fn full_path(world: &World, entity: Entity) -> String {
+    PathStyle::default().write(world, None, entity)
+}
+
 impl Segment<'_> {
     /// A path of this one name.
     pub fn text(&self) -> &str {
@@ -52,6 +61,11 @@ impl Segment<'_> {
             ESCAPE => chars.next().or(Some(ESCAPE)),
             plain => Some(plain),
         })
+    }
+
+    /// Whether it is `**`.
+    pub fn is_any_depth(self) -> bool {
+        self.0 == ANY_DEPTH
     }
 
     /// Whether it means this name.

@@ -6,8 +6,6 @@ use bevy_ecs::{
     entity::EntityHashMap, prelude::*, relationship::RelationshipTarget, world::DeferredWorld,
 };
 
-use bevy_lineage_groups::internal::AllowHidden;
-
 /// Where each grouped child is in its parent's `Children`. Users may sort that list, so a position
 /// is checked before it is used.
 #[derive(Resource, Default)]
@@ -39,6 +37,15 @@ impl Positions {
     fn get(&self, children: &[Entity], child: Entity) -> Option<usize> {
         let position = *self.of_child.get(child.index_u32() as usize)? as usize;
         (children.get(position) == Some(&child)).then_some(position)
+    }
+
+    /// Gives the children that have come since the last call their position.
+    pub(crate) fn index_new(&mut self, parent: Entity, children: &[Entity]) {
+        if let Some(&indexed) = self.indexed.get(&parent)
+            && indexed < children.len()
+        {
+            self.index_from(indexed, parent, children);
+        }
     }
 
     fn index_from(&mut self, start: usize, parent: Entity, children: &[Entity]) {
@@ -98,23 +105,4 @@ pub(crate) fn shift_to_end(world: &mut DeferredWorld, parent: Entity, child: Ent
     };
     children[position..].rotate_left(1);
     position
-}
-
-/// Gives new children their position now, so that no later removal has to.
-pub(crate) fn index_arrivals(
-    mut positions: ResMut<Positions>,
-    parents: Query<
-        (Entity, &Children),
-        (With<crate::GroupedChildren>, Changed<Children>, AllowHidden),
-    >,
-) {
-    for (parent, children) in &parents {
-        if let Some(&indexed) = positions
-            .indexed
-            .get(&parent)
-            .filter(|&&it| it < children.len())
-        {
-            positions.index_from(indexed, parent, children);
-        }
-    }
 }

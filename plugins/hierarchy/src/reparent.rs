@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use bevy_transform::components::{GlobalTransform, Transform};
 use tracing::error;
 
-use crate::{HierarchyWorldExt, cycle, tree::Tree};
+use crate::{cycle, path::full_path, tree::Tree};
 
 /// From the `Transform`s, because `GlobalTransform` is a frame old for whatever has just moved.
 fn world_transform(world: &World, entity: Entity) -> GlobalTransform {
@@ -20,7 +20,7 @@ pub(crate) fn reparent_in_place(world: &mut World, child: Entity, parent: Option
     let mut above = GlobalTransform::IDENTITY;
     if let Some(parent) = parent {
         if !world.exists(parent) {
-            let child = world.path(child);
+            let child = full_path(world, child);
             error!("{child} keeps its place, because its new parent {parent} does not exist.");
             return;
         }
@@ -32,12 +32,14 @@ pub(crate) fn reparent_in_place(world: &mut World, child: Entity, parent: Option
     }
 
     let local = world_transform(world, child).reparented_to(&above);
-    if let Some(parent) = parent.filter(|_| !above.affine().inverse().is_finite()) {
+    if !above.affine().inverse().is_finite()
+        && let Some(parent) = parent
+    {
         error!(
             "{} keeps its place, because no transform holds it still under {}, which is scaled \
              to zero. Insert `ChildOf` instead.",
-            world.path(child),
-            world.path(parent),
+            full_path(world, child),
+            full_path(world, parent),
         );
         return;
     }

@@ -2,15 +2,12 @@
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
 
-use crate::names::NameIndex;
-
 /// Read access to the hierarchy, disabled entities included.
 pub(crate) trait Tree {
     fn exists(&self, entity: Entity) -> bool;
     fn child_of(&self, entity: Entity) -> Option<Ref<'_, ChildOf>>;
     fn children(&self, entity: Entity) -> &[Entity];
     fn name(&self, entity: Entity) -> Option<Ref<'_, Name>>;
-    fn name_index(&self) -> Option<&NameIndex>;
     fn now(&self) -> Tick;
     /// No chain of parents is longer than this, unless it is a cycle.
     fn entity_limit(&self) -> usize;
@@ -50,10 +47,6 @@ impl Tree for World {
 
     fn name(&self, entity: Entity) -> Option<Ref<'_, Name>> {
         self.get_entity(entity).ok()?.get_ref()
-    }
-
-    fn name_index(&self) -> Option<&NameIndex> {
-        self.get_resource()
     }
 
     fn now(&self) -> Tick {

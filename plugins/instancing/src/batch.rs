@@ -1,7 +1,7 @@
 //! Which meshes are drawn together, in 2D and 3D alike.
 //!
-//! A *group* is all that has one mesh, one material and the same settings. Groups live in the main
-//! world. The render world merges those that share a pipeline into far fewer draws.
+//! A *draw group* is all that has one mesh, one material and the same settings. Draw groups live in
+//! the main world. The render world merges those that share a pipeline into far fewer draws.
 
 pub(crate) mod bounds;
 pub(crate) mod fallback;

@@ -3,6 +3,7 @@
 //! Every module says what notices when it stops matching.
 
 pub(crate) mod device;
+pub(crate) mod gltf;
 pub(crate) mod material;
 pub(crate) mod occlusion;
 pub(crate) mod phases;

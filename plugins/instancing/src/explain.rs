@@ -5,9 +5,9 @@ use bevy_lineage_prefab::{Instanced, PrefabWorldExt};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_sprite::Sprite;
 
-use crate::{look::Space, model::Content, source::Sources};
+use crate::{batch::fallback::OWN_LOOK, look::Space, model::Content, source::Sources};
 
-/// Whether an entity was drawn per group in the last frame, and if not, why.
+/// Whether an entity was drawn by instancing in the last frame, and if not, why.
 pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     let (id, sources) = (entity.id(), Sources::of(world));
     let content = sources.and_then(|sources| sources.members.content_of(id));
@@ -19,8 +19,7 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
         );
         if amounts.fallen_back > 0 {
             let count = amounts.fallen_back;
-            answer +=
-                &format!("; Bevy draws {count} of its parts, which cannot be drawn per group");
+            answer += &format!("; Bevy draws {count} of its parts, which fall back");
         }
         return answer;
     }
@@ -38,7 +37,7 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
             Some(reason) => format!("no, Bevy draws it, because {}", reason.explain()),
             None => {
                 let levels = sources.map_or(0, |all| all.levels.of(group.key.mesh).len());
-                let mut answer = format!("yes, in a group of {}", group.value.members);
+                let mut answer = format!("yes, in a draw group of {}", group.value.members);
                 if group.value.may_be_sorted {
                     answer += ", sorted by distance";
                 }
@@ -60,7 +59,7 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
         || entity.contains::<Mesh2d>()
         || entity.contains::<Sprite>()
     {
-        "no, Bevy draws it, because it overrides its whole look"
+        return format!("no, Bevy draws it, because {OWN_LOOK}");
     } else {
         "no: it has no material, is disabled or has had no frame yet, or the app has no renderer"
     };

@@ -1,15 +1,16 @@
-//! Draws the instances of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs per group.
+//! Draws the instances of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs many at a time.
 //!
 //! Such an instance has no `Mesh3d`, so Bevy's renderer never meets it. Instances that share a mesh
-//! and a material form a group. Changed transforms are uploaded a table at a time, into cells of
-//! instances that are near each other. Each view culls the cells on the CPU and their instances on
-//! the GPU, and draws what is left in a few multi-draws. Materials need no change.
-//! A folded instance is uploaded as one transform, and culling expands it into its prefab's meshes.
-//! Blended meshes are sorted on the CPU, and drawn a run at a time among Bevy's own.
-//! Sprites and 2D meshes are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
+//! and a material form a draw group. Changed transforms are uploaded a table at a time, into cells
+//! of instances that are near each other. Each view culls the cells on the CPU and their instances
+//! on the GPU, and draws what is left in a few multi-draws. Materials need no change. A folded
+//! instance is uploaded as one transform, and culling expands it into its prefab's meshes. Blended
+//! meshes are sorted on the CPU, and drawn a run at a time among Bevy's own. Sprites and 2D meshes
+//! are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
 
 extern crate alloc;
 
+mod audit;
 mod baking;
 mod batch;
 mod compat;
@@ -32,15 +33,13 @@ mod stock;
 mod store;
 mod style;
 
-use bevy_app::{App, Last, Plugin, PostUpdate};
+use bevy_app::{App, Last, Plugin, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::{
-    GroupSystems,
-    internal::{Turn, first_build},
-};
+use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
+use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems};
 use bevy_transform::TransformSystems;
@@ -59,10 +58,18 @@ pub use style::{InstanceData, Tint};
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::{baking::longest_bakeable, explain::explain_drawing, look::has_flat_look};
+    pub use crate::{
+        audit::{Tally, Unbatched, find_unbatched},
+        baking::longest_bakeable,
+        explain::explain_drawing,
+        look::has_flat_look,
+    };
 }
 
 /// Gives `Instanced` its meaning. In an app without a renderer it only shares the meshes.
+///
+/// It also replaces Bevy's visibility propagation, for every entity of the app. The results are the
+/// same.
 #[derive(Default)]
 pub struct InstancingPlugin;
 
@@ -72,19 +79,21 @@ pub struct InstancingPlugin;
 pub enum InstancingSystems {
     /// In `PreStartup`: takes the place of two of Bevy's visibility systems, in their sets.
     Install,
-    /// In [`PostUpdate`]: sorts new and changed instances into groups. Whatever spawns them runs
-    /// before this to have them drawn in the same frame.
+    /// In [`PostUpdate`]: sorts new and changed instances into draw groups. Whatever spawns them
+    /// runs before this to have them drawn in the same frame.
     Assign,
-    /// In [`PostUpdate`]: follows the edits of the groups' meshes and materials.
+    /// In [`PostUpdate`]: follows the edits of the draw groups' meshes and materials.
     Bounds,
-    /// In the render app's [`ExtractSchedule`]: uploads the instances, and fills [`InstancingStats`].
+    /// In the render app's [`ExtractSchedule`]: uploads the instances, and fills
+    /// [`InstancingStats`].
     Extract,
     /// In the render app's `Core3d`: culls the instances for the view.
     Cull,
     /// In [`PostUpdate`]: moves the stock entities that show folded parts which cannot be drawn per
-    /// group.
+    /// draw group.
     Place,
-    /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`], as they are loaded.
+    /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`], as they are
+    /// loaded.
     Shaders,
     /// In the render app's [`Render`]: gives the entities that Bevy draws their [`Tint`].
     Tint,
@@ -94,7 +103,8 @@ pub enum InstancingSystems {
     Pick,
 }
 
-/// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was added.
+/// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was
+/// added.
 #[derive(Resource)]
 struct Finished;
 
@@ -103,7 +113,7 @@ impl Plugin for InstancingPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        app.add_plugins(PrefabPlugin)
+        add_needed::<Self, _>(app, PrefabPlugin)
             // Bevy writes the size of the window into these.
             .follow_by_field::<bevy_camera::Camera>()
             .follow_by_field::<bevy_camera::Projection>()
@@ -135,50 +145,12 @@ impl Plugin for InstancingPlugin {
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
-        render_app
-            .init_gpu_resource::<gpu::Gpu>()
-            .init_resource::<compat::pipelines::LookChanges>()
-            .add_systems(
-                ExtractSchedule,
-                (style::audit::audit, stats::reset)
-                    .chain()
-                    .in_set(InstancingSystems::Extract)
-                    .after(Turn::First)
-                    .ambiguous_with_all(),
-            )
-            .add_systems(
-                Render,
-                compat::pipelines::await_pipelines
-                    .in_set(RenderSystems::PrepareBindGroups)
-                    .ambiguous_with_all(),
-            );
-        stock::add_to(render_app);
+        add_render_systems(render_app);
         let (flat, solid) = (planar::is_in(render_app), mesh3d::is_in(render_app));
         let can_cull = compat::device::can_cull(render_app.world());
         if solid {
             mesh3d::add_to(render_app);
-            app.add_systems(
-                PostUpdate,
-                source::assign::follow_assets
-                    .run_if(source::pending::must_follow_assets)
-                    .in_set(InstancingSystems::Bounds)
-                    .after(AssetEventSystems)
-                    .before(source::measure_meshes)
-                    .ambiguous_with_all(),
-            )
-            .add_systems(
-                PostUpdate,
-                source::stand_ins::place_stand_ins
-                    .run_if(source::has_stand_ins)
-                    .in_set(InstancingSystems::Place)
-                    .after(InstancingSystems::Bounds)
-                    .after(TransformSystems::Propagate)
-                    .after(VisibilitySystems::VisibilityPropagate)
-                    .before(VisibilitySystems::CheckVisibility)
-                    .before(VisibilitySystems::CalculateBounds)
-                    .before(check_visibility_ranges)
-                    .ambiguous_with_all(),
-            );
+            add_3d_upkeep(app);
         }
         if flat || solid {
             app.add_systems(
@@ -204,24 +176,76 @@ impl Plugin for InstancingPlugin {
         source::Sources::scope(app.world_mut(), |_, sources| {
             sources.groups.set_device_can_cull(can_cull);
         });
-        app.add_systems(
-            PostUpdate,
-            (
-                spread::<Tint>.run_if(must_spread::<Tint>),
-                spread::<InstanceData>.run_if(must_spread::<InstanceData>),
-                source::assign::assign_instances.run_if(source::pending::must_assign),
-            )
-                .chain()
-                .in_set(InstancingSystems::Assign)
-                .after(GroupSystems::Regroup)
-                .before(TransformSystems::Propagate)
-                .before(AssetEventSystems)
-                .before(mark_3d_meshes_as_changed_if_their_assets_changed)
-                .ambiguous_with_all(),
-        );
+        add_assigning(app);
     }
 
     fn is_unique(&self) -> bool {
         false
     }
+}
+
+/// What 2D and 3D both need in the render world.
+fn add_render_systems(render_app: &mut SubApp) {
+    render_app
+        .init_gpu_resource::<gpu::Gpu>()
+        .init_resource::<compat::pipelines::LookChanges>()
+        .add_systems(
+            ExtractSchedule,
+            (source::tinted::warn_of_unread_tints, stats::reset)
+                .chain()
+                .in_set(InstancingSystems::Extract)
+                .after(Turn::First)
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            Render,
+            compat::pipelines::await_pipelines
+                .in_set(RenderSystems::PrepareBindGroups)
+                .ambiguous_with_all(),
+        );
+    stock::add_to(render_app);
+}
+
+/// Follows the edits of meshes and materials, and moves the stand-ins.
+fn add_3d_upkeep(app: &mut App) {
+    app.add_systems(
+        PostUpdate,
+        source::assign::follow_assets
+            .run_if(source::pending::must_follow_assets)
+            .in_set(InstancingSystems::Bounds)
+            .after(AssetEventSystems)
+            .before(source::measure_meshes)
+            .ambiguous_with_all(),
+    )
+    .add_systems(
+        PostUpdate,
+        source::stand_ins::place_stand_ins
+            .run_if(source::has_stand_ins)
+            .in_set(InstancingSystems::Place)
+            .after(InstancingSystems::Bounds)
+            .after(TransformSystems::Propagate)
+            .after(VisibilitySystems::VisibilityPropagate)
+            .before(VisibilitySystems::CheckVisibility)
+            .before(VisibilitySystems::CalculateBounds)
+            .before(check_visibility_ranges)
+            .ambiguous_with_all(),
+    );
+}
+
+fn add_assigning(app: &mut App) {
+    app.add_systems(
+        PostUpdate,
+        (
+            spread::<Tint>.run_if(must_spread::<Tint>),
+            spread::<InstanceData>.run_if(must_spread::<InstanceData>),
+            source::assign::assign_instances.run_if(source::pending::must_assign),
+        )
+            .chain()
+            .in_set(InstancingSystems::Assign)
+            .after(GroupSystems::Regroup)
+            .before(TransformSystems::Propagate)
+            .before(AssetEventSystems)
+            .before(mark_3d_meshes_as_changed_if_their_assets_changed)
+            .ambiguous_with_all(),
+    );
 }

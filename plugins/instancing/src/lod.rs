@@ -2,13 +2,13 @@
 //!
 //! A mesh of an [`AutoLod`] prefab gets a few *levels*, each with fewer triangles than the one
 //! before and an *error*: how far, in the mesh's own units, its surface may be from the original.
-//! Each level is a group of its own, which the mesh's group links to. A view draws the last level
-//! whose error it shows as no more than so many pixels.
+//! Each level is a draw group of its own, which the mesh's draw group links to. A view draws the
+//! last level whose error it shows as no more than so many pixels.
 
 pub(crate) mod lent;
 mod simplify;
 
-use bevy_asset::{AssetEvent, AssetId, Assets, Handle};
+use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_prefab::internal::author_of;
 use bevy_math::{Affine3A, Mat4, Vec3};
@@ -18,11 +18,11 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 use tracing::warn;
 
-use crate::batch::groups::{GroupId, Groups};
+use crate::batch::groups::{DrawGroupId, DrawGroups, Level};
 pub(crate) use simplify::MOST_LEVELS;
 
-/// On an `Instanced` prefab or one of its parts: the 3D meshes at and below it get simplified levels
-/// of detail.
+/// On an `Instanced` prefab or one of its parts: the 3D meshes at and below it get simplified
+/// levels of detail.
 ///
 /// They are made in the background, and the full meshes are drawn until then. Each view picks a
 /// level for each instance by [`InstancingSettings::lod_error`](crate::InstancingSettings).
@@ -84,11 +84,6 @@ pub(crate) fn stretch_of(place: &Affine3A) -> f32 {
     x.max(y).max(z).sqrt()
 }
 
-pub(crate) struct Level {
-    pub(crate) mesh: Handle<Mesh>,
-    pub(crate) error: f32,
-}
-
 #[derive(Default)]
 struct Known {
     levels: Vec<Level>,
@@ -100,7 +95,8 @@ struct Known {
 #[derive(Default)]
 pub(crate) struct Levels {
     all: HashMap<AssetId<Mesh>, Known>,
-    /// One at a time for each mesh, so that a mesh which changes in every frame cannot pile them up.
+    /// One at a time for each mesh, so that a mesh which changes in every frame cannot pile them
+    /// up.
     tasks: HashMap<AssetId<Mesh>, Task<Vec<(Mesh, f32)>>>,
     events: MessageCursor<AssetEvent<Mesh>>,
     has_warned: bool,
@@ -124,12 +120,13 @@ impl Levels {
         !self.tasks.is_empty()
     }
 
-    /// Starts and ends the tasks, and links the groups to their levels.
-    pub(crate) fn follow(&mut self, world: &mut World, groups: &mut Groups) {
-        let is_new = |&id: &GroupId| {
+    /// Starts and ends the tasks, and links the draw groups to their levels.
+    pub(crate) fn follow(&mut self, world: &mut World, groups: &mut DrawGroups) {
+        let is_new = |&id: &DrawGroupId| {
             (groups.get(id)).is_some_and(|it| it.key.settings.has_levels && !it.value.is_extracted)
         };
-        let mut relinked: Vec<GroupId> = groups.changed().iter().copied().filter(is_new).collect();
+        let mut relinked: Vec<DrawGroupId> =
+            groups.changed().iter().copied().filter(is_new).collect();
         let mut changed = self.find_edited(world);
         for mesh in relinked
             .iter()

@@ -16,13 +16,13 @@ use bevy_camera::{
 };
 use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
-use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::{
     Instanced, IsA,
     internal::{
         Blend, Carrier, Playback, author_of, base_of, look_source, marked_base, opt_out_of,
     },
 };
+use bevy_lineage_support::internal::TableRef;
 use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
 use bevy_pbr::{Lightmap, MeshMaterial3d, StandardMaterial};
 use bevy_sprite::Sprite;
@@ -89,6 +89,14 @@ impl<'w> Subject<'w> {
     /// The value of a component that is never shared.
     pub(crate) fn get<T: Component>(&self) -> Option<&'w T> {
         self.world.get(self.own(self.world.component_id::<T>()?)?)
+    }
+
+    /// The tint and the data that it has itself, and not from above.
+    pub(crate) fn styling(&self) -> Styling {
+        Styling {
+            tint: self.get().copied(),
+            data: self.get().copied(),
+        }
     }
 
     pub(crate) fn layers(&self) -> &'w RenderLayers {

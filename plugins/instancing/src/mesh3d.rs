@@ -1,13 +1,13 @@
 //! Culls and draws the 3D meshes of the store.
 //!
-//! Groups that share a pipeline, the buffers of their meshes and the bind group of their materials
-//! form a *batch*, which is one multi-draw. In it, each mesh has a *bin*: one indirect draw, with
-//! room for the records of its instances.
+//! Draw groups that share a pipeline, the buffers of their meshes and the bind group of their
+//! materials form a *batch*, which is one multi-draw. In it, each mesh has a *bin*: one indirect
+//! draw, with room for the records of its instances.
 //!
 //! For each view, [`plan`] culls the cells on the CPU and counts the meshes that are left, which
-//! tells which bins the view has and how large each may get. [`cull`] then tests those meshes on the
-//! GPU and writes a record for each that passes, and [`draw`] draws the batches. Nothing is read
-//! back, so a view that appears or turns shows everything at once.
+//! tells which bins the view has and how large each may get. [`cull`] then tests those meshes on
+//! the GPU and writes a record for each that passes, and [`draw`] draws the batches. Nothing is
+//! read back, so a view that appears or turns shows everything at once.
 //!
 //! Blended meshes take another way through the same buffers, which [`sorted`] describes.
 
@@ -33,7 +33,7 @@ use bevy_core_pipeline::{
     schedule::Core3d,
 };
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::Turn;
+use bevy_lineage_support::internal::Turn;
 use bevy_pbr::{
     MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances, Transmissive3d,
 };
@@ -59,7 +59,7 @@ struct Renderer {
     plan: plan::Plan,
     sorted: sorted::Sorted,
     output: output::Output,
-    /// Whether it has been told of all groups and members, and now needs only the changes.
+    /// Whether it has been told of all draw groups and members, and now needs only the changes.
     is_filled: bool,
     /// The number of meshes in the main world.
     meshes: u64,

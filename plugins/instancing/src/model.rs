@@ -18,7 +18,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::Carrier;
 use bevy_math::Affine3A;
 
-use crate::{batch::groups::GroupId, look::Overlay, style::Styling};
+use crate::{batch::groups::DrawGroupId, look::Overlay, style::Styling};
 pub(crate) use registry::Models;
 pub(crate) use rig::{Bond, Rig};
 
@@ -28,7 +28,7 @@ pub(crate) type ModelId = u32;
 /// `u32` which were occluded.
 pub(crate) const SMALL: u64 = 32;
 
-/// What an entity or a swarm's member shows: the mesh of a group, or a model.
+/// What an entity or a swarm's member shows: the mesh of a draw group, or a model.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub(crate) struct Content(pub(crate) u32);
@@ -37,7 +37,7 @@ impl Content {
     /// Set for a model. The two bits above it are left for flags.
     pub(crate) const MODEL: u32 = 1 << 29;
 
-    pub(crate) const fn of_group(group: GroupId) -> Self {
+    pub(crate) const fn of_group(group: DrawGroupId) -> Self {
         Self(group)
     }
 
@@ -51,7 +51,7 @@ impl Content {
     }
 
     #[inline(always)]
-    pub(crate) fn group(self) -> Option<GroupId> {
+    pub(crate) fn group(self) -> Option<DrawGroupId> {
         (self.0 & Self::MODEL == 0).then_some(self.0)
     }
 }
@@ -100,11 +100,12 @@ pub(crate) struct ModelKey {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum ModelOf {
-    /// An entity of a folded instance: the parts that it carries, and the group of its own 3D mesh.
+    /// An entity of a folded instance: the parts that it carries, and the draw group of its own 3D
+    /// mesh.
     Carrier {
         base: Entity,
         carrier: Carrier,
-        own: Option<GroupId>,
+        own: Option<DrawGroupId>,
         /// Whether it has a `Playback`.
         is_played: bool,
     },
@@ -125,7 +126,7 @@ pub(crate) struct Leaf {
     /// The prefab or prefab part. `Subject::part` tells what it shows.
     pub(crate) node: Entity,
     /// That of its 3D mesh.
-    pub(crate) group: Option<GroupId>,
+    pub(crate) group: Option<DrawGroupId>,
     /// Whether it has a sprite or a 2D mesh.
     pub(crate) is_flat: bool,
     pub(crate) layers: RenderLayers,
@@ -174,9 +175,9 @@ pub(crate) struct Nested {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Amounts {
     pub(crate) all: u64,
-    /// The 3D meshes that are drawn per group.
+    /// The 3D meshes that are drawn by instancing.
     pub(crate) drawn: u64,
-    /// The 3D meshes whose group falls back.
+    /// The 3D meshes whose draw group falls back.
     pub(crate) fallen_back: u64,
     pub(crate) flat: u64,
 }

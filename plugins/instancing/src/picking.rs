@@ -15,14 +15,14 @@ pub use cast::InstanceHit;
 use meshes::Meshes;
 pub(crate) use pointers::add_backends;
 
-/// Casts rays at the meshes that are drawn per group, as Bevy's `MeshRayCast` does at the rest.
+/// Casts rays at the meshes that are drawn by instancing, as Bevy's `MeshRayCast` does at the rest.
 ///
 /// `RayCastVisibility::VisibleInView` leaves out what is hidden, and what is outside its
 /// `VisibilityRange` for every camera. In an app without a camera, ranges are measured from the
 /// start of the ray. What is behind the cameras is still hit.
 ///
-/// It goes through the index of [`InstanceSearch`](crate::InstanceSearch), so instances are where they
-/// were in the last `PostUpdate`.
+/// It goes through the index of [`InstanceSearch`](crate::InstanceSearch), so instances are where
+/// they were in the last `PostUpdate`.
 #[derive(SystemParam)]
 pub struct InstanceRayCast<'w, 's> {
     _awake: Local<'s, Awake<true>>,

@@ -1,13 +1,15 @@
 //! Sprites and 2D meshes.
 //!
-//! They are blended in the order of their z, which no culling on the GPU would keep. So the CPU does
-//! that work, and does it again only for what has changed:
+//! They are blended in the order of their z, which no culling on the GPU would keep. So the CPU
+//! does that work, and does it again only for what has changed:
 //!
-//! 1. [`spans`] cuts the rows of the tables into spans, each of one *batch*: an image, or a mesh and
-//!    a material. [`shown`] finds the rows of each that a camera sees, and whether they have changed.
-//! 2. [`stacking`] sorts the rows of the batches that have changed, and writes the records that Bevy's
-//!    own 2D pipelines take. [`frame`] keeps the others.
-//! 3. [`queue`] merges the batches by z, and [`draw`] draws as many records at a time as that allows.
+//! 1. [`spans`] cuts the rows of the tables into spans, each of one *batch*: an image, or a mesh
+//!    and a material. [`shown`] finds the rows of each that a camera sees, and whether they have
+//!    changed.
+//! 2. [`stacking`] sorts the rows of the batches that have changed, and writes the records that
+//!    Bevy's own 2D pipelines take. [`frame`] keeps the others.
+//! 3. [`queue`] merges the batches by z, and [`draw`] draws as many records at a time as that
+//!    allows.
 
 mod draw;
 mod extract;
@@ -20,6 +22,7 @@ mod queue;
 mod records;
 mod shown;
 mod sight;
+mod span;
 mod spans;
 mod stacking;
 
@@ -27,7 +30,7 @@ use bevy_app::{App, SubApp};
 use bevy_asset::embedded_asset;
 use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::Turn;
+use bevy_lineage_support::internal::Turn;
 use bevy_render::{
     ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems,
     batching::no_gpu_preprocessing::write_batched_instance_buffer,

@@ -1,13 +1,14 @@
 //! Finds instances by where they are, with or without a renderer.
 //!
-//! The *index* has an *entry* for each entity that shows something, for each instance's root, and for
-//! each member of a swarm. An entry is a box in the world, and a *figure*: what is in that box. All
-//! entries that look alike share one figure. The entries are kept in cells like the renderer's slots,
-//! and by the same code, but not in the same cells: those are in the render world, and lack what is
-//! not drawn per group in 3D.
+//! The *index* has an *entry* for each entity that shows something, for each instance's root, and
+//! for each member of a swarm. An entry is a box in the world, and a *figure*: what is in that box.
+//! All entries that look alike share one figure. The entries are kept in cells like the renderer's
+//! slots, and by the same code, but not in the same cells: those are in the render world, and lack
+//! what is not drawn by instancing in 3D.
 //!
 //! The index is made when a system first needs it, and follows the world once a frame. It keeps
-//! copies of all that it needs of prefabs, cameras and swarms, so a system that asks may write those.
+//! copies of all that it needs of prefabs, cameras and swarms, so a system that asks may write
+//! those.
 
 mod body;
 mod entries;

@@ -1,3 +1,5 @@
+//! The limits and the quality of instanced drawing.
+
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 

@@ -1,9 +1,10 @@
 //! Where the things to draw come from: the tables of instances, and swarms.
 //!
-//! Each frame, [`assign`] finds the group or the model of what is new or changed. Extraction then reads the
-//! transforms as [`rows::Rows`], whatever their source.
+//! Each frame, [`assign`] finds the draw group or the model of what is new or changed. Extraction
+//! then reads the transforms as [`rows::Rows`], whatever their source.
 
 pub(crate) mod assign;
+mod flat_groups;
 pub(crate) mod members;
 mod motions;
 pub(crate) mod pending;
@@ -12,6 +13,7 @@ pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod stand_ins;
 pub(crate) mod swarms;
+pub(crate) mod tinted;
 pub(crate) mod watch;
 
 use bevy_asset::{AssetEvent, Assets};
@@ -20,19 +22,19 @@ use bevy_lineage_prefab::internal::{FormerPlaces, LogReader};
 use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
 
+use self::tinted::TintedMaterials;
 use crate::{
     baking::Bakery,
-    batch::{bounds::MeshBounds, fallback::FallbackLog, groups::Groups},
+    batch::{bounds::MeshBounds, fallback::FallbackLog, groups::DrawGroups},
     lod::{Levels, Tolerance},
     look::Resolver,
     model::Models,
-    style::audit::TintedMaterials,
 };
 
 /// All that the main world knows of what is drawn.
 pub(crate) struct Sources {
     pub(crate) resolver: Resolver,
-    pub(crate) groups: Groups,
+    pub(crate) groups: DrawGroups,
     pub(crate) models: Models,
     pub(crate) members: members::Members,
     pub(crate) piles: piles::Piles,
@@ -70,7 +72,7 @@ impl Sources {
         world.init_resource::<FormerPlaces>();
         world.insert_resource(SourcesCell(Some(Box::new(Self {
             resolver,
-            groups: Groups::default(),
+            groups: DrawGroups::default(),
             models: Models::default(),
             members: members::Members::default(),
             piles: piles::Piles::default(),

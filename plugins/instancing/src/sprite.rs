@@ -1,4 +1,4 @@
-//! What may differ among the sprites of one group.
+//! What may differ among the sprites of one draw group.
 
 use bevy_color::{Color, LinearRgba};
 use bevy_ecs::prelude::*;

@@ -1,3 +1,5 @@
+//! What was drawn, in numbers.
+
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
@@ -7,15 +9,16 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 #[type_path = "bevy_lineage"]
 #[non_exhaustive]
 pub struct InstancingStats {
-    /// The groups that are drawn, each of one mesh and one material, or of one image. Visibility
-    /// ranges and levels of detail add none.
+    /// The draw groups that are drawn, each of one mesh and one material, or of one image.
+    /// Visibility ranges and levels of detail add none.
     pub groups: usize,
-    /// The meshes and sprites in those groups, hidden instances included. A folded instance or a
-    /// member of a swarm counts once for each that it shows.
+    /// The meshes and sprites in those draw groups, hidden instances included. A folded instance or
+    /// a member of a swarm counts once for each that it shows.
     pub instances: usize,
-    /// The entities that cannot be drawn per group, and that Bevy draws one by one.
+    /// The entities that cannot be drawn by instancing, and that Bevy draws one by one.
     pub fallbacks: usize,
-    /// The draw calls of all views and passes, of which a multi-draw is one. It lags a frame behind the others.
+    /// The draw calls of all views and passes, of which a multi-draw is one. It lags a frame behind
+    /// the others.
     pub draws: usize,
     /// The bytes of instance data that were sent to the GPU.
     pub uploaded_bytes: usize,

@@ -10,9 +10,9 @@ mod records;
 use bevy_app::SubApp;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::TableRef;
-use bevy_lineage_groups::internal::Turn;
 use bevy_lineage_prefab::Prefab;
+use bevy_lineage_support::internal::TableRef;
+use bevy_lineage_support::internal::Turn;
 use bevy_math::Vec4;
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::collect_meshes_for_gpu_building;
@@ -141,7 +141,10 @@ fn extract(mut world: ResMut<MainWorld>, styles: ResMut<StockStyles>) {
 }
 
 fn tint_sprites(styles: Res<StockStyles>, sprites: Option<ResMut<ExtractedSprites>>) {
-    let Some(mut sprites) = sprites.filter(|_| !styles.sprites.is_empty()) else {
+    if styles.sprites.is_empty() {
+        return;
+    }
+    let Some(mut sprites) = sprites else {
         return;
     };
     for sprite in &mut sprites.sprites {

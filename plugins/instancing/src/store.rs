@@ -1,8 +1,8 @@
 //! Keeps the 3D instances on the GPU from frame to frame, sorted by where they are.
 //!
 //! Each mesh or model that is drawn has a *slot* of 64 bytes there, and keeps it however its entity
-//! moves among tables. A *cell* is 64 neighbouring slots whose meshes are near each other, with a box
-//! around them. The CPU culls the cells, so the GPU meets only the slots that may be in view.
+//! moves among tables. A *cell* is 64 neighbouring slots whose meshes are near each other, with a
+//! box around them. The CPU culls the cells, so the GPU meets only the slots that may be in view.
 //!
 //! There is no grid, and so no scale to tune. The newcomers of a frame are clustered among
 //! themselves. A mesh that moves out of its cell's box makes the box grow. [`tidy`] clusters cells
@@ -27,13 +27,13 @@ pub(crate) mod upload;
 use core::time::Duration;
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{ChangeWindow, recycle, reset};
 use bevy_lineage_prefab::internal::Poses;
+use bevy_lineage_support::internal::{ChangeWindow, recycle, reset};
 use bevy_math::Affine3A;
 use bevy_platform::collections::HashMap;
 
 use crate::{
-    batch::{bounds::MeshBounds, groups::GroupId},
+    batch::{bounds::MeshBounds, groups::DrawGroupId},
     gpu::{Failure, Gpu},
     lod::stretch_of,
     model::Content,
@@ -66,7 +66,7 @@ pub(crate) struct Store {
     stretches: Stretches,
     seats: Seats,
     swarms: swarms::SeatedSwarms,
-    /// This and the next are indexed by group.
+    /// This and the next are indexed by draw group.
     extents: Vec<Extent>,
     needs: Vec<Needs>,
     /// What is uploaded in this frame, whatever its change ticks say.
@@ -98,7 +98,7 @@ impl Store {
         let (resized, needy) = self.follow_groups(sources, world.resource());
         let changed = sorted([&resized[..], &needy].concat());
         let reshaped = (self.shapes).follow(world, sources, (&self.extents, &self.needs), &changed);
-        let contents = |groups: Vec<GroupId>, models: Vec<Content>| {
+        let contents = |groups: Vec<DrawGroupId>, models: Vec<Content>| {
             sorted(
                 groups
                     .into_iter()
@@ -238,13 +238,13 @@ impl Store {
         }
     }
 
-    /// Notes the groups' bounds and needs. Returns the groups whose members' boxes are now wrong,
-    /// and those whose members have other needs.
+    /// Notes the draw groups' bounds and needs. Returns the draw groups whose members' boxes are
+    /// now wrong, and those whose members have other needs.
     fn follow_groups(
         &mut self,
         sources: &Sources,
         bounds: &MeshBounds,
-    ) -> (Vec<GroupId>, Vec<GroupId>) {
+    ) -> (Vec<DrawGroupId>, Vec<DrawGroupId>) {
         let (mut resized, mut needy) = (Vec::new(), Vec::new());
         for &id in sources.groups.changed() {
             let index = id as usize;
@@ -260,7 +260,7 @@ impl Store {
                     levels: group.key.settings.has_levels,
                 };
                 let has_other_needs = core::mem::replace(&mut self.needs[index], needs) != needs;
-                // A new group has no slots to search for.
+                // A new draw group has no slots to search for.
                 if group.value.is_extracted {
                     resized.extend(is_resized.then_some(id));
                     needy.extend(has_other_needs.then_some(id));

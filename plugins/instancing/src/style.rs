@@ -1,7 +1,6 @@
-//! What may differ among the instances of one group, besides their place: a tint, and data for a
-//! custom shader. Together they are an instance's *styling*.
+//! What may differ among the instances of one draw group, besides their place: a tint, and data for
+//! a custom shader. Together they are an instance's *styling*.
 
-pub(crate) mod audit;
 pub(crate) mod spread;
 
 use bevy_color::{Alpha, Color, ColorToComponents};
@@ -10,10 +9,10 @@ use bevy_lineage_prefab::ReflectMemberComponent;
 use bevy_math::Vec4;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
-use crate::look::Subject;
 pub(crate) use spread::FromAbove;
 
-/// Multiplies the base colour of the meshes and sprites at and below an entity. The nearest one wins.
+/// Multiplies the base colour of the meshes and sprites at and below an entity. The nearest one
+/// wins.
 ///
 /// It works with `StandardMaterial`, its extensions, `ColorMaterial` and `Sprite`, and needs no
 /// material of its own. Values above 1 brighten. An alpha below 1 blends the mesh as
@@ -67,14 +66,6 @@ impl Styling {
         }
     }
 
-    /// What a prefab's part has itself.
-    pub(crate) fn of_part(part: &Subject) -> Self {
-        Self {
-            tint: part.get().copied(),
-            data: part.get().copied(),
-        }
-    }
-
     pub(crate) fn below(self, above: Self) -> Self {
         Self {
             tint: self.tint.or(above.tint),
@@ -95,7 +86,8 @@ impl Styling {
         ]
     }
 
-    /// Tells `meshes.wgsl` which of the [values](Self::values) are set: 1 for the tint, 2 for the data.
+    /// Tells `meshes.wgsl` which of the [values](Self::values) are set: 1 for the tint, 2 for the
+    /// data.
     pub(crate) fn mask(&self) -> u32 {
         u32::from(self.tint.is_some()) | u32::from(self.data.is_some()) << 1
     }

@@ -143,7 +143,8 @@ impl<T: Columns> PackedColumns<T> {
         T::slices(&self.columns)
     }
 
-    /// The columns, to be written. A row belongs to the entity at its index, so do not reorder them.
+    /// The columns, to be written. A row belongs to the entity at its index, so do not reorder
+    /// them.
     pub fn columns_mut(&mut self) -> T::SlicesMut<'_> {
         if !core::mem::replace(&mut self.is_stored, true) {
             T::copy(&self.columns, &mut self.stored);

@@ -10,7 +10,8 @@ use bevy_ecs::{
 pub struct PackedRows<T> {
     entities: Vec<Entity>,
     rows: Vec<T>,
-    /// The rows as the world has them. It stays empty until they are first handed out to be written.
+    /// The rows as the world has them. It stays empty until they are first handed out to be
+    /// written.
     stored: Vec<T>,
 }
 

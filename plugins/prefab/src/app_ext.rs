@@ -4,7 +4,7 @@ use core::any::type_name;
 
 use bevy_app::App;
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::Sealed;
+use bevy_lineage_support::internal::Sealed;
 use bevy_reflect::{GetTypeRegistration, Reflect};
 use tracing::error;
 
@@ -29,7 +29,8 @@ pub trait PrefabAppExt: Sealed {
     fn never_inherit<T: Component>(&mut self) -> &mut Self;
 
     /// Makes the fields of a copied `T` follow a refresh one by one. A field that an instance has
-    /// changed in place stays, and no longer holds the others back. A `T` that was inserted stays whole.
+    /// changed in place stays, and no longer holds the others back. A `T` that was inserted stays
+    /// whole.
     ///
     /// It suits a type that mixes settings with running state, such as `Health { max, current }`.
     /// This is no policy, and can be called at any time.

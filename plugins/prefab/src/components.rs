@@ -1,6 +1,7 @@
 //! The components that make prefabs and instances.
 //!
-//! Those with hooks get their `Component` in `hooks/components.rs`, so that this file needs no other.
+//! Those with hooks get their `Component` in `hooks/components.rs`, so that this file needs no
+//! other.
 
 use alloc::sync::Arc;
 use core::marker::PhantomData;
@@ -40,7 +41,8 @@ pub struct IsA(pub Entity);
 #[type_path = "bevy_lineage"]
 pub struct Mixins(pub Vec<Entity>);
 
-/// On a prefab: its meshes and materials, and those of its parts, are shared and drawn per group.
+/// On a prefab: its meshes and materials, and those of its parts, are shared, and drawn by
+/// instancing.
 ///
 /// Variants inherit it. Instances and their parts get it in place of a `Mesh3d` and a material,
 /// which [`Shared`](crate::Shared) reads. It has no effect without the instancing plugin.
@@ -51,9 +53,9 @@ pub struct Instanced;
 
 /// On a prefab: each instance is its root alone, and the parts are drawn from the prefab.
 ///
-/// It brings [`Instanced`], and variants inherit it. A part that has more than a place, a name and a
-/// look stays an entity, and so do the parts above it.
-/// [`unfold`](crate::PrefabEntityExt::unfold) gives one instance all its parts.
+/// It brings [`Instanced`], and variants inherit it. A part that has more than a place, a name and
+/// a look stays an entity, and so do the parts above it. [`unfold`](crate::PrefabEntityExt::unfold)
+/// gives one instance all its parts.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[require(Instanced)]
@@ -71,8 +73,9 @@ pub struct Unfolded;
 
 /// On an entity of a folded instance: it *carries* the parts of its base, which have no entities.
 ///
-/// It lists the exceptions, the parts that it was given as entities. So a part that the prefab gains
-/// is carried at once, and none is ever drawn twice or not at all between an edit and a refresh.
+/// It lists the exceptions, the parts that it was given as entities. So a part that the prefab
+/// gains is carried at once, and none is ever drawn twice or not at all between an edit and a
+/// refresh.
 #[derive(Component, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Carrier(Option<Arc<Vec<Entity>>>);
 
@@ -94,7 +97,8 @@ impl Carrier {
 #[type_path = "bevy_lineage"]
 pub struct AutoOverride<T: Component>(#[reflect(ignore)] PhantomData<fn() -> T>);
 
-/// On an instance: it does not see the `T` that its prefab shares. On a prefab: its instances do not.
+/// On an instance: it does not see the `T` that its prefab shares. On a prefab: its instances do
+/// not.
 #[derive(Reflect)]
 #[reflect(Component, Default, Clone)]
 #[type_path = "bevy_lineage"]
@@ -126,7 +130,8 @@ macro_rules! impl_tag {
 }
 impl_tag!(AutoOverride, OptOut, Inherits);
 
-/// On an instance with [`Mixins`]: the hidden variant that merges its bases, and stands in for them.
+/// On an instance with [`Mixins`]: the hidden variant that merges its bases, and stands in for
+/// them.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Blend(pub(crate) Entity);

@@ -21,8 +21,8 @@ use bevy_ecs::{
     entity::EntityMapper,
     prelude::*,
 };
-use bevy_lineage_groups::internal::is_insert_watched;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_support::internal::{is_insert_watched, requirements};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::ReflectFromPtr;
 use bevy_transform::components::Transform;
@@ -153,11 +153,14 @@ fn is_zero_sized(world: &World, id: ComponentId) -> bool {
     (world.components().get_info(id)).is_some_and(|info| info.layout().size() == 0)
 }
 
+/// Whether a type has been named to us, so that we call its `clone` ourselves.
+pub(crate) fn is_typed(world: &World, id: ComponentId) -> bool {
+    world.resource::<Copiers>().typed.contains_key(&id)
+}
+
 /// Whether inserting a component runs a hook or an observer, for itself or for what it requires.
 pub(crate) fn is_watched(world: &World, id: ComponentId) -> bool {
-    let info = world.components().get_info(id).into_iter();
-    let required = info.flat_map(|info| info.required_components().iter_ids());
-    (core::iter::once(id).chain(required)).any(|id| is_insert_watched(world, id))
+    is_insert_watched(world, id) || requirements(world, id).any(|id| is_insert_watched(world, id))
 }
 
 impl Source {
@@ -218,7 +221,8 @@ impl Source {
         matches!(self.route, Route::Late)
     }
 
-    /// Whether its route holds whatever observers the app adds.
+    /// Whether we clone it ourselves. Only such a route stays the same when the app adds an
+    /// observer.
     pub(crate) fn is_typed(&self) -> bool {
         matches!(self.route, Route::Typed(_))
     }
@@ -239,8 +243,7 @@ pub(crate) fn is_required(
     id: ComponentId,
     components: impl IntoIterator<Item = ComponentId>,
 ) -> bool {
-    let mut infos = (components.into_iter()).filter_map(|other| world.components().get_info(other));
-    infos.any(|info| (info.required_components().iter_ids()).any(|required| required == id))
+    (components.into_iter()).any(|other| requirements(world, other).any(|required| required == id))
 }
 
 /// Makes a component late if it requires a late one, so that no hook meets a default in place of

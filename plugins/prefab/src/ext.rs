@@ -3,11 +3,11 @@
 use bevy_ecs::{
     bundle::NoBundleEffect, component::ComponentId, prelude::*, system::IntoObserverSystem,
 };
-use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{despawn_trees, subtree},
 };
+use bevy_lineage_support::internal::Sealed;
 use bevy_transform::components::GlobalTransform;
 use tracing::error;
 
@@ -51,6 +51,7 @@ pub trait PrefabWorldExt: Sealed {
     fn instance_part(&self, instance: Entity, prefab_part: Entity) -> Option<Entity>;
 
     /// Where the part at a path below `instance` is, whether it is folded or an entity.
+    /// `"**/hand"` finds the nearest part of that name, at any depth.
     ///
     /// As with any `GlobalTransform`, an entity's place is that of the last propagation. In a
     /// system, use [`PartTransforms`](crate::PartTransforms).
@@ -135,7 +136,7 @@ impl PrefabWorldExt for World {
 
     fn prefabs(&self) -> Vec<Entity> {
         let nodes = prefabs(self).into_iter().flat_map(|prefabs| &prefabs.nodes);
-        let tops = nodes.filter(|(_, node)| node.parent.is_none() && !node.anonymous);
+        let tops = nodes.filter(|(_, node)| node.parent.is_none() && !node.is_blend);
         let mut tops: Vec<Entity> = tops.map(|(&entity, _)| entity).collect();
         tops.sort_unstable_by_key(|entity| entity.index_u32());
         tops
@@ -190,8 +191,8 @@ pub trait PrefabEntityExt: Sealed {
     /// copied one is copied anew.
     fn revert_component<T: Component>(&mut self) -> &mut Self;
 
-    /// On a prefab or one of its parts: runs an observer for the events of all its instances, present
-    /// and future, also through variants and mixins. It lasts as long as the prefab.
+    /// On a prefab or one of its parts: runs an observer for the events of all its instances,
+    /// present and future, also through variants and mixins. It lasts as long as the prefab.
     ///
     /// `observe` on a prefab sees only the prefab's own events.
     fn observe_instances<E: EntityEvent, B: Bundle, M>(
@@ -205,7 +206,8 @@ pub trait PrefabEntityExt: Sealed {
     /// turn. The instance is also brought up to date, as by a refresh.
     fn unfold(&mut self) -> &mut Self;
 
-    /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab again.
+    /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab
+    /// again.
     ///
     /// If one of them has been changed or removed, or has a child attached, this logs an error that
     /// says which, and does nothing.

@@ -1,6 +1,7 @@
 //! What Bevy calls. It calls the other layers, and none of them calls it.
 
 mod components;
+mod defaults;
 mod directives;
 mod implied;
 mod link;
@@ -9,12 +10,12 @@ mod retire;
 mod sharing;
 
 use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::observe_directly;
+use bevy_lineage_support::internal::observe_directly;
 
 pub(crate) use sharing::watch_shared;
 
 use crate::{
-    components::{IsA, Mixins},
+    components::{IsA, Mixins, Prefab},
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
@@ -31,17 +32,27 @@ pub(crate) fn observe(world: &mut World) {
     observe_directly(world, &[], membership::on_attach);
     observe_directly(world, &[], membership::on_detach);
     observe_directly(world, &[], membership::on_name);
+    observe_directly(world, &[], defaults::on_become_prefab);
     observe_directly(world, &[], on_any_insert);
     observe_directly(world, &[], on_new_observer);
     observe_directly(world, &[], on_tick_check);
 }
 
-/// Bevy runs this for every insert into an entity that has a component with an `Insert` observer,
-/// and `IsA` and `Mixins` have one. Change ticks cannot tell an insert from a write in place.
+/// Notes what the user inserts into an instance or a prefab. Change ticks cannot tell an insert
+/// from a write in place.
+///
+/// Bevy runs this for every insert into an entity that has a component with an `Insert` observer.
+/// `IsA`, `Mixins` and `Prefab` each have one.
 fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
-    let is_new = (event.trigger().old_archetype).is_none_or(|old| old.component_count() == 0);
-    if !take_copy_target(event.entity) && !is_new {
-        instance::note_insert(&mut world, event.entity, event.trigger());
+    let (entity, insert) = (event.entity, event.trigger());
+    if take_copy_target(entity) {
+        return;
+    }
+    if (insert.old_archetype).is_some_and(|old| old.component_count() > 0) {
+        instance::note_insert(&mut world, entity, insert);
+    }
+    if world.get::<Prefab>(entity).is_some() {
+        defaults::on_insert(&mut world, entity, insert);
     }
 }
 

@@ -46,6 +46,7 @@ pub use loss::is_derived;
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::{override_component, revert_component};
 pub(crate) use ownership::{Stamp, note_insert, record_clone};
+pub use plan::entities_if_folded;
 pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
 pub(crate) use release::release_instances;

@@ -3,13 +3,13 @@
 //! An observer of `Add` would have Bevy look every component of every part up in a map.
 
 use bevy_ecs::{prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::reset;
+use bevy_lineage_support::internal::reset;
 use bevy_transform::components::GlobalTransform;
 
 use crate::components::Instanced;
 
-/// The entities that may have got or lost `Instanced`, or be drawn differently. They are listed only
-/// while this exists.
+/// The entities that may have got or lost `Instanced`, or be drawn differently. They are listed
+/// only while this exists.
 #[derive(Resource, Default)]
 pub struct InstancedLog {
     pub(crate) entities: Vec<Entity>,
@@ -51,8 +51,8 @@ impl InstancedLog {
     }
 }
 
-/// Where some entities were in the last frame, in which their meshes were drawn in another way: they
-/// have been folded or unfolded. They are listed only while this exists.
+/// Where some entities were in the last frame, in which their meshes were drawn in another way:
+/// they have been folded or unfolded. They are listed only while this exists.
 #[derive(Resource, Default)]
 pub struct FormerPlaces(pub Vec<(Entity, GlobalTransform)>);
 

@@ -1,12 +1,13 @@
 //! How an instance finds its prefabs again after Bevy's world serialization.
 //!
-//! A prefab's *label* is the path of its file, or else its `Name`. Bevy saves an `Entity` as a number,
-//! which means nothing in the next run. So the root of an instance is saved with the label of its own
-//! prefab, and with those of the other prefabs that its components name.
+//! A prefab's *label* is its `Name`, unless it was given another, such as the path of its file.
+//! Bevy saves an `Entity` as a number, which means nothing in the next run. So the root of an
+//! instance is saved with the label of its own prefab, and with those of the other prefabs that its
+//! components name.
 //!
-//! Bevy tells nobody that it is saving. It only asks each type's `ReflectComponent` for the value, so
-//! that is where the labels are gathered. It gets no world there, which is why a root points to a
-//! [`Directory`].
+//! Bevy tells nobody that it is saving. It only asks each type's `ReflectComponent` for the value,
+//! so that is where the labels are gathered. It gets no world there, which is why a root points to
+//! a [`Directory`].
 
 use alloc::sync::{Arc, Weak};
 use core::{
@@ -23,6 +24,7 @@ use bevy_ecs::{
     reflect::ReflectComponentFns,
     world::FilteredEntityRef,
 };
+use bevy_lineage_support::internal::is_bevys_path;
 use bevy_platform::{collections::HashMap, sync::LazyLock};
 use bevy_reflect::{
     Reflect, ReflectDeserialize, ReflectSerialize, TypeRegistryArc, std_traits::ReflectDefault,
@@ -38,7 +40,8 @@ use crate::{
 const SEPARATOR: char = '\u{1f}';
 
 /// On the root of an instance, and not on its parts. By it, an instance that Bevy's world
-/// serialization has saved finds its prefab again, so a save that lists its components must allow it.
+/// serialization has saved finds its prefab again, so a save that lists its components must allow
+/// it.
 #[derive(Component, Reflect, Clone, Copy, Debug, PartialEq, Eq)]
 #[component(map_entities)]
 #[reflect(opaque)]
@@ -48,7 +51,7 @@ pub struct InstanceRoot(pub(crate) &'static Labels);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Labels {
-    /// That of its prefab. It is empty if that has none.
+    /// The label of the root's prefab. It is empty if the prefab has none.
     pub(crate) own: &'static str,
     /// Of a saved root: the other prefabs that its instance may name.
     pub(crate) others: Vec<(Entity, &'static str)>,
@@ -158,7 +161,7 @@ pub(crate) struct Directory {
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// Those of the whole prefabs. Some may have gone.
+    /// The label of each prefab that is no part. Some of those may have been despawned.
     pub(crate) labels: EntityHashMap<Box<str>>,
     /// The prefabs that the parts of any instance have been given references to.
     pub(crate) named_by_parts: EntityIndexSet,
@@ -217,7 +220,7 @@ impl Directory {
             let counted = (registry.iter_with_data::<ReflectComponent>()).filter(|(type_, _)| {
                 entity.contains_type_id(type_.type_id())
                     && (ours.contains(&type_.type_id())
-                        || !type_.type_info().type_path().starts_with("bevy_"))
+                        || !is_bevys_path(type_.type_info().type_path()))
             });
             counted.map(|(_, component)| component.clone()).collect()
         };

@@ -26,8 +26,8 @@
 
 extern crate alloc;
 
-// Each layer uses only those before it: `components`, `copy`, `label`, `policy`, `pose`, `graph`, `instance`,
-// `query` and `hooks`. The extension traits put them together.
+// Each layer uses only those before it: `components`, `copy`, `label`, `policy`, `pose`, `graph`,
+// `instance`, `query` and `hooks`. The extension traits put them together.
 mod app_ext;
 mod components;
 mod copy;
@@ -46,11 +46,9 @@ mod swarm;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::{prelude::*, system::SystemChangeTick};
-use bevy_lineage_groups::{
-    GroupSystems,
-    internal::{ChangeWindow, first_build, register_grouping},
-};
+use bevy_lineage_groups::{GroupSystems, internal::register_grouping};
 use bevy_lineage_hierarchy::{HierarchyPlugin, HierarchySystems};
+use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 
 pub use app_ext::PrefabAppExt;
 pub use components::{
@@ -71,16 +69,17 @@ pub mod internal {
         components::{Blend, Carrier},
         copy::{copy_by_clone, copy_component, may_refer, references, reflect_any},
         graph::{
-            Catalogue, InheritedPart, PartMerger, Receipt, author_of, authoring::*, base_of,
-            describe_ambiguity, edited_users, epoch, group_of, inherited_parts,
-            instances_in_groups, is_folded, label_of, look_source, look_sources, marked_base,
-            pair_by, resolve_after, resolve_edited, resolve_tree, set_base, set_path, set_scene,
+            Catalogue, InheritedPart, PartMerger, Receipt, allow_placements, author_of,
+            authoring::*, base_of, describe_ambiguity, edited_users, epoch, group_of,
+            inherited_parts, instances_in_groups, is_folded, label_of, look_source, look_sources,
+            marked_base, named_base, pair_by, resolve_after, resolve_edited, resolve_tree,
+            set_base, set_label,
         },
         instance::{
             Differences, Provenance, Values, announce_after, are_labels_awaited, awaited_labels,
-            bases_of, entity_of_part, give_directive, insert_values, is_derived, is_loading,
-            is_part, is_prefab_loading, origin_in_place, provenance, refresh_instances,
-            set_incomplete, spawn_with_values, staying_parts,
+            bases_of, entities_if_folded, entity_of_part, give_directive, insert_values,
+            is_derived, is_loading, is_part, is_prefab_loading, origin_in_place, provenance,
+            refresh_instances, set_incomplete, spawn_with_values, staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
@@ -110,7 +109,7 @@ impl Plugin for PrefabPlugin {
             return;
         }
         app.world_mut().register_disabling_component::<Prefab>();
-        app.add_plugins(HierarchyPlugin)
+        add_needed::<Self, _>(app, HierarchyPlugin)
             .register_type::<Prefab>()
             .register_type::<IsA>()
             .register_type::<Mixins>()
@@ -159,7 +158,7 @@ fn has_work(world: &World, ticks: SystemChangeTick, mut archetype_sizes: Local<V
     graph::any_edited(world, ticks.into(), &mut archetype_sizes)
         || world.resource::<instance::Unready>().has_work(epoch)
         || graph::has_idle_blends(world)
-        || query::find_miss(world).is_some()
+        || query::has_miss(world)
 }
 
 fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {

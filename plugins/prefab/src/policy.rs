@@ -1,9 +1,12 @@
 //! How each component type is inherited.
+//!
+//! The app chooses a policy for some types. Any other gets its policy when it is first met on a
+//! prefab. Choices are refused once instances exist, because those could not be changed over.
 
 mod directives;
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::{is_engine_owned, type_path_of};
+use bevy_lineage_support::internal::is_engine_owned;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
@@ -37,7 +40,8 @@ pub struct LookRules {
     pub wants_companion: fn(&World, &[ComponentId]) -> bool,
     /// Whether a part that has a component can still be drawn without an entity.
     pub is_foldable: fn(&World, ComponentId) -> bool,
-    /// Whether an entity has a component only in order to be drawn, so that nothing is lost with it.
+    /// Whether an entity has a component only in order to be drawn, so that nothing is lost with
+    /// it.
     pub is_derived: fn(&World, Entity, ComponentId) -> bool,
 }
 
@@ -135,24 +139,13 @@ pub(crate) fn is_look(world: &World, id: ComponentId) -> bool {
 
 fn default_policy(world: &World, id: ComponentId) -> Policy {
     let info = world.components().get_info(id);
-    if info.is_none_or(is_engine_owned) || is_physics_pose(world, id) {
+    if info.is_none_or(is_engine_owned) {
         Policy::Private
     } else if is_look(world, id) {
         Policy::Look
     } else {
         Policy::Copied
     }
-}
-
-/// avian's hooks work these out from the `Transform`, on a prefab too. A copy would move each
-/// instance to where its prefab is. They are found by name, so that no app need build avian.
-fn is_physics_pose(world: &World, id: ComponentId) -> bool {
-    type_path_of(world, id).is_some_and(|path| {
-        matches!(
-            (path.crate_name(), path.ident()),
-            (Some("avian2d" | "avian3d"), Some("Position" | "Rotation"))
-        )
-    })
 }
 
 /// Makes a shared component that comes or goes show at once.

@@ -157,7 +157,11 @@ impl Playback {
         let elapsed = now.saturating_sub(self.since);
         let of = |run: &Run| (run.motion).sample(track, run.position_after(elapsed) as f32);
         let (main, weight) = (self.main.as_ref().map(of), self.former_weight_at(now));
-        let former = self.former.as_ref().filter(|_| weight > 0.0).map(of);
+        let former = if weight > 0.0 {
+            self.former.as_ref().map(of)
+        } else {
+            None
+        };
         (main.unwrap_or_default()).blend(former.unwrap_or_default(), weight)
     }
 }
@@ -190,7 +194,8 @@ pub struct PoseRules {
     pub skin: ComponentId,
     /// A prefab that has this anywhere is animated in another way, so those components stay.
     pub veto: ComponentId,
-    /// Whether an entity has a component only because its instance plays, so that folding loses nothing.
+    /// Whether an entity has a component only because its instance plays, so that folding loses
+    /// nothing.
     pub is_derived: fn(&World, Entity, ComponentId) -> bool,
     /// Called when an instance has got its parts.
     pub after_unfolding: fn(&mut World, Entity),

@@ -56,7 +56,8 @@ unsafe impl Trigger<InstanceReady> for InstanceReadyTrigger {
         if let Some(runner) = runner {
             // SAFETY: as above.
             unsafe {
-                // With no observers, this only starts a new trigger. Each observer runs once for each.
+                // With no observers, this only starts a new trigger. Each observer runs once for
+                // each.
                 let nobody = &CachedObservers::default();
                 trigger_entity_internal(
                     world.reborrow(),

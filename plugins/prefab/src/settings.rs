@@ -1,3 +1,5 @@
+//! Limits and warnings for prefabs.
+
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
@@ -12,7 +14,9 @@ pub struct PrefabSettings {
     /// Nesting multiplies, so a few prefabs can describe more entities than memory holds. Such a
     /// prefab is refused before anything is spawned.
     pub max_instance_size: u32,
-    /// Whether a plain query that misses instances, because they share the component, gets a warning.
+    /// Whether a plain query gets a warning if it misses instances because they share the
+    /// component, as those of an `Instanced` prefab share their `Mesh3d`.
+    ///
     /// It is on by default, and is read before the first frame.
     pub warn_of_plain_queries: bool,
 }

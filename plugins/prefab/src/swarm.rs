@@ -9,7 +9,7 @@ use bevy_ecs::{
     change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters,
     lifecycle::HookContext, prelude::*, world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_support::internal::TableRef;
 use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
@@ -24,7 +24,8 @@ pub use saving::{ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
 /// of the prefab and its parts. The `Visibility` and `RenderLayers` of the swarm's entity, if it
 /// has them, hold for all members. Removing one moves the last into its place.
 ///
-/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData`, an `AtlasIndex` or a `ClipPlayer`.
+/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData`, an `AtlasIndex` or a
+/// `ClipPlayer`.
 ///
 /// ```
 /// # use bevy_ecs::prelude::*;
@@ -123,9 +124,10 @@ impl<T: Send + Sync + 'static> Swarm<T> {
         while let Some((transform, data)) =
             self.transforms.get_mut(index).zip(self.data.get_mut(index))
         {
-            match keep(transform, data) {
-                true => index += 1,
-                false => drop(self.swap_remove(index)),
+            if keep(transform, data) {
+                index += 1
+            } else {
+                drop(self.swap_remove(index))
             }
         }
     }
@@ -138,8 +140,9 @@ impl<T: Send + Sync + 'static> Swarm<T> {
         self.columns.clear();
     }
 
-    /// Takes a member out as [`swap_remove`](Self::swap_remove) does, and spawns an instance of
-    /// the prefab in its place, with the member's components. Returns the instance and the member's data.
+    /// Takes a member out as [`swap_remove`](Self::swap_remove) does, and spawns an instance of the
+    /// prefab in its place, with the member's components. Returns the instance and the member's
+    /// data.
     pub fn promote(&mut self, index: usize, commands: &mut Commands) -> Option<(Entity, T)> {
         let mut instance = commands.spawn((IsA(self.prefab), *self.transforms.get(index)?));
         let (_, data) = self.take(index, Some(&mut instance))?;
@@ -148,8 +151,9 @@ impl<T: Send + Sync + 'static> Swarm<T> {
 
     /// Gives a member a component. Returns `false` if there is no such member.
     ///
-    /// `Tint`, `InstanceData`, `AtlasIndex`, `SpriteTint` and `ClipPlayer` change how it is drawn. Any other only
-    /// stays with it, for when it is [promoted](Self::promote). The first of a type adds an array.
+    /// `Tint`, `InstanceData`, `AtlasIndex`, `SpriteTint` and `ClipPlayer` change how it is drawn.
+    /// Any other only stays with it, for when it is [promoted](Self::promote). The first of a type
+    /// adds an array.
     pub fn insert<C: Component + Clone>(&mut self, index: usize, component: C) -> bool {
         let place = self.slices_with_mut().2.get_mut(index);
         place.map(|place| *place = Some(component)).is_some()

@@ -26,9 +26,10 @@ impl Despawning {
 /// The child to despawn before an entity, unless that goes in one piece.
 fn last_child(world: &World, parent: Entity) -> Option<Entity> {
     let entity = world.get_entity(parent).ok()?;
-    let is_whole =
-        entity.contains::<IsA>() || entity.contains::<Mixins>() || entity.contains::<Prefab>();
-    let child = *entity.get::<Children>().filter(|_| !is_whole)?.last()?;
+    if entity.contains::<IsA>() || entity.contains::<Mixins>() || entity.contains::<Prefab>() {
+        return None;
+    }
+    let child = *entity.get::<Children>()?.last()?;
     (world.get::<ChildOf>(child) == Some(&ChildOf(parent))).then_some(child)
 }
 

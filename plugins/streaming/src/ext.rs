@@ -1,7 +1,7 @@
 //! The methods that start streams.
 
 use bevy_ecs::{bundle::NoBundleEffect, prelude::*};
-use bevy_lineage_groups::internal::Sealed;
+use bevy_lineage_support::internal::Sealed;
 
 use crate::{
     despawn::Despawning,
@@ -11,9 +11,9 @@ use crate::{
 
 /// Streaming methods on [`Commands`]. Each returns the stream's entity.
 pub trait StreamingCommandsExt: Sealed {
-    /// Spawns an instance of `prefab` for each bundle. An instance is complete in the frame in which
-    /// it appears. The iterator is advanced within the budget, so it may work its bundles out.
-    /// The stream waits while the prefab is still loading.
+    /// Spawns an instance of `prefab` for each bundle. An instance is complete in the frame in
+    /// which it appears. The iterator is advanced within the budget, so it may work its bundles
+    /// out. The stream waits while the prefab is still loading.
     fn stream_instances<I>(&mut self, prefab: Entity, bundles: I) -> EntityCommands<'_>
     where
         I: IntoIterator<Item: Bundle<Effect: NoBundleEffect>, IntoIter: Send + 'static>;

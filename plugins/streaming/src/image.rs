@@ -15,7 +15,7 @@ use bevy_app::{App, PreUpdate};
 use bevy_asset::{AssetPath, AssetServer, Assets, Handle, RenderAssetUsages};
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_image::{Image, ImageSampler};
-use bevy_lineage_groups::internal::Turn;
+use bevy_lineage_support::internal::Turn;
 use bevy_render::{ExtractSchedule, RenderApp, render_asset::AssetExtractionSystems};
 use wgpu::{Extent3d, TextureDimension, TextureFormat, TextureUsages};
 

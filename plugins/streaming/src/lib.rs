@@ -31,8 +31,8 @@ mod stream;
 
 use bevy_app::{App, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{Turn, first_build};
 use bevy_lineage_prefab::PrefabPlugin;
+use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 
 pub use ext::StreamingCommandsExt;
 #[cfg(feature = "images")]
@@ -65,7 +65,7 @@ impl Plugin for StreamingPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        app.add_plugins(PrefabPlugin)
+        add_needed::<Self, _>(app, PrefabPlugin)
             .register_type::<StreamProgress>()
             .register_type::<StreamingSettings>()
             .register_type::<StreamingStats>()

@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::settings;
+use bevy_lineage_support::internal::settings;
 use bevy_platform::{cell::SyncCell, time::Instant};
 use tracing::error;
 

@@ -40,7 +40,8 @@ where
         }
         let slice = self.bundles.by_ref().take(steps);
         self.done += match self.prefab {
-            // `spawn_batch` corrupts the free ids if an iterator has fewer items than it might have had.
+            // `spawn_batch` corrupts the free ids if an iterator has fewer items than it might have
+            // had.
             None => world.spawn_batch(Vec::from_iter(slice)).count(),
             Some(prefab) => {
                 let exists = world.entities().contains_spawned(prefab);
@@ -53,9 +54,10 @@ where
                     return Err(format!(
                         "A stream of instances stops after {}, because the prefab {prefab} {}",
                         self.done,
-                        match exists {
-                            true => "is too large. Raise `PrefabSettings::max_instance_size`.",
-                            false => "does not exist. Keep it alive until the stream has finished.",
+                        if exists {
+                            "is too large. Raise `PrefabSettings::max_instance_size`."
+                        } else {
+                            "does not exist. Keep it alive until the stream has finished."
                         },
                     ));
                 }

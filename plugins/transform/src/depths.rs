@@ -1,8 +1,11 @@
 //! The true depth of entities, and the check of their markers against it.
+//!
+//! Reparenting an entity changes the depth of its whole subtree, and no hook tells the descendants.
+//! So each reparented entity is logged, and is checked here before a run trusts any marker.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::reset;
 use bevy_lineage_hierarchy::internal::Attachment;
+use bevy_lineage_support::internal::reset;
 
 use crate::rows::{Row, Tables};
 
@@ -80,8 +83,8 @@ impl Depths {
         state - 1
     }
 
-    /// Empties the log of the moves in the hierarchy. It adds the entities that have moved, and their
-    /// descendants, to `displaced`, and returns the depth markers that are no longer true.
+    /// Empties the log of the moves in the hierarchy. It adds the entities that have moved, and
+    /// their descendants, to `displaced`, and returns the depth markers that are no longer true.
     pub(crate) fn check(
         &mut self,
         tables: &Tables,

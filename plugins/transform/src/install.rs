@@ -5,7 +5,7 @@ use bevy_ecs::{
     prelude::*,
     schedule::{ScheduleCleanupPolicy, ScheduleLabel},
 };
-use bevy_lineage_groups::internal::{Turn, nodes_of, replace_system};
+use bevy_lineage_support::internal::{Turn, nodes_of, replace_system};
 use bevy_transform::{
     TransformSystems,
     systems::{mark_dirty_trees, propagate_parent_transforms, sync_simple_transforms},

@@ -7,6 +7,7 @@
 //! old and whose parents stood still are skipped a block at a time.
 
 mod access;
+mod compat;
 mod depths;
 mod install;
 mod markers;
@@ -20,12 +21,16 @@ mod views;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::schedule::{IntoScheduleConfigs, SystemSet};
-use bevy_lineage_groups::{GroupSystems, internal::first_build};
-use bevy_lineage_hierarchy::{
-    HierarchyPlugin,
-    internal::{DepthLog, PropagatedRows},
-};
+use bevy_lineage_groups::GroupSystems;
+use bevy_lineage_hierarchy::{HierarchyPlugin, internal::DepthLog};
+use bevy_lineage_support::internal::{add_needed, first_build};
 use bevy_transform::TransformSystems;
+
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::propagate::PropagatedRows;
+}
 
 /// The systems of [`PropagationPlugin`] that are not in [`TransformSystems::Propagate`].
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,9 +49,9 @@ impl Plugin for PropagationPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        app.add_plugins(HierarchyPlugin)
+        add_needed::<Self, _>(app, HierarchyPlugin)
             .init_resource::<DepthLog>()
-            .init_resource::<PropagatedRows>()
+            .init_resource::<propagate::PropagatedRows>()
             .init_resource::<propagate::Propagation>()
             .configure_sets(
                 PostUpdate,

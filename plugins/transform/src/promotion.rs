@@ -2,18 +2,18 @@
 //!
 //! A marker costs a move to another table, so entities that stand still never get one.
 
-use bevy_ecs::{component::ComponentId, prelude::*, storage::TableId};
+use bevy_ecs::{prelude::*, storage::TableId};
 use bevy_lineage_groups::{GroupSettings, internal::mark};
 use bevy_lineage_hierarchy::internal::{MAX_MARKED_DEPTH, depth_marker};
 
-use crate::{depths::Depths, rows::Run};
+use crate::{compat::has_own_layout, depths::Depths, rows::Run};
 
 /// A table's rows are marked after this many busy runs in a row.
 const BUSY_RUNS: i32 = 4;
 /// After a table had nothing to mark, it is left alone for this many runs.
 const PAUSE: i32 = 256;
 /// The most entities that are marked in one run, so that no frame hitches.
-const PER_RUN: usize = 8192;
+const PER_RUN: usize = 4096;
 /// A table of plain entities is worth less than a group's, which saves more than a few lookups.
 const GROUPS_PER_TABLE: usize = 4;
 
@@ -84,7 +84,6 @@ impl Promotion {
         if self.chosen.is_empty() {
             return;
         }
-        let ui_node = ui_node_id(world);
         for (table, depth, mut entities) in self.chosen.drain(..) {
             // One that has left the table may have a marker by now.
             entities.retain(|&it| {
@@ -97,7 +96,7 @@ impl Promotion {
                 continue;
             };
             // UI nodes of equal z stack in query order, which a move would change.
-            if ui_node.is_some_and(|id| first.contains_id(id)) {
+            if has_own_layout(world, first) {
                 continue;
             }
             if let Some(marker) = depth_marker(world, depth)
@@ -110,11 +109,4 @@ impl Promotion {
             }
         }
     }
-}
-
-/// Found by name, so that apps without a UI need not build `bevy_ui`.
-fn ui_node_id(world: &World) -> Option<ComponentId> {
-    let registry = world.get_resource::<AppTypeRegistry>()?.read();
-    let node = registry.get_with_type_path("bevy_ui::ui_node::Node")?;
-    world.components().get_id(node.type_id())
 }

@@ -1,13 +1,22 @@
 //! One run of propagation, level by level.
+//!
+//! An entity is recomputed if its own `Transform` has changed, or if its parent has moved. The
+//! first shows in the change ticks. For the second, there are two ways:
+//! - A *sweep* goes through a table of one depth in the order of its rows, and asks whether each
+//!   row's parent has moved. That is the quickest way when many have.
+//! - A *walk* follows the `Children` of the moved parents. It suits a few, and entities without a
+//!   depth marker.
+//!
+//! Parents change tables without notice, so no list of a table's parent tables would stay true. A
+//! level therefore sweeps the tables that followed moved parents last time, and counts the children
+//! that it meets. If the moved parents have more children than that, it walks to the rest.
 
 use core::ops::Range;
 
 use bevy_ecs::{change_detection::Tick, prelude::*, system::SystemChangeTick};
-use bevy_lineage_groups::{
-    GroupSettings,
-    internal::{radix_sort, reset},
-};
-use bevy_lineage_hierarchy::internal::{Attachment, DepthLog, MAX_MARKED_DEPTH, PropagatedRows};
+use bevy_lineage_groups::GroupSettings;
+use bevy_lineage_hierarchy::internal::{Attachment, DepthLog, MAX_MARKED_DEPTH};
+use bevy_lineage_support::internal::{radix_sort, reset};
 use bevy_transform::systems::StaticTransformOptimizations;
 use tracing::debug_span;
 
@@ -24,6 +33,10 @@ use crate::{
 const PULL_RATIO: usize = 3;
 /// Buffers beyond this size, left by a large spawn, are given back.
 const KEPT_CAPACITY: usize = 1 << 14;
+
+/// The number of `GlobalTransform`s that the last propagation changed.
+#[derive(Resource, Default)]
+pub struct PropagatedRows(pub usize);
 
 #[derive(Resource, Default)]
 pub(crate) struct Propagation(pub(crate) Option<Box<State>>);

@@ -4,8 +4,8 @@ use bevy_ecs::{
     component::ComponentId, entity_disabling::DefaultQueryFilters,
     lifecycle::RemovedComponentEntity, message::MessageCursor, prelude::*, world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::observe_directly;
 use bevy_lineage_hierarchy::internal::{Attachment, DepthLog};
+use bevy_lineage_support::internal::observe_directly;
 use bevy_transform::components::{GlobalTransform, Transform};
 
 #[derive(Default)]

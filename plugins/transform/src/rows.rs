@@ -17,7 +17,7 @@ mod walk;
 use core::{ops::Range, sync::atomic::AtomicU32};
 
 use bevy_ecs::{change_detection::Tick, entity::Entities, prelude::*};
-use bevy_lineage_groups::internal::ChangeWindow;
+use bevy_lineage_support::internal::ChangeWindow;
 use bevy_transform::components::GlobalTransform;
 
 pub(crate) use run::{Buffers, Run};
@@ -136,13 +136,14 @@ impl<'w> Tables<'w> {
     /// run, or, if `in_this_run` is set, in this one.
     pub(crate) fn written(&self, view: u32, in_this_run: bool) -> impl Iterator<Item = Row> {
         let cells = self.views[view as usize].global_ticks;
-        // SAFETY: as in `global`: those phases need the `Run` that this borrows from. `UnsafeCell<Tick>`
-        // has the layout of `Tick`.
+        // SAFETY: as in `global`: those phases need the `Run` that this borrows from.
+        // `UnsafeCell<Tick>` has the layout of `Tick`.
         let ticks =
             unsafe { core::slice::from_raw_parts(cells.as_ptr().cast::<Tick>(), cells.len()) };
-        let window = match in_this_run {
-            true => ChangeWindow::new(Tick::new(self.now.get().wrapping_sub(1)), self.now),
-            false => self.window,
+        let window = if in_this_run {
+            ChangeWindow::new(Tick::new(self.now.get().wrapping_sub(1)), self.now)
+        } else {
+            self.window
         };
         let ticks = if window.any(ticks) { ticks } else { &[] };
         let changed = (0..)
@@ -166,8 +167,8 @@ impl<'w> Tables<'w> {
         unsafe { AtomicU32::from_ptr(self.view(at).global_ticks[at.row as usize].get().cast()) }
     }
 
-    /// Writes a child's new value, and returns whether it counts as changed. So does a value that was
-    /// added or written by someone else, which its children have not seen.
+    /// Writes a child's new value, and returns whether it counts as changed. So does a value that
+    /// was added or written by someone else, which its children have not seen.
     #[inline(always)]
     fn store(&self, global: &mut GlobalTransform, value: GlobalTransform, old_tick: Tick) -> bool {
         let (old, new) = (global.affine(), value.affine());

@@ -1,7 +1,7 @@
 //! Finds the rows whose `Transform` has changed.
 
 use bevy_ecs::change_detection::Tick;
-use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, set_bits, with_wide_vectors};
+use bevy_lineage_support::internal::{BLOCK, ChangeWindow, set_bits, with_wide_vectors};
 
 const BLOCKS_PER_SPAN: usize = 64;
 /// The most rows that one task takes at a time.

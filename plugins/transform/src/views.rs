@@ -6,7 +6,8 @@ use bevy_ecs::{
     archetype::Archetype, change_detection::Tick, component::ComponentId,
     entity_disabling::DefaultQueryFilters, prelude::*, storage::TableId, system::SystemParam,
 };
-use bevy_lineage_groups::internal::{GroupKey, MarkerPool, recycle};
+use bevy_lineage_groups::internal::{GroupKey, MarkerPool};
+use bevy_lineage_support::internal::recycle;
 use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::access::TransformTables;

@@ -361,3 +361,32 @@ fn brackets_in_strings_and_comments_are_no_structure() {
         )
     );
 }
+
+#[test]
+fn a_material_of_the_games_own_is_written_as_the_manual_shows() {
+    #[derive(Asset, bevy::render::render_resource::AsBindGroup, Reflect, Clone, Default)]
+    #[reflect(Default)]
+    struct Water {
+        #[uniform(0)]
+        color: LinearRgba,
+        #[uniform(0)]
+        wave_height: f32,
+    }
+    impl Material for Water {}
+
+    let mut project = Project::new();
+    // The first two are what `MaterialPlugin` does in an app without a renderer.
+    (project.app.init_asset::<Water>())
+        .register_type::<MeshMaterial3d<Water>>()
+        .register_asset_reflect::<Water>();
+    let pond = project.instance_of(
+        "Pond",
+        r##""Pond": (components: [Mesh3d(Plane(x: 8, z: 8)), MeshMaterial3d(Water(color: "#2080c0", wave_height: 0.2))]),"##,
+    );
+    let handle = project.own::<MeshMaterial3d<Water>>(pond).unwrap();
+    let water = project.resource::<Assets<Water>>().get(&handle).unwrap();
+    assert_eq!(
+        (water.color, water.wave_height),
+        (Srgba::hex("#2080c0").unwrap().into(), 0.2)
+    );
+}

@@ -417,3 +417,23 @@ fn any_labelled_asset_can_be_named_and_an_edit_beside_it_does_not_respawn_it() {
         (Some(Health(2)), model)
     );
 }
+
+#[test]
+fn the_names_of_bevys_types_still_match() {
+    use bevy_lineage::asset::internal::*;
+
+    let project = Project::full();
+    let registry = project.resource::<AppTypeRegistry>().read();
+    let paths = || registry.iter().map(|it| it.type_info().type_path_table());
+    for name in FOR_MESHES
+        .into_iter()
+        .chain(MORPH_WEIGHTS)
+        .chain(USUAL_MATERIALS)
+    {
+        let mut bevys = paths().filter(|it| it.path().starts_with("bevy_"));
+        assert!(bevys.any(|it| it.ident() == Some(name)), "{name}");
+    }
+    for module in DERIVED_MODULES.into_iter().chain([VECTOR_MODULE]) {
+        assert!(paths().any(|it| it.path().starts_with(module)), "{module}");
+    }
+}

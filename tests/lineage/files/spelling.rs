@@ -80,15 +80,38 @@ fn the_habits_of_other_ron_files() {
 
 #[test]
 fn utf_16() {
-    for mark in ["", "\u{feff}"] {
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_loads(
-                format!("{mark}{PLAIN}")
-                    .encode_utf16()
-                    .flat_map(order)
-                    .collect::<Vec<_>>(),
-            );
-        }
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let units = format!("\u{feff}{PLAIN}")
+            .encode_utf16()
+            .flat_map(order)
+            .collect::<Vec<_>>();
+        assert_loads(units);
+    }
+}
+
+#[test]
+fn utf_16_without_its_mark_and_utf_32_are_named_as_the_cause() {
+    let marked = format!("\u{feff}{PLAIN}");
+    let files: [Vec<u8>; 4] = [
+        PLAIN.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        PLAIN.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked
+            .chars()
+            .flat_map(|it| u32::from(it).to_le_bytes())
+            .collect(),
+        marked
+            .chars()
+            .flat_map(|it| u32::from(it).to_be_bytes())
+            .collect(),
+    ];
+    for bytes in files {
+        let mut project = Project::new();
+        project.write(MAIN, bytes);
+        let error = project.outcome(&project.load(MAIN)).unwrap_err();
+        assert!(
+            error.contains("byte order mark") && error.contains("as UTF-8"),
+            "{error}"
+        );
     }
 }
 

@@ -155,3 +155,32 @@ under_both_storages! {
         assert!(churn(game, 10..100) - early < 100_000);
     }
 }
+
+#[test]
+fn two_stars_find_the_nearest_name_at_any_depth() {
+    let mut game = Game::new();
+    let root = game.add(Name::new("knight"));
+    let [left, right] = ["left", "right"].map(|name| game.child(root, name, ()));
+    let nameless = game.add(ChildOf(left));
+    let far = game.child(nameless, "hand", ());
+    let near = game.child(right, "hand", ());
+    let ring = game.child(near, "ring", ());
+
+    assert_eq!(game.lookup(root, "**/hand"), Some(near));
+    assert_eq!(game.lookup(root, "**/left"), Some(left));
+    assert_eq!(game.lookup(root, "left/**/hand"), Some(far));
+    assert_eq!(game.lookup(None, "knight/**/hand/ring"), Some(ring));
+    let in_system = game.run(move |tree: Hierarchy| tree.lookup(root, "**/**/ring"));
+    assert_eq!(in_system, Some(ring));
+    for path in ["**/knight", "**/foot", "**", "/**/hand"] {
+        assert_eq!(game.lookup(root, path), None, "{path}");
+    }
+}
+
+#[test]
+fn a_child_that_is_named_two_stars_is_still_found_by_its_path() {
+    let mut game = Game::new();
+    let root = game.add(Name::new("rating"));
+    let stars = game.child(root, "**", ());
+    assert_eq!(game.lookup(None, &game.path(stars)), Some(stars));
+}

@@ -434,3 +434,30 @@ fn streamed_instances_come_folded() {
     }
     assert_eq!(game.query::<&IsA>().iter(&game).len(), 20);
 }
+
+#[test]
+fn a_part_is_found_by_its_name_at_any_depth_folded_or_not() {
+    let mut game = Game::new();
+    let prefab = game.prefab((Folded, at(0.0, 0.0)));
+    let arm = game.child(prefab, "arm", (at(1.0, 0.0), Unfolded));
+    let joint = game.add((ChildOf(arm), at(0.0, 2.0)));
+    let hand = game.child(joint, "hand", at(4.0, 0.0));
+    game.child(hand, "ring", at(0.0, 8.0));
+    for instance in [
+        game.add((IsA(prefab), at(16.0, 0.0))),
+        game.add((IsA(prefab), at(16.0, 0.0), Unfolded)),
+    ] {
+        game.update();
+        for (path, expected) in [
+            ("**/arm", Some(Vec3::new(17.0, 0.0, 0.0))),
+            ("**/hand", Some(Vec3::new(21.0, 2.0, 0.0))),
+            ("arm/**/hand/ring", Some(Vec3::new(21.0, 10.0, 0.0))),
+            ("**/foot", None),
+        ] {
+            let place = game.part_transform(instance, path);
+            assert_eq!(place.map(|it| it.translation()), expected, "{path}");
+            let read = move |parts: PartTransforms| parts.part_transform(instance, path);
+            assert_eq!(game.run(read), place);
+        }
+    }
+}

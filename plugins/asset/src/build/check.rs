@@ -1,15 +1,19 @@
 //! Finds what is wrong with documents only in the light of their bases and of the world.
+//!
+//! A file with an error must change no prefab. So each prefab is first built as a [`Shape`], which
+//! has only the names of its parts and the types of its components. Paths and limits are checked on
+//! that.
 
 use alloc::rc::Rc;
 use core::any::TypeId;
 
 use bevy_asset::Assets;
 use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAccessor};
-use bevy_lineage_groups::internal::settings;
 use bevy_lineage_prefab::{
     Prefab, PrefabSettings,
     internal::{is_inheritable, resolve_tree},
 };
+use bevy_lineage_support::internal::settings;
 use bevy_mesh::Mesh;
 use bevy_platform::collections::HashMap;
 
@@ -218,7 +222,7 @@ impl Checker<'_> {
                 component.info.type_id(),
             );
             let inherited = shape.components.contains(&type_id);
-            if let Some(gap) = statement.gap.as_ref().filter(|_| !inherited) {
+            if !inherited && let Some(gap) = statement.gap.as_ref() {
                 return Err(Fault::new(gap.at, &gap.message));
             }
             let accessor = world

@@ -5,19 +5,18 @@
 //! field that reflection does not see and no file can state.
 
 use alloc::sync::Arc;
-use core::any::TypeId;
 
 use bevy_asset::{ReflectAsset, ReflectHandle, UntypedAssetId, UntypedHandle};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_lineage_prefab::internal::inherited_from;
 use bevy_platform::hash::FixedHasher;
-use bevy_reflect::Reflect;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 use indexmap::IndexMap;
 
-use super::primitives::is_material;
 use crate::{
+    compat::is_material,
     document::{Amendment, Statement},
     patch::Links,
 };
@@ -84,7 +83,8 @@ impl Derived {
         };
         let old = self.store.get(world, self.handle.id());
         let is_equal = old.and_then(|old| old.reflect_partial_eq(&*new)) == Some(true);
-        // `ReflectAsset::insert` would rebuild the value, and lose the fields that reflection does not see.
+        // `ReflectAsset::insert` would rebuild the value, and lose the fields that reflection does
+        // not see.
         if !(core::mem::replace(&mut self.is_complete, true) && is_equal)
             && let Some(asset) = self.store.get_mut(world, self.handle.id())
         {
@@ -118,24 +118,11 @@ pub(super) fn derive_asset(
 ) -> Option<()> {
     let author = inherited_from(world, entity, id);
     if statement.amendment.is_none()
-        && !(is_material(&statement.component) && is_mirrored(world, author?))
+        && !(is_material(statement.component.info.type_path_table()) && is_mirrored(world, author?))
     {
         return None;
     }
-    let registry = world.resource::<AppTypeRegistry>().read();
-    let field: TypeId = statement
-        .component
-        .info
-        .as_tuple_struct()
-        .ok()?
-        .field_at(0)?
-        .type_id();
-    let handle_type = registry.get_type_data::<ReflectHandle>(field)?.clone();
-    let store = registry
-        .get_type_data::<ReflectAsset>(handle_type.asset_type_id())?
-        .clone();
-    drop(registry);
-
+    let (handle_type, store) = asset_types(world, statement)?;
     let inherited = author
         .and_then(|author| {
             statement
@@ -163,7 +150,7 @@ pub(super) fn derive_asset(
             let stated = wrapped_handle(value, &handle_type)?;
             let registry = world.resource::<AppTypeRegistry>().read();
             let blank = registry
-                .get_type_data::<bevy_reflect::std_traits::ReflectDefault>(stated.type_id())?
+                .get_type_data::<ReflectDefault>(stated.type_id())?
                 .default();
             (
                 ChangeKey::Replace(stated.id()),
@@ -187,10 +174,17 @@ pub(super) fn derive_asset(
         world.resource_mut::<DerivedAssets>().0.insert(key, derived);
         return set_handle(value, handle_type.typed(handle));
     }
-    set_handle(
-        value,
-        handle_type.typed(world.resource::<DerivedAssets>().0[&key].handle.clone()),
-    )
+    let known = world.resource::<DerivedAssets>().0[&key].handle.clone();
+    set_handle(value, handle_type.typed(known))
+}
+
+/// The type data of the handle that is a component's only field, and of its asset.
+fn asset_types(world: &World, statement: &Statement) -> Option<(ReflectHandle, ReflectAsset)> {
+    let registry = world.resource::<AppTypeRegistry>().read();
+    let fields = statement.component.info.as_tuple_struct().ok()?;
+    let handle = registry.get_type_data::<ReflectHandle>(fields.field_at(0)?.type_id())?;
+    let store = registry.get_type_data::<ReflectAsset>(handle.asset_type_id())?;
+    Some((handle.clone(), store.clone()))
 }
 
 fn set_handle(component: &mut dyn Reflect, handle: Box<dyn Reflect>) -> Option<()> {

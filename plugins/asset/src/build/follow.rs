@@ -3,12 +3,12 @@
 use alloc::sync::Arc;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::changed_tick;
 use bevy_lineage_prefab::internal::{Receipt, edit_count, inherited_from, state_components};
+use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
 
 use super::value::{evaluate, has_value};
-use crate::{document::Statement, library::Library};
+use crate::{build::Library, document::Statement};
 
 /// A component of which a file states only some fields.
 pub(super) struct Follower {

@@ -9,9 +9,9 @@ use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
 use crate::{
     PrefabFileError,
+    build::{FileId, Library},
     document::{Document, Node, PrefabName, SCENE},
     error::{Fault, suggest},
-    library::{FileId, Library},
 };
 
 /// One prefab of the files that are being built.
@@ -30,7 +30,7 @@ pub(super) struct Member {
 
 enum Need {
     Member(usize),
-    /// The prefabs of a file outside the group, if it has ever been built.
+    /// The prefabs of a file outside the knot, if it has ever been built.
     Outside(Option<Arc<HashMap<Arc<str>, Entity>>>),
 }
 
@@ -55,11 +55,11 @@ pub(super) struct Names {
 }
 
 impl Names {
-    /// Each file of the group must have a document.
-    pub(super) fn new(library: &Library, group: &[FileId]) -> Self {
+    /// Each file of the knot must have a document.
+    pub(super) fn new(library: &Library, knot: &[FileId]) -> Self {
         let (mut files, mut units) = (Vec::new(), Vec::new());
-        let members: HashMap<FileId, usize> = group.iter().copied().zip(0..).collect();
-        for (position, &id) in group.iter().enumerate() {
+        let members: HashMap<FileId, usize> = knot.iter().copied().zip(0..).collect();
+        for (position, &id) in knot.iter().enumerate() {
             let file = &library.files[&id];
             let document = file
                 .latest

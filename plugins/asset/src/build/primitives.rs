@@ -6,45 +6,18 @@
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::{claim_parts, origin_of, parts_of};
 
-use crate::document::{ComponentType, Node};
+use crate::{
+    compat,
+    document::{ComponentType, Node},
+};
 
 /// On the part of a glTF's own prefab that has one of its parent's primitives.
 #[derive(Component)]
 #[component(clone_behavior = Ignore)]
 pub(super) struct Primitive;
 
-/// Bevy's components that act only beside a mesh. They go by name, since most are in the
-/// renderer's crates, which an app need not build.
-const FOR_MESHES: [&str; 14] = [
-    "MeshMaterial3d",
-    "MeshTag",
-    "Lightmap",
-    "NoCpuCulling",
-    "NoFrustumCulling",
-    "NoWireframe",
-    "NotShadowCaster",
-    "NotShadowReceiver",
-    "Pickable",
-    "RenderLayers",
-    "TransmittedShadowReceiver",
-    "VisibilityRange",
-    "Wireframe",
-    "WireframeColor",
-];
-
-fn name_in_bevy(component: &ComponentType) -> Option<&'static str> {
-    let path = component.info.type_path_table();
-    path.crate_name()?
-        .starts_with("bevy_")
-        .then(|| path.ident())?
-}
-
-pub(super) fn is_material(component: &ComponentType) -> bool {
-    name_in_bevy(component) == Some(FOR_MESHES[0])
-}
-
 fn is_for_meshes(component: &ComponentType) -> bool {
-    name_in_bevy(component).is_some_and(|name| FOR_MESHES.contains(&name))
+    compat::is_for_meshes(component.info.type_path_table())
 }
 
 /// The components of `own`, and those of `parent` that are for meshes and that `own` leaves open.

@@ -60,7 +60,8 @@ pub(super) struct Shape {
 /// What a file may still make. Both start at the limit of its entities.
 pub(super) struct Budget {
     pub(super) entities: u64,
-    /// Bounds the time that checking takes. Merging bases costs some, even where it makes no entity.
+    /// Bounds the time that checking takes. Merging bases costs some, even where it makes no
+    /// entity.
     pub(super) merges: u64,
 }
 

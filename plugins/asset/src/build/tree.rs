@@ -1,4 +1,8 @@
 //! Making a prefab's entities what its nodes say, with as few changes as that takes.
+//!
+//! Despawning a reloaded prefab and building it anew would cost its instances their parts. So the
+//! file's last version has left a note on what it did to each entity. The new version is applied
+//! over that, and whatever only the old one did is undone.
 
 mod components;
 mod parts;
@@ -265,7 +269,7 @@ impl<'a> Update<'a> {
 
     fn rename(&mut self, entity: Entity, name: &str) -> bool {
         let differs = name_of(self.world, entity) != name;
-        if let Some(mut entity) = self.world.get_entity_mut(entity).ok().filter(|_| differs) {
+        if differs && let Some(mut entity) = self.world.get_entity_mut(entity).ok() {
             entity.insert(Name::new(name.to_owned()));
             self.changed = true;
         }

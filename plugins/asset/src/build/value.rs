@@ -35,7 +35,11 @@ pub(super) fn evaluate(
     if let Patch::Value(value) = &statement.patch {
         return component.clone_value(&**value);
     }
-    let author = inherited_from(world, entity, id).filter(|_| !statement.patch.is_whole());
+    let author = if statement.patch.is_whole() {
+        None
+    } else {
+        inherited_from(world, entity, id)
+    };
     let start = author.and_then(|author| {
         let mut value =
             component.clone_value(component.reflect.reflect(world.get_entity(author).ok()?)?)?;
@@ -45,12 +49,15 @@ pub(super) fn evaluate(
         let mut root = None;
         component.reflect.map_entities(
             &mut *value,
-            &mut Mapping(|target| match target == base {
-                true => *root.get_or_insert_with(|| {
-                    here.find(|&node| descends_from(world, node, base))
-                        .unwrap_or(base)
-                }),
-                false => target,
+            &mut Mapping(|target| {
+                if target == base {
+                    *root.get_or_insert_with(|| {
+                        here.find(|&node| descends_from(world, node, base))
+                            .unwrap_or(base)
+                    })
+                } else {
+                    target
+                }
             }),
         );
         Some(value)

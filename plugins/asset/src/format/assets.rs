@@ -25,23 +25,15 @@ impl Reader<'_> {
         let asset = self.registry.get(type_id);
         let store = asset.and_then(TypeRegistration::data::<ReflectAsset>);
         if raw.is_string() {
-            let path = self.read_asset_path(raw)?;
-            let assets = &mut self.document.assets;
-            let index = *self
-                .assets
-                .entry((type_id, path.clone()))
-                .or_insert_with(|| {
-                    assets.push(AssetUse {
-                        at: raw.at,
-                        path,
-                        handle_type: handle_type.clone(),
-                        type_name,
-                        is_reflected: store.is_some(),
-                        handle: None,
-                    });
-                    assets.len() - 1
-                });
-            return Ok(self.link(Link::Asset(index)));
+            let asset = AssetUse {
+                at: raw.at,
+                path: self.read_asset_path(raw)?,
+                handle_type: handle_type.clone(),
+                type_name,
+                is_reflected: store.is_some(),
+                handle: None,
+            };
+            return Ok(self.link_to_file(asset));
         }
         if raw.name() == Some("Uuid") {
             let text: Option<String> = raw.only_argument()?.map(Raw::parse).transpose()?;
@@ -53,7 +45,7 @@ impl Reader<'_> {
         }
 
         if raw.name() == Some("Inherited")
-            && let Some(asset) = asset.filter(|_| store.is_some())
+            && let Some((asset, _)) = asset.zip(store)
         {
             let amendment = Amendment {
                 key: shared(format!("{}: {}", self.document.path, raw.text())),
@@ -67,11 +59,32 @@ impl Reader<'_> {
             ));
         }
 
+        self.read_inline_asset(raw, handle_type, type_name, asset.zip(store))
+    }
+
+    fn link_to_file(&mut self, asset: AssetUse) -> Patch {
+        let key = (asset.handle_type.asset_type_id(), asset.path.clone());
+        let index = *self.assets.entry(key).or_insert_with(|| {
+            self.document.assets.push(asset);
+            self.document.assets.len() - 1
+        });
+        self.link(Link::Asset(index))
+    }
+
+    /// An asset that the file writes out. `reflected` is its type, if reflection can make one.
+    fn read_inline_asset(
+        &mut self,
+        raw: Raw,
+        handle_type: &ReflectHandle,
+        type_name: &str,
+        reflected: Option<(&TypeRegistration, &ReflectAsset)>,
+    ) -> Result<Patch> {
+        let type_id = handle_type.asset_type_id();
         let key = (type_id, shared(raw.text()));
         if let Some(&index) = self.inline_assets.get(&key) {
             return Ok(self.link(Link::InlineAsset(index)));
         }
-        let value = match asset.zip(store) {
+        let value = match reflected {
             _ if type_id == TypeId::of::<Mesh>() => {
                 InlineValue::Mesh(Box::new(self.meshes.read_mesh(raw)?))
             }

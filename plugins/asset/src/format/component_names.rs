@@ -7,10 +7,7 @@ use bevy_lineage_prefab::internal::Directive;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::{TypeRegistration, TypeRegistry};
 
-use crate::error::suggest;
-
-/// What `MeshMaterial3d` and `MeshMaterial2d` mean, however many materials an app adds.
-const USUAL_ARGUMENTS: [&str; 2] = ["StandardMaterial", "ColorMaterial"];
+use crate::{compat::USUAL_MATERIALS, error::suggest};
 
 /// The registered components, by their names without module and generic arguments.
 pub(crate) struct ComponentNames<'a> {
@@ -55,12 +52,15 @@ impl<'a> ComponentNames<'a> {
             let short = format!("{name}<{argument}>");
             let mut found = (candidates.iter())
                 .filter(|type_| type_.type_info().type_path_table().short_path() == short);
-            found.next().filter(|_| found.next().is_none()).copied()
+            match (found.next(), found.next()) {
+                (Some(&only), None) => Some(only),
+                _ => None,
+            }
         };
         match candidates {
             [only] => Ok(only),
             [] => self.find_by_path(name),
-            _ => (argument().as_deref().into_iter().chain(USUAL_ARGUMENTS))
+            _ => (argument().as_deref().into_iter().chain(USUAL_MATERIALS))
                 .find_map(with_argument)
                 .ok_or_else(|| {
                     let mut paths: Vec<_> = (candidates.iter())

@@ -81,9 +81,8 @@ pub(crate) fn check_extent(text: &str) -> Result<()> {
                         entities: 0,
                     });
                 }
-                if let Some(tally) = tallies
-                    .last_mut()
-                    .filter(|_| is_root || content == Content::Part)
+                if (is_root || content == Content::Part)
+                    && let Some(tally) = tallies.last_mut()
                 {
                     tally.entities += 1;
                     spelled += 1;
@@ -102,7 +101,8 @@ pub(crate) fn check_extent(text: &str) -> Result<()> {
     check_variants(&tallies)
 }
 
-/// A variant has a copy of each part of its base. The exact count needs the other files, and comes later.
+/// A variant has a copy of each part of its base. The exact count needs the other files, and comes
+/// later.
 fn check_variants(tallies: &[Tally]) -> Result<()> {
     let mut sizes: HashMap<&str, u64> = (tallies.iter().filter(|tally| !tally.drops_parts))
         .map(|tally| (tally.name, tally.entities))

@@ -171,7 +171,9 @@ impl GameReader<'_> {
                 .collect::<Result<_>>()?,
             ..Entry::default()
         };
-        if let Some(part) = part.filter(|_| base.is_none()) {
+        if base.is_none()
+            && let Some(part) = part
+        {
             return Err(part.fault("`part` is a part of the prefab in `base`. Name that prefab."));
         }
         if let Some(raw) = parent {

@@ -34,9 +34,10 @@ const ATTRIBUTES: [(&str, MeshVertexAttribute, usize); 5] = [
 
 fn sizes<const N: usize>(raw: Raw, fields: [(&str, f32); N]) -> Result<[f32; N]> {
     let sizes = read_numbers(raw, fields)?;
-    match sizes.iter().all(|size| (1e-6..=1e9).contains(size)) {
-        true => Ok(sizes),
-        false => Err(raw.fault("Each size of a shape must be from 0.000001 to 1000000000.")),
+    if sizes.iter().all(|size| (1e-6..=1e9).contains(size)) {
+        Ok(sizes)
+    } else {
+        Err(raw.fault("Each size of a shape must be from 0.000001 to 1000000000."))
     }
 }
 

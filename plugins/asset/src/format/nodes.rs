@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::{any::TypeId, fmt::Display};
 
 use bevy_asset::AssetPath;
+use bevy_camera::visibility::Visibility;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::{IsA, Mixins, Prefab, internal::Directive};
 use bevy_reflect::{TypeRegistration, TypeRegistry, std_traits::ReflectDefault};
@@ -108,7 +109,7 @@ fn field_instead_of(type_id: TypeId) -> Option<&'static str> {
 pub(crate) fn placeable(registry: &TypeRegistry, at: usize) -> Node {
     let types = [
         registry.get(TypeId::of::<Transform>()),
-        registry.get_with_type_path("bevy_camera::visibility::Visibility"),
+        registry.get(TypeId::of::<Visibility>()),
     ];
     let default = |type_: &TypeRegistration| {
         let value = Patch::Value(type_.data::<ReflectDefault>()?.default());
@@ -299,11 +300,12 @@ impl<'a> Reader<'a> {
 
 fn check_unstated(node: &Node, component: &ComponentType) -> Result<()> {
     let stated = node.components.iter().map(|stated| &stated.component);
-    match (stated.chain(&node.without)).any(|other| other.info.ty() == component.info.ty()) {
-        true => Err(Fault::new(
+    if (stated.chain(&node.without)).any(|other| other.info.ty() == component.info.ty()) {
+        Err(Fault::new(
             component.at,
             format!("`{}` is listed twice. Remove one.", component.name()),
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }

@@ -8,6 +8,9 @@ use super::{
 };
 use crate::document::{PartPath, PrefabName, SCENE, Step};
 
+/// The label that a glTF is taken to have if it is given none.
+pub(crate) const FIRST_SCENE: &str = "Scene0";
+
 /// Whether a path is read as `.prefab.ron`. Any other is left to the loader of its extension.
 pub(crate) fn is_prefab_file(path: &AssetPath) -> bool {
     let extension = path.path().extension();
@@ -117,23 +120,23 @@ impl Reader<'_> {
         };
         if !names_file(&text) {
             let name: String = raw.parse()?;
-            return match name.is_empty() {
-                true => {
-                    Err(raw.fault("Expected the name of a prefab. Leave out a base that is none."))
-                }
-                false => Ok(local(&name)),
+            return if name.is_empty() {
+                Err(raw.fault("Expected the name of a prefab. Leave out a base that is none."))
+            } else {
+                Ok(local(&name))
             };
         }
         let mut path = self.read_asset_path(raw)?;
-        let name = match is_prefab_file(&path) {
-            true => shared(path.take_label().as_deref().unwrap_or(SCENE)),
-            false => shared(SCENE),
+        let name = if is_prefab_file(&path) {
+            shared(path.take_label().as_deref().unwrap_or(SCENE))
+        } else {
+            shared(SCENE)
         };
         if path == self.document.path {
             return Ok(local(&name));
         }
         if !is_prefab_file(&path) && path.label().is_none() {
-            path = path.with_label(crate::asset::FIRST_SCENE);
+            path = path.with_label(FIRST_SCENE);
         }
         let files = &mut self.document.files;
         let file = *self.files.entry(path.clone()).or_insert_with(|| {

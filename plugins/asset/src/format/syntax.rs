@@ -1,7 +1,7 @@
 //! RON values with their places in the file.
 //!
-//! `ron::Value` forgets names and places, so a value is kept as its text. It is taken apart one level
-//! at a time, and `ron` reads the leaves.
+//! `ron::Value` forgets names and places, so a value is kept as its text. It is taken apart one
+//! level at a time, and `ron` reads the leaves.
 
 use core::{marker::PhantomData, ops::Range};
 
@@ -234,10 +234,11 @@ impl<'a> Raw<'a> {
 
     /// `r#type` names the field `type`.
     fn without_raw_prefix(self) -> Self {
-        let name = self
-            .plain()
-            .strip_prefix("r#")
-            .filter(|_| !self.is_string());
+        let name = if self.is_string() {
+            None
+        } else {
+            self.plain().strip_prefix("r#")
+        };
         name.map_or(self, |name| self.source.slice(name))
     }
 

@@ -116,7 +116,13 @@ impl<'a> Reader<'a> {
             }
             TypeInfo::Opaque(_) => {
                 // A component's value stands in parentheses.
-                let inner = || raw.only_argument().ok().flatten().filter(|_| raw.is_call());
+                let inner = || {
+                    if raw.is_call() {
+                        raw.only_argument().ok().flatten()
+                    } else {
+                        None
+                    }
+                };
                 return self
                     .read_by_serde(raw, type_)
                     .or_else(|fault| self.read_by_serde(inner().ok_or(fault)?, type_));
@@ -214,7 +220,7 @@ impl<'a> Reader<'a> {
             };
             fields.push(Field { name, value });
         }
-        let gap = gap.filter(|_| !maker.has_default());
+        let gap = if maker.has_default() { None } else { gap };
         Ok((
             Patch::Composite(Box::new((maker, Form::Fields(fields)))),
             gap,

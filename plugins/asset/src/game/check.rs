@@ -220,7 +220,11 @@ impl Check<'_> {
                 .get_id(statement.component.info.type_id());
             let is_inherited =
                 || id.is_some_and(|id| bases.iter().any(|&it| author_of(world, it, id).is_some()));
-            let gap = statement.gap.as_ref().filter(|_| !is_inherited());
+            let gap = if is_inherited() {
+                None
+            } else {
+                statement.gap.as_ref()
+            };
             self.check_links(&statement.links, own);
             gap.inspect(|&gap| self.game.omissions.note(gap.clone()))
                 .is_none()

@@ -89,7 +89,8 @@ pub(crate) struct Omissions {
 }
 
 impl Omissions {
-    /// So many are enough for a refusal, and more than the next mean that the file is not this game's.
+    /// So many are enough for a refusal, and more than the next mean that the file is not this
+    /// game's.
     const LISTED: usize = 8;
     const MOST: usize = 1000;
 

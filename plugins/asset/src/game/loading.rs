@@ -1,6 +1,11 @@
 //! Brings a saved game into the world, in steps of a like size.
+//!
+//! There are three stages, and a frame may end after any step of them:
+//! 1. Every entry is checked against the prefabs, so that a save with an error spawns nothing.
+//! 2. The entries are spawned, alike ones in batches.
+//! 3. What had to wait for all entries is added: references to later entries, and swarms' members.
 
-use alloc::collections::VecDeque;
+use alloc::{collections::VecDeque, sync::Arc};
 
 use bevy_asset::AssetServer;
 use bevy_ecs::{component::ComponentId, prelude::*};
@@ -11,13 +16,12 @@ use tracing::warn;
 
 use super::{
     check::{Check, Finder},
-    document::SavedGame,
-    spawn::Postponed,
+    document::{SavedGame, SavedSwarm},
 };
 use crate::{
     PrefabFileError,
     build::{Handles, add_assets},
-    document::Document,
+    document::{Document, Statement},
     error::Fault,
     loader::check_asset_types,
 };
@@ -27,6 +31,20 @@ const CHECKS_PER_STEP: usize = 32;
 /// The most entries that are sorted into batches at a time.
 const LARGEST_SLICE: usize = 4096;
 
+/// What is given to an entity when all entries have been spawned.
+pub(super) struct Postponed {
+    pub(super) entity: Entity,
+    /// The root of its entry, from which paths start.
+    pub(super) root: Entity,
+    pub(super) what: Late,
+}
+
+pub(super) enum Late {
+    /// It refers to an entry that comes later.
+    Component(Arc<Statement>),
+    Members(SavedSwarm),
+}
+
 pub(super) struct Loading {
     pub(super) game: SavedGame,
     pub(super) finder: Finder,
@@ -35,7 +53,7 @@ pub(super) struct Loading {
     pub(super) handles: Option<Handles>,
     /// The entity of each entry that has had its turn, unless that was left out.
     pub(super) spawned: Vec<Option<Entity>>,
-    /// Those without a parent, and the others each with its place among all.
+    /// The roots without a parent, and the roots with one, each with its place among all roots.
     pub(super) roots: (Vec<Entity>, Vec<(usize, Entity)>),
     pub(super) postponed: VecDeque<Postponed>,
     /// Whether a prefab's component has entities in it.

@@ -27,8 +27,8 @@ pub(super) fn pin(world: &mut World, prefab: Entity) {
     }
 }
 
-/// Loads the prefabs that instances from Bevy's world serialization wait for. Each handle comes with
-/// whether its failure has been logged.
+/// Loads the prefabs that instances from Bevy's world serialization wait for. Each handle comes
+/// with whether its failure has been logged.
 pub(crate) fn load_awaited(
     world: &mut World,
     mut loading: Local<HashMap<&'static str, (Handle<PrefabAsset>, bool)>>,

@@ -1,6 +1,5 @@
 //! Spawns the entries of a saved game that has been checked.
 
-use alloc::sync::Arc;
 use core::any::TypeId;
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
@@ -21,7 +20,7 @@ use tracing::error;
 
 use super::{
     document::{Changes, Entry, Member, SavedSwarm},
-    loading::Loading,
+    loading::{Late, Loading, Postponed},
     pinned::pin,
 };
 use crate::{
@@ -31,20 +30,6 @@ use crate::{
 
 /// Adding so many members to a swarm takes about as long as spawning one entry.
 const MEMBERS_PER_STEP: usize = 4;
-
-/// What is given to an entity when all entries have been spawned.
-pub(super) struct Postponed {
-    entity: Entity,
-    /// That of its entry, from which paths start.
-    root: Entity,
-    what: Late,
-}
-
-enum Late {
-    /// It refers to an entry that comes later.
-    Component(Arc<Statement>),
-    Members(SavedSwarm),
-}
 
 /// An entry whose first components are ready.
 struct Prepared {
@@ -154,11 +139,12 @@ impl Loading {
         }
         entry.changes.components.retain(|statement| {
             let id = statement.component.reflect.register_component(world);
-            let mut bases = base
-                .iter()
-                .chain(&values.mixins)
-                .filter(|_| statement.follows_base());
-            let author = bases.find_map(|&base| author_of(world, base, id));
+            let mut bases = base.iter().chain(&values.mixins);
+            let author = if statement.follows_base() {
+                bases.find_map(|&base| author_of(world, base, id))
+            } else {
+                None
+            };
             // The entities in an inherited value are right only in the instance's own copy.
             let is_late = statement.links.iter().any(Link::is_entity)
                 || author.is_some_and(|it| self.refers(world, it, id));
@@ -214,7 +200,8 @@ impl Loading {
         Some(())
     }
 
-    /// The entity of a part. A part that is folded now, though it was not when it was saved, unfolds.
+    /// The entity of a part. A part that is folded now, though it was not when it was saved,
+    /// unfolds.
     fn follow(&mut self, world: &mut World, root: Entity, path: &PartPath) -> Option<Entity> {
         world.get_entity(root).ok()?;
         path.steps.iter().try_fold(root, |parent, step| {
@@ -317,11 +304,12 @@ impl Loading {
             &statement.component,
             self.resolve(world, &statement.links, root),
         );
-        let start = holder
-            .filter(|_| statement.follows_base())
-            .and_then(|holder| {
-                component.clone_value(component.reflect.reflect(world.get_entity(holder).ok()?)?)
-            });
+        let start = holder.and_then(|holder| {
+            if !statement.follows_base() {
+                return None;
+            }
+            component.clone_value(component.reflect.reflect(world.get_entity(holder).ok()?)?)
+        });
         let value = statement
             .patch
             .evaluate(start, &links, component.info.type_id());

@@ -7,12 +7,12 @@ use std::{
 
 use bevy_asset::{AssetPath, AssetServer, Handle, io::AssetSourceId};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::Sealed;
 use bevy_lineage_prefab::internal::{Catalogue, has_prefab_plugin, is_prefab_loading};
 use bevy_lineage_streaming::{
     StreamProgress,
     internal::{Work, start_with},
 };
+use bevy_lineage_support::internal::Sealed;
 use bevy_reflect::TypeRegistryArc;
 use bevy_tasks::{
     AsyncComputeTaskPool, Task, TaskPool, futures::check_ready, futures_lite::AsyncReadExt,
@@ -21,24 +21,25 @@ use bevy_tasks::{
 use super::{OnMissing, SaveSettings, document::SavedGame, loading::Loading};
 use crate::{
     PrefabAsset, PrefabAssetServerExt, PrefabFileError,
+    build::Library,
     error::Fault,
     format::{decode_text, read_game},
-    library::Library,
     limits,
 };
 
 /// Loads saved games through [`Commands`].
 pub trait InstanceCommandsExt: Sealed {
-    /// Starts a stream that parses a file off the main thread, loads the prefab files that it needs,
-    /// and spawns its entries under the streaming budget. The stream gets [`InstancesLoaded`] and then
-    /// `StreamFinished`, or else `StreamFailed`.
+    /// Starts a stream that parses a file off the main thread, loads the prefab files that it
+    /// needs, and spawns its entries under the streaming budget. The stream gets
+    /// [`InstancesLoaded`] and then `StreamFinished`, or else `StreamFailed`.
     ///
     /// The path is one of the file system. A relative path that has no file there is taken from the
     /// asset folder, where a game's own levels are.
     fn load_instances(&mut self, path: impl AsRef<Path>) -> EntityCommands<'_>;
 }
 
-/// Triggered on the stream of [`load_instances`](InstanceCommandsExt::load_instances) when all is spawned.
+/// Triggered on the stream of [`load_instances`](InstanceCommandsExt::load_instances) when all is
+/// spawned.
 #[derive(EntityEvent, Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct InstancesLoaded {
@@ -101,9 +102,8 @@ impl GameStream {
                 Some(Err(error)) => Stage::Failed(error),
                 Some(Ok(game)) => {
                     self.progress.total = Some(game.entries.len());
-                    if let Some(server) = world
-                        .get_resource::<AssetServer>()
-                        .filter(|_| world.contains_resource::<Library>())
+                    if world.contains_resource::<Library>()
+                        && let Some(server) = world.get_resource::<AssetServer>()
                     {
                         self.files.extend(
                             game.document

@@ -23,11 +23,12 @@ use bevy_transform::components::Transform;
 
 use super::{
     Refusal, Writer,
-    components::{DERIVED, is_bevys, is_structure},
-    game::add_list,
+    components::{is_bevys, is_structure},
+    layout::add_list,
     quote,
     survey::Item,
 };
+use crate::compat::is_derived_by_bevy;
 
 /// A component of some archetype that a save may have to state.
 pub(super) struct Saveable {
@@ -104,20 +105,17 @@ impl<'a> Writer<'a> {
         };
         let is_set_by_user =
             [TypeId::of::<Transform>(), TypeId::of::<Visibility>()].contains(&type_id);
-        if is_required
-            && !is_set_by_user
-            && DERIVED
-                .iter()
-                .any(|it| type_.type_info().type_path().starts_with(it))
-        {
+        if is_required && !is_set_by_user && is_derived_by_bevy(type_.type_info().type_path()) {
             return None;
         }
         let running = || type_.data().cloned().map(Kind::Running);
         Some((type_.data().cloned().map(Kind::Swarm).or_else(running)).unwrap_or(Kind::Value))
     }
 
-    /// Adds the fields `name`, `components`, `without`, `swarms` and `order`. `is_torn` tells that the instance
-    /// has lost a part or is one, so that what it was handed may refer to something outside it.
+    /// Adds the fields `name`, `components`, `without`, `swarms` and `order`.
+    ///
+    /// `is_torn` means that the instance has lost a part, or is such a lost part. Even an untouched
+    /// value may then refer to an entity outside the entry, and has to be written.
     pub(super) fn write_differences(
         &mut self,
         item: &Item,
@@ -126,23 +124,9 @@ impl<'a> Writer<'a> {
     ) -> Result<(), Refusal> {
         let (world, entity) = (self.world, self.world.entity(item.entity));
         let differences = Differences::of(world, item.entity);
-        let name_id = world.component_id::<Name>();
-        let inherited_name = || world.get::<Name>(differences.as_ref()?.inherits(name_id?)?.0);
-        let (name, is_part) = (entity.get::<Name>(), item.place.is_some());
-        let has_followed = || {
-            differences
-                .as_ref()
-                .zip(name_id)
-                .is_some_and(|(it, id)| it.is_untouched(id))
-        };
-        if !(is_part && has_followed())
-            && name != inherited_name().filter(|_| is_part)
-            && !self.game().settings.leaves_out(TypeId::of::<Name>())
-        {
-            _ = write!(text, "name: {}, ", quote(name.map_or("", Name::as_str)));
-        }
+        self.write_name(item, differences.as_ref(), text);
 
-        let (mut components, mut swarms, mut without) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut components, mut swarms) = (Vec::new(), Vec::new());
         for saveable in &*self.saveable(entity) {
             let is_untouched = || {
                 differences
@@ -169,21 +153,7 @@ impl<'a> Writer<'a> {
                 },
             }
         }
-        for id in differences
-            .iter()
-            .flat_map(Differences::removed)
-            .filter(|&id| Some(id) != name_id)
-        {
-            let type_id = world
-                .components()
-                .get_info(id)
-                .and_then(ComponentInfo::type_id);
-            if let Some((directive, subject)) = Directive::of(world, id) {
-                without.push(format!("{directive:?}({})", self.component_name(subject)?));
-            } else if type_id.is_some_and(|it| !self.game().settings.leaves_out(it)) {
-                without.push(self.component_name(id)?);
-            }
-        }
+        let without = self.write_removed(differences.as_ref())?;
         for (name, mut items) in [
             ("components", components),
             ("without", without),
@@ -194,6 +164,43 @@ impl<'a> Writer<'a> {
         }
         self.write_order(item, text);
         Ok(())
+    }
+
+    /// A root's name is always its own. A part's is written only if it differs from the prefab's.
+    fn write_name(&mut self, item: &Item, differences: Option<&Differences>, text: &mut String) {
+        let world = self.world;
+        let (name, mut inherited) = (world.get::<Name>(item.entity), None);
+        if item.place.is_some()
+            && let Some((differences, id)) = differences.zip(world.component_id::<Name>())
+        {
+            if differences.is_untouched(id) {
+                return;
+            }
+            inherited = differences
+                .inherits(id)
+                .and_then(|(author, _)| world.get(author));
+        }
+        if name != inherited && !self.game().settings.leaves_out(TypeId::of::<Name>()) {
+            _ = write!(text, "name: {}, ", quote(name.map_or("", Name::as_str)));
+        }
+    }
+
+    /// The items of `without`.
+    fn write_removed(&mut self, differences: Option<&Differences>) -> Result<Vec<String>, Refusal> {
+        let (world, mut without) = (self.world, Vec::new());
+        let removed = differences.into_iter().flat_map(Differences::removed);
+        for id in removed.filter(|&id| Some(id) != world.component_id::<Name>()) {
+            let type_id = world
+                .components()
+                .get_info(id)
+                .and_then(ComponentInfo::type_id);
+            if let Some((directive, subject)) = Directive::of(world, id) {
+                without.push(format!("{directive:?}({})", self.component_name(subject)?));
+            } else if type_id.is_some_and(|it| !self.game().settings.leaves_out(it)) {
+                without.push(self.component_name(id)?);
+            }
+        }
+        Ok(without)
     }
 
     fn refers_outside(&mut self, item: &Item, id: ComponentId) -> bool {

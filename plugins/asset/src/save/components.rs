@@ -6,24 +6,16 @@ use bevy_ecs::{
     component::{ComponentId, ComponentInfo},
     prelude::*,
 };
-use bevy_lineage_groups::internal::is_engine_owned;
 use bevy_lineage_prefab::{
     IsA, Mixins, Prefab,
     internal::{Directive, dropped_components, inherited_from, is_stated},
 };
+use bevy_lineage_support::internal::{is_bevys_path, is_engine_owned};
 use bevy_reflect::{Reflect, TypeRegistration, std_traits::ReflectDefault};
 use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
 use super::{Refusal, Writer, layout::Written, quote};
-use crate::PrefabSource;
-
-/// The modules of the components that Bevy adds and fills in by itself.
-pub(super) const DERIVED: [&str; 4] = [
-    "bevy_transform::",
-    "bevy_camera::visibility::",
-    "bevy_camera::primitives::",
-    "bevy_render::sync_world::",
-];
+use crate::{PrefabSource, compat::is_derived_by_bevy};
 
 impl<'a> Writer<'a> {
     pub(super) fn write_components(
@@ -100,12 +92,12 @@ impl<'a> Writer<'a> {
         let value = read(entity).ok_or("it has lost a component.")?;
         let inherited = inherited_from(world, entity, id).and_then(read);
         let path = type_.type_info().type_path();
-        let is_derived = is_required && DERIVED.iter().any(|module| path.starts_with(module));
+        let is_derived = is_required && is_derived_by_bevy(path);
         self.write_statement(type_, value, inherited, inherited.is_some() || is_derived)
     }
 
-    /// A component as its changes from the inherited value, or else from the default. `None` if there
-    /// are none, and it `comes_anyway`.
+    /// A component as its changes from the inherited value, or else from the default. `None` if
+    /// there are none, and it `comes_anyway`.
     pub(super) fn write_statement(
         &mut self,
         type_: &TypeRegistration,
@@ -135,7 +127,7 @@ impl<'a> Writer<'a> {
 }
 
 pub(super) fn is_bevys(type_: &TypeRegistration) -> bool {
-    type_.type_info().type_path().starts_with("bevy_")
+    is_bevys_path(type_.type_info().type_path())
 }
 
 /// Whether the outline says it, or Bevy keeps it up to date.

@@ -15,7 +15,7 @@ use bevy_reflect::TypeRegistry;
 use super::{
     Refusal, Writer,
     changes::Saveable,
-    layout::path_text,
+    layout::{add_list, path_text},
     nodes::steps_to,
     quote,
     survey::{Entry, Item, Survey},
@@ -42,23 +42,17 @@ pub(super) struct Game {
 }
 
 pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String, SavePrefabError> {
-    let registry = world
-        .get_resource::<AppTypeRegistry>()
-        .filter(|_| has_prefab_plugin(world));
-    let refuse = |reason: &str| {
-        unsupported(
-            world,
-            *roots.first().unwrap_or(&Entity::PLACEHOLDER),
-            reason.to_owned(),
-        )
+    let first = *roots.first().unwrap_or(&Entity::PLACEHOLDER);
+    let (true, Some(registry)) = (
+        has_prefab_plugin(world),
+        world.get_resource::<AppTypeRegistry>(),
+    ) else {
+        let reason = "this world has no prefabs. Add `LineagePlugins`.";
+        return Err(unsupported(world, first, reason.to_owned()));
     };
-    let registry: &TypeRegistry = &registry
-        .ok_or_else(|| refuse("this world has no prefabs. Add `LineagePlugins`."))?
-        .read();
-    let (survey, mut writer) = (
-        Rc::new(Survey::of(world, roots)?),
-        Writer::new(world, registry, &[]),
-    );
+    let registry: &TypeRegistry = &registry.read();
+    let survey = Rc::new(Survey::of(world, roots)?);
+    let mut writer = Writer::new(world, registry, &[]);
     writer.game = Some(Game {
         survey: survey.clone(),
         settings: SaveSettings::of(world).into_owned(),
@@ -68,64 +62,53 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
         names: EntityHashMap::new(),
         steps: EntityHashMap::new(),
     });
-    let too_large = || {
-        refuse(&format!(
-            "the file would be larger than {} MiB. Save into several files.",
-            limits::FILE_BYTES >> 20
-        ))
+    let check_size = |text: &str| {
+        if text.len() <= limits::FILE_BYTES {
+            return Ok(());
+        }
+        let limit = limits::FILE_BYTES >> 20;
+        let reason = format!("the file would be larger than {limit} MiB. Save into several files.");
+        Err(unsupported(world, first, reason))
     };
 
     // Only at the end is it known which entries need an `id`.
     let (mut all, mut ends) = (String::new(), Vec::new());
     for entry in &survey.entries {
-        let start = all.len();
+        let (start, root) = (all.len(), survey.items[entry.items.start].entity);
         writer.write_entry(entry, &mut all)?;
-        // Fewer brackets than that cannot nest too deep.
-        if all[start..]
-            .bytes()
-            .filter(|byte| b"([{".contains(byte))
-            .count()
-            + 3
-            > limits::BRACKET_DEPTH
-        {
-            let nested = format!("(instances: [({})])", &all[start..]);
-            check_extent(&nested).map_err(|fault| {
-                unsupported(world, survey.items[entry.items.start].entity, fault.message)
-            })?;
-        }
+        check_nesting(&all[start..]).map_err(|reason| unsupported(world, root, reason))?;
+        check_size(&all)?;
         ends.push(all.len());
-        if all.len() > limits::FILE_BYTES {
-            return Err(too_large());
-        }
     }
-    let (mut text, mut start) = (
-        format!("(\n    version: {GAME_VERSION},\n    instances: [\n"),
-        0,
-    );
-    text.reserve(all.len() + ends.len() * 12);
-    for (index, end) in ends.into_iter().enumerate() {
-        text += "        (";
-        if writer.game().is_named[index] {
-            _ = write!(text, "id: {index}{}", if start < end { ", " } else { "" });
-        }
-        text.extend([
-            all[core::mem::replace(&mut start, end)..end].trim_end_matches(", "),
-            "),\n",
-        ]);
-    }
-    text += "    ],\n)\n";
-    if text.len() > limits::FILE_BYTES {
-        Err(too_large())
-    } else {
-        Ok(text)
-    }
+    let text = lay_out(&all, &ends, &writer.game().is_named);
+    check_size(&text)?;
+    Ok(text)
 }
 
-/// Adds a field whose value is a list, unless that is empty. Each field ends with a comma and a blank.
-pub(super) fn add_list(text: &mut String, name: &str, items: &[String]) {
-    if !items.is_empty() {
-        text.extend([name, ": [", &items.join(", "), "], "]);
+/// Refuses the fields of an entry if they nest too deep to be loaded again.
+fn check_nesting(fields: &str) -> Result<(), Refusal> {
+    const AROUND_AN_ENTRY: usize = 3;
+    let brackets = fields.bytes().filter(|byte| b"([{".contains(byte)).count();
+    if brackets + AROUND_AN_ENTRY > limits::BRACKET_DEPTH {
+        check_extent(&format!("(instances: [({fields})])")).map_err(|fault| fault.message)?;
     }
+    Ok(())
+}
+
+/// The whole file. `all` has the fields of one entry after another, and `ends` where each stops.
+fn lay_out(all: &str, ends: &[usize], is_named: &[bool]) -> String {
+    let mut text = format!("(\n    version: {GAME_VERSION},\n    instances: [\n");
+    text.reserve(all.len() + ends.len() * 12);
+    let mut start = 0;
+    for (index, &end) in ends.iter().enumerate() {
+        text += "        (";
+        if is_named[index] {
+            _ = write!(text, "id: {index}{}", if start < end { ", " } else { "" });
+        }
+        text.extend([all[start..end].trim_end_matches(", "), "),\n"]);
+        start = end;
+    }
+    text + "    ],\n)\n"
 }
 
 impl Writer<'_> {
@@ -179,7 +162,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Returns whether its base is a part of a prefab. A base that is no prefab has been copied from.
+    /// Returns whether its base is a part of a prefab. A base that is no prefab has been copied
+    /// from.
     fn write_bases(&mut self, root: Entity, text: &mut String) -> Result<bool, Refusal> {
         let world = self.world;
         let is_prefab = |entity: &Entity| world.get::<Prefab>(*entity).is_some();
@@ -230,7 +214,7 @@ impl Writer<'_> {
         );
         let is_from_file =
             (world.get_resource::<LoadedPrefabs>()).is_some_and(|it| it.path(prefab).is_some());
-        if let Some(objection) = check_prefab_name(label).filter(|_| !is_from_file) {
+        if !is_from_file && let Some(objection) = check_prefab_name(label) {
             return Err(format!(
                 "{path} is not a whole prefab with a `Name`, by which a load could find it. {objection}"
             ));

@@ -106,3 +106,11 @@ pub(super) fn path_text(steps: &[Step]) -> String {
     });
     format!("[{}]", listed.collect::<Vec<_>>().join(", "))
 }
+
+/// Adds a field whose value is a list, unless that is empty. Each field ends with a comma and a
+/// blank.
+pub(super) fn add_list(text: &mut String, name: &str, items: &[String]) {
+    if !items.is_empty() {
+        text.extend([name, ": [", &items.join(", "), "], "]);
+    }
+}

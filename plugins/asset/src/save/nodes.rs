@@ -28,11 +28,23 @@ pub(super) fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
         });
     }
     for step in &mut steps {
-        step.nth = step
-            .nth
-            .filter(|_| counts[&*step.name] > 0 || step.name.is_empty());
+        if counts[&*step.name] == 0 && !step.name.is_empty() {
+            step.nth = None;
+        }
     }
     steps
+}
+
+/// Adds the changes to one inherited part. If they are all further down, they get longer paths in
+/// place of an entry for the part itself.
+fn add_changes(node: &mut Written, step: &Step, changes: Written) {
+    if changes.changes_itself() {
+        return node.overrides.push((vec![step.clone()], changes));
+    }
+    let below = |path: Vec<Step>| core::iter::once(step.clone()).chain(path).collect();
+    let overrides = changes.overrides.into_iter();
+    (node.overrides).extend(overrides.map(|(path, node)| (below(path), node)));
+    (node.without_parts).extend(changes.without_parts.into_iter().map(below));
 }
 
 impl Writer<'_> {
@@ -87,18 +99,7 @@ impl Writer<'_> {
                 continue;
             }
             changes.name = (name != &*step.name).then(|| name.to_owned());
-            let below = |path: Vec<Step>| core::iter::once(step.clone()).chain(path).collect();
-            if changes.changes_itself() {
-                node.overrides.push((vec![step.clone()], changes));
-            } else {
-                (node.overrides).extend(
-                    changes
-                        .overrides
-                        .into_iter()
-                        .map(|(path, node)| (below(path), node)),
-                );
-                (node.without_parts).extend(changes.without_parts.into_iter().map(below));
-            }
+            add_changes(&mut node, step, changes);
         }
         let (mut before, mut next) = (EntityHashMap::new(), None);
         for part in parts_of(world, entity)
@@ -121,7 +122,11 @@ impl Writer<'_> {
     fn write_own(&mut self, entity: Entity) -> Result<Written, Refusal> {
         let world = self.world;
         let (base, mixins) = stated_bases(world, entity);
-        let source = world.get::<PrefabSource>(entity).filter(|_| base.is_none());
+        let source = if base.is_none() {
+            world.get::<PrefabSource>(entity)
+        } else {
+            None
+        };
         let loading = |source: &PrefabSource| {
             let path = source
                 .0

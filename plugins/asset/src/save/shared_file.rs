@@ -9,9 +9,9 @@ use bevy_lineage_prefab::internal::depends_on;
 use super::{Saved, unsupported};
 use crate::{
     SavePrefabError,
+    build::{File, Library},
     document::Document,
     format::{decode_text, splice_prefabs},
-    library::{File, Library},
 };
 
 /// The file's text with the saved prefabs in it, or `None` if nothing in it is needed.

@@ -110,7 +110,8 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Tells an item's parts from what has been attached to it, and finds the parts that it has lost.
+    /// Tells an item's parts from what has been attached to it, and finds the parts that it has
+    /// lost.
     fn sort_children(
         &mut self,
         world: &World,

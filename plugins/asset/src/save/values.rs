@@ -12,7 +12,7 @@ use bevy_reflect::{
 };
 
 use super::{Refusal, Writer, quote};
-use crate::format::write_mesh;
+use crate::{compat::VECTOR_MODULE, format::write_mesh};
 
 type Value<'v> = &'v dyn PartialReflect;
 
@@ -31,16 +31,17 @@ fn join_sorted(
 
 /// Vectors and quaternions are written whole, and without the names of their fields.
 fn is_vector(value: Value) -> bool {
-    value.reflect_type_path().starts_with("glam::")
+    value.reflect_type_path().starts_with(VECTOR_MODULE)
 }
 
 /// The parentheses of a wrapper, which may stand for those of a struct inside it.
 fn wrap(inner: Value, text: String) -> String {
     let has_named_fields =
         matches!(inner.reflect_ref(), ReflectRef::Struct(_)) && !is_vector(inner);
-    match has_named_fields && text.starts_with('(') && text != "()" {
-        true => text,
-        false => format!("({text})"),
+    if has_named_fields && text.starts_with('(') && text != "()" {
+        text
+    } else {
+        format!("({text})")
     }
 }
 
@@ -132,6 +133,11 @@ impl<'a> Writer<'a> {
         {
             return self.write_handle(&handle);
         }
+        self.write_by_kind(value, type_)
+    }
+
+    /// Any value that has no spelling of its own.
+    fn write_by_kind(&mut self, value: Value, type_: &TypeRegistration) -> Result<String, Refusal> {
         Ok(match value.reflect_ref() {
             ReflectRef::Struct(fields) if is_vector(value) => {
                 format!(

@@ -1,10 +1,15 @@
+//! Visits entities from the roots down.
+//!
+//! Each match is ranked by its depth and its nearest matching ancestor, and the matches are sorted
+//! by that. Siblings then follow each other, so their ancestor is fetched once for all of them.
+
 use bevy_ecs::{
     entity::{Entities, EntityHashMap},
     prelude::*,
     query::{IterQueryData, QueryFilter},
     system::SystemParam,
 };
-use bevy_lineage_groups::internal::AllowHidden;
+use bevy_lineage_support::internal::AllowHidden;
 
 /// Visits entities by depth, each beside its nearest ancestor that matches the same query.
 ///
@@ -79,7 +84,9 @@ impl<'s, D: IterQueryData, F: QueryFilter> Cascade<'_, 's, D, F> {
         let mut rank_below = |parent: Entity| {
             let mut rank = Rank::default();
             let mut next = Some(parent);
-            while let Some(entity) = next.filter(|_| climbed.len() < self.entities.len() as usize) {
+            while climbed.len() < self.entities.len() as usize
+                && let Some(entity) = next
+            {
                 if let Some(&known) = below.get(&entity) {
                     rank = known;
                     break;

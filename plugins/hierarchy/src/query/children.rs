@@ -1,3 +1,6 @@
+//! The children of one parent. Those with the parent's marker fill whole tables, and come as
+//! slices.
+
 use bevy_ecs::{
     archetype::Archetypes,
     entity::Entities,
@@ -7,8 +10,9 @@ use bevy_ecs::{
 };
 use bevy_lineage_groups::{
     SliceData,
-    internal::{AllowHidden, GroupKey, MarkerPool},
+    internal::{GroupKey, MarkerPool},
 };
+use bevy_lineage_support::internal::AllowHidden;
 
 /// Queries the children of one parent.
 ///

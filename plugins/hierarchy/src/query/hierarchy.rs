@@ -1,12 +1,19 @@
+//! Paths and depths in a system.
+
 use bevy_ecs::{
     change_detection::Tick,
     entity::Entities,
     prelude::*,
     system::{SystemChangeTick, SystemParam},
 };
-use bevy_lineage_groups::internal::AllowHidden;
+use bevy_lineage_support::internal::AllowHidden;
 
-use crate::{PathStyle, lookup::lookup, names::NameIndex, tree::Tree};
+use crate::{
+    PathStyle,
+    lookup::{Indexed, lookup},
+    names::NameIndex,
+    tree::Tree,
+};
 
 /// Paths and depths in a system, as [`HierarchyWorldExt`](crate::HierarchyWorldExt) has them.
 ///
@@ -72,6 +79,12 @@ impl Hierarchy<'_, '_> {
     }
 }
 
+impl Indexed for Hierarchy<'_, '_> {
+    fn name_index(&self) -> Option<&NameIndex> {
+        self.index.as_deref()
+    }
+}
+
 impl Tree for Hierarchy<'_, '_> {
     fn exists(&self, entity: Entity) -> bool {
         self.entities.contains_spawned(entity)
@@ -87,10 +100,6 @@ impl Tree for Hierarchy<'_, '_> {
 
     fn name(&self, entity: Entity) -> Option<Ref<'_, Name>> {
         self.names.get(entity).ok()
-    }
-
-    fn name_index(&self) -> Option<&NameIndex> {
-        self.index.as_deref()
     }
 
     fn now(&self) -> Tick {

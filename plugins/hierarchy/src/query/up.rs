@@ -1,10 +1,12 @@
+//! The nearest ancestor that matches a query.
+
 use bevy_ecs::{
     entity::Entities,
     prelude::*,
     query::{QueryFilter, ReadOnlyQueryData},
     system::SystemParam,
 };
-use bevy_lineage_groups::internal::AllowHidden;
+use bevy_lineage_support::internal::AllowHidden;
 
 /// Finds the nearest ancestor that matches a query.
 ///

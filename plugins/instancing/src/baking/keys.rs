@@ -1,8 +1,8 @@
 //! A motion as evenly spaced keys, in the words that `pose.wgsl` reads.
 //!
-//! The first word has the number of steps and the size of a hash table, which comes next. Each entry
-//! of that is a track's id, and where the keys of its translation, rotation and scale begin. So one
-//! baked motion serves every rig.
+//! The first word has the number of steps and the size of a hash table, which comes next. Each
+//! entry of that is a track's id, and where the keys of its translation, rotation and scale begin.
+//! So one baked motion serves every rig.
 
 use bevy_lineage_prefab::internal::{Channels, Motion, TrackId};
 use bevy_math::{Quat, Vec4};
@@ -38,7 +38,8 @@ impl Baked {
             let samples: Vec<Channels> = times.map(|time| motion.sample(track, time)).collect();
             let mut last = Quat::IDENTITY;
             let nearest = |rotation: Quat| {
-                // A quaternion and its negative are one rotation. The shader must not pass through zero.
+                // A quaternion and its negative are one rotation. The shader must not pass through
+                // zero.
                 last = if rotation.dot(last) < 0.0 {
                     -rotation
                 } else {

@@ -1,4 +1,4 @@
-//! The bounding boxes of the meshes that are drawn per group.
+//! The bounding boxes of the meshes that are drawn by instancing.
 
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_camera::primitives::{Aabb, MeshAabb};
@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use bevy_mesh::Mesh;
 use bevy_platform::collections::{HashMap, HashSet};
 
-use super::{groups::Groups, key::GroupKey};
+use super::{groups::DrawGroups, key::DrawGroupKey};
 use crate::look::Space;
 
 /// `None` is for a mesh that has no positions, or has not been loaded.
@@ -14,8 +14,8 @@ use crate::look::Space;
 pub(crate) struct MeshBounds(pub(crate) HashMap<AssetId<Mesh>, Option<Aabb>>);
 
 impl MeshBounds {
-    /// The box that a group's members are culled by. `None` if they never are.
-    pub(crate) fn of(&self, key: &GroupKey) -> Option<Aabb> {
+    /// The box that a draw group's members are culled by. `None` if they never are.
+    pub(crate) fn of(&self, key: &DrawGroupKey) -> Option<Aabb> {
         if !key.settings.is_culled {
             return None;
         }
@@ -31,12 +31,12 @@ impl MeshBounds {
         }
     }
 
-    /// Measures the meshes that have changed, and those of new groups.
+    /// Measures the meshes that have changed, and those of new draw groups.
     pub(crate) fn measure<'a>(
         &mut self,
         events: impl Iterator<Item = &'a AssetEvent<Mesh>>,
         meshes: &Assets<Mesh>,
-        groups: &mut Groups,
+        groups: &mut DrawGroups,
     ) {
         let measure = |id| meshes.get(id)?.compute_aabb();
         let mut resized = HashSet::new();

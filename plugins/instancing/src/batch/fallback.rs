@@ -1,10 +1,13 @@
-//! Why a 3D group *falls back*, which is to say that Bevy draws its members one by one.
+//! Why a 3D draw group *falls back*, which is to say that Bevy draws its members one by one.
 
 use bevy_asset::{AssetId, Assets};
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_mesh::Mesh;
 use tracing::info;
+
+/// Why Bevy draws an instance that is in no draw group at all.
+pub(crate) const OWN_LOOK: &str = "it overrides its whole look";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
@@ -14,7 +17,7 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    const ALL: [Self; 3] = [Self::Device, Self::Deformed, Self::Individual];
+    pub(crate) const ALL: [Self; 3] = [Self::Device, Self::Deformed, Self::Individual];
 
     pub(crate) fn explain(self) -> &'static str {
         match self {

@@ -1,26 +1,31 @@
-//! The registry of groups and their proxies.
+//! The registry of draw groups and their proxies.
+//!
+//! A draw group begins when something first asks for its key, and ends when it has neither an
+//! entity nor a model left. Only the render world can tell whether a custom material is blended, or
+//! a mesh is morphed. So a new draw group starts with a guess, and gets the render world's
+//! *verdict* a frame later.
 
-use bevy_asset::{AssetId, Assets};
+use bevy_asset::{AssetId, Assets, Handle};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::prelude::*;
 use bevy_material::AlphaMode;
+use bevy_mesh::Mesh;
 use bevy_pbr::{Material, StandardMaterial};
 
 use super::{
     fallback::{Reason, has_joints},
-    key::GroupKey,
+    key::DrawGroupKey,
     proxy,
 };
 use crate::{
-    lod::Level,
     look::{Space, Surface},
     registry::{Entry, Registry},
 };
 
-pub(crate) type GroupId = u32;
+pub(crate) type DrawGroupId = u32;
 
 #[derive(Default)]
-pub(crate) struct Group {
+pub(crate) struct DrawGroup {
     pub(crate) proxy: Option<Entity>,
     /// The 3D entities in it.
     pub(crate) members: usize,
@@ -32,20 +37,26 @@ pub(crate) struct Group {
     verdict: Verdict,
     /// Whether its members may have to be sorted, for which the CPU must keep their places.
     pub(crate) may_be_sorted: bool,
-    /// The groups of its levels of detail.
-    levels: Vec<GroupId>,
+    /// The draw groups of its levels of detail.
+    levels: Vec<DrawGroupId>,
     /// The next level of detail, with its error.
-    pub(crate) coarser: Option<(GroupId, f32)>,
-    /// In [`Groups::drawn`], unless it falls back or is a level of detail.
+    pub(crate) coarser: Option<(DrawGroupId, f32)>,
+    /// In [`DrawGroups::drawn`], unless it falls back or is a level of detail.
     drawn_as: Option<u32>,
-    /// In [`Groups::standard`].
+    /// In [`DrawGroups::standard`].
     standard: Option<u32>,
     /// Whether it lasts through this frame without members.
     is_held: bool,
-    /// Whether it is in [`Groups::changed`].
+    /// Whether it is in [`DrawGroups::changed`].
     is_changed: bool,
     /// Whether the render world has heard of it.
     pub(crate) is_extracted: bool,
+}
+
+/// A simplified mesh, and how far its surface may be from the original.
+pub(crate) struct Level {
+    pub(crate) mesh: Handle<Mesh>,
+    pub(crate) error: f32,
 }
 
 /// What only the render world can tell of any mesh and material.
@@ -63,51 +74,58 @@ pub(crate) struct Totals {
 }
 
 #[derive(Default)]
-pub(crate) struct Groups {
-    all: Registry<GroupKey, Group>,
+pub(crate) struct DrawGroups {
+    all: Registry<DrawGroupKey, DrawGroup>,
     /// Whether each `StandardMaterial` in use is sorted. That can be told without waiting a frame
     /// for the render world.
     standard: Registry<AssetId<StandardMaterial>, bool>,
-    /// The keys of the 3D groups that we draw, without their ranges. Those that differ only in
-    /// their range share their draws, and to the user they are one group.
-    drawn: Registry<GroupKey, ()>,
-    /// The groups that have a proxy for their range.
-    fading: Vec<GroupId>,
-    /// The groups that may have lost their last user.
-    maybe_unused: Vec<GroupId>,
-    /// The groups whose reason to fall back may have changed.
-    doubted: Vec<GroupId>,
-    /// The 3D groups that have begun, ended or got other bounds since the last extraction.
-    changed: Vec<GroupId>,
+    /// The keys of the 3D draw groups that we draw, without their ranges. Those that differ only in
+    /// their range share their draws, and to the user they are one draw group.
+    drawn: Registry<DrawGroupKey, ()>,
+    /// The draw groups that have a proxy for their range.
+    fading: Vec<DrawGroupId>,
+    /// The draw groups that may have lost their last user.
+    maybe_unused: Vec<DrawGroupId>,
+    /// The draw groups whose reason to fall back may have changed.
+    doubted: Vec<DrawGroupId>,
+    /// The 3D draw groups that have begun, ended or got other bounds since the last extraction.
+    changed: Vec<DrawGroupId>,
     device_falls_short: bool,
     pub(crate) totals: Totals,
 }
 
-impl Groups {
-    pub(crate) fn get(&self, id: GroupId) -> Option<&Entry<GroupKey, Group>> {
+impl DrawGroups {
+    pub(crate) fn get(&self, id: DrawGroupId) -> Option<&Entry<DrawGroupKey, DrawGroup>> {
         self.all.get(id)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (GroupId, &Entry<GroupKey, Group>)> {
+    pub(crate) fn iter(
+        &self,
+    ) -> impl Iterator<Item = (DrawGroupId, &Entry<DrawGroupKey, DrawGroup>)> {
         self.all.iter()
     }
 
-    /// How many 3D groups we draw, as the user counts them.
+    /// How many 3D draw groups we draw, as the user counts them.
     pub(crate) fn drawn_count(&self) -> usize {
         self.drawn.len()
     }
 
-    pub(crate) fn proxy_of(&self, key: &GroupKey) -> Option<Entity> {
+    pub(crate) fn proxy_of(&self, key: &DrawGroupKey) -> Option<Entity> {
         self.all[self.all.find(key)?].value.proxy
     }
 
-    pub(crate) fn fallback(&self, id: GroupId) -> Option<Reason> {
+    pub(crate) fn fallback(&self, id: DrawGroupId) -> Option<Reason> {
         self.all[id].value.fallback
     }
 
-    /// Finds or starts the group of a key. It lasts through this frame, and then for as long as it
-    /// has members or users.
-    pub(crate) fn hold(&mut self, world: &mut World, key: &GroupKey, surface: Surface) -> GroupId {
+    /// Finds or starts the draw group of a key. It lasts through this frame, and then for as long
+    /// as it has members or users.
+    pub(crate) fn hold(
+        &mut self,
+        world: &mut World,
+        key: &DrawGroupKey,
+        surface: Surface,
+    ) -> DrawGroupId {
         let id = (self.all.find(key)).unwrap_or_else(|| self.start(world, key));
         let group = &mut self.all[id].value;
         if core::mem::replace(&mut group.is_held, true) {
@@ -122,8 +140,8 @@ impl Groups {
         id
     }
 
-    fn start(&mut self, world: &mut World, key: &GroupKey) -> GroupId {
-        let id = self.all.acquire(key, Group::default);
+    fn start(&mut self, world: &mut World, key: &DrawGroupKey) -> DrawGroupId {
+        let id = self.all.acquire(key, DrawGroup::default);
         if key.space == Space::Flat {
             return id;
         }
@@ -144,12 +162,12 @@ impl Groups {
         id
     }
 
-    pub(crate) fn add_member(&mut self, id: GroupId) {
+    pub(crate) fn add_member(&mut self, id: DrawGroupId) {
         self.all[id].value.members += 1;
         *self.members_like(id) += 1;
     }
 
-    pub(crate) fn remove_member(&mut self, id: GroupId) {
+    pub(crate) fn remove_member(&mut self, id: DrawGroupId) {
         *self.members_like(id) -= 1;
         let group = &mut self.all[id].value;
         group.members -= 1;
@@ -158,24 +176,24 @@ impl Groups {
         }
     }
 
-    pub(crate) fn add_user(&mut self, id: GroupId) {
+    pub(crate) fn add_user(&mut self, id: DrawGroupId) {
         self.all[id].value.users += 1;
     }
 
-    pub(crate) fn remove_user(&mut self, id: GroupId) {
+    pub(crate) fn remove_user(&mut self, id: DrawGroupId) {
         self.all[id].value.users -= 1;
         self.maybe_unused.push(id);
     }
 
-    fn members_like(&mut self, id: GroupId) -> &mut usize {
+    fn members_like(&mut self, id: DrawGroupId) -> &mut usize {
         match self.fallback(id) {
             Some(_) => &mut self.totals.fallen_back_members,
             None => &mut self.totals.drawn_members,
         }
     }
 
-    /// Links a group to the levels of detail of its mesh, in place of those that it had.
-    pub(crate) fn set_levels(&mut self, world: &mut World, id: GroupId, levels: &[Level]) {
+    /// Links a draw group to the levels of detail of its mesh, in place of those that it had.
+    pub(crate) fn set_levels(&mut self, world: &mut World, id: DrawGroupId, levels: &[Level]) {
         let (mut finer, mut ids) = (id, Vec::new());
         for level in levels {
             let key = self.all[id].key.of_level(level.mesh.id());
@@ -192,8 +210,8 @@ impl Groups {
         self.mark_changed(id);
     }
 
-    /// Settles whether a 3D group falls back. Returns whether the answer has changed.
-    fn judge(&mut self, id: GroupId) -> bool {
+    /// Settles whether a 3D draw group falls back. Returns whether the answer has changed.
+    fn judge(&mut self, id: DrawGroupId) -> bool {
         let Entry { key, value, .. } = &self.all[id];
         let fallback = [
             (key.settings.is_individual, Reason::Individual),
@@ -210,7 +228,7 @@ impl Groups {
         fallback != before
     }
 
-    fn set_drawn(&mut self, id: GroupId, is_drawn: bool) {
+    fn set_drawn(&mut self, id: DrawGroupId, is_drawn: bool) {
         let Entry { key, value, .. } = &mut self.all[id];
         if is_drawn && value.drawn_as.is_none() {
             let mut key = key.clone();
@@ -221,7 +239,7 @@ impl Groups {
         }
     }
 
-    fn review_sorting(&mut self, id: GroupId) {
+    fn review_sorting(&mut self, id: DrawGroupId) {
         let Entry { key, value, .. } = &mut self.all[id];
         let by_material =
             (value.standard).map_or(value.verdict.is_sorted, |it| self.standard[it].value);
@@ -231,7 +249,7 @@ impl Groups {
         }
     }
 
-    /// Whether any group may have to be judged or ended, or has lost its proxy.
+    /// Whether any draw group may have to be judged or ended, or has lost its proxy.
     pub(crate) fn has_work(&self, world: &World) -> bool {
         let has_range = |proxy| world.get::<VisibilityRange>(proxy).is_some();
         !self.doubted.is_empty()
@@ -249,7 +267,7 @@ impl Groups {
             {
                 let proxy = proxy::spawn_range(world, range);
                 despawn(world, value.proxy.replace(proxy));
-                // The new proxy is extracted with the group.
+                // The new proxy is extracted with the draw group.
                 value.is_changed = true;
                 self.changed.push(id);
             }
@@ -275,15 +293,16 @@ impl Groups {
         }
     }
 
-    /// Returns, in order, the groups that must be drawn another way.
-    pub(crate) fn review(&mut self) -> Vec<GroupId> {
+    /// Returns, in order, the draw groups that must be drawn another way.
+    pub(crate) fn review(&mut self) -> Vec<DrawGroupId> {
         let mut doubted = core::mem::take(&mut self.doubted);
         doubted.retain(|&id| self.judge(id));
         doubted.sort_unstable();
         doubted
     }
 
-    /// Ends the groups that nothing uses and that were not held. Returns whether any has ended.
+    /// Ends the draw groups that nothing uses and that were not held. Returns whether any has
+    /// ended.
     pub(crate) fn end_unused(&mut self, world: &mut World) -> bool {
         let before = self.all.len();
         let mut candidates = core::mem::take(&mut self.maybe_unused);
@@ -304,7 +323,7 @@ impl Groups {
             }
             was_held
         });
-        // The list keeps its memory, and gets the levels of the groups that have ended.
+        // The list keeps its memory, and gets the levels of the draw groups that have ended.
         candidates.append(&mut self.maybe_unused);
         self.maybe_unused = candidates;
         if self.all.len() == before {
@@ -314,7 +333,7 @@ impl Groups {
         true
     }
 
-    fn end(&mut self, world: &mut World, id: GroupId) {
+    fn end(&mut self, world: &mut World, id: DrawGroupId) {
         if self.all[id].key.space == Space::Solid {
             self.set_drawn(id, false);
             self.set_levels(world, id, &[]);
@@ -326,14 +345,14 @@ impl Groups {
         despawn(world, ended.and_then(|group| group.value.proxy));
     }
 
-    pub(crate) fn mark_changed(&mut self, id: GroupId) {
+    pub(crate) fn mark_changed(&mut self, id: DrawGroupId) {
         if !core::mem::replace(&mut self.all[id].value.is_changed, true) {
             self.changed.push(id);
         }
     }
 
-    /// The 3D groups that have begun, ended or got other bounds since [`Self::clear_changed`].
-    pub(crate) fn changed(&self) -> &[GroupId] {
+    /// The 3D draw groups that have begun, ended or got other bounds since [`Self::clear_changed`].
+    pub(crate) fn changed(&self) -> &[DrawGroupId] {
         &self.changed
     }
 
@@ -360,7 +379,7 @@ impl Groups {
         }
     }
 
-    fn solid_ids(&self) -> Vec<GroupId> {
+    fn solid_ids(&self) -> Vec<DrawGroupId> {
         let solid = (self.all.iter()).filter(|(_, group)| group.key.space == Space::Solid);
         solid.map(|(id, _)| id).collect()
     }
@@ -372,9 +391,9 @@ impl Groups {
         }
     }
 
-    /// Takes what the render world found in the last frame. A group that has begun since then has
-    /// only got the id of the one that is meant.
-    pub(crate) fn set_verdict(&mut self, id: GroupId, verdict: Verdict) {
+    /// Takes what the render world found in the last frame. Ids are reused, so a draw group that
+    /// has begun since then is not the one that the verdict is about.
+    pub(crate) fn set_verdict(&mut self, id: DrawGroupId, verdict: Verdict) {
         if (self.all.get(id)).is_some_and(|it| it.value.is_extracted && it.value.verdict != verdict)
         {
             self.all[id].value.verdict = verdict;

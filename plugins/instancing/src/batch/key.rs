@@ -1,4 +1,4 @@
-//! What meshes must have in common to be one group.
+//! What meshes must have in common to be one draw group.
 
 use bevy_asset::AssetId;
 use bevy_camera::{
@@ -19,7 +19,7 @@ pub(crate) const ANY_DISTANCE: [f32; 2] = [0.0, f32::MAX];
 
 /// The mesh, the material, and everything else that Bevy decides per entity before it draws.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct GroupKey {
+pub(crate) struct DrawGroupKey {
     pub(crate) space: Space,
     pub(crate) mesh: AssetId<Mesh>,
     pub(crate) material: MaterialId,
@@ -45,11 +45,11 @@ pub(crate) struct Settings {
     pub(crate) is_faded: bool,
     /// Whether `AutoLod` holds for it.
     pub(crate) has_levels: bool,
-    /// Whether it is a level of detail of another group.
+    /// Whether it is a level of detail of another draw group.
     pub(crate) is_level: bool,
 }
 
-impl GroupKey {
+impl DrawGroupKey {
     /// `None` if the subject has no mesh in that space that is ours to draw.
     pub(crate) fn of(
         resolver: &Resolver,
@@ -96,7 +96,11 @@ impl GroupKey {
 impl Settings {
     fn of(resolver: &Resolver, subject: &Subject) -> Self {
         let is_fixed = subject.get::<NoAutoAabb>().is_some();
-        let bounds = subject.get::<Aabb>().filter(|_| is_fixed);
+        let bounds = if is_fixed {
+            subject.get::<Aabb>()
+        } else {
+            None
+        };
         let range = subject.shared(resolver.range);
         Self {
             range: range.and_then(|holder| subject.world.get(holder).cloned()),

@@ -1,19 +1,19 @@
-//! The stock entities through which Bevy prepares what a group needs and we cannot ask for.
+//! The stock entities through which Bevy prepares what a draw group needs and we cannot ask for.
 
 use bevy_camera::visibility::{NoFrustumCulling, Visibility, VisibilityRange};
 use bevy_color::Color;
 use bevy_ecs::{
     lifecycle::HookContext, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::internal::copy_component;
+use bevy_lineage_support::internal::TableRef;
 use bevy_math::Vec3;
 use bevy_mesh::Mesh2d;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_render::batching::NoAutomaticBatching;
 use bevy_transform::components::Transform;
 
-use super::key::GroupKey;
+use super::key::DrawGroupKey;
 use crate::{Tint, look::Surface};
 
 /// Marks a stock entity that the plugin has spawned in order to draw instances or swarms.
@@ -49,8 +49,8 @@ pub(crate) fn despawn_loaded(world: &mut World) {
     }
 }
 
-/// Spawns a 2D mesh that Bevy specialises and queues as it would the group's members.
-pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) -> Entity {
+/// Spawns a 2D mesh that Bevy specialises and queues as it would the draw group's members.
+pub(super) fn spawn_flat(world: &mut World, key: &DrawGroupKey, surface: Surface) -> Entity {
     let mesh = world.get::<Mesh2d>(surface.mesh_holder).cloned();
     let mut proxy = world.spawn((
         InstancingProxy,
@@ -75,7 +75,7 @@ pub(super) fn spawn_flat(world: &mut World, key: &GroupKey, surface: Surface) ->
 }
 
 /// Whether such a proxy is still there, with its mesh and its material.
-pub(super) fn is_flat_intact(world: &World, proxy: Entity, key: &GroupKey) -> bool {
+pub(super) fn is_flat_intact(world: &World, proxy: Entity, key: &DrawGroupKey) -> bool {
     world.get_entity(proxy).is_ok_and(|proxy| {
         proxy.get::<Mesh2d>().map(|mesh| mesh.id()) == Some(key.mesh)
             && proxy.contains_id(key.material.component)

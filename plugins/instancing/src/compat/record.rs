@@ -9,7 +9,7 @@ pub(crate) const RECORD_BYTES: u64 = MeshUniform::SHADER_SIZE.get();
 /// The index of the bind group in which Bevy's shaders expect the records.
 pub(crate) const RECORD_BIND_GROUP: usize = 2;
 
-/// The bindings in that group of the joints, and of those of the frame before.
+/// The bindings in that draw group of the joints, and of those of the frame before.
 pub(crate) const JOINT_BINDINGS: [u32; 2] = [1, 6];
 
 // `record.wgsl` has these fields, in this order.

@@ -85,7 +85,8 @@ const EDITS: [Edit; 7] = [
         additions: &[NORMALS_WGSL],
     },
     // The fragment stage of a `ColorMaterial` is not told its instance, and adding a field to what
-    // it gets would break users' vertex shaders. So the tint goes in two fields that it never reads.
+    // it gets would break users' vertex shaders. So the tint goes in two fields that it never
+    // reads.
     Edit {
         file: "bevy_sprite_render/mesh2d/mesh2d.wgsl",
         replacements: &[

@@ -1,7 +1,8 @@
 //! Bevy's settings for picking sprites, found through reflection.
 //!
-//! Their types exist only with a feature of `bevy_sprite` that also adds its backend to every app, so
-//! turning that on here would change the app. The tests of picking sprites depend on these names.
+//! Their types exist only with a feature of `bevy_sprite` that also adds its backend to every app,
+//! so turning that on here would change the app. The tests of picking sprites depend on these
+//! names.
 
 use bevy_ecs::prelude::*;
 use bevy_reflect::{GetPath, TypeRegistry};

@@ -11,7 +11,7 @@ use bevy_camera::visibility::{
     check_visibility_gpu_culling,
 };
 use bevy_ecs::{prelude::*, system::SystemChangeTick, world::DeferredWorld};
-use bevy_lineage_groups::internal::{
+use bevy_lineage_support::internal::{
     ChangeWindow, Turn, nodes_of, observe_directly, replace_system,
 };
 

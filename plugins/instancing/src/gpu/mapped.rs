@@ -1,6 +1,6 @@
 //! Writing to mapped memory, from one thread or several.
 
-use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_lineage_support::internal::for_each_parallel;
 use bytemuck::Pod;
 use wgpu::WriteOnly;
 

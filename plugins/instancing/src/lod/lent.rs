@@ -1,10 +1,10 @@
-//! An instance that Bevy draws, such as a skinned one, has one mesh for all views. So it is lent the
-//! level that the most demanding camera needs.
+//! An instance that Bevy draws, such as a skinned one, has one mesh for all views. So it is lent
+//! the level that the most demanding camera needs.
 
 use bevy_asset::Handle;
 use bevy_camera::Camera;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{TableRef, settings};
+use bevy_lineage_support::internal::{TableRef, settings};
 use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh3d};
 use bevy_transform::components::GlobalTransform;
@@ -12,13 +12,14 @@ use bevy_transform::components::GlobalTransform;
 use super::{Tolerance, stretch_of};
 use crate::{
     InstancingSettings,
-    batch::{bounds::MeshBounds, key::GroupKey},
+    batch::{bounds::MeshBounds, key::DrawGroupKey},
     look::Loan,
     source::Sources,
 };
 
 impl Sources {
-    /// Adds the instances on loan that need another level, going by where all was in the last frame.
+    /// Adds the instances on loan that need another level, going by where all was in the last
+    /// frame.
     pub(crate) fn find_wrong_levels(&mut self, world: &World, touched: &mut Vec<Entity>) {
         self.cameras.clear();
         if self.levels.all.is_empty() {
@@ -60,7 +61,7 @@ impl Sources {
         &self,
         world: &World,
         entity: Entity,
-        key: &GroupKey,
+        key: &DrawGroupKey,
     ) -> Option<&Handle<Mesh>> {
         if !key.settings.has_levels {
             return None;

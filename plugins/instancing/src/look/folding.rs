@@ -11,14 +11,17 @@ use bevy_camera::{
 };
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
-use bevy_lineage_groups::internal::type_path_of;
+use bevy_lineage_support::internal::type_path_of;
 use bevy_mesh::MeshTag;
 use bevy_pbr::PreviousGlobalTransform;
 use bevy_render::sync_world::{RenderEntity, SyncToRenderWorld};
 use bevy_sprite::Anchor;
 
 use super::{Handed, HandsDown, Loan};
-use crate::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, style::FromAbove};
+use crate::{
+    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, compat::gltf::is_gltf_note,
+    style::FromAbove,
+};
 
 fn is_among(world: &World, id: ComponentId, types: &[TypeId]) -> bool {
     let info = world.components().get_info(id);
@@ -64,10 +67,9 @@ pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
         TypeId::of::<InstanceData>(),
         TypeId::of::<AutoLod>(),
     ];
-    // The components of `bevy_gltf` are all names and extras, which do nothing.
     is_among(world, id, &types)
         || is_bookkeeping(world, id)
-        || type_path_of(world, id).is_some_and(|path| path.crate_name() == Some("bevy_gltf"))
+        || type_path_of(world, id).is_some_and(is_gltf_note)
 }
 
 /// Whether an entity has a component only in order to be drawn.

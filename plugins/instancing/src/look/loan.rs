@@ -1,4 +1,4 @@
-//! An instance that cannot be drawn per group is lent its mesh and material, and Bevy draws it.
+//! An instance that cannot be drawn by instancing is lent its mesh and material, and Bevy draws it.
 
 use bevy_asset::{AssetId, Handle};
 use bevy_camera::visibility::VisibilityRange;
@@ -89,7 +89,7 @@ impl Loan {
         let Some((mut loan, wanted)) = Self::due_to(world, resolver, entity) else {
             return;
         };
-        let level = level.filter(|_| loan.mesh.is_some());
+        let level = if loan.mesh.is_some() { level } else { None };
         loan.mesh = level.as_ref().map(Handle::id).or(loan.mesh);
         let found = world.entity(entity);
         let right = loan.still_lent(resolver, found);
@@ -107,9 +107,12 @@ impl Loan {
             if right.contains(&id) {
                 continue;
             }
-            match level.clone().filter(|_| id == resolver.mesh(Space::Solid)) {
-                Some(level) => _ = world.entity_mut(entity).insert(Mesh3d(level)),
-                None => copy_component(world, id, holder, entity),
+            if id == resolver.mesh(Space::Solid)
+                && let Some(level) = &level
+            {
+                world.entity_mut(entity).insert(Mesh3d(level.clone()));
+            } else {
+                copy_component(world, id, holder, entity);
             }
         }
     }

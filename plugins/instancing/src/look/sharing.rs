@@ -1,4 +1,5 @@
-//! The components that `Instanced` shares: meshes, sprites, materials of any type, and visibility ranges.
+//! The components that `Instanced` shares: meshes, sprites, materials of any type, and visibility
+//! ranges.
 
 use core::any::TypeId;
 
@@ -8,20 +9,22 @@ use bevy_camera::visibility::{
     VisibilityRange,
 };
 use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::{observe_directly, type_path_of};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
     internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
+use bevy_lineage_support::internal::{observe_directly, type_path_of};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::{MeshMaterial3d, StandardMaterial};
-use bevy_reflect::TypePathTable;
 use bevy_render::sync_world::SyncToRenderWorld;
 use bevy_sprite::{Anchor, Sprite};
 use bevy_sprite_render::{ColorMaterial, MeshMaterial2d};
 
 use super::folding::{is_derived, is_foldable};
-use crate::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, compat::material::is_like};
+use crate::{
+    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint,
+    compat::{gltf::is_asset_name, material::is_like},
+};
 
 pub(crate) fn share_looks(world: &mut World) {
     prepare_sharing::<Mesh3d>(world);
@@ -77,18 +80,12 @@ fn is_look(world: &World, id: ComponentId) -> bool {
         })
 }
 
-/// The names that a glTF gives to a mesh and a material, which each instance would allocate.
-fn is_asset_name(path: &TypePathTable) -> bool {
-    path.crate_name() == Some("bevy_gltf")
-        && matches!(path.ident(), Some("GltfMeshName" | "GltfMaterialName"))
-}
-
-/// What a prefab has for its own looks, or what Bevy works out for each entity. Another component
-/// that requires one of these still brings it along.
+/// Whether an instance can do without a copy of a component, because only the prefab's own mesh
+/// needs it, or because Bevy works it out. A component that requires it still brings it along.
 fn is_needless(world: &World, id: ComponentId, owned: &[ComponentId]) -> bool {
     let owns = |id: Option<ComponentId>| id.is_some_and(|id| owned.contains(&id));
     let is = |other: Option<ComponentId>| other == Some(id);
-    // A group has the bounds of its mesh, unless the user has fixed others.
+    // A draw group has the bounds of its mesh, unless the user has fixed others.
     (is(world.component_id::<Aabb>()) && !owns(world.component_id::<NoAutoAabb>()))
         || is(world.component_id::<SyncToRenderWorld>())
         || (owns(world.component_id::<Visibility>())

@@ -1,6 +1,7 @@
-//! What Bevy has made of each group's mesh and material, and so which groups can share a draw.
+//! What Bevy has made of each draw group's mesh and material, and so which draw groups can share a
+//! draw.
 //!
-//! A group is looked at again only when it, its mesh or its material has changed.
+//! A draw group is looked at again only when it, its mesh or its material has changed.
 
 use alloc::sync::Arc;
 use core::ops::Range;
@@ -26,8 +27,8 @@ use wgpu::IndexFormat;
 use crate::{
     batch::{
         bounds::MeshBounds,
-        groups::{GroupId, Groups, Verdict},
-        key::GroupKey,
+        groups::{DrawGroupId, DrawGroups, Verdict},
+        key::DrawGroupKey,
     },
     compat::{
         phases::Phase,
@@ -38,7 +39,7 @@ use crate::{
     registry::{NONE, Registry},
 };
 
-/// `Group` in `meshes.wgsl`.
+/// `DrawGroup` in `meshes.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct GroupParams {
@@ -51,8 +52,8 @@ pub(super) struct GroupParams {
     first_vertex: u32,
     /// In [`Catalog::draws`], or [`NONE`] if it is not drawn.
     draw: u32,
-    /// The group of its next level of detail or [`NONE`], and the error of that.
-    pub(super) coarser: GroupId,
+    /// The draw group of its next level of detail or [`NONE`], and the error of that.
+    pub(super) coarser: DrawGroupId,
     coarser_error: f32,
     padding: [u32; 2],
 }
@@ -72,7 +73,7 @@ impl GroupParams {
     };
 }
 
-/// What the CPU needs to cull and sort the meshes of a blended or transmissive group.
+/// What the CPU needs to cull and sort the meshes of a blended or transmissive draw group.
 pub(super) struct Sorting {
     pub(super) phase: Phase,
     /// The point of the mesh whose depth counts.
@@ -96,7 +97,8 @@ pub(super) struct Geometry {
     pub(super) count: u32,
 }
 
-/// What the groups in one bin have in common. On a bindless device, their materials may differ.
+/// What the draw groups in one bin have in common. On a bindless device, their materials may
+/// differ.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct DrawKey {
     /// In [`Catalog::shadings`].
@@ -122,15 +124,15 @@ impl Shading {
     }
 }
 
-/// A mesh as it was when its groups were last described. The rest of its state is in the key of
-/// their shading.
+/// A mesh as it was when its draw groups were last described. The rest of its state is in the key
+/// of their shading.
 struct KnownMesh(Option<(Geometry, RenderMesh)>);
 
 struct KnownGroup {
-    key: GroupKey,
+    key: DrawGroupKey,
     proxy: Option<MainEntity>,
     bounds: Option<Aabb>,
-    coarser: Option<(GroupId, f32)>,
+    coarser: Option<(DrawGroupId, f32)>,
     /// Whether the store keeps the places of its slots.
     is_placed: bool,
     /// In [`Catalog::meshes`].
@@ -173,7 +175,7 @@ impl Assets<'_> {
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// This and the next three are indexed by group.
+    /// This and the next three are indexed by draw group.
     groups: Vec<Option<KnownGroup>>,
     pub(super) params: Vec<GroupParams>,
     /// It is read for every slot in view, so it is kept apart from the parameters.
@@ -182,25 +184,27 @@ pub(super) struct Catalog {
     pub(super) draws: Registry<DrawKey, ()>,
     pub(super) shadings: Registry<ShadingKey, Shading>,
     meshes: Registry<AssetId<Mesh>, KnownMesh>,
-    /// The number of groups that have a visibility range.
+    /// The number of draw groups that have a visibility range.
     pub(super) ranged: usize,
-    /// The numbers of groups that have a coarser level of detail, and of those that are sorted.
+    /// The numbers of draw groups that have a coarser level of detail, and of those that are
+    /// sorted.
     pub(super) leveled: usize,
     pub(super) sorted: usize,
-    /// Whether a group has turned out to be sorted in this frame, too late for the store to know.
+    /// Whether a draw group has turned out to be sorted in this frame, too late for the store to
+    /// know.
     pub(super) has_unplaced: bool,
-    /// It changes whenever a group that may have been counted gets another draw.
+    /// It changes whenever a draw group that may have been counted gets another draw.
     pub(super) version: u64,
-    /// The groups to describe again.
-    stale: Vec<GroupId>,
+    /// The draw groups to describe again.
+    stale: Vec<DrawGroupId>,
     /// The parameters that the GPU has yet to get.
     pub(super) unsent: Option<Range<usize>>,
     /// What the main world has yet to hear.
-    verdicts: Vec<(GroupId, Verdict)>,
+    verdicts: Vec<(DrawGroupId, Verdict)>,
 }
 
 impl Catalog {
-    pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (GroupId, Verdict)> {
+    pub(super) fn take_verdicts(&mut self) -> impl Iterator<Item = (DrawGroupId, Verdict)> {
         self.verdicts.drain(..)
     }
 
@@ -215,10 +219,10 @@ impl Catalog {
         shading.pipeline(camera.passes[0])
     }
 
-    /// The level of detail after a group, if it is ready and has no more than some error.
+    /// The level of detail after a draw group, if it is ready and has no more than some error.
     /// `level_of` in `meshes.wgsl` must agree.
     #[inline]
-    pub(super) fn next_level(&self, group: GroupId, error: f32) -> Option<GroupId> {
+    pub(super) fn next_level(&self, group: DrawGroupId, error: f32) -> Option<DrawGroupId> {
         let params = &self.params[group as usize];
         let is_ready = || {
             self.draw_of
@@ -228,9 +232,9 @@ impl Catalog {
         (params.coarser_error <= error && is_ready()).then_some(params.coarser)
     }
 
-    /// The coarsest level of a group that has no more than some error.
+    /// The coarsest level of a draw group that has no more than some error.
     #[inline]
-    pub(super) fn level_for(&self, mut group: GroupId, error: f32) -> GroupId {
+    pub(super) fn level_for(&self, mut group: DrawGroupId, error: f32) -> DrawGroupId {
         while let Some(next) = self.next_level(group, error) {
             group = next;
         }
@@ -245,8 +249,8 @@ impl Catalog {
             && self.pipelines(draw, view) != [None; 2]
     }
 
-    /// Copies the groups that have begun, ended or changed.
-    pub(super) fn follow(&mut self, groups: &Groups, bounds: &MeshBounds) {
+    /// Copies the draw groups that have begun, ended or changed.
+    pub(super) fn follow(&mut self, groups: &DrawGroups, bounds: &MeshBounds) {
         for &id in groups.changed() {
             let index = id as usize;
             if self.groups.len() <= index {
@@ -285,8 +289,8 @@ impl Catalog {
         }
     }
 
-    /// Describes the groups that have changed, or whose assets have. Returns whether one that was
-    /// drawn is now drawn in another way.
+    /// Describes the draw groups that have changed, or whose assets have. Returns whether one that
+    /// was drawn is now drawn in another way.
     pub(super) fn refresh(&mut self, assets: &Assets) -> bool {
         let mut has_switched = false;
         self.find_stale(assets);
@@ -363,8 +367,12 @@ impl Catalog {
         self.stale.dedup();
     }
 
-    /// `None` for a group that has ended, waits for its assets or must fall back.
-    fn describe(&mut self, id: GroupId, assets: &Assets) -> Option<(GroupParams, Option<Sorting>)> {
+    /// `None` for a draw group that has ended, waits for its assets or must fall back.
+    fn describe(
+        &mut self,
+        id: DrawGroupId,
+        assets: &Assets,
+    ) -> Option<(GroupParams, Option<Sorting>)> {
         let group = self.groups[id as usize].as_mut()?;
         let (key, settings) = (&group.key, &group.key.settings);
         let material = assets.materials.get(key.material.asset);
@@ -388,14 +396,7 @@ impl Catalog {
         } else {
             material.properties.clone()
         };
-        let sorting = sorted_phase(&properties).map(|phase| Sorting {
-            phase,
-            center: mesh.aabb_center.into(),
-            depth_bias: properties.depth_bias,
-            layers: key.layers.0.clone(),
-            is_culled: group.bounds.is_some(),
-            measures_to_bounds: settings.range.as_ref().is_some_and(|range| range.use_aabb),
-        });
+        let sorting = group.sorting(mesh.aabb_center.into(), &properties);
         self.has_unplaced |= sorting.is_some() && !group.is_placed;
 
         let range_index = (assets.ranges.as_ref().zip(group.proxy))
@@ -418,7 +419,7 @@ impl Catalog {
             layers: key.layers.clone(),
             casts_shadows: settings.casts_shadows,
         };
-        // A shading is held once for each draw, not for each group.
+        // A shading is held once for each draw, not for each draw group.
         if self.draws.find(&draw).is_some() {
             self.shadings.release(shading);
         }
@@ -443,6 +444,19 @@ impl Catalog {
 }
 
 impl KnownGroup {
+    /// `None` unless the material is blended or transmissive. `center` is that of the mesh.
+    fn sorting(&self, center: Vec3A, material: &MaterialProperties) -> Option<Sorting> {
+        let range = self.key.settings.range.as_ref();
+        Some(Sorting {
+            phase: sorted_phase(material)?,
+            center,
+            depth_bias: material.depth_bias,
+            layers: self.key.layers.0.clone(),
+            is_culled: self.bounds.is_some(),
+            measures_to_bounds: range.is_some_and(|range| range.use_aabb),
+        })
+    }
+
     fn flags(&self) -> MeshFlags {
         let settings = &self.key.settings;
         let mut flags = MeshFlags::empty();

@@ -2,7 +2,7 @@
 //!
 //! The GPU keeps only meshes that have been counted, so no bin can overflow.
 
-use bevy_lineage_groups::internal::set_bits;
+use bevy_lineage_support::internal::set_bits;
 
 use super::{
     catalog::Catalog,
@@ -10,7 +10,7 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    batch::groups::GroupId,
+    batch::groups::DrawGroupId,
     compat::views::View,
     store::cells::{Block, ShownCell},
 };
@@ -129,11 +129,11 @@ impl Counts {
         wanted
     }
 
-    /// Counts the leaves of some groups, so many times over. Returns whether any is wanted.
+    /// Counts the leaves of some draw groups, so many times over. Returns whether any is wanted.
     #[inline]
     pub(super) fn add_leaves(
         &mut self,
-        (groups, times): (&[(GroupId, u32)], u32),
+        (groups, times): (&[(DrawGroupId, u32)], u32),
         remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,
@@ -145,12 +145,12 @@ impl Counts {
         self.total > before
     }
 
-    /// Counts some meshes of a group, once for each level of detail that they may be drawn in.
+    /// Counts some meshes of a draw group, once for each level of detail that they may be drawn in.
     /// Returns whether they are wanted.
     #[inline(always)]
     fn add_group(
         &mut self,
-        (mut group, meshes): (GroupId, u32),
+        (mut group, meshes): (DrawGroupId, u32),
         remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,

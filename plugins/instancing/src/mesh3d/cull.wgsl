@@ -1,7 +1,7 @@
 // Culls the meshes of one portion of a view, an item to each workgroup, and writes the records of
 // those that are left. `meshes.wgsl` comes before it.
 
-fn is_in_view(transform: Affine, group: Group) -> bool {
+fn is_in_view(transform: Affine, group: DrawGroup) -> bool {
     let center = vec4(group.center, 1.0) * transform;
     let origin = vec3(transform[0].w, transform[1].w, transform[2].w);
     let measured = select(origin, center, (group.flags & RANGE_FROM_BOUNDS) != 0u);
@@ -27,7 +27,7 @@ fn is_in_view(transform: Affine, group: Group) -> bool {
 }
 
 // Whether the pyramid hides all of a mesh's box. Depth is reversed: the greater is the nearer.
-fn is_occluded(transform: Affine, group: Group, clip_from_world: mat4x4<f32>) -> bool {
+fn is_occluded(transform: Affine, group: DrawGroup, clip_from_world: mat4x4<f32>) -> bool {
     let axes = transpose(transform);
     let center = clip_from_world * vec4(vec4(group.center, 1.0) * transform, 1.0);
     let x = clip_from_world * vec4(axes[0] * group.half_extents.x, 0.0);
@@ -164,7 +164,8 @@ fn join(@builtin(global_invocation_id) id: vec3<u32>) {
 }
 
 // Writes the record of each sorted mesh, in their order. Such an item has five words: its slot, its
-// leaf, the first entry of its cell's styles, where its placement is, and the group of its level.
+// leaf, the first entry of its cell's styles, where its placement is, and the draw group of its
+// level.
 @compute @workgroup_size(64)
 fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
     let at = portion.items_at + id.x * 5u;

@@ -1,4 +1,5 @@
-//! Draws the batches: all that a view has in a phase that is not sorted, or those of one sorted item.
+//! Draws the batches: all that a view has in a phase that is not sorted, or those of one sorted
+//! item.
 
 use core::sync::atomic::Ordering::Relaxed;
 

@@ -1,8 +1,8 @@
-//! Brings the render world up to date with the groups and their members.
+//! Brings the render world up to date with the draw groups and their members.
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::{ChangeWindow, settings};
 use bevy_lineage_prefab::internal::InstancedLog;
+use bevy_lineage_support::internal::{ChangeWindow, settings};
 use bevy_render::MainWorld;
 
 use super::Renderer;
@@ -51,7 +51,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
     });
 }
 
-/// The meshes that are drawn per group, and those that entities have on loan.
+/// The meshes that are drawn by instancing, and those that entities have on loan.
 fn meshes_of(world: &World, sources: &Sources) -> (u64, usize) {
     let (totals, (folded, lent)) = (
         sources.groups.totals,

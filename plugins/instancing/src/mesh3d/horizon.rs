@@ -1,7 +1,7 @@
 //! When a view has more meshes than there is room for, the furthest go first.
 //!
-//! Such a view gets a *horizon*, beyond which it draws nothing. The plan finds one by trying, and the
-//! next frame starts from it.
+//! Such a view gets a *horizon*, beyond which it draws nothing. The plan finds one by trying, and
+//! the next frame starts from it.
 
 use bevy_platform::collections::HashMap;
 use bevy_render::view::RetainedViewEntity;

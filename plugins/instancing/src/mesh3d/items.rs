@@ -1,7 +1,7 @@
 //! Lists what one view may see, as *items*: cells, and chunks of large models. The GPU gives each
 //! item one workgroup. `meshes.wgsl` describes their words.
 
-use bevy_lineage_groups::internal::set_bits;
+use bevy_lineage_support::internal::set_bits;
 use smallvec::SmallVec;
 
 use super::{

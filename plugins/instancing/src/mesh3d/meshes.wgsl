@@ -1,7 +1,8 @@
 // What the kernels of `cull.wgsl` are bound to, and how a thread finds its meshes there.
 // `record.wgsl`, `slots.wgsl` and the constants of some bits come before it.
 //
-// An item is a cell, with a slot for each thread, or a chunk of a large model, with a leaf for each.
+// An item is a cell, with a slot for each thread, or a chunk of a large model, with a leaf for
+// each.
 
 struct Portion {
     planes: array<vec4<f32>, 6>,
@@ -34,7 +35,7 @@ struct Portion {
     previous_at: u32,
 }
 
-struct Group {
+struct DrawGroup {
     center: vec3<f32>,
     flags: u32,
     half_extents: vec3<f32>,
@@ -75,7 +76,8 @@ struct Task {
     // `NONE` for a slot that has one mesh.
     first_leaf: u32,
     count: u32,
-    // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else `NONE`.
+    // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else
+    // `NONE`.
     postponed_at: u32,
 }
 
@@ -83,7 +85,7 @@ struct Mesh {
     transform: Affine,
     previous: Affine,
     styling: Styling,
-    group: Group,
+    group: DrawGroup,
     tag: u32,
     // Its first joint in `poses`, or `NONE`.
     skin: u32,
@@ -94,10 +96,10 @@ struct Mesh {
 @group(0) @binding(0) var<uniform> portion: Portion;
 @group(0) @binding(1) var<storage> slots: array<Slot>;
 @group(0) @binding(2) var<storage> updates: array<Update>;
-@group(0) @binding(3) var<storage> groups: array<Group>;
+@group(0) @binding(3) var<storage> groups: array<DrawGroup>;
 // The first leaf and the number of leaves of each model. Then four lists for each portion: its
-// items, their extras, a table of where the bin of each draw is, and its bins. Then the arguments of
-// the draws, and last the first matrix of each slot's pose.
+// items, their extras, a table of where the bin of each draw is, and its bins. Then the arguments
+// of the draws, and last the first matrix of each slot's pose.
 @group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
 @group(0) @binding(5) var<storage> poses: array<mat4x4<f32>>;
 @group(0) @binding(6) var<storage, read_write> records: array<Record>;
@@ -213,9 +215,9 @@ fn task_of(item: u32, thread: u32) -> Task {
     return task;
 }
 
-// One of a task's meshes, without a bin. If it is hidden, its group has no draw.
+// One of a task's meshes, without a bin. If it is hidden, its draw group has no draw.
 fn mesh_of(task: Task, index: u32) -> Mesh {
-    var mesh = Mesh(task.transform, task.previous, task.styling, Group(), task.slot.tag, NONE, NONE);
+    var mesh = Mesh(task.transform, task.previous, task.styling, DrawGroup(), task.slot.tag, NONE, NONE);
     var group = task.slot.content & (MODEL - 1u);
     var is_shown = (task.slot.content & HIDDEN) == 0u;
     var leaf = Leaf();
@@ -247,7 +249,7 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
 }
 
 // The coarsest level of detail whose error the view allows a mesh, going by its nearest point.
-fn level_of(mesh: Mesh) -> Group {
+fn level_of(mesh: Mesh) -> DrawGroup {
     let rows = mat3x3(mesh.transform[0].xyz, mesh.transform[1].xyz, mesh.transform[2].xyz);
     let center = vec4(mesh.group.center, 1.0) * mesh.transform;
     let half = mesh.group.half_extents * mat3x3(abs(rows[0]), abs(rows[1]), abs(rows[2]));

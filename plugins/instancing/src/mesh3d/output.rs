@@ -167,8 +167,8 @@ pub(super) struct Output {
     groups: ElasticBuffer,
     leaves: ElasticBuffer,
     params: Uniforms<PortionParams>,
-    /// `meshes.wgsl` describes it. It has the arguments of the draws too, since a shader may bind only
-    /// eight buffers.
+    /// `meshes.wgsl` describes it. It has the arguments of the draws too, since a shader may bind
+    /// only eight buffers.
     pub(super) lists: ElasticBuffer,
     pub(super) posing: PoseKernel,
     records: Vec<Records>,

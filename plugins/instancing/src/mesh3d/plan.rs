@@ -3,30 +3,25 @@
 //! A view is cut into *portions*, each of which fits the device's bindings: its slots are on one
 //! page of the store, and its records in one buffer. Nearly every view is one portion.
 
+mod making;
+
 use core::ops::Range;
 
 use bevy_asset::AssetId;
 use bevy_mesh::Mesh;
-use smallvec::SmallVec;
 
 use super::{
     catalog::{Catalog, Geometry},
     counts::Counts,
-    horizon::{Horizons, Overflow},
-    items::Lister,
-    posing::{ANY_VIEW, Posing, PosingCheckpoint},
-    sight::{Detail, Sight},
-    sorted::Sorted,
+    horizon::Horizons,
+    posing::Posing,
+    sight::Detail,
     tally::Tallies,
 };
 use crate::{
     compat::{occlusion::Pyramid, phases::Phase, pipelines::Pipeline, views::View},
     registry::NONE,
-    store::{
-        Store,
-        boxes::is_unbounded,
-        cells::{BLOCK, CELL},
-    },
+    store::cells::BLOCK,
 };
 
 /// The most workgroups that every device can dispatch at once.
@@ -38,8 +33,8 @@ pub(super) struct Limits {
     pub(super) cells_per_page: u32,
     pub(super) records_per_buffer: u32,
     pub(super) pose_matrices: u64,
-    /// `Some` if an indirect draw cannot name its first instance. The records of each bin then get a
-    /// binding of their own, and must start at a multiple of this.
+    /// `Some` if an indirect draw cannot name its first instance. The records of each bin then get
+    /// a binding of their own, and must start at a multiple of this.
     pub(super) bin_alignment: Option<u32>,
 }
 
@@ -115,7 +110,7 @@ pub(super) struct Plan {
     pub(super) views: Vec<PlannedView>,
     pub(super) portions: Vec<Portion>,
     pub(super) batches: Vec<Batch>,
-    /// The batches of each item of [`Sorted`].
+    /// The batches of each item of [`Sorted`](super::sorted::Sorted).
     pub(super) sorted_batches: Vec<Range<usize>>,
     /// It begins with the first leaf and the number of leaves of each model.
     pub(super) lists: Vec<u32>,
@@ -148,83 +143,6 @@ pub(super) struct Draft {
 }
 
 impl Plan {
-    /// Plans the views that are listed in [`Self::views`].
-    pub(super) fn make(
-        &mut self,
-        store: &Store,
-        catalog: &Catalog,
-        sorted: &Sorted,
-        limits: Limits,
-    ) {
-        self.sorted_batches.clear();
-        self.sorted_batches.resize(sorted.items.len(), 0..0);
-        self.portions.clear();
-        self.batches.clear();
-        self.lists.clear();
-        let leaves = store.shapes.all.iter().map(|shape| &shape.leaves);
-        (self.lists).extend(leaves.flat_map(|leaves| [leaves.start, leaves.len() as u32]));
-        self.arguments.clear();
-        self.arguments.push(0);
-        self.buffers.clear();
-        self.counts.reset(catalog);
-        self.tallies.fit(&store.cells, catalog);
-        let mut horizons = core::mem::take(&mut self.horizons);
-        horizons.begin_frame();
-        // Less room for meshes, after the device has run out of memory, is less for poses too.
-        let matrices = limits
-            .pose_matrices
-            .min(horizons.room().max(1 << 10).saturating_mul(64));
-        self.posing.begin(store, matrices);
-        self.pose_sorted(store, sorted);
-        let mut views = core::mem::take(&mut self.views);
-        for (view_index, planned) in views.iter_mut().enumerate() {
-            let (view, first) = (&planned.view, self.portions.len());
-            if view.root == view.entity {
-                self.cursor = (0, 0);
-            }
-            let lod_error = self.lod_error;
-            let sight = |horizon| Sight::new(view, (store, catalog), lod_error, horizon);
-            planned.detail = sight(0.0).detail;
-            let room = horizons.room();
-            let plan_view = |horizon, must_keep: bool| {
-                let before = self.checkpoint();
-                let mut lister = Lister {
-                    plan: self,
-                    view_index,
-                    store,
-                    catalog,
-                    sight: sight(horizon),
-                    limits,
-                    postpones: planned.pyramid.is_some(),
-                    room,
-                    used: 0,
-                    visits: 0,
-                };
-                lister.list().map_err(|Overflow| {
-                    if !must_keep {
-                        self.go_back_to(before);
-                    }
-                })
-            };
-            horizons.fit(view.id, || furthest(store, sight(f32::INFINITY)), plan_view);
-            self.add_sorted(sorted, view, catalog, limits);
-            planned.portions = first..self.portions.len();
-        }
-        self.posing.finish(store, &views, &mut self.lists);
-        (self.views, self.horizons) = (views, horizons);
-    }
-
-    fn pose_sorted(&mut self, store: &Store, sorted: &Sorted) {
-        for mesh in sorted.meshes.iter().take_while(|_| store.shapes.has_rigs()) {
-            let (cell, bit) = (
-                store.cells.cell(mesh.slot as usize / CELL),
-                mesh.slot as usize % CELL,
-            );
-            // One that finds no room is not seen.
-            _ = (self.posing).request(&cell, 1 << bit, ANY_VIEW, &store.shapes);
-        }
-    }
-
     pub(super) fn has_motion_vectors(&self) -> bool {
         let mut passes = self.views.iter().flat_map(|it| it.view.passes).flatten();
         passes.any(|pass| pass.has_motion_vectors())
@@ -239,31 +157,8 @@ impl Plan {
         (self.portions[view.portions.clone()].iter()).filter(|it| it.first_record.is_none())
     }
 
-    fn checkpoint(&self) -> Checkpoint {
-        Checkpoint {
-            lengths: [
-                self.portions.len(),
-                self.batches.len(),
-                self.lists.len(),
-                self.arguments.len(),
-            ],
-            buffers: self.buffers.as_slice().into(),
-            cursor: self.cursor,
-            posing: self.posing.checkpoint(),
-        }
-    }
-
-    fn go_back_to(&mut self, checkpoint: Checkpoint) {
-        let [portions, batches, lists, arguments] = checkpoint.lengths;
-        self.portions.truncate(portions);
-        self.batches.truncate(batches);
-        self.lists.truncate(lists);
-        self.arguments.truncate(arguments);
-        self.posing.go_back_to(checkpoint.posing);
-        (self.buffers, self.cursor) = (checkpoint.buffers.into_vec(), checkpoint.cursor);
-    }
-
-    /// Whether the portion can take a block's worth of items, with so many records of so many draws.
+    /// Whether the portion can take a block's worth of items, with so many records of so many
+    /// draws.
     pub(super) fn has_room_for(&self, records: u32, draws: u32, limits: Limits) -> bool {
         let padding = limits.bin_alignment.map_or(0, |alignment| alignment - 1);
         let padding = (self.counts.draws_met() + draws) * padding;
@@ -397,22 +292,6 @@ impl Plan {
         let first_instance_at = self.arguments.len() as u32 - 1;
         (self.lists).extend([instance_count_at, first_instance_at, first_record, 0]);
     }
-}
-
-/// How a plan stood before a view was added to it.
-struct Checkpoint {
-    lengths: [usize; 4],
-    buffers: SmallVec<[u32; 8]>,
-    cursor: (usize, u32),
-    posing: PosingCheckpoint,
-}
-
-/// The distance to the furthest thing that has bounds.
-pub(super) fn furthest(store: &Store, sight: Sight) -> f32 {
-    let cells = store.cells.blocks().flat_map(|block| block.cells());
-    let bounded = cells.filter(|cell| !is_unbounded(cell.bounds));
-    let furthest = bounded.map(|cell| sight.distances(cell.bounds)[1]);
-    furthest.fold(0.0, f32::max).min(f32::MAX)
 }
 
 fn order_of((draw, slots): (u32, u32), view: &View, catalog: &Catalog) -> Order {

@@ -6,8 +6,11 @@ mod kernel;
 
 use core::ops::Range;
 
-use super::{horizon::Overflow, plan::PlannedView};
+use bevy_lineage_support::internal::set_bits;
+
+use super::horizon::Overflow;
 use crate::{
+    compat::views::View,
     model::ModelId,
     store::{Store, cells::ShownCell, shapes::Shapes},
 };
@@ -86,11 +89,10 @@ impl Posing {
         shapes: &Shapes,
     ) -> Result<(), Overflow> {
         let slots = slots & cell.models;
-        let Some((asked, views)) = self
-            .asked
-            .get_mut(cell.index as usize)
-            .filter(|_| slots != 0)
-        else {
+        if slots == 0 {
+            return Ok(());
+        }
+        let Some((asked, views)) = self.asked.get_mut(cell.index as usize) else {
             return Ok(());
         };
         let new = slots & !*asked;
@@ -98,7 +100,14 @@ impl Posing {
         self.requests
             .extend((new != 0).then_some((cell.index, new)));
         let mut result = Ok(());
-        for (model, slots) in cell.by_model(new) {
+        // A cell of a city has dozens of models, and splitting it by all of them is slow.
+        let has_rig = |&bit: &usize| {
+            (cell.contents[bit].model()).is_some_and(|it| shapes.get(it).rig.is_some())
+        };
+        let rigged = set_bits(new)
+            .filter(has_rig)
+            .fold(0, |mask, bit| mask | 1 << bit);
+        for (model, slots) in cell.by_model(rigged) {
             let Some(rig) = &shapes.get(model).rig else {
                 continue;
             };
@@ -147,12 +156,17 @@ impl Posing {
     }
 
     /// Adds what `pose.wgsl` reads to the plan's lists.
-    pub(super) fn finish(&mut self, store: &Store, views: &[PlannedView], lists: &mut Vec<u32>) {
+    pub(super) fn finish<'a>(
+        &mut self,
+        store: &Store,
+        views: impl Iterator<Item = &'a View>,
+        lists: &mut Vec<u32>,
+    ) {
         if self.is_empty() {
             return;
         }
         self.planes_at = lists.len() as u32;
-        let planes = views.iter().take(ANY_VIEW).flat_map(|it| it.view.planes);
+        let planes = views.take(ANY_VIEW).flat_map(|view| view.planes);
         lists.extend(planes.flat_map(|plane| plane.to_array().map(f32::to_bits)));
         self.motions.start = lists.len() as u32;
         lists.extend(&store.motions.firsts);

@@ -3,7 +3,14 @@
 use bevy_math::{Vec3A, Vec4, bounding::Aabb3d};
 
 use super::catalog::Catalog;
-use crate::{compat::views::View, lod::Tolerance, store::Store, store::boxes::distance_to};
+use crate::{
+    compat::views::View,
+    lod::Tolerance,
+    store::{
+        Store,
+        boxes::{distance_to, is_unbounded},
+    },
+};
 
 /// The GPU rounds in its own way.
 const ROUNDING: f32 = 1e-4;
@@ -15,7 +22,7 @@ pub(super) struct Sight<'a> {
     pub(super) margin: f32,
     /// What is further than this is left out, for lack of room.
     pub(super) horizon: f32,
-    /// Whether any group has a visibility range.
+    /// Whether any draw group has a visibility range.
     pub(super) has_ranges: bool,
     /// `None` if no mesh has levels of detail.
     pub(super) detail: Option<Detail>,
@@ -61,10 +68,13 @@ impl<'a> Sight<'a> {
             margin: store.growth.margin(),
             horizon,
             has_ranges: catalog.ranged > 0,
-            detail: (store.stretches().filter(|_| lod_error > 0.0)).map(|stretches| Detail {
-                tolerance: view.tolerance.times(lod_error),
-                stretches,
-            }),
+            detail: match store.stretches() {
+                Some(stretches) if lod_error > 0.0 => Some(Detail {
+                    tolerance: view.tolerance.times(lod_error),
+                    stretches,
+                }),
+                _ => None,
+            },
         }
     }
 
@@ -131,6 +141,14 @@ impl<'a> Sight<'a> {
             distance_to(bounds, origin) * (1.0 - ROUNDING),
             farthest.length() * (1.0 + ROUNDING),
         ]
+    }
+
+    /// The distance to the furthest thing that has bounds.
+    pub(super) fn furthest(self, store: &Store) -> f32 {
+        let cells = store.cells.blocks().flat_map(|block| block.cells());
+        let bounded = cells.filter(|cell| !is_unbounded(cell.bounds));
+        let furthest = bounded.map(|cell| self.distances(cell.bounds)[1]);
+        furthest.fold(0.0, f32::max).min(f32::MAX)
     }
 }
 

@@ -2,25 +2,24 @@
 //!
 //! Culling on the GPU would not keep that order. So for each camera the CPU [finds](find) them and
 //! sorts them by Bevy's key. The order is cut into *items* wherever one of Bevy's own meshes comes
-//! between, and each item goes into Bevy's phase. The GPU then writes the records in that order, and
-//! neighbours of one mesh share a draw.
+//! between, and each item goes into Bevy's phase. The GPU then writes the records in that order,
+//! and neighbours of one mesh share a draw.
 
 mod draws;
 mod find;
 
 use core::ops::Range;
 
-use bevy_lineage_groups::internal::radix_sort;
+use bevy_lineage_support::internal::radix_sort;
 use bevy_render::view::RetainedViewEntity;
 
 use super::{
     catalog::Catalog,
     horizon::{Horizons, Overflow},
-    plan::furthest,
     sight::Sight,
 };
 use crate::{
-    batch::groups::GroupId,
+    batch::groups::DrawGroupId,
     compat::{
         sorted::{SortedPhases, ordered_bits},
         views::View,
@@ -40,7 +39,7 @@ pub(super) struct SortedMesh {
     /// Where in the extras the placement of its model is, or `NONE`.
     placement: u32,
     /// That of its level of detail.
-    pub(super) group: GroupId,
+    pub(super) group: DrawGroupId,
 }
 
 /// What is sorted.
@@ -110,7 +109,7 @@ impl Sorted {
             };
             finder.find().map_err(|Overflow| ())
         };
-        (self.horizons).fit(view.id, || furthest(store, sight(f32::INFINITY)), find);
+        (self.horizons).fit(view.id, || sight(f32::INFINITY).furthest(store), find);
 
         for (keys, phase) in self.keys.iter_mut().zip(SortedPhases::BOTH) {
             if keys.is_empty() {

@@ -2,11 +2,11 @@
 //!
 //! A view that sees most of a block adds these few numbers up, in place of its 2,048 slots.
 
-use bevy_lineage_groups::internal::set_bits;
+use bevy_lineage_support::internal::set_bits;
 
 use super::catalog::Catalog;
 use crate::{
-    batch::groups::GroupId,
+    batch::groups::DrawGroupId,
     registry::NONE,
     store::{
         cells::{Block, Cells},
@@ -84,7 +84,7 @@ impl Tallies {
 
 impl Tally {
     #[inline]
-    fn add(&mut self, group: GroupId, meshes: u32, catalog: &Catalog, places: &mut [u32]) {
+    fn add(&mut self, group: DrawGroupId, meshes: u32, catalog: &Catalog, places: &mut [u32]) {
         let draw = catalog.draw_of[group as usize];
         let Some(place) = places.get_mut(draw as usize) else {
             self.range = NO_DISTANCE;

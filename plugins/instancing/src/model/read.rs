@@ -12,7 +12,7 @@ use bevy_transform::components::Transform;
 use super::{Bond, Context, Leaf, ModelKey, ModelOf, Placement, Rig, Shown};
 use crate::{
     AutoLod,
-    batch::{groups::Groups, key::GroupKey},
+    batch::{groups::DrawGroups, key::DrawGroupKey},
     look::{Overlay, Resolver, Space, Subject},
     style::Styling,
 };
@@ -27,7 +27,7 @@ pub(super) enum Piece<M> {
 pub(super) struct Reader<'a> {
     pub(super) world: &'a mut World,
     pub(super) resolver: &'a Resolver,
-    pub(super) groups: &'a mut Groups,
+    pub(super) groups: &'a mut DrawGroups,
 }
 
 impl Reader<'_> {
@@ -83,7 +83,11 @@ impl Reader<'_> {
             }
         }
         let is_posed = |piece: &_| matches!(piece, Piece::Leaf(leaf) if leaf.bond != Bond::Fixed);
-        let rig = rig.filter(|_| pieces.iter().any(is_posed));
+        let rig = if pieces.iter().any(is_posed) {
+            rig
+        } else {
+            None
+        };
         (pieces, rig)
     }
 
@@ -91,12 +95,12 @@ impl Reader<'_> {
         let subject = Subject::any_part(self.world, part);
         Placement {
             offset: (subject.get()).map_or(Affine3A::IDENTITY, Transform::compute_affine),
-            styling: Styling::of_part(&subject),
+            styling: subject.styling(),
         }
     }
 
-    /// Reads what a root carries. Its bones are read here and now, since a model that is shared with
-    /// others cannot have any.
+    /// Reads what a root carries. Its bones are read here and now, since a model that is shared
+    /// with others cannot have any.
     fn read_below(
         &mut self,
         (root, carrier): (Entity, &Carrier),
@@ -181,7 +185,7 @@ impl Reader<'_> {
             tag: (!context.takes_root_tag).then(|| overlay.tag.unwrap_or_else(own_tag)),
             is_always_shown: context.shown == Shown::Always,
         };
-        if let Some((mut key, surface)) = GroupKey::of(resolver, &subject, Space::Solid) {
+        if let Some((mut key, surface)) = DrawGroupKey::of(resolver, &subject, Space::Solid) {
             (key.settings.is_faded, key.settings.has_levels) =
                 (context.is_faded, context.has_levels);
             if let Bond::Skin(_) = bond {

@@ -3,8 +3,8 @@
 use core::ops::{ControlFlow, Index};
 
 use bevy_ecs::{change_detection::Tick, entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_prefab::internal::{edit_count, edited_users, epoch};
+use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::HashSet;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     read::{Piece, Reader},
 };
 use crate::{
-    batch::groups::{GroupId, Groups},
+    batch::groups::{DrawGroupId, DrawGroups},
     look::Resolver,
     registry::Registry,
 };
@@ -20,8 +20,8 @@ use crate::{
 #[derive(Default)]
 struct Known {
     model: Model,
-    /// The groups and the models that it was made from, which last for as long as it does.
-    groups: Vec<GroupId>,
+    /// The draw groups and the models that it was made from, which last for as long as it does.
+    groups: Vec<DrawGroupId>,
     sources: Vec<ModelId>,
     /// The ids of the motions that it has been played with.
     motions: Vec<u64>,
@@ -59,7 +59,7 @@ impl Models {
         &mut self,
         world: &mut World,
         resolver: &Resolver,
-        groups: &mut Groups,
+        groups: &mut DrawGroups,
         key: &ModelKey,
     ) -> ModelId {
         let id = self.id_of(key, groups);
@@ -72,7 +72,7 @@ impl Models {
         id
     }
 
-    fn id_of(&mut self, key: &ModelKey, groups: &mut Groups) -> ModelId {
+    fn id_of(&mut self, key: &ModelKey, groups: &mut DrawGroups) -> ModelId {
         self.all.find(key).unwrap_or_else(|| {
             if let Some(own) = own_group(key) {
                 groups.add_user(own);
@@ -117,7 +117,7 @@ impl Models {
         id: ModelId,
         pieces: Vec<Piece<ModelId>>,
         rig: Option<Rig>,
-        groups: &mut Groups,
+        groups: &mut DrawGroups,
     ) {
         let (mut model, mut own_groups, mut sources) = (Model::default(), Vec::new(), Vec::new());
         model.rig = rig;
@@ -165,7 +165,7 @@ impl Models {
         self.mark_changed(id);
     }
 
-    fn let_go(&mut self, id: ModelId, groups: &mut Groups) {
+    fn let_go(&mut self, id: ModelId, groups: &mut DrawGroups) {
         let known = &mut self.all[id].value;
         for group in core::mem::take(&mut known.groups) {
             groups.remove_user(group);
@@ -176,19 +176,19 @@ impl Models {
     }
 
     /// Builds again the models whose prefabs have been edited, and those with one of the `rejudged`
-    /// groups. Returns, in order, those whose members must be assigned again.
+    /// draw groups. Returns, in order, those whose members must be assigned again.
     pub(crate) fn refresh(
         &mut self,
         world: &mut World,
         resolver: &Resolver,
-        groups: &mut Groups,
-        rejudged: &[GroupId],
+        groups: &mut DrawGroups,
+        rejudged: &[DrawGroupId],
     ) -> Vec<ModelId> {
         let edited = self.find_edited(world);
         if edited.is_empty() && rejudged.is_empty() {
             return Vec::new();
         }
-        let is_rejudged = |group: &GroupId| rejudged.binary_search(group).is_ok();
+        let is_rejudged = |group: &DrawGroupId| rejudged.binary_search(group).is_ok();
         let stale = self.with_users(|key, known| {
             let nodes = match &key.subject {
                 ModelOf::Carrier { base: node, .. } | ModelOf::Member { prefab: node, .. } => {
@@ -252,16 +252,16 @@ impl Models {
         ids
     }
 
-    /// The models that have a leaf in one of some sorted groups, at any depth.
-    pub(crate) fn with_groups(&self, groups: &[GroupId]) -> Vec<ModelId> {
+    /// The models that have a leaf in one of some sorted draw groups, at any depth.
+    pub(crate) fn with_groups(&self, groups: &[DrawGroupId]) -> Vec<ModelId> {
         if groups.is_empty() {
             return Vec::new();
         }
         self.with_users(|_, known| (known.groups.iter()).any(|id| groups.binary_search(id).is_ok()))
     }
 
-    /// The groups of a model's leaves, at any depth.
-    pub(crate) fn groups_of(&self, id: ModelId) -> Vec<GroupId> {
+    /// The draw groups of a model's leaves, at any depth.
+    pub(crate) fn groups_of(&self, id: ModelId) -> Vec<DrawGroupId> {
         let (mut groups, mut unvisited, mut met) = (Vec::new(), vec![id], HashSet::new());
         while let Some(id) = unvisited.pop() {
             let known = &self.all[id].value;
@@ -271,8 +271,8 @@ impl Models {
         groups
     }
 
-    /// The group of the mesh that an entity with some content has itself.
-    pub(crate) fn own_group_of(&self, content: Content) -> Option<GroupId> {
+    /// The draw group of the mesh that an entity with some content has itself.
+    pub(crate) fn own_group_of(&self, content: Content) -> Option<DrawGroupId> {
         (content.group()).or_else(|| own_group(&self.all[content.model()?].key))
     }
 
@@ -281,8 +281,8 @@ impl Models {
         self.all[id].key.context.is_faded
     }
 
-    /// Notes that a model is played with a motion, and returns whether that is news. It then forgets
-    /// the motions of which `is_known` says that they have gone.
+    /// Notes that a model is played with a motion, and returns whether that is news. It then
+    /// forgets the motions of which `is_known` says that they have gone.
     #[inline]
     pub(crate) fn add_motion(
         &mut self,
@@ -304,7 +304,8 @@ impl Models {
         &self.all[id].value.motions
     }
 
-    /// Has the render world measure anew the models with a rig that `is_picked` picks by their motions.
+    /// Has the render world measure anew the models with a rig that `is_picked` picks by their
+    /// motions.
     pub(crate) fn reshape_rigged(&mut self, is_picked: impl Fn(&[u64]) -> bool) {
         let picked = (self.all.iter())
             .filter(|(_, it)| it.value.model.rig.is_some() && is_picked(&it.value.motions));
@@ -344,7 +345,7 @@ impl Models {
     }
 
     /// Returns whether any model has ended.
-    pub(crate) fn end_unused(&mut self, groups: &mut Groups) -> bool {
+    pub(crate) fn end_unused(&mut self, groups: &mut DrawGroups) -> bool {
         let before = self.all.len();
         while let Some(id) = self.maybe_unused.pop() {
             let entry = self.all.get(id);
@@ -360,7 +361,7 @@ impl Models {
     }
 
     /// The 3D meshes of all entities that show a model: those that we draw, and those on loan.
-    pub(crate) fn totals(&self, groups: &Groups) -> (u64, usize) {
+    pub(crate) fn totals(&self, groups: &DrawGroups) -> (u64, usize) {
         let (mut drawn, mut lent) = (0_u64, 0);
         for (_, entry) in self.all.iter() {
             let Known { model, members, .. } = &entry.value;
@@ -436,7 +437,7 @@ impl Models {
     }
 }
 
-fn own_group(key: &ModelKey) -> Option<GroupId> {
+fn own_group(key: &ModelKey) -> Option<DrawGroupId> {
     match key.subject {
         ModelOf::Carrier { own, .. } => own,
         ModelOf::Member { .. } | ModelOf::Parts(_) => None,

@@ -1,16 +1,17 @@
 //! The parts of a model that a pose moves.
 //!
 //! A *rig* is a tree of *bones*: the model's root, the parts that a motion may move or that are
-//! joints of a skin, and the parts between and below those. A leaf has a *bond* to a bone or a skin.
+//! joints of a skin, and the parts between and below those. A leaf has a *bond* to a bone or a
+//! skin.
 
 use bevy_asset::Handle;
 use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::internal::{Channels, Poses, TrackId, descends_from, origin_of, parts_of};
+use bevy_lineage_support::internal::TableRef;
 use bevy_math::Affine3A;
 use bevy_mesh::skinning::{SkinnedMesh, SkinnedMeshInverseBindposes};
 use bevy_transform::components::Transform;
@@ -96,7 +97,11 @@ impl Rig {
         if !is_played && TableRef::having::<SkinnedMesh>(world).next().is_none() {
             return None;
         }
-        let poses = world.get_resource::<Poses>().filter(|_| is_played);
+        let poses = if is_played {
+            world.get_resource::<Poses>()
+        } else {
+            None
+        };
         let track_of = |node| poses?.tracks.get(&node).copied();
         let rigged = find_rigged(world, prefab, |node| track_of(node).is_some());
         let mut unvisited = Vec::from_iter(rigged.contains(&prefab).then_some((prefab, 0)));

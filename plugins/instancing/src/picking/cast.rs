@@ -12,7 +12,8 @@ use bevy_reflect::Reflect;
 
 use crate::search::{Piece, Reader, Target, View};
 
-/// Where a ray has met an instance. A pointer event has one too: `event.hit.extra_as::<InstanceHit>()`.
+/// Where a ray has met an instance. A pointer event has one too:
+/// `event.hit.extra_as::<InstanceHit>()`.
 #[derive(Reflect, Clone, Debug)]
 #[reflect(Clone, Debug)]
 #[type_path = "bevy_lineage"]
@@ -81,7 +82,11 @@ impl Cast<'_> {
             if (self.settings.early_exit_test)(entity) {
                 blocked_at = hit.distance;
             }
-            let root = reader.root_of(entity).filter(|_| member.is_none());
+            let root = if member.is_none() {
+                reader.root_of(entity)
+            } else {
+                None
+            };
             let root = root.map_or(entity, |(root, _)| root);
             let member = member.map(|(_, index)| index);
             hits.push(InstanceHit {

@@ -1,12 +1,12 @@
-//! The backends of `bevy_picking`. Instances are picked in the apps that pick meshes or sprites, and
-//! by the same settings.
+//! The backends of `bevy_picking`. Instances are picked in the apps that pick meshes or sprites,
+//! and by the same settings.
 
 use bevy_app::{App, PreUpdate};
 use bevy_camera::{Camera, Projection};
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::TableRef;
-use bevy_lineage_groups::internal::Turn;
 use bevy_lineage_prefab::{Instanced, internal::SwarmId};
+use bevy_lineage_support::internal::TableRef;
+use bevy_lineage_support::internal::Turn;
 use bevy_picking::{
     Pickable, PickingSystems,
     backend::{

@@ -131,8 +131,8 @@ impl_binned_phase!(Opaque2d, AlphaMask2d);
 
 impl MeshPhase for Transparent2d {
     fn route(&self, frame: &Frame, mut draw: impl FnMut(usize, Range<u32>, &Self)) -> bool {
-        let draws = frame.items.get(index_of(self));
-        let Some(draws) = draws.filter(|_| self.entity() == Entity::PLACEHOLDER) else {
+        let is_ours = self.entity() == Entity::PLACEHOLDER;
+        let (true, Some(draws)) = (is_ours, frame.items.get(index_of(self))) else {
             // Bevy's own item for a proxy stands for nothing.
             return frame.batch_of_proxy.contains_key(&self.main_entity());
         };

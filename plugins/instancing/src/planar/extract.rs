@@ -7,24 +7,17 @@ use wgpu::BufferUsages;
 
 use super::{
     frame::Frame,
+    span::Span,
     spans::{Memory, Spans},
-    stacking::{Scratch, Stacker},
+    stacking::{Scratch, StackBuffers, Stacker},
 };
 use crate::{
     InstancingStats,
-    gpu::{Failure, Gpu, buffer::ElasticBuffer, staging::StagedBuffer},
+    gpu::{Failure, Gpu, buffer::ElasticBuffer},
     source::{Sources, runs},
 };
 
 const QUAD_INDICES: [u32; 6] = [0, 1, 2, 2, 1, 3];
-
-/// The sprites of one stack.
-#[derive(Default)]
-pub(super) struct StackBuffers {
-    pub(super) records: StagedBuffer,
-    pub(super) flat: StagedBuffer,
-    pub(super) styles: ElasticBuffer,
-}
 
 #[derive(Resource, Default)]
 pub(super) struct Buffers {
@@ -55,7 +48,7 @@ fn upload(
     }
     let (spans, frames, shown) = spans.split();
     // The spans that show nothing go last.
-    let stack_of = |frame: &Frame, span: &super::spans::Span| match shown[span.order].1.count {
+    let stack_of = |frame: &Frame, span: &Span| match shown[span.order].1.count {
         0 => usize::MAX,
         _ => frame.batches[span.batch].stack,
     };

@@ -1,8 +1,8 @@
 //! What is drawn in this frame, and what of it is left from the frames before.
 //!
-//! The records of each batch are in one of two *stacks*. A batch that changes goes to the busy stack,
-//! which is then written anew. One that has stood still for a while goes to the calm stack, so that a
-//! few moving sprites do not have a whole level sorted and uploaded again.
+//! The records of each batch are in one of two *stacks*. A batch that changes goes to the busy
+//! stack, which is then written anew. One that has stood still for a while goes to the calm stack,
+//! so that a few moving sprites do not have a whole level sorted and uploaded again.
 
 use core::{hash::BuildHasher, ops::Range, sync::atomic::AtomicUsize};
 
@@ -44,7 +44,8 @@ pub(super) struct Batch {
     pub(super) layers: Range<usize>,
     /// Whether its sprites join Bevy's own.
     pub(super) is_loose: bool,
-    /// Whether they should. That is found out when they are queued, and holds from the next frame on.
+    /// Whether they should. That is found out when they are queued, and holds from the next frame
+    /// on.
     pub(super) should_be_loose: bool,
     /// A hash of the spans that show anything, in this frame and in the last.
     digests: [u64; 2],

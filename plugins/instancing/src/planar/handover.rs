@@ -1,7 +1,8 @@
 //! Puts the records of 2D meshes into Bevy's buffer, where any material's draw function finds them.
 //!
 //! Bevy fills that buffer from its start in each frame. Ours lie behind that, and stay until they
-//! change. A device without storage buffers has many small ones, and gets all records in each frame.
+//! change. A device without storage buffers has many small ones, and gets all records in each
+//! frame.
 
 use bevy_ecs::prelude::*;
 use bevy_render::{

@@ -1,8 +1,9 @@
 //! Sprites that join Bevy's own.
 //!
 //! Wherever one of our sprites lies between two of Bevy's, Bevy must end its draw and we must begin
-//! one. If that happens for most sprites of a batch, the draws cost more than all else. Such a batch
-//! is *loose*: its sprites are given to Bevy as if it had extracted them, and share its draws.
+//! one. If that happens for most sprites of a batch, the draws cost more than all else. Such a
+//! batch is *loose*: its sprites are given to Bevy as if it had extracted them, and share its
+//! draws.
 
 use core::sync::atomic::Ordering::Relaxed;
 

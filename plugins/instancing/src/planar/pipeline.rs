@@ -60,7 +60,7 @@ const TONEMAPPERS: [(Tonemapping, Key); 8] = [
 impl TargetItem<'_, '_> {
     pub(super) fn key(&self) -> Key {
         let (space, in_shader) = (self.camera.compositing_space, !self.camera.hdr);
-        let tonemapping = self.tonemapping.filter(|_| in_shader);
+        let tonemapping = if in_shader { self.tonemapping } else { None };
         let flags = [
             (space == Some(CompositingSpace::Srgb), Key::SRGB_COMPOSITING),
             (

@@ -6,12 +6,19 @@ use bevy_asset::Assets;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
 use bevy_image::{Image, TextureAtlasLayout};
-use bevy_math::{BVec2, Rect, Vec2};
+use bevy_math::{BVec2, Rect, Vec2, Vec3A};
 use bevy_platform::hash::FixedHasher;
 use bevy_sprite::{Sprite, SpriteImageMode, SpriteScalingMode, TextureSlice};
 
-use super::spans::Reach;
 use crate::AtlasIndex;
+
+/// How far a mesh or a sprite reaches from its place.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub(super) centered: Vec3A,
+    /// The size that a sprite's anchor is a share of.
+    pub(super) anchored: Vec2,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Quad {
@@ -51,9 +58,10 @@ impl Frames {
                 .get_resource::<Assets<TextureAtlasLayout>>()?
                 .get(&atlas.layout)
         });
-        let count = layout
-            .filter(|_| every_index)
-            .map_or(0, |layout| layout.textures.len() + 1);
+        let count = match layout {
+            Some(layout) if every_index => layout.textures.len() + 1,
+            _ => 0,
+        };
 
         self.color = sprite.color.into();
         self.quads.clear();

@@ -1,7 +1,7 @@
 //! The records that Bevy's 2D shaders read, from the rows of a table.
 
 use bevy_color::ColorToComponents;
-use bevy_lineage_groups::internal::with_wide_vectors;
+use bevy_lineage_support::internal::with_wide_vectors;
 use bevy_math::{Affine3A, BVec3A, Mat3A, Vec3A, Vec4};
 use bevy_render::render_resource::ShaderSize;
 use bevy_sprite::Anchor;
@@ -172,8 +172,9 @@ impl Rows<'_> {
         (frames.color.to_vec4() * own * self.tints.get(row).map_or(Vec4::ONE, Tint::linear)).into()
     }
 
-    /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if those
-    /// differ. They are of use only if all lie flat at one z, and then this returns the style.
+    /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if
+    /// those differ. They are of use only if all lie flat at one z, and then this returns the
+    /// style.
     pub(super) fn write_flat(
         &self,
         frames: &Frames,

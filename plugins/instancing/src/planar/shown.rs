@@ -7,12 +7,12 @@ use core::ops::Range;
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::{BLOCK, ChangeWindow, TableRef, set_bits};
+use bevy_lineage_support::internal::{BLOCK, ChangeWindow, TableRef, set_bits};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::GlobalTransform;
 
-use super::{sight::Sight, spans::Span};
+use super::{sight::Sight, span::Span};
 use crate::{
     AtlasIndex, InstanceData, SpriteTint, Tint,
     source::runs::{Home, Selection},
@@ -132,7 +132,8 @@ impl Shown {
         self.entities.truncate(len);
     }
 
-    /// One bit for each of at most [`BLOCK`] positions. It remembers the entities that are there now.
+    /// One bit for each of at most [`BLOCK`] positions. It remembers the entities that are there
+    /// now.
     fn find_changed(
         &mut self,
         selection: &Selection,

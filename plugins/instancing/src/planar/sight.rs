@@ -9,7 +9,7 @@ use bevy_camera::{
     visibility::{NoCpuCulling, RenderLayers},
 };
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_support::internal::TableRef;
 use bevy_math::{Affine3A, Mat4, Vec3A, Vec4};
 
 /// The margin on each side, as a share of the view's width or height.
@@ -93,8 +93,8 @@ impl Sight {
         self.regions.truncate(count);
     }
 
-    /// A test of whether a camera may see something on `layers` that reaches no further from its place
-    /// than a box.
+    /// A test of whether a camera may see something on `layers` that reaches no further from its
+    /// place than a box.
     pub(super) fn test_for(&self, layers: &RenderLayers) -> impl Fn(&Affine3A, Vec3A) -> bool {
         let sees = |region: &Region| region.layers.intersects(layers);
         let seeing: smallvec::SmallVec<[&Region; 4]> =

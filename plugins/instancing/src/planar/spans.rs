@@ -1,89 +1,29 @@
-//! Cuts the rows into *spans*: some rows of one batch, which one thread takes at a time.
+//! Cuts the rows into spans, and finds each span of the last frame again by its signature.
 
 use core::hash::{BuildHasher, Hash, Hasher};
 
-use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, for_each_parallel, recycle};
-use bevy_math::{Vec2, Vec3A};
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, for_each_parallel, recycle};
+use bevy_math::Vec2;
 use bevy_platform::{collections::HashMap, hash::FixedHasher};
 use bevy_sprite::Sprite;
 use bevy_sprite_render::ColorMaterial;
 
 use super::{
     frame::{Frame, Paint},
-    quads::Frames,
-    records::Style,
+    quads::{Frames, Reach},
     shown::{Now, Shown, Writes},
     sight::Sight,
+    span::{PARALLEL_ROWS, SPAN, Shape, Span},
 };
 use crate::{
     batch::bounds::MeshBounds,
     compat::shaders::COLOR_MATERIAL,
     source::{
         Sources,
-        runs::{self, Home, Look, Run, Selection},
+        runs::{self, Home, Look, Run},
     },
 };
-
-/// The most rows of a span.
-pub(super) const SPAN: usize = 2048;
-pub(super) const PARALLEL_ROWS: usize = 1 << 14;
-
-#[derive(Clone, Copy, Hash)]
-pub(super) enum Shape {
-    /// With its index in [`Spans::frames`].
-    Sprite(usize),
-    /// `faded` tells which of the rows it shows, if they have tints. `flags` are those of a record
-    /// with a styling.
-    Mesh { faded: Option<bool>, flags: u32 },
-}
-
-/// How far a mesh or a sprite reaches from its place.
-#[derive(Clone, Copy)]
-pub(super) struct Reach {
-    pub(super) centered: Vec3A,
-    /// The size that a sprite's anchor is a share of.
-    pub(super) anchored: Vec2,
-}
-
-pub(super) struct Span<'w> {
-    pub(super) selection: Selection<'w>,
-    pub(super) layers: &'w RenderLayers,
-    pub(super) batch: usize,
-    /// Its place among the spans as they were found.
-    pub(super) order: usize,
-    pub(super) shape: Shape,
-    /// `None` if it is never culled.
-    reach: Option<Reach>,
-    /// A hash of where its rows are, and of all that goes into their records and has no change tick
-    /// among them. It finds the same span in the next frame.
-    pub(super) signature: u64,
-    /// In [`Spans::writes`].
-    writes: usize,
-    /// Where its origins go, if it may turn out to be flat.
-    pub(super) first_flat: Option<u32>,
-    /// The z of all its rows, if they are sorted as one.
-    pub(super) z: Option<f32>,
-    /// If it is flat, and has been written.
-    pub(super) style: Option<Style>,
-}
-
-impl Span<'_> {
-    #[inline]
-    pub(super) fn faded(&self) -> Option<bool> {
-        match self.shape {
-            Shape::Mesh { faded, .. } => faded,
-            Shape::Sprite(_) => None,
-        }
-    }
-
-    #[inline]
-    pub(super) fn reach_of(&self, row: usize) -> Option<Vec3A> {
-        let (reach, anchor) = (self.reach?, self.selection.rows.anchors.get(row));
-        Some(reach.centered + Vec3A::from((anchor.0.abs() * reach.anchored).extend(0.0)))
-    }
-}
 
 /// What is kept of the spans from frame to frame.
 #[derive(Default)]
@@ -167,7 +107,7 @@ impl<'w> Spans<'w> {
         (&mut self.all, &self.memory.frames, &self.memory.shown)
     }
 
-    /// `None` until the run's image has loaded, or its group has a proxy.
+    /// `None` until the run's image has loaded, or its draw group has a proxy.
     fn add(
         &mut self,
         world: &World,
@@ -210,7 +150,7 @@ impl<'w> Spans<'w> {
                 )
             }
         };
-        let reach = reach.filter(|_| run.is_culled);
+        let reach = if run.is_culled { reach } else { None };
         let size = reach.map(|it| it.centered.to_array().map(f32::to_bits));
         (paint, run.layers.bits(), size, selection.number).hash(&mut hasher);
         match selection.home {

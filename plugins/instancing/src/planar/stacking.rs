@@ -1,26 +1,26 @@
 //! Sorts the rows of each batch by z, and writes their records.
 //!
-//! Sprites that lie *flat*, at one z and with one colour and image, are sorted a span at a time, and
-//! upload only their origins.
+//! Sprites that lie *flat*, at one z and with one colour and image, are sorted a span at a time,
+//! and upload only their origins.
 
 use core::ops::Range;
 
-use bevy_lineage_groups::internal::{for_each_parallel, radix_sort};
+use bevy_lineage_support::internal::{for_each_parallel, radix_sort};
 use bytemuck::{Pod, Zeroable};
 use wgpu::{BufferUsages, WriteOnly};
 
 use super::{
-    extract::StackBuffers,
     frame::{Batch, Layer, Records, Stack},
     quads::Frames,
     records::{Origin, Sides, SpriteRecord},
     shown::Shown,
-    spans::{PARALLEL_ROWS, SPAN, Shape, Span},
+    span::{PARALLEL_ROWS, SPAN, Shape, Span},
 };
 use crate::{
     compat::sorted::ordered_bits,
     gpu::{
         Failure, Gpu,
+        buffer::ElasticBuffer,
         mapped::{Exclusive, fill, share_out},
         staging::StagedBuffer,
     },
@@ -28,6 +28,14 @@ use crate::{
 
 /// Fewer rows than this do not repay a draw of their own for the smaller upload.
 const FEWEST_FLAT: usize = 64;
+
+/// The sprites of one stack.
+#[derive(Default)]
+pub(super) struct StackBuffers {
+    pub(super) records: StagedBuffer,
+    pub(super) flat: StagedBuffer,
+    pub(super) styles: ElasticBuffer,
+}
 
 /// What is sorted: a whole span, or one quad or mesh of it.
 #[derive(Clone, Copy)]
@@ -191,8 +199,8 @@ impl Stacker<'_, '_> {
         });
     }
 
-    /// Lists the layers, batch by batch and the lowest first. Returns the number of records for each
-    /// [`Output`].
+    /// Lists the layers, batch by batch and the lowest first. Returns the number of records for
+    /// each [`Output`].
     fn sort(&mut self, stack: &mut Stack) -> [usize; 3] {
         let (mut counts, mut next) = ([0; 3], 0);
         stack.layers.clear();
@@ -286,8 +294,8 @@ impl Stacker<'_, '_> {
     }
 }
 
-/// Whether all the rows of a span may be drawn as one, if they lie at one z. A hidden sprite then gets
-/// a quad without area.
+/// Whether all the rows of a span may be drawn as one, if they lie at one z. A hidden sprite then
+/// gets a quad without area.
 fn may_be_whole(span: &Span, batches: &[Batch], frames: &[Frames], shown: &[(u64, Shown)]) -> bool {
     let shown = &shown[span.order].1;
     span.selection.picks.is_none()

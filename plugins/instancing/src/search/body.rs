@@ -1,7 +1,7 @@
 //! The folded parts of an instance, as a tree that a ray can descend.
 //!
-//! Each prefab part is copied once, with a box around it and all that is below it. So a ray through a
-//! city of a hundred million meshes meets only the parts along its way.
+//! Each prefab part is copied once, with a box around it and all that is below it. So a ray through
+//! a city of a hundred million meshes meets only the parts along its way.
 
 use bevy_asset::UntypedAssetId;
 use bevy_camera::visibility::{RenderLayers, Visibility, VisibilityRange};

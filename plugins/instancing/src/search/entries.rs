@@ -3,7 +3,7 @@
 use alloc::collections::BinaryHeap;
 use core::cmp::Reverse;
 
-use bevy_lineage_groups::internal::{reset, set_bits};
+use bevy_lineage_support::internal::{reset, set_bits};
 use bevy_math::{FloatOrd, Vec3A, bounding::Aabb3d};
 
 use super::figure::FigureId;
@@ -65,8 +65,8 @@ pub(crate) struct Entries {
     waiting: Vec<Owner>,
 }
 
-/// What a search by distance has yet to look into. At equal distances the smallest comes first, so a
-/// heap of instances at one point is not opened whole.
+/// What a search by distance has yet to look into. At equal distances the smallest comes first, so
+/// a heap of instances at one point is not opened whole.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Unopened {
     Slot(u32),

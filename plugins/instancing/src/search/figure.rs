@@ -120,8 +120,8 @@ impl Figures {
         self.all.release(id);
     }
 
-    /// In place of [`Self::release`], for an empty figure whose entity gets no entry. The figure stays
-    /// until it is outdated, so that an edit or an asset that fills it is noticed.
+    /// In place of [`Self::release`], for an empty figure whose entity gets no entry. The figure
+    /// stays until it is outdated, so that an edit or an asset that fills it is noticed.
     pub(super) fn keep(&mut self, id: FigureId) {
         if core::mem::replace(&mut self.all[id].value.is_kept, true) {
             self.release(id);

@@ -8,7 +8,6 @@ use bevy_ecs::{
     archetype::ArchetypeId, change_detection::Tick, component::ComponentId, entity::EntityHashSet,
     prelude::*,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset, with_wide_vectors};
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Prefab,
     internal::{
@@ -16,6 +15,7 @@ use bevy_lineage_prefab::{
         group_of, instances_in_groups,
     },
 };
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset, with_wide_vectors};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_platform::collections::HashMap;
 use bevy_sprite::{Anchor, Sprite};
@@ -152,7 +152,8 @@ impl Index {
         let edited: EntityHashSet = match self.searched.replace((counts, now)) {
             Some(_) if is_unedited => EntityHashSet::new(),
             Some((_, since)) => edited_users(world, ChangeWindow::new(since, now)),
-            // The index may have been made in the middle of a frame, from prefabs that had not settled.
+            // The index may have been made in the middle of a frame, from prefabs that had not
+            // settled.
             None => (TableRef::having::<Prefab>(world).flat_map(TableRef::entities))
                 .copied()
                 .collect(),

@@ -15,8 +15,8 @@ use crate::store::{
     cells::Owner,
 };
 
-/// Finds the roots of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs' instances by where they
-/// are, without going through all of them. `F` limits the results to the roots that match it.
+/// Finds the roots of [`Instanced`](bevy_lineage_prefab::Instanced) prefabs' instances by where
+/// they are, without going through all of them. `F` limits the results to the roots that match it.
 ///
 /// An instance is found if the box around one of its entities is, hidden or not. One without a mesh
 /// or a sprite is a point. As with `GlobalTransform`, places are those of the last `PostUpdate`.
@@ -70,8 +70,8 @@ impl<F: QueryFilter> InstanceSearch<'_, '_, F> {
         self.touching(Some(move |bounds: &Aabb3d| planes.touch(bounds)))
     }
 
-    /// The instances that a camera has in a rectangle, in no order: what dragging the mouse selects.
-    /// The corners are logical pixels, as those of `Window::cursor_position`.
+    /// The instances that a camera has in a rectangle, in no order: what dragging the mouse
+    /// selects. The corners are logical pixels, as those of `Window::cursor_position`.
     pub fn in_viewport_rect(
         &self,
         camera: &Camera,
@@ -82,12 +82,14 @@ impl<F: QueryFilter> InstanceSearch<'_, '_, F> {
         self.touching(planes.map(|planes| move |bounds: &Aabb3d| planes.touch(bounds)))
     }
 
-    /// All instances, the nearest first, each with its distance. Only those that are taken cost time.
+    /// All instances, the nearest first, each with its distance. Only those that are taken cost
+    /// time.
     pub fn nearest(&self, point: Vec3) -> impl Iterator<Item = (Entity, f32)> {
         self.nearest_within(point, f32::MAX)
     }
 
-    /// As [`nearest`](Self::nearest), up to a distance. Use this when there may be none that is wanted.
+    /// As [`nearest`](Self::nearest), up to a distance. Use this when there may be none that is
+    /// wanted.
     pub fn nearest_within(&self, point: Vec3, radius: f32) -> impl Iterator<Item = (Entity, f32)> {
         let distance = move |bounds: &Aabb3d| {
             // The square of a huge distance is infinite.
@@ -115,8 +117,9 @@ impl<F: QueryFilter> InstanceSearch<'_, '_, F> {
         all.or_else(|| entries.bounds_of(self.reader.owners_from(instance).next()?))
     }
 
-    /// Whether an active camera has any part of an instance in view: it is not hidden, shares a render
-    /// layer, is within its `VisibilityRange` and touches the frustum. It may still be behind something.
+    /// Whether an active camera has any part of an instance in view: it is not hidden, shares a
+    /// render layer, is within its `VisibilityRange` and touches the frustum. It may still be
+    /// behind something.
     pub fn is_in_view(&self, instance: Entity, camera: Entity) -> bool {
         let reader = &self.reader;
         let Some(view) = reader.view_of(camera) else {

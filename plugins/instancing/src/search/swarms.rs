@@ -1,11 +1,11 @@
 //! The entries of the members of swarms.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_prefab::{
     Prefab,
     internal::{Carrier, Playback, SwarmId, SwarmRef, is_folded},
 };
+use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 

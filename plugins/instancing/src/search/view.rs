@@ -2,8 +2,8 @@
 
 use bevy_camera::{Camera, primitives::Frustum, visibility::RenderLayers};
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::Prefab;
+use bevy_lineage_support::internal::TableRef;
 use bevy_math::{Vec3A, Vec4, bounding::BoundingVolume, primitives::ViewFrustum};
 use bevy_transform::components::GlobalTransform;
 

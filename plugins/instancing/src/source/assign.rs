@@ -1,33 +1,41 @@
-//! Finds what new and changed instances show: the mesh of a group, or a model.
+//! Finds what new and changed instances show: the mesh of a draw group, or a model.
+//!
+//! Working out one entity's look takes many lookups. But entities of one archetype and one prefab
+//! look the same, unless they own a part of their look. So the answer is kept for each such *kind*,
+//! and a batch of 100,000 instances asks once.
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_prefab::{
     Instanced,
     internal::{Carrier, FormerPlaces, InstancedLog, base_of, group_of, marked_base},
 };
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_mesh::skinning::SkinnedMeshInverseBindposes;
 use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
 
 use super::{
     Sources,
-    runs::{self, Look},
+    flat_groups::FlatGroups,
     watch::{self, WatchedBases},
 };
 use crate::{
     AutoLod, Tint,
-    batch::{bounds::MeshBounds, groups::GroupId, key::GroupKey, proxy},
-    look::{Handed, HandsDown, Loan, Overlay, Space, Surface},
+    batch::{groups::DrawGroupId, key::DrawGroupKey, proxy},
+    look::{Handed, HandsDown, Loan, Overlay, Space},
     model::{Content, Context, ModelKey, ModelOf},
     style::FromAbove,
 };
 
-pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey, Surface, bool)>>) {
+pub(crate) fn assign_instances(world: &mut World, mut flat: Local<FlatGroups>) {
     let _span = tracing::debug_span!("assign_instances").entered();
     Sources::scope(world, |world, sources| {
         proxy::despawn_loaded(world);
+        let is_any_logged = !world
+            .resource::<InstancedLog>()
+            .unread(sources.log)
+            .is_empty();
         sources.assign_changed(world);
         sources.follow_swarms(world);
         sources.follow_motions(world);
@@ -37,21 +45,7 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
             sources.former_places = core::mem::take(&mut places.0);
         }
 
-        if sources.draws_flat && runs::is_needed(world, sources, false) {
-            sources.piles.update(world, &sources.resolver);
-            runs::visit(world, sources, |run| {
-                if let Look::Mesh(key, surface) = run.look {
-                    flat.push((key, surface, run.selection.rows.is_tinted()));
-                }
-            });
-            for (key, surface, is_tinted) in flat.drain(..) {
-                if is_tinted {
-                    sources.tinted.note(key.material, Space::Flat);
-                }
-                sources.groups.hold(world, &key, surface);
-                MeshBounds::add(world, key.mesh);
-            }
-        }
+        sources.hold_flat_groups(world, &mut flat, is_any_logged);
         let has_model_ended = sources.models.end_unused(&mut sources.groups);
         if sources.groups.end_unused(world) || has_model_ended {
             sources.sorter.known.clear();
@@ -63,7 +57,7 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<Vec<(GroupKey,
     });
 }
 
-/// Follows this frame's edits of the groups' materials, meshes and skins.
+/// Follows this frame's edits of the draw groups' materials, meshes and skins.
 pub(crate) fn follow_assets(
     world: &mut World,
     mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
@@ -138,7 +132,7 @@ impl Sources {
     }
 
     /// Updates the models, and adds the members of whatever must now be drawn another way.
-    fn review(&mut self, world: &mut World, rejudged: &[GroupId], touched: &mut Vec<Entity>) {
+    fn review(&mut self, world: &mut World, rejudged: &[DrawGroupId], touched: &mut Vec<Entity>) {
         let turned = (self.models).refresh(world, &self.resolver, &mut self.groups, rejudged);
         if rejudged.is_empty() && turned.is_empty() {
             return;
@@ -204,7 +198,11 @@ impl Sources {
                 Some(content) => self.put(entity, content),
                 None => self.assign(world, entity, &kind, entities),
             }
-            last = known.filter(|_| is_marked).map(|content| (kind, content));
+            last = if is_marked {
+                known.map(|content| (kind, content))
+            } else {
+                None
+            };
         }
     }
 
@@ -232,8 +230,12 @@ impl Sources {
         let has_levels = base_of(world, entity).is_some_and(|base| AutoLod::holds_for(world, base));
         let is_morphed =
             (resolver.morph_weights).is_some_and(|id| world.entity(entity).contains_id(id));
-        let carried = (kind.base.zip(kind.carrier.clone())).filter(|_| subject.is_some());
-        let key = subject.and_then(|subject| GroupKey::of(resolver, &subject, Space::Solid));
+        let carried = if subject.is_some() {
+            kind.base.zip(kind.carrier.clone())
+        } else {
+            None
+        };
+        let key = subject.and_then(|subject| DrawGroupKey::of(resolver, &subject, Space::Solid));
         let own = key.map(|(mut key, surface)| {
             (key.settings.is_faded, key.settings.has_levels) =
                 (is_faded, has_levels && !is_morphed);

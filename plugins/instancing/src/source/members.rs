@@ -1,10 +1,10 @@
 //! What each instance shows, and what extraction has yet to hear of that.
 
 use bevy_ecs::{entity::EntityIndexSet, prelude::*};
-use bevy_lineage_groups::internal::reset;
+use bevy_lineage_support::internal::reset;
 
 use crate::{
-    batch::groups::Groups,
+    batch::groups::DrawGroups,
     model::{Content, Models},
 };
 
@@ -12,7 +12,7 @@ use crate::{
 struct Member {
     entity: Entity,
     content: Content,
-    /// Whether it has a 3D mesh that is drawn per group.
+    /// Whether it has a 3D mesh that is drawn by instancing.
     is_drawn: bool,
     /// Whether it is in [`Members::with_stand_ins`].
     has_stand_ins: bool,
@@ -20,7 +20,7 @@ struct Member {
 }
 
 /// The registries that count their members.
-pub(crate) type Registries<'a> = (&'a mut Groups, &'a mut Models);
+pub(crate) type Registries<'a> = (&'a mut DrawGroups, &'a mut Models);
 
 #[derive(Default)]
 pub(crate) struct Members {
@@ -30,7 +30,7 @@ pub(crate) struct Members {
     pub(crate) left: Vec<u32>,
     /// The indices of the entities that are newly drawn, or in another way.
     pub(crate) touched: Vec<u32>,
-    /// Those that carry a part whose group falls back.
+    /// Those that carry a part whose draw group falls back.
     pub(super) with_stand_ins: EntityIndexSet,
     /// Whether an entity has got other content.
     pub(crate) has_changed_look: bool,

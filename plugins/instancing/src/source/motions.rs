@@ -1,8 +1,8 @@
 //! Finds the motions that each model is played with. Its bounds must cover all of them.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
 use bevy_lineage_prefab::internal::Playback;
+use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 
 use super::Sources;
 use crate::model::ModelId;

@@ -2,8 +2,8 @@
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{prelude::*, system::SystemChangeTick};
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_prefab::internal::{FormerPlaces, InstancedLog, Playback, SwarmId};
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_mesh::{Mesh, skinning::SkinnedMeshInverseBindposes};
 use bevy_pbr::StandardMaterial;
 

@@ -1,8 +1,8 @@
 //! Sorts the rows of a table into *piles* that look the same in 2D.
 //!
 //! Most tables hold the instances of one prefab, and are one pile. In the others, rows have several
-//! prefabs, or a mesh, a material or layers of their own. Finding a row's look is slow, so it is kept
-//! until that row changes.
+//! prefabs, or a mesh, a material or layers of their own. Finding a row's look is slow, so it is
+//! kept until that row changes.
 
 use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::{
@@ -11,21 +11,21 @@ use bevy_ecs::{
     entity_disabling::DefaultQueryFilters,
     prelude::*,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
 use bevy_lineage_prefab::{
     Instanced,
     internal::{edit_count, epoch, marked_base},
 };
+use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_platform::collections::HashMap;
 
 use crate::{
-    batch::key::GroupKey,
+    batch::key::DrawGroupKey,
     look::{Layers, Resolver, Space},
     registry::Registry,
 };
 
 /// The holder of a sprite, the key of a mesh, and the layers.
-type FlatLook = (Option<Entity>, Option<GroupKey>, Layers);
+type FlatLook = (Option<Entity>, Option<DrawGroupKey>, Layers);
 
 /// The piles of one table.
 #[derive(Default)]
@@ -85,7 +85,7 @@ fn look_of(world: &World, resolver: &Resolver, entity: Entity) -> Option<FlatLoo
     let subject = resolver.instance(world, entity)?;
     let (sprite, mesh) = (
         resolver.sprite(&subject),
-        GroupKey::of(resolver, &subject, Space::Flat).map(|(key, _)| key),
+        DrawGroupKey::of(resolver, &subject, Space::Flat).map(|(key, _)| key),
     );
     (sprite.is_some() || mesh.is_some()).then(|| (sprite, mesh, Layers(subject.layers().clone())))
 }

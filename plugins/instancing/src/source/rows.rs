@@ -8,8 +8,8 @@ use core::{
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_color::ColorToComponents;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::TableRef;
 use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
+use bevy_lineage_support::internal::TableRef;
 use bevy_math::{Affine3A, Vec2};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
@@ -179,7 +179,7 @@ impl<'w> Rows<'w> {
             entity.get().copied(),
             Subject::any_part(world, swarm.prefab),
         );
-        let styling = Styling::of_part(&prefab).below(Styling::of_entity(entity));
+        let styling = prefab.styling().below(Styling::of_entity(entity));
         Some(Self {
             places: Places::Members(swarm.transforms, None),
             visibilities: Column::Same(own.unwrap_or(InheritedVisibility::VISIBLE)),
@@ -294,7 +294,8 @@ impl<'w> Rows<'w> {
         }
     }
 
-    /// Hashes the values that hold for all rows. Unlike those in columns, they have no change ticks.
+    /// Hashes the values that hold for all rows. Unlike those in columns, they have no change
+    /// ticks.
     pub(crate) fn hash_what_is_common(&self, hasher: &mut impl Hasher) {
         let offset = match self.places {
             Places::Entities(_) => None,

@@ -4,16 +4,16 @@ use core::ops::ControlFlow;
 
 use bevy_camera::visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers};
 use bevy_ecs::{prelude::*, storage::TableId};
-use bevy_lineage_groups::internal::{TableRef, settings};
 use bevy_lineage_prefab::{
     Instanced, Prefab,
     internal::{Carrier, SwarmId},
 };
+use bevy_lineage_support::internal::{TableRef, settings};
 
 use super::{Sources, piles::enabled_tables, rows::Rows};
 use crate::{
     InstancingSettings,
-    batch::key::GroupKey,
+    batch::key::DrawGroupKey,
     look::{Layers, Resolver, Space, Subject, Surface},
     model::{Amounts, ModelId},
 };
@@ -30,7 +30,7 @@ pub(crate) enum Look {
     /// The holder of the sprite.
     Sprite(Entity),
     /// It shows only those of the rows that are as faded as the key says.
-    Mesh(GroupKey, Surface),
+    Mesh(DrawGroupKey, Surface),
 }
 
 /// Where the rows of a run are stored.
@@ -48,7 +48,8 @@ pub(crate) struct Selection<'w> {
     pub(crate) rows: Rows<'w>,
     /// Those of `rows` that are meant, unless all are.
     pub(crate) picks: Option<&'w [u32]>,
-    /// Tells it from the others of its home from frame to frame: the number of a pile, or of a part.
+    /// Tells it from the others of its home from frame to frame: the number of a pile, or of a
+    /// part.
     pub(crate) number: u32,
 }
 
@@ -65,9 +66,11 @@ impl Selection<'_> {
     }
 
     fn any_fades(&self) -> bool {
-        match self.picks.filter(|_| !self.rows.tints.is_same()) {
-            Some(picks) => picks.iter().any(|&row| self.rows.fades(row as usize)),
-            None => self.rows.any_fades(),
+        match self.picks {
+            Some(picks) if !self.rows.tints.is_same() => {
+                picks.iter().any(|&row| self.rows.fades(row as usize))
+            }
+            _ => self.rows.any_fades(),
         }
     }
 
@@ -127,7 +130,10 @@ pub(crate) fn visit<'w>(
         // The piles count up from zero.
         let mut number = u32::MAX;
         sources.models.walk(model, has_flat, |leaf, placement| {
-            let Some(subject) = Subject::part(world, leaf.node).filter(|_| leaf.is_flat) else {
+            if !leaf.is_flat {
+                return ControlFlow::Continue(());
+            }
+            let Some(subject) = Subject::part(world, leaf.node) else {
                 return ControlFlow::Continue(());
             };
             let Some(left) = room.checked_sub(roots.len().max(ROWS_PER_RUN)) else {
@@ -145,8 +151,11 @@ pub(crate) fn visit<'w>(
         })
     };
     let mut has_room = true;
-    let carriers = TableRef::having::<Carrier>(world).filter(|_| sources.models.has_flat());
-    for table in carriers {
+    let carriers = sources
+        .models
+        .has_flat()
+        .then(|| TableRef::having::<Carrier>(world));
+    for table in carriers.into_iter().flatten() {
         let content = |entity: &Entity| sources.members.content_of(*entity);
         let mut start = 0;
         for run in table.entities().chunk_by(|a, b| content(a) == content(b)) {
@@ -191,7 +200,7 @@ fn emit<'w>(
     if let Some(holder) = resolver.sprite(subject) {
         emit(Look::Sprite(holder));
     }
-    if let Some((mut key, surface)) = GroupKey::of(resolver, subject, Space::Flat) {
+    if let Some((mut key, surface)) = DrawGroupKey::of(resolver, subject, Space::Flat) {
         key.layers = Layers(layers.clone());
         if selection.any_fades() {
             let mut faded = key.clone();

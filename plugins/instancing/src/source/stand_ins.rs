@@ -1,6 +1,6 @@
-//! A leaf whose group falls back has no entity to lend its mesh to. So it gets a *stand-in*: a stock
-//! entity, one for each folded instance or swarm's member, that Bevy draws. That of a skinned mesh
-//! has an entity for each joint as its children.
+//! A leaf whose draw group falls back has no entity to lend its mesh to. So it gets a *stand-in*: a
+//! stock entity, one for each folded instance or swarm's member, that Bevy draws. That of a skinned
+//! mesh has an entity for each joint as its children.
 
 mod placing;
 
@@ -24,7 +24,7 @@ use crate::{
     InstancingProxy,
     batch::{
         fallback::Reason,
-        groups::{GroupId, Groups},
+        groups::{DrawGroupId, DrawGroups},
     },
     look::{Resolver, Space, Subject},
     model::{Bond, Leaf, ModelId, Placement},
@@ -52,7 +52,7 @@ impl Host {
 /// A leaf that needs stand-ins.
 struct Role {
     leaf: Leaf,
-    group: GroupId,
+    group: DrawGroupId,
     reason: Reason,
     /// With as many joints as its stand-ins need, none of which is known yet.
     skin: Option<SkinnedMesh>,
@@ -62,7 +62,7 @@ struct Role {
 #[derive(Default)]
 struct Troupe {
     roles: (ModelId, bool),
-    entities: Vec<(Entity, GroupId)>,
+    entities: Vec<(Entity, DrawGroupId)>,
     /// Whether the host has been met in this frame.
     is_current: bool,
 }
@@ -172,7 +172,7 @@ impl StandIns {
     fn cast(
         &mut self,
         world: &mut World,
-        (resolver, groups): (&Resolver, &Groups),
+        (resolver, groups): (&Resolver, &DrawGroups),
         host: Host,
         key: (ModelId, bool),
         members: usize,
@@ -184,7 +184,7 @@ impl StandIns {
         if count < wanted && !core::mem::replace(&mut self.has_warned, true) {
             warn!(
                 "Some parts of {} are not drawn, because more than {MOST} folded meshes cannot be \
-                 drawn per group, and each would need an entity. Spawn fewer.",
+                 drawn by instancing, and each would need an entity. Spawn fewer.",
                 world.path(host.entity()),
             );
         }
@@ -210,13 +210,18 @@ fn is_hidden(world: &World, entity: Entity) -> bool {
     line.find(|&&visibility| visibility != Visibility::Inherited) == Some(&Visibility::Hidden)
 }
 
-fn truncate(world: &mut World, entities: &mut Vec<(Entity, GroupId)>, count: usize) {
+fn truncate(world: &mut World, entities: &mut Vec<(Entity, DrawGroupId)>, count: usize) {
     for (entity, _) in entities.drain(count.min(entities.len())..) {
         _ = world.try_despawn(entity);
     }
 }
 
-fn spawn(world: &mut World, resolver: &Resolver, groups: &Groups, role: &Role) -> Option<Entity> {
+fn spawn(
+    world: &mut World,
+    resolver: &Resolver,
+    groups: &DrawGroups,
+    role: &Role,
+) -> Option<Entity> {
     let surface = resolver.surface(&Subject::part(world, role.leaf.node)?, Space::Solid)?;
     let key = &groups.get(role.group)?.key;
     let settings = &key.settings;

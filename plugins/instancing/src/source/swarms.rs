@@ -1,9 +1,9 @@
 //! The model of each swarm's members.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::ChangeWindow;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{Prefab, internal::SwarmId};
+use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::HashSet;
 use tracing::error;
 

@@ -9,13 +9,13 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
 use bevy_lineage_prefab::{
     Instanced, IsA, Prefab,
     internal::{
         Blend, InstancedLog, LogReader, epoch, instances_in_groups, log_if_instanced, look_sources,
     },
 };
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick, observe_directly};
 use bevy_mesh::MeshTag;
 
 use super::Sources;
@@ -120,7 +120,11 @@ fn looks<'a>(
     base: Entity,
 ) -> impl Iterator<Item = Look> + 'a {
     let sources = look_sources(world, base).filter(|(id, _)| resolver.valued.contains(id));
-    let levels = (world.component_id::<AutoLod>()).filter(|_| AutoLod::holds_for(world, base));
+    let levels = if AutoLod::holds_for(world, base) {
+        world.component_id::<AutoLod>()
+    } else {
+        None
+    };
     (sources.map(|(id, author)| (id, author, changed_tick(world, author, id))))
         .chain(levels.map(|id| (id, base, None)))
 }

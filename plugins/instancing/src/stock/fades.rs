@@ -1,7 +1,7 @@
 //! Has Bevy blend a mesh whose tint fades it.
 //!
-//! Bevy goes by the material. So in the render world such a mesh gets a *twin* of its material, which
-//! has the same bind group and is blended. The main world never meets a twin.
+//! Bevy goes by the material. So in the render world such a mesh gets a *twin* of its material,
+//! which has the same bind group and is blended. The main world never meets a twin.
 
 use alloc::sync::Arc;
 
@@ -66,7 +66,9 @@ impl Faded {
             has_twin && fades
         });
         for (&entity, _) in styled.iter().filter(|(_, styled)| styled.fades()) {
-            if let Some(real) = material(entity).filter(|_| !self.meshes.contains_key(&entity)) {
+            if !self.meshes.contains_key(&entity)
+                && let Some(real) = material(entity)
+            {
                 self.meshes.insert(entity, real);
                 switches.push((entity, twin_of(real)));
             }
@@ -107,7 +109,8 @@ pub(super) fn fade_solid(
     }
     solid.materials.retain(|&real, &mut is_used| {
         let twin = twin_of(real);
-        match materials.get(real).filter(|_| is_used) {
+        let source = if is_used { materials.get(real) } else { None };
+        match source {
             Some(it)
                 if sources
                     .get(&real)
@@ -152,7 +155,7 @@ pub(super) fn fade_flat(
     }
     fades.flat.materials.retain(|&real, &mut is_used| {
         let twin: AssetId<ColorMaterial> = twin_of(real).typed();
-        let Some(real) = materials.get(real.typed()).filter(|_| is_used) else {
+        let (true, Some(real)) = (is_used, materials.get(real.typed())) else {
             materials.remove(twin);
             return is_used;
         };

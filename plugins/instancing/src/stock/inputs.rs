@@ -1,6 +1,6 @@
 //! Where the GPU builds Bevy's records, it does so from an *input* for each mesh, which has no room
-//! for a styling. So a styled mesh gets a second input, which only holds values, and which the first
-//! names. `preprocess.wgsl` follows that link.
+//! for a styling. So a styled mesh gets a second input, which only holds values, and which the
+//! first names. `preprocess.wgsl` follows that link.
 
 use bevy_ecs::prelude::*;
 use bevy_math::Vec4;
@@ -76,7 +76,8 @@ pub(super) fn link_inputs(
             inputs.set(second, new);
         }
     }
-    // Bevy keeps a buffer as long as the inputs, and panics after it has had to lengthen that itself.
+    // Bevy keeps a buffer as long as the inputs, and panics after it has had to lengthen that
+    // itself.
     if let Some(mut culling) = culling.filter(|it| !it.is_empty() && !seconds.0.is_empty()) {
         for _ in culling.len() as usize..inputs.len() {
             culling.push(Default::default());

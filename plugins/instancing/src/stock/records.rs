@@ -14,7 +14,7 @@ use bevy_ecs::{
     prelude::*,
     system::{SystemParamItem, lifetimeless::SRes},
 };
-use bevy_lineage_groups::internal::{nodes_of, replace_system};
+use bevy_lineage_support::internal::{nodes_of, replace_system};
 use bevy_pbr::{MeshPipeline, MeshUniform, Shadow, Transmissive3d};
 use bevy_render::{
     Render,

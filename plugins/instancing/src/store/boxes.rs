@@ -15,7 +15,7 @@ pub(crate) const NOWHERE: Aabb3d = Aabb3d {
     max: EVERYWHERE.min,
 };
 
-/// A box around the mesh of a group or the meshes of a model, in their own space.
+/// A box around the mesh of a draw group or the meshes of a model, in their own space.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Extent {
     center: Vec3A,

@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeSet;
 
-use bevy_lineage_groups::internal::set_bits;
+use bevy_lineage_support::internal::set_bits;
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 
 use super::boxes::{self, NOWHERE, longest_side, merge, size_class};

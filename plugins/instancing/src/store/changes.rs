@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::{
+use bevy_lineage_support::internal::{
     BLOCK, ChangeWindow, for_each_parallel, set_bits, with_wide_vectors,
 };
 use bevy_math::{Affine3A, bounding::Aabb3d};
@@ -167,7 +167,7 @@ pub(super) struct Scene<'a> {
     pub(super) seats: &'a Seats,
     pub(super) cells: &'a Cells,
     pub(super) extents: &'a [Extent],
-    /// Indexed by group.
+    /// Indexed by draw group.
     pub(super) needs: &'a [Needs],
     pub(super) stretches: &'a Stretches,
     pub(super) shapes: &'a Shapes,

@@ -3,7 +3,7 @@
 //! It halves the list again and again along its longest side, as a k-d tree would. Splitting at the
 //! median makes every cell full, and takes the same time for any scale and any outlier.
 
-use bevy_lineage_groups::internal::for_each_parallel;
+use bevy_lineage_support::internal::for_each_parallel;
 use bevy_math::{Vec3A, bounding::Aabb3d};
 
 use super::cells::{CELL, Cells, Lot};

@@ -3,8 +3,8 @@
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef};
 use bevy_lineage_prefab::{Instanced, Prefab};
+use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_mesh::MeshTag;
 use bevy_transform::components::GlobalTransform;
 

@@ -1,8 +1,8 @@
 //! A model's rig as the GPU needs it, and the bounds that its leaves keep to in all its motions.
 //!
 //! A *pose* on the GPU is a row of matrices in world space: first one for each joint of each skin,
-//! as Bevy's shaders read them, and then one for each bone that has no other *home*. A bone is first
-//! worked out in its home. If that is a joint's matrix, the last step turns it into that.
+//! as Bevy's shaders read them, and then one for each bone that has no other *home*. A bone is
+//! first worked out in its home. If that is a joint's matrix, the last step turns it into that.
 
 use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
@@ -104,7 +104,7 @@ impl<'a> RigLayout<'a> {
         let measure = |mesh: &Mesh| {
             SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
         };
-        let by_joint = mesh.filter(|_| whole.is_bounded());
+        let by_joint = if whole.is_bounded() { mesh } else { None };
         match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
             Some(by_joint) => (by_joint.iter())
                 .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))

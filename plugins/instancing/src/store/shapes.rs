@@ -20,7 +20,7 @@ use super::{
     rigs::{PosedRig, RigLayout},
 };
 use crate::{
-    batch::{groups::GroupId, key::ANY_DISTANCE},
+    batch::{groups::DrawGroupId, key::ANY_DISTANCE},
     lod::stretch_of,
     model::{Bond, Content, Leaf, Model, ModelId, Nested},
     source::Sources,
@@ -39,7 +39,7 @@ pub(crate) struct LeafParams {
     offset: [[f32; 4]; 3],
     /// The tint and the data.
     style: [[f32; 4]; 2],
-    pub(crate) group: GroupId,
+    pub(crate) group: DrawGroupId,
     tag: u32,
     /// Which parts of `style` it has itself.
     style_mask: u32,
@@ -58,7 +58,7 @@ impl LeafParams {
     pub(crate) const ON_BONE: u32 = 4;
     pub(crate) const SKINNED: u32 = 8;
 
-    fn of(leaf: &Leaf, group: GroupId) -> Self {
+    fn of(leaf: &Leaf, group: DrawGroupId) -> Self {
         let bond = match leaf.bond {
             Bond::Fixed => 0,
             Bond::Bone(_) => Self::ON_BONE,
@@ -150,8 +150,8 @@ pub(crate) struct Chunk {
     pub(crate) reach: Reach,
     /// Among those of its shape.
     pub(crate) items: Range<u32>,
-    /// Each group with its number of leaves. Empty for nested models.
-    pub(crate) groups: Vec<(GroupId, u32)>,
+    /// Each draw group with its number of leaves. Empty for nested models.
+    pub(crate) groups: Vec<(DrawGroupId, u32)>,
 }
 
 pub(crate) struct Shape {
@@ -191,7 +191,7 @@ impl Shape {
     };
 
     /// Of a small shape.
-    pub(crate) fn groups(&self) -> &[(GroupId, u32)] {
+    pub(crate) fn groups(&self) -> &[(DrawGroupId, u32)] {
         self.chunks.first().map_or(&[], |chunk| &chunk.groups)
     }
 }
@@ -205,7 +205,7 @@ pub(crate) struct Shapes {
     abandoned: usize,
     /// The leaves that the GPU has yet to get.
     pub(crate) unsent: Vec<Range<usize>>,
-    /// It changes whenever a shape that may have been counted gets other groups.
+    /// It changes whenever a shape that may have been counted gets other draw groups.
     pub(crate) version: u64,
     /// Whether any shape has leaves that are shown under a hidden root.
     pub(crate) outlast_hiding: bool,
@@ -248,14 +248,14 @@ impl Shapes {
         self.has_unsent_rigs = true;
     }
 
-    /// Makes the shapes of the models that have changed, or have a leaf in one of the groups whose
-    /// extent or needs have.
+    /// Makes the shapes of the models that have changed, or have a leaf in one of the draw groups
+    /// whose extent or needs have.
     pub(super) fn follow(
         &mut self,
         world: &World,
         sources: &Sources,
         (extents, needs): (&[Extent], &[Needs]),
-        changed: &[GroupId],
+        changed: &[DrawGroupId],
     ) -> Reshaped {
         let (models, mut reshaped) = (&sources.models, Reshaped::default());
         let mut ids = models.with_groups(changed);
@@ -370,13 +370,30 @@ impl Shapes {
             }
         }
         let (leaves, mut chunks) = into_chunks(drawn, !model.is_small());
-        for Chunk { items, groups, .. } in &mut chunks {
-            let leaves = &leaves[items.start as usize..items.end as usize];
-            let mut ids: Vec<GroupId> = leaves.iter().map(|leaf| leaf.group).collect();
-            ids.sort_unstable();
-            groups.extend((ids.chunk_by(u32::eq)).map(|same| (same[0], same.len() as u32)));
-        }
+        count_groups(&mut chunks, &leaves);
+        let (nested, nested_chunks) = into_chunks(self.nested_in(model), true);
+        let reaches = chunks.iter().chain(&nested_chunks).map(|it| &it.reach);
+        let reach = reaches.fold(Reach::NONE, Reach::merge);
+        let is_posed = leaves.iter().any(|it| it.posed_box().is_some());
+        let shape = Shape {
+            reach,
+            extent: Extent::around(&reach.bounds),
+            is_large: !model.is_small(),
+            chunks,
+            nested,
+            nested_chunks,
+            rig: if is_posed {
+                layout.map(|it| it.finish(&reach.bounds))
+            } else {
+                None
+            },
+            ..Shape::EMPTY
+        };
+        (shape, leaves)
+    }
 
+    /// The large models that one refers to, each with what it reaches there.
+    fn nested_in(&self, model: &Model) -> Vec<(Reach, Nested)> {
         let nested = model.nested.iter().filter_map(|&nested| {
             let shape = (self.all.get(nested.model as usize)).filter(|shape| !shape.is_empty())?;
             let reach = Reach {
@@ -385,21 +402,7 @@ impl Shapes {
             };
             Some((reach, nested))
         });
-        let (nested, nested_chunks) = into_chunks(nested.collect(), true);
-        let reaches = chunks.iter().chain(&nested_chunks).map(|it| &it.reach);
-        let reach = reaches.fold(Reach::NONE, Reach::merge);
-        let shape = Shape {
-            reach,
-            extent: Extent::around(&reach.bounds),
-            is_large: !model.is_small(),
-            chunks,
-            nested,
-            nested_chunks,
-            rig: (layout.filter(|_| leaves.iter().any(|it| it.posed_box().is_some())))
-                .map(|it| it.finish(&reach.bounds)),
-            ..Shape::EMPTY
-        };
-        (shape, leaves)
+        nested.collect()
     }
 
     /// Puts a shape's leaves where its `old` ones were if they are as many, or else at the end.
@@ -475,4 +478,14 @@ fn into_chunks<T: Copy>(mut things: Vec<(Reach, T)>, are_many: bool) -> (Vec<T>,
         }
     }
     (ordered, chunks)
+}
+
+/// Notes in each chunk how many of its leaves each draw group has.
+fn count_groups(chunks: &mut [Chunk], leaves: &[LeafParams]) {
+    for Chunk { items, groups, .. } in chunks {
+        let leaves = &leaves[items.start as usize..items.end as usize];
+        let mut ids: Vec<DrawGroupId> = leaves.iter().map(|leaf| leaf.group).collect();
+        ids.sort_unstable();
+        groups.extend((ids.chunk_by(u32::eq)).map(|same| (same[0], same.len() as u32)));
+    }
 }

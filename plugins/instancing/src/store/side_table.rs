@@ -194,7 +194,7 @@ impl<const WORDS: usize> SideTable<WORDS> {
             };
             self.updates.send(gpu, bytes as u64, write, dispatch)?;
         }
-        bevy_lineage_groups::internal::reset(&mut self.unsent);
+        bevy_lineage_support::internal::reset(&mut self.unsent);
         Ok(total * Self::UPDATE_BYTES as usize)
     }
 }

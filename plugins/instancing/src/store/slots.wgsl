@@ -5,8 +5,8 @@ alias Affine = mat3x4<f32>;
 
 struct Slot {
     transform: Affine,
-    // A group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`, and one with a
-    // `Style` the bit `HAS_STYLE`.
+    // A draw group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`, and one
+    // with a `Style` the bit `HAS_STYLE`.
     content: u32,
     tag: u32,
     // The upload that last wrote it. While that is the latest one, the mesh has moved in this

@@ -35,6 +35,55 @@ fn source_of(id: u32) -> u32 {
     Owner::ENTITIES + 1 + id
 }
 
+/// What the members of one swarm show.
+#[derive(Clone, Copy)]
+struct Models {
+    plain: ModelId,
+    faded: Option<ModelId>,
+    /// Whether any member is faded now, or was in the last frame.
+    may_fade: bool,
+}
+
+impl Seated {
+    /// Makes the seats match the members. Returns whether any has got another look.
+    fn seat_members(
+        &mut self,
+        (source, serials, rows): (u32, &[u32], &Rows),
+        models: Models,
+        (seats, cells): (&mut Seats, &mut Cells),
+        (newcomers, pending): (&mut Vec<Pending>, &mut Vec<Pending>),
+    ) -> bool {
+        let mut has_changed_look = false;
+        seats.truncate(source, serials.len(), cells);
+        for (index, serial) in (0..).zip(serials) {
+            let owner = Owner { source, index };
+            let content = Content::of_model(match models.faded {
+                Some(faded) if rows.fades(index as usize) => faded,
+                _ => models.plain,
+            });
+            if self.serials.get(index as usize) != Some(serial) {
+                seats.vacate(owner, cells);
+            } else if !models.may_fade || seats.get(owner).content() == content {
+                continue;
+            }
+            let seat = seats.get_mut(owner);
+            seat.set_content(content);
+            seat.set_pending(true);
+            let before = seat.slot;
+            if before == NONE {
+                newcomers.push(Pending { owner, before });
+            } else {
+                has_changed_look = true;
+                cells.set_content(before, content);
+                pending.push(Pending { owner, before });
+            }
+        }
+        self.serials.clear();
+        self.serials.extend(serials);
+        has_changed_look
+    }
+}
+
 impl SeatedSwarms {
     /// Frees the slots of the members that have gone, and adds those that have come to `newcomers`.
     /// Returns whether any has got another look.
@@ -75,40 +124,21 @@ impl SeatedSwarms {
                 continue;
             }
 
-            let kept = if has_other_model {
-                0
-            } else {
-                swarm.serials.len()
-            };
-            seated.serials.truncate(kept);
-            seats.truncate(source, kept, cells);
-            for (index, serial) in (0..).zip(swarm.serials) {
-                let faded = faded_model.filter(|_| rows.fades(index as usize));
-                let (owner, content) = (
-                    Owner { source, index },
-                    Content::of_model(faded.unwrap_or(model)),
-                );
-                if seated.serials.get(index as usize) != Some(serial) {
-                    seats.vacate(owner, cells);
-                } else if had_faded.or(faded_model).is_none()
-                    || seats.get(owner).content() == content
-                {
-                    continue;
-                }
-                let seat = seats.get_mut(owner);
-                seat.set_content(content);
-                seat.set_pending(true);
-                let before = seat.slot;
-                if before == NONE {
-                    newcomers.push(Pending { owner, before });
-                } else {
-                    has_changed_look = true;
-                    cells.set_content(before, content);
-                    pending.push(Pending { owner, before });
-                }
+            if has_other_model {
+                seated.serials.clear();
+                seats.truncate(source, 0, cells);
             }
-            seated.serials.clear();
-            seated.serials.extend(swarm.serials);
+            let models = Models {
+                plain: model,
+                faded: faded_model,
+                may_fade: had_faded.or(faded_model).is_some(),
+            };
+            has_changed_look |= seated.seat_members(
+                (source, swarm.serials, &rows),
+                models,
+                (seats, cells),
+                (newcomers, pending),
+            );
         }
 
         for id in (0..self.0.id_limit() as u32).rev() {

@@ -1,8 +1,8 @@
 //! Chooses the cells to cluster again, so that their boxes stay small and their slots full.
 //!
-//! **Loose cells.** Cells of one lot hardly overlap. So where cells of several lots have a like size
-//! and a like place, clustering them together gives smaller ones. Those may merge with others in
-//! turn, much as the runs of a merge sort do. A cell that did not shrink is left alone until its
+//! **Loose cells.** Cells of one lot hardly overlap. So where cells of several lots have a like
+//! size and a like place, clustering them together gives smaller ones. Those may merge with others
+//! in turn, much as the runs of a merge sort do. A cell that did not shrink is left alone until its
 //! meshes move, which is how a heap at one point comes to rest.
 //!
 //! **Empty slots.** When a quarter of all slots are free, sparse cells are merged and the highest
@@ -15,7 +15,8 @@ use super::{
     cells::{CELL, Cells, Lot},
 };
 
-/// The slots that may be moved for each that has come or has left its box, and for each that has gone.
+/// The slots that may be moved for each that has come or has left its box, and for each that has
+/// gone.
 const CREDIT_PER_ARRIVAL: usize = 4;
 const CREDIT_PER_DEPARTURE: usize = 8;
 /// The most slots in one job. A small scene does at most one job's worth in a frame.
@@ -88,7 +89,8 @@ impl Tidier {
         if self.credit == 0 || self.spent_in_frame >= budget || cells.len() < FEWEST_CELLS {
             return None;
         }
-        // The cells that a job empties are not free before the next frame, and would look like holes.
+        // The cells that a job empties are not free before the next frame, and would look like
+        // holes.
         let compaction = (self.spent_in_frame == 0).then(|| self.compaction(cells, budget));
         let job = compaction.flatten().or_else(|| self.loose_cells(cells))?;
         let cost: usize = job.cells.iter().map(|&cell| cells.taken_in(cell)).sum();

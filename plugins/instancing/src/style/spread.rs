@@ -4,8 +4,8 @@ use bevy_ecs::{
     prelude::*,
     system::{SystemChangeTick, SystemState},
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, reset};
 use bevy_lineage_prefab::Prefab;
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bytemuck::TransparentWrapper;
 
 /// The `C` of the nearest ancestor that has one. It does not count while the entity has its own.

@@ -8,8 +8,9 @@ use bevy_ecs::{
     prelude::*,
     relationship::RelationshipHookMode,
 };
-use bevy_lineage_groups::internal::{changed_tick, set_changed_tick};
+use bevy_lineage_support::internal::{changed_tick, requirements, set_changed_tick};
 use bevy_reflect::Reflect;
+use smallvec::SmallVec;
 
 use super::{
     Copiers, Route, Source,
@@ -84,8 +85,10 @@ impl Cloners {
         &mut self.0[index].1
     }
 
-    /// Takes one insert for each author. Each copy gets the change tick `tick`, since observers
-    /// move the world's on between the inserts. One that an observer has written keeps its own.
+    /// Takes one insert for each author.
+    ///
+    /// Observers move the world's tick on between the inserts, which would make a later copy look
+    /// written. So each copy gets the change tick `tick`, unless an observer has really written it.
     pub(crate) fn clone_into(
         &mut self,
         world: &mut World,
@@ -115,11 +118,34 @@ impl Cloners {
                     .referring
                     .extend(ids.clone());
             }
-            for id in ids {
-                if now != tick && changed_tick(world, target, id) == Some(now) {
-                    set_changed_tick(world, target, id, tick);
-                }
+            if now != tick {
+                backdate(world, target, ids, now, tick);
             }
+        }
+    }
+}
+
+/// Moves the change tick from `now` to `tick`, for some components and for what they have just
+/// brought.
+fn backdate(
+    world: &mut World,
+    entity: Entity,
+    ids: impl Iterator<Item = ComponentId> + Clone,
+    now: Tick,
+    tick: Tick,
+) {
+    let is_new = |&id: &ComponentId| {
+        let ticks = world
+            .get_entity(entity)
+            .ok()
+            .and_then(|it| it.get_change_ticks_by_id(id));
+        ticks.is_some_and(|ticks| ticks.added == now)
+    };
+    let brought = ids.clone().flat_map(|id| requirements(world, id));
+    let all: SmallVec<[_; 8]> = ids.chain(brought.filter(is_new)).collect();
+    for id in all {
+        if changed_tick(world, entity, id) == Some(now) {
+            set_changed_tick(world, entity, id, tick);
         }
     }
 }

@@ -9,7 +9,7 @@ use bevy_ecs::{
     entity_disabling::Disabled,
     prelude::*,
 };
-use bevy_lineage_groups::internal::changed_tick;
+use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
 
 use super::{

@@ -16,7 +16,8 @@ use bevy_ecs::{
     relationship::RelationshipHookMode,
     world::WorldId,
 };
-use bevy_lineage_groups::internal::{ZeroSized, component_name};
+use bevy_lineage_groups::internal::ZeroSized;
+use bevy_lineage_support::internal::component_name;
 use bevy_reflect::{Reflect, ReflectFromPtr};
 use tracing::error;
 
@@ -186,7 +187,8 @@ impl<'a> Row<'a> {
         let mut parent = None;
         move_as_ptr!(bundle);
         // SAFETY: a bundle yields its components in the order of its explicit ids, so each value
-        // has the type and layout of its `info`. It is taken apart once, and has no effect to apply.
+        // has the type and layout of its `info`. It is taken apart once, and has no effect to
+        // apply.
         unsafe {
             B::get_components(bundle, &mut |_, value| {
                 let info = infos.next().expect("a bundle has an id for each component");

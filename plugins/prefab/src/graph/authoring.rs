@@ -1,6 +1,6 @@
 //! Reading and editing a prefab as its author sees it: what it states, against what it inherits.
 //!
-//! Prefab files are loaded and saved through these.
+//! A tool that loads or saves prefabs goes through these.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::internal::{despawn_trees, subtree};
@@ -41,7 +41,7 @@ pub fn parts_of(world: &World, prefab: Entity) -> impl Iterator<Item = Entity> {
     parts.map(|part| part.entity)
 }
 
-/// The first part in the line that a part takes the place of, or the part itself.
+/// The part in the furthest base that a part is a copy of, or else the part itself.
 pub fn origin_of(world: &World, part: Entity) -> Entity {
     world.resource::<Prefabs>().origin(part)
 }
@@ -62,8 +62,10 @@ pub fn depends_on(world: &World, prefab: Entity, other: Entity) -> bool {
     users.contains(&prefab)
 }
 
-/// The children of `parent` on which some of its parts are edited. No new namesake will take their
-/// place. Claiming many at once is quicker than one by one.
+/// For each of `parts`, the child of `parent` on which to edit it. A part that comes through
+/// nesting gets such a child now. No new child of the same name will replace a claimed one.
+///
+/// Claiming many at once is quicker than one by one.
 pub fn claim_parts(world: &mut World, parent: Entity, parts: &[Entity]) -> Vec<Option<Entity>> {
     let is_own =
         |world: &World, part| node(world, part).is_some_and(|it| it.parent == Some(parent));
@@ -81,7 +83,9 @@ pub fn claim_parts(world: &mut World, parent: Entity, parts: &[Entity]) -> Vec<O
         }
     }
     for &part in own.iter().flatten() {
-        if node_mut(world, part).is_some_and(|node| !core::mem::replace(&mut node.claimed, true)) {
+        if node_mut(world, part)
+            .is_some_and(|node| !core::mem::replace(&mut node.standing.claimed, true))
+        {
             settle(world, part);
         }
     }
@@ -93,9 +97,9 @@ pub fn release_parts(world: &mut World, prefab: Entity) {
     let mut parents = Vec::new();
     for part in subtree(world, prefab, |_| true) {
         if let Some(node) = node_mut(world, part) {
-            node.claimed = false;
-            if core::mem::take(&mut node.is_stopgap) {
-                node.generated_from = Some(Entity::PLACEHOLDER);
+            node.standing.claimed = false;
+            if core::mem::take(&mut node.standing.is_stopgap) {
+                node.standing.generated_from = Some(Entity::PLACEHOLDER);
                 parents.extend(node.parent);
             }
         }
@@ -105,12 +109,12 @@ pub fn release_parts(world: &mut World, prefab: Entity) {
 
 /// Removes what a part has kept of one that its base has lost, except for its name.
 pub fn forget_lost_part(world: &mut World, part: Entity) {
-    if node_mut(world, part).is_some_and(|node| core::mem::take(&mut node.has_kept_bases)) {
+    if node_mut(world, part).is_some_and(|node| core::mem::take(&mut node.copies.has_kept_bases)) {
         state_bases(world, part, None, Vec::new());
     }
     let name = world.register_component::<Name>();
-    if let Some(node) = node_mut(world, part).filter(|node| !node.kept.is_empty()) {
-        node.kept.retain(|kept| kept.receipt.id != name);
+    if let Some(node) = node_mut(world, part).filter(|node| !node.copies.kept.is_empty()) {
+        node.copies.kept.retain(|kept| kept.receipt.id != name);
         node.release_kept();
         resolve(world, [part]);
     }
@@ -120,10 +124,10 @@ pub fn forget_lost_part(world: &mut World, part: Entity) {
 pub fn drop_parts(world: &mut World, parts: &[Entity]) {
     for &part in parts {
         if let Some((parent, origin)) =
-            node(world, part).and_then(|node| node.parent.zip(node.origin))
+            node(world, part).and_then(|node| node.parent.zip(node.standing.origin))
             && let Some(parent) = node_mut(world, parent)
         {
-            parent.offered.push(origin);
+            parent.copies.offered.push(origin);
         }
     }
     resolve_after(world, |world| despawn_trees(world, parts));
@@ -132,14 +136,14 @@ pub fn drop_parts(world: &mut World, parts: &[Entity]) {
 /// Brings back the inherited parts that have been dropped.
 pub fn restore_parts(world: &mut World, prefab: Entity) {
     if let Some(node) = node_mut(world, prefab) {
-        node.offered.clear();
+        node.copies.offered.clear();
     }
     resolve(world, [prefab]);
 }
 
-/// The `IsA` and `Mixins` of a prefab, less the link of a variant's part to the base's.
+/// The `IsA` and `Mixins` that the user has set. The `IsA` of a generated part does not count.
 pub fn stated_bases(world: &World, prefab: Entity) -> (Option<Entity>, &[Entity]) {
-    let link = node(world, prefab).and_then(|node| node.generated_from);
+    let link = node(world, prefab).and_then(|node| node.standing.generated_from);
     let base = world.get::<IsA>(prefab).map(|is_a| is_a.0);
     let mixins = world.get::<Mixins>(prefab).map(|mixins| &mixins.0[..]);
     (
@@ -155,7 +159,7 @@ pub fn state_bases(
     base: Option<Entity>,
     mixins: Vec<Entity>,
 ) -> bool {
-    let Some(link) = node(world, prefab).map(|node| node.generated_from) else {
+    let Some(link) = node(world, prefab).map(|node| node.standing.generated_from) else {
         return false;
     };
     if stated_bases(world, prefab) == (base, &mixins) {
@@ -224,7 +228,9 @@ pub fn state_components(
 /// Removes components from a prefab, which inherits them from then on.
 pub fn unstate_components(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
     if let Some(node) = node_mut(world, prefab) {
-        node.held.retain(|held| !ids.contains(&held.receipt.id));
+        node.copies
+            .held
+            .retain(|held| !ids.contains(&held.receipt.id));
     }
     remove_all(world, prefab, ids.iter().copied());
     resolve(world, [prefab]);
@@ -232,7 +238,7 @@ pub fn unstate_components(world: &mut World, prefab: Entity, ids: &[ComponentId]
 
 /// The inherited components that a prefab goes without.
 pub fn dropped_components(world: &World, prefab: Entity) -> &[ComponentId] {
-    node(world, prefab).map_or(&[], |node| &node.dropped)
+    node(world, prefab).map_or(&[], |node| &node.copies.dropped)
 }
 
 /// Sets [`dropped_components`].
@@ -240,7 +246,7 @@ pub fn drop_components(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
     resolve_after(world, |world| {
         unstate_components(world, prefab, ids);
         if let Some(node) = node_mut(world, prefab) {
-            node.dropped = ids.to_vec();
+            node.copies.dropped = ids.to_vec();
         }
     });
 }
@@ -252,7 +258,7 @@ pub fn is_in_use(
     among: &EntityHashSet,
 ) -> bool {
     let known = world.resource::<Prefabs>();
-    let is_blend = |entity: &Entity| known.nodes.get(entity).is_some_and(|node| node.anonymous);
+    let is_blend = |entity: &Entity| known.nodes.get(entity).is_some_and(|node| node.is_blend);
     let heirs = known.closure(prefabs, |node| node.dependents.iter().copied());
     heirs
         .iter()

@@ -1,4 +1,8 @@
 //! The hidden variants that merge the bases of instances with `Mixins`.
+//!
+//! The rest of the crate knows only instances with one base. So all instances that name the same
+//! list of bases share a *blend*: a variant of that list, which stands in as their base. It goes
+//! with its last instance.
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
@@ -51,7 +55,7 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
     }
     let blend = world.spawn_empty().id();
     let hidden = Node {
-        anonymous: true,
+        is_blend: true,
         ..Node::default()
     };
     world.resource_mut::<Prefabs>().nodes.insert(blend, hidden);
@@ -64,6 +68,11 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
     });
     resolve(world, [blend]);
     Some((blend, true))
+}
+
+/// The prefab that the user knows a base as: the first base of a blend, or else that base itself.
+pub fn named_base(world: &World, base: Entity) -> Entity {
+    (world.get_resource::<Prefabs>()).map_or(base, |prefabs| prefabs.named_base(base))
 }
 
 pub(crate) fn has_idle_blends(world: &World) -> bool {

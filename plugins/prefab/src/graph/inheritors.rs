@@ -1,8 +1,11 @@
 //! Finds the instances of a prefab.
 //!
-//! Those with its marker fill whole archetypes, unless it has placements. The others have to be searched for among all
-//! unmarked instances. A frame that searches again and again, as when a level's prefabs are
-//! despawned one by one, sorts those by their base once instead.
+//! Instances with the prefab's marker fill whole archetypes, and need no search. The unmarked ones
+//! are found by reading the `IsA` of every unmarked instance. A frame that searches again and
+//! again, as when a level's prefabs are despawned one by one, sorts those instances by their base
+//! once instead.
+//!
+//! The marker of a prefab with placements is on their instances too, so its tables are searched.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -11,7 +14,8 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::{Candidates, GroupKey, MarkerPool, TableRef};
+use bevy_lineage_groups::internal::{Candidates, GroupKey, MarkerPool};
+use bevy_lineage_support::internal::TableRef;
 
 use super::{
     links::base_of,
@@ -63,13 +67,14 @@ pub fn marked_base(world: &World, table: TableRef) -> Option<Entity> {
     table.has(marker).then_some(base)
 }
 
-/// Whether all that has the marker of a prefab has that very base.
+/// Whether every entity with a prefab's marker has that prefab as its base, and none a placement of
+/// it.
 fn is_pure(world: &World, base: Entity) -> bool {
-    node(world, base).is_none_or(|node| !node.has_placements)
+    node(world, base).is_none_or(|node| !node.placing.has_placements)
 }
 
-/// Calls `visit(base, instances)` for each run of neighbouring rows that have one base, in the tables
-/// that have no marker, or one whose group is `wanted`.
+/// Calls `visit(base, instances)` for each run of neighbouring rows that have one base, in the
+/// tables that have no marker, or one whose group is `wanted`.
 fn for_each_run(
     world: &World,
     wanted: impl Fn(Entity) -> bool,
@@ -142,11 +147,12 @@ fn unmarked_instances(world: &World, bases: &EntityHashSet) -> Vec<Entity> {
         let Some(listed) = index.get_mut(&base) else {
             continue;
         };
-        let (marker, mut seen) = (
+        let marker = if is_pure(world, base) {
             pool.get(GroupKey::Base(base))
-                .filter(|_| is_pure(world, base)),
-            EntityHashSet::new(),
-        );
+        } else {
+            None
+        };
+        let mut seen = EntityHashSet::new();
         listed.retain(|&entity| {
             let is_unmarked = world.get_entity(entity).is_ok_and(|entity| {
                 !entity.contains::<Prefab>() && marker.is_none_or(|id| !entity.contains_id(id))

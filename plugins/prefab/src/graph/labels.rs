@@ -9,16 +9,16 @@ use smallvec::SmallVec;
 use super::node::{Prefabs, node, node_mut};
 use crate::label::WorldDirectory;
 
-/// The path of a prefab's file, or else its name. Only a whole prefab has one.
+/// What [`set_label`] has set, or else the prefab's name. Only a whole prefab has one.
 pub fn label_of(world: &World, prefab: Entity) -> Option<&str> {
-    let node = node(world, prefab).filter(|node| node.parent.is_none() && !node.anonymous)?;
-    (node.path.as_deref()).or_else(|| Some(world.get::<Name>(prefab)?.as_str()))
+    let node = node(world, prefab).filter(|node| node.parent.is_none() && !node.is_blend)?;
+    (node.label.as_deref()).or_else(|| Some(world.get::<Name>(prefab)?.as_str()))
 }
 
-/// Tells that a prefab comes from a file.
-pub fn set_path(world: &mut World, prefab: Entity, path: Arc<str>) {
+/// Gives a prefab a label other than its name, such as the path that it was loaded from.
+pub fn set_label(world: &mut World, prefab: Entity, label: Arc<str>) {
     if let Some(node) = node_mut(world, prefab) {
-        node.path = Some(path);
+        node.label = Some(label);
     }
     list_label(world, prefab);
 }
@@ -52,12 +52,12 @@ type Namesakes = HashMap<String, SmallVec<[Entity; 1]>>;
 /// The whole prefabs of a world at one moment.
 pub struct Catalogue {
     by_label: Namesakes,
-    /// Also those from files.
+    /// It also has the prefabs whose label is not their name.
     by_name: Namesakes,
 }
 
 impl Catalogue {
-    /// Lists them.
+    /// Lists the prefabs of a world.
     pub fn of(world: &World) -> Self {
         let mut all: Vec<Entity> = world.resource::<Prefabs>().nodes.keys().copied().collect();
         all.sort_unstable_by_key(|prefab| prefab.index_u32());
@@ -79,12 +79,13 @@ impl Catalogue {
         self.by_label.get(label).map_or(&[], |all| all)
     }
 
-    /// The prefabs that have a name, from a file or not.
+    /// The prefabs that have a name, whatever their label.
     pub fn with_name(&self, name: &str) -> &[Entity] {
         self.by_name.get(name).map_or(&[], |all| all)
     }
 
-    /// Those that have a label, or else those of that name, since a prefab may have moved to a file.
+    /// Those that have a label, or else those of that name, since a prefab may have got a label
+    /// since it was saved.
     pub fn find(&self, label: &str) -> &[Entity] {
         Some(self.with_label(label))
             .filter(|all| !all.is_empty())

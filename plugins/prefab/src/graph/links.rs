@@ -1,4 +1,4 @@
-//! The bases that an entity names, and edits of them that set nothing off.
+//! The bases that an entity names, and ways to change them that our own observers ignore.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
@@ -79,7 +79,10 @@ pub fn base_of(world: &World, entity: Entity) -> Option<Entity> {
 
 /// Whether an entity is an instance of `prefab`, directly or through variants and mixins.
 pub(crate) fn is_instance_of(world: &World, entity: Entity, prefab: Entity) -> bool {
-    let Some(base) = base_of(world, entity).filter(|_| node(world, entity).is_none()) else {
+    if node(world, entity).is_some() {
+        return false;
+    }
+    let Some(base) = base_of(world, entity) else {
         return false;
     };
     let prefabs = world.get_resource::<Prefabs>();

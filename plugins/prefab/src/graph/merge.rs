@@ -28,7 +28,8 @@ impl<Origin, Name> Default for PartMerger<Origin, Name> {
 }
 
 impl<Origin: Copy + Eq + Hash, Name: Clone + Eq + Hash> PartMerger<Origin, Name> {
-    /// Adds the parts of the next base, and returns the slot of each. New slots are numbered in turn.
+    /// Adds the parts of the next base, and returns the slot of each. New slots are numbered in
+    /// turn.
     pub fn add_base(&mut self, parts: &[(Origin, Option<Name>)]) -> Vec<usize> {
         let earlier = self.origins.len();
         let own: HashSet<Origin> = parts.iter().map(|part| part.0).collect();
@@ -37,7 +38,10 @@ impl<Origin: Copy + Eq + Hash, Name: Clone + Eq + Hash> PartMerger<Origin, Name>
         let mut slots = Vec::with_capacity(parts.len());
         for (origin, name) in parts {
             let namesake = || {
-                let name = name.as_ref().filter(|_| earlier > 0)?;
+                if earlier == 0 {
+                    return None;
+                }
+                let name = name.as_ref()?;
                 let passed = passed.entry(name).or_default();
                 let rest = self.by_name.get(name)?[*passed..].iter().copied();
                 (rest.take_while(|&slot| slot < earlier))

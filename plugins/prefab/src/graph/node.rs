@@ -10,7 +10,8 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet, EntityIndexSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, Kind, TableRef};
+use bevy_lineage_groups::internal::Kind;
+use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_platform::hash::FixedHasher;
 use smallvec::SmallVec;
 
@@ -31,9 +32,11 @@ pub(crate) struct Value {
     pub(crate) policy: Policy,
     /// Whether an `AutoOverride` asks for a copy.
     pub(crate) owned: bool,
-    /// When the prefab got the component, or changed its mind on owning it.
+    /// Whether the author has the component only because another requires it.
+    pub(crate) is_default: bool,
+    /// When the prefab got the component, or `owned` last changed.
     pub(crate) since: Tick,
-    /// When it last came from another author.
+    /// When `author` or `is_default` last changed.
     pub(crate) author_since: Tick,
 }
 
@@ -49,7 +52,7 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    /// Describes a component that gives way to whatever the prefab inherits.
+    /// For a component that is no copy, but that the user has not set either.
     pub(crate) fn as_is(world: &World, entity: Entity, id: ComponentId) -> Option<Self> {
         let receipt = Receipt::of(world, entity, id)?;
         Some(Self {
@@ -76,79 +79,99 @@ pub(crate) struct Seen {
     pub(crate) children: Vec<Entity>,
     /// It is known to have changed, and resolving it has been put off.
     pub(crate) is_stale: bool,
+    /// Whether it is in [`Prefabs::queue`].
+    pub(crate) is_queued: bool,
+}
+
+/// How a part relates to the parts that its parent inherits.
+#[derive(Default)]
+pub(crate) struct Standing {
+    /// The inherited parts whose place it takes, one for each base that has the part.
+    pub(crate) stands_for: Bases,
+    /// The part in the furthest base that this part is a copy of. If two mixins both inherit
+    /// `wheel` from `Car`, their wheels have the same origin, and the variant gets one wheel.
+    pub(crate) origin: Option<Entity>,
+    /// `Some` if resolving has spawned this part, and not the user: the `IsA` that it was given.
+    pub(crate) generated_from: Option<Entity>,
+    /// Whether it gets its own copies of the children of `stands_for`. A variant's parts do, so
+    /// that they can be edited. A nested prefab's do not, so that nesting costs nothing.
+    pub(crate) mirrors: bool,
+    /// Whether a tool edits this part, so that a new child of the same name does not replace it.
+    pub(crate) claimed: bool,
+    /// Whether the base has lost the part that this one stood for. It stays because it is claimed.
+    pub(crate) is_stopgap: bool,
+    /// Whether the user has cloned it from a sibling. It then stands for no inherited part.
+    pub(crate) is_duplicate: bool,
+}
+
+/// What a prefab has been given of its bases, and what the user has since done with that.
+#[derive(Default)]
+pub(crate) struct Copies {
+    pub(crate) held: Vec<Held>,
+    /// The values of a stopgap. They are held again once the part stands for an inherited one.
+    pub(crate) kept: Vec<Held>,
+    /// Whether its `IsA` and `Mixins` are those of the lost part, and not what the user has set.
+    pub(crate) has_kept_bases: bool,
+    /// The inherited components that the user has removed.
+    pub(crate) dropped: Vec<ComponentId>,
+    /// The origins of the parts that were generated for it. One that is missing has been despawned.
+    pub(crate) offered: Vec<Entity>,
+}
+
+/// How a node takes part in [placements](super::placements).
+#[derive(Default)]
+pub(crate) struct Placing {
+    /// Whether its parts may be placements.
+    pub(crate) allows_placements: bool,
+    /// The prefab that this node places, if it is a placement.
+    pub(crate) group: Option<Entity>,
+    /// Whether any placement has placed this prefab. The tables with its marker may then hold the
+    /// instances of those too.
+    pub(crate) has_placements: bool,
 }
 
 /// A prefab or prefab part.
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) parent: Option<Entity>,
-    /// It has `Prefab` only because its parent has.
+    /// Whether it has `Prefab` only because its parent has.
     pub(crate) implicit: bool,
-    /// It merges the bases of instances with `Mixins`.
-    pub(crate) anonymous: bool,
-    /// The `IsA` that it was given as a variant's copy of a part.
-    pub(crate) generated_from: Option<Entity>,
-    /// The parts of its parent's bases that it takes the place of.
-    pub(crate) stands_for: Bases,
-    /// The part in the furthest base that it stands for. See [`PartMerger`](super::PartMerger).
-    pub(crate) origin: Option<Entity>,
-    /// Whether it gets its own copies of the children of `stands_for`. A variant's parts do, so
-    /// that they can be edited. A nested prefab's do not, so that nesting costs nothing.
-    pub(crate) mirrors: bool,
-    /// It is about to be edited, or has been, so a new namesake does not replace it.
-    pub(crate) claimed: bool,
-    /// It was generated for a part that its base has lost, and stays because it is claimed.
-    pub(crate) is_stopgap: bool,
-    /// It is a clone of a sibling, so it stands for no inherited part.
-    pub(crate) is_duplicate: bool,
-
-    /// The file that it comes from, if it is a whole prefab.
-    pub(crate) path: Option<Arc<str>>,
-    /// Whether its parts are the entries of a scene.
-    pub(crate) is_scene: bool,
-    /// The prefab that it places, if it is a [placement](super::placements).
-    pub(crate) group: Option<Entity>,
-    /// Whether the tables with its marker may hold the instances of placements too.
-    pub(crate) has_placements: bool,
+    /// Whether it is a hidden variant that merges the bases of instances with `Mixins`.
+    pub(crate) is_blend: bool,
+    /// What saves call it in place of its `Name`.
+    pub(crate) label: Option<Arc<str>>,
+    pub(crate) standing: Standing,
+    pub(crate) copies: Copies,
+    pub(crate) placing: Placing,
 
     /// In order of precedence.
     pub(crate) bases: Bases,
     /// The nodes that have this one among their bases.
     pub(crate) dependents: EntityIndexSet,
 
-    /// Sorted by id.
+    /// The components that instances get, sorted by id.
     pub(crate) values: Vec<Value>,
-    pub(crate) held: Vec<Held>,
-    /// What it kept when a base lost the part that it stood for. That gives way to another part.
-    pub(crate) kept: Vec<Held>,
-    /// Whether it has kept the bases of that part too, and names them as its own.
-    pub(crate) has_kept_bases: bool,
-    /// Inherited components that were removed from it.
-    pub(crate) dropped: Vec<ComponentId>,
-    /// Components that it had once and has no longer.
+    /// The components that were once among `values`. A refresh takes them off the instances.
     pub(crate) withdrawn: Vec<ComponentId>,
-
+    /// The children that instances get.
     pub(crate) parts: Vec<Part>,
-    /// The origins of the parts that were generated for it. One that is missing has been removed.
-    pub(crate) offered: Vec<Entity>,
+    /// When `values` or `parts` last changed.
+    pub(crate) reshaped: Tick,
 
     pub(crate) seen: Seen,
-    pub(crate) queued: bool,
     /// Whether it may have instances.
     pub(crate) used: bool,
-    /// When it last gained or lost a component or a part, or took one from elsewhere.
-    pub(crate) reshaped: Tick,
 }
 
 impl Node {
-    /// Makes copies of what it has kept, so that they follow its bases or go.
+    /// Turns the kept values into held ones, so that they follow the bases or go.
     pub(crate) fn release_kept(&mut self) {
-        self.held.append(&mut self.kept);
+        self.copies.held.append(&mut self.copies.kept);
     }
 
     /// Whether the prefab has a component only as an untouched copy or default.
     pub(crate) fn holds(&self, world: &World, prefab: Entity, id: ComponentId) -> bool {
-        let mut receipts = self.held.iter().map(|held| held.receipt);
+        let mut receipts = self.copies.held.iter().map(|held| held.receipt);
         receipts.any(|receipt| receipt.id == id && receipt.is_untouched(world, prefab))
     }
 
@@ -167,6 +190,7 @@ pub(crate) struct Prefabs {
     pub(crate) edits: u64,
     /// Whether the app has been told that an observer on a prefab does not see its instances.
     pub(crate) has_warned_of_observer: bool,
+    /// The nodes that wait to be resolved.
     pub(crate) queue: VecDeque<Entity>,
     pub(crate) resolving: bool,
 }
@@ -179,20 +203,29 @@ impl Prefabs {
     pub(crate) fn group_of(&self, base: Entity) -> Entity {
         self.nodes
             .get(&base)
-            .and_then(|node| node.group)
+            .and_then(|node| node.placing.group)
             .unwrap_or(base)
+    }
+
+    /// The prefab that the user knows a base as: the first base of a blend, or else that base
+    /// itself.
+    pub(crate) fn named_base(&self, base: Entity) -> Entity {
+        match self.nodes.get(&base) {
+            Some(node) if node.is_blend => node.bases.first().copied().unwrap_or(base),
+            _ => base,
+        }
     }
 
     pub(crate) fn origin(&self, part: Entity) -> Entity {
         self.nodes
             .get(&part)
-            .and_then(|node| node.origin)
+            .and_then(|node| node.standing.origin)
             .unwrap_or(part)
     }
 
     pub(crate) fn enqueue(&mut self, entity: Entity) {
         if let Some(node) = self.nodes.get_mut(&entity)
-            && !core::mem::replace(&mut node.queued, true)
+            && !core::mem::replace(&mut node.seen.is_queued, true)
         {
             self.queue.push_back(entity);
         }
@@ -259,15 +292,17 @@ pub(crate) fn node_mut(world: &mut World, entity: Entity) -> Option<&mut Node> {
         .get_mut(&entity)
 }
 
-/// Lets components of a prefab give way to whatever it inherits.
+/// Notes that the user has not set these components of a prefab, so that an inherited value wins.
 pub(crate) fn hold(world: &mut World, entity: Entity, ids: &[ComponentId]) {
     let held: Vec<Held> = ids
         .iter()
         .filter_map(|&id| Held::as_is(world, entity, id))
         .collect();
     if let Some(node) = node_mut(world, entity) {
-        node.held.retain(|old| !ids.contains(&old.receipt.id));
-        node.held.extend(held);
+        node.copies
+            .held
+            .retain(|old| !ids.contains(&old.receipt.id));
+        node.copies.held.extend(held);
     }
     world.increment_change_tick();
 }
@@ -275,7 +310,7 @@ pub(crate) fn hold(world: &mut World, entity: Entity, ids: &[ComponentId]) {
 /// Equal for nodes whose instances could use each other's tables.
 pub(crate) fn kind_of(node: &Node) -> Kind {
     let mut hasher = FixedHasher.build_hasher();
-    (node.parent.is_some(), node.parts.is_empty(), node.anonymous).hash(&mut hasher);
+    (node.parent.is_some(), node.parts.is_empty(), node.is_blend).hash(&mut hasher);
     node.values
         .iter()
         .for_each(|value| value.id.hash(&mut hasher));
@@ -297,7 +332,8 @@ pub fn look_sources(world: &World, base: Entity) -> impl Iterator<Item = (Compon
 
 /// The prefab that holds one of those components.
 pub fn look_source(world: &World, base: Entity, id: ComponentId) -> Option<Entity> {
-    look_sources(world, base).find_map(|(other, author)| (other == id).then_some(author))
+    let value = node(world, base)?.value(id)?;
+    matches!(value.policy, Policy::Look | Policy::Shared).then_some(value.author)
 }
 
 /// The prefab that holds the value which instances of `base` get, be it shared or copied.
@@ -333,9 +369,15 @@ pub(crate) fn age_ticks(prefabs: &mut Prefabs, check: CheckChangeTicks) {
             .values
             .iter_mut()
             .flat_map(|value| [&mut value.since, &mut value.author_since]);
-        let held = node.held.iter_mut().chain(&mut node.kept).flat_map(|held| {
-            core::iter::once(&mut held.receipt.tick).chain(held.from.as_mut().map(|(_, tick)| tick))
-        });
+        let held = node
+            .copies
+            .held
+            .iter_mut()
+            .chain(&mut node.copies.kept)
+            .flat_map(|held| {
+                core::iter::once(&mut held.receipt.tick)
+                    .chain(held.from.as_mut().map(|(_, tick)| tick))
+            });
         let parts = node.parts.iter_mut().map(|part| &mut part.since);
         for tick in values.chain(held).chain(parts).chain([&mut node.reshaped]) {
             tick.check_tick(check);

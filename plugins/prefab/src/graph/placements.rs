@@ -1,8 +1,9 @@
-//! The entries of a scene that only place a prefab.
+//! Parts that do nothing but put a prefab somewhere, as the trees of a level do.
 //!
-//! Each entry is a node of its own, so that it keeps its entity when its file is reloaded. But a
-//! *placement* shares nothing that its prefab does not, and has the same parts. Its instances therefore
-//! join that prefab's *group*: they get its marker, and are drawn and visited with its other instances.
+//! Each such part is a node of its own, so each of its instances has another base. That would leave
+//! 10,000 trees without a common table. But a *placement* shares nothing that its prefab does not,
+//! and has the same parts. So its instances join that prefab's group: they get its marker, and are
+//! drawn and visited with its other instances.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_groups::internal::{GroupKey, MarkerPool, note_arrivals};
@@ -14,14 +15,15 @@ use super::{
 };
 use crate::{copy::remove_all, instanced_log::log_if_instanced, policy::Policy};
 
-/// Tells that the parts of a prefab are the entries of a scene. It must have none yet.
-pub fn set_scene(world: &mut World, prefab: Entity) {
+/// Lets the parts of a prefab be placements. It must have no parts yet.
+pub fn allow_placements(world: &mut World, prefab: Entity) {
     if let Some(node) = node_mut(world, prefab) {
-        node.is_scene = true;
+        node.placing.allows_placements = true;
     }
 }
 
-/// The prefab with whose instances those of `base` are grouped. For all but placements it is `base`.
+/// The prefab with whose instances those of `base` are grouped. For all but placements it is
+/// `base`.
 pub fn group_of(world: &World, base: Entity) -> Entity {
     (world.get_resource::<Prefabs>()).map_or(base, |prefabs| prefabs.group_of(base))
 }
@@ -36,7 +38,8 @@ pub fn instances_in_groups(world: &World, groups: &EntityHashSet) -> Vec<Entity>
     instances_with_base(world, &all.union(groups).copied().collect())
 }
 
-/// What decides more of an instance than the values that it owns.
+/// The values that an instance does not own a copy of. All instances in a group must agree in
+/// these.
 fn traits(node: &Node) -> impl Iterator<Item = (ComponentId, Entity, bool)> {
     let is_trait = |value: &&Value| !matches!(value.policy, Policy::Copied | Policy::Private);
     (node.values.iter().filter(is_trait)).map(|value| (value.id, value.author, value.owned))
@@ -48,21 +51,23 @@ fn placed_prefab(prefabs: &Prefabs, entity: Entity) -> Option<Entity> {
         return None;
     };
     let above = prefabs.nodes.get(&base)?;
-    // A variant of a scene has a copy of each entry.
-    let group = (above.group).or((parent.is_scene && above.parent.is_none()).then_some(base))?;
+    // A variant has a copy of each placement, and the copy places the same prefab.
+    let group = (above.placing.group)
+        .or((parent.placing.allows_placements && above.parent.is_none()).then_some(base))?;
     let [own, inherited] = [node, above].map(|it| it.parts.iter().map(|part| part.entity));
     (traits(node).eq(traits(above)) && own.eq(inherited)).then_some(group)
 }
 
-/// Finds out whether a node that has just been resolved is a placement. Returns whether its group has changed.
+/// Finds out whether a node that has just been resolved is a placement. Returns whether its group
+/// has changed.
 pub(super) fn regroup(world: &mut World, entity: Entity) -> bool {
     let group = placed_prefab(world.resource(), entity);
-    let Some(node) = node_mut(world, entity).filter(|node| node.group != group) else {
+    let Some(node) = node_mut(world, entity).filter(|node| node.placing.group != group) else {
         return false;
     };
-    node.group = group;
+    node.placing.group = group;
     if let Some(prefab) = group.and_then(|group| node_mut(world, group))
-        && !core::mem::replace(&mut prefab.has_placements, true)
+        && !core::mem::replace(&mut prefab.placing.has_placements, true)
     {
         *world.resource_mut() = Inheritors::default();
     }

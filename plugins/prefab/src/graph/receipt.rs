@@ -1,7 +1,7 @@
 //! The one test of whether a copy has been written since it was made.
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::changed_tick;
+use bevy_lineage_support::internal::changed_tick;
 
 /// Says that an entity's component was as it had been given, up to and including a change tick.
 ///

@@ -2,6 +2,10 @@
 //!
 //! Edits that an observer sees are resolved at once. The rest, such as a value changed in place,
 //! are found by comparison: before each spawn, and once a frame.
+//!
+//! The nodes to resolve wait in a queue. A node whose base is out of date queues that base and then
+//! itself again, so no order has to be kept. A node that has changed queues the nodes that inherit
+//! from it, and so an edit travels only as far as it makes a difference.
 
 mod parts;
 mod values;
@@ -10,8 +14,8 @@ use bevy_ecs::{
     archetype::Archetype, entity::EntityHashSet, observer::ObservedBy, prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{ChangeWindow, TableRef, changed_tick};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::children};
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick};
 use tracing::{error, warn};
 
 pub(super) use parts::adopt_parts;
@@ -63,7 +67,7 @@ pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
         && node.seen.archetype == Some(entity_ref.archetype().id())
         && node.seen.name == name_hash(world, entity)
         && node.seen.children == children(world, entity)
-        && (node.held.iter()).all(|held| held.receipt.is_untouched(world, entity))
+        && (node.copies.held.iter()).all(|held| held.receipt.is_untouched(world, entity))
 }
 
 /// Whether any prefab may have been edited within `window`. `sizes` keeps the
@@ -104,6 +108,7 @@ pub fn resolve_edited(world: &mut World) {
 pub(crate) fn resolve_edited_among(world: &mut World, prefabs: impl IntoIterator<Item = Entity>) {
     let copies_current = |node: &Node| {
         let mut copies = node
+            .copies
             .held
             .iter()
             .filter_map(|held| Some((held.receipt.id, held.from?)));
@@ -164,7 +169,7 @@ pub(crate) fn resolve(world: &mut World, entities: impl IntoIterator<Item = Enti
     let (mut reshared, mut regrouped) = (EntityHashSet::new(), EntityHashSet::new());
     while let Some(entity) = world.resource_mut::<Prefabs>().queue.pop_front() {
         if let Some(node) = node_mut(world, entity) {
-            node.queued = false;
+            node.seen.is_queued = false;
             resolve_node(world, entity, &mut reshared, &mut regrouped);
         }
     }
@@ -212,6 +217,7 @@ fn resolve_node(
         name: name_hash(world, entity),
         children: children(world, entity).to_vec(),
         is_stale: false,
+        is_queued: node(world, entity).is_some_and(|node| node.seen.is_queued),
     };
     let now = world.change_tick();
     let prefabs = world.resource_mut::<Prefabs>().into_inner();
@@ -263,7 +269,8 @@ fn warn_of_observer(world: &mut World, prefab: Entity) {
     }
 }
 
-/// The last line of defence, for bases that came with a scene or before their entity was a prefab.
+/// The hooks refuse most cycles as they are made. This catches those whose bases were loaded, or
+/// were inserted before their entity became a prefab.
 fn drop_cyclic_bases(world: &mut World, entity: Entity) {
     let is_new =
         |&base: &Entity| node(world, base).is_some_and(|base| !base.dependents.contains(&entity));
@@ -279,7 +286,7 @@ fn find_bases(world: &World, entity: Entity) -> Bases {
         return Bases::new();
     };
     let is_a = world.get::<IsA>(entity).map(|is_a| is_a.0);
-    let own = is_a.filter(|&base| Some(base) != node.generated_from);
+    let own = is_a.filter(|&base| Some(base) != node.standing.generated_from);
     let mixins = world
         .get::<Mixins>(entity)
         .into_iter()
@@ -287,7 +294,7 @@ fn find_bases(world: &World, entity: Entity) -> Bases {
 
     let mut bases = Bases::new();
     let mut seen = EntityHashSet::new();
-    for &base in own.iter().chain(&node.stands_for).chain(mixins) {
+    for &base in own.iter().chain(&node.standing.stands_for).chain(mixins) {
         if prefabs.contains(base) && base != entity && seen.insert(base) {
             bases.push(base);
         }

@@ -1,4 +1,8 @@
 //! The end of a prefab. Its variants get their own copy of what they took from it.
+//!
+//! It takes two steps. A hook runs while the prefab's components can still be read, and takes
+//! snapshots of the shared ones. A command then hands those out, since a hook cannot insert
+//! anything.
 
 use bevy_ecs::{
     component::ComponentId,
@@ -36,6 +40,19 @@ pub(crate) struct Retirement {
     pub(crate) parent: Option<Entity>,
     /// The instances and instance parts that they had.
     pub(crate) instances: Vec<Entity>,
+}
+
+/// What becomes of a variant, or of a variant's part, whose base has gone.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    /// It is a generated copy of a lost part, and goes when its parent is resolved.
+    Goes,
+    /// The same, but it is claimed, and so stays.
+    Stopgap,
+    /// It stood for a part that has gone, and is a part of its own from now on.
+    Independent,
+    /// It only loses what it inherited from that base.
+    Stays,
 }
 
 impl Retirement {
@@ -104,85 +121,109 @@ impl Retirement {
             return;
         };
         // A part that another base still has is not lost, only the values that came from this one.
-        let has_other_source = known.stands_for.iter().any(|&part| !self.is_gone(part));
+        let has_other_source = known
+            .standing
+            .stands_for
+            .iter()
+            .any(|&part| !self.is_gone(part));
         if self.parent.is_some() && has_other_source {
             return;
         }
-
-        let loses_part = self.parent.is_some() && !known.stands_for.is_empty();
-        let bases = || known.bases.iter().filter_map(|base| self.nodes.get(base));
-        let is_lost = |value: &&Value| {
-            let came_through = |base: &Retired| {
-                base.node
-                    .value(value.id)
-                    .is_some_and(|other| other.author == value.author)
-            };
-            node(world, value.author).is_none() || (loses_part && bases().any(came_through))
+        let loses_part = self.parent.is_some() && !known.standing.stands_for.is_empty();
+        let orphaned = self.orphaned_values(world, known, loses_part);
+        let missing = self.snapshots_for(known, &orphaned, world.entity(variant));
+        let fate = self.fate_of(world, known);
+        let relinks = match fate {
+            Fate::Goes => false,
+            Fate::Stopgap | Fate::Independent => true,
+            Fate::Stays => known.standing.stands_for.is_empty(),
         };
-        let orphaned: Vec<ComponentId> = known
-            .values
-            .iter()
-            .filter(is_lost)
-            .map(|value| value.id)
-            .collect();
-        let mut missing: Vec<&(Value, Snapshot)> = Vec::new();
-        for shared in bases().flat_map(|base| &base.shared) {
-            let id = shared.0.id;
-            if orphaned.contains(&id)
-                && !world.entity(variant).contains_id(id)
-                && missing.iter().all(|(other, _)| other.id != id)
-            {
-                missing.push(shared);
-            }
-        }
-        // The copy of a part that its base has lost goes too, when its parent is resolved.
-        let is_orphan = self.parent.is_some() && known.generated_from.is_some();
-        let parent = known.parent.and_then(|parent| node(world, parent));
-        let is_stopgap = is_orphan && (known.claimed || parent.is_some_and(|it| it.is_stopgap));
-        let will_go = is_orphan && !is_stopgap;
-        let independent =
-            is_stopgap || (!will_go && known.origin.is_some_and(|origin| self.is_gone(origin)));
-        let relinks = !will_go && (independent || known.stands_for.is_empty());
-        let mut bases = self.surviving_bases(&known.bases);
-        if is_stopgap {
-            // It has kept all that came through the lost part, and needs only the bases that it names.
-            bases = declared_bases(world, variant)
-                .filter(|&base| !self.is_gone(base))
-                .collect();
-        }
+        let bases = if fate == Fate::Stopgap {
+            // It has kept all that came through the lost part, and needs only the bases that it
+            // names.
+            (declared_bases(world, variant).filter(|&base| !self.is_gone(base))).collect()
+        } else {
+            self.surviving_bases(&known.bases)
+        };
 
         insert_row(world, variant, |row, world| {
-            missing
-                .iter()
-                .for_each(|(_, snapshot)| snapshot(row, world))
+            missing.iter().for_each(|snapshot| snapshot(row, world));
         });
-        let keep = |&id: &ComponentId| {
-            let receipt = Receipt::of(world, variant, id)?;
-            let from = Some((Entity::PLACEHOLDER, receipt.tick));
-            Some(Held { receipt, from })
-        };
-        let kept: Vec<Held> = orphaned
-            .iter()
-            .filter(|_| loses_part)
-            .filter_map(keep)
-            .collect();
+        let mut kept = Vec::new();
+        if loses_part {
+            let receipts = (orphaned.iter()).filter_map(|&id| Receipt::of(world, variant, id));
+            kept.extend(receipts.map(|receipt| Held {
+                receipt,
+                from: Some((Entity::PLACEHOLDER, receipt.tick)),
+            }));
+        }
         let Some(known) = node_mut(world, variant) else {
             return;
         };
-        known.is_stopgap |= is_stopgap;
-        known.kept.extend(kept);
-        known
-            .held
-            .retain(|held| !orphaned.contains(&held.receipt.id));
-        if independent {
-            known.stands_for.clear();
-            (known.origin, known.generated_from) = (None, None);
+        known.standing.is_stopgap |= fate == Fate::Stopgap;
+        known.copies.kept.extend(kept);
+        (known.copies.held).retain(|held| !orphaned.contains(&held.receipt.id));
+        if matches!(fate, Fate::Stopgap | Fate::Independent) {
+            known.standing.stands_for.clear();
+            (known.standing.origin, known.standing.generated_from) = (None, None);
         }
         if relinks {
-            known.has_kept_bases |= loses_part && !is_stopgap;
-            let anonymous = known.anonymous;
-            relink(world, variant, bases, anonymous);
+            known.copies.has_kept_bases |= loses_part && fate != Fate::Stopgap;
+            let is_blend = known.is_blend;
+            relink(world, variant, bases, is_blend);
         }
+    }
+
+    fn fate_of(&self, world: &World, variant: &Node) -> Fate {
+        if self.parent.is_some() && variant.standing.generated_from.is_some() {
+            let parent = variant.parent.and_then(|parent| node(world, parent));
+            if variant.standing.claimed || parent.is_some_and(|parent| parent.standing.is_stopgap) {
+                Fate::Stopgap
+            } else {
+                Fate::Goes
+            }
+        } else if variant
+            .standing
+            .origin
+            .is_some_and(|origin| self.is_gone(origin))
+        {
+            Fate::Independent
+        } else {
+            Fate::Stays
+        }
+    }
+
+    fn lost_bases<'a>(&'a self, variant: &Node) -> impl Iterator<Item = &'a Retired> {
+        variant.bases.iter().filter_map(|base| self.nodes.get(base))
+    }
+
+    /// The components that a variant can no longer inherit.
+    fn orphaned_values(&self, world: &World, variant: &Node, loses_part: bool) -> Vec<ComponentId> {
+        let came_through_lost_base = |value: &Value| {
+            let mut theirs = self
+                .lost_bases(variant)
+                .filter_map(|base| base.node.value(value.id));
+            theirs.any(|other| other.author == value.author)
+        };
+        let orphaned = variant.values.iter().filter(|value| {
+            node(world, value.author).is_none() || (loses_part && came_through_lost_base(value))
+        });
+        orphaned.map(|value| value.id).collect()
+    }
+
+    /// The values of those of `orphaned` that were shared, so that the variant has no copy yet.
+    fn snapshots_for(
+        &self,
+        variant: &Node,
+        orphaned: &[ComponentId],
+        entity: EntityRef,
+    ) -> Vec<&Snapshot> {
+        let lacking = orphaned.iter().filter(|&&id| !entity.contains_id(id));
+        let snapshot_of = |id: &ComponentId| {
+            let mut shared = self.lost_bases(variant).flat_map(|base| &base.shared);
+            Some(&shared.find(|(value, _)| value.id == *id)?.1)
+        };
+        lacking.filter_map(snapshot_of).collect()
     }
 
     /// `bases`, with each that has gone replaced by its own.
@@ -201,7 +242,7 @@ impl Retirement {
 
     /// An instance with mixins goes on with its blend, and only stops naming what has gone.
     fn unlink_blended(&self, world: &mut World, dependents: &[Entity]) {
-        let is_blend = |&entity: &Entity| node(world, entity).is_some_and(|node| node.anonymous);
+        let is_blend = |&entity: &Entity| node(world, entity).is_some_and(|node| node.is_blend);
         let blends = dependents.iter().copied().filter(is_blend).collect();
         for entity in instances_with_base(world, &blends) {
             if (world.get::<IsA>(entity)).is_some_and(|is_a| self.is_gone(is_a.0)) {

@@ -1,7 +1,7 @@
 //! The tags that tell queries what an instance or a variant shares.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::set_changed_tick;
+use bevy_lineage_support::internal::set_changed_tick;
 
 use super::{
     inheritors::instances_with_base,

@@ -47,11 +47,12 @@ pub(super) fn unlist<T: Component>(
 }
 
 pub(super) fn restore(mut world: DeferredWorld, context: HookContext) {
-    let (entity, is_loading) = (
-        context.entity,
-        matches!(context.relationship_hook_mode, RelationshipHookMode::Skip),
-    );
-    let Some(Directives(entries)) = world.get(entity).filter(|_| is_loading).cloned() else {
+    let is_loading = matches!(context.relationship_hook_mode, RelationshipHookMode::Skip);
+    if !is_loading {
+        return;
+    }
+    let entity = context.entity;
+    let Some(Directives(entries)) = world.get(entity).cloned() else {
         return;
     };
     world.commands().queue(move |world: &mut World| {

@@ -25,7 +25,7 @@ use crate::copy::is_default;
 #[derive(Default)]
 pub(super) struct FoundBundle {
     implied: Vec<ComponentId>,
-    /// Those that some of the bundles which it may be state, and others only require.
+    /// If several bundles fit: the components that some of them list, and others only require.
     doubtful: Vec<ComponentId>,
 }
 
@@ -92,8 +92,10 @@ pub(super) fn find_bundle(
     found
 }
 
-/// The components of an insert that nothing but a requirement asked for. A doubt arises where a
-/// twin of the bundle was first used far from any prefab, and then the value decides.
+/// The components of an insert that nothing but a requirement asked for.
+///
+/// Several bundles still fit if one of them was first used on an entity that we do not observe. A
+/// doubtful component then counts as implied if it has its default value.
 pub(super) fn implied_components(
     world: &World,
     entity: Entity,

@@ -1,4 +1,9 @@
 //! What happens when `IsA` or `Mixins` comes, goes or is replaced.
+//!
+//! An observer cannot change the world's structure. So it notes the bases that the entity had, and
+//! queues a command that *links* it. If the new bases make a cycle or do not exist, that command
+//! puts the old ones back. A loaded or cloned entity has its parts already, and is *adopted*
+//! instead.
 
 use bevy_ecs::{
     archetype::Archetype,
@@ -110,7 +115,10 @@ pub(super) fn on_unlink<T: Component>(event: On<Discard, T>, mut world: Deferred
     let replaced = trigger.components.iter().all(|&id| after.contains(id));
     let mut links = world.resource_mut::<Links>();
     if links.quiet == Some(entity) {
-        links.quiet = links.quiet.filter(|_| replaced);
+        // After a replacement, `on_link` is still to come.
+        if !replaced {
+            links.quiet = None;
+        }
         return;
     }
     let previous = Previous::of(&world, entity);
@@ -126,7 +134,7 @@ pub(super) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWor
     if is_fresh(entity, trigger) || is_left_to_is_a::<T>(&world, trigger.components) {
         return;
     }
-    // Even if nothing is linked, for bundles are told apart by the order of their first use.
+    // Also where nothing is linked, because `implied.rs` must see each bundle's first use.
     let bundle = find_bundle(&mut world, trigger);
     let linking = world.resource_mut::<Linking>().into_inner();
     let loading = core::mem::take(&mut linking.loading);
@@ -157,7 +165,9 @@ pub(super) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWor
     let before = trigger.old_archetype;
     if !has::<IsA>(&world, before) {
         previous.is_a = None;
-        previous.stamp = previous.stamp.filter(|_| has::<Mixins>(&world, before));
+        if !has::<Mixins>(&world, before) {
+            previous.stamp = None;
+        }
     }
     if !has::<Mixins>(&world, before) {
         previous.mixins = None;

@@ -128,10 +128,13 @@ pub(super) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
 /// Keeps the defaults that came with a part's bundle from hiding what it inherits.
 fn yield_defaults(world: &mut World, part: Entity, implied: &[ComponentId]) {
     // A link that is on its way does the same.
-    let Some(known) = node(world, part).filter(|_| !is_pending(world, part)) else {
+    if is_pending(world, part) {
+        return;
+    }
+    let Some(known) = node(world, part) else {
         return;
     };
-    let own = |id: &ComponentId| known.held.iter().all(|held| held.receipt.id != *id);
+    let own = |id: &ComponentId| known.copies.held.iter().all(|held| held.receipt.id != *id);
     let implied: Vec<ComponentId> = implied.iter().copied().filter(own).collect();
     hold(world, part, &implied);
     resolve(world, [part]);
@@ -152,7 +155,10 @@ pub(super) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
     world.commands().queue(move |world: &mut World| {
         let stays_part = prefab_parent(world, child).is_some()
             || world.get::<ChildOf>(child) == Some(&ChildOf(child));
-        let Some(node) = node_mut(world, child).filter(|_| !stays_part) else {
+        if stays_part {
+            return;
+        }
+        let Some(node) = node_mut(world, child) else {
             return;
         };
         if node.implicit {
@@ -167,8 +173,8 @@ pub(super) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
 /// A part that moves no longer stands for what it did under its old parent.
 fn leave(world: &mut World, part: Entity, old_parent: Entity) {
     if let Some(node) = node_mut(world, part) {
-        node.stands_for.clear();
-        (node.origin, node.generated_from) = (None, None);
+        node.standing.stands_for.clear();
+        (node.standing.origin, node.standing.generated_from) = (None, None);
     }
     resolve(world, [part]);
     resolve_soon(world, old_parent);

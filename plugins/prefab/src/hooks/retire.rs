@@ -24,9 +24,8 @@ pub(super) fn on_despawn_prefab(mut world: DeferredWorld, HookContext { entity, 
     if let Some(top) = despawning_tree(&world)
         .filter(|&top| ancestors(&world, entity).any(|ancestor| ancestor == top))
     {
-        while let Some(parent) = node(&world, root)
-            .and_then(|node| node.parent)
-            .filter(|_| root != top)
+        while root != top
+            && let Some(parent) = node(&world, root).and_then(|node| node.parent)
         {
             root = parent;
         }
@@ -56,8 +55,14 @@ pub(super) fn on_remove_prefab(mut world: DeferredWorld, HookContext { entity, .
                 node.parent = None;
             }
         }
-        let generated =
-            |part: Entity| part != entity && retirement.nodes[&part].node.generated_from.is_some();
+        let generated = |part: Entity| {
+            part != entity
+                && retirement.nodes[&part]
+                    .node
+                    .standing
+                    .generated_from
+                    .is_some()
+        };
         let former: Vec<(Entity, bool)> = retirement
             .order
             .iter()

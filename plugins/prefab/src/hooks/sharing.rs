@@ -1,7 +1,7 @@
 //! Makes a shared component, or an exception to sharing, show at once when it comes or goes.
 
 use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
-use bevy_lineage_groups::internal::observe_directly;
+use bevy_lineage_support::internal::observe_directly;
 
 use super::directives;
 use crate::{

@@ -1,4 +1,5 @@
-//! Instances that arrive complete: clones, former prefabs, and those that [`relink`](super::relink) hands over.
+//! Instances that arrive complete: clones, former prefabs, and those that [`relink`](super::relink)
+//! hands over.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
 
@@ -90,7 +91,8 @@ pub(crate) fn adopt_clone(world: &mut World, cloning: Cloning) {
         blend_and_adopt(world, target);
     }
     if is_duplicate {
-        // The plan has no step for it, so a refresh must see it as something that the user attached.
+        // The plan has no step for it, so a refresh must see it as something that the user
+        // attached.
         note_given(&mut world.into(), target, &[ids.child_of]);
     }
     if !linked {
@@ -106,7 +108,7 @@ fn untouched_on_clone(world: &World, source: Entity) -> Vec<ComponentId> {
     let Some(node) = node(world, source) else {
         return untouched_components(world, source);
     };
-    let ids = node.held.iter().map(|held| held.receipt.id);
+    let ids = node.copies.held.iter().map(|held| held.receipt.id);
     ids.filter(|&id| node.holds(world, source, id)).collect()
 }
 

@@ -14,17 +14,20 @@ use super::{
 use crate::{
     components::{Blend, Instanced},
     copy::{Source, copy_all, defer_dependents},
-    graph::{base_of, declared_bases, merged_base, node, sees},
+    graph::{
+        base_of, declared_bases, is_left_to_hooks, looks_like_default, merged_base, node, sees,
+    },
     policy::{Policy, policy_of},
 };
 
 pub(super) fn set_blend(world: &mut World, entity: Entity, (base, blended): (Entity, bool)) {
-    if let Ok(mut entity) = world.get_entity_mut(entity) {
-        match blended {
-            true => entity.insert(Blend(base)),
-            false if entity.contains::<Blend>() => entity.remove::<Blend>(),
-            false => &mut entity,
-        };
+    let Ok(mut entity) = world.get_entity_mut(entity) else {
+        return;
+    };
+    if blended {
+        entity.insert(Blend(base));
+    } else if entity.contains::<Blend>() {
+        entity.remove::<Blend>();
     }
 }
 
@@ -98,7 +101,16 @@ pub(crate) fn copy_ordinary_bases(world: &mut World, entity: Entity, implied: &[
             .filter(|value| sees(world, base, value));
         let seen: Vec<_> = seen.map(|value| (value.id, value.author)).collect();
 
-        for (id, author) in owned.into_iter().map(|id| (id, base)).chain(seen) {
+        let is_hook_state = |id| {
+            is_left_to_hooks(world, id, &owned) && looks_like_default(world, world.entity(base), id)
+        };
+        let stated: Vec<_> = owned
+            .iter()
+            .copied()
+            .filter(|&id| !is_hook_state(id))
+            .collect();
+
+        for (id, author) in stated.into_iter().map(|id| (id, base)).chain(seen) {
             let inheritable = matches!(
                 policy_of(world, id),
                 Policy::Copied | Policy::Shared | Policy::Look

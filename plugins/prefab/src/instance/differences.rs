@@ -36,7 +36,8 @@ impl<'w> Differences<'w> {
         })
     }
 
-    /// The prefab that holds the value which it would have of a component, and whether it would own a copy.
+    /// The prefab that holds the value which it would have of a component, and whether it would own
+    /// a copy.
     pub fn inherits(&self, id: ComponentId) -> Option<(Entity, bool)> {
         let value = self.base.value(id)?;
         let is_copied = match value.policy {

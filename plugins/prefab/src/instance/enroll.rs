@@ -6,7 +6,10 @@ use bevy_lineage_hierarchy::internal::subtree;
 use super::{marker::stop_being_instance, ownership::untouched_components, root::is_root};
 use crate::{
     components::Prefab,
-    graph::{Held, Links, Node, Prefabs, is_pending, is_template, node, prefab_parent, resolve},
+    graph::{
+        Copies, Held, Links, Node, Prefabs, Standing, is_pending, is_template, node, prefab_parent,
+        resolve,
+    },
 };
 
 /// Makes a template and its descendants known as prefabs.
@@ -26,8 +29,14 @@ pub(crate) fn enroll(world: &mut World, root: Entity) {
         }
         let new = Node {
             implicit,
-            held,
-            is_duplicate: world.resource::<Links>().duplicate == Some(entity),
+            copies: Copies {
+                held,
+                ..Copies::default()
+            },
+            standing: Standing {
+                is_duplicate: world.resource::<Links>().duplicate == Some(entity),
+                ..Standing::default()
+            },
             ..Node::default()
         };
         let mut prefabs = world.resource_mut::<Prefabs>();

@@ -81,7 +81,7 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
         }
         note_place(world, entity);
         let parts = sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep);
-        if let Some(poses) = poses.filter(|_| !is_wanted) {
+        if !is_wanted && let Some(poses) = poses {
             (poses.after_unfolding)(world, entity);
         }
         for part in parts {
@@ -103,8 +103,10 @@ fn fault_of(world: &World, entity: Entity, is_wanted: bool) -> Option<String> {
         world.get::<Carrier>(above).is_some()
             && base_of(world, above).is_some_and(|base| is_folded(world, base))
     };
-    let root = ancestors(world, entity).find(is_folded_root);
-    match root.filter(|_| world.get::<Carrier>(entity).is_some()) {
+    let root = world
+        .get::<Carrier>(entity)
+        .and_then(|_| ancestors(world, entity).find(is_folded_root));
+    match root {
         Some(root) if !is_wanted => Some(format!(
             "it is folded as a part of {}. Unfold that.",
             world.path(root)

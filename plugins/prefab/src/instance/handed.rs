@@ -2,6 +2,10 @@
 //!
 //! They tell whether a value that an instance has written was really changed, and which of a
 //! prefab's components a refresh has to look at.
+//!
+//! Bevy marks some components as changed without changing them, as it does with every new `Mesh3d`.
+//! Such a value still equals one that was handed out, and so goes on following the prefab. The
+//! values are kept once for each prefab, which costs an instance nothing.
 
 use bevy_ecs::{
     change_detection::{CheckChangeTicks, Tick},
@@ -9,8 +13,8 @@ use bevy_ecs::{
     entity::EntityHashMap,
     prelude::*,
 };
-use bevy_lineage_groups::internal::changed_tick;
 use bevy_lineage_hierarchy::internal::ancestors;
+use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
 use smallvec::SmallVec;
 
@@ -100,7 +104,7 @@ fn add_version(world: &mut World, prefab: Entity, id: ComponentId, author: Entit
 pub(super) fn record(world: &mut World, plan: &Plan) {
     for recipe in &plan.recipes {
         let known = histories(world, recipe.prefab);
-        let new: SmallVec<[_; 8]> = (recipe.copies.iter())
+        let new: SmallVec<[_; 8]> = (recipe.copies.iter().chain(&recipe.left_to_hooks))
             .filter(|source| !is_latest(world, known, source.id, source.author))
             .collect();
         for source in new {

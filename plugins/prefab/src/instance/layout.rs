@@ -1,7 +1,7 @@
 //! Finds the plan for one live instance, which depends on what has been unfolded in it.
 //!
-//! An entity with `Unfolded` has its parts. So has one that would lose something by folding, as when
-//! a reload makes a prefab `Folded` after a door has fallen off one of its houses.
+//! An entity with `Unfolded` has its parts. So has one that would lose something by folding, as
+//! when a reload makes a prefab `Folded` after a door has fallen off one of its houses.
 
 use alloc::sync::Arc;
 
@@ -107,7 +107,7 @@ pub(super) fn plan_of_instance(
 
 fn is_folded_root(plan: &Plan, step: usize) -> bool {
     let recipe = plan.recipe(step);
-    recipe.is_folded && recipe.carrier.is_some()
+    recipe.traits.is_folded && recipe.carrier.is_some()
 }
 
 /// The parts that a step carries, for telling whether some other part corresponds to one of them.

@@ -1,11 +1,11 @@
 //! What would be lost if some parts of an instance were folded.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
-use bevy_lineage_groups::internal::component_name;
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{children, is_inherited_disabling, subtree},
 };
+use bevy_lineage_support::internal::component_name;
 use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
 use super::{
@@ -67,8 +67,11 @@ pub(super) fn loss_in_tree(world: &World, part: Entity) -> Option<Loss> {
     subtree(world, part, |_| true)
         .into_iter()
         .find_map(|entity| {
-            let own = Ownership::of(world, entity)
-                .filter(|_| is_part(world, entity) && is_in_place(world, entity));
+            let own = if is_part(world, entity) && is_in_place(world, entity) {
+                Ownership::of(world, entity)
+            } else {
+                None
+            };
             let Some(own) = own else {
                 return Some(Loss::Attached(entity));
             };

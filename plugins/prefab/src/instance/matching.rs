@@ -1,9 +1,16 @@
 //! Finds the entity of a live instance for each step of a plan.
+//!
+//! An instance keeps no list of its parts, which would cost memory for each and go stale when the
+//! user moves one. So they are matched anew for each sync, a parent at a time. The surest sign
+//! counts first:
+//! 1. a child that comes from the step's prefab part;
+//! 2. a part that comes from it, and has been moved elsewhere in the instance or in the prefab;
+//! 3. a child with the step's name, as after a re-base.
 
 use alloc::collections::VecDeque;
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_lineage_hierarchy::internal::subtree;
+use bevy_lineage_hierarchy::internal::{children, subtree};
 use bevy_platform::collections::HashMap;
 
 use super::{
@@ -16,7 +23,8 @@ use crate::graph::{Prefabs, base_of, pair_by};
 pub(super) struct Matched {
     /// The entity for each step, or [`Entity::PLACEHOLDER`].
     pub(super) entities: Vec<Entity>,
-    /// Parts that sit where they were spawned, and that the plan has no step for. Parents come first.
+    /// Parts that sit where they were spawned, and that the plan has no step for. Parents come
+    /// first.
     pub(super) surplus: Vec<Entity>,
 }
 
@@ -35,108 +43,134 @@ pub(super) fn is_in_place(world: &World, part: Entity) -> bool {
 /// The origin of the prefab part that a part comes from.
 pub(super) fn origin_of_part(world: &World, part: Entity) -> Option<Entity> {
     let (prefabs, base) = (world.resource::<Prefabs>(), base_of(world, part)?);
-    let former = world
-        .get::<FormerOrigin>(part)
-        .filter(|_| !prefabs.contains(base));
-    Some(former.map_or_else(|| prefabs.origin(base), |former| former.0))
+    match world.get::<FormerOrigin>(part) {
+        Some(former) if !prefabs.contains(base) => Some(former.0),
+        _ => Some(prefabs.origin(base)),
+    }
 }
 
-/// Matches each parent's parts by the prefab part that they come from, then by name. A part that
-/// has been moved within the instance, or within the prefab, is found by where it comes from.
-///
-/// With `by_order`, parts without a name are paired in order too.
+/// `by_order` is for a loaded instance, whose parts do not know their prefab parts yet. Those
+/// without a name are then paired with the steps in order.
 pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bool) -> Matched {
-    let step_origin = |step| Some(plan.recipe(step).origin);
-    let part_origin = |part| origin_of_part(world, part);
-    let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
-    let part_name = |part| world.get::<Name>(part).map(Name::as_str);
-
     // Instances that the user has attached keep their parts to themselves.
-    let mut unclaimed = subtree(world, root, |entity| {
+    let mut parts = subtree(world, root, |entity| {
         entity == root || !is_root(world, entity)
     });
-    unclaimed.retain(|&entity| entity != root && is_part(world, entity));
-    let mut claimed = EntityHashSet::new();
-    let mut by_origin = HashMap::<Entity, VecDeque<Entity>>::new();
-    for &part in &unclaimed {
-        by_origin
-            .entry(part_origin(part).unwrap_or(part))
-            .or_default()
-            .push_back(part);
+    parts.retain(|&entity| entity != root && is_part(world, entity));
+
+    let mut matcher = Matcher {
+        world,
+        plan,
+        by_order,
+        entities: vec![Entity::PLACEHOLDER; plan.steps.len()],
+        taken: EntityHashSet::new(),
+        by_origin: HashMap::new(),
+        uses: HashMap::new(),
+    };
+    for &part in &parts {
+        let origin = origin_of_part(world, part).unwrap_or(part);
+        matcher.by_origin.entry(origin).or_default().push_back(part);
     }
-    let mut uses = HashMap::<Entity, usize>::new();
     for recipe in &plan.recipes {
-        *uses.entry(recipe.origin).or_default() += recipe.uses;
+        *matcher.uses.entry(recipe.origin).or_default() += recipe.uses.own;
+    }
+    matcher.entities[0] = root;
+    for parent in (0..plan.steps.len()).filter(|&step| plan.steps[step].children > 0) {
+        matcher.match_children(parent);
     }
 
-    let mut entities = vec![Entity::PLACEHOLDER; plan.steps.len()];
-    entities[0] = root;
-    for parent in 0..plan.steps.len() {
+    // The parts of a part that the user brought here from another instance are not ours to remove.
+    let mut ours = matcher.taken;
+    ours.insert(root);
+    parts.retain(|&part| {
+        let parent = world.get::<ChildOf>(part).map(ChildOf::parent);
+        parent.is_some_and(|parent| ours.contains(&parent))
+            && is_in_place(world, part)
+            && ours.insert(part)
+    });
+    Matched {
+        entities: matcher.entities,
+        surplus: parts,
+    }
+}
+
+struct Matcher<'a> {
+    world: &'a World,
+    plan: &'a Plan,
+    by_order: bool,
+    /// By step.
+    entities: Vec<Entity>,
+    /// The parts that have a step.
+    taken: EntityHashSet,
+    /// All the parts of the instance, wherever they are.
+    by_origin: HashMap<Entity, VecDeque<Entity>>,
+    /// How many steps have each origin.
+    uses: HashMap<Entity, usize>,
+}
+
+impl Matcher<'_> {
+    fn match_children(&mut self, parent: usize) {
+        let (world, plan) = (self.world, self.plan);
+        let step_origin = |step| Some(plan.recipe(step).origin);
+        let part_origin = |part| origin_of_part(world, part);
+        let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
+        let part_name = |part| world.get::<Name>(part).map(Name::as_str);
+
         let mut steps: Vec<usize> = plan.children(parent).collect();
-        if steps.is_empty() {
-            continue;
-        }
-        let children = world
-            .get::<Children>(entities[parent])
-            .into_iter()
-            .flatten()
-            .copied();
-        let mut parts: Vec<Entity> = children
-            .filter(|&child| {
-                is_part(world, child)
-                    && !claimed.contains(&child)
-                    && (by_order || is_in_place(world, child))
-            })
-            .collect();
+        let mut parts = children(world, self.entities[parent]).to_vec();
+        parts.retain(|&child| {
+            is_part(world, child)
+                && !self.taken.contains(&child)
+                && (self.by_order || is_in_place(world, child))
+        });
         let lists = (&mut steps, &mut parts);
         pair_by(lists, step_origin, part_origin, |step, part| {
-            entities[step] = part
+            self.take(step, part)
         });
-        claimed.extend(plan.children(parent).map(|step| entities[step]));
 
-        steps.retain(|&step| {
-            let origin = plan.recipe(step).origin;
-            // The part of a prefab that is nested twice may be in its place in the other use.
-            let moved = |part: &Entity| {
-                !claimed.contains(part) && (uses[&origin] == 1 || !is_in_place(world, *part))
-            };
-            let part = by_origin
-                .get_mut(&origin)
-                .and_then(|parts| core::iter::from_fn(|| parts.pop_front()).find(moved));
-            claimed.extend(part);
-            part.map(|part| entities[step] = part).is_none()
-        });
-        // A part that has a step of its own elsewhere is not up for a namesake's.
+        steps.retain(|&step| !self.take_moved_part(step));
+
+        // A part that has a step of its own elsewhere must not take the step of a namesake.
         parts.retain(|&part| {
-            !claimed.contains(&part)
-                && part_origin(part).is_none_or(|origin| uses.get(&origin) != Some(&1))
+            !self.taken.contains(&part)
+                && part_origin(part).is_none_or(|origin| self.uses.get(&origin) != Some(&1))
         });
         let lists = (&mut steps, &mut parts);
         pair_by(lists, step_name, part_name, |step, part| {
-            entities[step] = part
+            self.take(step, part)
         });
-        if by_order {
+
+        if self.by_order {
             let unnamed = |name: Option<&str>| name.is_none().then_some(());
             pair_by(
                 (&mut steps, &mut parts),
                 |step| unnamed(step_name(step)),
                 |part| unnamed(part_name(part)),
-                |step, part| entities[step] = part,
+                |step, part| self.take(step, part),
             );
         }
-        claimed.extend(plan.children(parent).map(|step| entities[step]));
     }
 
-    // The parts of a part that the user brought here from another instance are not ours to remove.
-    let mut surplus = Vec::new();
-    claimed.insert(root);
-    for part in unclaimed {
-        let ours = world
-            .get::<ChildOf>(part)
-            .is_some_and(|child_of| claimed.contains(&child_of.parent()));
-        if ours && is_in_place(world, part) && claimed.insert(part) {
-            surplus.push(part);
-        }
+    fn take(&mut self, step: usize, part: Entity) {
+        self.entities[step] = part;
+        self.taken.insert(part);
     }
-    Matched { entities, surplus }
+
+    /// Returns whether it has found a part for the step under another parent.
+    fn take_moved_part(&mut self, step: usize) -> bool {
+        let origin = self.plan.recipe(step).origin;
+        while let Some(part) = self
+            .by_origin
+            .get_mut(&origin)
+            .and_then(VecDeque::pop_front)
+        {
+            // If a prefab is nested twice, a part that has not moved belongs to the other use.
+            let is_free = self.uses[&origin] == 1 || !is_in_place(self.world, part);
+            if is_free && !self.taken.contains(&part) {
+                self.take(step, part);
+                return true;
+            }
+        }
+        false
+    }
 }

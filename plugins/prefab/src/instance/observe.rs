@@ -12,7 +12,7 @@ use bevy_ecs::{
     },
 };
 
-use bevy_lineage_groups::internal::TableRef;
+use bevy_lineage_support::internal::TableRef;
 
 use crate::graph::{Prefabs, is_instance_of};
 

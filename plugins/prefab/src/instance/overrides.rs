@@ -53,8 +53,8 @@ pub(crate) fn revert_component(world: &mut World, entity: Entity, id: ComponentI
     if node(world, entity).is_some() {
         author_above(world, entity, id)?;
         let variant = node_mut(world, entity)?;
-        variant.held.retain(|held| held.receipt.id != id);
-        variant.dropped.retain(|&dropped| dropped != id);
+        variant.copies.held.retain(|held| held.receipt.id != id);
+        variant.copies.dropped.retain(|&dropped| dropped != id);
         world.entity_mut(entity).remove_by_id(id);
         resolve(world, [entity]);
         return Some(());

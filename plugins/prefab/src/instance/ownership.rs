@@ -7,8 +7,8 @@
 //!   has handed out.
 //! - *Untouched*: neither. It follows.
 //!
-//! The change tick of the instance's `IsA` is its [`Stamp`]: a [`Receipt`] for all its components at
-//! once. A sync moves the stamp on without touching the components that stay, so it first notes
+//! The change tick of the instance's `IsA` is its [`Stamp`]: a [`Receipt`] for all its components
+//! at once. A sync moves the stamp on without touching the components that stay, so it first notes
 //! those that have been written in the instance's record. Instances with equal records share one.
 
 use bevy_ecs::{
@@ -18,7 +18,7 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_groups::internal::{changed_tick, is_engine_owned, set_changed_tick};
+use bevy_lineage_support::internal::{changed_tick, is_engine_owned, set_changed_tick};
 use bevy_platform::hash::FixedHasher;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
@@ -338,7 +338,8 @@ impl<'w> Ownership<'w> {
         location.flat_map(move |at| self.world.archetypes()[at.archetype_id].iter_components())
     }
 
-    /// The record once `handed` are as the prefab has them.
+    /// The record that the instance needs once its stamp has moved on. `handed` are the components
+    /// that are about to get the prefab's value.
     pub(super) fn settle(self, handed: &[ComponentId]) -> Settlement {
         let mut record = self.record.clone();
         record.is_unsure = false;

@@ -1,13 +1,18 @@
 //! The markers that new instances are spawned with, so that they need not move later.
+//!
+//! An entity may get three: that of its base, that of its parent, and that of its depth. Asking the
+//! pool is slow, so the first is settled once for a batch, and the second once for each run of
+//! roots that have the same parent.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
 use bevy_lineage_groups::{
     GroupSettings,
-    internal::{Arrivals, GroupKey, MarkerPool, acquire, admit, note_arrivals, settings},
+    internal::{Arrivals, GroupKey, MarkerPool, acquire, admit, note_arrivals},
 };
 use bevy_lineage_hierarchy::internal::{
     MAX_MARKED_DEPTH, child_depth, depth_marker, parent_marker,
 };
+use bevy_lineage_support::internal::settings;
 use smallvec::SmallVec;
 
 use super::{plan::Plan, recipe::Recipe};
@@ -49,7 +54,7 @@ pub(super) struct Placement {
 fn group_of(world: &mut World, recipe: &Recipe, count: usize, min_size: usize) -> RecipeGroup {
     let key = GroupKey::Base(recipe.group);
     let arrivals = Arrivals {
-        count: count.saturating_mul(recipe.uses_of_group),
+        count: count.saturating_mul(recipe.uses.of_group),
         kind: recipe.kind,
         base_marker: None,
     };
@@ -59,7 +64,7 @@ fn group_of(world: &mut World, recipe: &Recipe, count: usize, min_size: usize) -
         let spawns = spawns.0.entry(recipe.group).or_default();
         earlier = core::mem::replace(
             spawns,
-            spawns.saturating_add(count.saturating_mul(recipe.uses)),
+            spawns.saturating_add(count.saturating_mul(recipe.uses.own)),
         );
     }
     let numerous = has_marker || earlier.saturating_add(arrivals.count) >= min_size;
@@ -67,7 +72,9 @@ fn group_of(world: &mut World, recipe: &Recipe, count: usize, min_size: usize) -
     if !has_marker {
         note_arrivals(
             world,
-            marker.map_or(count.saturating_mul(recipe.uses), |_| earlier.min(min_size)),
+            marker.map_or(count.saturating_mul(recipe.uses.own), |_| {
+                earlier.min(min_size)
+            }),
         );
     }
     RecipeGroup { marker, numerous }
@@ -83,7 +90,7 @@ impl Placement {
         // Which table a root goes to depends on its parent.
         for (group, recipe) in recipes.iter_mut().zip(&plan.recipes).skip(1) {
             let [rows, expected] =
-                [recipe.uses, recipe.uses_of_kind].map(|uses| count.saturating_mul(uses));
+                [recipe.uses.own, recipe.uses.of_kind].map(|uses| count.saturating_mul(uses));
             if group.marker.is_some() && !admit(world, [None, group.marker], rows, expected) {
                 group.marker = None;
                 note_arrivals(world, rows);
@@ -175,10 +182,10 @@ impl Placement {
     ) -> Option<ComponentId> {
         let step = plan.steps[step];
         let depth = usize::from(root_depth?) + step.depth as usize;
-        let known = self
-            .depths
-            .get_mut(depth)
-            .filter(|_| self.recipes[step.recipe as usize].numerous)?;
+        if !self.recipes[step.recipe as usize].numerous {
+            return None;
+        }
+        let known = self.depths.get_mut(depth)?;
         *known.get_or_insert_with(|| depth_marker(world, depth))
     }
 }

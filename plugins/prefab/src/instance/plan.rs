@@ -1,11 +1,20 @@
 //! The tree spawner's plan: a prefab, its parts and all that they nest, as one flat list.
+//!
+//! A plan has a *step* for each entity of an instance, parents first. Each step names a *recipe*,
+//! which lists the components. A prefab that is nested a hundred times has a hundred steps and one
+//! recipe.
+//!
+//! Working out inheritance for each instance would cost more than spawning it. So a plan is kept
+//! until one of its prefabs gains or loses a component or a part. It holds no values, and an edit
+//! of a value leaves it as it is.
 
 use alloc::sync::Arc;
 use std::sync::OnceLock;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap, prelude::*};
-use bevy_lineage_groups::internal::{Kind, settings};
+use bevy_lineage_groups::internal::Kind;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_support::internal::settings;
 use bevy_platform::collections::{HashMap, HashSet};
 use tracing::error;
 
@@ -24,7 +33,7 @@ use crate::{
 #[derive(Resource, Default)]
 pub(super) struct Plans(pub(super) EntityHashMap<[Option<Arc<Plan>>; 2]>);
 
-/// The entities of one instance that are unfolded, as a tree of prefab parts.
+/// Which entities of one instance are unfolded, as a tree of prefab parts.
 #[derive(Default)]
 pub(super) struct Openings {
     is_open: bool,
@@ -50,7 +59,7 @@ pub(crate) struct Step {
     pub(crate) children: u32,
     /// Its place among its siblings.
     pub(crate) position: u32,
-    /// Whether transforms reach it, if they reach the root and pass through that.
+    /// Whether it and each part above it has a transform and is not disabled.
     pub(crate) is_reached: bool,
     /// When its parent got this part.
     pub(crate) since: Tick,
@@ -63,7 +72,7 @@ pub(crate) struct Plan {
     pub(crate) recipes: Vec<Recipe>,
     /// `None` if no `Folded` prefab is involved.
     pub(super) staying: Option<Arc<Staying>>,
-    /// Whether each component was watched, where that decided in which insert it comes.
+    /// Whether each component had a hook or an observer. One that gets an observer must come later.
     watched: Vec<(ComponentId, bool)>,
     /// The top-level prefab of every node that the plan was made from.
     tops: EntityHashMap<Entity>,
@@ -160,6 +169,25 @@ pub(super) fn last_plan(world: &World, prefab: Entity) -> Option<&Arc<Plan>> {
     world.resource::<Plans>().0.get(&prefab)?[0].as_ref()
 }
 
+/// The entities of the last instance that was spawned of a prefab, and those that it would have if
+/// the prefab were `Folded`.
+pub fn entities_if_folded(world: &World, prefab: Entity) -> Option<(usize, usize)> {
+    let now = last_plan(world, prefab)?.steps.len();
+    let (staying, mut sizes) = (
+        Staying::foresee(world, prefab),
+        EntityHashMap::<usize>::new(),
+    );
+    for &entity in &staying.nodes {
+        let parts = node(world, entity)?.parts.iter().map(|part| part.entity);
+        let below = parts
+            .filter(|&part| staying.stays(part))
+            .filter_map(|part| sizes.get(&part));
+        let size = below.fold(1, |sum, size| size.saturating_add(sum));
+        sizes.insert(entity, size);
+    }
+    Some((now, *sizes.get(&prefab)?))
+}
+
 /// The up-to-date plan for a new instance. If there is none, the reason has been logged.
 pub(crate) fn plan_for(world: &mut World, prefab: Entity) -> Option<Arc<Plan>> {
     plan_with(world, prefab, &Openings::default())
@@ -211,7 +239,7 @@ pub(super) fn plan_with(
     Some(plan)
 }
 
-/// A prefab or a part, with all that decides which entities come of it.
+/// A prefab or a part, with all that decides which entities an instance gets for it.
 #[derive(Clone, Copy)]
 struct Seed<'a> {
     prefab: Entity,
@@ -231,7 +259,7 @@ impl<'a> Seed<'a> {
         world: &World,
         staying: Option<&Staying>,
     ) -> impl DoubleEndedIterator<Item = (Self, Tick)> {
-        let folding = staying.filter(|_| self.folds(world));
+        let folding = if self.folds(world) { staying } else { None };
         let prefabs = world.resource::<Prefabs>();
         (prefabs.nodes[&self.prefab].parts.iter())
             .filter(move |part| {
@@ -247,14 +275,15 @@ impl<'a> Seed<'a> {
             })
     }
 
-    /// Equal for seeds of which the same entities come.
+    /// Seeds with equal keys grow into the same entities.
     fn key(self) -> (Entity, bool, Option<*const Openings>) {
         let openings = self.openings.map(core::ptr::from_ref);
         (self.prefab, self.is_below_folded, openings)
     }
 }
 
-/// Whether an instance has at most `limit` entities. It visits each part once, however often it nests.
+/// Whether an instance has at most `limit` entities. It visits each part once, however often it
+/// nests.
 fn fits(world: &World, root: Seed, staying: Option<&Staying>, limit: u64) -> bool {
     let mut sizes = HashMap::<_, u64>::new();
     let mut stack = vec![(root, false)];
@@ -287,7 +316,7 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
     let mut known = HashMap::<(Entity, bool, bool), u32>::new();
     let mut stack = vec![(root, None::<u32>, Tick::new(0))];
     while let Some((seed, parent, since)) = stack.pop() {
-        let instanced = parent.is_some_and(|parent| plan.recipe(parent as usize).instanced);
+        let instanced = parent.is_some_and(|parent| plan.recipe(parent as usize).traits.instanced);
         let folds = staying.is_some() && seed.folds(world);
         let recipe = *(known.entry((seed.prefab, instanced, folds))).or_insert_with(|| {
             let carrier = folds.then(|| {
@@ -298,7 +327,7 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
             (plan.recipes).push(recipe(world, seed.prefab, instanced, carrier));
             plan.recipes.len() as u32 - 1
         });
-        plan.recipes[recipe as usize].uses += 1;
+        plan.recipes[recipe as usize].uses.own += 1;
 
         let index = plan.steps.len() as u32;
         plan.steps.push(Step {
@@ -310,7 +339,7 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
             position: parent.map_or(0, |parent| plan.steps[parent as usize].children),
             is_reached: parent.is_none_or(|parent| {
                 plan.steps[parent as usize].is_reached
-                    && plan.recipes[recipe as usize].passes_transforms
+                    && plan.recipes[recipe as usize].traits.passes_transforms
             }),
             since,
         });
@@ -325,30 +354,33 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
         let parent = &mut plan.steps[parent as usize];
         parent.end = parent.end.max(end);
     }
-    let (mut kinds, mut groups) = (HashMap::<Kind, usize>::new(), EntityHashMap::<usize>::new());
-    for recipe in &plan.recipes {
-        *kinds.entry(recipe.kind).or_default() += recipe.uses;
-        *groups.entry(recipe.group).or_default() += recipe.uses;
-    }
-    for recipe in &mut plan.recipes {
-        (recipe.uses_of_kind, recipe.uses_of_group) = (kinds[&recipe.kind], groups[&recipe.group]);
-    }
-
-    let sources = (plan.recipes.iter()).flat_map(|recipe| recipe.copies.iter().chain(&recipe.lent));
-    let untyped: HashSet<_> = (sources
-        .filter(|source| !source.is_typed())
-        .map(|source| source.id))
-    .collect();
-    plan.watched = untyped
-        .into_iter()
-        .map(|id| (id, is_watched(world, id)))
-        .collect();
+    count_uses(&mut plan.recipes);
+    plan.watched = find_watched(world, &plan.recipes);
     let prefabs = world.resource::<Prefabs>();
     let folded = staying.iter().flat_map(|staying| &staying.nodes).copied();
     let folded = prefabs.closure(folded, |node| node.bases.iter().copied());
     let lineages = plan.recipes.iter().flat_map(|recipe| &recipe.lineage);
     plan.tops = find_tops(prefabs, lineages.chain(&folded));
     plan
+}
+
+fn count_uses(recipes: &mut [Recipe]) {
+    let (mut kinds, mut groups) = (HashMap::<Kind, usize>::new(), EntityHashMap::<usize>::new());
+    for recipe in &*recipes {
+        *kinds.entry(recipe.kind).or_default() += recipe.uses.own;
+        *groups.entry(recipe.group).or_default() += recipe.uses.own;
+    }
+    for recipe in recipes {
+        (recipe.uses.of_kind, recipe.uses.of_group) = (kinds[&recipe.kind], groups[&recipe.group]);
+    }
+}
+
+/// The components whose insert depends on whether they are watched, each with whether it is now.
+fn find_watched(world: &World, recipes: &[Recipe]) -> Vec<(ComponentId, bool)> {
+    let sources = (recipes.iter()).flat_map(|recipe| recipe.copies.iter().chain(&recipe.lent));
+    let untyped = sources.filter(|source| !source.is_typed());
+    let ids: HashSet<ComponentId> = untyped.map(|source| source.id).collect();
+    (ids.into_iter().map(|id| (id, is_watched(world, id)))).collect()
 }
 
 fn find_tops<'a>(

@@ -39,7 +39,7 @@ pub fn bases_of(world: &World, entity: Entity) -> Vec<Entity> {
         }
     }
     let is_named =
-        |&base: &Entity| base != entity && node(world, base).is_some_and(|base| !base.anonymous);
+        |&base: &Entity| base != entity && node(world, base).is_some_and(|base| !base.is_blend);
     listed.into_iter().filter(is_named).collect()
 }
 
@@ -57,11 +57,11 @@ pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provena
         None => untouched_components(world, entity.id()),
     };
 
-    let looks = (world.get_resource::<Policies>())
-        .and_then(|it| it.looks)
-        .filter(|_| prefab.is_none());
-    let is_for_drawing =
-        |id| looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity.id(), id));
+    let looks = world.get_resource::<Policies>().and_then(|it| it.looks);
+    let is_for_drawing = |id| {
+        prefab.is_none()
+            && looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity.id(), id))
+    };
     let mut all: Vec<(ComponentId, Provenance)> = Vec::new();
     let values = bases
         .iter()
@@ -69,13 +69,20 @@ pub fn provenance(world: &World, entity: EntityRef) -> Vec<(ComponentId, Provena
         .flat_map(|base| &base.values);
     for value in values.filter(|value| !matches!(value.policy, Policy::Private | Policy::Directive))
     {
-        let kind = match entity.contains_id(value.id) {
-            true if untouched.contains(&value.id) => Provenance::Copied,
-            true if value.policy == Policy::Look && is_for_drawing(value.id) => Provenance::Shared,
-            true if is_for_drawing(value.id) => Provenance::Copied,
-            true => Provenance::Overrides,
-            false if sees(world, entity.id(), value) => Provenance::Shared,
-            false => Provenance::Missing,
+        let kind = if !entity.contains_id(value.id) {
+            if sees(world, entity.id(), value) {
+                Provenance::Shared
+            } else {
+                Provenance::Missing
+            }
+        } else if untouched.contains(&value.id) {
+            Provenance::Copied
+        } else if !is_for_drawing(value.id) {
+            Provenance::Overrides
+        } else if value.policy == Policy::Look {
+            Provenance::Shared
+        } else {
+            Provenance::Copied
         };
         if all.iter().all(|&(id, _)| id != value.id) {
             all.push((value.id, kind(value.author)));

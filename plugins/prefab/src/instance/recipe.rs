@@ -7,7 +7,7 @@ use bevy_transform::components::Transform;
 use crate::{
     components::{Carrier, intern},
     copy::{Source, Tag, defer_dependents, is_required},
-    graph::{Prefabs, is_folded, kind_of, node_mut},
+    graph::{Prefabs, Value, is_folded, is_left_to_hooks, kind_of, node_mut},
     policy::{Policies, Policy},
 };
 
@@ -17,32 +17,96 @@ pub(crate) struct Recipe {
     pub(crate) origin: Entity,
     /// The prefab whose marker it gets.
     pub(super) group: Entity,
-    /// How often recipes of that group occur in the plan.
-    pub(super) uses_of_group: usize,
+    pub(crate) kind: Kind,
+    pub(super) uses: Uses,
+    /// The prefab, and all that it inherits from.
+    pub(super) lineage: Vec<Entity>,
+
     /// It borrows its text, so a clone allocates nothing.
     pub(crate) name: Option<Name>,
     pub(crate) copies: Vec<Source>,
+    /// The defaults that come through the requirements of `copies`, for a hook to fill in.
+    pub(super) left_to_hooks: Vec<Source>,
     pub(crate) tags: Vec<Tag>,
     /// Shared components that the entity is not to own.
     pub(crate) shared: Vec<ComponentId>,
-    /// Those of `shared` that a copy requires. Their hooks see the prefab's value, and then they go.
+    /// Those of `shared` that a copy requires. The entity has them while hooks run, so that those
+    /// see the prefab's value. Then they are removed.
     pub(crate) lent: Vec<Source>,
-    /// Whether it has late components or lent ones.
-    pub(crate) needs_finish: bool,
-    pub(crate) instanced: bool,
-    /// Whether its prefab is `Folded`.
-    pub(crate) is_folded: bool,
     /// `Some` if its parts are folded, except for those that stay.
     pub(crate) carrier: Option<Carrier>,
-    pub(crate) has_transform: bool,
-    /// It has a transform, and is not disabled.
+    pub(super) traits: Traits,
+}
+
+/// How many steps of a plan have a recipe.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Uses {
+    pub(super) own: usize,
+    /// With the steps of all recipes that have the same `group`.
+    pub(super) of_group: usize,
+    /// With the steps of all recipes that have the same `kind`.
+    pub(super) of_kind: usize,
+}
+
+/// What the spawner would otherwise ask of a recipe's components for each entity.
+#[derive(Clone, Copy)]
+pub(super) struct Traits {
+    /// Whether it has late components or lent ones.
+    pub(super) needs_finish: bool,
+    pub(super) instanced: bool,
+    /// Whether its prefab is `Folded`.
+    pub(super) is_folded: bool,
+    pub(super) has_transform: bool,
+    /// Whether it has a transform, and is not disabled.
     pub(super) passes_transforms: bool,
-    /// How often it occurs in the plan.
-    pub(crate) uses: usize,
-    pub(crate) kind: Kind,
-    /// How often recipes of its kind occur in the plan.
-    pub(crate) uses_of_kind: usize,
-    pub(super) lineage: Vec<Entity>,
+}
+
+/// A prefab's values, by how an instance gets them.
+#[derive(Default)]
+struct Sorted {
+    name: Option<Name>,
+    copies: Vec<Source>,
+    shared: Vec<Value>,
+}
+
+fn sort_values(world: &mut World, values: &[Value], instanced: bool) -> Sorted {
+    let (name_id, mut sorted) = (world.register_component::<Name>(), Sorted::default());
+    for value in values {
+        match value.policy {
+            Policy::Directive | Policy::Private => {}
+            _ if value.id == name_id => {
+                let name = world.get::<Name>(value.author);
+                sorted.name = name.map(|name| Name::new(intern(name)));
+            }
+            Policy::Shared if !value.owned => sorted.shared.push(*value),
+            Policy::Look if instanced && !value.owned => sorted.shared.push(*value),
+            _ => (sorted.copies).extend(Source::new(world, value.id, value.author)),
+        }
+    }
+    if instanced && let Some((rules, _)) = world.resource::<Policies>().looks {
+        let all = ids_of(&sorted.copies);
+        (sorted.copies).retain(|source| !(rules.is_needless)(world, source.id, &all));
+    }
+    sorted
+}
+
+fn ids_of(sources: &[Source]) -> Vec<ComponentId> {
+    sources.iter().map(|source| source.id).collect()
+}
+
+/// The components without data by which queries and the renderer know an entity that owns `owned`.
+fn tags_for(world: &World, values: &[Value], owned: &[ComponentId], instanced: bool) -> Vec<Tag> {
+    let policies = world.resource::<Policies>();
+    let mut tags: Vec<Tag> = (values.iter().filter(|value| value.policy == Policy::Shared))
+        .filter_map(|value| policies.tags.get(&value.id).copied())
+        .collect();
+    if instanced && let Some((rules, companion)) = policies.looks {
+        tags.push(policies.instanced);
+        if !owned.contains(&companion.id) && (rules.wants_companion)(world, owned) {
+            tags.push(companion);
+        }
+    }
+    tags
 }
 
 pub(super) fn recipe(
@@ -52,83 +116,63 @@ pub(super) fn recipe(
     carrier: Option<Carrier>,
 ) -> Recipe {
     let is_folded = is_folded(world, prefab);
-    let name_id = world.register_component::<Name>();
-    let transform_id = world.register_component::<Transform>();
+    let transform = Tag::of::<Transform>(world);
     let node = node_mut(world, prefab).expect("the plan lists only known prefabs");
     node.used = true;
     let (values, kind) = (node.values.clone(), kind_of(node));
+    let has = |id| values.iter().any(|value| value.id == id);
+    let is_default = |id| (values.iter()).any(|value| value.id == id && value.is_default);
 
     let policies = world.resource_mut::<Policies>().into_inner();
     policies.used.extend(values.iter().map(|value| value.id));
-    let instanced = policies.looks.is_some()
-        && (under_instanced
-            || is_folded
-            || values.iter().any(|value| value.id == policies.instanced.id));
-    let mut tags: Vec<Tag> = (values.iter().filter(|value| value.policy == Policy::Shared))
-        .filter_map(|value| policies.tags.get(&value.id).copied())
-        .collect();
-    let (looks, instanced_tag) = (policies.looks, policies.instanced);
+    let instanced =
+        policies.looks.is_some() && (under_instanced || is_folded || has(policies.instanced.id));
 
-    let (mut copies, mut shared, mut name) = (Vec::new(), Vec::new(), None);
-    for value in &values {
-        match value.policy {
-            Policy::Directive | Policy::Private => {}
-            _ if value.id == name_id => {
-                name = world
-                    .get::<Name>(value.author)
-                    .map(|name| Name::new(intern(name)))
-            }
-            Policy::Shared if !value.owned => shared.push(*value),
-            Policy::Look if instanced && !value.owned => shared.push(*value),
-            _ => copies.extend(Source::new(world, value.id, value.author)),
-        }
-    }
-    let mut owned: Vec<ComponentId> = copies.iter().map(|source| source.id).collect();
-    if let Some((rules, _)) = looks.filter(|_| instanced) {
-        copies.retain(|source| !(rules.is_needless)(world, source.id, &owned));
-        owned.retain(|&id| copies.iter().any(|source| source.id == id));
-    }
+    let Sorted {
+        name,
+        copies,
+        shared,
+    } = sort_values(world, &values, instanced);
+    let mut owned = ids_of(&copies);
+    let mut tags = tags_for(world, &values, &owned, instanced);
     // Folded parts are drawn at the place of their carrier, so that needs one.
-    if is_folded && !owned.contains(&transform_id) {
-        tags.push(Tag::of::<Transform>(world));
-        owned.push(transform_id);
+    if is_folded && !owned.contains(&transform.id) {
+        tags.push(transform);
+        owned.push(transform.id);
     }
+    let (left_to_hooks, mut copies): (Vec<Source>, Vec<Source>) = (copies.into_iter())
+        .partition(|source| is_default(source.id) && is_left_to_hooks(world, source.id, &owned));
+    defer_dependents(world, &mut copies);
     let mut lent = Vec::new();
     for value in &shared {
         if is_required(world, value.id, owned.iter().copied()) {
             lent.extend(Source::new(world, value.id, value.author));
         }
     }
-    defer_dependents(world, &mut copies);
 
-    if let Some((rules, companion)) = looks.filter(|_| instanced) {
-        tags.push(instanced_tag);
-        if !owned.contains(&companion.id) && (rules.wants_companion)(world, &owned) {
-            tags.push(companion);
-        }
-    }
+    let has_transform = owned.contains(&transform.id);
+    let mut disabling = world.resource::<DefaultQueryFilters>().disabling_ids();
     let prefabs = world.resource::<Prefabs>();
     Recipe {
+        traits: Traits {
+            needs_finish: !lent.is_empty() || copies.iter().any(Source::is_late),
+            instanced,
+            is_folded,
+            has_transform,
+            passes_transforms: has_transform && !disabling.any(|id| owned.contains(&id)),
+        },
         prefab,
         origin: prefabs.origin(prefab),
         group: prefabs.group_of(prefab),
-        uses_of_group: 0,
+        kind,
+        uses: Uses::default(),
+        lineage: prefabs.lineage(prefab).into_iter().collect(),
         name,
-        has_transform: owned.contains(&transform_id),
-        passes_transforms: owned.contains(&transform_id)
-            && (world.resource::<DefaultQueryFilters>().disabling_ids())
-                .all(|id| !owned.contains(&id)),
-        needs_finish: !lent.is_empty() || copies.iter().any(Source::is_late),
         copies,
+        left_to_hooks,
         tags,
         shared: shared.iter().map(|value| value.id).collect(),
         lent,
-        instanced,
-        is_folded,
         carrier,
-        uses: 0,
-        kind,
-        uses_of_kind: 0,
-        lineage: prefabs.lineage(prefab).into_iter().collect(),
     }
 }

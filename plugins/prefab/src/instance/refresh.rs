@@ -1,7 +1,8 @@
 //! Bringing live instances up to date with edited prefabs.
 //!
-//! An instance whose plan has changed shape is synced whole. For an edit of values alone, that would
-//! visit every part to change one, so the instances of each edited node are found and written directly.
+//! An instance whose plan has changed shape is synced whole. For an edit of values alone, that
+//! would visit every part to change one, so the instances of each edited node are found and written
+//! directly.
 
 use bevy_ecs::{
     change_detection::Tick,
@@ -9,8 +10,8 @@ use bevy_ecs::{
     prelude::*,
     relationship::RelationshipHookMode,
 };
-use bevy_lineage_groups::internal::changed_tick;
 use bevy_lineage_hierarchy::internal::subtree;
+use bevy_lineage_support::internal::changed_tick;
 use smallvec::SmallVec;
 
 use super::{
@@ -124,10 +125,10 @@ fn refresh_values(
     let mut sources: Vec<Source> = edited
         .filter_map(|(id, author)| Source::new(world, id, author))
         .collect();
-    let Some(reshaped) = node(world, prefab)
-        .map(|node| node.reshaped)
-        .filter(|_| !sources.is_empty())
-    else {
+    if sources.is_empty() {
+        return;
+    }
+    let Some(reshaped) = node(world, prefab).map(|node| node.reshaped) else {
         return;
     };
     defer_dependents(world, &mut sources);

@@ -45,7 +45,9 @@ fn release(world: &mut World, instance: Entity, base: &Retired, stays_part: bool
         note_restored(world, instance, &ids);
         set_marker(world, instance, None);
         set_tags(world, instance, None);
-        if let (Some(origin), Ok(mut part)) = (base.node.origin, world.get_entity_mut(instance)) {
+        if let (Some(origin), Ok(mut part)) =
+            (base.node.standing.origin, world.get_entity_mut(instance))
+        {
             part.insert(FormerOrigin(origin));
         }
     } else {

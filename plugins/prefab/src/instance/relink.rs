@@ -1,4 +1,9 @@
 //! Links the instances that Bevy's world serialization has loaded to their prefabs.
+//!
+//! A loaded `IsA` names an entity of an earlier run. So the root finds its prefab by the label in
+//! its `InstanceRoot`, and the parts are matched with that prefab's plan by their names. A value
+//! that equals the prefab's counts as handed out, and follows a refresh. A root whose prefab is not
+//! there yet waits.
 
 use core::cell::OnceCell;
 
@@ -291,7 +296,8 @@ fn relink_entity(
     if step > 0 {
         set_base(world, entity, recipe.prefab);
     }
-    // A look that was lent to it may have been saved. One without a path has come back as the default.
+    // A look that was lent to it may have been saved. One without a path has come back as the
+    // default.
     let is_lent = |&id: &ComponentId| {
         let author = node(world, recipe.prefab)
             .and_then(|it| it.value(id))
@@ -359,8 +365,8 @@ pub(crate) fn retry_waiting(world: &mut World) {
     }
 }
 
-/// A run condition for the system that calls [`awaited_labels`]. It also holds in the first frame, and
-/// once after the last label has gone.
+/// A run condition for the system that calls [`awaited_labels`]. It also holds in the first frame,
+/// and once after the last label has gone.
 pub fn are_labels_awaited(world: &World, mut was_any: Local<bool>) -> bool {
     let unready = world.resource::<Unready>();
     let is_any = !unready.awaited.is_empty();

@@ -4,8 +4,8 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::settings;
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::inherit_disabling};
+use bevy_lineage_support::internal::settings;
 use tracing::error;
 
 use super::loss::is_derived;
@@ -39,7 +39,10 @@ impl Remains {
     pub(crate) fn of(world: &World, tree: &[Entity]) -> Self {
         // The loss of one part is an edit, which folded instances follow at once.
         let is_whole = node(world, tree[0]).is_some_and(|node| node.parent.is_none());
-        let Some(carrier) = world.component_id::<Carrier>().filter(|_| is_whole) else {
+        if !is_whole {
+            return Self::default();
+        }
+        let Some(carrier) = world.component_id::<Carrier>() else {
             return Self::default();
         };
         let going: EntityHashSet = tree.iter().copied().collect();
@@ -47,7 +50,7 @@ impl Remains {
         let dependents = node(world, tree[0])
             .into_iter()
             .flat_map(|it| &it.dependents);
-        bases.extend(dependents.filter(|&&heir| node(world, heir).is_some_and(|it| it.anonymous)));
+        bases.extend(dependents.filter(|&&heir| node(world, heir).is_some_and(|it| it.is_blend)));
 
         let lost_parts = |entity: Entity| {
             let (carrier, base) = (world.get::<Carrier>(entity)?, base_of(world, entity)?);

@@ -30,7 +30,7 @@ pub(crate) struct Unready {
     pub(super) is_loadable: Option<fn(&str) -> bool>,
     /// The roots that have been spawned within [`announce_after`].
     pub(super) held: Option<Vec<Entity>>,
-    /// The prefabs' epoch at the last attempt to find those.
+    /// The prefabs' epoch at the last attempt to find the prefabs of `waiting`.
     pub(super) tried_at: u64,
     /// Prefabs whose base is still loading.
     pub(super) incomplete: EntityHashSet,

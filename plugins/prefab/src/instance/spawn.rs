@@ -5,7 +5,8 @@
 //! with a hook or an observer follow when the whole tree stands, so those find it complete.
 //!
 //! An observer of anything else runs while some entities are still empty, and its commands may have
-//! despawned, moved or added to one by the time of its turn. So each is looked at before it is filled.
+//! despawned, moved or added to one by the time of its turn. So each is looked at before it is
+//! filled.
 
 mod batch;
 mod fill;
@@ -86,7 +87,8 @@ impl<'a> Spawner<'a> {
         spawner
     }
 
-    /// Starts the books on new entities, each of which comes with its base.
+    /// Gives new entities an empty record, and lists them under their bases. `new` is
+    /// `(base, entity)`.
     fn introduce(world: &mut World, new: impl Iterator<Item = (Entity, Entity)> + Clone) {
         let mut records = world.resource_mut::<Records>();
         (new.clone()).for_each(|(_, entity)| records.set(entity, RecordId::default()));
@@ -127,7 +129,7 @@ impl<'a> Spawner<'a> {
         has_transform: bool,
     ) -> [Option<ComponentId>; 3] {
         let ([parent_marker, base_marker], depth) = self.placement.enter(world, parent);
-        let depth = depth.filter(|_| has_transform);
+        let depth = if has_transform { depth } else { None };
         self.depths.push(depth);
         let depth_marker = self.placement.depth_marker(world, self.plan, 0, depth);
         [base_marker, parent_marker, depth_marker]
@@ -152,7 +154,7 @@ impl<'a> Spawner<'a> {
             .collect();
         let carried: SmallVec<[_; 2]> = world.resource::<MarkerPool>().of(archetype).collect();
         let has_transform =
-            self.plan.recipe(0).has_transform || archetype.contains(self.ids.transform);
+            self.plan.recipe(0).traits.has_transform || archetype.contains(self.ids.transform);
 
         let mut markers = self.place_root(world, parent, has_transform);
         for (marker, key) in carried {
@@ -178,12 +180,12 @@ impl<'a> Spawner<'a> {
         };
         let tree = Tree::new(self.plan, self.ids, &self.entities, 0);
         tree.fill(world, Insertion::new(world, &mut self.scratch), filling);
-        self.doubt_depth(world, root);
+        self.check_root_passes_transforms(world, root);
         self.spawn_parts(world);
     }
 
     /// Nothing reaches the parts of a disabled root, so they get no depth markers.
-    fn doubt_depth(&mut self, world: &World, root: Entity) {
+    fn check_root_passes_transforms(&mut self, world: &World, root: Entity) {
         if let Some(depth) = self.depths.last_mut()
             && !passes_transforms(world, root)
         {
@@ -194,7 +196,7 @@ impl<'a> Spawner<'a> {
     fn spawn_parts(&mut self, world: &mut World) {
         let size = self.plan.steps.len();
         if let Some(mut log) = world.get_resource_mut::<InstancedLog>() {
-            for step in (0..size).filter(|&step| self.plan.recipe(step).instanced) {
+            for step in (0..size).filter(|&step| self.plan.recipe(step).traits.instanced) {
                 log.entities
                     .extend(self.entities.iter().skip(step).step_by(size));
             }
@@ -239,12 +241,16 @@ impl<'a> Spawner<'a> {
                 .resource_mut::<Records>()
                 .set(tree.entity(step), record);
         }
-        let depth = self.depths[instance].filter(|_| plan.steps[step].is_reached);
+        let depth = if plan.steps[step].is_reached {
+            self.depths[instance]
+        } else {
+            None
+        };
         filling.markers[2] = self.placement.depth_marker(world, plan, step, depth);
 
         let tick = world.change_tick();
         tree.fill(world, Insertion::new(world, &mut self.scratch), filling);
-        if recipe.needs_finish {
+        if recipe.traits.needs_finish {
             self.unfinished.push(Unfinished {
                 instance,
                 step,

@@ -11,8 +11,8 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_groups::internal::{changed_tick, component_name};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
+use bevy_lineage_support::internal::{changed_tick, component_name};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 
@@ -90,7 +90,11 @@ fn parts_first(prefabs: &Prefabs, prefab: Entity) -> Vec<Entity> {
 impl Staying {
     /// `None` if neither the prefab nor anything that it nests is `Folded`.
     pub(super) fn of(world: &mut World, prefab: Entity) -> Option<Self> {
-        let mut staying = Self::by_components(world, prefab)?;
+        let nodes = parts_first(world.resource(), prefab);
+        if !nodes.iter().any(|&node| is_folded(world, node)) {
+            return None;
+        }
+        let mut staying = Self::by_components(world, nodes);
         for &(id, author, _) in &staying.searched {
             probe_references(world, id, author);
         }
@@ -98,12 +102,16 @@ impl Staying {
         Some(staying)
     }
 
-    fn by_components(world: &World, prefab: Entity) -> Option<Self> {
+    /// For any prefab, as if it were `Folded`. It knows only the references that reflection shows,
+    /// and those that an earlier spawn has found.
+    pub(super) fn foresee(world: &World, prefab: Entity) -> Self {
+        let mut staying = Self::by_components(world, parts_first(world.resource(), prefab));
+        staying.complete(world);
+        staying
+    }
+
+    fn by_components(world: &World, nodes: Vec<Entity>) -> Self {
         let prefabs = world.resource::<Prefabs>();
-        let nodes = parts_first(prefabs, prefab);
-        if !nodes.iter().any(|&node| is_folded(world, node)) {
-            return None;
-        }
         let (mut foldable, mut reasons) = (Foldable::default(), EntityHashMap::new());
         let (mut searched, mut skins) = (Vec::new(), Vec::new());
         let has = |id| (nodes.iter()).any(|node| prefabs.nodes[node].value(id).is_some());
@@ -131,13 +139,13 @@ impl Staying {
         }
         searched.sort_unstable_by_key(|&(id, author, _)| (id, author));
         searched.dedup();
-        Some(Self {
+        Self {
             nodes,
             reasons,
             searched,
             skins,
             referring: Vec::new(),
-        })
+        }
     }
 
     /// Adds the parts that stay for the sake of something else.
@@ -161,7 +169,7 @@ impl Staying {
                 }
             }
             self.keep_ancestors(world);
-            // Joints that stay for one skin may part another skin from its own.
+            // Joints that stay for one skin may come between another skin and its joints.
             let staying: Vec<_> = skins
                 .extract_if(.., |skin| self.must_keep(world, skin))
                 .collect();
@@ -233,12 +241,9 @@ impl Staying {
 
 /// The parts that stay entities in the folded instances of a prefab, each with the reason in words.
 pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
-    let Some(mut staying) = Staying::by_components(world, prefab) else {
-        return Vec::new();
-    };
-    staying.complete(world);
+    let staying = Staying::foresee(world, prefab);
     let describe = |&part: &Entity| {
-        let reason = match *staying.reasons.get(&part).filter(|_| part != prefab)? {
+        let reason = match *staying.reasons.get(&part)? {
             Reason::Component(id) => format!("it has `{}`", component_name(world, id)),
             Reason::Observed => "its instances are observed".to_owned(),
             Reason::Referred(id, author) => format!(
@@ -250,5 +255,7 @@ pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
         };
         Some((part, reason))
     };
-    staying.nodes.iter().filter_map(describe).collect()
+    (staying.nodes.iter().filter(|&&part| part != prefab))
+        .filter_map(describe)
+        .collect()
 }

@@ -1,4 +1,8 @@
 //! Bringing the parts of a live instance in step with an edited prefab, or with another one.
+//!
+//! The instance's entities are matched with the steps of the plan. A step without an entity gets a
+//! new part, unless the user has taken that part away. A part without a step is despawned. All the
+//! others keep their `Entity`, and get the components that differ.
 
 mod entity;
 mod order;
@@ -53,30 +57,7 @@ pub(super) fn sync_instance(
         .collect();
     stamps[0] = Some(previous);
 
-    let (mut new_steps, mut parents) = (Vec::new(), Vec::new());
-    for parent in (0..plan.steps.len()).filter(|&step| plan.steps[step].children > 0) {
-        if entities[parent] == Entity::PLACEHOLDER {
-            continue;
-        }
-        let mut absent: Vec<usize> = (plan.children(parent))
-            .filter(|&step| entities[step] == Entity::PLACEHOLDER)
-            .collect();
-        if let Some(stamp) = stamps[parent] {
-            let own = Ownership::since(world, entities[parent], stamp);
-            let is_as_handed =
-                children(world, own.entity).is_empty() || own.is_untouched(ids.children);
-            parents.push((parent, is_as_handed));
-            if missing == Missing::Keep && !absent.is_empty() {
-                drop_removed(world, own, plan, parent, &mut absent);
-            }
-        } else {
-            parents.push((parent, true));
-        }
-        for step in absent {
-            entities[step] = world.spawn_empty().id();
-            new_steps.push(step);
-        }
-    }
+    let (new_steps, parents) = add_absent_parts(world, plan, &mut entities, &stamps, missing);
 
     handed::record(world, plan);
     let mut spawner =
@@ -124,8 +105,45 @@ pub(super) fn sync_instance(
     new_steps.iter().map(|&step| entities[step]).collect()
 }
 
-/// Takes those steps out of `absent` whose part, or its namesake, the instance was given when
-/// their parent was last in step.
+/// Spawns an empty entity for each step that is to get a new part. Returns those steps, and each
+/// step that has parts with whether the user has left its list of children alone.
+fn add_absent_parts(
+    world: &mut World,
+    plan: &Plan,
+    entities: &mut [Entity],
+    stamps: &[Option<Stamp>],
+    missing: Missing,
+) -> (Vec<usize>, Vec<(usize, bool)>) {
+    let children_id = world.register_component::<Children>();
+    let (mut new_steps, mut parents) = (Vec::new(), Vec::new());
+    for parent in (0..plan.steps.len()).filter(|&step| plan.steps[step].children > 0) {
+        if entities[parent] == Entity::PLACEHOLDER {
+            continue;
+        }
+        let mut absent: Vec<usize> = (plan.children(parent))
+            .filter(|&step| entities[step] == Entity::PLACEHOLDER)
+            .collect();
+        if let Some(stamp) = stamps[parent] {
+            let own = Ownership::since(world, entities[parent], stamp);
+            let is_as_handed =
+                children(world, own.entity).is_empty() || own.is_untouched(children_id);
+            parents.push((parent, is_as_handed));
+            if missing == Missing::Keep && !absent.is_empty() {
+                drop_removed(world, own, plan, parent, &mut absent);
+            }
+        } else {
+            parents.push((parent, true));
+        }
+        for step in absent {
+            entities[step] = world.spawn_empty().id();
+            new_steps.push(step);
+        }
+    }
+    (new_steps, parents)
+}
+
+/// Takes those steps out of `absent` whose part the user has removed. The instance was once given
+/// such a part, or one of the same name, so it is not simply new in the prefab.
 fn drop_removed(
     world: &World,
     own: Ownership,

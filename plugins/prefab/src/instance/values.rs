@@ -1,4 +1,5 @@
-//! Spawning and inserting components whose types are known only at run time, as loading a save does.
+//! Spawning and inserting components whose types are known only at run time, as loading a save
+//! does.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_reflect::Reflect;
@@ -67,7 +68,8 @@ impl Given for Values {
     }
 }
 
-/// Spawns an entity for each of some lists of the same types: an instance of `prefab` if there is one.
+/// Spawns an entity for each of some lists of the same types: an instance of `prefab` if there is
+/// one.
 pub fn spawn_with_values(
     world: &mut World,
     prefab: Option<Entity>,
@@ -111,9 +113,8 @@ pub fn give_directive(
     directive: Directive,
     subject: ComponentId,
 ) {
-    if let Some(id) = directive
-        .component(world, subject)
-        .filter(|_| world.get_entity(entity).is_ok())
+    if world.get_entity(entity).is_ok()
+        && let Some(id) = directive.component(world, subject)
     {
         note_given(&mut world.into(), entity, &[id]);
         directive.insert(world, entity, subject);

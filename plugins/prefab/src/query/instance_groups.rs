@@ -57,7 +57,7 @@ pub struct InstanceGroups<
 #[derive(Clone, Copy, Default)]
 struct Order {
     is_descending: bool,
-    /// Whether each entry of a scene is a group of its own, as it must be when one is asked for.
+    /// Whether each placement is reported by itself, as it must be when one is asked for.
     splits_placements: bool,
 }
 
@@ -66,14 +66,6 @@ struct Run {
     prefab: Option<Entity>,
     table: usize,
     rows: Range<usize>,
-}
-
-/// The prefab that a base is reported as: for a blend, the first of its bases.
-fn reported(prefabs: &Prefabs, base: Entity) -> Entity {
-    let blend = prefabs.nodes.get(&base).filter(|node| node.anonymous);
-    blend
-        .and_then(|blend| blend.bases.first().copied())
-        .unwrap_or(base)
 }
 
 impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F> {
@@ -101,7 +93,7 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         visit: impl FnMut(Entity, &[Entity], D::Slice<'_>),
     ) {
         self.visit_prefabs(
-            |prefabs, base| reported(prefabs, base) == prefab,
+            |prefabs, base| prefabs.named_base(base) == prefab,
             self.order_for(prefab),
             visit,
         );
@@ -143,7 +135,7 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         let mut present = EntityHashSet::new();
         let mut last = None;
         for base in bases.filter(|&base| last.replace(base) != Some(base)) {
-            present.insert(reported(&self.prefabs, self.prefabs.group_of(base)));
+            present.insert(self.prefabs.named_base(self.prefabs.group_of(base)));
         }
         let mut now: Vec<Entity> = present.iter().copied().collect();
         now.sort_unstable();
@@ -188,53 +180,21 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
         order: Order,
         mut visit: impl FnMut(Option<Entity>, &[Entity], D::Slice<'_>),
     ) {
-        let prefabs = &*self.prefabs;
-        let group = |base| {
-            if order.splits_placements {
-                base
-            } else {
-                prefabs.group_of(base)
-            }
+        let mut runs = Runs {
+            prefabs: &self.prefabs,
+            order,
+            wanted,
+            found: Vec::new(),
         };
-        let mut runs = Vec::new();
-        let mut add = |base: Option<Entity>, table, rows| {
-            if wanted(prefabs, base) {
-                let prefab = base.map(|base| reported(prefabs, base));
-                runs.push(Run {
-                    prefab,
-                    table,
-                    rows,
-                });
-            }
-        };
-        let sort = |runs: &mut [Run]| {
-            runs.sort_by_key(|run| {
-                run.prefab.map(|prefab| {
-                    if order.is_descending {
-                        !prefab.index_u32()
-                    } else {
-                        prefab.index_u32()
-                    }
-                })
-            });
-        };
-
         // Sparse-set components are in no table, so each entity is a slice of its own.
         let Ok(tables) = self.query.contiguous_iter_mut() else {
             let mut entities = Vec::new();
             for (entity, is_a, blend, _) in self.query.iter() {
-                add(
-                    blend
-                        .map(|blend| blend.0)
-                        .or(is_a.map(|is_a| is_a.0))
-                        .map(group),
-                    entities.len(),
-                    0..1,
-                );
+                let base = blend.map(|blend| blend.0).or(is_a.map(|is_a| is_a.0));
+                runs.add(base.map(|base| runs.group_of(base)), entities.len(), 0..1);
                 entities.push(entity);
             }
-            sort(&mut runs);
-            for run in runs {
+            for run in runs.sorted() {
                 if let Ok((entity, .., data)) = self.query.get_mut(entities[run.table]) {
                     visit(run.prefab, &[entity], D::row(data));
                 }
@@ -242,45 +202,82 @@ impl<D: SliceData, F: QueryFilter + ArchetypeFilter> InstanceGroups<'_, '_, D, F
             return;
         };
 
+        let has_marker_of = |entity, group| {
+            let location = self.entities.get_spawned(entity).ok();
+            (location.zip(self.markers.get(GroupKey::Base(group))))
+                .is_some_and(|(at, marker)| self.archetypes[at.archetype_id].contains(marker))
+        };
         let mut tables: Vec<_> = tables.filter(|table| !table.0.is_empty()).collect();
         for (table, (entities, links, blends, _)) in tables.iter().enumerate() {
             let base = |row: usize| {
-                blends
-                    .map(|blends| blends[row].0)
-                    .or(links.map(|links| links[row].0))
+                (blends.map(|blends| blends[row].0)).or(links.map(|links| links[row].0))
             };
-            let uniform = base(0).is_none_or(|first| {
-                let location = self.entities.get_spawned(entities[0]).ok();
-                let marker = self
-                    .markers
-                    .get(GroupKey::Base(group(first)))
-                    .filter(|_| !order.splits_placements);
-                location.zip(marker).is_some_and(|(location, marker)| {
-                    self.archetypes[location.archetype_id].contains(marker)
-                })
-            });
-            let mut start = 0;
-            while start < entities.len() {
-                let own = base(start).map(group);
-                let differs =
-                    |&row: &usize| base(row) != base(start) && base(row).map(group) != own;
-                let end = (!uniform)
-                    .then(|| (start..entities.len()).find(differs))
-                    .flatten()
-                    .unwrap_or(entities.len());
-                add(own, table, start..end);
-                start = end;
+            let group = base(0).map(|base| runs.group_of(base));
+            if group.is_none_or(|it| !order.splits_placements && has_marker_of(entities[0], it)) {
+                runs.add(group, table, 0..entities.len());
+            } else {
+                runs.add_mixed(table, entities.len(), base);
             }
         }
-        sort(&mut runs);
-        for Run {
-            prefab,
-            table,
-            rows,
-        } in runs
-        {
-            let (entities, .., data) = &mut tables[table];
-            visit(prefab, &entities[rows.clone()], D::rows(data, rows));
+        for run in runs.sorted() {
+            let (entities, .., data) = &mut tables[run.table];
+            visit(
+                run.prefab,
+                &entities[run.rows.clone()],
+                D::rows(data, run.rows),
+            );
         }
+    }
+}
+
+/// Collects the runs of one visit.
+struct Runs<'a, W> {
+    prefabs: &'a Prefabs,
+    order: Order,
+    wanted: W,
+    found: Vec<Run>,
+}
+
+impl<W: Fn(&Prefabs, Option<Entity>) -> bool> Runs<'_, W> {
+    fn group_of(&self, base: Entity) -> Entity {
+        if self.order.splits_placements {
+            base
+        } else {
+            self.prefabs.group_of(base)
+        }
+    }
+
+    fn add(&mut self, group: Option<Entity>, table: usize, rows: Range<usize>) {
+        if (self.wanted)(self.prefabs, group) {
+            let prefab = group.map(|group| self.prefabs.named_base(group));
+            self.found.push(Run {
+                prefab,
+                table,
+                rows,
+            });
+        }
+    }
+
+    /// Cuts a table without a marker wherever the group changes. `base` gives that of each row.
+    fn add_mixed(&mut self, table: usize, len: usize, base: impl Fn(usize) -> Option<Entity>) {
+        let mut start = 0;
+        while start < len {
+            let group_at = |row| base(row).map(|base| self.group_of(base));
+            let own = group_at(start);
+            let differs = |&row: &usize| base(row) != base(start) && group_at(row) != own;
+            let end = (start..len).find(differs).unwrap_or(len);
+            self.add(own, table, start..end);
+            start = end;
+        }
+    }
+
+    fn sorted(mut self) -> Vec<Run> {
+        let flip = if self.order.is_descending {
+            u32::MAX
+        } else {
+            0
+        };
+        (self.found).sort_by_key(|run| run.prefab.map(|prefab| prefab.index_u32() ^ flip));
+        self.found
     }
 }

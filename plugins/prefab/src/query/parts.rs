@@ -1,8 +1,13 @@
 //! Finding the parts of instances, be they folded or entities.
 
-use bevy_ecs::{prelude::*, system::SystemParam};
-use bevy_lineage_groups::internal::AllowHidden;
-use bevy_lineage_hierarchy::{Hierarchy, HierarchyWorldExt, internal::path_steps};
+use alloc::collections::VecDeque;
+
+use bevy_ecs::{entity::EntityHashSet, prelude::*, system::SystemParam};
+use bevy_lineage_hierarchy::{
+    Hierarchy, HierarchyWorldExt,
+    internal::{Segment, path_steps},
+};
+use bevy_lineage_support::internal::AllowHidden;
 use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::{
@@ -52,48 +57,111 @@ impl Bases<'_, '_> {
     }
 }
 
+/// A part of an instance, on the way along a path.
+#[derive(Clone, Copy)]
+enum Spot {
+    Entity(Entity),
+    /// A prefab part that is folded into `carrier`, and where it is in the world.
+    Folded {
+        carrier: Entity,
+        part: Entity,
+        place: GlobalTransform,
+    },
+}
+
 /// What following a path needs, from a world or from a system.
 trait Reader {
     fn child(&self, parent: Entity, step: &str) -> Option<Entity>;
+    fn children(&self, parent: Entity) -> Option<&Children>;
     fn global(&self, entity: Entity) -> Option<GlobalTransform>;
     fn carrier(&self, entity: Entity) -> Option<(Entity, &Carrier)>;
     fn prefabs(&self) -> Option<&Prefabs>;
-    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)>;
+    fn prefab_part(&self, part: Entity) -> (Option<&Name>, Option<&Transform>);
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)>;
 
     fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
-        let (mut entity, mut steps) = (instance, path_steps(path).peekable());
-        while let Some(child) = steps
-            .peek()
-            .and_then(|step| self.child(entity, step.text()))
+        let (mut spot, mut steps) = (Spot::Entity(instance), path_steps(path));
+        while let Some(step) = steps.next() {
+            spot = match self.step(spot, step) {
+                Some(next) => next,
+                None if step.is_any_depth() => {
+                    self.find_below(spot, steps.find(|step| !step.is_any_depth())?)?
+                }
+                None => return None,
+            };
+        }
+        self.place_of(spot)
+    }
+
+    fn place_of(&self, spot: Spot) -> Option<GlobalTransform> {
+        match spot {
+            Spot::Entity(entity) => self.global(entity),
+            Spot::Folded { place, .. } => Some(place),
+        }
+    }
+
+    /// The prefab parts directly below a spot that have no entity.
+    fn folded_parts(&self, spot: Spot) -> impl Iterator<Item = Entity> {
+        let prefab = match spot {
+            Spot::Entity(entity) => self.carrier(entity).map(|(base, it)| (base, Some(it))),
+            Spot::Folded { part, .. } => Some((part, None)),
+        };
+        (prefab.into_iter()).flat_map(|(prefab, carrier)| parts_of(self.prefabs(), prefab, carrier))
+    }
+
+    /// The spot of one of those parts, in the instance's present pose.
+    fn enter(&self, above: Spot, part: Entity) -> Option<Spot> {
+        let (Spot::Entity(carrier) | Spot::Folded { carrier, .. }) = above;
+        let rest = self.prefab_part(part).1.copied().unwrap_or_default();
+        let posed = (self.playback(carrier)).map(|(poses, it)| poses.local(it, part, rest));
+        let place = self.place_of(above)?.mul_transform(posed.unwrap_or(rest));
+        Some(Spot::Folded {
+            carrier,
+            part,
+            place,
+        })
+    }
+
+    fn step(&self, from: Spot, name: Segment) -> Option<Spot> {
+        if let Spot::Entity(parent) = from
+            && let Some(child) = self.child(parent, name.text())
         {
-            entity = child;
-            steps.next();
+            return Some(Spot::Entity(child));
         }
-        let mut place = self.global(entity)?;
-        if steps.peek().is_none() {
-            return Some(place);
+        let is_meant = |&part: &Entity| self.prefab_part(part).0.is_some_and(|it| name.is(it));
+        self.enter(from, self.folded_parts(from).find(is_meant)?)
+    }
+
+    /// The nearest spot with a name, one level after another.
+    fn find_below(&self, root: Spot, name: Segment) -> Option<Spot> {
+        // A prefab that is nested a million times is searched once.
+        let (mut unvisited, mut seen) = (VecDeque::from([root]), EntityHashSet::new());
+        while let Some(spot) = unvisited.pop_front() {
+            if let Some(found) = self.step(spot, name) {
+                return Some(found);
+            }
+            if let Spot::Entity(parent) = spot {
+                let children = self.children(parent).into_iter().flatten().copied();
+                unvisited.extend(
+                    children
+                        .filter(|&child| seen.insert(child))
+                        .map(Spot::Entity),
+                );
+            }
+            let parts = self.folded_parts(spot).filter(|&part| seen.insert(part));
+            unvisited.extend(parts.filter_map(|part| self.enter(spot, part)));
         }
-        let (mut prefab, carrier) = self.carrier(entity)?;
-        let (mut carrier, playback) = (Some(carrier), self.playback(entity));
-        for step in steps {
-            let local;
-            (prefab, local) =
-                parts_of(self.prefabs(), prefab, carrier.take()).find_map(|part| {
-                    let (name, local) = self.prefab_part(part)?;
-                    step.is(name).then_some((part, local))
-                })?;
-            let rest = local.copied().unwrap_or_default();
-            let posed = playback.map(|(poses, playback)| poses.local(playback, prefab, rest));
-            place = place.mul_transform(posed.unwrap_or(rest));
-        }
-        Some(place)
+        None
     }
 }
 
 impl Reader for World {
     fn child(&self, parent: Entity, step: &str) -> Option<Entity> {
         self.lookup(parent, step)
+    }
+
+    fn children(&self, parent: Entity) -> Option<&Children> {
+        self.get(parent)
     }
 
     fn global(&self, entity: Entity) -> Option<GlobalTransform> {
@@ -108,8 +176,8 @@ impl Reader for World {
         self.get_resource()
     }
 
-    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
-        Some((self.get(part)?, self.get(part)))
+    fn prefab_part(&self, part: Entity) -> (Option<&Name>, Option<&Transform>) {
+        (self.get(part), self.get(part))
     }
 
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {
@@ -142,10 +210,11 @@ pub(crate) fn part_transform(
 #[derive(SystemParam)]
 pub struct PartTransforms<'w, 's> {
     hierarchy: Hierarchy<'w, 's>,
+    children: Query<'w, 's, &'static Children, AllowHidden>,
     bases: Bases<'w, 's>,
     carriers: Query<'w, 's, &'static Carrier, AllowHidden>,
     globals: Query<'w, 's, &'static GlobalTransform, AllowHidden>,
-    parts: Query<'w, 's, (&'static Name, Option<&'static Transform>), With<Prefab>>,
+    parts: Query<'w, 's, (Option<&'static Name>, Option<&'static Transform>), With<Prefab>>,
     poses: Option<Res<'w, Poses>>,
     playbacks: Query<'w, 's, &'static Playback, AllowHidden>,
 }
@@ -162,6 +231,10 @@ impl Reader for PartTransforms<'_, '_> {
         self.hierarchy.lookup(parent, step)
     }
 
+    fn children(&self, parent: Entity) -> Option<&Children> {
+        self.children.get(parent).ok()
+    }
+
     fn global(&self, entity: Entity) -> Option<GlobalTransform> {
         self.globals.get(entity).ok().copied()
     }
@@ -174,8 +247,8 @@ impl Reader for PartTransforms<'_, '_> {
         self.bases.prefabs.as_deref()
     }
 
-    fn prefab_part(&self, part: Entity) -> Option<(&Name, Option<&Transform>)> {
-        self.parts.get(part).ok()
+    fn prefab_part(&self, part: Entity) -> (Option<&Name>, Option<&Transform>) {
+        self.parts.get(part).unwrap_or_default()
     }
 
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {

@@ -88,17 +88,19 @@ pub(crate) fn get_shared<T: Component>(world: &World, entity: Entity) -> Option<
     if world.get::<Prefab>(entity).is_none() {
         return own.or_else(|| {
             let value = node(world, base_of(world, entity)?)?.value(id)?;
-            world
-                .get(value.author)
-                .filter(|_| sees(world, entity, value))
+            if sees(world, entity, value) {
+                world.get(value.author)
+            } else {
+                None
+            }
         });
     }
     // A variant's copy can be a frame behind its base.
-    let inherited = node(world, entity).and_then(|node| {
-        let value = node.value(id)?;
-        world
-            .get(value.author)
-            .filter(|_| node.holds(world, entity, id) || sees(world, entity, value))
-    });
-    inherited.or(own)
+    if let Some(node) = node(world, entity)
+        && let Some(value) = node.value(id)
+        && (node.holds(world, entity, id) || sees(world, entity, value))
+    {
+        return world.get(value.author).or(own);
+    }
+    own
 }

@@ -8,7 +8,8 @@ use bevy_transform::components::Transform;
 
 use super::{Columns, Swarm, SwarmRef};
 
-/// Lets a component be saved with the members of a [`Swarm`]. Add `#[reflect(Component, MemberComponent)]`.
+/// Lets a component be saved with the members of a [`Swarm`]. Add
+/// `#[reflect(Component, MemberComponent)]`.
 #[derive(Clone)]
 pub struct ReflectMemberComponent {
     set: fn(&mut Columns, (usize, usize), Box<dyn Any>),

@@ -83,12 +83,13 @@ impl Bands {
     pub(super) fn take(&mut self, limit: usize) -> Option<Band> {
         let (plane, blocks) = (self.planes.last()?, limit / self.block_bytes);
         let (column, row) = (self.within % plane.columns, self.within / plane.columns);
-        let (columns, rows) = match column == 0 && blocks >= plane.columns {
-            true => (
+        let (columns, rows) = if column == 0 && blocks >= plane.columns {
+            (
                 plane.columns,
                 (blocks / plane.columns).min(plane.rows - row),
-            ),
-            false => (blocks.min(plane.columns - column), 1),
+            )
+        } else {
+            (blocks.min(plane.columns - column), 1)
         };
         let band = Band {
             mip: plane.mip,

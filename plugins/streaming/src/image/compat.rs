@@ -67,7 +67,8 @@ pub(super) fn finish_renewing(world: &mut World) {
     }
 }
 
-/// A mesh needs another pipeline with a lightmap than without, which Bevy does not notice by itself.
+/// A mesh needs another pipeline with a lightmap than without, which Bevy does not notice by
+/// itself.
 fn choose_pipeline_again(world: &mut World, entity: Entity) {
     if let Some(mut mesh) = world.get_mut::<Mesh3d>(entity) {
         mesh.set_changed();

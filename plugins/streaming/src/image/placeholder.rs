@@ -1,8 +1,8 @@
 //! Gives a placeholder the shape of the image that it stands for.
 //!
-//! A shader that takes a cube, an array or a volume cannot take a flat picture, and Bevy quits if it
-//! is given one. So a flat placeholder is repeated into the image's shape. While that shape is not
-//! known, the placeholder is kept from the GPU, as an image is that has not loaded.
+//! A shader that takes a cube, an array or a volume cannot take a flat picture, and Bevy quits if
+//! it is given one. So a flat placeholder is repeated into the image's shape. While that shape is
+//! not known, the placeholder is kept from the GPU, as an image is that has not loaded.
 
 use bevy_asset::{AssetId, Assets, RenderAssetUsages};
 use bevy_ecs::prelude::*;

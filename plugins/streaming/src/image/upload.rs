@@ -3,7 +3,7 @@
 use bevy_asset::{AssetId, AssetPath, AssetServer, Assets};
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_image::{CompressedImageFormatSupport, CompressedImageFormats, Image};
-use bevy_lineage_groups::internal::settings;
+use bevy_lineage_support::internal::settings;
 use bevy_render::{
     render_resource::Texture,
     renderer::{RenderDevice, RenderQueue},
@@ -143,13 +143,8 @@ pub(super) fn serve(world: &mut World) {
 }
 
 impl Upload {
-    /// Returns whether the image is shown from now on.
-    fn advance(
-        &mut self,
-        world: &mut World,
-        budget: &mut Budget,
-        may_read: bool,
-    ) -> Result<bool, String> {
+    /// Starts to read the file if it may, and takes what the reading has found so far.
+    fn follow_reading(&mut self, world: &mut World, may_read: bool) -> Result<(), String> {
         if let Some(shape) = self.shape.as_mut().and_then(check_ready) {
             self.shape = None;
             if let Some(shape) = shape {
@@ -177,6 +172,17 @@ impl Upload {
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// Returns whether the image is shown from now on.
+    fn advance(
+        &mut self,
+        world: &mut World,
+        budget: &mut Budget,
+        may_read: bool,
+    ) -> Result<bool, String> {
+        self.follow_reading(world, may_read)?;
         let Source::Ready(image) = &mut self.source else {
             return Ok(false);
         };

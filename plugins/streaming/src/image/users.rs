@@ -1,8 +1,8 @@
 //! Tells the assets and components that hold an image that it has arrived.
 //!
 //! Bevy expects a handle to name nothing until its image has loaded. So much of it looks only once,
-//! and has found the placeholder: a material binds its textures, and a sprite is measured. They look
-//! again when they have changed. Reflection finds them, whatever their type.
+//! and has found the placeholder: a material binds its textures, and a sprite is measured. They
+//! look again when they have changed. Reflection finds them, whatever their type.
 
 use core::any::TypeId;
 

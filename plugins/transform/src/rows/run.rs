@@ -3,7 +3,7 @@
 use core::{ops::Range, sync::atomic::Ordering};
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::{ChangeWindow, for_each_parallel, recycle};
+use bevy_lineage_support::internal::{ChangeWindow, for_each_parallel, recycle};
 
 use super::{CHILDREN_PER_TASK, Moved, Row, Span, Tables, Worker};
 use crate::{
@@ -158,9 +158,10 @@ impl<'w> Run<'w> {
         self.parents.clear();
         let mut children = 0;
         for worker in self.workers.iter_mut().filter(|worker| worker.children > 0) {
-            match self.parents.is_empty() {
-                true => core::mem::swap(self.parents, &mut worker.moved),
-                false => self.parents.append(&mut worker.moved),
+            if self.parents.is_empty() {
+                core::mem::swap(self.parents, &mut worker.moved)
+            } else {
+                self.parents.append(&mut worker.moved)
             }
             children += core::mem::take(&mut worker.children);
         }
@@ -211,9 +212,12 @@ impl<'w> Run<'w> {
         );
 
         let shared = SyncTables(&self.tables);
-        let rows_to_do = |span: &Span| match shared.get().views[span.view].pull {
-            true => span.rows.len(),
-            false => span.changed.count(),
+        let rows_to_do = |span: &Span| {
+            if shared.get().views[span.view].pull {
+                span.rows.len()
+            } else {
+                span.changed.count()
+            }
         };
         let parallel = spans.iter().map(rows_to_do).sum::<usize>() >= PARALLEL_ROWS;
         let busy = spans.iter().filter(|span| rows_to_do(span) > 0);

@@ -3,7 +3,7 @@
 use core::cell::UnsafeCell;
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_groups::internal::with_wide_vectors;
+use bevy_lineage_support::internal::with_wide_vectors;
 use bevy_transform::components::GlobalTransform;
 
 use super::{Row, Span, Tables, Worker};

@@ -12,7 +12,7 @@ use crate::{
         follow::Follower,
         value::{Mapping, evaluate, has_value},
     },
-    document::{Link, Node},
+    document::{Link, Node, Statement},
 };
 
 impl Update<'_> {
@@ -23,6 +23,12 @@ impl Update<'_> {
             _ => return self.context.handles.get(self.context.document, link),
         };
         Some(Box::new(entity.unwrap_or(Entity::PLACEHOLDER)))
+    }
+
+    /// Points the references in a value from a glTF's entities to the prefab's.
+    fn map_imported(&self, statement: &Statement, value: &mut dyn Reflect) {
+        let own = |entity| *self.imported.get(&entity).unwrap_or(&Entity::PLACEHOLDER);
+        (statement.component.reflect).map_entities(value, &mut Mapping(own));
     }
 
     pub(super) fn state_components(&mut self, entity: Entity, node: &Node) {
@@ -68,16 +74,7 @@ impl Update<'_> {
                 continue;
             };
             if node.imported.is_some() {
-                let imported = |entity| {
-                    self.imported
-                        .get(&entity)
-                        .copied()
-                        .unwrap_or(Entity::PLACEHOLDER)
-                };
-                statement
-                    .component
-                    .reflect
-                    .map_entities(&mut *value, &mut Mapping(imported));
+                self.map_imported(statement, &mut *value);
             }
             if insert_all || !has_value(self.world, entity, id, statement, &*value) {
                 values.push((id, value));

@@ -88,7 +88,7 @@ impl Update<'_> {
 
         let mut own = Vec::new();
         for ((entity, node), is_own) in entities.iter().zip(nodes).zip(is_own) {
-            if let Some(entity) = entity.filter(|_| is_own) {
+            if is_own && let Some(entity) = *entity {
                 self.new.entry(entity).or_default().declared = Some(node.likeness.clone());
                 own.extend((origin_of(self.world, entity) == entity).then_some(entity));
             }

@@ -39,10 +39,10 @@ struct Cursor {
 @group(0) @binding(4) var<storage> playbacks: array<Playback>;
 // `baking/keys.rs` describes them.
 @group(0) @binding(5) var<storage> motions: array<vec4<u32>>;
-// A rig begins with its numbers of bones, joints and matrices and whether it is played, and with the
-// middle and half the size of its bounds. Each bone then has its translation with its parent's home,
-// its rotation, its scale with its own home, and its track. Each joint has the three rows of its
-// inverse bind pose, and the home of its bone with its own matrix.
+// A rig begins with its numbers of bones, joints and matrices and whether it is played, and with
+// the middle and half the size of its bounds. Each bone then has its translation with its parent's
+// home, its rotation, its scale with its own home, and its track. Each joint has the three rows of
+// its inverse bind pose, and the home of its bone with its own matrix.
 @group(0) @binding(6) var<storage> rigs: array<vec4<u32>>;
 @group(0) @binding(7) var<storage, read_write> poses: array<mat4x4<f32>>;
 

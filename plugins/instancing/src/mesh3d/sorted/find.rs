@@ -1,11 +1,11 @@
 //! Lists the sorted meshes that one camera sees, each with its distance.
 
-use bevy_lineage_groups::internal::set_bits;
+use bevy_lineage_support::internal::set_bits;
 use bevy_math::{Affine3A, Vec3A};
 
 use super::{Key, SortedMesh};
 use crate::{
-    batch::groups::GroupId,
+    batch::groups::DrawGroupId,
     compat::phases::Phase,
     lod::stretch_of,
     mesh3d::{
@@ -72,7 +72,11 @@ impl Finder<'_> {
     fn add_cell(&mut self, cell: &ShownCell, slots: u64) -> Result<(), Overflow> {
         let styles = self.store.styles.first_entry(cell.index);
         for bit in set_bits(slots) {
-            let exact = cell.places.filter(|_| cell.placed >> bit & 1 == 1);
+            let exact = if cell.placed >> bit & 1 == 1 {
+                cell.places
+            } else {
+                None
+            };
             let middle =
                 || Affine3A::from_translation(((cell.bounds.min + cell.bounds.max) / 2.0).into());
             let at = Whereabouts {
@@ -116,7 +120,7 @@ impl Finder<'_> {
         }
         root.search(shapes, &sight, is_wanted, |found| {
             let is_sorted =
-                |&(group, _): &(GroupId, u32)| catalog.sorting[group as usize].is_some();
+                |&(group, _): &(DrawGroupId, u32)| catalog.sorting[group as usize].is_some();
             match found {
                 Found::Chunk(SeenChunk {
                     chunk,
@@ -201,10 +205,9 @@ impl Finder<'_> {
         if *is_exact && sorting.is_culled && !self.sight.may_see_box(center, reach) {
             return;
         }
-        if let Some(detail) = self
-            .sight
-            .detail
-            .filter(|_| *is_exact && group.coarser != NONE)
+        if *is_exact
+            && group.coarser != NONE
+            && let Some(detail) = self.sight.detail
         {
             let gap = (center - Vec3A::from(detail.tolerance.eye)).abs() - reach;
             let allowed = detail.tolerance.at(gap.max(Vec3A::ZERO).length()) / stretch_of(place);

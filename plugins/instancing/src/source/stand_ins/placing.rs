@@ -1,5 +1,5 @@
-//! Gives the stand-ins the place, the pose, the visibility, the tag and the styling that their hosts
-//! have in this frame.
+//! Gives the stand-ins the place, the pose, the visibility, the tag and the styling that their
+//! hosts have in this frame.
 
 use bevy_camera::visibility::{InheritedVisibility, Visibility};
 use bevy_ecs::{component::Mutable, prelude::*};

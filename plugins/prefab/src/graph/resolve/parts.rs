@@ -1,4 +1,10 @@
 //! The parts that a prefab has or inherits, and a variant's own copies of them.
+//!
+//! 1. The parts of all bases are merged into *slots*, one for each part that is inherited.
+//! 2. The prefab's children are matched with the slots, by their origin and then by their name.
+//! 3. A slot without a child gets a generated one, unless the user has despawned that before.
+//! 4. A child without a slot is a new part if the user made it. If it was generated, its base has
+//!    lost the part, and it goes.
 
 use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
@@ -12,7 +18,7 @@ use crate::{
     graph::{
         links::{quietly, set_base},
         merge::{PartMerger, pair_by},
-        node::{Bases, Node, Part, Prefabs, node, node_mut},
+        node::{Bases, Node, Part, Prefabs, Standing, node, node_mut},
     },
 };
 
@@ -50,7 +56,7 @@ pub(super) fn resolve_parts(world: &mut World, entity: Entity) -> bool {
     for child in unmatched {
         let anchor = anchors.get(&child).copied().unwrap_or(slots.slots.len());
         keep_if_claimed(world, child);
-        if node(world, child).is_some_and(|child| child.generated_from.is_some()) {
+        if node(world, child).is_some_and(|child| child.standing.generated_from.is_some()) {
             lost.push(child);
             let added = rescue_added(world, child, entity).into_iter();
             declared.extend(added.map(|added| (slots.slots.len(), added)));
@@ -65,7 +71,7 @@ pub(super) fn resolve_parts(world: &mut World, entity: Entity) -> bool {
 
     let offered: EntityHashSet = node(world, entity)
         .iter()
-        .flat_map(|node| &node.offered)
+        .flat_map(|node| &node.copies.offered)
         .copied()
         .collect();
     let mut still_offered = Vec::new();
@@ -86,7 +92,7 @@ pub(super) fn resolve_parts(world: &mut World, entity: Entity) -> bool {
         }
         if removed
             || child
-                .and_then(|child| node(world, child)?.generated_from)
+                .and_then(|child| node(world, child)?.standing.generated_from)
                 .is_some()
         {
             still_offered.push(slot.origin);
@@ -110,8 +116,9 @@ fn find_anchors(world: &World, slots: &Slots, children: &[Entity]) -> EntityHash
     for &child in children.iter().rev() {
         anchors.extend(next.map(|slot| (child, slot)));
         let node = &prefabs.nodes[&child];
-        let mut origin = node.origin;
-        if origin.is_none() && node.generated_from.is_none() && !node.is_duplicate {
+        let mut origin = node.standing.origin;
+        if origin.is_none() && node.standing.generated_from.is_none() && !node.standing.is_duplicate
+        {
             // A variant that has been loaded has its copies already.
             origin = world.get::<IsA>(child).map(|is_a| prefabs.origin(is_a.0));
         }
@@ -125,11 +132,12 @@ fn find_anchors(world: &World, slots: &Slots, children: &[Entity]) -> EntityHash
 fn inherited_slots(world: &World, entity: Entity, node: &Node) -> Slots {
     let prefabs = world.resource::<Prefabs>();
     let (mut merged, mut seen) = (Slots::default(), EntityHashSet::new());
-    let stands_for: EntityHashSet = node.stands_for.iter().copied().collect();
+    let stands_for: EntityHashSet = node.standing.stands_for.iter().copied().collect();
     for &base in node.bases.iter().filter(|&&base| base != entity) {
-        let mirrors = match stands_for.contains(&base) {
-            true => node.mirrors,
-            false => node.parent.is_none() && !node.anonymous,
+        let mirrors = if stands_for.contains(&base) {
+            node.standing.mirrors
+        } else {
+            node.parent.is_none() && !node.is_blend
         };
         let parts = prefabs
             .nodes
@@ -189,7 +197,11 @@ impl Slots {
         let prefabs = world.resource::<Prefabs>();
         // A child that is a part of a base is that part's copy, as in a clone of a variant.
         let is_a = world.get::<IsA>(child).map(|is_a| prefabs.origin(is_a.0));
-        let origins = prefabs.nodes[&child].origin.into_iter().chain(is_a);
+        let origins = prefabs.nodes[&child]
+            .standing
+            .origin
+            .into_iter()
+            .chain(is_a);
         let mut indices = origins.filter_map(|origin| self.merger.slot_of(origin));
         let free = indices.find(|&index| self.slots[index].child.is_none());
         free.map(|index| self.slots[index].child = Some(child))
@@ -218,7 +230,8 @@ fn match_children(world: &World, slots: &mut Slots, mut children: Vec<Entity>) -
         return children;
     }
     let prefabs = world.resource::<Prefabs>();
-    let candidates = (children.iter().copied()).filter(|child| !prefabs.nodes[child].is_duplicate);
+    let candidates =
+        (children.iter().copied()).filter(|child| !prefabs.nodes[child].standing.is_duplicate);
     let (replaceable, edited): (Vec<Entity>, Vec<Entity>) =
         candidates.partition(|&child| is_untouched_copy(world, child));
     for mut turn in [edited, replaceable] {
@@ -236,10 +249,10 @@ fn is_untouched_copy(world: &World, root: Entity) -> bool {
     tree.into_iter().all(|entity| {
         prefabs.nodes.get(&entity).is_some_and(|node| {
             let unresolved = node.seen.archetype.is_none();
-            let as_inherited =
-                node.values.iter().all(|value| value.author != entity) && node.dropped.is_empty();
-            node.generated_from.is_some()
-                && !node.claimed
+            let as_inherited = node.values.iter().all(|value| value.author != entity)
+                && node.copies.dropped.is_empty();
+            node.standing.generated_from.is_some()
+                && !node.standing.claimed
                 && (unresolved || (as_inherited && super::is_current(world, entity, node)))
         })
     })
@@ -266,7 +279,10 @@ fn generate(world: &mut World, parent: Entity, link: Entity) -> Option<Entity> {
     let node = Node {
         parent: Some(parent),
         implicit: true,
-        generated_from: Some(link),
+        standing: Standing {
+            generated_from: Some(link),
+            ..Standing::default()
+        },
         ..Node::default()
     };
     world.resource_mut::<Prefabs>().nodes.insert(child, node);
@@ -287,19 +303,30 @@ fn stand_for(world: &mut World, child: Entity, slot: Option<&Slot>) {
         slot.map(|slot| slot.origin),
         slot.is_some_and(|slot| slot.mirrored),
     );
-    if (&node.stands_for, node.origin, node.mirrors) == (&links, origin, mirrors) {
+    if (
+        &node.standing.stands_for,
+        node.standing.origin,
+        node.standing.mirrors,
+    ) == (&links, origin, mirrors)
+    {
         return;
     }
-    let was_stopgap = slot.is_some() && core::mem::take(&mut node.is_stopgap);
+    let was_stopgap = slot.is_some() && core::mem::take(&mut node.standing.is_stopgap);
     let follows_link = was_stopgap
-        || is_a.is_some_and(|is_a| node.generated_from == Some(is_a) || links.contains(&is_a));
+        || is_a.is_some_and(|is_a| {
+            node.standing.generated_from == Some(is_a) || links.contains(&is_a)
+        });
     let first = links.first().copied();
     if first.is_some() {
         node.release_kept();
     }
-    (node.stands_for, node.origin, node.mirrors) = (links, origin, mirrors);
-    if let Some(first) = first.filter(|_| follows_link) {
-        node.generated_from = Some(first);
+    (
+        node.standing.stands_for,
+        node.standing.origin,
+        node.standing.mirrors,
+    ) = (links, origin, mirrors);
+    if follows_link && let Some(first) = first {
+        node.standing.generated_from = Some(first);
         if is_a != Some(first) {
             set_base(world, child, first);
         }
@@ -311,22 +338,27 @@ fn stand_for(world: &mut World, child: Entity, slot: Option<&Slot>) {
 /// that it stood for.
 fn keep_if_claimed(world: &mut World, part: Entity) {
     let name = world.register_component::<Name>();
-    if let Some(node) = node_mut(world, part).filter(|node| node.claimed)
-        && node.generated_from.take().is_some()
+    if let Some(node) = node_mut(world, part).filter(|node| node.standing.claimed)
+        && node.standing.generated_from.take().is_some()
     {
-        node.is_stopgap = true;
-        (node.kept).extend(node.held.extract_if(.., |held| held.receipt.id == name));
+        node.standing.is_stopgap = true;
+        (node.copies.kept).extend(
+            node.copies
+                .held
+                .extract_if(.., |held| held.receipt.id == name),
+        );
     }
 }
 
 /// For a generated part that no base has any more: moves what the user has added below it up to
 /// `parent`, and returns that.
 fn rescue_added(world: &mut World, part: Entity, parent: Entity) -> Vec<Entity> {
-    let generated = |entity| node(world, entity).is_some_and(|node| node.generated_from.is_some());
+    let generated =
+        |entity| node(world, entity).is_some_and(|node| node.standing.generated_from.is_some());
     let mut added = subtree(world, part, generated);
     // An override of an inherited part has no meaning without that part.
     added.retain(|&entity| {
-        node(world, entity).is_some_and(|node| node.origin.is_none() && !generated(entity))
+        node(world, entity).is_some_and(|node| node.standing.origin.is_none() && !generated(entity))
     });
     for &entity in &added {
         if let Ok(mut entity) = world.get_entity_mut(entity) {
@@ -372,7 +404,7 @@ fn store(world: &mut World, entity: Entity, parts: Vec<Entity>, offered: Vec<Ent
         .collect();
     let changed = parts != node.parts;
     if let Some(node) = node_mut(world, entity) {
-        (node.parts, node.offered) = (parts, offered);
+        (node.parts, node.copies.offered) = (parts, offered);
     }
     changed
 }

@@ -1,11 +1,15 @@
 //! The components that a prefab has or inherits, and its copies of the inherited ones.
+//!
+//! A component on the prefab's entity is its own, unless it is an untouched copy. Every other
+//! component comes from the first base that has it. The copies are then made to match.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_groups::internal::changed_tick;
+use bevy_lineage_support::internal::changed_tick;
 
 use crate::{
     copy::{Source, copy_all, defer_dependents, is_required, remove_all},
     graph::{
+        defaults::is_left_to_hooks,
         node::{Held, Prefabs, Value, node, node_mut},
         receipt::Receipt,
         tags::set_tags,
@@ -25,6 +29,7 @@ struct Found {
     id: ComponentId,
     author: Entity,
     policy: Policy,
+    is_default: bool,
 }
 
 pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
@@ -37,21 +42,22 @@ pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
     let mut inherited = offered_by_bases(world, entity);
     let held = still_held(world, entity, &inherited);
     let dropped = node(world, entity)
-        .map_or(&[][..], |node| &node.dropped)
+        .map_or(&[][..], |node| &node.copies.dropped)
         .to_vec();
 
     let mut own = Vec::new();
     for id in present {
         let policy = policy_of(world, id);
-        let yields = held.iter().any(|held| {
-            held.receipt.id == id
-                && (held.from.is_some() || inherited.iter().any(|found| found.id == id))
+        let held = held.iter().find(|held| held.receipt.id == id);
+        let yields = held.is_some_and(|held| {
+            held.from.is_some() || inherited.iter().any(|found| found.id == id)
         });
         if policy != Policy::Private && !yields {
             own.push(Found {
                 id,
                 author: entity,
                 policy,
+                is_default: held.is_some(),
             });
         }
     }
@@ -72,14 +78,16 @@ fn offered_by_bases(world: &World, entity: Entity) -> Vec<Found> {
     let name = world.component_id::<Name>();
     let mut offered: Vec<Found> = Vec::new();
     for base in &node.bases {
-        for &Value {
-            id, author, policy, ..
-        } in &prefabs.nodes[base].values
-        {
+        for value in &prefabs.nodes[base].values {
             // Only a part keeps the name of what it comes from.
-            let inheritable = Some(id) != name || node.stands_for.contains(base);
-            if inheritable && offered.iter().all(|found| found.id != id) {
-                offered.push(Found { id, author, policy });
+            let inheritable = Some(value.id) != name || node.standing.stands_for.contains(base);
+            if inheritable && offered.iter().all(|found| found.id != value.id) {
+                offered.push(Found {
+                    id: value.id,
+                    author: value.author,
+                    policy: value.policy,
+                    is_default: value.is_default,
+                });
             }
         }
     }
@@ -92,8 +100,8 @@ fn still_held(world: &mut World, entity: Entity, offered: &[Found]) -> Vec<Held>
         return Vec::new();
     };
     let (mut held, mut dropped) = (
-        core::mem::take(&mut node.held),
-        core::mem::take(&mut node.dropped),
+        core::mem::take(&mut node.copies.held),
+        core::mem::take(&mut node.copies.dropped),
     );
     held.retain(|held| {
         let id = held.receipt.id;
@@ -104,7 +112,7 @@ fn still_held(world: &mut World, entity: Entity, offered: &[Found]) -> Vec<Held>
         changed_tick(world, entity, id).is_none() && offered.iter().any(|found| found.id == id)
     });
     if let Some(node) = node_mut(world, entity) {
-        node.dropped = dropped;
+        node.copies.dropped = dropped;
     }
     held
 }
@@ -148,29 +156,11 @@ fn update_copies(
         required
     });
 
-    let mut sources = Vec::new();
-    let mut fresh = Vec::new();
-    for Found { id, author, .. } in visible {
-        let from = changed_tick(world, author, id).map(|tick| (author, tick));
-        if from.is_some()
-            && !held
-                .iter()
-                .any(|held| held.receipt.id == id && held.from == from)
-        {
-            sources.extend(Source::new(world, id, author));
-            fresh.push((id, from));
-        }
-    }
-    defer_dependents(world, &mut sources);
-    copy_all(world, entity, &sources, &());
+    let present: Vec<ComponentId> = own.iter().chain(&visible).map(|found| found.id).collect();
+    copy_outdated(world, entity, &visible, &present, &mut held);
     remove_all(world, entity, obsolete);
-
-    for (id, from) in fresh {
-        held.retain(|held| held.receipt.id != id);
-        held.extend(Receipt::of(world, entity, id).map(|receipt| Held { receipt, from }));
-    }
     if let Some(node) = node_mut(world, entity) {
-        node.held = held;
+        node.copies.held = held;
     }
     // Whatever is written from here on has another tick than the copies and their sources.
     world.increment_change_tick();
@@ -179,8 +169,39 @@ fn update_copies(
         id,
         author: entity,
         policy: policy_of(world, id),
+        is_default: true,
     };
     staying.into_iter().map(own_now).collect()
+}
+
+/// Copies those of `inherited` whose author has written them since `held` was noted, and updates
+/// that. `present` are all the components that the entity is to have.
+fn copy_outdated(
+    world: &mut World,
+    entity: Entity,
+    inherited: &[Found],
+    present: &[ComponentId],
+    held: &mut Vec<Held>,
+) {
+    let (mut sources, mut fresh) = (Vec::new(), Vec::new());
+    for found in inherited {
+        let Found { id, author, .. } = *found;
+        let old = held.iter().find(|held| held.receipt.id == id);
+        let copied_from = old.and_then(|old| old.from);
+        let from = changed_tick(world, author, id).map(|tick| (author, tick));
+        if found.is_default && copied_from.is_none() && is_left_to_hooks(world, id, present) {
+            fresh.push((id, None));
+        } else if from.is_some() && from != copied_from {
+            sources.extend(Source::new(world, id, author));
+            fresh.push((id, from));
+        }
+    }
+    defer_dependents(world, &mut sources);
+    copy_all(world, entity, &sources, &());
+    for (id, from) in fresh {
+        held.retain(|held| held.receipt.id != id);
+        held.extend(Receipt::of(world, entity, id).map(|receipt| Held { receipt, from }));
+    }
 }
 
 fn store(world: &mut World, entity: Entity, mut found: Vec<Found>) -> Outcome {
@@ -195,22 +216,30 @@ fn store(world: &mut World, entity: Entity, mut found: Vec<Found>) -> Outcome {
 
     found.sort_unstable_by_key(|found| found.id);
     let values: Vec<Value> = (found.into_iter())
-        .map(|Found { id, author, policy }| {
-            let owned = owned.contains(&id);
-            let old = node.value(id);
-            Value {
-                id,
-                author,
-                policy,
-                owned,
-                since: old
-                    .filter(|old| old.owned == owned)
-                    .map_or(now, |old| old.since),
-                author_since: old
-                    .filter(|old| old.author == author)
-                    .map_or(now, |old| old.author_since),
-            }
-        })
+        .map(
+            |Found {
+                 id,
+                 author,
+                 policy,
+                 is_default,
+             }| {
+                let owned = owned.contains(&id);
+                let old = node.value(id);
+                Value {
+                    id,
+                    author,
+                    policy,
+                    owned,
+                    is_default,
+                    since: old
+                        .filter(|old| old.owned == owned)
+                        .map_or(now, |old| old.since),
+                    author_since: old
+                        .filter(|old| (old.author, old.is_default) == (author, is_default))
+                        .map_or(now, |old| old.author_since),
+                }
+            },
+        )
         .collect();
 
     let shared = |values: &[Value]| -> Vec<ComponentId> {

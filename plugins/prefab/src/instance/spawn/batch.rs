@@ -1,6 +1,7 @@
 //! Many instances of one prefab, each with a bundle of its own.
 
 use alloc::borrow::Cow;
+use core::iter::Peekable;
 
 use bevy_ecs::{
     archetype::ArchetypeId, bundle::NoBundleEffect, component::ComponentId, prelude::*,
@@ -83,8 +84,8 @@ impl Batch {
         let (recipe, transform) = (plan.recipe(0), world.register_component::<Transform>());
         let brings_shared = (recipe.shared.iter()).any(|id| required.contains(id));
         Self {
-            needs_finish: recipe.needs_finish || brings_shared,
-            has_transform: recipe.has_transform
+            needs_finish: recipe.traits.needs_finish || brings_shared,
+            has_transform: recipe.traits.has_transform
                 || own.contains(&transform)
                 || required.contains(&transform),
             record: record_of_new(world, &own),
@@ -114,11 +115,6 @@ pub(crate) fn spawn_given<G: Given>(
 ) -> Vec<Entity> {
     let _span = debug_span!("spawn_instances").entered();
     let mut roots = Vec::with_capacity(bundles.size_hint().0);
-    let root_for = |world: &mut World, reserved: Option<Entity>| match reserved {
-        Some(root) => world.entities().contains_spawned(root).then_some(root),
-        None => Some(world.spawn_empty().id()),
-    };
-
     let plan = match node(world, prefab) {
         Some(_) => plan_for(world, prefab),
         None if !world.entities().contains_spawned(prefab) => {
@@ -127,7 +123,7 @@ pub(crate) fn spawn_given<G: Given>(
             );
             None
         }
-        None => return spawn_one_by_one(world, prefab, bundles, root_for),
+        None => return spawn_one_by_one(world, prefab, bundles),
     };
     let Some(plan) = plan else {
         bundles
@@ -144,30 +140,11 @@ pub(crate) fn spawn_given<G: Given>(
         .register_bundle::<(IsA, Mixins, Prefab, Unfolded, Children)>()
         .explicit_components();
     if structural.iter().any(|id| batch.own.contains(id)) {
-        return spawn_one_by_one(world, prefab, bundles, root_for);
+        return spawn_one_by_one(world, prefab, bundles);
     }
 
     hand_out(world, |world| {
-        let (mut chunk, mut scratch) = (Vec::new(), Scratch::default());
-        // An iterator that does not know its length is taken in growing helpings.
-        while bundles.peek().is_some() {
-            let count = bundles.size_hint().0.max(roots.len());
-            let mut spawner = Spawner::new(world, &plan, count);
-            let mut helping = bundles.by_ref().take(count).peekable();
-            while helping.peek().is_some() {
-                let first = roots.len();
-                for (reserved, bundle) in helping.by_ref().take(CHUNK.div_ceil(plan.steps.len())) {
-                    if let Some(root) = root_for(world, reserved) {
-                        roots.push(root);
-                        chunk.push(bundle);
-                    }
-                }
-                spawner.allocate(world, &roots[first..]);
-                (chunk.drain(..))
-                    .for_each(|bundle| spawner.spawn_root(world, bundle, &batch, &mut scratch));
-                spawner.spawn_parts(world);
-            }
-        }
+        spawn_in_chunks(world, &plan, &batch, bundles, &mut roots);
     });
     if node(world, prefab).is_none() {
         error!(
@@ -184,12 +161,50 @@ pub(crate) fn spawn_given<G: Given>(
     roots
 }
 
+/// `None` if the entity that was reserved for a root has been despawned since.
+fn root_for(world: &mut World, reserved: Option<Entity>) -> Option<Entity> {
+    match reserved {
+        Some(root) => world.entities().contains_spawned(root).then_some(root),
+        None => Some(world.spawn_empty().id()),
+    }
+}
+
+fn spawn_in_chunks<G: Given>(
+    world: &mut World,
+    plan: &Plan,
+    batch: &Batch,
+    mut bundles: Peekable<impl Iterator<Item = (Option<Entity>, G)>>,
+    roots: &mut Vec<Entity>,
+) {
+    let (mut chunk, mut scratch) = (Vec::new(), Scratch::default());
+    // Markers are chosen by the number of instances. If the iterator does not know its length, each
+    // round takes as many as have been spawned so far.
+    while bundles.peek().is_some() {
+        let count = bundles.size_hint().0.max(roots.len());
+        let mut spawner = Spawner::new(world, plan, count);
+        let mut round = bundles.by_ref().take(count).peekable();
+        while round.peek().is_some() {
+            let first = roots.len();
+            for (reserved, bundle) in round.by_ref().take(CHUNK.div_ceil(plan.steps.len())) {
+                if let Some(root) = root_for(world, reserved) {
+                    roots.push(root);
+                    chunk.push(bundle);
+                }
+            }
+            spawner.allocate(world, &roots[first..]);
+            for bundle in chunk.drain(..) {
+                spawner.spawn_root(world, bundle, batch, &mut scratch);
+            }
+            spawner.spawn_parts(world);
+        }
+    }
+}
+
 /// For what the fast path does not cover: an ordinary base, or a bundle with bases of its own.
 fn spawn_one_by_one<G: Given>(
     world: &mut World,
     prefab: Entity,
     bundles: impl Iterator<Item = (Option<Entity>, G)>,
-    root_for: impl Fn(&mut World, Option<Entity>) -> Option<Entity>,
 ) -> Vec<Entity> {
     let spawn = |(reserved, bundle): (_, G)| {
         let root = root_for(world, reserved)?;
@@ -212,12 +227,7 @@ impl Spawner<'_> {
         let root = self.entities[instance * plan.steps.len()];
         // An observer may have despawned the root or the prefab, or have added to the root.
         let has_prefab = world.entities().contains_spawned(plan.recipe(0).prefab);
-        let Some(location) = world
-            .entities()
-            .get_spawned(root)
-            .ok()
-            .filter(|_| has_prefab)
-        else {
+        let (true, Ok(location)) = (has_prefab, world.entities().get_spawned(root)) else {
             world.despawn_tree(root);
             return self.depths.push(None);
         };
@@ -245,7 +255,7 @@ impl Spawner<'_> {
         }
         Tree::new(plan, self.ids, &self.entities, instance).fill(world, insertion, filling);
         if plan.steps.len() > 1 {
-            self.doubt_depth(world, root);
+            self.check_root_passes_transforms(world, root);
         }
     }
 }

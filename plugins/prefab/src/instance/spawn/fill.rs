@@ -108,8 +108,8 @@ impl<'a> Tree<'a> {
         self.entities[self.plan.steps[step].parent as usize]
     }
 
-    /// The parent of a step, unless the part has lost its reason to exist. A parent that has become
-    /// a prefab has its parts by inheritance.
+    /// The parent of a step. `None` if an observer has despawned that or the prefab part, or has
+    /// made the parent a prefab, which then gets its parts by inheritance.
     #[inline]
     fn live_parent(self, world: &World, step: usize) -> Option<EntityRef<'_>> {
         let parent = world.get_entity(self.parent(step)).ok()?;
@@ -133,8 +133,9 @@ impl<'a> Tree<'a> {
             && self.live_parent(world, step).is_some_and(is_listed)
     }
 
-    /// Makes the hierarchy agree with what observers have done to a part that is still to be filled.
-    /// Returns the parent that it needs and the components that it has, unless it is not to be filled.
+    /// Makes the hierarchy agree with what observers have done to a part that is still to be
+    /// filled. Returns the parent that it needs and the components that it has, unless it is not to
+    /// be filled.
     #[cold]
     pub(super) fn mend(
         self,
@@ -166,7 +167,8 @@ impl<'a> Tree<'a> {
         ))
     }
 
-    /// Returns whether the parent lists the part, which it does no longer unless that `stays`.
+    /// Takes the part out of its parent's `Children`, unless it `stays`. Returns whether it was
+    /// listed.
     fn relist(self, world: &mut World, step: usize, stays: bool) -> bool {
         let (entity, parent) = (self.entity(step), self.parent(step));
         // A part that an observer has attached to this very parent is listed twice.
@@ -262,7 +264,9 @@ impl<'a> Tree<'a> {
         row.push_markers(world, filling.markers);
         if let Arrival::Linked(label) | Arrival::Root(label) = arrival {
             row.push(world, ids.root, label);
-        } else if let Some(name) = recipe.name.as_ref().filter(|_| !own.contains(&ids.name)) {
+        } else if !own.contains(&ids.name)
+            && let Some(name) = recipe.name.as_ref()
+        {
             row.push(world, ids.name, name.clone());
         }
         if arrival != Arrival::Alone

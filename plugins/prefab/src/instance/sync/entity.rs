@@ -1,12 +1,12 @@
 //! Bringing the components of one entity in step. Only what differs is written.
 
 use bevy_ecs::{component::ComponentId, prelude::*, relationship::RelationshipHookMode};
-use bevy_lineage_groups::internal::changed_tick;
+use bevy_lineage_support::internal::changed_tick;
 use smallvec::SmallVec;
 
 use crate::{
     components::{Carrier, Instanced, IsA},
-    copy::{Insertion, Remap, Scratch, Source, is_required, remove_all, same_value},
+    copy::{Insertion, Remap, Scratch, Source, Tag, is_required, remove_all, same_value},
     graph::{author_of, hush, node, set_tags, touch_tag},
     instance::{
         handed::value_at,
@@ -22,7 +22,7 @@ use crate::{
     policy::{Policies, Policy},
 };
 
-/// What has become of one component of an instance.
+/// What a sync does with one component of an instance.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::instance) enum Update {
     /// It is the instance's own, or nothing has changed.
@@ -45,8 +45,10 @@ fn is_behind(world: &World, own: Ownership, source: &Source) -> bool {
         || edited.is_some_and(|tick| own.stamp.may_miss(world, tick))
 }
 
-/// Adds to `insertion` what a component that the instance has needs of the prefab's value.
-/// `refers` tells whether that has entities in it, which `has_other_parts` may have replaced.
+/// Adds the prefab's value to `insertion`, if the instance's is out of date and is not its own.
+///
+/// `refers` tells whether the value has entities in it. If `has_other_parts`, those may be other
+/// entities than before, so the value is copied even though the prefab's has not changed.
 pub(in crate::instance) fn follow_value(
     world: &World,
     own: Ownership,
@@ -83,6 +85,32 @@ fn has_removed(world: &World, own: Ownership, id: ComponentId) -> bool {
             || (value.policy == Policy::Look && world.get::<Instanced>(own.entity).is_none());
         was_copied && own.stamp.covers(world, value.since)
     })
+}
+
+/// Whether the instance was handed a value that the user had set, where the prefab now has a
+/// default.
+fn was_set(world: &World, own: Ownership, source: &Source) -> bool {
+    let old = node(world, own.stamp.base).and_then(|node| node.value(source.id));
+    old.is_some_and(|old| !old.is_default || own.stamp.may_miss(world, old.author_since))
+}
+
+/// The tags of a recipe that an entity with the components `present` lacks.
+fn missing_tags<'a>(
+    world: &World,
+    recipe: &'a Recipe,
+    present: &'a [ComponentId],
+) -> impl Iterator<Item = &'a Tag> + use<'a> {
+    let policies = world.resource::<Policies>();
+    // An instance may have got something that must not have the companion, such as a mesh on loan.
+    let mut unwanted = None;
+    if let Some((rules, companion)) = policies.looks
+        && present.contains(&policies.instanced.id)
+        && !present.contains(&companion.id)
+        && !(rules.wants_companion)(world, present)
+    {
+        unwanted = Some(companion.id);
+    }
+    (recipe.tags.iter()).filter(move |tag| !present.contains(&tag.id) && Some(tag.id) != unwanted)
 }
 
 /// Whether a component may have come from the prefab that the instance was last in step with.
@@ -142,7 +170,8 @@ impl Syncing {
         let Ok(location) = world.entities().get_spawned(entity) else {
             return;
         };
-        // A tick for each entity, so that what observers of earlier ones write is newer than its stamp.
+        // A tick for each entity, so that what observers of earlier ones write is newer than its
+        // stamp.
         world.increment_change_tick();
         let present = world.archetypes()[location.archetype_id].components();
         let own = Ownership::since(world, entity, old);
@@ -154,21 +183,18 @@ impl Syncing {
             if implied.contains(&id) || (!present.contains(&id) && !has_removed(world, own, id)) {
                 insertion.copy(world, source, at);
                 handed.push(id);
-            } else if present.contains(&id) {
-                let references = (|| source.refers(world) == Some(true), self.has_other_parts);
-                let update = follow_value(world, own, (source, at), references, &mut insertion);
-                handed.extend(matches!(update, Update::Equal | Update::Copied).then_some(id));
             }
         }
-        // An instance may have got something that must not have the companion, such as a mesh on loan.
-        let unwanted = (world.resource::<Policies>().looks)
-            .filter(|(rules, tag)| {
-                !present.contains(&tag.id) && !(rules.wants_companion)(world, present)
-            })
-            .filter(|_| present.contains(&world.resource::<Policies>().instanced.id))
-            .map(|(_, companion)| companion.id);
-        let is_missing = |id| !present.contains(&id) && Some(id) != unwanted;
-        for tag in recipe.tags.iter().filter(|tag| is_missing(tag.id)) {
+        let former_values = (recipe.left_to_hooks.iter()).filter(|it| was_set(world, own, it));
+        for source in recipe.copies.iter().chain(former_values) {
+            if present.contains(&source.id) && !implied.contains(&source.id) {
+                let references = (|| source.refers(world) == Some(true), self.has_other_parts);
+                let update = follow_value(world, own, (source, at), references, &mut insertion);
+                handed
+                    .extend(matches!(update, Update::Equal | Update::Copied).then_some(source.id));
+            }
+        }
+        for tag in missing_tags(world, recipe, present) {
             tag.push(&mut insertion.row, world);
             handed.push(tag.id);
         }
@@ -180,17 +206,13 @@ impl Syncing {
         };
         let mut obsolete = obsolete_components(world, own, recipe, (present, &handed), is_kept);
         let carries_others = world.get::<Carrier>(entity) != recipe.carrier.as_ref();
-        match &recipe.carrier {
-            _ if !carries_others => {}
-            Some(carrier) => insertion.row.push(world, ids.carrier, carrier.clone()),
-            None => obsolete.push(ids.carrier),
+        if carries_others {
+            match &recipe.carrier {
+                Some(carrier) => insertion.row.push(world, ids.carrier, carrier.clone()),
+                None => obsolete.push(ids.carrier),
+            }
         }
         handed.extend(obsolete.iter().copied());
-        let is_switched = |&id: &ComponentId| {
-            author_of(world, old.base, id) != author_of(world, recipe.prefab, id)
-        };
-        let switched: Vec<ComponentId> =
-            recipe.shared.iter().copied().filter(is_switched).collect();
 
         own.settle(&handed).apply(world);
         if is_relinked {
@@ -208,13 +230,21 @@ impl Syncing {
         if carries_others {
             log_if_instanced(&mut world.into(), entity);
         }
-        switched
-            .into_iter()
-            .for_each(|id| touch_tag(world, entity, id));
+        touch_switched(world, entity, old.base, recipe);
     }
 }
 
-/// Adds what an entity needs to have its name, parent and base. Returns whether that is a new `IsA`.
+/// Makes `SharedRef` report each shared value that comes from another prefab than under `old_base`.
+fn touch_switched(world: &mut World, entity: Entity, old_base: Entity, recipe: &Recipe) {
+    for &id in &recipe.shared {
+        if author_of(world, old_base, id) != author_of(world, recipe.prefab, id) {
+            touch_tag(world, entity, id);
+        }
+    }
+}
+
+/// Adds what an entity needs to have its name, parent and base. Returns whether that is a new
+/// `IsA`.
 fn place(
     world: &World,
     own: Ownership,

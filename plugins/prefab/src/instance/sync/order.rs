@@ -1,8 +1,8 @@
 //! The order of an instance's parts after a sync.
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipTarget};
-use bevy_lineage_groups::internal::set_changed_tick;
 use bevy_lineage_hierarchy::internal::children;
+use bevy_lineage_support::internal::set_changed_tick;
 
 use crate::instance::{
     ownership::{Ownership, Stamp, disown},

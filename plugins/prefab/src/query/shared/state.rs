@@ -56,10 +56,12 @@ impl SharedState {
 
     /// The tag through which an entity with these components inherits.
     pub(super) fn tag_among(&self, has: impl Fn(ComponentId) -> bool) -> Option<ComponentId> {
-        let tag = core::iter::once(self.tag)
+        if has(self.opt_out) {
+            return None;
+        }
+        core::iter::once(self.tag)
             .chain(self.instanced)
-            .find(|&tag| has(tag));
-        tag.filter(|_| !has(self.opt_out))
+            .find(|&tag| has(tag))
     }
 
     /// Declares what is read on other entities: the value on prefabs, and two resources.

@@ -122,7 +122,8 @@ pub(super) unsafe fn value_of_row<'w, T: Component>(
 }
 
 /// # Safety
-/// The table must be of this world, and the caller must have all the access that the query declares.
+/// The table must be of this world, and the caller must have all the access that the query
+/// declares.
 #[inline(never)]
 pub(super) unsafe fn find_bases<'w>(
     world: UnsafeWorldCell<'w>,

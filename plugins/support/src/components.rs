@@ -33,3 +33,9 @@ pub fn is_engine_owned(info: &ComponentInfo) -> bool {
         )
         || info.type_id() == Some(TypeId::of::<ObservedBy>())
 }
+
+/// The components that inserting one brings along, directly or through others.
+pub fn requirements(world: &World, id: ComponentId) -> impl Iterator<Item = ComponentId> + '_ {
+    let info = world.components().get_info(id).into_iter();
+    info.flat_map(|info| info.required_components().iter_ids())
+}

@@ -2,8 +2,8 @@
 
 use bevy_ecs::schedule::SystemSet;
 
-/// Where such systems conflict in a schedule, one of them runs in the first turn, one in the second
-/// and after the first, and the rest after both.
+/// Two plugins that do not depend on each other cannot name each other's sets. If their systems
+/// touch the same data, each names a turn instead: it runs in that turn, or after it.
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Turn {
     /// Before the others.

@@ -4,14 +4,14 @@
 //! Every child and every name in the app passes through them.
 //!
 //! An observer is also an entity, and games despawn every entity that is no resource between
-//! levels. So each of ours sits on the entity of a resource.
+//! levels. So each of ours sits on the entity of a resource. The tests in `teardown` depend on
+//! that.
 #![expect(unsafe_code, reason = "Bevy runs observers through untyped pointers")]
 
 use core::marker::PhantomData;
 
 use bevy_ecs::{
-    component::ComponentId, lifecycle::Insert, observer::TriggerContext, prelude::*, ptr::PtrMut,
-    world::DeferredWorld,
+    component::ComponentId, observer::TriggerContext, prelude::*, ptr::PtrMut, world::DeferredWorld,
 };
 
 /// The components that the observer `F` watches.
@@ -47,7 +47,8 @@ where
 }
 
 /// # Safety
-/// The pointers must be to an `E` and its trigger, and a value of `F`, which has no size, must exist.
+/// The pointers must be to an `E` and its trigger, and a value of `F`, which has no size, must
+/// exist.
 unsafe fn run<E: Event, B: Bundle, F: Fn(On<E, B>, DeferredWorld) + Copy>(
     world: DeferredWorld,
     observer: Entity,
@@ -65,17 +66,4 @@ unsafe fn run<E: Event, B: Bundle, F: Fn(On<E, B>, DeferredWorld) + Copy>(
         )
     };
     react(On::new(event, observer, trigger, context), world);
-}
-
-/// Whether a hook or an observer of its own runs when a component is inserted.
-pub fn is_insert_watched(world: &World, id: ComponentId) -> bool {
-    let has_hook = world.components().get_info(id).is_some_and(|info| {
-        // Bevy shows a hook only by refusing a second one.
-        let mut hooks = info.hooks().clone();
-        hooks.try_on_add(|_, _| {}).is_none() || hooks.try_on_insert(|_, _| {}).is_none()
-    });
-    let keys = [world.event_key::<Add>(), world.event_key::<Insert>()];
-    let mut observers =
-        (keys.into_iter().flatten()).filter_map(|key| world.observers().try_get_observers(key));
-    has_hook || observers.any(|observers| observers.component_observers().contains_key(&id))
 }

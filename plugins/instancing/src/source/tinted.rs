@@ -4,7 +4,7 @@ use core::any::TypeId;
 
 use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
-use bevy_lineage_groups::internal::type_path_of;
+use bevy_lineage_support::internal::{is_bevys_path, type_path_of};
 use bevy_pbr::{PreparedMaterial, StandardMaterial};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_render::{
@@ -40,7 +40,7 @@ impl TintedMaterials {
     }
 }
 
-pub(crate) fn audit(
+pub(crate) fn warn_of_unread_tints(
     mut world: ResMut<MainWorld>,
     materials: Option<Res<ErasedRenderAssets<PreparedMaterial>>>,
     cache: Res<PipelineCache>,
@@ -93,7 +93,7 @@ fn reads_tint(shader: &Shader, all: &Assets<Shader>) -> bool {
             return true;
         }
         // Our libraries and Bevy's define these functions, whether or not anything calls them.
-        let imports = (shader.imports.iter()).filter(|it| !it.module_name().starts_with("bevy_"));
+        let imports = (shader.imports.iter()).filter(|it| !is_bevys_path(&it.module_name()));
         for import in imports.filter(|&import| met.insert(import)) {
             let is_meant = |other: &&Shader| match import {
                 ShaderImport::AssetPath(path) => *path == other.path,

@@ -1,10 +1,11 @@
-//! The files that have been loaded, and when each is built.
+//! Notices the files that arrive or change, and decides when each is built.
+//!
+//! A file is built after the files that it names, and again whenever one of those is. Files that
+//! name each other, directly or through others, are a *knot*, and are built together.
 
 use alloc::sync::Arc;
 
-use bevy_asset::{
-    AssetEvent, AssetId, AssetPath, AssetServer, Assets, UntypedAssetId, UntypedHandle,
-};
+use bevy_asset::{AssetEvent, AssetPath, AssetServer, Assets, UntypedHandle};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_prefab::internal::refresh_instances;
 use bevy_platform::collections::{HashMap, HashSet};
@@ -13,49 +14,15 @@ use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 use tracing::error;
 
 use crate::{
-    PrefabAsset, PrefabFileError,
+    LoadedPrefabs, PrefabAsset, PrefabFileError,
     asset::Content,
-    build::{Built, build, keep_names},
-    document::{Document, InlineKey, SCENE},
+    build::{File, FileId, Library, build, keep_names, no_such_prefab},
+    document::{Document, SCENE},
     error::Fault,
     format::is_prefab_file,
     import::import,
     loader::LoaderLink,
 };
-
-/// The asset of a whole `.prefab.ron`, or of a glTF's scene.
-pub(crate) type FileId = UntypedAssetId;
-
-pub(crate) struct File {
-    /// The library's only handle to it.
-    pub(crate) handle: UntypedHandle,
-    /// The last version that could be read.
-    pub(crate) latest: Option<Arc<Document>>,
-    /// A later version that was blank.
-    blank: Option<Arc<Document>>,
-    /// The `files` of the latest version.
-    pub(crate) needs: Vec<FileId>,
-    /// The same for the last version that was built.
-    pub(crate) uses: Vec<FileId>,
-    /// Whether it is to be built when all that it needs is there.
-    pub(crate) is_due: bool,
-    pub(crate) error: Option<Arc<PrefabFileError>>,
-    /// The assets that the latest version names, and that may yet turn out to be missing.
-    loading: Vec<usize>,
-
-    pub(crate) prefabs: HashMap<Arc<str>, Built>,
-    /// The prefabs of the last version that was built.
-    pub(crate) roots: Option<Arc<HashMap<Arc<str>, Entity>>>,
-    pub(crate) inline_assets: HashMap<InlineKey, UntypedHandle>,
-}
-
-#[derive(Resource, Default)]
-pub(crate) struct Library {
-    pub(crate) files: HashMap<FileId, File>,
-    /// The file and the prefab that each asset names.
-    pub(crate) assets: HashMap<AssetId<PrefabAsset>, (FileId, Arc<str>)>,
-    pub(crate) builds: u64,
-}
 
 pub(crate) fn has_work(
     (library, link): (Res<Library>, Res<LoaderLink>),
@@ -93,12 +60,6 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
 }
 
 impl Library {
-    pub(crate) fn file_mut(&mut self, id: FileId) -> &mut File {
-        self.files
-            .get_mut(&id)
-            .expect("a file stays while another needs it")
-    }
-
     fn add(&mut self, handle: UntypedHandle) -> FileId {
         let id = handle.id();
         self.files.entry(id).or_insert_with(|| File {
@@ -128,9 +89,10 @@ impl Library {
                 .unwrap_or_else(|| server.load(path)))
             .untyped()
         }
-        self.add(match is_prefab_file(path) {
-            true => handle::<PrefabAsset>(server, path),
-            false => handle::<WorldAsset>(server, path),
+        self.add(if is_prefab_file(path) {
+            handle::<PrefabAsset>(server, path)
+        } else {
+            handle::<WorldAsset>(server, path)
         })
     }
 
@@ -206,10 +168,8 @@ impl Library {
             .collect();
         for (id, file) in &mut self.files {
             let is_new = file.latest.is_none() && file.error.is_none();
-            if let Some(scene) = id
-                .try_typed()
-                .ok()
-                .filter(|_| is_new || modified.contains(id))
+            if (is_new || modified.contains(id))
+                && let Ok(scene) = id.try_typed()
                 && let Some(scene) = world.resource::<Assets<WorldAsset>>().get(scene)
             {
                 let path = file.handle.path().cloned().unwrap_or_default();
@@ -225,8 +185,8 @@ impl Library {
         }
     }
 
-    /// The files that name each other, after those that they need.
-    fn groups(&self) -> Vec<Vec<FileId>> {
+    /// Every file is in one knot, most of them alone. Each knot comes after those that it needs.
+    fn knots(&self) -> Vec<Vec<FileId>> {
         let mut graph = DiGraph::<FileId, ()>::new();
         let nodes: HashMap<_, _> = self
             .files
@@ -238,9 +198,9 @@ impl Library {
                 graph.add_edge(nodes[id], nodes[need], ());
             }
         }
-        let groups = kosaraju_scc(&graph).into_iter();
-        groups
-            .map(|group| group.into_iter().map(|node| graph[node]).collect())
+        let knots = kosaraju_scc(&graph).into_iter();
+        knots
+            .map(|knot| knot.into_iter().map(|node| graph[node]).collect())
             .collect()
     }
 
@@ -252,9 +212,9 @@ impl Library {
         let server = world.resource::<AssetServer>().clone();
         let mut rebuilt = HashSet::<FileId>::new();
         let mut any = false;
-        for group in self.groups() {
-            let members: HashSet<FileId> = group.iter().copied().collect();
-            let files = || group.iter().map(|id| &self.files[id]);
+        for knot in self.knots() {
+            let members: HashSet<FileId> = knot.iter().copied().collect();
+            let files = || knot.iter().map(|id| &self.files[id]);
             let needs = || {
                 files()
                     .flat_map(|file| &file.needs)
@@ -262,28 +222,27 @@ impl Library {
             };
             let is_due =
                 files().any(|file| file.is_due) || needs().any(|need| rebuilt.contains(need));
-            let waits = match self.files[&group[0]].latest {
+            let waits = match self.files[&knot[0]].latest {
                 Some(_) => needs().any(|need| self.files[need].is_due),
-                None => server.load_state(group[0]).is_loading(),
+                None => server.load_state(knot[0]).is_loading(),
             };
-            group
-                .iter()
+            knot.iter()
                 .for_each(|&id| self.file_mut(id).is_due = is_due && waits);
-            if !is_due || waits || self.files[&group[0]].latest.is_none() {
+            if !is_due || waits || self.files[&knot[0]].latest.is_none() {
                 continue;
             }
             any = true;
-            match build(world, self, &group) {
+            match build(world, self, &knot) {
                 Ok(prefabs) => {
                     changed.extend(prefabs);
-                    group.iter().for_each(|&id| self.file_mut(id).succeed());
-                    rebuilt.extend(group);
+                    knot.iter().for_each(|&id| self.file_mut(id).succeed());
+                    rebuilt.extend(knot);
                 }
                 Err(error) => {
                     let error = Arc::new(error);
-                    for &id in &group {
+                    for &id in &knot {
                         let file = self.file_mut(id);
-                        file.fail(error.clone(), id == group[0]);
+                        file.fail(error.clone(), id == knot[0]);
                         file.prefabs
                             .values_mut()
                             .for_each(|built| keep_names(world, built));
@@ -332,11 +291,51 @@ impl File {
     }
 
     fn fail(&mut self, error: Arc<PrefabFileError>, log: bool) {
-        match self.roots {
-            _ if !log => {}
-            Some(_) => error!("{error} The last good version stays."),
-            None => error!("{error}"),
+        if log && self.roots.is_some() {
+            error!("{error} The last good version stays.");
+        } else if log {
+            error!("{error}");
         }
         self.error = Some(error);
+    }
+}
+
+impl Library {
+    pub(crate) fn publish(&self, loaded: &mut LoadedPrefabs) {
+        *loaded = LoadedPrefabs::default();
+        for (&asset, (file, name)) in &self.assets {
+            let Some(file) = self.files.get(file) else {
+                continue;
+            };
+            let error = || {
+                let (roots, path) = (file.roots.as_ref()?, file.handle.path()?);
+                let missing = || no_such_prefab(path, name, roots.keys().map(|name| &**name));
+                (!file.is_due && !roots.contains_key(name))
+                    .then(|| Arc::new(Fault::new(0, missing()).locate(path, None)))
+            };
+            loaded
+                .prefabs
+                .extend(file.prefabs.get(name).map(|built| (asset, built.root)));
+            loaded.errors.extend(
+                file.error
+                    .clone()
+                    .or_else(error)
+                    .map(|error| (asset, error)),
+            );
+        }
+        for file in self.files.values() {
+            let roots = file.roots.iter().flat_map(|roots| roots.iter());
+            loaded.paths.extend(roots.filter_map(|(name, &root)| {
+                let path = file.handle.path()?.clone();
+                Some((
+                    root,
+                    if &**name == SCENE {
+                        path
+                    } else {
+                        path.with_label(name.to_string())
+                    },
+                ))
+            }));
+        }
     }
 }

@@ -1,4 +1,8 @@
 //! Change detection for many rows at a time.
+//!
+//! Bevy tests one tick after another, with a branch for each. Here a whole block of ticks is
+//! compared without any, which the compiler turns into vector instructions. Only a block that has a
+//! change is then looked at row by row.
 
 use bevy_ecs::{
     change_detection::{MAX_CHANGE_AGE, Tick},

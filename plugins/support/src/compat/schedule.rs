@@ -1,4 +1,7 @@
 //! Edits the systems of a schedule that has not been built yet.
+//!
+//! The tests in `transform` and `visibility` fail if Bevy's systems are no longer found or
+//! replaced.
 
 use bevy_ecs::{
     prelude::*,

@@ -1,0 +1,63 @@
+//! The types of Bevy's that are known only by their names.
+//!
+//! Most are in the renderer's crates, which an app need not build, so their types cannot be named
+//! here. The test `files::gltf::the_names_of_bevys_types_still_match` looks each name up.
+
+use bevy_lineage_support::internal::is_bevys_path;
+use bevy_reflect::TypePathTable;
+
+const MATERIAL: &str = "MeshMaterial3d";
+
+/// The components that have an effect only beside a mesh.
+pub const FOR_MESHES: [&str; 13] = [
+    MATERIAL,
+    "MeshTag",
+    "Lightmap",
+    "NoFrustumCulling",
+    "NoWireframe",
+    "NotShadowCaster",
+    "NotShadowReceiver",
+    "Pickable",
+    "RenderLayers",
+    "TransmittedShadowReceiver",
+    "VisibilityRange",
+    "Wireframe",
+    "WireframeColor",
+];
+
+/// The components that hold morph weights. They exist only with Bevy's `morph` feature.
+pub const MORPH_WEIGHTS: [&str; 2] = ["MorphWeights", "MeshMorphWeights"];
+
+/// What `MeshMaterial3d` and `MeshMaterial2d` mean in a file, however many materials an app adds.
+pub const USUAL_MATERIALS: [&str; 2] = ["StandardMaterial", "ColorMaterial"];
+
+/// The modules of the components that Bevy adds and fills in by itself.
+pub const DERIVED_MODULES: [&str; 4] = [
+    "bevy_transform::",
+    "bevy_camera::visibility::",
+    "bevy_camera::primitives::",
+    "bevy_render::sync_world::",
+];
+
+/// The module of the vectors and quaternions.
+pub const VECTOR_MODULE: &str = "glam::";
+
+fn is_among(path: &TypePathTable, names: &[&str]) -> bool {
+    is_bevys_path(path.path()) && path.ident().is_some_and(|name| names.contains(&name))
+}
+
+pub(crate) fn is_material(path: &TypePathTable) -> bool {
+    is_among(path, &[MATERIAL])
+}
+
+pub(crate) fn is_for_meshes(path: &TypePathTable) -> bool {
+    is_among(path, &FOR_MESHES)
+}
+
+pub(crate) fn is_morph_weights(path: &TypePathTable) -> bool {
+    is_among(path, &MORPH_WEIGHTS)
+}
+
+pub(crate) fn is_derived_by_bevy(path: &str) -> bool {
+    (DERIVED_MODULES.iter()).any(|module| path.starts_with(module))
+}

@@ -1,0 +1,42 @@
+//! What the `bevy_lineage` plugins have in common, and a game has no use for.
+//!
+//! Everything here is in the hidden `internal` module, and may change in any release.
+
+mod compat;
+mod components;
+mod filter;
+mod parallel;
+mod plugins;
+mod prefetch;
+mod radix;
+mod recycle;
+mod sealed;
+mod table;
+mod ticks;
+mod turns;
+mod vectors;
+
+/// What the other `bevy_lineage` crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        compat::{
+            hooks::{has_insert_hook, is_insert_watched},
+            names::{is_bevys_path, is_name_known},
+            observer::observe_directly,
+            schedule::{nodes_of, replace_system},
+        },
+        components::{component_name, is_engine_owned, requirements, type_path_of},
+        filter::AllowHidden,
+        parallel::for_each_parallel,
+        plugins::{PluginGroupStart, add_needed, first_build, settings},
+        prefetch::prefetch_rows,
+        radix::radix_sort,
+        recycle::{recycle, reset},
+        sealed::Sealed,
+        table::{TableRef, changed_tick, set_changed_tick},
+        ticks::{BLOCK, ChangeWindow, set_bits},
+        turns::Turn,
+        vectors::with_wide_vectors,
+    };
+}
