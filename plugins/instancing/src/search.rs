@@ -38,6 +38,9 @@ pub(crate) use {
 };
 
 pub(crate) fn add_to(app: &mut App) {
+    if let Some(wanted) = app.world_mut().remove_resource::<reader::WantedEarly>() {
+        Index::wake(app.world_mut(), wanted.with_swarms);
+    }
     app.add_systems(
         PostUpdate,
         index::follow

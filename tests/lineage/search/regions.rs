@@ -242,3 +242,17 @@ fn threads_search_at_once_while_they_write_transforms() {
     );
     assert_eq!(pairs, 499 * 2);
 }
+
+#[test]
+fn a_search_that_is_set_up_before_the_plugins_works_once_they_are_there() {
+    let mut app = App::new();
+    let count = |search: InstanceSearch| search.within(Vec3::ZERO, 1.0).count();
+    let mut count = IntoSystem::into_system(count);
+    count.initialize(app.world_mut());
+    app.add_plugins((MinimalPlugins, TransformPlugin, LineagePlugins));
+    let world = app.world_mut();
+    let prefab = world.spawn((Prefab, Instanced, Transform::default())).id();
+    world.spawn_instances(prefab, [(); 3]);
+    app.update();
+    assert_eq!(count.run((), app.world_mut()).unwrap(), 3);
+}

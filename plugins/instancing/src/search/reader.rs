@@ -11,14 +11,24 @@ use bevy_transform::components::GlobalTransform;
 use smallvec::{SmallVec, smallvec};
 
 use super::{body::Piece, figure::FigureId, index::Index, view::View};
-use crate::store::cells::Owner;
+use crate::{batch::bounds::MeshBounds, store::cells::Owner};
+
+/// A system that needs the index has been set up before the plugin was added.
+#[derive(Resource, Default)]
+pub(super) struct WantedEarly {
+    pub(super) with_swarms: bool,
+}
 
 /// As a `Local`, it makes the index when its system is set up.
 pub(crate) struct Awake<const WITH_SWARMS: bool>;
 
 impl<const WITH_SWARMS: bool> FromWorld for Awake<WITH_SWARMS> {
     fn from_world(world: &mut World) -> Self {
-        Index::wake(world, WITH_SWARMS);
+        if world.contains_resource::<MeshBounds>() {
+            Index::wake(world, WITH_SWARMS);
+        } else {
+            world.get_resource_or_init::<WantedEarly>().with_swarms |= WITH_SWARMS;
+        }
         Self
     }
 }
@@ -36,6 +46,7 @@ type Placement = (
 
 #[derive(SystemParam)]
 pub(crate) struct Reader<'w, 's> {
+    #[system_param(validation_message = "Add `LineagePlugins` or `InstancingPlugin`")]
     pub(crate) index: Res<'w, Index>,
     links: Query<'w, 's, Links, With<Instanced>>,
     placements: Query<'w, 's, Placement>,

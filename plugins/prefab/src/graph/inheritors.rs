@@ -58,7 +58,7 @@ pub(crate) fn forget_inheritors(mut inheritors: ResMut<Inheritors>) {
     *inheritors = Inheritors::default();
 }
 
-/// The [group](super::placements) of all the rows of a table, if they carry its marker.
+/// The prefab in whose group all the rows of a table are, if they carry its marker.
 pub fn marked_base(world: &World, table: TableRef) -> Option<Entity> {
     let base = world
         .resource::<Prefabs>()
