@@ -1,8 +1,8 @@
-//! Prints what Traffic asks of the GPU from four viewpoints, as instances and as stock entities,
-//! and the triangles that `AutoLod` saves in a forest.
+//! Prints what Traffic and a battle ask of the GPU, as instances and as stock entities, and the
+//! triangles that `AutoLod` saves in a forest.
 //!
-//! `--scale` sets the size of the city, and `--frames` the number that are timed. Memory and time
-//! are what the city adds to the same view of nothing.
+//! `--scale` sets the size of the scenes, and `--frames` the number that are timed. Memory and time
+//! are what a scene adds to the same view of nothing.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use bevy_lineage::prelude::*;
 use harness::{Args, Device, GpuWork, Offscreen, wait_for_gpu};
 use scenes::{
     Build,
+    battle::BattlePlugin,
     forest::ForestPlugin,
     traffic::{TrafficPlugin, Viewpoint},
 };
@@ -20,6 +21,15 @@ const SETTLING: usize = 5;
 /// A software adapter takes minutes for the full meshes of more trees.
 const FOREST_SCALE: f32 = 0.02;
 const TIMED: u32 = 5;
+const FULL_SIZE: UVec2 = UVec2::new(1280, 720);
+const COLUMNS: &str = "Triangles: camera | Cascades | Lamps | Draw calls | Device MB | GPU ms";
+
+/// Where the scenes are drawn, and for how many timed frames.
+struct Meter {
+    device: Device,
+    is_software: bool,
+    timed: usize,
+}
 
 fn main() {
     let args = Args::from_env();
@@ -37,15 +47,28 @@ fn main() {
             Device::Noop
         }
     };
-    let timed = args.frames.unwrap_or(TIMED) as usize;
-    println!(
-        "\n| Viewpoint | Build | Triangles: camera | Cascades | Lamps | Draw calls | Device MB | GPU ms |"
-    );
-    println!("|---|---|---|---|---|---|---|---|");
+    let meter = Meter {
+        device,
+        is_software,
+        timed: args.frames.unwrap_or(TIMED) as usize,
+    };
+    print_traffic(&meter, args.scale);
+    if !args.noop {
+        print_battle(&meter, args.scale);
+        print_forest(&meter.device, args.scale);
+    }
+}
+
+fn print_traffic(meter: &Meter, scale: f32) {
+    println!("\n| Traffic | Build | {COLUMNS} |\n|---|---|---|---|---|---|---|---|");
+    // A software adapter would spend nearly all of its time on pixels, unlike a real one.
+    let size = FULL_SIZE / if meter.is_software { 4 } else { 1 };
     for viewpoint in Viewpoint::ALL {
-        let measure =
-            |build, scale| measure((&device, is_software), viewpoint, build, scale, timed);
-        let empty = measure(Build::Stock, None).expect("an empty scene can be drawn");
+        let empty = meter.measure_empty(size, |app| {
+            let (build, scale) = (Build::Stock, 0.0);
+            app.add_plugins((TrafficPlugin { build, scale }, viewpoint))
+                .add_systems(PostStartup, despawn_city);
+        });
         for (name, build) in [
             ("bevy_lineage", Build::Prefabs),
             ("bevy_lineage, folded", Build::Folded),
@@ -53,15 +76,40 @@ fn main() {
             ("Bevy", Build::Stock),
             ("Bevy, `NoCpuCulling`", Build::StockGpuCulled),
         ] {
-            let figures = measure(build, Some(args.scale))
-                .map_or("too large for the device".to_owned(), |work| {
-                    row(work, empty)
-                });
-            println!("| {viewpoint:?} | {name} | {figures} |");
+            let work = meter.measure(size, build, |app| {
+                app.add_plugins((TrafficPlugin { build, scale }, viewpoint));
+            });
+            println!("| {viewpoint:?} | {name} | {} |", row(work, empty));
         }
     }
-    if !args.noop {
-        print_forest(&device, args.scale);
+}
+
+fn despawn_city(all: Query<Entity, With<ChildOf>>, mut commands: Commands) {
+    for entity in all {
+        commands.entity(entity).try_despawn();
+    }
+}
+
+/// The battle of the benchmarks. Its knights have levels of detail, so it is drawn at full size.
+fn print_battle(meter: &Meter, scale: f32) {
+    println!("\n| Battle | {COLUMNS} |\n|---|---|---|---|---|---|---|");
+    let battle = |build, scale: f32| BattlePlugin {
+        build,
+        units: (5000.0 * scale) as usize,
+        scenery: (200_000.0 * scale) as usize,
+    };
+    let empty = meter.measure_empty(FULL_SIZE, |app| {
+        app.add_plugins(battle(Build::Stock, 0.0));
+    });
+    for (name, build) in [
+        ("bevy_lineage", Build::Animated),
+        ("Bevy", Build::Stock),
+        ("Bevy, `NoCpuCulling`", Build::StockGpuCulled),
+    ] {
+        let work = meter.measure(FULL_SIZE, build, |app| {
+            app.add_plugins(battle(build, scale));
+        });
+        println!("| {name} | {} |", row(work, empty));
     }
 }
 
@@ -70,7 +118,7 @@ fn print_forest(device: &Device, scale: f32) {
     println!("\n| Forest | Triangles: camera | Cascades | Draw calls |\n|---|---|---|---|");
     let offscreen = Offscreen {
         device: device.clone(),
-        size: UVec2::new(1280, 720),
+        size: FULL_SIZE,
         lineage: true,
     };
     let (build, scale) = (Build::Folded, scale * FOREST_SCALE);
@@ -90,53 +138,51 @@ fn print_forest(device: &Device, scale: f32) {
     }
 }
 
-/// Without a scale, there is no city.
-fn measure(
-    (device, is_software): (&Device, bool),
-    viewpoint: Viewpoint,
-    build: Build,
-    scale: Option<f32>,
-    timed: usize,
-) -> Option<GpuWork> {
-    let offscreen = Offscreen {
-        device: device.clone(),
-        // A software adapter would spend nearly all of its time on pixels, unlike a real one.
-        size: UVec2::new(1280, 720) / if is_software { 4 } else { 1 },
-        lineage: build.has_prefabs(),
-    };
-    let mut app = offscreen.build(|app| {
-        let city = TrafficPlugin {
-            build,
-            scale: scale.unwrap_or(0.0),
-        };
-        app.add_plugins((city, viewpoint));
-        if is_software {
-            app.add_observer(|event: On<Add, Camera>, mut commands: Commands| {
-                commands.entity(event.entity).insert(Msaa::Off);
-            });
-        }
-        if scale.is_none() {
-            app.add_systems(
-                PostStartup,
-                |all: Query<Entity, With<ChildOf>>, mut commands: Commands| {
-                    all.iter()
-                        .for_each(|entity| commands.entity(entity).try_despawn());
-                },
-            );
-        }
-    });
-    GpuWork::install(&mut app);
-    for _ in 0..SETTLING {
-        app.update();
-        wait_for_gpu(&app);
-        if app.should_exit().is_some() {
-            return None;
-        }
+impl Meter {
+    fn measure_empty(&self, size: UVec2, add_scene: impl FnOnce(&mut App)) -> GpuWork {
+        let work = self.measure(size, Build::Stock, add_scene);
+        work.expect("an empty scene can be drawn")
     }
-    GpuWork::measure(&mut app, timed)
+
+    /// `None` if the renderer fails.
+    fn measure(
+        &self,
+        size: UVec2,
+        build: Build,
+        add_scene: impl FnOnce(&mut App),
+    ) -> Option<GpuWork> {
+        let offscreen = Offscreen {
+            device: self.device.clone(),
+            size,
+            lineage: build.has_prefabs(),
+        };
+        let mut app = offscreen.build(|app| {
+            add_scene(app);
+            if self.is_software {
+                app.add_observer(|event: On<Add, Camera>, mut commands: Commands| {
+                    commands.entity(event.entity).insert(Msaa::Off);
+                });
+            }
+        });
+        GpuWork::install(&mut app);
+        if build == Build::Animated {
+            harness::finish_preparing(&mut app);
+        }
+        for _ in 0..SETTLING {
+            app.update();
+            wait_for_gpu(&app);
+            if app.should_exit().is_some() {
+                return None;
+            }
+        }
+        GpuWork::measure(&mut app, self.timed)
+    }
 }
 
-fn row(work: GpuWork, empty: GpuWork) -> String {
+fn row(work: Option<GpuWork>, empty: GpuWork) -> String {
+    let Some(work) = work else {
+        return "too large for the device".to_owned();
+    };
     let triangles = work
         .triangles
         .map(|all| [all.cameras, all.cascades, all.lamps]);
