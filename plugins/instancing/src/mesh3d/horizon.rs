@@ -52,7 +52,8 @@ impl Horizons {
         {
             warn!(
                 "The furthest instances are not drawn, because a view has room for only {room} \
-                 meshes. Give far things a `VisibilityRange`, or raise \
+                 meshes, and for only as many animated poses as fit in one buffer of the device. \
+                 Give far things a `VisibilityRange`. For more meshes, raise \
                  `InstancingSettings::max_visible_meshes` if the GPU has the memory."
             );
         }
