@@ -43,6 +43,10 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
 #[derive(Default)]
 pub struct Columns(Vec<Box<dyn Column>>);
 
+// Programs may rely on a `Swarm<T>` having these whenever `T` has, and `dyn Column` would hide them.
+impl core::panic::UnwindSafe for Columns {}
+impl core::panic::RefUnwindSafe for Columns {}
+
 impl Columns {
     pub(super) fn get<C: Component>(&self) -> Option<&[Option<C>]> {
         let mut all = self.0.iter().map(|column| &**column as &dyn Any);
