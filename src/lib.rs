@@ -40,7 +40,7 @@ pub mod prelude {
         PrefabSaveExt, PrefabSource, SaveSettings,
     };
     #[cfg(feature = "diagnostics")]
-    pub use crate::diagnostics::ExplainExt;
+    pub use crate::diagnostics::{AuditExt, ExplainExt};
     #[cfg(feature = "groups")]
     pub use crate::groups::GroupSettings;
     #[cfg(feature = "hierarchy")]
@@ -59,9 +59,10 @@ pub mod prelude {
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
-        AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced, IsA, Mixins,
-        OptOut, PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt,
-        PrefabWorldExt, ReflectMemberComponent, Shared, SharedRef, Swarm, Unfolded,
+        AutoOverride, FoldExt, Folded, FollowByFieldExt, InstanceGroups, InstanceReady,
+        InstanceRoot, Instanced, IsA, Mixins, ObserveInstancesExt, OptOut, PartTransformExt,
+        PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt,
+        ReflectMemberComponent, Shared, SharedRef, Swarm, Unfolded,
     };
     #[cfg(feature = "image_streaming")]
     pub use crate::streaming::ImageStreams;

@@ -9,7 +9,7 @@ use bevy_ecs::{
     system::{SystemChangeTick, SystemState},
 };
 use bevy_lineage_prefab::{
-    Prefab, PrefabEntityExt,
+    FoldExt, Prefab,
     internal::{Carrier, Playback, Poses, SwarmId, base_of, edit_count, epoch, is_loading},
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};

@@ -63,14 +63,8 @@ impl From<Handle<WorldAsset>> for PrefabAsset {
     }
 }
 
-mod sealed {
-    pub trait Sealed {}
-
-    impl Sealed for bevy_asset::AssetServer {}
-}
-
 /// Loads prefabs.
-pub trait PrefabAssetServerExt: sealed::Sealed {
+pub trait PrefabAssetServerExt: crate::sealed::Sealed {
     /// Like `load`, but it also takes a scene of a glTF, such as `"fox.glb#Scene1"`.
     fn load_prefab<'a>(&self, path: impl Into<AssetPath<'a>>) -> Handle<PrefabAsset>;
 }

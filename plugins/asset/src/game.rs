@@ -17,12 +17,12 @@ use std::path::Path;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
-use bevy_lineage_support::internal::Sealed;
 
 use crate::{
     PrefabFileError, SavePrefabError,
     format::{decode_text, read_game},
     save::{replace_file, write_instances},
+    sealed::Sealed,
 };
 use loading::Loading;
 pub(crate) use pinned::load_awaited;

@@ -27,6 +27,7 @@ mod loaded;
 mod loader;
 mod patch;
 mod save;
+mod sealed;
 mod source;
 mod update;
 
@@ -38,7 +39,7 @@ use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{
-    PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
+    FollowByFieldExt, PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
 };
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_world_serialization::WorldAsset;

@@ -29,11 +29,6 @@ pub trait ExplainExt: Sealed {
     /// An entity and its descendants, one to a line, with their bases. It lists the first 50
     /// children of each, and counts the rest.
     fn format_tree(&self, root: Entity) -> String;
-
-    /// What would gain from `Instanced` or `Folded`, and which instances fall back to Bevy and why.
-    ///
-    /// It reads every mesh and every instance, so call it on a key press and not in each frame.
-    fn audit(&self) -> String;
 }
 
 impl ExplainExt for World {
@@ -66,10 +61,6 @@ impl ExplainExt for World {
             ));
         }
         lines.join("\n")
-    }
-
-    fn audit(&self) -> String {
-        crate::audit::audit(self)
     }
 
     fn format_tree(&self, root: Entity) -> String {

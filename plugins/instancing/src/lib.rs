@@ -38,7 +38,7 @@ use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
-use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin};
+use bevy_lineage_prefab::{FollowByFieldExt, PrefabPlugin};
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems};

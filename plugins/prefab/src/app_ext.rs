@@ -14,6 +14,7 @@ use crate::{
     copy::{Tag, copy_by_clone},
     graph::{Prefabs, resolve_all},
     policy::{LookRules, Policies, Policy, watch},
+    sealed,
 };
 
 /// Chooses how component types are inherited. Each method adds [`PrefabPlugin`] if it is missing.
@@ -27,13 +28,17 @@ pub trait PrefabAppExt: Sealed {
 
     /// Keeps `T` from instances and variants.
     fn never_inherit<T: Component>(&mut self) -> &mut Self;
+}
 
+/// Chooses how a copied component follows its prefab, on [`App`]. It adds [`PrefabPlugin`] if that
+/// is missing.
+pub trait FollowByFieldExt: sealed::Sealed {
     /// Makes the fields of a copied `T` follow a refresh one by one. A field that an instance has
     /// changed in place stays, and no longer holds the others back. A `T` that was inserted stays
     /// whole.
     ///
     /// It suits a type that mixes settings with running state, such as `Health { max, current }`.
-    /// This is no policy, and can be called at any time.
+    /// Unlike a policy, it can be chosen at any time.
     fn follow_by_field<T: Component + Reflect + GetTypeRegistration>(&mut self) -> &mut Self;
 }
 
@@ -56,7 +61,9 @@ impl PrefabAppExt for App {
         }
         self
     }
+}
 
+impl FollowByFieldExt for App {
     fn follow_by_field<T: Component + Reflect + GetTypeRegistration>(&mut self) -> &mut Self {
         let id = register::<T>(self);
         self.world_mut()

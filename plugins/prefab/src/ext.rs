@@ -1,21 +1,24 @@
 //! The prefab methods on Bevy's types.
 
-use bevy_ecs::{
-    bundle::NoBundleEffect, component::ComponentId, prelude::*, system::IntoObserverSystem,
-};
+mod folding;
+mod observing;
+
+use bevy_ecs::{bundle::NoBundleEffect, component::ComponentId, prelude::*};
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{despawn_trees, subtree},
 };
 use bevy_lineage_support::internal::Sealed;
-use bevy_transform::components::GlobalTransform;
 use tracing::error;
 
 use crate::{
     graph::{Prefabs, base_of, instances_with_base, is_instance_of},
-    instance::{self, is_root, observe_instances, override_component, revert_component},
+    instance::{self, is_root, override_component, revert_component},
     query,
 };
+
+pub use folding::{FoldExt, PartTransformExt};
+pub use observing::ObserveInstancesExt;
 
 /// Prefab methods on [`World`].
 pub trait PrefabWorldExt: Sealed {
@@ -49,13 +52,6 @@ pub trait PrefabWorldExt: Sealed {
 
     /// The part of `instance` that comes from `prefab_part`, or from a variant's copy of it.
     fn instance_part(&self, instance: Entity, prefab_part: Entity) -> Option<Entity>;
-
-    /// Where the part at a path below `instance` is, whether it is folded or an entity.
-    /// `"**/hand"` finds the nearest part of that name, at any depth.
-    ///
-    /// As with any `GlobalTransform`, an entity's place is that of the last propagation. In a
-    /// system, use [`PartTransforms`](crate::PartTransforms).
-    fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform>;
 
     /// The prefabs that are not parts of another, by entity index.
     fn prefabs(&self) -> Vec<Entity>;
@@ -130,10 +126,6 @@ impl PrefabWorldExt for World {
         parts.find(|&part| base_of(self, part).is_some_and(|base| heirs.contains(&base)))
     }
 
-    fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
-        query::part_transform(self, instance, path)
-    }
-
     fn prefabs(&self) -> Vec<Entity> {
         let nodes = prefabs(self).into_iter().flat_map(|prefabs| &prefabs.nodes);
         let tops = nodes.filter(|(_, node)| node.parent.is_none() && !node.is_blend);
@@ -190,37 +182,6 @@ pub trait PrefabEntityExt: Sealed {
     /// Makes the entity follow its prefab's `T` again: a shared one is removed from it, and a
     /// copied one is copied anew.
     fn revert_component<T: Component>(&mut self) -> &mut Self;
-
-    /// On a prefab or one of its parts: runs an observer for the events of all its instances,
-    /// present and future, also through variants and mixins. It lasts as long as the prefab.
-    ///
-    /// `observe` on a prefab sees only the prefab's own events.
-    fn observe_instances<E: EntityEvent, B: Bundle, M>(
-        &mut self,
-        observer: impl IntoObserverSystem<E, B, M>,
-    ) -> &mut Self;
-
-    /// Gives an instance of a [`Folded`](crate::Folded) prefab an entity for each of its parts.
-    ///
-    /// A part that is itself an instance of a `Folded` prefab stays folded, and can be unfolded in
-    /// turn. The instance is also brought up to date, as by a refresh.
-    fn unfold(&mut self) -> &mut Self;
-
-    /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab
-    /// again.
-    ///
-    /// If one of them has been changed or removed, or has a child attached, this logs an error that
-    /// says which, and does nothing.
-    fn fold(&mut self) -> &mut Self;
-}
-
-fn set_folded(entity: &mut EntityWorldMut, is_folded: bool) {
-    let id = entity.id();
-    entity.world_scope(|world| {
-        if prefabs(world).is_some() {
-            instance::set_folded(world, id, is_folded);
-        }
-    });
 }
 
 fn with_inherited<T: Component>(
@@ -242,16 +203,6 @@ fn with_inherited<T: Component>(
 }
 
 impl PrefabEntityExt for EntityWorldMut<'_> {
-    fn unfold(&mut self) -> &mut Self {
-        set_folded(self, false);
-        self
-    }
-
-    fn fold(&mut self) -> &mut Self {
-        set_folded(self, true);
-        self
-    }
-
     fn override_component<T: Component>(&mut self) -> &mut Self {
         with_inherited::<T>(self, override_component);
         self
@@ -261,26 +212,9 @@ impl PrefabEntityExt for EntityWorldMut<'_> {
         with_inherited::<T>(self, revert_component);
         self
     }
-
-    fn observe_instances<E: EntityEvent, B: Bundle, M>(
-        &mut self,
-        observer: impl IntoObserverSystem<E, B, M>,
-    ) -> &mut Self {
-        let prefab = self.id();
-        self.world_scope(|world| observe_instances(world, prefab, observer));
-        self
-    }
 }
 
 impl PrefabEntityExt for EntityCommands<'_> {
-    fn unfold(&mut self) -> &mut Self {
-        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, false))
-    }
-
-    fn fold(&mut self) -> &mut Self {
-        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, true))
-    }
-
     fn override_component<T: Component>(&mut self) -> &mut Self {
         self.queue_silenced(|mut entity: EntityWorldMut| {
             entity.override_component::<T>();
@@ -290,15 +224,6 @@ impl PrefabEntityExt for EntityCommands<'_> {
     fn revert_component<T: Component>(&mut self) -> &mut Self {
         self.queue_silenced(|mut entity: EntityWorldMut| {
             entity.revert_component::<T>();
-        })
-    }
-
-    fn observe_instances<E: EntityEvent, B: Bundle, M>(
-        &mut self,
-        observer: impl IntoObserverSystem<E, B, M>,
-    ) -> &mut Self {
-        self.queue_silenced(|mut entity: EntityWorldMut| {
-            entity.observe_instances(observer);
         })
     }
 }

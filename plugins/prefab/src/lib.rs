@@ -41,6 +41,7 @@ mod policy;
 mod pose;
 mod query;
 mod ready;
+mod sealed;
 mod settings;
 mod swarm;
 
@@ -50,11 +51,14 @@ use bevy_lineage_groups::{GroupSystems, internal::register_grouping};
 use bevy_lineage_hierarchy::{HierarchyPlugin, HierarchySystems};
 use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 
-pub use app_ext::PrefabAppExt;
+pub use app_ext::{FollowByFieldExt, PrefabAppExt};
 pub use components::{
     AutoOverride, Folded, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab, Unfolded,
 };
-pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
+pub use ext::{
+    FoldExt, ObserveInstancesExt, PartTransformExt, PrefabCommandsExt, PrefabEntityExt,
+    PrefabWorldExt,
+};
 pub use label::InstanceRoot;
 pub use query::{InstanceGroups, PartTransforms, Shared, SharedRef, SharedValue};
 pub use ready::{InstanceReady, InstanceReadyTrigger};

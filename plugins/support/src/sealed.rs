@@ -1,4 +1,8 @@
-//! Keeps other crates from implementing our extension traits, so that those can gain methods.
+//! Keeps other crates from implementing the extension traits of 0.1.0.
+//!
+//! `cargo-semver-checks` does not take a trait of another crate for a seal, so it reports a method
+//! that is added to one of those traits as a break. It also reports a change of their seal. A new
+//! method therefore goes into a trait that is sealed in its own crate.
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;

@@ -8,7 +8,7 @@ use bevy_lineage_hierarchy::{
     internal::{children, despawn_trees},
 };
 use bevy_lineage_prefab::{
-    PrefabEntityExt, Unfolded,
+    FoldExt, Unfolded,
     internal::{
         Values, author_of, base_of, entity_of_part, give_directive, insert_values, may_refer,
         references, spawn_with_values,

@@ -12,7 +12,6 @@ use bevy_lineage_streaming::{
     StreamProgress,
     internal::{Work, start_with},
 };
-use bevy_lineage_support::internal::Sealed;
 use bevy_reflect::TypeRegistryArc;
 use bevy_tasks::{
     AsyncComputeTaskPool, Task, TaskPool, futures::check_ready, futures_lite::AsyncReadExt,
@@ -25,6 +24,7 @@ use crate::{
     error::Fault,
     format::{decode_text, read_game},
     limits,
+    sealed::Sealed,
 };
 
 /// Loads saved games through [`Commands`].

@@ -193,7 +193,7 @@ pub(crate) fn part_transform(
     Reader::part_transform(world, instance, path)
 }
 
-/// [`part_transform`](crate::PrefabWorldExt::part_transform) in a system.
+/// [`part_transform`](crate::PartTransformExt::part_transform) in a system.
 ///
 /// It reads the `Transform` of prefabs only, so the system may write that of anything else.
 ///
@@ -220,7 +220,7 @@ pub struct PartTransforms<'w, 's> {
 }
 
 impl PartTransforms<'_, '_> {
-    /// See [`PrefabWorldExt::part_transform`](crate::PrefabWorldExt::part_transform).
+    /// See [`PartTransformExt::part_transform`](crate::PartTransformExt::part_transform).
     pub fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
         Reader::part_transform(self, instance, path)
     }
