@@ -36,11 +36,7 @@ impl AuditExt for World {
 
 fn audit(world: &World) -> String {
     let mut lines = Vec::new();
-    #[cfg(feature = "instancing")]
     let drawing = drawing::find(world);
-    #[cfg(not(feature = "instancing"))]
-    let drawing: Option<[Vec<Finding>; 2]> = None;
-
     let has_renderer = drawing.is_some();
     let [repeated, fallbacks] = drawing.unwrap_or_default();
     add_section(&mut lines, "would gain from `Instanced`:", repeated);
@@ -90,6 +86,14 @@ fn foldable(world: &World) -> Vec<Finding> {
         .into_iter()
         .filter(|&(prefab, _)| !is_folded(world, prefab));
     unfolded.filter_map(finding).collect()
+}
+
+#[cfg(not(feature = "instancing"))]
+mod drawing {
+    /// Without the instancing crate, nothing is known of meshes.
+    pub(super) fn find(_: &bevy_ecs::world::World) -> Option<[Vec<super::Finding>; 2]> {
+        None
+    }
 }
 
 #[cfg(feature = "instancing")]

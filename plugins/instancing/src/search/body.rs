@@ -105,6 +105,10 @@ pub(super) struct Body {
 }
 
 /// A mesh or a sprite, where it is now.
+#[cfg_attr(
+    not(feature = "picking"),
+    expect(dead_code, reason = "only rays need to know more than where it is")
+)]
 pub(crate) struct Piece<'a> {
     /// The prefab or prefab part that it comes from.
     pub(crate) part: Entity,
