@@ -8,8 +8,6 @@ use bevy_app::{PluginGroup, PluginGroupBuilder};
 
 #[cfg(feature = "animation")]
 pub use bevy_lineage_animation as animation;
-#[cfg(feature = "asset")]
-pub use bevy_lineage_asset as asset;
 #[cfg(feature = "diagnostics")]
 pub use bevy_lineage_diagnostics as diagnostics;
 #[cfg(feature = "groups")]
@@ -26,6 +24,13 @@ pub use bevy_lineage_prefab as prefab;
 pub use bevy_lineage_streaming as streaming;
 #[cfg(feature = "transform")]
 pub use bevy_lineage_transform as transform;
+
+/// Prefabs from `.prefab.ron` and glTF files, with hot reload, and saved games.
+#[cfg(feature = "asset")]
+pub mod asset {
+    pub use bevy_lineage_asset::*;
+    pub use bevy_lineage_save::*;
+}
 
 /// What most programs need.
 pub mod prelude {
@@ -96,7 +101,7 @@ impl PluginGroup for LineagePlugins {
         #[cfg(feature = "animation")]
         let group = group.add(animation::ClipPlugin);
         #[cfg(feature = "asset")]
-        let group = group.add(asset::PrefabAssetPlugin);
+        let group = group.add(asset::PrefabAssetPlugin).add(asset::SavePlugin);
         #[cfg(feature = "streaming")]
         let group = group.add(streaming::StreamingPlugin);
         group

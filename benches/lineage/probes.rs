@@ -284,7 +284,7 @@ fn probes() -> Vec<Probe> {
         let title = format!("growth: 200,000 moving instances of {count} prefabs");
         probes.push(Probe::new(title, move || crowd_of(count)));
     }
-    for &(title, size, case) in growth::CASES {
+    for &(title, size, case) in growth::CASES.iter().chain(saves::growth::CASES) {
         probes.push(Probe::new(format!("linear: {title}"), move || {
             let least = |size| {
                 (0..3)
@@ -303,12 +303,16 @@ fn probes() -> Vec<Probe> {
         "linear: edit one number of 5,000 instances",
         growth::edit_one_number,
     ));
-    for &(title, text) in growth::TOO_LARGE {
+    let files =
+        (growth::TOO_LARGE.iter()).map(|it| ("file", it, growth::refusal as fn(&str) -> Duration));
+    let saves =
+        (saves::growth::TOO_LARGE.iter()).map(|it| ("save", it, saves::growth::refusal as _));
+    for (kind, &(title, text), refusal) in files.chain(saves) {
         probes.push(Probe::new(
-            format!("linear: refuse a file of {title}"),
+            format!("linear: refuse a {kind} of {title}"),
             move || {
                 let (text, before) = (text(), resident_bytes());
-                format!("{:.2?}, {}", growth::refusal(&text), peak_since(before))
+                format!("{:.2?}, {}", refusal(&text), peak_since(before))
             },
         ));
     }

@@ -1,6 +1,8 @@
 //! Saving and loading 200,000 instances of three parts, against Bevy's world serialization of the
 //! same trees as plain entities.
 
+pub mod growth;
+
 use std::time::Duration;
 
 use bevy::{

@@ -141,6 +141,7 @@ fn play(step: Step, frames: u32) -> Game {
         lineage: step >= Step::Plugins,
     };
     let mut app = offscreen.build(|app| {
+        logs::watch(app);
         app.insert_resource(step)
             .init_resource::<Score>()
             .add_systems(Startup, muster);

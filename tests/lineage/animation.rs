@@ -5,6 +5,7 @@ mod faults;
 mod folding;
 mod playing;
 mod rays;
+mod saving;
 
 use std::{
     ops::{Deref, DerefMut},
@@ -43,9 +44,9 @@ impl DerefMut for Yard {
 
 impl Yard {
     fn new() -> Self {
-        logs::install();
         let mut app = App::new();
         app.add_plugins((
+            logs::watch,
             MinimalPlugins,
             TransformPlugin,
             AssetPlugin::default(),

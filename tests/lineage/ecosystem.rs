@@ -36,7 +36,7 @@ fn same_three_ways<T: PartialEq + std::fmt::Debug>(
     let [stock, plain, instance] =
         [(false, false), (true, false), (true, true)].map(|(lineage, as_prefab)| {
             let mut game = Game {
-                app: offscreen(lineage).build(|_| {}),
+                app: offscreen(lineage).build(logs::watch),
             };
             game.add((Camera2d, IsDefaultUiCamera));
             let mut root = if as_prefab {
@@ -195,7 +195,10 @@ fn the_plugins_work_in_any_order_before_or_after_bevys_and_in_several_apps() {
         let mut app = App::new();
         early.iter().for_each(|add| _ = add(&mut app));
         let mut game = Game {
-            app: offscreen(false).build_on(app, |app| late.iter().for_each(|add| _ = add(app))),
+            app: offscreen(false).build_on(app, |app| {
+                logs::watch(app);
+                late.iter().for_each(|add| _ = add(app))
+            }),
         };
         let look = (
             Mesh3d(game.add_asset(Cuboid::default())),

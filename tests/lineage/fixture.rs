@@ -63,9 +63,8 @@ impl Game {
     }
 
     pub fn with(settings: GroupSettings) -> Self {
-        logs::install();
         let mut app = App::new();
-        app.add_plugins((MinimalPlugins, TransformPlugin, LineagePlugins))
+        app.add_plugins((logs::watch, MinimalPlugins, TransformPlugin, LineagePlugins))
             .insert_resource(settings)
             .share_component::<Attack>()
             .share_component::<Loot>()

@@ -19,7 +19,7 @@ pub fn rendering(setup: impl FnOnce(&mut App)) -> Game {
         size: UVec2::splat(100),
         lineage: true,
     }
-    .build(setup);
+    .build(|app| setup(app.add_plugins(logs::watch)));
     Game { app }
 }
 

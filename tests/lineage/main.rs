@@ -22,6 +22,7 @@ mod pictures;
 mod planar;
 mod prefab;
 mod process;
+mod product;
 mod saves;
 mod scale;
 mod scheduling;

@@ -1,10 +1,18 @@
 //! Saved games: our own, and those of Bevy's world serialization.
 
+mod bevys_types;
 mod differences;
 mod files;
+mod hidden_state;
+mod interference;
+mod kinds;
 mod later_versions;
+mod limits;
 mod model;
+mod patches;
+mod releases;
 mod serialization;
+mod values;
 
 use bevy::prelude::*;
 use bevy_lineage::prelude::*;

@@ -19,7 +19,7 @@ fn five_million_instances_each_fill_their_pixel() {
         size: SIZE,
         lineage: true,
     }
-    .build(|_| {});
+    .build(logs::watch);
     let world = app.world_mut();
     let projection = Projection::from(OrthographicProjection::default_3d());
     world.spawn((
@@ -138,7 +138,7 @@ fn instances_beyond_the_memory_of_the_device_are_an_error_until_there_are_fewer(
         size: UVec2::splat(64),
         lineage: true,
     }
-    .build(|app| _ = app.insert_resource(DirectionalLightShadowMap { size: 64 }));
+    .build(|app| logs::watch(app.insert_resource(DirectionalLightShadowMap { size: 64 })));
     // The log is kept per thread.
     let render_world = app.sub_app_mut(RenderApp).world_mut();
     for (_, schedule) in render_world.resource_mut::<Schedules>().iter_mut() {

@@ -17,9 +17,9 @@ fn server() -> Game {
 }
 
 fn server_with(setup: impl FnOnce(&mut App)) -> Game {
-    logs::install();
     let mut app = App::new();
     app.add_plugins((
+        logs::watch,
         MinimalPlugins,
         TransformPlugin,
         AssetPlugin::default(),

@@ -152,6 +152,11 @@ impl Model {
         }));
     }
 
+    /// Names the animation that [`add_skin`](Self::add_skin) has added in this place.
+    pub fn name_animation(&mut self, index: usize, name: &str) {
+        self.animations[index]["name"] = name.into();
+    }
+
     fn add_floats(&mut self, values: &[f32], kind: &str, width: usize) -> usize {
         let bound = |pick: fn(f32, f32) -> f32| -> Vec<_> {
             (0..width)

@@ -129,7 +129,7 @@ impl Calendar {
     /// For a player that has just changed.
     pub(crate) fn enter(&mut self, entity: Entity, player: &ClipPlayer, clip: &Clip) {
         if let Some(progress) = &player.progress
-            && !player.has_announced_end
+            && !player.ended
         {
             self.book(entity, &Course::new(progress, clip), progress.since);
         }
@@ -203,7 +203,7 @@ impl Calendar {
             world
                 .get_mut::<ClipPlayer>(entity)?
                 .bypass_change_detection()
-                .has_announced_end = true;
+                .end(now);
             world.commands().trigger(ClipFinished {
                 entity,
                 clip: handle,

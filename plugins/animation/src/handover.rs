@@ -1,7 +1,8 @@
 //! Has Bevy's `AnimationPlayer` carry on with a clip where the parts are entities, and takes it
 //! back.
 
-use core::time::Duration;
+use alloc::sync::Arc;
+use core::{any::TypeId, time::Duration};
 
 use bevy_animation::{
     AnimatedBy, AnimationClip, AnimationPlayer, AnimationTargetId, RepeatAnimation,
@@ -11,14 +12,14 @@ use bevy_animation::{
 use bevy_asset::{AssetId, Assets, Handle};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_prefab::internal::{Playback, Poses, Run};
+use bevy_lineage_prefab::internal::{Motion, Playback, Poses, Run};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 
 use crate::{
     ClipPlayer,
     clips::ClipId,
-    staying::{governed, moves, rest_of, share_playback},
+    staying::{governed, rest_of, share_playback, undo},
 };
 
 /// Bevy applies a new graph only from the frame after the one in which it is announced.
@@ -31,6 +32,8 @@ pub(crate) struct HandedOver {
     /// The entities that have been given the graph.
     players: Vec<Entity>,
     graph: AssetId<AnimationGraph>,
+    /// The motions of the graph's clips, which tell the fields that Bevy writes.
+    motions: Vec<Arc<Motion>>,
 }
 
 #[derive(Resource, Default)]
@@ -121,8 +124,12 @@ pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
         let handle = AnimationGraphHandle(graph.clone());
         (world.get_entity_mut(player).ok()?).insert((bevys.clone(), transitions.clone(), handle));
     }
-    let graph = graph.id();
-    (world.get_entity_mut(root).ok()?).insert(HandedOver { players, graph });
+    let (graph, motions) = (graph.id(), playback.motions().cloned().collect());
+    (world.get_entity_mut(root).ok()?).insert(HandedOver {
+        players,
+        graph,
+        motions,
+    });
     (world.resource_mut::<Graphs>().bridged).push((root, BRIDGED_FRAMES));
     Some(())
 }
@@ -147,16 +154,19 @@ fn pose(world: &mut World, root: Entity) -> Option<()> {
         world.get::<Playback>(root)?.clone(),
         world.get_resource::<Poses>()?.now,
     );
+    // The clips that Bevy has played so far may have moved what the present ones do not.
+    let earlier = world
+        .get::<HandedOver>(root)
+        .map(|it| it.motions.clone())
+        .unwrap_or_default();
     for &part in &governed(world, root)[1..] {
         let track = world
             .get::<AnimationTargetId>(part)
             .map(|it| it.0.as_u128());
         let rest = rest_of(world, part);
-        if let Some((track, mut place)) = track
-            .filter(|&it| moves(&playback, it))
-            .zip(world.get_mut::<Transform>(part))
-        {
-            *place = playback.sample(track, now).over(rest.unwrap_or(*place));
+        if let Some((track, mut place)) = track.zip(world.get_mut::<Transform>(part)) {
+            let unmoved = undo(&earlier, track, *place, rest.unwrap_or(*place));
+            place.set_if_neq(playback.sample(track, now).over(unmoved));
         }
     }
     Some(())
@@ -207,11 +217,16 @@ pub(crate) fn release(world: &mut World, root: Entity) -> Option<()> {
 
 /// Lets a player go on from where Bevy is, which the game may have changed.
 pub(crate) fn take_back(world: &mut World, root: Entity) {
-    read_back(world, root);
+    if let Some((present, mut own)) =
+        as_bevy_plays(world, root).zip(world.get_mut::<ClipPlayer>(root))
+    {
+        *own = present;
+    }
     release(world, root);
 }
 
-fn read_back(world: &mut World, root: Entity) -> Option<()> {
+/// A player that has been handed over, with the time and the settings that Bevy has by now.
+pub(crate) fn as_bevy_plays(world: &World, root: Entity) -> Option<ClipPlayer> {
     // What the game has said since the last frame is newer than what Bevy plays.
     let (handed, own) = (
         world.get::<HandedOver>(root)?,
@@ -226,7 +241,7 @@ fn read_back(world: &mut World, root: Entity) -> Option<()> {
         .get::<AnimationPlayer>(*handed.players.first()?)?
         .playing_animations();
     let (_, &active) = playing.filter(|it| is_main(*it.0)).min_by_key(|it| it.0)?;
-    let mut own = world.get_mut::<ClipPlayer>(root)?;
+    let mut own = own.clone();
     own.seek_to(active.seek_time()).set_speed(active.speed());
     own.set_once(active.repeat_mode() != RepeatAnimation::Forever);
     if active.is_paused() {
@@ -234,29 +249,54 @@ fn read_back(world: &mut World, root: Entity) -> Option<()> {
     } else {
         own.resume()
     };
-    Some(())
+    Some(own)
 }
 
 /// Whether an entity has a component, or its present value, only because a player is above it.
 pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
-    let is = |other: Option<ComponentId>| other == Some(id);
-    if is(world.component_id::<Playback>()) {
-        return true;
+    let type_id = world
+        .components()
+        .get_info(id)
+        .and_then(|info| info.type_id());
+    let root = || {
+        core::iter::once(entity)
+            .chain(ancestors(world, entity))
+            .find(|&it| world.get::<ClipPlayer>(it).is_some())
+    };
+    let has_our_graph =
+        |root| (world.get::<HandedOver>(root)).is_some_and(|it| has_graph(world, entity, it.graph));
+    let is = |other| type_id == Some(other);
+    if is(TypeId::of::<Transform>()) {
+        let track = world
+            .get::<AnimationTargetId>(entity)
+            .map(|it| it.0.as_u128());
+        track.is_some_and(|track| {
+            root().is_some_and(|root| root != entity && is_only_posed(world, root, entity, track))
+        })
+    } else if is(TypeId::of::<AnimationGraphHandle>()) {
+        root().is_some_and(has_our_graph)
+    } else if is(TypeId::of::<AnimationPlayer>()) || is(TypeId::of::<AnimationTransitions>()) {
+        // With a graph of the game's, it plays what the game has told it to.
+        root().is_some_and(|root| {
+            has_our_graph(root) || world.get::<AnimationGraphHandle>(entity).is_none()
+        })
+    } else {
+        is(TypeId::of::<Playback>()) || (is(TypeId::of::<AnimatedBy>()) && root().is_some())
     }
-    let mut line = core::iter::once(entity).chain(ancestors(world, entity));
-    let Some(root) = line.find(|&it| world.get::<ClipPlayer>(it).is_some()) else {
-        return false;
-    };
-    let has_our_graph = || {
+}
+
+/// Whether a part differs from its rest pose only in the fields that the clips of its player set.
+fn is_only_posed(world: &World, root: Entity, part: Entity, track: u128) -> bool {
+    let handed = world
+        .get::<HandedOver>(root)
+        .into_iter()
+        .flat_map(|it| &it.motions);
+    let motions = handed.chain(
         world
-            .get::<HandedOver>(root)
-            .is_some_and(|it| has_graph(world, entity, it.graph))
-    };
-    (is(world.component_id::<Transform>())
-        && root != entity
-        && world.get::<AnimationTargetId>(entity).is_some())
-        || is(world.component_id::<AnimatedBy>())
-        || is(world.component_id::<AnimationPlayer>())
-        || is(world.component_id::<AnimationTransitions>())
-        || (is(world.component_id::<AnimationGraphHandle>()) && has_our_graph())
+            .get::<Playback>(root)
+            .into_iter()
+            .flat_map(Playback::motions),
+    );
+    (world.get(part).zip(rest_of(world, part)))
+        .is_some_and(|(&place, rest)| undo(motions, track, place, rest) == rest)
 }

@@ -13,6 +13,8 @@ use bevy_lineage_prefab::{
 use bevy_reflect::{FromType, Reflect, std_traits::ReflectDefault};
 use bevy_time::{Time, Virtual};
 
+use crate::handover;
+
 /// On a folded instance or a swarm's member: plays an animation clip on its parts, by virtual time.
 ///
 /// It loops unless it is told to play [`once`](Self::once). While it plays on, it costs the CPU
@@ -47,8 +49,9 @@ pub struct ClipPlayer {
     /// `None` until it has begun at its offset.
     #[reflect(ignore, clone)]
     pub(crate) progress: Option<Progress>,
-    #[reflect(ignore, clone)]
-    pub(crate) has_announced_end: bool,
+    /// Whether `ClipFinished` has been triggered, which a load must not do again.
+    #[reflect(default)]
+    pub(crate) ended: bool,
 }
 
 /// Where a player was in its clip when it last changed.
@@ -86,12 +89,19 @@ impl Progress {
 /// A saved player starts where it was.
 impl FromType<ClipPlayer> for ReflectSavedAs {
     fn from_type() -> Self {
-        Self(|world, player| {
+        Self(|world, entity, player| {
             let player: &ClipPlayer = player.downcast_ref()?;
+            let own = || {
+                Some(
+                    player
+                        .clone()
+                        .with_offset(player.seek_time(world.get_resource()?)),
+                )
+            };
             Some(Box::new(
-                player
-                    .clone()
-                    .with_offset(player.seek_time(world.get_resource()?)),
+                entity
+                    .and_then(|it| handover::as_bevy_plays(world, it))
+                    .or_else(own)?,
             ))
         })
     }
@@ -115,7 +125,7 @@ impl ClipPlayer {
             fade: None,
             former_clip: None,
             progress: None,
-            has_announced_end: false,
+            ended: false,
         }
     }
 
@@ -211,6 +221,16 @@ impl ClipPlayer {
         (self.current()).is_some_and(|it| it.is_finished_at(time.elapsed()))
     }
 
+    /// Its offset becomes the end too, since Bevy's world serialization saves only that.
+    pub(crate) fn end(&mut self, now: Duration) {
+        self.ended = true;
+        if let Some(position) = self.current().map(|it| it.position_at(now) as f32) {
+            self.offset = position;
+            let source = self.source();
+            self.progress.iter_mut().for_each(|it| it.source = source);
+        }
+    }
+
     fn source(&self) -> (AssetId<AnimationClip>, u32) {
         (self.clip.id(), self.offset.to_bits())
     }
@@ -281,7 +301,7 @@ impl ClipPlayer {
             run,
             serial,
         };
-        self.has_announced_end &= progress.is_finished_at(now);
+        self.ended &= progress.is_finished_at(now);
         self.progress = Some(progress);
     }
 }

@@ -3,12 +3,14 @@
 //!
 //! Each gets a copy of the root's playback, by which the renderer also poses what it carries.
 
+use alloc::sync::Arc;
+
 use bevy_animation::AnimationTargetId;
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::internal::subtree;
 use bevy_lineage_prefab::{
     IsA, Prefab,
-    internal::{Carrier, Playback, Poses, is_part},
+    internal::{Carrier, Motion, Playback, Poses, is_part},
 };
 use bevy_transform::components::Transform;
 
@@ -36,16 +38,29 @@ pub(crate) fn share_playback(world: &mut World, root: Entity, playback: Option<&
         let rest = rest_of(world, part);
         let mut part = world.entity_mut(part);
         let track = part.get::<AnimationTargetId>().map(|it| it.0.as_u128());
-        let was_moved = (part.get().zip(track)).is_some_and(|(old, track)| moves(old, track));
         // The next motion may have no track for it.
-        if was_moved && let Some(rest) = rest {
-            part.insert(rest);
+        if let Some(((old, track), (&place, rest))) =
+            (part.get::<Playback>().zip(track)).zip(part.get().zip(rest))
+        {
+            let place = undo(old.motions(), track, place, rest);
+            part.get_mut::<Transform>()
+                .map(|mut it| it.set_if_neq(place));
         }
         match playback {
             Some(playback) if part.contains::<Carrier>() => part.insert(playback.clone()),
             _ => part.remove::<Playback>(),
         };
     }
+}
+
+/// A part's `place`, less what some motions have done to it. What the game has set stays.
+pub(crate) fn undo<'a>(
+    motions: impl IntoIterator<Item = &'a Arc<Motion>>,
+    track: u128,
+    place: Transform,
+    rest: Transform,
+) -> Transform {
+    (motions.into_iter()).fold(place, |place, motion| motion.undo(track, place, rest))
 }
 
 pub(crate) fn moves(playback: &Playback, track: u128) -> bool {
@@ -68,7 +83,9 @@ pub(crate) fn pose_staying_parts(
         .for_each(|(playback, target, base, mut place)| {
             if moves(playback, target.0.as_u128()) {
                 let rest = prefabs.get(base.0).copied().unwrap_or(*place);
-                place.set_if_neq(playback.sample(target.0.as_u128(), poses.now).over(rest));
+                let faded = playback.former.iter().map(|run| &run.motion);
+                let unmoved = undo(faded, target.0.as_u128(), *place, rest);
+                place.set_if_neq(playback.sample(target.0.as_u128(), poses.now).over(unmoved));
             }
         });
 }

@@ -6,10 +6,11 @@ use std::sync::Mutex;
 use bevy_asset::{
     Asset, AssetPath, AssetServer, Handle, UntypedAssetId, UntypedHandle, VisitAssetDependencies,
 };
+use bevy_lineage_format::internal::is_prefab_file;
 use bevy_reflect::TypePath;
 use bevy_world_serialization::WorldAsset;
 
-use crate::{document::Document, format::is_prefab_file};
+use crate::document::Document;
 
 /// A prefab in a file: one of a `.prefab.ron`, the scene of one, or a scene of a glTF.
 ///

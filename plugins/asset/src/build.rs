@@ -3,7 +3,6 @@
 //! Everything that can be wrong is found first, without touching the world. Files that name each
 //! other are built together.
 
-mod assets;
 mod check;
 mod derived;
 mod follow;
@@ -15,7 +14,6 @@ mod shape;
 mod tree;
 mod value;
 
-pub(crate) use assets::{Handles, add_assets};
 pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
 pub(crate) use follow::{follow_bases, may_bases_be_edited};
 pub(crate) use library::{File, FileId, Library};
@@ -24,6 +22,7 @@ pub(crate) use tree::keep_names;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_format::internal::{Handles, SCENE};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
 use bevy_lineage_prefab::{
     Prefab,
@@ -31,7 +30,7 @@ use bevy_lineage_prefab::{
 };
 use tracing::warn;
 
-use crate::{PrefabFileError, document::SCENE, loaded::Unannounced};
+use crate::{PrefabFileError, loaded::Unannounced};
 
 /// A prefab that a file has made.
 pub(crate) struct Built {
@@ -74,9 +73,9 @@ pub(crate) fn build(
     }
     let handles: Vec<_> = (names.files.iter())
         .map(|file| {
-            assets::add_assets(
+            Handles::add_all(
                 world,
-                &file.document,
+                &file.document.dependencies,
                 &mut library.file_mut(file.id).inline_assets,
             )
         })

@@ -28,20 +28,6 @@ pub const FOR_MESHES: [&str; 13] = [
 /// The components that hold morph weights. They exist only with Bevy's `morph` feature.
 pub const MORPH_WEIGHTS: [&str; 2] = ["MorphWeights", "MeshMorphWeights"];
 
-/// What `MeshMaterial3d` and `MeshMaterial2d` mean in a file, however many materials an app adds.
-pub const USUAL_MATERIALS: [&str; 2] = ["StandardMaterial", "ColorMaterial"];
-
-/// The modules of the components that Bevy adds and fills in by itself.
-pub const DERIVED_MODULES: [&str; 4] = [
-    "bevy_transform::",
-    "bevy_camera::visibility::",
-    "bevy_camera::primitives::",
-    "bevy_render::sync_world::",
-];
-
-/// The module of the vectors and quaternions.
-pub const VECTOR_MODULE: &str = "glam::";
-
 fn is_among(path: &TypePathTable, names: &[&str]) -> bool {
     is_bevys_path(path.path()) && path.ident().is_some_and(|name| names.contains(&name))
 }
@@ -56,8 +42,4 @@ pub(crate) fn is_for_meshes(path: &TypePathTable) -> bool {
 
 pub(crate) fn is_morph_weights(path: &TypePathTable) -> bool {
     is_among(path, &MORPH_WEIGHTS)
-}
-
-pub(crate) fn is_derived_by_bevy(path: &str) -> bool {
-    (DERIVED_MODULES.iter()).any(|module| path.starts_with(module))
 }

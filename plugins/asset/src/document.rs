@@ -1,23 +1,16 @@
 //! What a file says, checked against the app's types but not yet against other files.
 
 use alloc::sync::Arc;
-use core::{any::TypeId, fmt, hash::BuildHasher};
-use std::sync::LazyLock;
+use core::hash::BuildHasher;
 
-use bevy_asset::{AssetPath, ReflectAsset, ReflectHandle, UntypedHandle};
+use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::Directive;
-use bevy_mesh::Mesh;
-use bevy_platform::{collections::HashMap, hash::FixedHasher};
-use bevy_reflect::{Reflect, ReflectFromReflect, TypeInfo, TypeRegistration};
-
-use crate::{
-    error::{Fault, PrefabFileError},
-    patch::Patch,
+use bevy_lineage_format::{
+    PrefabFileError,
+    internal::{ComponentType, Dependencies, Fault, PartPath, PrefabName, SCENE, Statement},
 };
-
-/// The name under which a file's scene is kept among its prefabs.
-pub(crate) const SCENE: &str = "";
+use bevy_lineage_prefab::internal::Directive;
+use bevy_platform::{collections::HashMap, hash::FixedHasher};
 
 /// Each `at` in a document is a byte of its text.
 #[derive(Default)]
@@ -29,10 +22,7 @@ pub(crate) struct Document {
     pub(crate) is_blank: bool,
     pub(crate) prefabs: Vec<(Arc<str>, Node)>,
     pub(crate) by_name: HashMap<Arc<str>, usize>,
-    /// The other files whose prefabs it names. A glTF has a scene's label.
-    pub(crate) files: Vec<(AssetPath<'static>, usize)>,
-    pub(crate) assets: Vec<AssetUse>,
-    pub(crate) inline_assets: Vec<InlineAsset>,
+    pub(crate) dependencies: Dependencies,
 }
 
 impl Document {
@@ -108,155 +98,4 @@ impl Node {
         }
         nodes
     }
-}
-
-pub(crate) struct PrefabName {
-    pub(crate) at: usize,
-    /// One of [`Document::files`], or else the same file.
-    pub(crate) file: Option<usize>,
-    pub(crate) name: Arc<str>,
-}
-
-/// The way from a prefab or part down to a part.
-pub(crate) struct PartPath {
-    pub(crate) at: usize,
-    pub(crate) steps: Vec<Step>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Step {
-    /// Empty for a part without one.
-    pub(crate) name: Arc<str>,
-    /// Which of the siblings of that name, from 0.
-    pub(crate) nth: Option<usize>,
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.nth {
-            Some(nth) => write!(f, "({:?}, {nth})", self.name),
-            None => write!(f, "{:?}", self.name),
-        }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct ComponentType {
-    pub(crate) at: usize,
-    pub(crate) info: &'static TypeInfo,
-    pub(crate) reflect: ReflectComponent,
-    from_reflect: Option<ReflectFromReflect>,
-}
-
-impl ComponentType {
-    pub(crate) fn of(registration: &TypeRegistration, at: usize) -> Option<Self> {
-        Some(Self {
-            at,
-            info: registration.type_info(),
-            reflect: registration.data::<ReflectComponent>()?.clone(),
-            from_reflect: registration.data().cloned(),
-        })
-    }
-
-    /// Clones a value of this type, even if it has fields that reflection does not see.
-    pub(crate) fn clone_value(&self, value: &dyn Reflect) -> Option<Box<dyn Reflect>> {
-        let rebuild = || {
-            self.from_reflect
-                .as_ref()?
-                .from_reflect(value.as_partial_reflect())
-        };
-        value.reflect_clone().ok().or_else(rebuild)
-    }
-
-    pub(crate) fn name(&self) -> &'static str {
-        self.info.type_path_table().short_path()
-    }
-}
-
-/// One entry of `components`.
-pub(crate) struct Statement {
-    pub(crate) component: ComponentType,
-    pub(crate) patch: Patch,
-    pub(crate) links: Vec<Link>,
-    /// What is missing, if the value cannot be made without a base's.
-    pub(crate) gap: Option<Fault>,
-    pub(crate) amendment: Option<Arc<Amendment>>,
-}
-
-/// `Inherited(..)` in place of a component's handle: some fields of the inherited asset, changed.
-pub(crate) struct Amendment {
-    /// Equal for those that are written alike in one file.
-    pub(crate) key: Arc<str>,
-    /// Its links are the statement's.
-    pub(crate) patch: Patch,
-}
-
-impl Statement {
-    pub(crate) fn whole(component: ComponentType, patch: Patch) -> Self {
-        Self {
-            component,
-            patch,
-            links: Vec::new(),
-            gap: None,
-            amendment: None,
-        }
-    }
-
-    /// Whether any of its value comes from the base.
-    pub(crate) fn follows_base(&self) -> bool {
-        !self.patch.is_whole() || self.amendment.is_some()
-    }
-}
-
-/// A part of a value that only a world can fill in.
-pub(crate) enum Link {
-    /// One of [`Document::assets`].
-    Asset(usize),
-    /// One of [`Document::inline_assets`].
-    InlineAsset(usize),
-    /// From the root of the prefab.
-    Part(PartPath),
-    /// In a saved game: from the entry with this `id`.
-    Instance(u64, PartPath),
-    Prefab(PrefabName),
-}
-
-impl Link {
-    pub(crate) fn is_entity(&self) -> bool {
-        !matches!(self, Self::Asset(_) | Self::InlineAsset(_))
-    }
-}
-
-pub(crate) struct AssetUse {
-    pub(crate) at: usize,
-    pub(crate) path: AssetPath<'static>,
-    pub(crate) handle_type: ReflectHandle,
-    pub(crate) type_name: &'static str,
-    /// Whether the type is known to the asset server even if it has no loader.
-    pub(crate) is_reflected: bool,
-    /// The loader fills this in.
-    pub(crate) handle: Option<UntypedHandle>,
-}
-
-/// Assets that are written alike are one asset, so that their instances are drawn together.
-pub(crate) type InlineKey = (TypeId, Arc<str>);
-
-pub(crate) struct InlineAsset {
-    pub(crate) at: usize,
-    pub(crate) key: InlineKey,
-    pub(crate) handle_type: ReflectHandle,
-    pub(crate) value: InlineValue,
-}
-
-/// A shape is generated only when the whole file has proved to be within the limits.
-pub(crate) type LazyMesh = LazyLock<Mesh, Box<dyn FnOnce() -> Mesh + Send>>;
-
-pub(crate) enum InlineValue {
-    Mesh(Box<LazyMesh>),
-    Reflected {
-        store: ReflectAsset,
-        patch: Patch,
-        /// To assets only, and to inline ones only if those come earlier.
-        links: Vec<Link>,
-    },
 }

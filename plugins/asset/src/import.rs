@@ -6,6 +6,7 @@ use core::any::TypeId;
 use bevy_asset::AssetPath;
 use bevy_camera::visibility::{InheritedVisibility, ViewVisibility, Visibility};
 use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
+use bevy_lineage_format::internal::{ComponentType, Fault, Patch, SCENE, Statement};
 use bevy_lineage_support::internal::is_engine_owned;
 use bevy_mesh::Mesh3d;
 use bevy_reflect::TypeRegistry;
@@ -14,11 +15,9 @@ use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChange
 use crate::{
     PrefabFileError,
     compat::is_morph_weights,
-    document::{ComponentType, Document, Likeness, Node, SCENE, Statement},
-    error::Fault,
-    format::placeable,
+    document::{Document, Likeness, Node},
     limits,
-    patch::Patch,
+    outline::placeable,
 };
 
 pub(crate) fn import(

@@ -1,5 +1,4 @@
-//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances, and saved
-//! games.
+//! Prefabs from `.prefab.ron` and glTF files, with hot reload that keeps instances.
 //!
 //! ```no_run
 //! # use bevy_asset::AssetServer;
@@ -18,14 +17,12 @@ mod build;
 mod collect;
 mod compat;
 mod document;
-mod error;
-mod format;
-mod game;
 mod import;
 mod limits;
 mod loaded;
 mod loader;
-mod patch;
+mod outline;
+mod pinned;
 mod save;
 mod sealed;
 mod source;
@@ -45,19 +42,21 @@ use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
-pub use error::{PrefabFileError, SavePrefabError};
-#[cfg(feature = "streaming")]
-pub use game::{InstanceCommandsExt, InstancesLoaded};
-pub use game::{InstanceSaveExt, OnMissing, SaveSettings};
+pub use bevy_lineage_format::{PrefabFileError, SavePrefabError};
 pub use loaded::{LoadedPrefabs, PrefabLoaded};
 pub use save::PrefabSaveExt;
 pub use source::{PrefabSource, PrefabSourceTemplate};
 
-/// The names by which Bevy's types are known, for their test. It may change in any release.
+/// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::compat::{
-        DERIVED_MODULES, FOR_MESHES, MORPH_WEIGHTS, USUAL_MATERIALS, VECTOR_MODULE,
+    pub use crate::{
+        compat::{FOR_MESHES, MORPH_WEIGHTS},
+        outline::OUTLINED,
+        pinned::pin,
+        save::{is_outlined, steps_to, unsupported},
+        source::{SourceState, source_state},
+        update::{are_files_loaded, has_settled},
     };
 }
 
@@ -84,8 +83,6 @@ impl Plugin for PrefabAssetPlugin {
                 .follow_by_field::<Camera>()
                 .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
-                .register_type::<SaveSettings>()
-                .init_resource::<SaveSettings>()
                 .init_resource::<LoadedPrefabs>();
         }
         add_loading(app);
@@ -122,7 +119,7 @@ fn add_loading(app: &mut App) {
                 update::update.run_if(update::has_work),
                 source::complete_waiting.run_if(source::any_waits),
                 loaded::announce.run_if(loaded::any_unannounced),
-                game::load_awaited.run_if(are_labels_awaited),
+                pinned::load_awaited.run_if(are_labels_awaited),
                 collect::collect.run_if(collect::is_due),
             )
                 .chain()

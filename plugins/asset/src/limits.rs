@@ -1,24 +1,21 @@
-//! What a file may hold. The manual states the same figures.
+//! What a prefab file may hold. The manual states the same figures.
 
-use crate::error::Fault;
+use bevy_lineage_format::internal::{Fault, Limits, VALUE_DEPTH};
 
-pub(crate) const FILE_BYTES: usize = 64 << 20;
+pub(crate) const FILE: Limits = Limits {
+    bytes: 64 << 20,
+    inline_assets: 50_000,
+};
 
 /// How deep brackets may go in a file's outline, which is 28 levels of `parts`, and again in a
 /// value.
-pub(crate) const BRACKET_DEPTH: usize = 60;
+pub(crate) const BRACKET_DEPTH: usize = VALUE_DEPTH;
 
 /// The levels of parts in an instance, nested prefabs included.
 pub(crate) const PART_DEPTH: usize = 256;
 
 /// The entities of a file's prefabs. A variant has a copy of each of its base's parts.
 pub(crate) const PREFAB_ENTITIES: u64 = 1_000_000;
-
-/// The different meshes and materials that are written out in a file.
-pub(crate) const INLINE_ASSETS: usize = 50_000;
-
-/// The vertices and indices of the meshes that are written out in a file.
-pub(crate) const MESH_BYTES: usize = 512 << 20;
 
 pub(crate) fn too_deep(at: usize) -> Fault {
     let limit = PART_DEPTH;

@@ -1,22 +1,18 @@
 //! The asset loader, which parses off the main thread.
 
 use alloc::sync::{Arc, Weak};
-use core::any::TypeId;
 use std::sync::Mutex;
 
 use bevy_asset::{AssetLoader, AssetPath, AssetServer, Handle, LoadContext, io::Reader};
 use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::{FIRST_SCENE, Fault, decode_text, is_prefab_file};
 use bevy_reflect::{TypePath, TypeRegistryArc};
 use bevy_tasks::futures_lite::AsyncReadExt;
 use bevy_world_serialization::WorldAsset;
 
 use crate::{
-    PrefabAsset, PrefabFileError,
-    asset::Content,
-    document::Document,
-    error::Fault,
-    format::{FIRST_SCENE, decode_text, is_prefab_file, read_document},
-    limits,
+    PrefabAsset, PrefabFileError, asset::Content, document::Document, limits,
+    outline::read_document,
 };
 
 #[derive(TypePath)]
@@ -90,17 +86,17 @@ impl AssetLoader for PrefabLoader {
 
         let mut bytes = Vec::new();
         let read = reader
-            .take(limits::FILE_BYTES as u64 + 1)
+            .take(limits::FILE.bytes as u64 + 1)
             .read_to_end(&mut bytes)
             .await;
         read.map_err(|error| refuse(format!("The file cannot be read: {error}.")))?;
-        let text = decode_text(&bytes, &path)?;
-        let mut document = read_document(text, &path, &self.registry.read())?;
-        if let Err(fault) = self.check_loaders(&document).await {
+        let text = decode_text(&bytes, &path, limits::FILE)?;
+        let mut document = read_document(&text, &path, &self.registry.read())?;
+        if let Err(fault) = self.prepare_paths(&mut document, context).await {
             return Err(document.locate(fault));
         }
 
-        for asset in &mut document.assets {
+        for asset in &mut document.dependencies.assets {
             let type_id = asset.handle_type.asset_type_id();
             asset.handle = Some(
                 context
@@ -108,7 +104,7 @@ impl AssetLoader for PrefabLoader {
                     .load_erased(type_id, asset.path.clone()),
             );
         }
-        let files = document.files.iter().map(|(file, _)| {
+        let files = document.dependencies.files.iter().map(|(file, _)| {
             if is_prefab_file(file) {
                 context.load::<PrefabAsset>(file.clone()).untyped()
             } else {
@@ -150,22 +146,6 @@ fn no_loader(path: &AssetPath) -> String {
     )
 }
 
-async fn is_known_type(server: &AssetServer, type_id: TypeId, path: &AssetPath<'static>) -> bool {
-    if type_id == TypeId::of::<WorldAsset>()
-        || server
-            .get_asset_loader_with_asset_type_id(type_id)
-            .await
-            .is_ok()
-    {
-        return true;
-    }
-    // A labelled asset comes from the loader of another type, and only loading it tells its own.
-    path.label().is_some()
-        && !is_prefab_file(path)
-        && (server.load_builder().load_untyped_async(path).await)
-            .is_ok_and(|asset| asset.type_id() == type_id)
-}
-
 impl PrefabLoader {
     async fn has_loader(&self, path: &AssetPath<'static>) -> bool {
         let Some(link) = self.link.upgrade() else {
@@ -174,8 +154,14 @@ impl PrefabLoader {
         link.server.get_path_asset_loader(path).await.is_ok()
     }
 
-    async fn check_loaders(&self, document: &Document) -> Result<(), Fault> {
-        for (file, at) in document
+    /// Checks that the app can load all that a document names, and looks up the names in glTFs.
+    async fn prepare_paths(
+        &self,
+        document: &mut Document,
+        context: &mut LoadContext<'_>,
+    ) -> Result<(), Fault> {
+        let dependencies = &mut document.dependencies;
+        for (file, at) in dependencies
             .files
             .iter()
             .filter(|(file, _)| !is_prefab_file(file))
@@ -187,26 +173,17 @@ impl PrefabLoader {
         let Some(link) = self.link.upgrade() else {
             return Ok(());
         };
-        check_asset_types(&link.server, document).await
-    }
-}
-
-/// Bevy panics when it is asked for an asset type that it does not know.
-pub(crate) async fn check_asset_types(
-    server: &AssetServer,
-    document: &Document,
-) -> Result<(), Fault> {
-    for asset in document.assets.iter().filter(|asset| !asset.is_reflected) {
-        if !is_known_type(server, asset.handle_type.asset_type_id(), &asset.path).await {
-            return Err(Fault::new(
-                asset.at,
-                format!(
-                    "Nothing in this app loads a `{}` from `{}`. Correct the path, add the asset's \
-                     plugin, or call `init_asset` and `register_asset_reflect` for it.",
-                    asset.type_name, asset.path
-                ),
-            ));
+        // A new export moves the names, so Bevy must load this file again then. It does that for
+        // the files that a loader has read.
+        for gltf in dependencies.prepare_paths(&link.server).await? {
+            if link.server.watching_for_changes() {
+                _ = context.read_asset_bytes(gltf).await;
+            }
         }
+        (dependencies
+            .assets
+            .iter_mut()
+            .find_map(|asset| asset.absence.take()))
+        .map_or(Ok(()), Err)
     }
-    Ok(())
 }

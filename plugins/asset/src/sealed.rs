@@ -6,5 +6,3 @@
 pub trait Sealed {}
 
 impl Sealed for bevy_asset::AssetServer {}
-impl Sealed for bevy_ecs::system::Commands<'_, '_> {}
-impl Sealed for bevy_ecs::world::World {}

@@ -72,6 +72,38 @@ fn link(world: &mut World, entity: Entity) -> bool {
     true
 }
 
+/// What an entity's [`PrefabSource`] has to do with its `IsA`.
+#[derive(Clone, Copy)]
+pub enum SourceState {
+    /// It will give the entity another `IsA`.
+    Loading,
+    /// It names the prefab that the `IsA` does.
+    Linked,
+    /// The `IsA` that it gave has been replaced or removed.
+    Overruled,
+}
+
+/// `source` is the entity's.
+pub fn source_state(world: &World, entity: Entity, source: &PrefabSource) -> SourceState {
+    let (base, loaded) = (
+        world.get::<IsA>(entity).map(|it| it.0),
+        world.get_resource::<LoadedPrefabs>(),
+    );
+    let is_waiting = (world.get_resource::<Waiting>()).is_some_and(|it| it.0.contains_key(&entity));
+    match loaded.and_then(|loaded| loaded.get(&source.0)) {
+        Some(prefab) if base == Some(prefab) => SourceState::Linked,
+        Some(_) if !is_waiting => SourceState::Overruled,
+        // A new handle takes a frame to be known, though its prefab is there already.
+        None if base
+            .and_then(|base| loaded?.path(base))
+            .is_some_and(|path| source.0.path().is_none_or(|it| it == path)) =>
+        {
+            SourceState::Linked
+        }
+        _ => SourceState::Loading,
+    }
+}
+
 pub(crate) fn any_waits(waiting: Res<Waiting>) -> bool {
     !waiting.0.is_empty()
 }

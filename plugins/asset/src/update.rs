@@ -7,6 +7,7 @@ use alloc::sync::Arc;
 
 use bevy_asset::{AssetEvent, AssetPath, AssetServer, Assets, UntypedHandle};
 use bevy_ecs::{message::MessageCursor, prelude::*};
+use bevy_lineage_format::internal::{Fault, SCENE, is_prefab_file};
 use bevy_lineage_prefab::internal::refresh_instances;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_world_serialization::WorldAsset;
@@ -17,9 +18,7 @@ use crate::{
     LoadedPrefabs, PrefabAsset, PrefabFileError,
     asset::Content,
     build::{File, FileId, Library, build, keep_names, no_such_prefab},
-    document::{Document, SCENE},
-    error::Fault,
-    format::is_prefab_file,
+    document::Document,
     import::import,
     loader::LoaderLink,
 };
@@ -59,6 +58,22 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
     }
 }
 
+/// Whether this app loads prefab files at all.
+pub fn are_files_loaded(world: &World) -> bool {
+    world.contains_resource::<Library>()
+}
+
+/// Whether a file has been built or has failed. It is loaded if it is not known yet.
+pub fn has_settled(world: &mut World, path: &AssetPath<'static>) -> bool {
+    let server = world.get_resource::<AssetServer>().cloned();
+    server
+        .zip(world.get_resource_mut::<Library>())
+        .is_none_or(|(server, mut library)| {
+            let id = library.request(&server, path);
+            !library.files[&id].is_due
+        })
+}
+
 impl Library {
     fn add(&mut self, handle: UntypedHandle) -> FileId {
         let id = handle.id();
@@ -94,13 +109,6 @@ impl Library {
         } else {
             handle::<WorldAsset>(server, path)
         })
-    }
-
-    /// Whether a file has been built or has failed. It is loaded if it is not known yet.
-    #[cfg(feature = "streaming")]
-    pub(crate) fn has_settled(&mut self, server: &AssetServer, path: &AssetPath<'static>) -> bool {
-        let id = self.request(server, path);
-        !self.files[&id].is_due
     }
 
     fn read_assets(&mut self, world: &World) {
@@ -145,18 +153,22 @@ impl Library {
             return;
         }
         file.is_due |= file.blank.take().is_some();
-        let is_known =
-            |latest: &Arc<Document>| Arc::ptr_eq(latest, document) || latest.text == document.text;
+        // The same name in a glTF may have come to mean another of its assets.
+        let is_known = |latest: &Arc<Document>| {
+            let [old, new] =
+                [latest, document].map(|it| it.dependencies.assets.iter().map(|asset| &asset.path));
+            Arc::ptr_eq(latest, document) || (latest.text == document.text && old.eq(new))
+        };
         if file.latest.as_ref().is_some_and(is_known) {
             file.latest = Some(document.clone());
             return;
         }
-        let needs = (document.files.iter())
+        let needs = (document.dependencies.files.iter())
             .map(|(path, _)| self.request(server, path))
             .collect();
         let file = self.file_mut(id);
         (file.latest, file.needs, file.is_due) = (Some(document.clone()), needs, true);
-        file.loading = (0..document.assets.len()).collect();
+        file.loading = (0..document.dependencies.assets.len()).collect();
     }
 
     fn import_scenes(&mut self, world: &World, events: &mut MessageCursor<AssetEvent<WorldAsset>>) {
@@ -260,7 +272,7 @@ impl Library {
                 continue;
             };
             file.loading.retain(|&index| {
-                let asset = &document.assets[index];
+                let asset = &document.dependencies.assets[index];
                 let state = asset
                     .handle
                     .as_ref()

@@ -118,7 +118,8 @@ fn components(world: &World, entity: EntityRef) -> Vec<String> {
     let mut lines: Vec<String> = listed
         .map(|(id, provenance)| (component_name(world, id), provenance))
         .filter(|(name, _)| {
-            !name.starts_with("Inherits<") && name != "InstanceRoot" && name != "Directives"
+            !name.starts_with("Inherits<")
+                && !["InstanceRoot", "NamedPrefabs", "Directives"].contains(&name.as_str())
         })
         .map(|(name, provenance)| match provenance {
             Provenance::Own => format!("  {name}: its own"),

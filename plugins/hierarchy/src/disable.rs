@@ -38,9 +38,14 @@ pub(crate) fn disable_tree(world: &mut World, root: Entity) {
     }
 }
 
+/// Whether `disable_tree` has disabled an entity, which its new children then inherit.
+pub fn is_in_disabled_tree(world: &World, entity: Entity) -> bool {
+    world.get::<DisabledTree>(entity).is_some()
+}
+
 /// Disables a new child if its parent is in a disabled tree.
 pub fn inherit_disabling(world: &mut World, child: Entity) {
-    if (world.parent(child)).is_some_and(|parent| world.get::<DisabledTree>(parent).is_some())
+    if (world.parent(child)).is_some_and(|parent| is_in_disabled_tree(world, parent))
         && world.get::<Disabled>(child).is_none()
     {
         (world.entity_mut(child)).insert((Disabled, DisabledTree::Descendant));

@@ -40,7 +40,7 @@ pub mod internal {
             Attachment, DepthLog, MAX_MARKED_DEPTH, child_depth, depth_marker, passes_transforms,
         },
         despawn::{despawn_trees, despawning_tree},
-        disable::{inherit_disabling, is_inherited_disabling},
+        disable::{inherit_disabling, is_in_disabled_tree, is_inherited_disabling},
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
         path::{Segment, path_steps},

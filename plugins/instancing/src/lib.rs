@@ -140,6 +140,7 @@ impl Plugin for InstancingPlugin {
         }
         app.insert_resource(Finished);
         look::saving::hide_loans(app.world_mut());
+        look::cull_mode::show_to_files(app.world());
         #[cfg(feature = "picking")]
         picking::add_backends(app);
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {

@@ -4,6 +4,7 @@
 //! mesh, material or sprite is on some other entity, its *holder*. The rule is that of `Shared<T>`:
 //! what it owns comes first, then nothing if it has the `OptOut`, then what its prefab has.
 
+pub(crate) mod cull_mode;
 mod folding;
 mod loan;
 mod overlay;

@@ -32,8 +32,8 @@ mod resolve;
 mod retire;
 mod tags;
 
-pub use blends::named_base;
 pub(crate) use blends::{Blends, free_unused_blends, has_idle_blends, merged_base};
+pub use blends::{blend_of, blended_bases, free_blend, named_base};
 pub(crate) use defaults::{is_left_to_hooks, looks_like_default, note_defaults};
 pub(crate) use inheritors::{
     Inheritors, find_unmarked, forget_inheritors, instances_where, note_instances,

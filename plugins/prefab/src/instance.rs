@@ -39,26 +39,31 @@ use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWo
 
 pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs};
 pub(crate) use bases::{copy_ordinary_bases, link};
-pub use differences::{Differences, entity_of_part, origin_in_place};
+pub use differences::{
+    Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
+};
 pub(crate) use enroll::enroll;
 pub(crate) use fold::set_folded;
 pub use loss::is_derived;
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::{override_component, revert_component};
 pub(crate) use ownership::{Stamp, note_insert, record_clone};
+pub use ownership::{note_restored, note_written};
 pub use plan::entities_if_folded;
 pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
-pub(crate) use release::release_instances;
+pub(crate) use release::{leave_blends, release_instances};
 pub use relink::{are_labels_awaited, awaited_labels};
 pub(crate) use relink::{finish_loading, retry_waiting};
 pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};
-pub use root::{announce_after, is_loading, is_part, is_prefab_loading, set_incomplete};
+pub use root::{
+    announce, hold_announcements, is_loading, is_part, is_prefab_loading, set_incomplete,
+};
 pub(crate) use spawn::spawn_batch;
 pub use staying::staying_parts;
 pub(crate) use underway::when_idle;
-pub use values::{Values, give_directive, insert_values, spawn_with_values};
+pub use values::{Values, give_directive, insert_values, note_given_in_place, spawn_with_values};
 
 pub(crate) fn init(world: &mut World) {
     world.init_resource::<handed::Handed>();

@@ -9,6 +9,8 @@
 //! so that is where the labels are gathered. It gets no world there, which is why a root points to
 //! a [`Directory`].
 
+mod referrers;
+
 use alloc::sync::{Arc, Weak};
 use core::{
     any::TypeId,
@@ -31,6 +33,9 @@ use bevy_reflect::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use referrers::may_name_prefabs;
+pub(crate) use referrers::{NamedPrefabs, Unlabelled, give_labels};
+
 use crate::{
     components::{Instanced, Mixins, intern},
     copy::entities_in,
@@ -38,6 +43,9 @@ use crate::{
 
 /// Stands between the fields of a root's text. A root that 0.1 has saved has only the first.
 const SEPARATOR: char = '\u{1f}';
+/// The label of a prefab's part is that of its whole prefab, and then two fields for each step down:
+/// the part's name, and its place among its namesakes. This stands before each field.
+pub(crate) const STEP: char = '\u{1e}';
 
 /// On the root of an instance, and not on its parts. By it, an instance that Bevy's world
 /// serialization has saved finds its prefab again, so a save that lists its components must allow
@@ -87,13 +95,18 @@ impl fmt::Debug for Labels {
 impl Labels {
     /// Equal roots are kept once and for good, so that no instance allocates its own.
     fn intern(self) -> &'static InstanceRoot {
-        static ALL: LazyLock<Mutex<HashMap<&Labels, &InstanceRoot>>> =
+        &self.intern_named().0
+    }
+
+    fn intern_named(self) -> &'static NamedPrefabs {
+        static ALL: LazyLock<Mutex<HashMap<&Labels, &NamedPrefabs>>> =
             LazyLock::new(Mutex::default);
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
         all.get(&self).copied().unwrap_or_else(|| {
-            let root: &InstanceRoot = Box::leak(Box::new(InstanceRoot(Box::leak(Box::new(self)))));
-            all.insert(root.0, root);
-            root
+            let root = InstanceRoot(Box::leak(Box::new(self)));
+            let named: &NamedPrefabs = Box::leak(Box::new(NamedPrefabs(root)));
+            all.insert(root.0, named);
+            named
         })
     }
 }
@@ -161,12 +174,34 @@ pub(crate) struct Directory {
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// The label of each prefab that is no part. Some of those may have been despawned.
-    pub(crate) labels: EntityHashMap<Box<str>>,
+    /// Every prefab and prefab part. Some may have been despawned.
+    pub(crate) listings: EntityHashMap<Listing>,
     /// The prefabs that the parts of any instance have been given references to.
     pub(crate) named_by_parts: EntityIndexSet,
-    /// The types that [`Directory::count`] counts.
-    types: HashMap<ArchetypeId, Arc<[ReflectComponent]>>,
+    /// The types that may name a prefab, each with whether [`Directory::count`] counts it.
+    types: HashMap<ArchetypeId, Arc<[(ReflectComponent, bool)]>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    /// The label of a whole prefab, or the name of a part.
+    pub(crate) name: String,
+    pub(crate) parent: Option<Entity>,
+    pub(crate) parts: Vec<Entity>,
+}
+
+impl Contents {
+    fn label_of(&self, mut prefab: Entity) -> Option<String> {
+        let (mut listing, mut path) = (self.listings.get(&prefab)?, String::new());
+        while let Some(parent) = listing.parent {
+            let (name, above) = (&listing.name, self.listings.get(&parent)?);
+            let is_namesake =
+                |it: &&Entity| self.listings.get(*it).is_some_and(|it| it.name == *name);
+            let nth = (above.parts.iter().filter(is_namesake)).position(|&it| it == prefab)?;
+            (prefab, listing, path) = (parent, above, format!("{STEP}{name}{STEP}{nth}{path}"));
+        }
+        (!listing.name.is_empty()).then(|| listing.name.clone() + &path)
+    }
 }
 
 #[derive(Resource)]
@@ -179,9 +214,18 @@ impl FromWorld for WorldDirectory {
             reflect: reflect_for_saving,
             ..ReflectComponentFns::new::<InstanceRoot>()
         };
+        let saving_named = ReflectComponentFns {
+            reflect: named_for_saving,
+            contains: |entity| named_for_saving(entity).is_some(),
+            ..ReflectComponentFns::new::<NamedPrefabs>()
+        };
         registry.write().register::<InstanceRoot>();
-        if let Some(registration) = registry.write().get_mut(TypeId::of::<InstanceRoot>()) {
-            registration.insert(ReflectComponent::new(saving));
+        registry.write().register::<NamedPrefabs>();
+        let types = [TypeId::of::<InstanceRoot>(), TypeId::of::<NamedPrefabs>()];
+        for (type_id, functions) in types.into_iter().zip([saving, saving_named]) {
+            if let Some(registration) = registry.write().get_mut(type_id) {
+                registration.insert(ReflectComponent::new(functions));
+            }
         }
         Self(Arc::new(Directory {
             registry,
@@ -208,7 +252,7 @@ impl Directory {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn types_of(&self, entity: FilteredEntityRef) -> Arc<[ReflectComponent]> {
+    fn types_of(&self, entity: FilteredEntityRef) -> Arc<[(ReflectComponent, bool)]> {
         let find = || {
             let ours = [
                 TypeId::of::<Name>(),
@@ -217,12 +261,14 @@ impl Directory {
                 TypeId::of::<Mixins>(),
             ];
             let registry = self.registry.read();
-            let counted = (registry.iter_with_data::<ReflectComponent>()).filter(|(type_, _)| {
-                entity.contains_type_id(type_.type_id())
-                    && (ours.contains(&type_.type_id())
-                        || !is_bevys_path(type_.type_info().type_path()))
-            });
-            counted.map(|(_, component)| component.clone()).collect()
+            let all = registry.iter_with_data::<ReflectComponent>();
+            (all.filter(|(type_, _)| entity.contains_type_id(type_.type_id())))
+                .filter_map(|(type_, component)| {
+                    let is_counted = ours.contains(&type_.type_id())
+                        || !is_bevys_path(type_.type_info().type_path());
+                    (is_counted || may_name_prefabs(type_)).then(|| (component.clone(), is_counted))
+                })
+                .collect()
         };
         self.contents()
             .types
@@ -234,38 +280,48 @@ impl Directory {
     /// How many of an entity's components Bevy saves and never adds by itself. If a root has fewer
     /// after loading than before saving, then the save had a filter.
     pub(crate) fn count(&self, entity: FilteredEntityRef) -> usize {
-        self.types_of(entity).len()
+        self.types_of(entity).iter().filter(|it| it.1).count()
     }
 }
 
 fn reflect_for_saving<'w>(entity: FilteredEntityRef<'w, '_>) -> Option<&'w dyn Reflect> {
     let root = entity.get::<InstanceRoot>()?;
-    let Some(directory) = root.0.directory.0.upgrade() else {
-        return Some(root);
-    };
-    let (types, mut named) = (directory.types_of(entity), Vec::new());
-    for component in &*types {
+    let saved = labels_for_saving(entity, root).map(Labels::intern);
+    Some(saved.unwrap_or(root))
+}
+
+/// An entity that names no prefab at present is saved without the component.
+fn named_for_saving<'w>(entity: FilteredEntityRef<'w, '_>) -> Option<&'w dyn Reflect> {
+    let named = (entity.get::<NamedPrefabs>()).filter(|_| !entity.contains::<InstanceRoot>())?;
+    let saved = labels_for_saving(entity, &named.0).map(Labels::intern_named);
+    let named = saved.unwrap_or(named);
+    (!named.0.0.others.is_empty()).then_some(named)
+}
+
+/// `None` for an entity that has been loaded and not linked, and so still has its saved labels.
+fn labels_for_saving(entity: FilteredEntityRef, live: &InstanceRoot) -> Option<Labels> {
+    let (directory, mut named) = (live.0.directory.0.upgrade()?, Vec::new());
+    for (component, _) in &*directory.types_of(entity) {
+        let value = component.reflect(entity);
         named.extend(
-            component
-                .reflect(entity)
-                .and_then(|value| entities_in(component, value))
+            value
+                .and_then(|it| entities_in(component, it))
                 .unwrap_or_default(),
         );
     }
-    let contents = directory.contents();
-    if entity.contains::<Children>() {
+    let (count, contents) = (directory.count(entity), directory.contents());
+    if entity.contains::<Children>() && entity.contains::<InstanceRoot>() {
         named.extend(&contents.named_by_parts);
     }
     named.sort_unstable();
     named.dedup();
     let others = named
         .into_iter()
-        .filter_map(|prefab| Some((prefab, intern(contents.labels.get(&prefab)?))));
-    let labels = Labels {
-        own: root.0.own,
+        .filter_map(|prefab| Some((prefab, intern(&contents.label_of(prefab)?))));
+    Some(Labels {
+        own: live.0.own,
         others: others.collect(),
-        count: Some(types.len()),
+        count: Some(count),
         directory: Pointer::default(),
-    };
-    Some(labels.intern())
+    })
 }

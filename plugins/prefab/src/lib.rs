@@ -71,25 +71,26 @@ pub mod internal {
     pub use crate::{
         app_ext::{prepare_sharing, set_look_rules},
         components::{Blend, Carrier},
-        copy::{copy_by_clone, copy_component, may_refer, references, reflect_any},
+        copy::{copy_by_clone, copy_component, entities_in, may_refer, references, reflect_any},
         graph::{
             Catalogue, InheritedPart, PartMerger, Receipt, allow_placements, author_of,
-            authoring::*, base_of, describe_ambiguity, edited_users, epoch, group_of,
-            inherited_parts, instances_in_groups, is_folded, label_of, look_source, look_sources,
-            marked_base, named_base, pair_by, resolve_after, resolve_edited, resolve_tree,
-            set_base, set_label,
+            authoring::*, base_of, blend_of, blended_bases, describe_ambiguity, edited_users,
+            epoch, free_blend, group_of, inherited_parts, instances_in_groups, is_folded, label_of,
+            look_source, look_sources, marked_base, named_base, pair_by, resolve_after,
+            resolve_edited, resolve_tree, set_base, set_label,
         },
         instance::{
-            Differences, Provenance, Values, announce_after, are_labels_awaited, awaited_labels,
-            bases_of, entities_if_folded, entity_of_part, give_directive, insert_values,
-            is_derived, is_loading, is_part, is_prefab_loading, origin_in_place, provenance,
-            refresh_instances, set_incomplete, spawn_with_values, staying_parts,
+            Differences, PartFinder, Provenance, Values, announce, are_labels_awaited,
+            awaited_labels, bases_of, entities_if_folded, follows_by_field, give_directive,
+            hold_announcements, insert_values, is_derived, is_loading, is_part, is_prefab_loading,
+            is_unfinished, may_be_unfinished, note_given_in_place, note_restored, note_written,
+            provenance, refresh_instances, set_incomplete, spawn_with_values, staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
         policy::{Directive, LookRules, opt_out_of},
         pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
         query::{Bases, carried_parts},
-        swarm::{Columns, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
+        swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
     };
 }
 
@@ -157,15 +158,25 @@ impl Plugin for PrefabPlugin {
     }
 }
 
-fn has_work(world: &World, ticks: SystemChangeTick, mut archetype_sizes: Local<Vec<u32>>) -> bool {
+fn has_work(
+    world: &World,
+    ticks: SystemChangeTick,
+    mut archetype_sizes: Local<Vec<u32>>,
+    mut unlabelled: Local<label::Unlabelled>,
+) -> bool {
     let epoch = world.resource::<graph::Prefabs>().epoch;
     graph::any_edited(world, ticks.into(), &mut archetype_sizes)
         || world.resource::<instance::Unready>().has_work(epoch)
         || graph::has_idle_blends(world)
         || query::has_miss(world)
+        || !unlabelled.find(world, ticks.into()).is_empty()
 }
 
-fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
+fn maintain(
+    world: &mut World,
+    mut archetype_sizes: Local<Vec<u32>>,
+    mut unlabelled: Local<label::Unlabelled>,
+) {
     instance::finish_loading(world);
     let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
     if graph::any_edited(world, window, &mut archetype_sizes) {
@@ -173,6 +184,8 @@ fn maintain(world: &mut World, mut archetype_sizes: Local<Vec<u32>>) {
         graph::resolve_edited(world);
     }
     instance::retry_waiting(world);
+    let referrers = unlabelled.find(world, window);
+    label::give_labels(world, referrers);
     graph::free_unused_blends(world);
     query::warn_of_misses(world);
 }

@@ -15,7 +15,7 @@ pub use directives::{Directive, opt_out_of};
 use crate::{
     components::{Blend, Carrier, Directives, Folded, Instanced, IsA, Mixins, Prefab, Unfolded},
     copy::Tag,
-    label::InstanceRoot,
+    label::{InstanceRoot, NamedPrefabs},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl Policies {
                 Directives,
                 ChildOf,
             ),
-            (GlobalTransform, TransformTreeChanged),
+            (GlobalTransform, TransformTreeChanged, NamedPrefabs),
         );
         let private = world.register_bundle::<Private>().explicit_components();
         let mut chosen: HashMap<_, _> = private.iter().map(|&id| (id, Policy::Private)).collect();

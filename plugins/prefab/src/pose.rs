@@ -84,6 +84,21 @@ impl Motion {
         self.tracks.binary_search(&track).is_ok()
     }
 
+    /// `place`, with the fields that this motion sets on a track put back to `rest`.
+    pub fn undo(&self, track: TrackId, place: Transform, rest: Transform) -> Transform {
+        let set = if self.moves(track) {
+            self.sample(track, 0.0)
+        } else {
+            Channels::default()
+        };
+        let at_rest = Channels {
+            translation: set.translation.and(Some(rest.translation)),
+            rotation: set.rotation.and(Some(rest.rotation)),
+            scale: set.scale.and(Some(rest.scale)),
+        };
+        at_rest.over(place)
+    }
+
     /// A track's values at a time in seconds.
     pub fn sample(&self, track: TrackId, time: f32) -> Channels {
         (self.sample)(track, time)

@@ -6,16 +6,17 @@ mod saving;
 use core::any::Any;
 
 use bevy_ecs::{
-    change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters,
-    lifecycle::HookContext, prelude::*, world::DeferredWorld,
+    change_detection::Tick, component::ComponentId, entity::EntityMapper,
+    entity_disabling::DefaultQueryFilters, lifecycle::HookContext, prelude::*,
+    world::DeferredWorld,
 };
 use bevy_lineage_support::internal::TableRef;
-use bevy_reflect::Reflect;
+use bevy_reflect::{FromReflect, Reflect, Reflectable, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 
 use crate::components::IsA;
 pub use columns::Columns;
-pub use saving::{ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
+pub use saving::{MemberText, ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
 /// bullets, pickups.
@@ -43,24 +44,28 @@ pub use saving::{ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
 /// # bevy_ecs::system::assert_is_system(fly);
 /// ```
 #[derive(Component, Reflect, Clone, Debug)]
-#[reflect(Component, Swarm)]
+#[reflect(Component, Default, Swarm, from_reflect = false, where T: FromReflect + Reflectable)]
 #[type_path = "bevy_lineage"]
-#[component(on_add = announce::<T>)]
+#[component(on_add = announce::<T>, map_entities)]
 pub struct Swarm<T: Send + Sync + 'static = ()> {
-    #[entities]
     prefab: Entity,
-    // Reflection could give the arrays different lengths.
-    #[reflect(ignore)]
+    // Reflection can give the arrays different lengths. The shortest then counts.
     transforms: Vec<Transform>,
-    #[reflect(ignore)]
     data: Vec<T>,
     /// Tells the renderer that an index now means another member, which has not moved there.
-    #[reflect(ignore)]
     serials: Vec<u32>,
-    #[reflect(ignore)]
     pushed: u32,
-    #[reflect(ignore)]
     columns: Columns,
+    /// Only reflection can find the entities in a `T`, so a swarm that it has made has this.
+    #[reflect(ignore, clone)]
+    map_data: Option<fn(&mut T, &mut dyn EntityMapper)>,
+}
+
+/// A swarm of `Entity::PLACEHOLDER`, for reflection to fill in.
+impl<T: Send + Sync + 'static> Default for Swarm<T> {
+    fn default() -> Self {
+        Self::new(Entity::PLACEHOLDER)
+    }
 }
 
 impl<T: Send + Sync + 'static> Swarm<T> {
@@ -73,6 +78,7 @@ impl<T: Send + Sync + 'static> Swarm<T> {
             serials: Vec::new(),
             pushed: 0,
             columns: Columns::default(),
+            map_data: None,
         }
     }
 
@@ -83,12 +89,12 @@ impl<T: Send + Sync + 'static> Swarm<T> {
 
     /// The number of members.
     pub fn len(&self) -> usize {
-        self.data.len()
+        (self.data.len().min(self.transforms.len())).min(self.serials.len())
     }
 
     /// Whether it has no members.
     pub fn is_empty(&self) -> bool {
-        self.data.is_empty()
+        self.len() == 0
     }
 
     /// Adds a member at the end.
@@ -126,8 +132,8 @@ impl<T: Send + Sync + 'static> Swarm<T> {
         {
             if keep(transform, data) {
                 index += 1
-            } else {
-                drop(self.swap_remove(index))
+            } else if self.swap_remove(index).is_none() {
+                return;
             }
         }
     }
@@ -168,23 +174,28 @@ impl<T: Send + Sync + 'static> Swarm<T> {
     pub fn slices_with_mut<C: Component + Clone>(
         &mut self,
     ) -> (&mut [Transform], &mut [T], &mut [Option<C>]) {
-        let column = self.columns.get_or_add(self.data.len());
-        (&mut self.transforms, &mut self.data, column)
+        let len = self.len();
+        (
+            &mut self.transforms[..len],
+            &mut self.data[..len],
+            self.columns.get_or_add(len),
+        )
     }
 
     /// Each member's transform.
     pub fn transforms(&self) -> &[Transform] {
-        &self.transforms
+        &self.transforms[..self.len()]
     }
 
     /// Each member's data.
     pub fn data(&self) -> &[T] {
-        &self.data
+        &self.data[..self.len()]
     }
 
     /// Both arrays, to be written.
     pub fn slices_mut(&mut self) -> (&mut [Transform], &mut [T]) {
-        (&mut self.transforms, &mut self.data)
+        let len = self.len();
+        (&mut self.transforms[..len], &mut self.data[..len])
     }
 
     /// The members, by index.
@@ -231,8 +242,8 @@ impl<'w> SwarmRef<'w> {
         let (changed, swarm) = (swarm.last_changed(), swarm.into_inner());
         Self {
             prefab: swarm.prefab,
-            transforms: &swarm.transforms,
-            serials: &swarm.serials,
+            transforms: swarm.transforms(),
+            serials: &swarm.serials[..swarm.len()],
             changed,
             columns: &swarm.columns,
         }

@@ -5,11 +5,13 @@
 mod compat;
 mod components;
 mod filter;
+mod hidden_field;
 mod parallel;
 mod plugins;
 mod prefetch;
 mod radix;
 mod recycle;
+mod relationships;
 mod sealed;
 mod table;
 mod ticks;
@@ -28,11 +30,13 @@ pub mod internal {
         },
         components::{component_name, is_engine_owned, requirements, type_path_of},
         filter::AllowHidden,
+        hidden_field::ReflectHiddenField,
         parallel::for_each_parallel,
         plugins::{PluginGroupStart, add_needed, first_build, settings},
         prefetch::prefetch_rows,
         radix::radix_sort,
         recycle::{recycle, reset},
+        relationships::members_of,
         sealed::Sealed,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},

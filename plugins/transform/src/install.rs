@@ -71,7 +71,10 @@ fn ordering_point() {}
 
 fn remove_and_add(world: &mut World, schedule: &mut Schedule) {
     // Removing builds the schedule. If it is not built yet, Bevy's systems are not in it.
-    if schedule.systems().is_ok() {
+    // Building moves the systems out of their nodes. `Schedule::systems` would also deny that a
+    // schedule is built if it has been given another executor since.
+    let nodes = &schedule.graph().systems;
+    if nodes.iter().count() < nodes.len() {
         let policy = ScheduleCleanupPolicy::RemoveSystemsOnly;
         // An error means that the system is absent, which is the goal.
         _ = schedule.remove_systems_in_set(mark_dirty_trees, world, policy);

@@ -420,7 +420,8 @@ fn any_labelled_asset_can_be_named_and_an_edit_beside_it_does_not_respawn_it() {
 
 #[test]
 fn the_names_of_bevys_types_still_match() {
-    use bevy_lineage::asset::internal::*;
+    use bevy_lineage::asset::internal::{FOR_MESHES, MORPH_WEIGHTS};
+    use bevy_lineage_format::internal::USUAL_MATERIALS;
 
     let project = Project::full();
     let registry = project.resource::<AppTypeRegistry>().read();
@@ -432,8 +433,5 @@ fn the_names_of_bevys_types_still_match() {
     {
         let mut bevys = paths().filter(|it| it.path().starts_with("bevy_"));
         assert!(bevys.any(|it| it.ident() == Some(name)), "{name}");
-    }
-    for module in DERIVED_MODULES.into_iter().chain([VECTOR_MODULE]) {
-        assert!(paths().any(|it| it.path().starts_with(module)), "{module}");
     }
 }

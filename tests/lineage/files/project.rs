@@ -114,6 +114,14 @@ impl Project {
         Self::build(true, |app, _| add_light_plugins(app, watching()))
     }
 
+    /// With Bevy's animation too.
+    pub fn animated() -> Self {
+        Self::build(true, |app, _| {
+            add_light_plugins(app, watching());
+            app.add_plugins(AnimationPlugin);
+        })
+    }
+
     /// With Bevy's own file watcher.
     pub fn watched() -> Self {
         Self::build(false, |app, file_path| {
@@ -166,7 +174,7 @@ impl Project {
             );
         }
         add_plugins(&mut app, folder.path().to_str().unwrap().to_owned());
-        app.add_plugins(LineagePlugins)
+        app.add_plugins((LineagePlugins, logs::watch))
             .share_component::<Attack>()
             .init_resource::<Announced>()
             .add_observer(

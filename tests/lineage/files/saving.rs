@@ -170,7 +170,7 @@ fn a_write_that_fails_leaves_the_folder_as_it_was() {
     let mut permissions = std::fs::metadata(folder.join(MAIN)).unwrap().permissions();
     permissions.set_readonly(true);
     std::fs::set_permissions(folder.join(MAIN), permissions).unwrap();
-    for path in ["taken.prefab.ron", "nowhere/new.prefab.ron", MAIN] {
+    for path in ["taken.prefab.ron", "main.prefab.ron/new.prefab.ron", MAIN] {
         project
             .save_prefabs(&[unit], folder.join(path))
             .unwrap_err();

@@ -21,8 +21,12 @@ fn work_of(build: Build, scene: impl FnOnce(&mut App)) -> (GpuWork, Triangles, A
         size: SIZE,
         lineage: build.has_prefabs(),
     };
-    let mut app =
-        offscreen.build(|app| scene(app.insert_resource(DirectionalLightShadowMap { size: 256 })));
+    let mut app = offscreen.build(|app| {
+        scene(
+            app.add_plugins(crate::logs::watch)
+                .insert_resource(DirectionalLightShadowMap { size: 256 }),
+        )
+    });
     GpuWork::install(&mut app);
     (0..3).for_each(|_| app.update());
     let work = GpuWork::measure(&mut app, 0).expect("the renderer works");

@@ -16,7 +16,7 @@ fn compare_builds<P: Plugin>(name: &str, plugin: impl Fn(Build) -> P) {
             size: UVec2::new(640, 360),
             lineage: build.has_prefabs(),
         };
-        let mut app = offscreen.build(|app| _ = app.add_plugins(plugin(build)));
+        let mut app = offscreen.build(|app| _ = app.add_plugins((logs::watch, plugin(build))));
         (0..5).for_each(|_| app.update());
         assert_propagated(app.world_mut());
         let world = app.world_mut();

@@ -157,6 +157,7 @@ impl Stage {
         };
         let mut app = make(offscreen, |app| {
             app.add_plugins((
+                logs::watch,
                 MaterialPlugin::<Custom>::default(),
                 MaterialPlugin::<ExtendedMaterial<StandardMaterial, Stripes>>::default(),
             ));

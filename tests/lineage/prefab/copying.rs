@@ -270,3 +270,16 @@ fn a_deep_clone_of_an_instance_with_only_mixins_has_one_set_of_parts() {
         (OUTLINE, Some(Attack(2)))
     );
 }
+
+#[test]
+fn a_linked_clone_names_its_own_parts() {
+    use crate::files::project::Aim;
+    let mut game = Game::new();
+    let prefab = warrior(&mut game);
+    let hand = game.at(prefab, "arm/hand");
+    game.set(prefab, Aim(hand));
+    let mut original = game.spawn(IsA(prefab));
+    let clone = original.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
+    game.update();
+    assert_eq!(game.own(clone), Some(Aim(game.at(clone, "arm/hand"))));
+}

@@ -461,3 +461,18 @@ fn a_part_is_found_by_its_name_at_any_depth_folded_or_not() {
         }
     }
 }
+
+#[test]
+fn unfolding_takes_no_part_from_another_instance() {
+    let mut game = Game::new();
+    let plain = game.prefab(Transform::default());
+    let arm = game.child(plain, "arm", Health(1));
+    game.child(arm, "ring", Transform::default());
+    game.child(plain, "hat", Transform::default());
+    let folded = game.prefab((IsA(plain), Folded));
+    let [giver, taker] = [plain, folded].map(|it| game.add(IsA(it)));
+    let (hand, loot) = (game.at(taker, "arm"), game.children(giver));
+    game.entity_mut(hand).add_children(&loot);
+    game.entity_mut(taker).unfold();
+    assert_eq!(game.outline(taker), "arm(ring arm(ring) hat) hat");
+}

@@ -139,3 +139,21 @@ fn a_refresh_and_a_revert_point_into_the_instance_too() {
         .revert_component::<Target>();
     assert_eq!(game.own(new), Some(Target(old)));
 }
+
+#[test]
+fn a_reference_to_a_part_that_was_given_away_outlasts_unfolding() {
+    use crate::files::project::Aim;
+    let mut game = Game::new();
+    let prefab = game.prefab((Folded, Transform::default()));
+    let sword = game.child(prefab, "sword", ());
+    game.child(prefab, "hat", Transform::default());
+    game.set(prefab, Aim(sword));
+    let (giver, taker) = (game.add(IsA(prefab)), game.add(()));
+    let sword = game.at(giver, "sword");
+    game.set(sword, ChildOf(taker));
+    game.entity_mut(giver).unfold();
+    assert_eq!(
+        (game.outline(giver), game.own(giver)),
+        ("hat".to_owned(), Some(Aim(sword)))
+    );
+}

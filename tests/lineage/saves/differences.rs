@@ -17,10 +17,13 @@ fn only_what_differs_is_written() {
     game.set(leg, Health(0));
     game.update();
     let expected = r#"(
-    version: 1,
+    version: 2,
     instances: [
         (base: "Soldier"),
-        (base: "Soldier", components: [Stats(speed: 9.5), Transform(translation: (1.0, 2.0, 3.0))], overrides: {[("leg", 1)]: (components: [Health(0)])}),
+        (base: "Soldier", components: [Stats(speed: 9.5)], inserted: [Transform(translation: (1.0, 2.0, 3.0))], overrides: {[("leg", 1, 0)]: (inserted: [Health(0)])}),
+    ],
+    namesakes: [
+        "0.a39c.0.582633ac 0.a39c.0.413d02ed",
     ],
 )
 "#;

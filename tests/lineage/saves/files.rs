@@ -35,7 +35,7 @@ pub(super) fn one_of_each(project: &mut Project) -> [Entity; 2] {
 #[derive(Resource, Default)]
 struct Outcome(Option<Result<InstancesLoaded, String>>);
 
-fn start_loading(project: &mut Project, path: impl AsRef<Path>) -> Entity {
+pub(super) fn start_loading(project: &mut Project, path: impl AsRef<Path>) -> Entity {
     project.insert_resource(Outcome(None));
     let stream = (project.commands().load_instances(path))
         .observe(|it: On<InstancesLoaded>, mut outcome: ResMut<Outcome>| {
@@ -49,7 +49,10 @@ fn start_loading(project: &mut Project, path: impl AsRef<Path>) -> Entity {
     stream
 }
 
-fn load(project: &mut Project, path: impl AsRef<Path>) -> Result<InstancesLoaded, String> {
+pub(super) fn load(
+    project: &mut Project,
+    path: impl AsRef<Path>,
+) -> Result<InstancesLoaded, String> {
     let stream = start_loading(project, path);
     project.until(|it| !it.exists(stream));
     project.resource_mut::<Outcome>().0.take().unwrap()

@@ -136,7 +136,7 @@ fn a_broken_save_spawns_nothing_and_says_where() {
         );
     }
     let cases = [
-        ("(version: 2, things: [])".to_owned(), "Update bevy_lineage"),
+        ("(version: 3, things: [])".to_owned(), "Update bevy_lineage"),
         ("(prefabs: {})".to_owned(), "no field `prefabs`"),
         (save_of("(id: 1), (id: 1)"), "Another entry"),
         (save_of("(id: 1, parent: Instance(1))"), "comes before"),
@@ -151,8 +151,8 @@ fn a_broken_save_spawns_nothing_and_says_where() {
         (
             save_of(&format!(
                 "(components: [{}{}])",
-                "[".repeat(70),
-                "]".repeat(70)
+                "[".repeat(90),
+                "]".repeat(90)
             )),
             "Brackets nest",
         ),

@@ -162,3 +162,113 @@ fn a_component_that_was_removed_stays_away_and_one_that_cannot_be_saved_comes_fr
         (None, Some(Speed(1)))
     );
 }
+
+#[test]
+fn any_entity_may_name_a_prefab_or_a_part_of_one() {
+    let (mut game, mut next) = (Game::new(), next_run());
+    let [prefab, later] = [&mut game, &mut next].map(soldier);
+    let (hand, leg) = (game.at(prefab, "arm/hand"), game.children(prefab)[2]);
+    let [gun, aimless, root] = [
+        game.add(Aim(prefab)),
+        game.add(Aim(Entity::PLACEHOLDER)),
+        game.add(IsA(prefab)),
+    ];
+    let arm = game.at(root, "arm");
+    game.set(root, Aim(leg));
+    game.set(arm, Aim(prefab));
+    game.update();
+    game.get_mut::<Aim>(aimless).unwrap().0 = hand;
+    game.update();
+
+    let entities = load(&mut next, &save(&game, &[gun, aimless, root]));
+    assert_eq!(
+        [gun, aimless, root, arm].map(|it| next.own::<Aim>(entities[&it]).unwrap().0),
+        [
+            later,
+            next.at(later, "arm/hand"),
+            next.children(later)[2],
+            later
+        ]
+    );
+    logs::assert_quiet();
+}
+
+#[test]
+fn a_plain_entity_waits_for_the_file_of_the_prefab_that_it_names() {
+    let (mut first, mut next) = (project(), project());
+    let instance = one_of_each(&mut first)[1];
+    let aim = Aim(first.get::<IsA>(instance).unwrap().0);
+    let gun = first.add(aim);
+    first.update();
+    let gun = load(&mut next, &save(&first, &[gun]))[&gun];
+    next.until(|it| it.exists(it.own::<Aim>(gun).unwrap().0));
+    (0..40).for_each(|_| next.update());
+    assert_eq!(next.own(next.own::<Aim>(gun).unwrap().0), Some(Attack(2)));
+    logs::assert_quiet();
+}
+
+#[test]
+fn a_swarm_keeps_its_prefab_and_its_members() {
+    let (mut game, mut next) = (Game::new(), next_run());
+    let [prefab, later] = [&mut game, &mut next].map(|game| {
+        game.app.register_type::<Swarm<Stats>>();
+        soldier(game)
+    });
+    let mut swarm = Swarm::new(prefab);
+    swarm.extend((0..3).map(|x| (Transform::from_xyz(x as f32, 0.0, 0.0), stats(x, 1.0))));
+    swarm.insert(1, Tint(Color::BLACK));
+    let root = game.add(swarm.clone());
+    game.update();
+    let root = load(&mut next, &save(&game, &[root]))[&root];
+    let loaded = next.get::<Swarm<Stats>>(root).unwrap();
+    assert_eq!(
+        (loaded.prefab(), loaded.transforms(), loaded.data()),
+        (later, swarm.transforms(), swarm.data())
+    );
+    assert_eq!(
+        [loaded.get(0), loaded.get(1)],
+        [None, Some(&Tint(Color::BLACK))]
+    );
+}
+
+#[test]
+fn a_loaded_instance_folds_unless_it_has_something_to_lose() {
+    let [(mut game, prefab), (mut next, _)] = [(); 2].map(|()| {
+        let (mut game, prefab) = crate::instancing::with_crates(|_| {});
+        game.set(prefab, (Name::new("Crate"), Folded));
+        (game, prefab)
+    });
+    let roots = [(); 2].map(|()| game.add((IsA(prefab), Unfolded)));
+    let body = game.at(roots[1], "body");
+    game.set(body, Transform::from_xyz(1.0, 0.0, 0.0));
+    (0..3).for_each(|_| game.update());
+    let entities = load(&mut next, &save(&game, &roots));
+    next.update();
+    let roots = roots.map(|it| next.entity_mut(entities[&it]).fold().id());
+    logs::assert_error(&["not folded", "Transform"]);
+    assert_eq!(roots.map(|it| next.outline(it)), ["", "body"]);
+}
+
+#[test]
+fn an_entity_contains_just_what_reflection_finds_on_it() {
+    let (mut game, prefab) = crate::instancing::with_crates(|_| {});
+    let (body, jointed) = (
+        game.at(prefab, "body"),
+        crate::instancing::jointed_cube(&mut game),
+    );
+    game.set(body, jointed);
+    game.add((IsA(prefab), bevy::mesh::MeshTag(3), Tint(Color::BLACK)));
+    (0..3).for_each(|_| game.update());
+    let registry = game.resource::<AppTypeRegistry>().read();
+    for (type_, component) in registry.iter_with_data::<ReflectComponent>() {
+        for entity in game.iter_entities() {
+            let is_found = component.reflect(entity).is_some();
+            assert_eq!(
+                component.contains(entity),
+                is_found,
+                "{}",
+                type_.type_info().type_path()
+            );
+        }
+    }
+}

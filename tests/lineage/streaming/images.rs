@@ -22,7 +22,7 @@ fn streaming(device: Device, budget: usize) -> Game {
             size: UVec2::splat(64),
             lineage: true,
         }
-        .build(|_| {}),
+        .build(logs::watch),
     };
     record_endings(&mut game);
     game.resource_mut::<StreamingSettings>().bytes_per_frame = budget;

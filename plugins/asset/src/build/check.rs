@@ -5,16 +5,14 @@
 //! that.
 
 use alloc::rc::Rc;
-use core::any::TypeId;
 
-use bevy_asset::Assets;
 use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAccessor};
+use bevy_lineage_format::internal::{Fault, Link, PartPath, PrefabName};
 use bevy_lineage_prefab::{
     Prefab, PrefabSettings,
     internal::{is_inheritable, resolve_tree},
 };
 use bevy_lineage_support::internal::settings;
-use bevy_mesh::Mesh;
 use bevy_platform::collections::HashMap;
 
 use super::{
@@ -23,8 +21,7 @@ use super::{
 };
 use crate::{
     PrefabFileError,
-    document::{Document, InlineValue, Link, Node, PartPath, PrefabName},
-    error::Fault,
+    document::Node,
     limits::{self, too_deep},
 };
 
@@ -44,7 +41,8 @@ pub(super) fn check(
     order: &[usize],
 ) -> Result<(), PrefabFileError> {
     for file in &names.files {
-        check_asset_stores(world, &file.document).map_err(|fault| file.document.locate(fault))?;
+        (file.document.dependencies.check_stores(world))
+            .map_err(|fault| file.document.locate(fault))?;
     }
     let entities = limits::PREFAB_ENTITIES * names.files.len() as u64;
     let mut checker = Checker {
@@ -65,21 +63,6 @@ pub(super) fn check(
         checker.units[index] = Some(Rc::new(
             shape.map_err(|fault| names.document(unit).locate(fault))?,
         ));
-    }
-    Ok(())
-}
-
-fn check_asset_stores(world: &World, document: &Document) -> Result<(), Fault> {
-    for asset in &document.inline_assets {
-        let store = match &asset.value {
-            InlineValue::Mesh(_) => TypeId::of::<Assets<Mesh>>(),
-            InlineValue::Reflected { store, .. } => store.assets_resource_type_id(),
-        };
-        if !(world.components().get_id(store)).is_some_and(|id| world.contains_resource_by_id(id)) {
-            let message =
-                "This app has no assets of this type. Add their plugin, or call `init_asset`.";
-            return Err(Fault::new(asset.at, message));
-        }
     }
     Ok(())
 }
@@ -132,7 +115,7 @@ impl Checker<'_> {
         for link in statements.flat_map(|statement| &statement.links) {
             match link {
                 Link::Part(path) => shape.check_path(path)?,
-                Link::Prefab(name) => _ = self.names.find(self.file, name)?,
+                Link::Prefab(prefab) => _ = self.names.find(self.file, &prefab.0)?,
                 Link::Asset(_) | Link::InlineAsset(_) | Link::Instance(..) => {}
             }
         }
@@ -223,7 +206,7 @@ impl Checker<'_> {
             );
             let inherited = shape.components.contains(&type_id);
             if !inherited && let Some(gap) = statement.gap.as_ref() {
-                return Err(Fault::new(gap.at, &gap.message));
+                return Err(gap.fault());
             }
             let accessor = world
                 .components()

@@ -8,6 +8,7 @@ use alloc::sync::Arc;
 
 use bevy_asset::{ReflectAsset, ReflectHandle, UntypedAssetId, UntypedHandle};
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_format::internal::{Amendment, Links, Statement};
 use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_lineage_prefab::internal::inherited_from;
 use bevy_platform::hash::FixedHasher;
@@ -15,11 +16,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 use indexmap::IndexMap;
 
-use crate::{
-    compat::is_material,
-    document::{Amendment, Statement},
-    patch::Links,
-};
+use crate::compat::is_material;
 
 /// What is done to the inherited asset.
 enum Change {

@@ -3,12 +3,13 @@
 use alloc::sync::Arc;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_lineage_format::internal::Statement;
 use bevy_lineage_prefab::internal::{Receipt, edit_count, inherited_from, state_components};
 use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
 
 use super::value::{evaluate, has_value};
-use crate::{build::Library, document::Statement};
+use crate::build::Library;
 
 /// A component of which a file states only some fields.
 pub(super) struct Follower {

@@ -4,13 +4,11 @@ use alloc::sync::Arc;
 
 use bevy_asset::{AssetId, UntypedAssetId, UntypedHandle};
 use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::InlineKey;
 use bevy_platform::collections::HashMap;
 
 use super::Built;
-use crate::{
-    PrefabAsset, PrefabFileError,
-    document::{Document, InlineKey},
-};
+use crate::{PrefabAsset, PrefabFileError, document::Document};
 
 /// The asset of a whole `.prefab.ron`, or of a glTF's scene.
 pub(crate) type FileId = UntypedAssetId;

@@ -4,14 +4,14 @@ use alloc::sync::Arc;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::{Fault, PrefabName, SCENE, suggest};
 use bevy_platform::collections::HashMap;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
 use crate::{
     PrefabFileError,
     build::{FileId, Library},
-    document::{Document, Node, PrefabName, SCENE},
-    error::{Fault, suggest},
+    document::{Document, Node},
 };
 
 /// One prefab of the files that are being built.
@@ -96,9 +96,9 @@ impl Names {
     /// The prefab that the file at `from` means.
     pub(super) fn find(&self, from: usize, name: &PrefabName) -> Result<Target, Fault> {
         let here = &self.files[from];
-        let path = name
-            .file
-            .map_or(&here.document.path, |file| &here.document.files[file].0);
+        let path = name.file.map_or(&here.document.path, |file| {
+            &here.document.dependencies.files[file].0
+        });
         let own = Need::Member(from);
         let found = match name.file.map_or(&own, |file| &here.needs[file]) {
             &Need::Member(member) => {

@@ -4,12 +4,10 @@
 //! *primitive*, and a material on the node itself would do nothing.
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::ComponentType;
 use bevy_lineage_prefab::internal::{claim_parts, origin_of, parts_of};
 
-use crate::{
-    compat,
-    document::{ComponentType, Node},
-};
+use crate::{compat, document::Node};
 
 /// On the part of a glTF's own prefab that has one of its parent's primitives.
 #[derive(Component)]

@@ -6,14 +6,11 @@ use alloc::{rc::Rc, sync::Arc};
 use core::any::TypeId;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_format::internal::{Fault, PartPath, Step, suggest};
 use bevy_lineage_prefab::internal::{PartMerger, offered_components, origin_of, parts_of};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use crate::{
-    document::{PartPath, Step},
-    error::{Fault, suggest},
-    limits,
-};
+use crate::limits;
 
 /// Where a part was first declared. Two bases that have it from there have the same part.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

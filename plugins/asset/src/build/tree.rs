@@ -15,6 +15,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet, EntityIndexMap},
     prelude::*,
 };
+use bevy_lineage_format::internal::{Handles, Link, PartPath, PrefabName};
 use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_prefab::internal::{
     drop_parts, forget_lost_part, release_parts, resolve_after, restore_parts, settle, state_bases,
@@ -24,11 +25,10 @@ use bevy_platform::collections::HashMap;
 
 use super::{
     Built,
-    assets::Handles,
     follow::Follower,
     primitives::{Primitive, claim_primitives, with_mesh_components},
 };
-use crate::document::{Document, Likeness, Link, Node, PartPath, PrefabName};
+use crate::document::{Document, Likeness, Node};
 
 /// What a file has done to one entity.
 #[derive(Default)]

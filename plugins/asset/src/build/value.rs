@@ -1,16 +1,13 @@
 //! The value that a statement comes to on one prefab.
 
 use bevy_ecs::{component::ComponentId, entity::EntityMapper, prelude::*};
+use bevy_lineage_format::internal::{Links, Patch, Statement};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use bevy_lineage_prefab::internal::{descends_from, inherited_from, is_stated};
 use bevy_reflect::Reflect;
 use tracing::error;
 
 use super::derived::derive_asset;
-use crate::{
-    document::Statement,
-    patch::{Links, Patch},
-};
 
 /// Maps entities by a function.
 pub(super) struct Mapping<F>(pub(super) F);

@@ -1,7 +1,6 @@
 //! Laying a prefab out as text.
 
-use super::quote;
-use crate::document::Step;
+use bevy_lineage_format::internal::{Step, quote, write_path};
 
 /// The fields of a node, each as the text of its entries.
 #[derive(Default)]
@@ -86,31 +85,8 @@ fn enclose(brackets: &str, items: &[String], level: usize) -> String {
     format!("{open}\n{lines}{indent}{close}")
 }
 
-pub(super) fn path_text(steps: &[Step]) -> String {
-    let is_plain = |step: &Step| {
-        let is_special = |char: char| "/\\\"'".contains(char) || char.escape_debug().len() > 1;
-        step.nth.is_none() && !step.name.is_empty() && !step.name.contains(is_special)
-    };
-    if steps.iter().all(is_plain) {
-        return quote(
-            &steps
-                .iter()
-                .map(|step| &*step.name)
-                .collect::<Vec<_>>()
-                .join("/"),
-        );
-    }
-    let listed = steps.iter().map(|step| match step.nth {
-        Some(nth) => format!("({}, {nth})", quote(&step.name)),
-        None => quote(&step.name),
-    });
-    format!("[{}]", listed.collect::<Vec<_>>().join(", "))
-}
-
-/// Adds a field whose value is a list, unless that is empty. Each field ends with a comma and a
-/// blank.
-pub(super) fn add_list(text: &mut String, name: &str, items: &[String]) {
-    if !items.is_empty() {
-        text.extend([name, ": [", &items.join(", "), "], "]);
-    }
+fn path_text(steps: &[Step]) -> String {
+    let mut text = String::new();
+    write_path(steps.iter(), &mut text);
+    text
 }

@@ -1,22 +1,16 @@
 //! Writing a prefab's outline: its bases and parts, less what it inherits.
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_lineage_format::internal::{Refusal, Step, quote_prefab_path};
 use bevy_lineage_hierarchy::internal::name_of;
-use bevy_lineage_prefab::{
-    Prefab,
-    internal::{bases_of, inherited_parts, parts_of, stated_bases},
-};
+use bevy_lineage_prefab::internal::{inherited_parts, parts_of, stated_bases};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use super::{
-    Refusal, Writer,
-    layout::{Written, path_text},
-    quote, unsupported,
-};
-use crate::{PrefabSource, SavePrefabError, document::Step, limits};
+use super::{PrefabWriter, layout::Written, unsupported};
+use crate::{PrefabSource, SavePrefabError, limits};
 
 /// The step to each of some siblings.
-pub(super) fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
+pub fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
     let mut counts = HashMap::<&str, usize>::new();
     let mut steps = Vec::new();
     for &sibling in siblings {
@@ -25,6 +19,7 @@ pub(super) fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
         steps.push(Step {
             name: name.into(),
             nth,
+            line: None,
         });
     }
     for step in &mut steps {
@@ -47,12 +42,12 @@ fn add_changes(node: &mut Written, step: &Step, changes: Written) {
     (node.without_parts).extend(changes.without_parts.into_iter().map(below));
 }
 
-impl Writer<'_> {
-    pub(super) fn write_prefab(&mut self, root: Entity) -> Result<String, SavePrefabError> {
-        Ok(self.write_node(root, 0)?.text(2))
-    }
-
-    fn write_node(&mut self, entity: Entity, depth: usize) -> Result<Written, SavePrefabError> {
+impl PrefabWriter<'_> {
+    pub(super) fn write_node(
+        &mut self,
+        entity: Entity,
+        depth: usize,
+    ) -> Result<Written, SavePrefabError> {
         let world = self.world;
         if depth > limits::PART_DEPTH {
             return Err(unsupported(world, entity, limits::too_deep(0).message));
@@ -92,7 +87,7 @@ impl Writer<'_> {
             }
             if name != &*step.name && (name.is_empty() || contested.contains(&&*step.name)) {
                 let reason = "an inherited part has lost its name, or has left it to a new part. Give it that name again.";
-                return Err(unsupported(world, entity, reason.to_owned()));
+                return Err(unsupported(world, entity, reason));
             } else if contested.contains(&&*step.name) {
                 changes.name = Some(name.to_owned());
                 node.parts.push(changes);
@@ -132,59 +127,20 @@ impl Writer<'_> {
                 .0
                 .path()
                 .ok_or("its base has not loaded. Save it later.")?;
-            Ok(quote(&path.to_string()))
+            quote_prefab_path(path)
         };
         let mut node = Written {
             base: (base
-                .map(|base| self.prefab_name(base))
+                .map(|base| self.names.of_prefab(base))
                 .or(source.map(loading)))
             .transpose()?,
             mixins: mixins
                 .iter()
-                .map(|&mixin| self.prefab_name(mixin))
+                .map(|&mixin| self.names.of_prefab(mixin))
                 .collect::<Result<_, _>>()?,
             ..Written::default()
         };
         self.write_components(entity, &mut node)?;
         Ok(node)
-    }
-
-    /// How the file refers to an entity from within the present prefab.
-    pub(super) fn write_entity(&mut self, target: Entity) -> Result<String, Refusal> {
-        let world = self.world;
-        if target == Entity::PLACEHOLDER {
-            return Ok("Placeholder".to_owned());
-        }
-        if self.game.is_some() {
-            return self.write_reference(target);
-        }
-        // The way up, in the prefab that has the entity. That may be a base of the present one.
-        let is_prefab = |entity: &Entity| world.get::<Prefab>(*entity).is_some();
-        let parent = |&entity: &Entity| world.get(entity).map(ChildOf::parent).filter(is_prefab);
-        let chain: Vec<Entity> = core::iter::successors(Some(target), parent).collect();
-        if chain.len() == 1 && target != self.root {
-            return Ok(format!("Prefab({})", self.prefab_name(target)?));
-        }
-        let (mut here, mut steps) = (self.root, Vec::new());
-        for &link in chain.iter().rev().skip(1) {
-            let known = self.steps.entry(here).or_insert_with(|| {
-                let parts: Vec<Entity> = parts_of(world, here).collect();
-                let mut known = EntityHashMap::new();
-                for (&part, step) in parts.iter().zip(steps_to(world, &parts)) {
-                    // A merged part stands for one of each of its bases.
-                    for base in bases_of(world, part) {
-                        known.entry(base).or_insert_with(|| (part, step.clone()));
-                    }
-                    known.insert(part, (part, step));
-                }
-                known
-            });
-            let (part, step) = known
-                .get(&link)
-                .ok_or("it refers to a part of another prefab. Refer to a part of its own.")?;
-            steps.push(step.clone());
-            here = *part;
-        }
-        Ok(path_text(&steps))
     }
 }

@@ -3,6 +3,7 @@
 use std::{fs, io, path::Path};
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::decode_text;
 use bevy_lineage_hierarchy::internal::name_of;
 use bevy_lineage_prefab::internal::depends_on;
 
@@ -11,7 +12,8 @@ use crate::{
     SavePrefabError,
     build::{File, Library},
     document::Document,
-    format::{decode_text, splice_prefabs},
+    limits,
+    outline::splice_prefabs,
 };
 
 /// The file's text with the saved prefabs in it, or `None` if nothing in it is needed.
@@ -51,7 +53,7 @@ pub(super) fn merge(
         if namesakes.any(|old| !saved.prefabs.contains(&old.root) && needs(old.root)) {
             let reason =
                 "it would replace a prefab of that name which the saved ones build on. Rename it.";
-            return Err(unsupported(world, prefab, reason.to_owned()));
+            return Err(unsupported(world, prefab, reason));
         }
     }
 
@@ -60,9 +62,13 @@ pub(super) fn merge(
             format!("its other prefabs would be lost, because it cannot be read: {error}");
         io::Error::new(io::ErrorKind::InvalidData, message)
     };
-    let old = decode_text(&fs::read(path)?, &document.path).map_err(unreadable)?;
+    let bytes = fs::read(path)?;
+    let old = decode_text(&bytes, &document.path, limits::FILE).map_err(unreadable)?;
     // A file that a tool has emptied for a moment still holds what was last read from it.
-    for text in [Some(&old), document.text.as_ref()].into_iter().flatten() {
+    for text in [Some(&*old), document.text.as_deref()]
+        .into_iter()
+        .flatten()
+    {
         let merged = splice_prefabs(text, &saved.entries)
             .map_err(|fault| fault.locate(&document.path, Some(text)));
         if let Some(merged) = merged.map_err(unreadable)? {

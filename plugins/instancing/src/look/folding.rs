@@ -11,6 +11,7 @@ use bevy_camera::{
 };
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
+use bevy_lineage_prefab::Instanced;
 use bevy_lineage_support::internal::type_path_of;
 use bevy_mesh::MeshTag;
 use bevy_pbr::PreviousGlobalTransform;
@@ -74,8 +75,11 @@ pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
 
 /// Whether an entity has a component only in order to be drawn.
 pub(super) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
-    let is_measured =
-        world.component_id::<Aabb>() == Some(id) && world.get::<NoAutoAabb>(entity).is_none();
+    let is_drawn = |it: EntityRef| it.contains::<VisibilityClass>() || it.contains::<Instanced>();
+    let is_measured = world.component_id::<Aabb>() == Some(id)
+        && world
+            .get_entity(entity)
+            .is_ok_and(|it| is_drawn(it) && !it.contains::<NoAutoAabb>());
     is_measured
         || is_bookkeeping(world, id)
         || Handed::has_given(world, entity, id)

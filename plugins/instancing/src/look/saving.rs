@@ -20,49 +20,46 @@ use bevy_reflect::{FromReflect, Reflect, TypePath};
 use super::{Handed, Loan};
 use crate::compat::material::Unfiltered;
 
-type Reader = for<'w> fn(FilteredEntityRef<'w, '_>) -> Option<&'w dyn Reflect>;
+/// A type of which an instance may have a value that is not its own.
+trait Lent: Component + FromReflect + Reflect + TypePath {
+    fn own<'w>(entity: FilteredEntityRef<'w, '_>) -> Option<&'w Self>;
+}
 
-pub(crate) fn hide_loans(world: &mut World) {
-    type Standard = MeshMaterial3d<StandardMaterial>;
-    replace::<Mesh3d>(world, |it| {
-        unless(it, |mesh: &Mesh3d| {
-            it.get::<Loan>()
-                .is_some_and(|loan| loan.mesh == Some(mesh.id()))
-        })
-    });
-    replace::<Standard>(world, |it| {
-        let lent = it.get::<Loan>().and_then(|loan| loan.material);
-        unless(it, |material: &Standard| {
-            lent.is_some_and(|lent| lent.asset == material.id().untyped())
-        })
-    });
-    replace::<VisibilityRange>(world, |it| {
+macro_rules! lent_types {
+    ($($type_:ty => |$entity:ident| $own:expr,)+) => {
+        $(impl Lent for $type_ {
+            fn own<'w>($entity: FilteredEntityRef<'w, '_>) -> Option<&'w Self> {
+                $own
+            }
+        })+
+
+        pub(crate) fn hide_loans(world: &mut World) {
+            $(replace::<$type_>(world);)+
+        }
+    };
+}
+
+lent_types! {
+    Mesh3d => |it| {
+        let lent = it.get::<Loan>().and_then(|loan| loan.mesh);
+        it.get::<Self>().filter(|mesh| lent != Some(mesh.id()))
+    },
+    MeshMaterial3d<StandardMaterial> => |it| {
+        let lent = it.get::<Loan>().and_then(|loan| Some(loan.material?.asset));
+        it.get::<Self>().filter(|material| lent != Some(material.id().untyped()))
+    },
+    VisibilityRange => |it| {
         let lent = it.get::<Loan>().and_then(|loan| loan.range.as_ref());
-        Some(Handed::own(it, |handed| &handed.range).filter(|&own| Some(own) != lent)?)
-    });
-    replace::<RenderLayers>(world, |it| Some(Handed::own(it, |handed| &handed.layers)?));
-    replace::<MeshTag>(world, |it| Some(Handed::own(it, |handed| &handed.tag)?));
-    replace::<NotShadowCaster>(world, |it| Some(Handed::own(it, |handed| &handed.shadows)?));
-    replace::<VisibilityClass>(world, |it| {
-        unless(it, |_: &VisibilityClass| {
-            it.contains::<Instanced>() && !it.contains::<Prefab>()
-        })
-    });
-    replace::<Aabb>(world, |it| {
-        unless(it, |_: &Aabb| {
-            it.contains::<Loan>() && !it.contains::<NoAutoAabb>()
-        })
-    });
+        Handed::own(it, |handed| &handed.range).filter(|&own| Some(own) != lent)
+    },
+    RenderLayers => |it| Handed::own(it, |handed| &handed.layers),
+    MeshTag => |it| Handed::own(it, |handed| &handed.tag),
+    NotShadowCaster => |it| Handed::own(it, |handed| &handed.shadows),
+    VisibilityClass => |it| it.get().filter(|_| !it.contains::<Instanced>() || it.contains::<Prefab>()),
+    Aabb => |it| it.get().filter(|_| !it.contains::<Loan>() || it.contains::<NoAutoAabb>()),
 }
 
-fn unless<'w, T: Component + Reflect>(
-    entity: FilteredEntityRef<'w, '_>,
-    is_lent: impl Fn(&T) -> bool,
-) -> Option<&'w dyn Reflect> {
-    Some(entity.get::<T>().filter(|value| !is_lent(value))?)
-}
-
-fn replace<T: Component + FromReflect + Reflect + TypePath>(world: &World, reflect: Reader) {
+fn replace<T: Lent>(world: &World) {
     let mut registry = world.resource::<AppTypeRegistry>().write();
     if let Some(registration) = registry
         .get_mut(TypeId::of::<T>())
@@ -71,7 +68,9 @@ fn replace<T: Component + FromReflect + Reflect + TypePath>(world: &World, refle
         let plain = ReflectComponentFns::new::<T>();
         registration.insert(Unfiltered(ReflectComponent::new(plain.clone())));
         registration.insert(ReflectComponent::new(ReflectComponentFns {
-            reflect,
+            reflect: |entity| Some(T::own(entity)?),
+            // An inspector takes one to mean the other.
+            contains: |entity| T::own(entity).is_some(),
             ..plain
         }));
     }

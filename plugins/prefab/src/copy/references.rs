@@ -65,10 +65,7 @@ pub fn references(world: &World, id: ComponentId, author: Entity) -> Option<Vec<
 }
 
 /// The entities in a reflected value, unless it cannot be cloned.
-pub(crate) fn entities_in(
-    component: &ReflectComponent,
-    value: &dyn Reflect,
-) -> Option<Vec<Entity>> {
+pub fn entities_in(component: &ReflectComponent, value: &dyn Reflect) -> Option<Vec<Entity>> {
     let (mut value, mut collector) = (super::row::clone_reflected(value)?, Collector(Vec::new()));
     component.map_entities(&mut *value, &mut collector);
     Some(collector.0)

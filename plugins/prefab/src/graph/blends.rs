@@ -49,9 +49,14 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
         [only] if world.get::<IsA>(entity) == Some(&IsA(only)) => return Some((only, false)),
         _ => {}
     }
+    Some((blend_of(world, bases).0, true))
+}
+
+/// The blend of some prefabs, and whether it is new. Without an instance it goes with this frame.
+pub fn blend_of(world: &mut World, bases: Vec<Entity>) -> (Entity, bool) {
     let known = world.resource::<Blends>().by_bases.get(&bases).copied();
     if let Some(blend) = known.filter(|&blend| node(world, blend).is_some()) {
-        return Some((blend, true));
+        return (blend, false);
     }
     let blend = world.spawn_empty().id();
     let hidden = Node {
@@ -67,7 +72,12 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
         _ = blend.insert((Prefab, Mixins(bases)))
     });
     resolve(world, [blend]);
-    Some((blend, true))
+    (blend, true)
+}
+
+/// The prefabs that a blend was made of.
+pub fn blended_bases(world: &World, blend: Entity) -> Option<&[Entity]> {
+    Some(&world.resource::<Blends>().uses.get(&blend)?.0)
 }
 
 /// The prefab that the user knows a base as: the first base of a blend, or else that base itself.
@@ -81,13 +91,18 @@ pub(crate) fn has_idle_blends(world: &World) -> bool {
 
 pub(crate) fn free_unused_blends(world: &mut World) {
     while let Some(blend) = world.resource_mut::<Blends>().idle.pop() {
-        let blends = world.resource_mut::<Blends>().into_inner();
-        if let Some((bases, 0)) = blends.uses.get(&blend) {
-            if blends.by_bases.get(bases) == Some(&blend) {
-                blends.by_bases.remove(bases);
-            }
-            blends.uses.remove(&blend);
-            world.despawn_tree(blend);
+        free_blend(world, blend);
+    }
+}
+
+/// Despawns a blend, unless it has an instance.
+pub fn free_blend(world: &mut World, blend: Entity) {
+    let blends = world.resource_mut::<Blends>().into_inner();
+    if let Some((bases, 0)) = blends.uses.get(&blend) {
+        if blends.by_bases.get(bases) == Some(&blend) {
+            blends.by_bases.remove(bases);
         }
+        blends.uses.remove(&blend);
+        world.despawn_tree(blend);
     }
 }

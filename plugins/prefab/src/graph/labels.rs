@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::internal::name_of;
 use bevy_platform::collections::HashMap;
 use smallvec::SmallVec;
 
@@ -25,21 +26,20 @@ pub fn set_label(world: &mut World, prefab: Entity, label: Arc<str>) {
 
 /// Brings the directory up to date with one node.
 pub(super) fn list_label(world: &World, prefab: Entity) {
-    let Some(label) = label_of(world, prefab) else {
+    let Some(node) = node(world, prefab).filter(|node| !node.is_blend) else {
         return;
     };
     let mut contents = world.resource::<WorldDirectory>().0.contents();
-    if contents
-        .labels
-        .get(&prefab)
-        .is_none_or(|old| **old != *label)
-    {
-        contents.labels.insert(prefab, label.into());
-    }
+    let listing = contents.listings.entry(prefab).or_default();
+    (label_of(world, prefab).unwrap_or_else(|| name_of(world, prefab)))
+        .clone_into(&mut listing.name);
+    listing.parent = node.parent;
+    listing.parts.clear();
+    listing.parts.extend(node.parts.iter().map(|it| it.entity));
     let nodes = &world.resource::<Prefabs>().nodes;
-    if contents.labels.len() > nodes.len() * 2 {
+    if contents.listings.len() > nodes.len() * 2 {
         contents
-            .labels
+            .listings
             .retain(|prefab, _| nodes.contains_key(prefab));
         contents
             .named_by_parts

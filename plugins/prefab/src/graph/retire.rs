@@ -14,7 +14,7 @@ use bevy_lineage_groups::internal::{GroupKey, retire};
 
 use super::{
     inheritors::instances_with_base,
-    links::{declared_bases, quietly, set_declared_bases},
+    links::{declared_bases, set_declared_bases},
     node::{Bases, Held, Node, Prefabs, Value, node, node_mut},
     receipt::Receipt,
     resolve::{resolve, resolve_after, resolve_soon, set_bases},
@@ -95,7 +95,8 @@ impl Retirement {
         self.nodes.contains_key(&entity)
     }
 
-    pub(crate) fn release_variants(&self, world: &mut World) {
+    /// Returns the instances with mixins that have named one of the nodes.
+    pub(crate) fn release_variants(&self, world: &mut World) -> Vec<Entity> {
         let dependents = self
             .order
             .iter()
@@ -110,10 +111,11 @@ impl Retirement {
             }
             resolve(world, dependents.iter().copied());
         });
-        self.unlink_blended(world, &dependents);
         if let Some(parent) = self.parent {
             resolve_soon(world, parent);
         }
+        let is_blend = |&entity: &Entity| node(world, entity).is_some_and(|node| node.is_blend);
+        instances_with_base(world, &dependents.into_iter().filter(is_blend).collect())
     }
 
     fn release_variant(&self, world: &mut World, variant: Entity) {
@@ -238,17 +240,6 @@ impl Retirement {
             }
         }
         found
-    }
-
-    /// An instance with mixins goes on with its blend, and only stops naming what has gone.
-    fn unlink_blended(&self, world: &mut World, dependents: &[Entity]) {
-        let is_blend = |&entity: &Entity| node(world, entity).is_some_and(|node| node.is_blend);
-        let blends = dependents.iter().copied().filter(is_blend).collect();
-        for entity in instances_with_base(world, &blends) {
-            if (world.get::<IsA>(entity)).is_some_and(|is_a| self.is_gone(is_a.0)) {
-                quietly(world, entity, |entity| _ = entity.remove::<IsA>());
-            }
-        }
     }
 }
 

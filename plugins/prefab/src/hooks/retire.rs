@@ -6,13 +6,14 @@ use bevy_lineage_hierarchy::internal::{ancestors, despawning_tree, subtree};
 use crate::{
     components::Prefab,
     graph::{Retirement, node, node_mut},
-    instance::{Remains, adopt_former_prefabs, release_instances},
+    instance::{Remains, adopt_former_prefabs, leave_blends, release_instances},
 };
 
 fn finish(world: &mut World, retirement: &Retirement, remains: Remains) {
     release_instances(world, retirement);
     remains.spawn(world);
-    retirement.release_variants(world);
+    let blended = retirement.release_variants(world);
+    leave_blends(world, blended);
 }
 
 pub(super) fn on_despawn_prefab(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {

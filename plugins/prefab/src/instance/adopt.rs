@@ -9,6 +9,7 @@ use super::{
     layout::{History, plan_of_instance},
     marker::set_marker,
     ownership::{Stamp, note_given, record_adoption, untouched_components},
+    plan::{Plan, last_plan},
     root::{Unready, announce, is_root, label_of_instance},
     spawn::Ids,
     sync::{Missing, sync_instance},
@@ -99,7 +100,29 @@ pub(crate) fn adopt_clone(world: &mut World, cloning: Cloning) {
         spawn_missing_parts(world, target);
         announce(world, target);
     } else if is_root(world, target) {
-        world.resource_mut::<Unready>().unannounced.insert(target);
+        let mut unready = world.resource_mut::<Unready>();
+        unready.unannounced.insert(target);
+        unready.cloned.insert(target);
+    }
+}
+
+/// Bevy clones an entity before the parts below it, so a reference to one of those still names the
+/// original's. Once all stand, this gives the clones their own inherited references.
+pub(super) fn finish_clones(world: &mut World) {
+    for root in world.resource::<Unready>().cloned.clone() {
+        let refers = |world: &World, plan: &Plan| {
+            let mut sources = plan.recipes.iter().flat_map(|it| &it.copies);
+            sources.any(|it| it.refers(world) == Some(true))
+        };
+        if let Some(stamp) = Stamp::of(world, root).filter(|_| is_root(world, root))
+            && last_plan(world, stamp.base).is_some_and(|plan| refers(world, plan))
+            && let Some(plan) = plan_of_instance(world, root, stamp.base, History::Since(stamp))
+        {
+            hand_out(world, |world| {
+                _ = sync_instance(world, root, &plan, stamp, &[], Missing::Keep)
+            });
+        }
+        world.resource_mut::<Unready>().cloned.swap_remove(&root);
     }
 }
 

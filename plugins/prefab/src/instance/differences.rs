@@ -1,22 +1,27 @@
 //! How one entity of an instance differs from its prefab, for a save to write down.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::internal::{ancestors, children};
+use bevy_reflect::Reflect;
 
 use super::{
     fold::set_folded,
+    handed::{handed_values, has_handed, value_at},
     loss::is_derived,
     matching::{is_in_place, origin_of_part},
     ownership::Ownership,
-    root::is_part,
+    root::{Unready, is_part},
+    underway::{is_being_handed_out, is_underway},
 };
 use crate::{
     components::{Carrier, Instanced},
-    graph::{Node, Prefabs, base_of, is_folded, node},
-    policy::Policy,
+    graph::{Links, Node, Prefabs, base_of, is_folded, is_pending, node},
+    label::InstanceRoot,
+    policy::{Policies, Policy},
 };
 
 /// An instance or a part of one, beside its prefab.
+#[derive(Clone, Copy)]
 pub struct Differences<'w> {
     world: &'w World,
     entity: EntityRef<'w>,
@@ -26,14 +31,26 @@ pub struct Differences<'w> {
 
 impl<'w> Differences<'w> {
     /// `None` unless the entity's base is a prefab.
-    pub fn of(world: &'w World, entity: Entity) -> Option<Self> {
-        let own = Ownership::of(world, entity)?;
+    pub fn of(world: &'w World, entity: EntityRef<'w>) -> Option<Self> {
+        let own = Ownership::of_entity(world, entity)?;
         Some(Self {
             world,
-            entity: world.get_entity(entity).ok()?,
+            entity,
             own,
             base: node(world, own.stamp.base)?,
         })
+    }
+
+    /// The prefab that it takes its values from, which for several bases is their blend.
+    pub fn base(&self) -> Entity {
+        self.own.stamp.base
+    }
+
+    /// The origin of its prefab part, if it is a part that still has the parent which it was
+    /// spawned under.
+    pub fn origin_in_place(&self, child_of: ComponentId) -> Option<Entity> {
+        let is_in_place = self.is_untouched(child_of) && !self.entity.contains::<InstanceRoot>();
+        is_in_place.then(|| self.base.standing.origin.unwrap_or(self.base()))
     }
 
     /// The prefab that holds the value which it would have of a component, and whether it would own
@@ -54,13 +71,42 @@ impl<'w> Differences<'w> {
         self.own.is_untouched(id)
     }
 
+    /// Whether the user has inserted a component, so that it never follows the prefab.
+    pub fn is_given(&self, id: ComponentId) -> bool {
+        self.own.is_given(id)
+    }
+
+    /// Whether the prefab has handed a component out, though it may have lost it since.
+    pub fn was_handed(&self, id: ComponentId) -> bool {
+        has_handed(self.world, self.base(), id)
+    }
+
+    /// The values of a component that the prefab has handed out since its last refresh.
+    pub fn handed_values(
+        &self,
+        id: ComponentId,
+    ) -> impl Iterator<Item = &'w dyn Reflect> + use<'w> {
+        handed_values(self.world, self.base(), id)
+    }
+
+    /// The value that it was handed. A refresh that follows by field compares with this one.
+    pub fn handed_value(&self, id: ComponentId) -> Option<&'w dyn Reflect> {
+        value_at(self.world, self.base(), id, self.own.stamp.tick)
+    }
+
+    /// Whether it lacks a component that a new instance would own.
+    pub fn lacks_any(&self) -> bool {
+        self.base.values.iter().any(|value| self.lacks(value.id))
+    }
+
+    fn lacks(&self, id: ComponentId) -> bool {
+        !self.entity.contains_id(id) && self.inherits(id).is_some_and(|(_, is_copied)| is_copied)
+    }
+
     /// The components that it was handed and no longer has.
     pub fn removed(&self) -> impl Iterator<Item = ComponentId> {
         let removed = self.base.values.iter().filter(|value| {
-            !self.entity.contains_id(value.id)
-                && self
-                    .inherits(value.id)
-                    .is_some_and(|(_, is_copied)| is_copied)
+            self.lacks(value.id)
                 && self.own.stamp.covers(self.world, value.since)
                 && !is_derived(self.world, self.entity.id(), value.id)
         });
@@ -70,7 +116,9 @@ impl<'w> Differences<'w> {
     /// The parts for which it should have a child: the index of each among those of the prefab, the
     /// origin by which that child is known, and whether it has been given that child at all.
     pub fn expected_parts(&self) -> impl Iterator<Item = (usize, Entity, bool)> {
-        let carrier = self.entity.get::<Carrier>();
+        let carrier = (!self.base.parts.is_empty())
+            .then(|| self.entity.get::<Carrier>())
+            .flatten();
         let parts = self.base.parts.iter().enumerate();
         let expected =
             parts.filter(move |(_, part)| !carrier.is_some_and(|it| it.carries(part.origin)));
@@ -84,24 +132,75 @@ impl<'w> Differences<'w> {
     }
 }
 
-/// The origin of a part that still has the parent which it was spawned under.
-pub fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
+/// Whether a component follows its prefab field by field.
+pub fn follows_by_field(world: &World, id: ComponentId) -> bool {
+    world.resource::<Policies>().by_field.contains(&id)
+}
+
+/// Whether [`is_unfinished`] can hold for any entity.
+pub fn may_be_unfinished(world: &World) -> bool {
+    let unready = world.resource::<Unready>();
+    is_underway(world)
+        || !world.resource::<Links>().pending.is_empty()
+        || !unready.loaded.is_empty()
+        || !unready.waiting.is_empty()
+}
+
+/// Whether an entity is still being spawned, re-based or linked, as an observer may find it. It
+/// cannot be compared with its prefab yet.
+pub fn is_unfinished(world: &World, entity: Entity) -> bool {
+    let unready = world.resource::<Unready>();
+    is_being_handed_out(world, entity)
+        || is_pending(world, entity)
+        || unready.loaded.contains(&entity)
+        || unready.waiting.contains(&entity)
+}
+
+fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
     (is_part(world, child) && is_in_place(world, child)).then(|| origin_of_part(world, child))?
 }
 
-/// The child that an entity has for a part of its prefab. If that part is folded, it unfolds.
-/// `index` is the part's place among its siblings, where its entity is most likely to be too.
-pub fn entity_of_part(
-    world: &mut World,
-    parent: Entity,
-    (index, part): (usize, Entity),
-) -> Option<Entity> {
-    let origin = world.resource::<Prefabs>().origin(part);
-    let find = |world: &World| {
+/// Finds the entities of parts. It remembers the children of large parents, so that finding each
+/// of them in turn takes linear time.
+#[derive(Default)]
+pub struct PartFinder(EntityHashMap<(usize, EntityHashMap<Entity>)>);
+
+impl PartFinder {
+    /// The child that an entity has for a part of its prefab. If that part is folded, it unfolds.
+    /// `index` is the part's place among its siblings, where its entity is most likely to be too.
+    pub fn find(
+        &mut self,
+        world: &mut World,
+        parent: Entity,
+        (index, part): (usize, Entity),
+    ) -> Option<Entity> {
+        const FEW: usize = 16;
+        let origin = world.resource::<Prefabs>().origin(part);
+        unfold_down_to(world, parent, origin)?;
         let children = children(world, parent);
-        let mut children = children.get(index).into_iter().chain(children).copied();
-        children.find(|&child| origin_in_place(world, child) == Some(origin))
-    };
+        let is_wanted = |&child: &Entity| origin_in_place(world, child) == Some(origin);
+        if let Some(likely) = children.get(index).copied().filter(is_wanted) {
+            return Some(likely);
+        } else if children.len() <= FEW {
+            return children.iter().copied().find(is_wanted);
+        }
+        let (count, by_origin) = self.0.entry(parent).or_default();
+        let look_up =
+            |by_origin: &EntityHashMap<Entity>| by_origin.get(&origin).copied().filter(is_wanted);
+        if look_up(by_origin).is_none()
+            && core::mem::replace(count, children.len()) != children.len()
+        {
+            *by_origin = (children
+                .iter()
+                .filter_map(|&child| Some((origin_in_place(world, child)?, child))))
+            .collect();
+        }
+        look_up(by_origin)
+    }
+}
+
+/// Unfolds whatever keeps one of an entity's parts from having an entity.
+fn unfold_down_to(world: &mut World, parent: Entity, origin: Entity) -> Option<()> {
     while world
         .get::<Carrier>(parent)
         .is_some_and(|it| it.carries(origin))
@@ -119,5 +218,5 @@ pub fn entity_of_part(
             break;
         }
     }
-    find(world)
+    Some(())
 }

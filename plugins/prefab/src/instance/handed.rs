@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 use super::plan::Plan;
 use crate::{
     copy::{clone_reflected, has_value, may_refer, references},
-    graph::{author_of, label_of, node},
+    graph::{author_of, node},
     label::WorldDirectory,
 };
 
@@ -73,7 +73,8 @@ fn add_version(world: &mut World, prefab: Entity, id: ComponentId, author: Entit
     if may_refer(world, id) && node(world, prefab).is_some_and(|it| it.parent.is_some()) {
         let named = references(world, id, author).into_iter().flatten();
         let named = named.filter(|&it| {
-            label_of(world, it).is_some() && !ancestors(world, author).any(|above| above == it)
+            let top = |entity| ancestors(world, entity).last().unwrap_or(entity);
+            node(world, it).is_some() && top(it) != top(author)
         });
         (world
             .resource::<WorldDirectory>()
@@ -151,9 +152,19 @@ pub(super) fn holds_handed_value(
     prefab: Entity,
     id: ComponentId,
 ) -> bool {
-    (versions(histories(world, prefab), id).iter())
-        .filter_map(|version| version.value.as_deref())
-        .any(|value| has_value(world, entity, id, value))
+    handed_values(world, prefab, id).any(|value| has_value(world, entity, id, value))
+}
+
+pub(super) fn handed_values(
+    world: &World,
+    prefab: Entity,
+    id: ComponentId,
+) -> impl Iterator<Item = &dyn Reflect> {
+    (versions(histories(world, prefab), id).iter()).filter_map(|version| version.value.as_deref())
+}
+
+pub(super) fn has_handed(world: &World, prefab: Entity, id: ComponentId) -> bool {
+    !versions(histories(world, prefab), id).is_empty()
 }
 
 /// The value that an instance got from `prefab` at `tick`, or the oldest that is still known.

@@ -64,7 +64,7 @@ impl Layout {
             if plan.staying.is_none() || !may_differ {
                 return Some(Self { plan, spared });
             }
-            let matched = match_parts(world, root, &plan, matches!(history, History::Loaded));
+            let matched = match_parts(world, root, &plan, history);
             let mut steps: Vec<usize> = (0..plan.steps.len())
                 .filter(|&step| is_folded_root(&plan, step))
                 .filter(|&step| is_unfolded(world, matched.entities[step]))

@@ -9,7 +9,7 @@ use bevy_lineage_support::internal::component_name;
 use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
 use super::{
-    matching::{is_in_place, origin_of_part},
+    matching::{given_parts, is_in_place, origin_of_part},
     ownership::{Ownership, Stamp, is_marker},
     root::is_part,
 };
@@ -17,6 +17,7 @@ use crate::{
     components::{Carrier, Directives, Unfolded},
     copy::same_value,
     graph::{Value, node},
+    label::NamedPrefabs,
     policy::{Policies, Policy},
     pose::PoseRules,
 };
@@ -53,6 +54,7 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
         world.component_id::<Carrier>(),
         world.component_id::<Unfolded>(),
         world.component_id::<Directives>(),
+        world.component_id::<NamedPrefabs>(),
     ];
     let looks = world.resource::<Policies>().looks;
     structure.contains(&Some(id))
@@ -115,14 +117,7 @@ pub(super) fn missing_parts(
         .filter(|&&child| is_part(world, child))
         .filter_map(|&child| origin_of_part(world, child))
         .collect();
-    let carrier = world.get::<Carrier>(entity);
-    let parts = node(world, stamp.base).into_iter().flat_map(|it| &it.parts);
-    parts
-        .filter(move |part| {
-            stamp.covers(world, part.since)
-                && !carrier.is_some_and(|carrier| carrier.carries(part.origin))
-                && !present.contains(&part.origin)
-                && node(world, part.entity).is_some()
-        })
+    given_parts(world, entity, stamp)
+        .filter(move |part| !present.contains(&part.origin) && node(world, part.entity).is_some())
         .map(|part| part.entity)
 }

@@ -10,15 +10,19 @@
 use alloc::collections::VecDeque;
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_lineage_hierarchy::internal::{children, subtree};
+use bevy_lineage_hierarchy::internal::{ancestors, children, subtree};
 use bevy_platform::collections::HashMap;
 
 use super::{
-    ownership::Ownership,
+    layout::History,
+    ownership::{Ownership, Stamp},
     plan::Plan,
     root::{is_part, is_root},
 };
-use crate::graph::{Prefabs, base_of, pair_by};
+use crate::{
+    components::Carrier,
+    graph::{Part, Prefabs, base_of, node, pair_by},
+};
 
 pub(super) struct Matched {
     /// The entity for each step, or [`Entity::PLACEHOLDER`].
@@ -49,9 +53,20 @@ pub(super) fn origin_of_part(world: &World, part: Entity) -> Option<Entity> {
     }
 }
 
-/// `by_order` is for a loaded instance, whose parts do not know their prefab parts yet. Those
-/// without a name are then paired with the steps in order.
-pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bool) -> Matched {
+/// The prefab parts for which an entity has been given a child, whether it still has that or not.
+pub(super) fn given_parts(
+    world: &World,
+    entity: Entity,
+    stamp: Stamp,
+) -> impl Iterator<Item = &Part> {
+    let carrier = world.get::<Carrier>(entity);
+    let parts = node(world, stamp.base).into_iter().flat_map(|it| &it.parts);
+    parts.filter(move |part| {
+        stamp.covers(world, part.since) && !carrier.is_some_and(|it| it.carries(part.origin))
+    })
+}
+
+pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, history: History) -> Matched {
     // Instances that the user has attached keep their parts to themselves.
     let mut parts = subtree(world, root, |entity| {
         entity == root || !is_root(world, entity)
@@ -61,8 +76,9 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
     let mut matcher = Matcher {
         world,
         plan,
-        by_order,
+        history,
         entities: vec![Entity::PLACEHOLDER; plan.steps.len()],
+        is_new: vec![false; plan.steps.len()],
         taken: EntityHashSet::new(),
         by_origin: HashMap::new(),
         uses: HashMap::new(),
@@ -97,9 +113,11 @@ pub(super) fn match_parts(world: &World, root: Entity, plan: &Plan, by_order: bo
 struct Matcher<'a> {
     world: &'a World,
     plan: &'a Plan,
-    by_order: bool,
+    history: History,
     /// By step.
     entities: Vec<Entity>,
+    /// By step: whether the instance has never had an entity for it.
+    is_new: Vec<bool>,
     /// The parts that have a step.
     taken: EntityHashSet,
     /// All the parts of the instance, wherever they are.
@@ -111,6 +129,7 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     fn match_children(&mut self, parent: usize) {
         let (world, plan) = (self.world, self.plan);
+        let is_loaded = matches!(self.history, History::Loaded);
         let step_origin = |step| Some(plan.recipe(step).origin);
         let part_origin = |part| origin_of_part(world, part);
         let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
@@ -121,14 +140,31 @@ impl Matcher<'_> {
         parts.retain(|&child| {
             is_part(world, child)
                 && !self.taken.contains(&child)
-                && (self.by_order || is_in_place(world, child))
+                && (is_loaded || is_in_place(world, child))
         });
         let lists = (&mut steps, &mut parts);
         pair_by(lists, step_origin, part_origin, |step, part| {
             self.take(step, part)
         });
 
-        steps.retain(|&step| !self.take_moved_part(step));
+        if !steps.is_empty() {
+            let stamp = match self.history {
+                History::Since(stamp) if parent == 0 => Some(stamp),
+                _ => Stamp::of(world, self.entities[parent]),
+            };
+            let given = stamp.map(|stamp| {
+                EntityHashSet::from_iter(
+                    given_parts(world, self.entities[parent], stamp).map(|it| it.origin),
+                )
+            });
+            steps.retain(|&step| {
+                let is_given = |all: &EntityHashSet| all.contains(&plan.recipe(step).origin);
+                self.is_new[step] = given
+                    .as_ref()
+                    .map_or(self.is_new[parent], |all| !is_given(all));
+                !self.take_moved_part(step)
+            });
+        }
 
         // A part that has a step of its own elsewhere must not take the step of a namesake.
         parts.retain(|&part| {
@@ -140,7 +176,8 @@ impl Matcher<'_> {
             self.take(step, part)
         });
 
-        if self.by_order {
+        // Loaded parts without a name are paired with the steps in order.
+        if is_loaded {
             let unnamed = |name: Option<&str>| name.is_none().then_some(());
             pair_by(
                 (&mut steps, &mut parts),
@@ -158,19 +195,24 @@ impl Matcher<'_> {
 
     /// Returns whether it has found a part for the step under another parent.
     fn take_moved_part(&mut self, step: usize) -> bool {
-        let origin = self.plan.recipe(step).origin;
-        while let Some(part) = self
-            .by_origin
-            .get_mut(&origin)
-            .and_then(VecDeque::pop_front)
-        {
-            // If a prefab is nested twice, a part that has not moved belongs to the other use.
-            let is_free = self.uses[&origin] == 1 || !is_in_place(self.world, part);
-            if is_free && !self.taken.contains(&part) {
-                self.take(step, part);
-                return true;
-            }
-        }
-        false
+        let (world, root, origin) = (self.world, self.entities[0], self.plan.recipe(step).origin);
+        let is_rebased =
+            matches!(self.history, History::Since(it) if it.base != self.plan.recipe(0).prefab);
+        let has_stayed = |part| {
+            let mut line = core::iter::once(part).chain(ancestors(world, part));
+            line.find(|&it| it == root || !is_in_place(world, it)) == Some(root)
+        };
+        let is_free = |part| match is_in_place(world, part) {
+            // If the instance never had this part, the user has brought it from another.
+            false => !self.is_new[step],
+            // A house that becomes a camp does not give its door to the house in that camp.
+            true if is_rebased => false,
+            // The prefab has moved it. If a prefab is nested twice, it belongs to the other use.
+            true => self.uses[&origin] == 1 && has_stayed(part),
+        };
+        let candidates = self.by_origin.get_mut(&origin).into_iter();
+        let found = (candidates.flat_map(|all| core::iter::from_fn(|| all.pop_front())))
+            .find(|&part| !self.taken.contains(&part) && is_free(part));
+        found.map(|part| self.take(step, part)).is_some()
     }
 }

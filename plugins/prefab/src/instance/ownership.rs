@@ -18,7 +18,7 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_support::internal::{changed_tick, is_engine_owned, set_changed_tick};
+use bevy_lineage_support::internal::{is_engine_owned, set_changed_tick};
 use bevy_platform::hash::FixedHasher;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
@@ -26,7 +26,7 @@ use smallvec::SmallVec;
 use super::handed::holds_handed_value;
 use crate::{
     components::{Blend, IsA, Mixins, Prefab},
-    graph::{Receipt, base_of},
+    graph::Receipt,
 };
 
 /// What an instance was last brought in step with, and when.
@@ -44,14 +44,19 @@ fn age(world: &World, tick: Tick) -> u32 {
 
 impl Stamp {
     pub(crate) fn of(world: &World, entity: Entity) -> Option<Self> {
-        let component = match world.get::<Blend>(entity) {
-            Some(_) => world.component_id::<Blend>(),
-            None => world.component_id::<IsA>(),
-        }?;
+        Self::of_entity(world, world.get_entity(entity).ok()?)
+    }
+
+    fn of_entity(world: &World, entity: EntityRef) -> Option<Self> {
+        let (base, component) = match entity.get::<Blend>() {
+            Some(blend) => (blend.0, world.component_id::<Blend>()?),
+            None => (entity.get::<IsA>()?.0, world.component_id::<IsA>()?),
+        };
+        let tick = entity.get_change_ticks_by_id(component)?.changed;
         Some(Self {
-            base: base_of(world, entity)?,
+            base,
             component,
-            tick: changed_tick(world, entity, component)?,
+            tick,
         })
     }
 
@@ -197,6 +202,28 @@ pub(super) fn note_given(world: &mut DeferredWorld, entity: Entity, ids: &[Compo
     }
 }
 
+/// Declares that some components which the entities have been given were only written in place, so
+/// that they may still follow the prefab.
+pub fn note_written(world: &mut World, entities: &[Entity], ids: &[ComponentId]) {
+    if ids.is_empty() {
+        return;
+    }
+    // The entities of one batch have the same record.
+    let (mut records, mut last) = (world.resource_mut::<Records>(), None::<(Record, RecordId)>);
+    for &entity in entities {
+        if last
+            .as_ref()
+            .is_none_or(|(old, _)| old != records.of(entity))
+        {
+            let (old, mut new) = (records.of(entity).clone(), records.of(entity).clone());
+            new.given.retain(|id| !ids.contains(id));
+            ids.iter().for_each(|&id| add(&mut new.written, id));
+            last = Some((old, records.intern(new)));
+        }
+        records.set(entity, last.as_ref().map(|it| it.1).unwrap_or_default());
+    }
+}
+
 pub(super) fn is_given(world: &World, entity: Entity, id: ComponentId) -> bool {
     world.resource::<Records>().of(entity).given.contains(&id)
 }
@@ -207,7 +234,7 @@ pub(super) fn is_given(world: &World, entity: Entity, id: ComponentId) -> bool {
 struct Receipts(Vec<Receipt>);
 
 /// Declares that some components are, right now, as the prefab handed them out.
-pub(super) fn note_restored(world: &mut World, entity: Entity, ids: &[ComponentId]) {
+pub fn note_restored(world: &mut World, entity: Entity, ids: &[ComponentId]) {
     let new: Vec<Receipt> = ids
         .iter()
         .filter_map(|&id| Receipt::of(world, entity, id))
@@ -286,7 +313,15 @@ impl Settlement {
 
 impl<'w> Ownership<'w> {
     pub(super) fn of(world: &'w World, entity: Entity) -> Option<Self> {
-        Some(Self::since(world, entity, Stamp::of(world, entity)?))
+        Self::of_entity(world, world.get_entity(entity).ok()?)
+    }
+
+    pub(super) fn of_entity(world: &'w World, entity: EntityRef) -> Option<Self> {
+        Some(Self::since(
+            world,
+            entity.id(),
+            Stamp::of_entity(world, entity)?,
+        ))
     }
 
     /// For an instance whose `IsA` has been replaced, and had `stamp` before.

@@ -32,7 +32,7 @@ impl Relatives {
             let root = root.filter(|root| !self.instances.contains_key(root))?;
             let instance = (root, base_of(world, root)?);
             let plan = Layout::of(world, instance, History::Bare, None)?.plan;
-            let entities = match_parts(world, root, &plan, false).entities;
+            let entities = match_parts(world, root, &plan, History::Bare).entities;
             (self.places)
                 .extend((entities.iter().zip(0..)).map(|(&entity, step)| (entity, (root, step))));
             self.instances.insert(root, (plan, entities));

@@ -1,20 +1,28 @@
 //! What becomes of instances when their prefab goes: they get their own copy of what they shared.
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::internal::children;
 
 use super::{
+    bases::link,
+    fold::set_folded,
     handed::Handed,
     marker::{set_marker, stop_being_instance},
-    matching::FormerOrigin,
-    ownership::note_restored,
+    matching::{FormerOrigin, is_in_place},
+    ownership::{Stamp, note_given, note_restored},
     placement::UnmarkedSpawns,
     plan::Plans,
-    root::is_root,
+    root::{is_part, is_root},
+    underway::when_idle,
 };
 use crate::{
-    components::{Carrier, Instanced, IsA},
-    copy::{Probed, insert_row},
-    graph::{Retired, Retirement, base_of, quietly, sees, set_tags},
+    components::{Carrier, Instanced, IsA, Mixins, Unfolded},
+    copy::{Probed, insert_row, snapshot},
+    graph::{
+        Retired, Retirement, authoring::origin_of, base_of, is_folded, merged_base, node, quietly,
+        sees, set_declared_bases, set_tags,
+    },
+    policy::Policy,
 };
 
 pub(crate) fn release_instances(world: &mut World, retirement: &Retirement) {
@@ -57,4 +65,105 @@ fn release(world: &mut World, instance: Entity, base: &Retired, stays_part: bool
     if let Ok(mut instance) = world.get_entity_mut(instance) {
         instance.remove::<(Instanced, Carrier)>();
     }
+}
+
+/// For instances with mixins, one of whose bases has gone. Each owns what came from that base, as
+/// any instance would, and goes on as an instance of its other bases.
+pub(crate) fn leave_blends(world: &mut World, instances: Vec<Entity>) {
+    when_idle(world, move |world| {
+        for root in instances {
+            leave_blend(world, root);
+        }
+    });
+}
+
+fn leave_blend(world: &mut World, root: Entity) -> Option<()> {
+    let stays = |base: &Entity| node(world, *base).is_some();
+    let is_a = world.get::<IsA>(root).copied().filter(|it| stays(&it.0));
+    let mixins: Vec<Entity> = (world.get::<Mixins>(root)?.0.iter().copied())
+        .filter(stays)
+        .collect();
+    set_declared_bases(
+        world,
+        root,
+        is_a,
+        (!mixins.is_empty()).then_some(Mixins(mixins)),
+    );
+
+    let mut unvisited = vec![(root, merged_base(world, root).map(|it| it.0))];
+    while let Some((entity, new)) = unvisited.pop() {
+        let Some(old) = base_of(world, entity) else {
+            continue;
+        };
+        let is_unfolded_by_user = world.get::<Unfolded>(entity).is_some();
+        // The parts that it is about to own need entities.
+        if is_folded(world, old) && (entity == root || new.is_none()) {
+            set_folded(world, entity, false);
+        }
+        let parts = children(world, entity)
+            .iter()
+            .filter(|&&it| is_part(world, it) && is_in_place(world, it));
+        unvisited
+            .extend(parts.map(|&part| (part, new.and_then(|new| counterpart(world, part, new)))));
+        own_values(world, entity, old, new);
+        if !is_unfolded_by_user
+            && new.is_none_or(|new| !is_folded(world, new))
+            && let Ok(mut entity) = world.get_entity_mut(entity)
+        {
+            entity.remove::<Unfolded>();
+        }
+        if new.is_none() {
+            stop_being_instance(world, entity);
+            quietly(world, entity, |entity| {
+                _ = entity.remove::<(IsA, Instanced)>()
+            });
+        }
+    }
+    link(world, root, Some(Stamp::of(world, root)?), &[]);
+    Some(())
+}
+
+/// The part of `prefab` that a re-base will match an instance's part with.
+fn counterpart(world: &World, part: Entity, prefab: Entity) -> Option<Entity> {
+    let (base, parts) = (base_of(world, part)?, &node(world, prefab)?.parts);
+    let by_origin = parts.iter().find(|it| it.origin == origin_of(world, base));
+    let by_name = || {
+        parts.iter().find(|it| {
+            world
+                .get::<Name>(it.entity)
+                .is_some_and(|name| Some(name) == world.get(base))
+        })
+    };
+    Some(by_origin.or_else(by_name)?.entity)
+}
+
+/// Makes those values of the prefab `old` an entity's own which it would not get from `new`.
+fn own_values(world: &mut World, entity: Entity, old: Entity, new: Option<Entity>) {
+    let new = new.and_then(|new| node(world, new));
+    let lost = node(world, old)
+        .into_iter()
+        .flat_map(|old| &old.values)
+        .filter(|value| {
+            matches!(value.policy, Policy::Copied | Policy::Shared | Policy::Look)
+                && new
+                    .and_then(|new| new.value(value.id))
+                    .is_none_or(|it| it.author != value.author)
+        });
+    let (mut ids, mut shared) = (Vec::new(), Vec::new());
+    for value in lost {
+        if sees(world, entity, value) {
+            shared.extend(snapshot(world, value.id, value.author));
+            ids.push(value.id);
+        } else if world
+            .get_entity(entity)
+            .is_ok_and(|it| it.contains_id(value.id))
+            && world.component_id::<Instanced>() != Some(value.id)
+        {
+            ids.push(value.id);
+        }
+    }
+    note_given(&mut world.into(), entity, &ids);
+    insert_row(world, entity, |row, world| {
+        shared.iter().for_each(|snapshot| snapshot(row, world))
+    });
 }

@@ -14,12 +14,12 @@ use bevy_ecs::{
 };
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
-    internal::{ancestors, subtree},
+    internal::{ancestors, name_of, subtree},
 };
 use tracing::{error, warn};
 
 use super::{
-    adopt::{adopt_with, spawn_missing_parts},
+    adopt::{adopt_with, finish_clones, spawn_missing_parts},
     bases::link,
     enroll::enroll,
     layout::{History, plan_of_instance},
@@ -35,11 +35,12 @@ use crate::{
         remove_all, same_value,
     },
     graph::{
-        Catalogue, Prefabs, declared_bases, describe_ambiguity, hold, is_template, merged_base,
-        node, resolve, resolve_after, set_base, set_declared_bases,
+        Catalogue, Prefabs, authoring::parts_of, declared_bases, describe_ambiguity, hold,
+        is_template, merged_base, node, resolve, resolve_after, resolve_edited, set_base,
+        set_declared_bases,
     },
     instanced_log::log_if_instanced,
-    label::{InstanceRoot, Labels, WorldDirectory},
+    label::{InstanceRoot, Labels, NamedPrefabs, STEP, WorldDirectory, give_labels},
     policy::is_look,
 };
 
@@ -72,16 +73,33 @@ impl Finder {
         labels: &Labels,
         label: &'static str,
     ) -> Result<Entity, Obstacle> {
-        match *self.candidates(world, labels, label) {
-            [] => Err(Obstacle::Missing(label)),
-            [only] => Ok(only),
-            _ => Err(Obstacle::Ambiguous(label)),
+        let mut fields = label.split(STEP);
+        let label = fields.next().unwrap_or_default();
+        let mut found = match *self.candidates(world, labels, label) {
+            [] => return Err(Obstacle::Missing(label)),
+            [only] => only,
+            _ => return Err(Obstacle::Ambiguous(label)),
+        };
+        while let Some((name, nth)) = fields.next().zip(fields.next()) {
+            let mut namesakes = parts_of(world, found).filter(|&it| name_of(world, it) == name);
+            let Some(part) = nth.parse().ok().and_then(|nth| namesakes.nth(nth)) else {
+                error!(
+                    "A loaded component names the part `{name}` of {}, which has gone. It names `Entity::PLACEHOLDER` now.",
+                    world.path(found)
+                );
+                return Ok(Entity::PLACEHOLDER);
+            };
+            found = part;
         }
+        Ok(found)
     }
 }
 
 pub(crate) fn finish_loading(world: &mut World) {
-    if world.resource::<Unready>().loaded.is_empty() {
+    let Unready {
+        loaded, referrers, ..
+    } = world.resource();
+    if loaded.is_empty() && referrers.is_empty() {
         return;
     }
     let loaded = core::mem::take(&mut world.resource_mut::<Unready>().loaded);
@@ -89,6 +107,9 @@ pub(crate) fn finish_loading(world: &mut World) {
         .filter(|&entity| world.entities().contains_spawned(entity))
         .partition(|&entity| world.get::<Prefab>(entity).is_some());
     enroll_loaded(world, &prefabs);
+    resolve_edited(world);
+    let referrers = core::mem::take(&mut world.resource_mut::<Unready>().referrers);
+    relink_all(world, referrers);
 
     let child_of = Ids::new(world).child_of;
     let (mut roots, mut rootless) = (Vec::new(), Vec::new());
@@ -162,10 +183,20 @@ fn enroll_loaded(world: &mut World, prefabs: &[Entity]) {
 fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
     let finder = Finder::default();
     for root in roots {
-        let Some(&InstanceRoot(labels)) = world.get(root) else {
-            continue;
+        let (labels, outcome, trouble) = match (world.get(root), world.get(root)) {
+            (Some(&InstanceRoot(labels)), _) => (
+                labels,
+                relink(world, root, labels, &finder),
+                "shares nothing yet",
+            ),
+            (_, Some(&NamedPrefabs(InstanceRoot(labels)))) => {
+                let outcome = mend_references(world, &[root], labels, &finder);
+                give_labels(world, outcome.ok().map(|()| root));
+                (labels, outcome, "names no prefab yet")
+            }
+            _ => continue,
         };
-        let Err(obstacle) = relink(world, root, labels, &finder) else {
+        let Err(obstacle) = outcome else {
             continue;
         };
         let (Obstacle::Missing(label) | Obstacle::Ambiguous(label)) = obstacle;
@@ -178,16 +209,13 @@ fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
         if is_ambiguous {
             let ambiguity =
                 describe_ambiguity(world, label, finder.candidates(world, labels, label));
-            error!(
-                "{} shares nothing yet, because {ambiguity}",
-                world.path(root)
-            );
+            error!("{} {trouble}, because {ambiguity}", world.path(root));
         } else if !unready
             .is_loadable
             .is_some_and(|is_loadable| is_loadable(label))
         {
             warn!(
-                "{} shares nothing yet, because the prefab `{label}` does not exist. Spawn a prefab of that name.",
+                "{} {trouble}, because the prefab `{label}` does not exist. Spawn a prefab of that name.",
                 world.path(root),
             );
         }
@@ -212,7 +240,10 @@ fn relink(
     let base = has_lost_base(world, root)
         .then(|| finder.find(world, labels, labels.own))
         .transpose()?;
-    mend_references(world, root, labels, finder)?;
+    if !labels.others.is_empty() {
+        let entities = subtree(world, root, |it| it == root || !is_root(world, it));
+        mend_references(world, &entities, labels, finder)?;
+    }
     if let Some(base) = base {
         set_base(world, root, base);
     }
@@ -227,7 +258,7 @@ fn relink(
     if let Some((base, _)) = merged_base(world, root)
         && let Some(plan) = plan_of_instance(world, root, base, History::Loaded)
     {
-        let entities = match_parts(world, root, &plan, true).entities;
+        let entities = match_parts(world, root, &plan, History::Loaded).entities;
         for step in (0..entities.len()).filter(|&step| entities[step] != Entity::PLACEHOLDER) {
             relink_entity(world, &plan, (step, &entities), was_filtered);
         }
@@ -245,7 +276,7 @@ fn relink(
 /// Points the components that named a prefab at that prefab again. It changes all or none.
 fn mend_references(
     world: &mut World,
-    root: Entity,
+    entities: &[Entity],
     labels: &Labels,
     finder: &Finder,
 ) -> Result<(), Obstacle> {
@@ -256,11 +287,16 @@ fn mend_references(
         return Ok(());
     }
     let (mut found, mut values) = (EntityHashMap::new(), Vec::new());
-    for entity in subtree(world, root, |it| it == root || !is_root(world, it)) {
+    for &entity in entities {
         let ids = world.entity(entity).archetype().components().to_vec();
+        let links = [
+            world.component_id::<IsA>(),
+            world.component_id::<InstanceRoot>(),
+            world.component_id::<NamedPrefabs>(),
+        ];
         for id in ids
             .into_iter()
-            .filter(|&id| may_refer(world, id) && Some(id) != world.component_id::<IsA>())
+            .filter(|&id| may_refer(world, id) && !links.contains(&Some(id)))
         {
             for old in references(world, id, entity).unwrap_or_default() {
                 if let Some(label) = lost.get(&old) {
@@ -340,6 +376,10 @@ fn relink_entity(
         (recipe.copies.iter()).filter(|source| same_value(world, source.id, entity, source.author));
     let mut untouched: Vec<ComponentId> = equal.chain(unsaved).map(|source| source.id).collect();
     untouched.push(ids.child_of);
+    if step > 0 {
+        untouched.extend(world.component_id::<IsA>());
+    }
+    untouched.extend(recipe.tags.iter().map(|tag| tag.id));
     untouched.extend(
         (step > 0 && world.get::<Name>(entity) == recipe.name.as_ref()).then_some(ids.name),
     );
@@ -348,6 +388,7 @@ fn relink_entity(
 
 /// Announces the clones that are complete by now, and links the instances whose prefab has come.
 pub(crate) fn retry_waiting(world: &mut World) {
+    finish_clones(world);
     let epoch = world.resource::<Prefabs>().epoch;
     let mut unready = world.resource_mut::<Unready>();
     let unannounced = core::mem::take(&mut unready.unannounced);

@@ -20,15 +20,19 @@ use crate::{
 pub(crate) struct Unready {
     /// A scene is inserted one component at a time, so its entities wait until it is all there.
     pub(crate) loaded: EntityIndexSet,
+    /// Other loaded entities, which name prefabs.
+    pub(crate) referrers: EntityIndexSet,
     /// Roots whose parts were still being cloned, or whose prefab was incomplete.
     pub(super) unannounced: EntityIndexSet,
-    /// Roots whose prefab does not exist yet.
+    /// The ones among those that are clones, and may still name the parts of their originals.
+    pub(super) cloned: EntityIndexSet,
+    /// Roots and referrers that name a prefab which does not exist yet.
     pub(super) waiting: EntityIndexSet,
     /// The labels that those wait for, each with whether several prefabs have it.
     pub(super) awaited: HashMap<&'static str, bool>,
     /// Whether some plugin loads the prefab of a label.
     pub(super) is_loadable: Option<fn(&str) -> bool>,
-    /// The roots that have been spawned within [`announce_after`].
+    /// The roots that have been spawned within [`hold_announcements`].
     pub(super) held: Option<Vec<Entity>>,
     /// The prefabs' epoch at the last attempt to find the prefabs of `waiting`.
     pub(super) tried_at: u64,
@@ -41,13 +45,22 @@ impl Unready {
     pub(crate) fn has_work(&self, epoch: u64) -> bool {
         let may_link = self.tried_at != epoch && !self.waiting.is_empty();
         let awaits_in_vain = self.waiting.is_empty() && !self.awaited.is_empty();
-        may_link || awaits_in_vain || !self.loaded.is_empty() || !self.unannounced.is_empty()
+        may_link
+            || awaits_in_vain
+            || [&self.loaded, &self.referrers, &self.unannounced]
+                .iter()
+                .any(|set| !set.is_empty())
     }
 
     pub(crate) fn contains(&self, entity: Entity) -> bool {
-        [&self.loaded, &self.unannounced, &self.waiting]
-            .iter()
-            .any(|set| set.contains(&entity))
+        [
+            &self.loaded,
+            &self.referrers,
+            &self.unannounced,
+            &self.waiting,
+        ]
+        .iter()
+        .any(|set| set.contains(&entity))
     }
 }
 
@@ -107,20 +120,20 @@ pub fn is_prefab_loading(world: &World, prefab: Entity) -> bool {
             .contains(&prefab)
 }
 
-/// Runs `work`, and only then triggers [`InstanceReady`] for the instances that it has spawned.
-pub fn announce_after<R>(world: &mut World, work: impl FnOnce(&mut World) -> R) -> R {
+/// Runs `work` without triggering [`InstanceReady`], and returns the roots to [`announce`] later.
+pub fn hold_announcements<R>(
+    world: &mut World,
+    work: impl FnOnce(&mut World) -> R,
+) -> (R, Vec<Entity>) {
     let outer = world.resource_mut::<Unready>().held.replace(Vec::new());
     let result = work(world);
     let held = core::mem::replace(&mut world.resource_mut::<Unready>().held, outer);
-    held.into_iter()
-        .flatten()
-        .for_each(|root| announce(world, root));
-    result
+    (result, held.unwrap_or_default())
 }
 
 /// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
 /// An instance of a prefab that is still loading is put off.
-pub(super) fn announce(world: &mut World, entity: Entity) {
+pub fn announce(world: &mut World, entity: Entity) {
     if !is_root(world, entity) {
         return;
     }

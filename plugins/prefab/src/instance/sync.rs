@@ -4,6 +4,7 @@
 //! new part, unless the user has taken that part away. A part without a step is despawned. All the
 //! others keep their `Entity`, and get the components that differ.
 
+mod departed;
 mod entity;
 mod order;
 
@@ -16,15 +17,17 @@ pub(super) use entity::{Update, follow_value};
 
 use super::{
     handed,
-    matching::{Matched, is_in_place, match_parts},
+    layout::History,
+    matching::{Matched, given_parts, is_in_place, match_parts},
     ownership::{Ownership, Stamp},
     plan::{IntoInstance, Plan},
+    root::Unready,
     spawn::{Arrival, Ids, Spawner},
 };
 use crate::{
     components::Carrier,
     copy::Scratch,
-    graph::{is_pending, is_template, node},
+    graph::{is_pending, is_template},
     instanced_log::log_if_instanced,
 };
 
@@ -50,7 +53,7 @@ pub(super) fn sync_instance(
     let Matched {
         mut entities,
         mut surplus,
-    } = match_parts(world, root, plan, false);
+    } = match_parts(world, root, plan, History::Since(previous));
     let mut stamps: Vec<Option<Stamp>> = entities
         .iter()
         .map(|&entity| Stamp::of(world, entity))
@@ -65,9 +68,11 @@ pub(super) fn sync_instance(
     let mut syncing = Syncing {
         ids,
         scratch: Scratch::default(),
+        has_gaps: entities.contains(&Entity::PLACEHOLDER),
         has_other_parts: spawner.is_some()
             || !surplus.is_empty()
-            || previous.base != plan.recipe(0).prefab,
+            || previous.base != plan.recipe(0).prefab
+            || world.resource::<Unready>().cloned.contains(&root),
     };
     for (step, &entity) in entities.iter().enumerate() {
         let at = IntoInstance {
@@ -160,10 +165,7 @@ fn drop_removed(
             .retain(|&step| !had_entity(plan.recipe(step).origin, plan.steps[step].since));
     }
     let (mut origins, mut namesakes) = (EntityHashSet::new(), HashMap::<&Name, usize>::new());
-    let parts = node(world, stamp.base)
-        .into_iter()
-        .flat_map(|node| &node.parts);
-    for part in parts.filter(|part| had_entity(part.origin, part.since)) {
+    for part in given_parts(world, own.entity, stamp) {
         origins.insert(part.origin);
         if let Some(name) = world.get::<Name>(part.entity) {
             *namesakes.entry(name).or_default() += 1;

@@ -5,22 +5,28 @@
 
 use alloc::collections::VecDeque;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{archetype::ArchetypeId, change_detection::Tick, prelude::*};
 use bevy_lineage_groups::internal::reclaim;
+
+use super::ownership::Stamp;
 
 type Job = Box<dyn FnOnce(&mut World) + Send + Sync>;
 
 #[derive(Resource, Default)]
 pub(super) struct Underway {
     depth: usize,
+    /// When the outermost work began.
+    since: Tick,
     postponed: VecDeque<Job>,
 }
 
 /// Runs work on instances, in change ticks that no system shares with it.
 pub(super) fn hand_out(world: &mut World, work: impl FnOnce(&mut World)) {
+    let now = world.change_tick();
     let mut underway = world.resource_mut::<Underway>();
     underway.depth += 1;
     if underway.depth == 1 {
+        underway.since = now;
         reclaim(world);
     }
     world.increment_change_tick();
@@ -44,4 +50,18 @@ pub(crate) fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send +
         return job(world);
     }
     underway.postponed.push_back(Box::new(job));
+}
+
+pub(super) fn is_underway(world: &World) -> bool {
+    world.resource::<Underway>().depth > 0
+}
+
+/// Whether the present work has reached an entity, or has set it aside empty.
+pub(super) fn is_being_handed_out(world: &World, entity: Entity) -> bool {
+    let (since, now) = (world.resource::<Underway>().since, world.read_change_tick());
+    let is_empty = (world.entities().get_spawned(entity))
+        .is_ok_and(|it| it.archetype_id == ArchetypeId::EMPTY);
+    is_underway(world)
+        && (is_empty
+            || Stamp::of(world, entity).is_some_and(|it| it.tick.is_newer_than(since, now)))
 }

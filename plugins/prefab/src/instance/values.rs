@@ -106,6 +106,11 @@ pub fn insert_values(
     });
 }
 
+/// Makes a component the entity's own, as if it had been inserted.
+pub fn note_given_in_place(world: &mut World, entity: Entity, id: ComponentId) {
+    note_given(&mut world.into(), entity, &[id]);
+}
+
 /// Gives an entity an `AutoOverride` or an `OptOut` as its own.
 pub fn give_directive(
     world: &mut World,

@@ -2,7 +2,11 @@
 
 use core::{any::Any, fmt};
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityMapper, prelude::*};
+use bevy_reflect::{
+    Reflect,
+    serde::{ReflectDeserializeWithRegistry, ReflectSerializeWithRegistry},
+};
 
 /// A `Vec<Option<C>>`, whatever its `C`.
 trait Column: Any + Send + Sync {
@@ -10,6 +14,8 @@ trait Column: Any + Send + Sync {
     /// Moves the last entry into the place of one, whose value `heir` gets.
     fn swap_remove(&mut self, index: usize, heir: Option<&mut EntityCommands>);
     fn clear(&mut self);
+    fn len(&self) -> usize;
+    fn map_entities(&mut self, mapper: &mut dyn EntityMapper);
     /// With the name of its type.
     fn entry(&self, index: usize) -> Option<(&dyn Any, &'static str)>;
     fn duplicate(&self) -> Box<dyn Column>;
@@ -21,13 +27,23 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
     }
 
     fn swap_remove(&mut self, index: usize, heir: Option<&mut EntityCommands>) {
-        if let Some((value, heir)) = Vec::swap_remove(self, index).zip(heir) {
+        if index < Vec::len(self)
+            && let Some((value, heir)) = Vec::swap_remove(self, index).zip(heir)
+        {
             heir.insert(value);
         }
     }
 
     fn clear(&mut self) {
         Vec::clear(self);
+    }
+
+    fn len(&self) -> usize {
+        Vec::len(self)
+    }
+
+    fn map_entities(&mut self, mut mapper: &mut dyn EntityMapper) {
+        (self.iter_mut().flatten()).for_each(|value| C::map_entities(value, &mut mapper));
     }
 
     fn entry(&self, index: usize) -> Option<(&dyn Any, &'static str)> {
@@ -40,7 +56,16 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
 }
 
 /// Each is as long as the swarm.
-#[derive(Default)]
+#[derive(Reflect, Default)]
+#[reflect(opaque)]
+#[reflect(
+    Clone,
+    Debug,
+    PartialEq,
+    SerializeWithRegistry,
+    DeserializeWithRegistry
+)]
+#[type_path = "bevy_lineage"]
 pub struct Columns(Vec<Box<dyn Column>>);
 
 // Programs may rely on a `Swarm<T>` having these whenever `T` has, and `dyn Column` would hide them.
@@ -66,8 +91,22 @@ impl Columns {
             .0
             .iter_mut()
             .map(|column| &mut **column as &mut dyn Any);
-        (all.find_map(|column| Some(column.downcast_mut::<Vec<_>>()?.as_mut_slice())))
-            .unwrap_or_default()
+        let column = all.find_map(|column| column.downcast_mut::<Vec<_>>());
+        column.map_or(&mut [], |column| {
+            column.resize(members, None);
+            column
+        })
+    }
+
+    /// The number of members, if any has been given a component.
+    pub(super) fn len(&self) -> usize {
+        self.0.iter().map(|column| column.len()).max().unwrap_or(0)
+    }
+
+    pub(super) fn map_entities(&mut self, mapper: &mut dyn EntityMapper) {
+        self.0
+            .iter_mut()
+            .for_each(|column| column.map_entities(mapper));
     }
 
     #[inline]
@@ -90,6 +129,13 @@ impl Columns {
 impl Clone for Columns {
     fn clone(&self) -> Self {
         Self(self.0.iter().map(|column| column.duplicate()).collect())
+    }
+}
+
+/// The components need not be comparable, so only those without any are known to be equal.
+impl PartialEq for Columns {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is_empty() && other.0.is_empty()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Giving one entity of a prefab the components that its node states.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
     drop_components, is_stated, settle, state_components, unstate_components,
 };
@@ -12,15 +13,20 @@ use crate::{
         follow::Follower,
         value::{Mapping, evaluate, has_value},
     },
-    document::{Link, Node, Statement},
+    document::Node,
 };
 
 impl Update<'_> {
     fn resolve_link(&mut self, link: &Link) -> Option<Box<dyn Reflect>> {
         let entity = match link {
             Link::Part(path) => self.follow_paths(self.root, &[path])[0],
-            Link::Prefab(name) => (self.context.prefab)(name),
-            _ => return self.context.handles.get(self.context.document, link),
+            Link::Prefab(prefab) => (self.context.prefab)(&prefab.0),
+            _ => {
+                return self
+                    .context
+                    .handles
+                    .get(&self.context.document.dependencies, link);
+            }
         };
         Some(Box::new(entity.unwrap_or(Entity::PLACEHOLDER)))
     }

@@ -4,6 +4,7 @@ use bevy_ecs::{component::ComponentId, prelude::*, relationship::RelationshipHoo
 use bevy_lineage_support::internal::changed_tick;
 use smallvec::SmallVec;
 
+use super::departed::WithDeparted;
 use crate::{
     components::{Carrier, Instanced, IsA},
     copy::{Insertion, Remap, Scratch, Source, Tag, is_required, remove_all, same_value},
@@ -155,6 +156,8 @@ pub(super) struct Syncing {
     pub(super) scratch: Scratch,
     /// Whether a reference to a part may mean another entity than before.
     pub(super) has_other_parts: bool,
+    /// Whether any step has no entity.
+    pub(super) has_gaps: bool,
 }
 
 impl Syncing {
@@ -176,12 +179,13 @@ impl Syncing {
         let present = world.archetypes()[location.archetype_id].components();
         let own = Ownership::since(world, entity, old);
 
+        let remap = &WithDeparted::new(world, at, self.has_gaps);
         let mut insertion = Insertion::new(world, &mut self.scratch);
         let mut handed: SmallVec<[ComponentId; 8]> = SmallVec::from_slice(implied);
         for source in &recipe.copies {
             let id = source.id;
             if implied.contains(&id) || (!present.contains(&id) && !has_removed(world, own, id)) {
-                insertion.copy(world, source, at);
+                insertion.copy(world, source, remap);
                 handed.push(id);
             }
         }
@@ -189,7 +193,7 @@ impl Syncing {
         for source in recipe.copies.iter().chain(former_values) {
             if present.contains(&source.id) && !implied.contains(&source.id) {
                 let references = (|| source.refers(world) == Some(true), self.has_other_parts);
-                let update = follow_value(world, own, (source, at), references, &mut insertion);
+                let update = follow_value(world, own, (source, remap), references, &mut insertion);
                 handed
                     .extend(matches!(update, Update::Equal | Update::Copied).then_some(source.id));
             }
@@ -216,10 +220,10 @@ impl Syncing {
 
         own.settle(&handed).apply(world);
         if is_relinked {
-            insertion.write_early(world, entity, at);
+            insertion.write_early(world, entity, remap);
             hush(world, entity);
         }
-        insertion.write(world, entity, RelationshipHookMode::Run, at);
+        insertion.write(world, entity, RelationshipHookMode::Run, remap);
         if node(world, entity).is_some() {
             return;
         }

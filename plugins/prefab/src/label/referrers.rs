@@ -1,0 +1,160 @@
+//! Lets any entity be saved with the labels of the prefabs that it names, as a root is.
+//!
+//! Bevy saves nothing of an entity but its components. So an entity that names a prefab, as a gun
+//! does its bullet, needs a component that the labels can go into: [`NamedPrefabs`].
+
+use core::any::TypeId;
+
+use bevy_ecs::{
+    archetype::{Archetype, ArchetypeId},
+    component::ComponentId,
+    entity::EntityIndexSet,
+    lifecycle::HookContext,
+    prelude::*,
+    world::DeferredWorld,
+};
+use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick, is_bevys_path};
+use bevy_platform::collections::HashSet;
+use bevy_reflect::{Reflect, TypeInfo, TypeRegistration, TypeRegistry, enums::VariantInfo};
+
+use super::{InstanceRoot, WorldDirectory};
+use crate::{
+    components::{IsA, Prefab},
+    copy::references,
+    graph::Prefabs,
+    instance::Unready,
+    swarm::ReflectSwarm,
+};
+
+/// On an entity that is no root of an instance, and may name a prefab.
+#[derive(Component, Reflect, Clone, Copy)]
+#[component(on_insert = note_if_loaded)]
+#[reflect(Component, Clone)]
+#[type_path = "bevy_lineage"]
+pub(crate) struct NamedPrefabs(#[entities] pub(crate) InstanceRoot);
+
+fn note_if_loaded(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    if (world.get::<NamedPrefabs>(entity)).is_some_and(|it| !it.0.0.others.is_empty())
+        && let Some(mut unready) = world.get_resource_mut::<Unready>()
+    {
+        unready.referrers.insert(entity);
+    }
+}
+
+/// Whether a component is one in which a game can name a prefab.
+pub(super) fn may_name_prefabs(type_: &TypeRegistration) -> bool {
+    type_.contains::<ReflectSwarm>() || !is_bevys_path(type_.type_info().type_path())
+}
+
+fn has_entity_field(registry: &TypeRegistry, type_id: TypeId) -> bool {
+    let (mut unvisited, mut seen) = (vec![type_id], HashSet::new());
+    while let Some(type_id) = unvisited.pop() {
+        match registry.get_type_info(type_id) {
+            _ if type_id == TypeId::of::<Entity>() => return true,
+            Some(info) if seen.insert(type_id) => unvisited.extend(inner_types(info)),
+            _ => {}
+        }
+    }
+    false
+}
+
+fn inner_types(info: &TypeInfo) -> Vec<TypeId> {
+    let of_variant = |variant: &VariantInfo| match variant {
+        VariantInfo::Struct(fields) => fields.iter().map(|it| it.type_id()).collect(),
+        VariantInfo::Tuple(fields) => fields.iter().map(|it| it.type_id()).collect(),
+        VariantInfo::Unit(_) => Vec::new(),
+    };
+    match info {
+        TypeInfo::Struct(fields) => fields.iter().map(|it| it.type_id()).collect(),
+        TypeInfo::TupleStruct(fields) => fields.iter().map(|it| it.type_id()).collect(),
+        TypeInfo::Tuple(fields) => fields.iter().map(|it| it.type_id()).collect(),
+        TypeInfo::Enum(variants) => variants.iter().flat_map(of_variant).collect(),
+        TypeInfo::List(list) => vec![list.item_ty().id()],
+        TypeInfo::Array(array) => vec![array.item_ty().id()],
+        TypeInfo::Set(set) => vec![set.value_ty().id()],
+        TypeInfo::Map(map) => vec![map.key_ty().id(), map.value_ty().id()],
+        TypeInfo::Opaque(_) => Vec::new(),
+    }
+}
+
+/// The components that can hold an entity, in the archetypes that have no place for labels.
+#[derive(Default)]
+pub(crate) struct Unlabelled {
+    columns: Vec<(ArchetypeId, ComponentId)>,
+    known_archetypes: usize,
+}
+
+impl Unlabelled {
+    fn learn(&mut self, world: &World, archetype: &Archetype) {
+        let exempt = [
+            world.component_id::<InstanceRoot>(),
+            world.component_id::<NamedPrefabs>(),
+            world.component_id::<Prefab>(),
+            Some(bevy_ecs::resource::IS_RESOURCE),
+        ];
+        if (exempt.into_iter().flatten()).any(|id| archetype.contains(id)) {
+            return;
+        }
+        let registry = world.resource::<WorldDirectory>().0.registry.read();
+        for id in archetype.iter_components() {
+            let info = world.components().get_info(id);
+            if let Some(type_) = info.and_then(|info| registry.get(info.type_id()?))
+                && may_name_prefabs(type_)
+                && has_entity_field(&registry, type_.type_id())
+            {
+                self.columns.push((archetype.id(), id));
+            }
+        }
+    }
+
+    /// The entities that need [`NamedPrefabs`] because of what has been written within `window`.
+    pub(crate) fn find(&mut self, world: &World, window: ChangeWindow) -> EntityIndexSet {
+        let mut found = EntityIndexSet::new();
+        if world.resource::<Prefabs>().nodes.is_empty() {
+            return found;
+        }
+        while self.known_archetypes < world.archetypes().len() {
+            let id = ArchetypeId::new(self.known_archetypes);
+            self.learn(world, &world.archetypes()[id]);
+            self.known_archetypes += 1;
+        }
+        for &(archetype, id) in &self.columns {
+            let archetype = &world.archetypes()[archetype];
+            let table = TableRef::of(world, archetype);
+            let mut look = |entity| found.extend(needs_labels(world, entity, id).then_some(entity));
+            match table.changed_ticks(id) {
+                _ if archetype.is_empty() => {}
+                Some(ticks) => window.for_each(ticks, |row| look(table.entities()[row])),
+                None => (archetype.entities().iter().map(|it| it.id()))
+                    .filter(|&it| changed_tick(world, it, id).is_some_and(|at| window.contains(at)))
+                    .for_each(look),
+            }
+        }
+        found
+    }
+}
+
+/// A value is looked into once, when it is added. One that is written later may be so in every
+/// frame, so its entity gets the component whatever it names, and is not looked at again.
+fn needs_labels(world: &World, entity: Entity, id: ComponentId) -> bool {
+    let found = world.entity(entity);
+    let names_prefab = || {
+        let mut named = references(world, id, entity).into_iter().flatten();
+        named.any(|it| world.get::<Prefab>(it).is_some())
+    };
+    found.get_change_ticks_by_id(id).is_some_and(|ticks| {
+        // The root has the labels for what its parts have inherited.
+        let is_inherited =
+            (found.get_change_ticks::<IsA>()).is_some_and(|it| it.changed == ticks.changed);
+        !is_inherited && (ticks.added != ticks.changed || names_prefab())
+    })
+}
+
+pub(crate) fn give_labels(world: &mut World, entities: impl IntoIterator<Item = Entity>) {
+    let labels = NamedPrefabs(world.resource::<WorldDirectory>().root(""));
+    for entity in entities {
+        if let Ok(mut entity) = world.get_entity_mut(entity) {
+            entity.insert(labels);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Saved games: instances as their differences from their prefabs.
+//!
+//! A save is a flat list of *entries*. Each is an instance with its parts, or a plain entity. A
+//! child that has been attached to something is an entry of its own, which names its parent. So a
+//! hierarchy may be of any depth, and loading can stop after any entry.
+
+extern crate alloc;
+
+mod document;
+mod limits;
+mod loading;
+mod member_text;
+mod namesakes;
+mod omissions;
+mod reading;
+mod sealed;
+mod settings;
+#[cfg(feature = "streaming")]
+mod stream;
+mod writing;
+
+use std::path::Path;
+
+use bevy_app::{App, Plugin};
+use bevy_asset::AssetPath;
+use bevy_ecs::prelude::*;
+use bevy_lineage_asset::{PrefabAssetPlugin, PrefabFileError, SavePrefabError};
+use bevy_lineage_format::internal::{Fault, decode_text, replace_file, wait_for};
+use bevy_lineage_support::internal::{add_needed, first_build};
+
+use loading::Loading;
+use reading::read_game;
+use sealed::Sealed;
+pub use settings::{OnMissing, SaveSettings};
+#[cfg(feature = "streaming")]
+pub use stream::{InstanceCommandsExt, InstancesLoaded};
+use writing::write_instances;
+
+/// Adds [`SaveSettings`], and lets Bevy's world serialization save the members of swarms whole.
+#[derive(Default)]
+pub struct SavePlugin;
+
+impl Plugin for SavePlugin {
+    fn build(&self, app: &mut App) {
+        if first_build::<Self>(app) {
+            add_needed::<Self, _>(app, PrefabAssetPlugin)
+                .register_type::<SaveSettings>()
+                .init_resource::<SaveSettings>();
+        }
+        member_text::install(app.world_mut());
+    }
+
+    /// `AssetPlugin` may have been added after this one.
+    fn finish(&self, app: &mut App) {
+        member_text::install(app.world_mut());
+    }
+
+    fn is_unique(&self) -> bool {
+        false
+    }
+}
+
+/// Saves and loads instances, each as its prefab and what differs from that.
+pub trait InstanceSaveExt: Sealed {
+    /// The text of some entities and of all that is below them. A root may be an instance, a plain
+    /// entity or a swarm. What the text cannot say is an error, unless [`SaveSettings`] leaves it
+    /// out.
+    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SavePrefabError>;
+
+    /// Writes that text to a path of the file system. It creates the folder, and if it fails, the
+    /// old file stays whole.
+    fn save_instances(
+        &self,
+        roots: &[Entity],
+        path: impl AsRef<Path>,
+    ) -> Result<(), SavePrefabError>;
+
+    /// Spawns what a text holds, and returns the roots in the order of saving. On an error it has
+    /// spawned nothing. The prefabs must be there already; `load_instances` loads their files.
+    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, PrefabFileError>;
+}
+
+impl InstanceSaveExt for World {
+    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SavePrefabError> {
+        write_instances(self, roots)
+    }
+
+    fn save_instances(
+        &self,
+        roots: &[Entity],
+        path: impl AsRef<Path>,
+    ) -> Result<(), SavePrefabError> {
+        Ok(replace_file(path.as_ref(), &self.instances_to_ron(roots)?)?)
+    }
+
+    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, PrefabFileError> {
+        let (path, on_missing) = (
+            AssetPath::from("instances"),
+            SaveSettings::of(self).on_missing,
+        );
+        let text = decode_text(text.as_bytes(), &path, limits::FILE)?;
+        let (registry, server) = (
+            self.get_resource_or_init::<AppTypeRegistry>().clone(),
+            self.get_resource().cloned(),
+        );
+        let mut game = read_game(text, path, &registry.read(), on_missing)?;
+        wait_for(game.prepare_paths(server.as_ref())).unwrap_or_else(|| {
+            let message = "Its assets cannot be looked up at once here. Use `load_instances`.";
+            Err(game.locate(Fault::new(0, message)))
+        })?;
+        let mut loading = Loading::new(self, game)?;
+        while !loading.advance(self, usize::MAX)? {}
+        Ok(loading.finish(self).0)
+    }
+}

@@ -1,0 +1,264 @@
+//! Spawns the entries of a saved game that has been checked.
+
+use core::cmp::Ordering;
+
+use bevy_asset::AssetServer;
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
+use bevy_lineage_asset::{PrefabAssetServerExt, PrefabSource, internal::are_files_loaded};
+use bevy_lineage_format::internal::{Fault, PartPath};
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{despawn_trees, inherit_disabling, is_in_disabled_tree, subtree},
+};
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{Values, base_of, note_written, spawn_with_values},
+};
+use smallvec::SmallVec;
+
+use super::{Loading, changes::Target, finder::label};
+use crate::document::{Entry, Structure};
+
+/// An entry whose first components are ready.
+struct Prepared {
+    index: usize,
+    base: Option<Entity>,
+    /// Also in `values`, until those are spawned.
+    parent: Option<Entity>,
+    values: Values,
+    /// The ones among the values that were changed in place.
+    written: SmallVec<[ComponentId; 2]>,
+    entry: Entry,
+}
+
+impl Prepared {
+    /// Entries that are equal in this can be spawned together.
+    fn compare(&self, other: &Self) -> Ordering {
+        let kind = |it: &Self| (it.base, it.parent.is_some(), it.values.mixins.is_empty());
+        let [own, others] = [self, other].map(|it| it.values.components.iter().map(|&(id, _)| id));
+        (kind(self).cmp(&kind(other)))
+            .then_with(|| own.cmp(others))
+            .then_with(|| self.written.cmp(&other.written))
+    }
+}
+
+fn prefab_gone(entry: &Entry) -> Fault {
+    Fault::new(
+        entry.at,
+        "Nothing is loaded, because this prefab has been despawned meanwhile, or is too large.",
+    )
+}
+
+impl Loading<'_> {
+    /// Spawns the next entries, at least one and at most `count`. Returns how many.
+    pub(super) fn spawn_entries(
+        &mut self,
+        world: &mut World,
+        count: usize,
+    ) -> Result<usize, Fault> {
+        let (first, mut slice) = (self.spawned.len(), Vec::new());
+        let has_its_parent = |entry: &mut Entry| entry.parent().is_none_or(|&(it, _)| it < first);
+        while self.spawned.len() - first < count
+            && let Some(entry) = self.game.entries.pop_front_if(has_its_parent)
+        {
+            self.spawned.push(None);
+            slice.extend(self.prepare(world, entry)?);
+        }
+        let mut order = Vec::from_iter(&mut slice);
+        // Siblings must be spawned in their order.
+        order.sort_by(|a, b| match (a.parent, b.parent) {
+            (None, None) => a.compare(b),
+            (a, b) => a.is_some().cmp(&b.is_some()),
+        });
+        let mut outcome = Ok(self.spawned.len() - first);
+        for batch in order.chunk_by_mut(|a, b| a.compare(b).is_eq()) {
+            let values = batch
+                .iter_mut()
+                .map(|it| core::mem::take(&mut it.values))
+                .collect();
+            let entities = spawn_with_values(world, batch[0].base, values);
+            note_written(world, &entities, &batch[0].written);
+            if entities.len() != batch.len() {
+                despawn_trees(world, &entities);
+                outcome = Err(prefab_gone(&batch[0].entry));
+                break;
+            }
+            (batch.iter().zip(entities))
+                .for_each(|(it, entity)| self.spawned[it.index] = Some(entity));
+        }
+        for Prepared {
+            index,
+            parent,
+            entry,
+            ..
+        } in slice
+        {
+            if let Some(root) = self.spawned[index] {
+                self.complete(world, (root, parent), entry);
+            }
+        }
+        outcome
+    }
+
+    /// Takes the components that an entry can be spawned with out of it. `None` if it is left out.
+    fn prepare(&mut self, world: &mut World, mut entry: Entry) -> Result<Option<Prepared>, Fault> {
+        let parent = entry
+            .parent()
+            .map(|(it, path)| self.follow(world, self.spawned[*it]?, path));
+        // Had the load been quicker, it would have been despawned along with its parent.
+        if entry.is_omitted || parent == Some(None) {
+            return Ok(None);
+        }
+        let (base, mixins) = (self.finder.base(world, &entry)?, self.finder.mixins(&entry));
+        let prefab = if mixins.is_empty() {
+            base
+        } else {
+            self.finder.merged(world, &entry)?
+        };
+        if (base.iter().chain(&mixins)).any(|&it| world.get::<Prefab>(it).is_none()) {
+            return Err(prefab_gone(&entry));
+        }
+        let (mut components, mut written) = (
+            Vec::with_capacity(entry.changes.components.len()),
+            SmallVec::new(),
+        );
+        let other = entry.changes.other.as_deref_mut();
+        if let Some(name) = other.and_then(|it| it.name.take_if(|name| name.is_some()).flatten()) {
+            components.push((
+                world.register_component::<Name>(),
+                Box::new(Name::new(name)) as _,
+            ));
+        }
+        if let Some(source) = entry
+            .base
+            .filter(|_| entry.has_source)
+            .and_then(|it| self.source(world, it))
+        {
+            components.push((
+                world.register_component::<PrefabSource>(),
+                Box::new(source) as _,
+            ));
+        }
+        entry.changes.components.retain(|(list, statement)| {
+            let id = statement.component.reflect.register_component(world);
+            let Some(value) = self.early_value(world, (*list, statement), id, prefab) else {
+                return true;
+            };
+            written.extend(self.is_written(world, *list, id).then_some(id));
+            components.push((id, value));
+            false
+        });
+        Ok(Some(Prepared {
+            index: self.spawned.len() - 1,
+            base,
+            parent: parent.flatten(),
+            values: Values {
+                parent: parent.flatten(),
+                mixins,
+                components,
+            },
+            written,
+            entry,
+        }))
+    }
+
+    fn source(&mut self, world: &World, prefab: u32) -> Option<PrefabSource> {
+        let name = Some(&self.game.prefabs[prefab as usize])
+            .filter(|it| it.file.is_some() && are_files_loaded(world))?;
+        let load = || {
+            world
+                .resource::<AssetServer>()
+                .load_prefab(label(&self.game.dependencies, name))
+        };
+        Some(PrefabSource(
+            self.sources.entry(prefab).or_insert_with(load).clone(),
+        ))
+    }
+
+    fn complete(
+        &mut self,
+        world: &mut World,
+        (root, parent): (Entity, Option<Entity>),
+        entry: Entry,
+    ) {
+        // An observer may have despawned the parent just before this was spawned.
+        if parent.is_some_and(|parent| !world.entities().contains_spawned(parent)) {
+            world.despawn_tree(root);
+            return;
+        }
+        match entry.structure.as_ref().and_then(|it| it.root) {
+            Some(place) => self.roots.1.push((place, root)),
+            None if parent.is_none() => self.roots.0.push(root),
+            None => {}
+        }
+        // The entities that stay enabled, though their parents are in a disabled tree.
+        let mut enabled = EntityHashSet::new();
+        self.change(
+            world,
+            Target { entity: root, root },
+            entry.changes,
+            &mut enabled,
+        );
+        let mut has_disabled =
+            (parent.into_iter().chain([root])).any(|it| is_in_disabled_tree(world, it));
+        if let Some(structure) = entry.structure {
+            has_disabled |= self.change_parts(world, (root, parent), *structure, &mut enabled);
+        }
+        if has_disabled && world.entities().contains_spawned(root) {
+            let inheritors = subtree(world, root, |_| true)
+                .into_iter()
+                .filter(|it| !enabled.contains(it));
+            inheritors.for_each(|entity| inherit_disabling(world, entity));
+        }
+    }
+
+    /// Returns whether it has disabled a tree.
+    fn change_parts(
+        &mut self,
+        world: &mut World,
+        (root, parent): (Entity, Option<Entity>),
+        structure: Structure,
+        enabled: &mut EntityHashSet,
+    ) -> bool {
+        let mut has_disabled = false;
+        for (path, changes) in structure.overrides {
+            if let Some(entity) = self.follow(world, root, &path) {
+                self.change(world, Target { entity, root }, changes, enabled);
+                has_disabled |= is_in_disabled_tree(world, entity);
+            }
+        }
+        if !structure.without_parts.is_empty() {
+            let gone = Vec::from_iter(
+                structure
+                    .without_parts
+                    .iter()
+                    .filter_map(|path| self.follow(world, root, path)),
+            );
+            despawn_trees(world, &gone);
+        }
+        if let Some((parent, path)) = parent.zip(structure.before)
+            && let Some(sibling) = self.follow(world, parent, &path)
+        {
+            self.postponed.put_before(parent, root, sibling);
+        }
+        has_disabled
+    }
+
+    /// The entity of a part. A part that is folded now, though it was not when it was saved,
+    /// unfolds.
+    pub(super) fn follow(
+        &mut self,
+        world: &mut World,
+        root: Entity,
+        path: &PartPath,
+    ) -> Option<Entity> {
+        world.get_entity(root).ok()?;
+        path.steps.iter().try_fold(root, |parent, step| {
+            let part = self
+                .finder
+                .step(world, base_of(world, parent)?, step)
+                .ok()?;
+            self.parts.find(world, parent, part)
+        })
+    }
+}

@@ -1,0 +1,353 @@
+//! Writing how one entity of a saved game differs from its prefab.
+
+use alloc::collections::BTreeSet;
+use core::{any::TypeId, fmt::Write as _};
+
+use bevy_ecs::{entity_disabling::Disabled, prelude::*};
+use bevy_lineage_asset::PrefabSource;
+use bevy_lineage_format::internal::{Origin, Refusal};
+use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
+use bevy_lineage_prefab::{
+    InstanceRoot, Prefab,
+    internal::{Differences, Directive, is_derived, may_refer, references},
+};
+use bevy_reflect::Reflect;
+
+use super::{
+    GameWriter, add_list, close,
+    columns::{Column, Inherited, Plan, Role},
+    survey::{Entry, Item},
+};
+use crate::document::List;
+
+/// The entity that is being written.
+struct Subject<'a, 'w> {
+    entry: &'a Entry<'w>,
+    item: &'a Item<'w>,
+    is_root: bool,
+    /// Whether the entry is a part that has left its instance.
+    is_loose: bool,
+}
+
+impl Subject<'_, '_> {
+    fn is_untouched(&self, column: &Column) -> bool {
+        self.item
+            .differences
+            .is_some_and(|it| it.is_untouched(column.id))
+    }
+
+    /// Whether a load disables it, because its parent is in a disabled tree.
+    fn inherits_disabling(&self, world: &World) -> bool {
+        (!self.is_root || self.entry.attachment.is_some())
+            && (self.item.entity.get::<ChildOf>())
+                .is_some_and(|it| is_in_disabled_tree(world, it.parent()))
+    }
+}
+
+impl<'w> GameWriter<'_, 'w> {
+    /// Adds the fields that an entry and an override have in common, for the item at a position.
+    pub(super) fn write_changes(
+        &mut self,
+        entry: &Entry<'w>,
+        position: usize,
+        is_loose: bool,
+        text: &mut String,
+    ) -> Result<(), Refusal> {
+        let item = &entry.items[position];
+        let subject = Subject {
+            entry,
+            item,
+            is_root: position == 0,
+            is_loose,
+        };
+        self.write_name(&subject, text);
+        let (plan, mut swarms, mut ranks) = (self.plan_for(item), String::new(), String::new());
+        for (column, inherited) in plan.columns.iter().zip(&plan.inherited) {
+            let inherited = inherited.as_ref();
+            match &column.role {
+                Role::Unfolded if subject.is_untouched(column) && inherited.is_some() => {}
+                Role::Directive(..) if subject.is_untouched(column) => {}
+                &Role::Directive(directive, subject) => {
+                    let directive = self.directive_text(directive, subject)?;
+                    self.lists[List::Components as usize].extend([&directive, ", "]);
+                }
+                Role::Unfolded => self.lists[List::Components as usize].push_str("Unfolded, "),
+                Role::Swarm(kind) => {
+                    self.write_swarm(item.entity, (column.type_.clone()?.path, kind), &mut swarms)?
+                }
+                &Role::LinkedMembers(relationship) => {
+                    self.check_members(item.entity.id(), column.id, relationship)?
+                }
+                &Role::Relationship(target) => {
+                    let rank = self.rank_of(item.entity.id(), column.id, target);
+                    if let Some(rank) = rank {
+                        _ = write!(ranks, "{}: {rank}, ", column.type_.clone()?.name);
+                    }
+                    self.write_component(&subject, column, inherited, rank.is_some())?;
+                }
+                Role::Value | Role::Running(_) => {
+                    self.write_component(&subject, column, inherited, false)?
+                }
+            }
+        }
+        for ((_, name), items) in List::ALL.into_iter().zip(&mut self.lists) {
+            add_list(text, name, items);
+            items.clear();
+        }
+        self.write_removed(&subject, &plan, text)?;
+        add_list(text, "swarms", &swarms);
+        if !ranks.is_empty() {
+            text.extend(["ranks: {", &ranks]);
+            close(text, "}, ");
+        }
+        self.write_order(&subject, text);
+        Ok(())
+    }
+
+    /// A root's name is always its own. A part's is written only if it differs from the prefab's.
+    fn write_name(&self, subject: &Subject, text: &mut String) {
+        let (world, mut inherited) = (self.world, None);
+        if !subject.is_root
+            && let Some((differences, id)) =
+                subject.item.differences.zip(world.component_id::<Name>())
+        {
+            if differences.is_untouched(id) {
+                return;
+            }
+            inherited = differences
+                .inherits(id)
+                .and_then(|(author, _)| world.get(author));
+        }
+        let name = subject.item.entity.get::<Name>();
+        if name != inherited && !self.settings.leaves_out(TypeId::of::<Name>()) {
+            match name {
+                Some(name) => _ = write!(text, "name: {:?}, ", name.as_str()),
+                None => text.push_str("name: None, "),
+            }
+        }
+    }
+
+    /// The field `without`.
+    fn write_removed(
+        &mut self,
+        subject: &Subject,
+        plan: &Plan,
+        text: &mut String,
+    ) -> Result<(), Refusal> {
+        let (world, entity) = (self.world, subject.item.entity);
+        let differences = subject
+            .item
+            .differences
+            .as_ref()
+            .filter(|_| plan.lacks_inherited);
+        let mut names = BTreeSet::new();
+        let lacking = plan
+            .lacking
+            .iter()
+            .copied()
+            .filter(|&id| !is_derived(world, entity.id(), id));
+        for id in differences
+            .into_iter()
+            .flat_map(Differences::removed)
+            .chain(lacking)
+        {
+            if let Some((directive, subject)) = Directive::of(world, id) {
+                names.insert(self.directive_text(directive, subject)?);
+            } else if world
+                .components()
+                .get_info(id)
+                .is_some_and(|info| !self.is_never_stated(info))
+            {
+                names.insert(self.values.writable(id)?.name.clone());
+            }
+        }
+        // A load would bring these about.
+        let is_rootless = subject.is_loose && subject.is_root && !entity.contains::<InstanceRoot>();
+        let stays_enabled = self.has_disabled_trees
+            && subject.inherits_disabling(world)
+            && !entity.contains::<Disabled>();
+        for (is_lacking, id) in [
+            (is_rootless, world.component_id::<InstanceRoot>()),
+            (stays_enabled, world.component_id::<Disabled>()),
+        ] {
+            if let Some(id) = id.filter(|_| is_lacking) {
+                names.insert(self.values.writable(id)?.name.clone());
+            }
+        }
+        add_list(
+            text,
+            "without",
+            &String::from_iter(names.into_iter().map(|name| name + ", ")),
+        );
+        Ok(())
+    }
+
+    /// Lists the parts of an item, unless they are in the order of its prefab.
+    fn write_order(&mut self, subject: &Subject, text: &mut String) {
+        let (parts, entity) = (
+            &subject.entry.items[subject.item.parts.clone()],
+            subject.item.entity.id(),
+        );
+        if !parts.is_sorted_by_key(|part| part.index) {
+            let mut steps = String::new();
+            for part in parts {
+                self.names
+                    .write_path(entity, entity, Some(part.index), &mut steps);
+                steps.push_str(", ");
+            }
+            add_list(text, "order", &steps);
+        }
+    }
+
+    /// Adds a component to its list, unless a loaded entity would have this value anyway.
+    fn write_component(
+        &mut self,
+        subject: &Subject<'_, 'w>,
+        column: &Column,
+        inherited: Option<&Inherited<'w>>,
+        is_ranked: bool,
+    ) -> Result<(), Refusal> {
+        let (world, entity, differences) =
+            (self.world, subject.item.entity, subject.item.differences);
+        let is_running = matches!(column.role, Role::Running(_));
+        if !is_ranked
+            && !is_running
+            && subject.is_untouched(column)
+            && self.comes_by_itself(subject, column, inherited)
+        {
+            return Ok(());
+        }
+        // Without its parent in the save, an entity must say that it is disabled.
+        let is_left_disabled = || {
+            is_inherited_disabling(world, entity.id(), column.id)
+                && !subject.inherits_disabling(world)
+        };
+        if is_derived(world, entity.id(), column.id) && !is_left_disabled() {
+            return Ok(());
+        }
+        let type_ = column.type_.as_ref().map_err(Clone::clone)?;
+        let Some(value) = type_.reflect.reflect(entity) else {
+            return Ok(());
+        };
+        let present = match (&column.role, column.origin) {
+            (_, Origin::DerivedIf(is_derived)) if is_derived(entity, value) => return Ok(()),
+            (Role::Running(saved_as), _) => saved_as.0(world, Some(entity.id()), value),
+            _ => None,
+        };
+        let (value, default) = (
+            present.as_deref().unwrap_or(value),
+            type_.default.as_deref(),
+        );
+        let is_same = |start: &dyn Reflect| {
+            self.values
+                .is_same(type_, [value, start], Some(&self.names))
+        };
+        let is_given = differences.is_some_and(|it| it.is_given(column.id));
+        let (list, start) = match inherited {
+            Some(inherited) if type_.has_entities && subject.is_untouched(column) => {
+                (List::Inherited, inherited.value)
+            }
+            Some(inherited) if is_given => (List::Inserted, inherited.value),
+            Some(inherited) => {
+                // It equals a value that was handed out, so it would follow the next refresh.
+                if inherited.is_copied
+                    && !is_ranked
+                    && inherited
+                        .value
+                        .iter()
+                        .chain(&inherited.earlier)
+                        .copied()
+                        .any(is_same)
+                {
+                    return Ok(());
+                }
+                let handed = differences
+                    .filter(|_| column.follows_by_field)
+                    .and_then(|it| it.handed_value(column.id));
+                (List::Components, handed.or(inherited.value))
+            }
+            None => {
+                let has_prefab = differences.is_some() || entity.contains::<PrefabSource>();
+                if column.comes_as_default && !has_prefab && default.is_some_and(is_same) {
+                    return Ok(());
+                }
+                (
+                    if has_prefab {
+                        List::Added
+                    } else {
+                        List::Components
+                    },
+                    default,
+                )
+            }
+        };
+        let items = &mut self.lists[list as usize];
+        self.values
+            .write_component(type_, (value, start), &mut self.names, items)?;
+        items.push_str(", ");
+        Ok(())
+    }
+
+    /// Whether a load brings about a component that has not been written since it was handed out.
+    fn comes_by_itself(
+        &self,
+        subject: &Subject,
+        column: &Column,
+        inherited: Option<&Inherited>,
+    ) -> bool {
+        let Some(inherited) = inherited else {
+            // One that the prefab has lost would go with the next refresh.
+            return column.is_required
+                || subject
+                    .item
+                    .differences
+                    .is_some_and(|it| it.was_handed(column.id));
+        };
+        let is_torn = subject.is_loose || !subject.entry.missing.is_empty();
+        match (&column.type_, inherited.value) {
+            (Ok(type_), _) if type_.has_entities => {
+                !self.refers_outside(subject, column, inherited)
+            }
+            // A write that bypasses change detection leaves no tick behind.
+            (Ok(type_), Some(handed)) => {
+                type_
+                    .reflect
+                    .reflect(subject.item.entity)
+                    .is_none_or(|own| {
+                        let is_same = |handed| self.values.is_same(type_, [own, handed], None);
+                        is_same(handed) || inherited.earlier.iter().copied().any(is_same)
+                    })
+            }
+            _ => {
+                !is_torn
+                    || !may_refer(self.world, column.id)
+                    || !self.refers_outside(subject, column, inherited)
+            }
+        }
+    }
+
+    /// Whether an inherited value names an entity that is no longer in the same entry, as a part
+    /// that has been given away is. A new copy of the prefab's value would name another.
+    fn refers_outside(&self, subject: &Subject, column: &Column, inherited: &Inherited) -> bool {
+        let (world, entry) = (self.world, subject.entry);
+        let named = |entity| references(world, column.id, entity).unwrap_or_default();
+        let is_outside = |target: Entity| match world.get_entity(target) {
+            Err(_) => subject.is_loose,
+            Ok(found) if found.contains::<Prefab>() => false,
+            Ok(_)
+                if entry
+                    .items
+                    .iter()
+                    .take(16)
+                    .any(|it| it.entity.id() == target) =>
+            {
+                false
+            }
+            Ok(_) => {
+                self.names.survey.place_of(target) != Some(entry.place())
+                    && !named(inherited.author).contains(&target)
+            }
+        };
+        named(subject.item.entity.id()).into_iter().any(is_outside)
+    }
+}

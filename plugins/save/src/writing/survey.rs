@@ -1,0 +1,298 @@
+//! Sorts the entities of a saved game into its entries.
+
+use core::{any::TypeId, cell::OnceCell, ops::Range};
+
+use bevy_ecs::{
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
+use bevy_lineage_asset::{SavePrefabError, internal::unsupported};
+use bevy_lineage_hierarchy::internal::ancestors;
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{Differences, is_unfinished, may_be_unfinished},
+};
+use bevy_world_serialization::WorldAssetRoot;
+
+use super::scenes::Scene;
+use crate::SaveSettings;
+
+/// An entity that is saved.
+pub(super) struct Item<'w> {
+    pub(super) entity: EntityRef<'w>,
+    pub(super) differences: Option<Differences<'w>>,
+    /// For a part: its index among the parts of its parent's prefab.
+    pub(super) index: usize,
+    /// The items of its own parts.
+    pub(super) parts: Range<usize>,
+    /// What its `WorldAssetRoot` has spawned, which a load spawns again.
+    pub(super) scene: Option<Box<Scene>>,
+}
+
+impl<'w> Item<'w> {
+    pub(super) fn plain(entity: EntityRef<'w>) -> Self {
+        Self {
+            entity,
+            differences: None,
+            index: 0,
+            parts: 0..0,
+            scene: None,
+        }
+    }
+}
+
+/// The entry that an entity is saved in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Place {
+    /// Entries are numbered in the order of the file.
+    pub(super) number: usize,
+    pub(super) root: Entity,
+}
+
+pub(super) struct Attachment {
+    pub(super) parent: Entity,
+    /// The parent's.
+    pub(super) place: Place,
+    /// The index of the parent's part that it comes before.
+    pub(super) before: Option<usize>,
+}
+
+/// An instance with the parts that are in their places, or a plain entity.
+#[derive(Default)]
+pub(super) struct Entry<'w> {
+    pub(super) number: usize,
+    /// The root comes first, and each parent before its parts.
+    pub(super) items: Vec<Item<'w>>,
+    pub(super) attachment: Option<Attachment>,
+    /// Its place among the roots, if it is one though it has a parent.
+    pub(super) root: Option<usize>,
+    /// The parts that it has lost, each as its parent and its index among that one's parts.
+    pub(super) missing: Vec<(Entity, usize)>,
+}
+
+impl Entry<'_> {
+    pub(super) fn place(&self) -> Place {
+        Place {
+            number: self.number,
+            root: self.items[0].entity.id(),
+        }
+    }
+}
+
+pub(super) struct Survey<'w> {
+    world: &'w World,
+    /// The roots that are below no other root.
+    tops: Vec<Entity>,
+    /// The others, each with its place among all roots.
+    inner: EntityHashMap<usize>,
+    child_of: Option<ComponentId>,
+    may_be_unfinished: bool,
+    spawns_scenes: bool,
+    places: OnceCell<EntityHashMap<Place>>,
+}
+
+impl<'w> Survey<'w> {
+    pub(super) fn new(
+        world: &'w World,
+        roots: &[Entity],
+        settings: &SaveSettings,
+    ) -> Result<Self, SavePrefabError> {
+        let mut listed = EntityHashSet::with_capacity(roots.len());
+        for &root in roots {
+            if !world.entities().contains_spawned(root) {
+                return Err(unsupported(world, root, "it does not exist."));
+            } else if !listed.insert(root) {
+                return Err(unsupported(world, root, "it is listed twice."));
+            }
+        }
+        let (mut tops, mut inner) = (Vec::with_capacity(roots.len()), EntityHashMap::new());
+        // Whether a root is above each entity that has been passed, so that none is passed twice.
+        let (mut is_below_root, mut passed) = (EntityHashMap::<bool>::new(), Vec::new());
+        for (place, &root) in roots.iter().enumerate() {
+            let verdict = ancestors(world, root).find_map(|above| {
+                passed.push(above);
+                listed
+                    .contains(&above)
+                    .then_some(true)
+                    .or_else(|| is_below_root.get(&above).copied())
+            });
+            is_below_root.extend(passed.drain(..).map(|it| (it, verdict == Some(true))));
+            if verdict == Some(true) {
+                inner.insert(root, place);
+            } else {
+                tops.push(root);
+            }
+        }
+        Ok(Self {
+            world,
+            tops,
+            inner,
+            child_of: world.component_id::<ChildOf>(),
+            may_be_unfinished: may_be_unfinished(world),
+            spawns_scenes: !settings.leaves_out(TypeId::of::<WorldAssetRoot>()),
+            places: OnceCell::new(),
+        })
+    }
+
+    /// Visits the entries in the order of the file, in which a parent comes before its children.
+    pub(super) fn for_each_entry(
+        &self,
+        mut visit: impl FnMut(&Entry<'w>) -> Result<(), SavePrefabError>,
+    ) -> Result<(), SavePrefabError> {
+        let (mut entry, mut unvisited, mut inner_roots) = (Entry::default(), Vec::new(), 0);
+        for &top in &self.tops {
+            unvisited.push((top, None));
+            while let Some((root, attachment)) = unvisited.pop() {
+                let (waiting, mut next) = (unvisited.len(), 0);
+                entry.items.clear();
+                entry.missing.clear();
+                entry.items.push(self.item(self.world.entity(root)));
+                entry.root = attachment
+                    .as_ref()
+                    .and_then(|_| self.inner.get(&root).copied());
+                entry.attachment = attachment;
+                inner_roots += usize::from(entry.root.is_some());
+                while next < entry.items.len() {
+                    self.check(&entry.items[next], next)?;
+                    self.sort_children(&mut entry, next, &mut unvisited);
+                    next += 1;
+                }
+                unvisited[waiting..].reverse();
+                visit(&entry)?;
+                entry.number += 1;
+            }
+        }
+        if inner_roots < self.inner.len() {
+            let reason = "it is below a `WorldAssetRoot` that is saved too, which spawns it anew. List only that.";
+            return Err(unsupported(
+                self.world,
+                self.inner
+                    .keys()
+                    .copied()
+                    .min()
+                    .unwrap_or(Entity::PLACEHOLDER),
+                reason,
+            ));
+        }
+        Ok(())
+    }
+
+    fn item(&self, entity: EntityRef<'w>) -> Item<'w> {
+        Item {
+            differences: Differences::of(self.world, entity),
+            ..Item::plain(entity)
+        }
+    }
+
+    /// `position` is the item's place in its entry.
+    fn check(&self, item: &Item, position: usize) -> Result<(), SavePrefabError> {
+        let entity = item.entity.id();
+        let reason = if item.entity.contains::<Prefab>() {
+            "it is a prefab. Use `save_prefabs` for those."
+        } else if position > 0 && self.inner.contains_key(&entity) {
+            "it is a part of an instance that is saved too. List only roots, which have `InstanceRoot`."
+        } else if self.may_be_unfinished && is_unfinished(self.world, entity) {
+            "it is still being spawned or linked to its prefab. Save after its `InstanceReady`."
+        } else {
+            return Ok(());
+        };
+        Err(unsupported(self.world, entity, reason))
+    }
+
+    /// Tells an item's parts from what has been attached to it, and finds the parts that it has
+    /// lost.
+    fn sort_children(
+        &self,
+        entry: &mut Entry<'w>,
+        position: usize,
+        attached: &mut Vec<(Entity, Option<Attachment>)>,
+    ) {
+        let Item {
+            entity,
+            differences,
+            ..
+        } = entry.items[position];
+        let (parent, place, first_part) = (entity.id(), entry.place(), entry.items.len());
+        let mut expected = differences
+            .iter()
+            .flat_map(Differences::expected_parts)
+            .peekable();
+        let scene = self
+            .spawns_scenes
+            .then(|| Scene::of(self.world, entity))
+            .flatten();
+        // Parts are nearly always in the order of their prefab. These have been passed over.
+        let (mut skipped, mut unplaced) = (EntityHashMap::new(), attached.len());
+        // While a tree is despawned, a parent lists children that have gone.
+        let children = entity
+            .get::<Children>()
+            .into_iter()
+            .flatten()
+            .filter_map(|&it| self.world.get_entity(it).ok());
+        for child in children.filter(|child| scene.as_ref().is_none_or(|it| !it.has(child.id()))) {
+            let mut item = self.item(child);
+            let origin = item
+                .differences
+                .zip(self.child_of)
+                .and_then(|(it, child_of)| it.origin_in_place(child_of));
+            let index = origin.filter(|_| differences.is_some()).and_then(|origin| {
+                if let Some((index, _)) = skipped.remove(&origin) {
+                    return Some(index);
+                }
+                while let Some((index, other, was_given)) = expected.next_if(|it| it.1 != origin) {
+                    skipped.insert(other, (index, was_given));
+                }
+                Some(expected.next()?.0)
+            });
+            let Some(index) = index else {
+                attached.push((
+                    child.id(),
+                    Some(Attachment {
+                        parent,
+                        place,
+                        before: None,
+                    }),
+                ));
+                continue;
+            };
+            item.index = index;
+            entry.items.push(item);
+            (attached[unplaced..].iter_mut().flat_map(|it| &mut it.1))
+                .for_each(|it| it.before = Some(index));
+            unplaced = attached.len();
+        }
+        let lacking = skipped
+            .values()
+            .copied()
+            .chain(expected.map(|it| (it.0, it.2)));
+        let first_missing = entry.missing.len();
+        entry.missing.extend(
+            lacking
+                .filter(|&(_, was_given)| was_given)
+                .map(|(index, _)| (parent, index)),
+        );
+        entry.missing[first_missing..].sort_unstable();
+        entry.items[position].parts = first_part..entry.items.len();
+        entry.items[position].scene = scene;
+    }
+
+    /// Where an entity is saved, if it is. Most saves have no references, and never ask.
+    pub(super) fn place_of(&self, entity: Entity) -> Option<Place> {
+        let all = || {
+            let mut places = EntityHashMap::new();
+            // An error comes up again when its entry is written.
+            _ = self.for_each_entry(|entry| {
+                places.extend(
+                    entry
+                        .items
+                        .iter()
+                        .map(|item| (item.entity.id(), entry.place())),
+                );
+                Ok(())
+            });
+            places
+        };
+        self.places.get_or_init(all).get(&entity).copied()
+    }
+}

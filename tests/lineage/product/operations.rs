@@ -1,0 +1,251 @@
+//! What a game may do, through the public API.
+
+use std::time::Duration;
+
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy_lineage::{hierarchy::internal::subtree, prelude::*};
+use proptest::{prelude::*, sample::Index};
+
+use super::{
+    run::{Life, OwnedBy, Patch, Run, Wanted},
+    view::Place,
+};
+use crate::{
+    files::project::Aim,
+    fixture::{Attack, Health, root_of},
+};
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// With the index of a base.
+    Spawn(usize),
+    SpawnKnight,
+    SpawnSwarm(usize),
+    Patch(Patch),
+    SaveAndLoad,
+    /// Of the entity at one of the places.
+    Edit(Index, Edit),
+    OfRoot(Index, OfRoot),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Edit {
+    /// The values below 3 call up an observer.
+    SetHealth(u32),
+    RemoveHealth,
+    RevertHealth,
+    Hurt(u32),
+    SetAttack(u32),
+    OptOut,
+    Move(u8),
+    AimAt(Index),
+    GiveTo(Index),
+    Attach(Option<usize>),
+    MoveTo(Index),
+    Despawn,
+    DisableTree,
+    EnableTree,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum OfRoot {
+    Rebase(usize),
+    MixIn(bool),
+    Fold,
+    Unfold,
+    Clone,
+    Disable(bool),
+    Play { clip: usize, once: bool },
+    SetSpeed(u8),
+    AddMember(u32),
+}
+
+fn edit() -> impl Strategy<Value = Edit> {
+    prop_oneof![
+        (0..6_u32).prop_map(Edit::SetHealth),
+        Just(Edit::RemoveHealth),
+        Just(Edit::RevertHealth),
+        (0..9_u32).prop_map(Edit::Hurt),
+        (0..9_u32).prop_map(Edit::SetAttack),
+        Just(Edit::OptOut),
+        (1..9_u8).prop_map(Edit::Move),
+        any::<Index>().prop_map(Edit::AimAt),
+        any::<Index>().prop_map(Edit::GiveTo),
+        prop::option::of(0..4_usize).prop_map(Edit::Attach),
+        any::<Index>().prop_map(Edit::MoveTo),
+        Just(Edit::Despawn),
+        Just(Edit::DisableTree),
+        Just(Edit::EnableTree),
+    ]
+}
+
+fn of_root() -> impl Strategy<Value = OfRoot> {
+    prop_oneof![
+        (0..4_usize).prop_map(OfRoot::Rebase),
+        any::<bool>().prop_map(OfRoot::MixIn),
+        Just(OfRoot::Fold),
+        Just(OfRoot::Unfold),
+        Just(OfRoot::Clone),
+        any::<bool>().prop_map(OfRoot::Disable),
+        (0..2_usize, any::<bool>()).prop_map(|(clip, once)| OfRoot::Play { clip, once }),
+        (0..4_u8).prop_map(OfRoot::SetSpeed),
+        (0..9_u32).prop_map(OfRoot::AddMember),
+    ]
+}
+
+pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
+    let operation = prop_oneof![
+        3 => (0..4_usize).prop_map(Operation::Spawn),
+        1 => Just(Operation::SpawnKnight),
+        1 => (0..4_usize).prop_map(Operation::SpawnSwarm),
+        1 => (0..9_u32).prop_map(|it| Operation::Patch(Patch::Rebalance(it))),
+        1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
+        2 => Just(Operation::SaveAndLoad),
+        14 => (any::<Index>(), edit()).prop_map(|(at, it)| Operation::Edit(at, it)),
+        9 => (any::<Index>(), of_root()).prop_map(|(at, it)| Operation::OfRoot(at, it)),
+    ];
+    prop::collection::vec(operation, 1..60)
+}
+
+impl Operation {
+    /// `places` are those of all entities of the unfolded twin. `step` makes names unique.
+    pub fn apply(&self, run: &mut Run, places: &[Place], step: usize) {
+        let spawn = |run: &mut Run, root| run.roots.push(root);
+        let at = Transform::from_xyz(0.0, 0.0, step as f32);
+        match *self {
+            Self::Spawn(base) => {
+                let base = run.bases[base];
+                let root = run.add((IsA(base), at));
+                spawn(run, root);
+            }
+            Self::SpawnKnight => {
+                let knight = (IsA(run.knight), ClipPlayer::new(run.clips[0].clone()), at);
+                let root = run.add(knight);
+                spawn(run, root);
+            }
+            Self::SpawnSwarm(base) => {
+                let swarm = Swarm::<()>::new(run.bases[base]);
+                let root = run.add((swarm, at));
+                spawn(run, root);
+            }
+            Self::Patch(patch) => run.patch(patch),
+            Self::Edit(index, edit) => {
+                // A clip writes the joints, whatever a game does to them.
+                let is_free = |it: &&Place| {
+                    it.names.is_empty() || !run.is_instance_of(run.roots[it.root], run.knight)
+                };
+                let places = Vec::from_iter(places.iter().filter(is_free));
+                if !places.is_empty() {
+                    edit.apply(run, index.get::<&Place>(&places), &places, step);
+                }
+            }
+            Self::OfRoot(index, operation) if !run.roots.is_empty() => {
+                let root = *index.get(&run.roots);
+                operation.apply(run, root);
+            }
+            Self::OfRoot(..) | Self::SaveAndLoad => {}
+        }
+        run.flush();
+    }
+}
+
+impl Edit {
+    fn apply(self, run: &mut Run, place: &Place, places: &[&Place], step: usize) {
+        let (entity, name) = (place.unfold(run), Name::new(format!("new {step}")));
+        match self {
+            Self::SetHealth(value) => run.set(entity, Health(value)),
+            Self::RemoveHealth => run.unset::<Health>(entity),
+            Self::RevertHealth => _ = run.entity_mut(entity).revert_component::<Health>(),
+            Self::Hurt(value) => run
+                .get_mut::<Life>(entity)
+                .into_iter()
+                .for_each(|mut it| it.now = value),
+            Self::SetAttack(value) => run.set(entity, Attack(value)),
+            Self::OptOut => run.set(entity, OptOut::<Attack>::default()),
+            Self::Move(by) => {
+                run.get_mut::<Transform>(entity).unwrap().translation.y += f32::from(by);
+            }
+            Self::AimAt(other) => {
+                let other = other.get(places).unfold(run);
+                run.set(entity, Aim(other));
+                run.set(other, Wanted);
+            }
+            Self::GiveTo(other) => {
+                let other = other.get(places).unfold(run);
+                if other != entity {
+                    run.set(entity, OwnedBy(other));
+                }
+            }
+            Self::Attach(None) => _ = run.add((name, Transform::default(), ChildOf(entity))),
+            Self::Attach(Some(base)) => {
+                let base = run.bases[base];
+                run.add((name, IsA(base), ChildOf(entity)));
+            }
+            // A refresh gives no new parts to a nested prefab that has left its instance.
+            Self::MoveTo(other)
+                if place.names.last().is_some_and(|it| it != "hut")
+                    && !other.get(places).is_within(place) =>
+            {
+                let parent = other.get(places).unfold(run);
+                run.set(entity, (name, ChildOf(parent)));
+            }
+            Self::MoveTo(_) => {}
+            Self::Despawn => _ = run.despawn(entity),
+            // A `ClipPlayer` goes on while it is disabled, and Bevy's player stops.
+            Self::DisableTree if run.get::<ClipPlayer>(entity).is_some() => {}
+            Self::DisableTree => _ = run.entity_mut(entity).disable_tree(),
+            Self::EnableTree => _ = run.entity_mut(entity).enable_tree(),
+        }
+    }
+}
+
+impl OfRoot {
+    fn apply(self, run: &mut Run, root: Entity) {
+        let (bases, mixin, clips) = (run.bases, run.mixin, run.clips.clone());
+        let is_knight = run.is_instance_of(root, run.knight);
+        let is_folded = run.folds
+            && [bases[1], bases[2], run.knight]
+                .iter()
+                .any(|&it| run.is_instance_of(root, it));
+        // Bevy's cloner panics on a relationship within the tree that it clones.
+        let can_clone = subtree(run, root, |_| true)
+            .into_iter()
+            .all(|it| (run.get::<OwnedBy>(it)).is_none_or(|owner| root_of(run, owner.0) != root));
+        let mut entity = run.entity_mut(root);
+        match self {
+            Self::Rebase(base) if !is_knight => _ = entity.insert(IsA(bases[base])),
+            Self::MixIn(true) if !is_knight => _ = entity.insert(Mixins(vec![mixin])),
+            Self::MixIn(false) => _ = entity.remove::<Mixins>(),
+            Self::Fold if is_folded => _ = entity.fold(),
+            Self::Unfold => _ = entity.unfold(),
+            Self::Clone if can_clone => {
+                let clone = entity.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
+                run.roots.push(clone);
+            }
+            Self::Disable(true) if !is_knight => _ = entity.insert(Disabled),
+            Self::Disable(false) => _ = entity.remove::<Disabled>(),
+            Self::Play { clip, once } if is_knight => {
+                let mut player = entity.get_mut::<ClipPlayer>().unwrap();
+                player
+                    .play(clips[clip].clone(), Duration::ZERO)
+                    .set_once(once);
+            }
+            Self::SetSpeed(speed) if is_knight => {
+                entity
+                    .get_mut::<ClipPlayer>()
+                    .unwrap()
+                    .set_speed(speed.into());
+            }
+            Self::AddMember(number) => {
+                if let Some(mut swarm) = entity.get_mut::<Swarm>() {
+                    swarm.push(Transform::from_xyz(number as f32, 0.0, 0.0), ());
+                    swarm.insert(
+                        number as usize / 3,
+                        Tint(Color::linear_rgb(number as f32, 0.0, 0.0)),
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+}

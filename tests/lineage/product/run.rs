@@ -1,0 +1,219 @@
+//! One run of a small game, with its prefabs and its meddling observers.
+
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use bevy::{prelude::*, time::TimeUpdateStrategy};
+use bevy_lineage::prelude::*;
+use scenes::knight::Knight;
+
+use crate::{
+    files::project::{Aim, Project},
+    fixture::{Attack, Health, assert_sound},
+};
+
+/// It follows by field.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq)]
+#[reflect(Component, Default)]
+pub struct Life {
+    pub now: u32,
+    pub most: u32,
+}
+
+#[derive(Component, Reflect, Clone, Debug, PartialEq)]
+#[reflect(Component)]
+#[relationship(relationship_target = Owns)]
+pub struct OwnedBy(pub Entity);
+
+#[derive(Component, Reflect, Debug)]
+#[reflect(Component)]
+#[relationship_target(relationship = OwnedBy)]
+pub struct Owns(Vec<Entity>);
+
+/// Keeps a part from being folded, and so despawned, while something names it.
+#[derive(Component, Reflect, Clone, Default)]
+#[reflect(Component, Default)]
+pub struct Wanted;
+
+/// How often a `ClipFinished` has been triggered on an entity.
+#[derive(Component, Reflect, Clone, Debug, Default, PartialEq)]
+#[reflect(Component, Default)]
+pub struct Endings(pub u32);
+
+/// An edit of the prefabs, which a later run of the game has too.
+#[derive(Clone, Copy, Debug)]
+pub enum Patch {
+    Rebalance(u32),
+    /// The file of the house is written anew.
+    Reload(u32),
+}
+
+pub struct Run {
+    project: Project,
+    pub folds: bool,
+    pub roots: Vec<Entity>,
+    /// The soldier, its variant, the house, and a camp that nests those.
+    pub bases: [Entity; 4],
+    pub mixin: Entity,
+    pub knight: Entity,
+    pub clips: [Handle<AnimationClip>; 2],
+    patches: Vec<Patch>,
+    _house: Handle<PrefabAsset>,
+}
+
+impl Deref for Run {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl DerefMut for Run {
+    fn deref_mut(&mut self) -> &mut Project {
+        &mut self.project
+    }
+}
+
+const FILE: &str = "house.prefab.ron";
+
+fn house_file(folds: bool, version: u32, mark: usize) -> String {
+    let chimney = [r#"(name: "chimney", components: [Transform])"#, ""][version as usize % 2];
+    format!(
+        r#"(prefabs: {{ "mark {mark}": (), "House": (components: [Transform, Visibility, Health({}), {}], parts: [
+            (name: "door", components: [Transform(translation: ({version}, 0, 0))], parts: [
+                (name: "knob", components: [Transform(translation: (0, 1, 0))]),
+            ]),
+            (name: "stove", components: [Transform, Attack({version})]),
+            {chimney}
+        ]) }})"#,
+        version + 20,
+        if folds { "Folded" } else { "" },
+    )
+}
+
+/// Each of these values of `Health` is gone by the time its command has been applied.
+fn meddle(event: On<Insert, Health>, all: Query<&Health>, mut commands: Commands) {
+    let mut entity = commands.entity(event.entity);
+    match all.get(event.entity) {
+        Ok(Health(0)) => entity.try_despawn(),
+        Ok(Health(1)) => _ = entity.try_insert((Health(50), Attack(50))),
+        Ok(Health(2)) => _ = entity.try_remove::<Health>(),
+        _ => {}
+    }
+}
+
+/// Whether or not it succeeds, it must not panic.
+fn autosave(event: On<Add, Life>, world: &World) {
+    _ = world.instances_to_ron(&[event.entity]);
+}
+
+fn count_ending(event: On<ClipFinished>, mut commands: Commands) {
+    let mut entity = commands.entity(event.entity);
+    entity
+        .entry::<Endings>()
+        .or_default()
+        .and_modify(|mut it| it.0 += 1);
+}
+
+impl Run {
+    pub fn new(folds: bool) -> Self {
+        let mut project = Project::animated();
+        let step = TimeUpdateStrategy::ManualDuration(Duration::from_millis(137));
+        (project.app.insert_resource(step).follow_by_field::<Life>())
+            .add_observer(meddle)
+            .add_observer(autosave)
+            .add_observer(count_ending);
+        project.resource_mut::<Time<Virtual>>().pause();
+        project.write(FILE, house_file(folds, 0, 0));
+        let handle = project.load(&format!("{FILE}#House"));
+        let house = project.outcome(&handle).unwrap();
+
+        let game = &mut project.game;
+        let at = |x| Transform::from_xyz(x, 0.0, 0.0);
+        let life = Life { now: 10, most: 10 };
+        let soldier = game.prefab((Name::new("Soldier"), at(0.0), Health(10), Attack(1), life));
+        let arm = game.child(soldier, "arm", (at(1.0), Health(4)));
+        let hand = game.child(arm, "hand", (at(0.5), Attack(5)));
+        game.child(soldier, "hat", at(0.1));
+        game.set(soldier, Aim(hand));
+        let captain = game.prefab((Name::new("Captain"), IsA(soldier), Attack(9)));
+        game.child(captain, "plume", at(0.2));
+        let camp = game.prefab((Name::new("Camp"), at(0.0)));
+        game.child(camp, "hut", (IsA(house), at(5.0)));
+        game.child(camp, "guard", (IsA(soldier), Health(12)));
+        let mixin = game.prefab((Name::new("Winged"), Attack(7)));
+        game.child(mixin, "wing", (at(2.0), Health(3)));
+
+        let (knight, mut model) = (game.prefab(Name::new("Knight")), Knight::new(game));
+        // A save can name a clip that has no file only by its UUID.
+        let mut clips = game.resource_mut::<Assets<AnimationClip>>();
+        for (number, clip) in [(1, &mut model.walk), (2, &mut model.strike)] {
+            let named = Handle::from(bevy::asset::uuid::Uuid::from_u128(number));
+            let value = clips.get(&*clip).unwrap().clone();
+            clips.insert(&named, value).unwrap();
+            *clip = named;
+        }
+        model.build(&mut game.entity_mut(knight));
+        if folds {
+            [captain, knight]
+                .into_iter()
+                .for_each(|it| game.set(it, Folded));
+        }
+        (0..2).for_each(|_| game.update());
+        Self {
+            project,
+            folds,
+            roots: Vec::new(),
+            bases: [soldier, captain, house, camp],
+            mixin,
+            knight,
+            clips: [model.walk, model.strike],
+            patches: Vec::new(),
+            _house: handle,
+        }
+    }
+
+    /// Time passes only here, since the runs wait for their files for different numbers of frames.
+    pub fn frame(&mut self) {
+        self.resource_mut::<Time<Virtual>>().unpause();
+        self.update();
+        self.resource_mut::<Time<Virtual>>().pause();
+        self.update();
+        let roots = std::mem::take(&mut self.roots);
+        self.roots = roots.into_iter().filter(|&it| self.exists(it)).collect();
+        assert_sound(self);
+    }
+
+    pub fn patch(&mut self, patch: Patch) {
+        self.patches.push(patch);
+        let ([soldier, ..], mark) = (self.bases, self.patches.len());
+        match patch {
+            Patch::Rebalance(number) => {
+                let (arm, most) = (self.at(soldier, "arm"), 20 + number);
+                self.set(soldier, (Life { now: most, most }, Attack(most)));
+                self.set(arm, Health(most + mark as u32 * 100));
+                self.refresh_instances(soldier);
+            }
+            Patch::Reload(version) => {
+                self.save(FILE, house_file(self.folds, version, mark));
+                self.until(|it| it.prefab_named(&format!("mark {mark}")).is_some());
+            }
+        }
+    }
+
+    pub fn text(&self) -> String {
+        self.instances_to_ron(&self.roots).unwrap()
+    }
+
+    /// The next run of the game, with what this one has saved.
+    pub fn save_and_load(self) -> Self {
+        let (text, mut next) = (self.text(), Self::new(self.folds));
+        self.patches.iter().for_each(|&patch| next.patch(patch));
+        let loaded = next.instances_from_ron(&text);
+        next.roots = loaded.unwrap_or_else(|error| panic!("{error}\n{text}"));
+        next
+    }
+}
