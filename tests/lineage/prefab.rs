@@ -5,6 +5,8 @@ pub mod copying;
 mod editing;
 mod folding;
 mod hook_state;
+mod levels;
+mod meddling;
 mod model;
 mod observers;
 mod overrides;

@@ -425,3 +425,26 @@ fn a_child_follows_a_still_new_parent_while_all_its_neighbours_move() {
         [101.0, 102.0]
     );
 }
+
+#[test]
+fn bevys_systems_may_be_added_a_second_time() {
+    use bevy::transform::systems::*;
+    let mut game = Game::new();
+    let again = (
+        mark_dirty_trees,
+        propagate_parent_transforms,
+        sync_simple_transforms,
+    );
+    game.app.add_systems(
+        PostUpdate,
+        again.chain().before(TransformSystems::Propagate),
+    );
+    game.app.add_systems(PostUpdate, again);
+    let root = game.add(x(1.0));
+    (0..100).for_each(|_| _ = game.add((x(2.0), ChildOf(root))));
+    for frame in 0..10_u8 {
+        game.set(root, x(frame.into()));
+        game.update();
+        assert_eq!(assert_propagated(&mut game), 101);
+    }
+}

@@ -130,3 +130,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_was_made_or_shown_in_a_disabled_tree_is_visible_when_that_is_enabled() {
+    let mut game = game(false);
+    let prefab = game.prefab(Visibility::default());
+    game.child(prefab, "old", Visibility::Hidden);
+    let root = game.add(IsA(prefab));
+    game.update();
+    game.entity_mut(root).disable_tree();
+    game.child(prefab, "new", Visibility::default());
+    game.refresh_instances(prefab);
+    let parts = game.children(root);
+    game.set(parts[0], Visibility::Inherited);
+    parts.iter().for_each(|&it| game.set(it, NoCpuCulling));
+    game.update();
+    game.entity_mut(root).enable_tree();
+    game.update();
+    for part in parts {
+        assert_eq!(game.own(part), Some(InheritedVisibility::VISIBLE));
+        assert!(game.get::<ViewVisibility>(part).unwrap().get());
+    }
+}

@@ -84,6 +84,7 @@ impl Plugin for PrefabAssetPlugin {
                 .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
                 .init_resource::<LoadedPrefabs>();
+            bevy_lineage_prefab::internal::treat_as_link::<PrefabSource>(app.world_mut());
         }
         add_loading(app);
     }

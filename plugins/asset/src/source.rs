@@ -11,7 +11,7 @@ use bevy_ecs::{
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     IsA, Prefab,
-    internal::{refresh_instances, set_base, set_incomplete},
+    internal::{forget_implied, refresh_instances, set_base, set_incomplete},
 };
 use bevy_reflect::Reflect;
 use tracing::error;
@@ -47,6 +47,8 @@ fn on_insert(mut world: DeferredWorld, context: HookContext) {
             world.resource_mut::<Unannounced>().0.push(entity);
         }
         if is_loading || !link(world, entity) {
+            // What is written from now on is the entity's own.
+            world.increment_change_tick();
             world.resource_mut::<Waiting>().0.insert(entity, false);
             set_incomplete(world, entity, world.get::<Prefab>(entity).is_some());
         }
@@ -55,6 +57,14 @@ fn on_insert(mut world: DeferredWorld, context: HookContext) {
 
 /// Returns `false` if the entity has to wait.
 fn link(world: &mut World, entity: Entity) -> bool {
+    let is_done = insert_base(world, entity);
+    if is_done {
+        forget_implied(&mut world.into(), entity);
+    }
+    is_done
+}
+
+fn insert_base(world: &mut World, entity: Entity) -> bool {
     let Some(PrefabSource(handle)) = world.get(entity) else {
         return true;
     };

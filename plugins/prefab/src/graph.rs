@@ -41,8 +41,8 @@ pub(crate) use inheritors::{
 pub use inheritors::{instances_with_base, marked_base};
 pub use labels::{Catalogue, describe_ambiguity, label_of, set_label};
 pub(crate) use links::{
-    Links, declared_bases, fault_of, hush, is_instance_of, is_pending, is_template, prefab_parent,
-    quietly, set_declared_bases,
+    Links, declared_bases, fault_of, hush, implied_before_link, is_instance_of, is_pending,
+    is_template, prefab_parent, quietly, set_declared_bases,
 };
 pub use links::{base_of, set_base};
 pub use merge::{PartMerger, pair_by};

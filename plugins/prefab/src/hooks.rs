@@ -12,6 +12,7 @@ mod sharing;
 use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
 use bevy_lineage_support::internal::observe_directly;
 
+pub use link::{forget_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 
 use crate::{

@@ -37,7 +37,7 @@ mod values;
 
 use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
 
-pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs};
+pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs, postpone_rebase};
 pub(crate) use bases::{copy_ordinary_bases, link};
 pub use differences::{
     Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
@@ -63,7 +63,9 @@ pub use root::{
 pub(crate) use spawn::spawn_batch;
 pub use staying::staying_parts;
 pub(crate) use underway::when_idle;
-pub use values::{Values, give_directive, insert_values, note_given_in_place, spawn_with_values};
+pub use values::{
+    Values, give_directive, insert_values, make_instanced, note_given_in_place, spawn_with_values,
+};
 
 pub(crate) fn init(world: &mut World) {
     world.init_resource::<handed::Handed>();

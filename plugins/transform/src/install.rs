@@ -29,18 +29,23 @@ pub(crate) fn install_at_startup(app: &mut App) {
 fn install(world: &mut World) {
     for label in [PostStartup.intern(), PostUpdate.intern()] {
         world.schedule_scope(label, |world, schedule| {
+            // Bevy refuses an order against a system that has been added twice, as avian's set-up
+            // does. A run is right even if the markers have not been updated before it.
+            let is_single = nodes_of(schedule.graph(), mark_dirty_trees).len() <= 1;
             if !swap_in_place(schedule) {
                 remove_and_add(world, schedule);
             }
-            // Bevy's first system is gone if ours could not take its node.
-            schedule.add_systems(
-                markers::update_markers
-                    .run_if(markers::has_work)
-                    .in_set(TransformSystems::Propagate)
-                    .before(mark_dirty_trees)
-                    .before(propagate_transforms)
-                    .ambiguous_with_all(),
-            );
+            let update = markers::update_markers
+                .run_if(markers::has_work)
+                .in_set(TransformSystems::Propagate)
+                // Bevy's first system is gone if ours could not take its node.
+                .before(propagate_transforms)
+                .ambiguous_with_all();
+            schedule.add_systems(if is_single {
+                update.before(mark_dirty_trees)
+            } else {
+                update
+            });
         });
     }
 }

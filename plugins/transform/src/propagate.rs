@@ -43,6 +43,8 @@ pub(crate) struct Propagation(pub(crate) Option<Box<State>>);
 
 #[derive(Default)]
 pub(crate) struct State {
+    /// An app may have the system more than once, and each goes on from the other.
+    last_run: Option<Tick>,
     pub(crate) buffers: Buffers,
     pub(crate) depths: Depths,
     pub(crate) revivals: Revivals,
@@ -66,14 +68,14 @@ pub(crate) fn propagate_transforms(
     ),
     optimizations: Option<Res<StaticTransformOptimizations>>,
     settings: Option<Res<GroupSettings>>,
-    (ticks, mut last_run): (SystemChangeTick, Local<Option<Tick>>),
+    ticks: SystemChangeTick,
 ) {
     // A tick of its own tells what this run has written from what anything else has.
     let now = scene.tables.new_tick();
-    let last_run = last_run.replace(now).unwrap_or(ticks.last_run());
     let everything = optimizations.is_some_and(|it| !it.is_enabled());
     let min_rows = Promotion::min_rows(settings.as_deref().copied().unwrap_or_default());
     let state = state.0.get_or_insert_default();
+    let last_run = state.last_run.replace(now).unwrap_or(ticks.last_run());
     rows.0 = state.propagate(
         &mut scene,
         &mut log.0,

@@ -178,3 +178,41 @@ fn an_app_without_an_asset_server_says_what_it_lacks() {
     game.update();
     logs::assert_error(&["AssetPlugin"]);
 }
+
+#[test]
+fn what_a_bundle_only_requires_does_not_hide_the_value_of_its_source() {
+    let mut project = Project::new();
+    project.write(
+        MAIN,
+        file_of(r#""Lamp": (components: [Transform(translation: (0, 3, 0))])"#),
+    );
+    let (handle, high) = (
+        project.load("main.prefab.ron#Lamp"),
+        Transform::from_xyz(0.0, 3.0, 0.0),
+    );
+    let lamp = || (PrefabSource(handle.clone()), PointLight::default());
+    let [early, placed, moved] = [
+        project.add(lamp()),
+        project.add((lamp(), Transform::default())),
+        project.add(lamp()),
+    ];
+    project.get_mut::<Transform>(moved).unwrap().translation.x = 1.0;
+    let text = project.instances_to_ron(&[early, placed]).unwrap();
+    project.outcome(&handle).unwrap();
+    let (late, loaded) = (
+        project.add(lamp()),
+        project.instances_from_ron(&text).unwrap(),
+    );
+    assert_eq!(
+        [early, late, loaded[0], placed, loaded[1], moved]
+            .map(|it| project.own::<Transform>(it).unwrap()),
+        [
+            high,
+            high,
+            high,
+            default(),
+            default(),
+            Transform::from_xyz(1.0, 0.0, 0.0)
+        ]
+    );
+}

@@ -153,3 +153,26 @@ fn an_instance_with_a_mixin_outlives_its_variant() {
     assert_eq!(next.seen(loaded[0]), Some(Attack(3)));
     logs::assert_quiet();
 }
+
+#[test]
+fn a_part_that_has_left_its_instance_is_still_instanced() {
+    let [(mut game, prefab), (mut next, _)] = [(); 2].map(|()| {
+        let (mut game, prefab) = crate::instancing::with_crates(|_| {});
+        game.set(prefab, Name::new("Crate"));
+        (game, prefab)
+    });
+    let root = game.add(IsA(prefab));
+    let body = game.at(root, "body");
+    game.unset::<ChildOf>(body);
+    game.update();
+    let body = next
+        .instances_from_ron(&game.instances_to_ron(&[body]).unwrap())
+        .unwrap()[0];
+    next.update();
+    assert!(next.entity(body).contains::<Instanced>() && !next.entity(body).contains::<Mesh3d>());
+    assert_eq!(
+        next.resource::<bevy_lineage::instancing::InstancingStats>()
+            .instances,
+        1
+    );
+}

@@ -10,7 +10,9 @@ use bevy_camera::visibility::{
     InheritedVisibility, NoCpuCulling, ViewVisibility, Visibility, check_visibility_cpu_culling,
     check_visibility_gpu_culling,
 };
-use bevy_ecs::{prelude::*, system::SystemChangeTick, world::DeferredWorld};
+use bevy_ecs::{
+    entity_disabling::Disabled, prelude::*, system::SystemChangeTick, world::DeferredWorld,
+};
 use bevy_lineage_support::internal::{
     ChangeWindow, Turn, nodes_of, observe_directly, replace_system,
 };
@@ -51,7 +53,8 @@ fn install(world: &mut World) {
     });
 }
 
-/// Entities that have got a `T` after they were spawned. Listing them saves a scan of its ticks.
+/// Entities that have got a `T` after they were spawned, or have been enabled. Listing them saves a
+/// scan of its ticks.
 #[derive(Resource)]
 struct Received<T: Component>(Vec<Entity>, PhantomData<T>);
 
@@ -63,11 +66,25 @@ impl<T: Component> Received<T> {
             &[],
             |event: On<Insert, T>, mut world: DeferredWorld| {
                 if (event.trigger().old_archetype).is_some_and(|old| old.component_count() > 0) {
-                    let limit = 2 * world.entities().len() as usize;
-                    world.resource_mut::<Self>().push(event.entity, limit);
+                    Self::note(&mut world, event.entity);
                 }
             },
         );
+        // What has changed on a disabled entity has not been seen.
+        observe_directly(
+            world,
+            &[],
+            |event: On<Remove, Disabled>, mut world: DeferredWorld| {
+                if event.trigger().new_archetype.is_some() {
+                    Self::note(&mut world, event.entity);
+                }
+            },
+        );
+    }
+
+    fn note(world: &mut DeferredWorld, entity: Entity) {
+        let limit = 2 * world.entities().len() as usize;
+        world.resource_mut::<Self>().push(entity, limit);
     }
 
     /// Nothing empties the list while a run condition holds its system back.

@@ -1,9 +1,16 @@
 //! The bases that an entity names, and ways to change them that our own observers ignore.
 
-use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bevy_ecs::{
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 
-use super::node::{Prefabs, node};
+use super::{
+    node::{Prefabs, node},
+    receipt::Receipt,
+};
 use crate::components::{Blend, IsA, Mixins, Prefab};
 
 /// What the hooks of `IsA` and `Mixins` and the rest of the crate tell each other.
@@ -13,6 +20,8 @@ pub(crate) struct Links {
     pub(crate) quiet: Option<Entity>,
     /// Entities whose new bases have not been checked yet.
     pub(crate) pending: EntityHashSet,
+    /// For entities whose `IsA` is still to come: the components that came only as requirements.
+    pub(crate) implied: EntityHashMap<Vec<Receipt>>,
     /// The latest clone that has the same parent as its original.
     pub(crate) duplicate: Option<Entity>,
 }
@@ -56,6 +65,20 @@ pub(crate) fn set_declared_bases(
     }
     set(world, entity, is_a);
     set(world, entity, mixins);
+}
+
+/// The components that an entity has only as requirements, while it waits for its `IsA`.
+pub(crate) fn implied_before_link(
+    world: &World,
+    entity: Entity,
+) -> impl Iterator<Item = ComponentId> {
+    let receipts = world
+        .resource::<Links>()
+        .implied
+        .get(&entity)
+        .into_iter()
+        .flatten();
+    (receipts.filter(move |it| it.is_untouched(world, entity))).map(|it| it.id)
 }
 
 pub(crate) fn is_pending(world: &World, entity: Entity) -> bool {

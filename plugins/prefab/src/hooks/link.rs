@@ -15,14 +15,15 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::is_fresh};
+use bevy_lineage_support::internal::observe_directly;
 use tracing::error;
 
 use super::implied::{find_bundle, implied_components};
 use crate::{
     components::{IsA, Mixins},
     graph::{
-        Links, declared_bases, fault_of, hold, is_pending, is_template, node, resolve,
-        resolve_soon, set_declared_bases,
+        Links, Receipt, declared_bases, fault_of, hold, implied_before_link, is_pending,
+        is_template, node, resolve, resolve_soon, set_declared_bases,
     },
     instance::{self, Cloning, Stamp, Unready, enroll, when_idle},
 };
@@ -172,8 +173,35 @@ pub(super) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWor
     if !has::<Mixins>(&world, before) {
         previous.mixins = None;
     }
-    let implied = implied_components(&world, entity, &bundle);
+    let mut implied = implied_components(&world, entity, &bundle);
+    implied.extend(implied_before_link(&world, entity));
+    forget_implied(&mut world, entity);
     queue_link(&mut world, entity, previous, implied);
+}
+
+/// Makes a component that gives its entity an `IsA` later count as if it were that `IsA`: what its
+/// bundle only requires does not hide the prefab's value. If no `IsA` comes, call [`forget_implied`].
+pub fn treat_as_link<T: Component>(world: &mut World) {
+    observe_directly(
+        world,
+        &[],
+        |event: On<Insert, T>, mut world: DeferredWorld| {
+            let (entity, bundle) = (event.entity, find_bundle(&mut world, event.trigger()));
+            let implied = implied_components(&world, entity, &bundle).into_iter();
+            let receipts = implied
+                .filter_map(|id| Receipt::of(&world, entity, id))
+                .collect();
+            world
+                .resource_mut::<Links>()
+                .implied
+                .insert(entity, receipts);
+        },
+    );
+}
+
+/// See [`treat_as_link`].
+pub fn forget_implied(world: &mut DeferredWorld, entity: Entity) {
+    world.resource_mut::<Links>().implied.remove(&entity);
 }
 
 fn queue_link(
@@ -217,7 +245,9 @@ fn link(world: &mut World, entity: Entity, previous: Previous, implied: &[Compon
             "{} keeps the bases that it had, because {fault}",
             world.path(entity)
         );
-    } else if apply(world, entity, previous.stamp, implied) {
+    } else if !instance::postpone_rebase(world, entity)
+        && apply(world, entity, previous.stamp, implied)
+    {
         return;
     }
     restore(world, entity, previous);

@@ -2,9 +2,10 @@
 //! hands over.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_hierarchy::internal::{children, subtree};
 
 use super::{
-    bases::set_blend,
+    bases::{link, set_blend},
     enroll::enroll,
     layout::{History, plan_of_instance},
     marker::set_marker,
@@ -16,7 +17,8 @@ use super::{
     underway::hand_out,
 };
 use crate::graph::{
-    base_of, declared_bases, hold, is_template, merged_base, node, resolve, resolve_soon, set_tags,
+    base_of, declared_bases, hold, is_template, merged_base, node, resolve, resolve_soon,
+    set_declared_bases, set_tags,
 };
 
 /// An `EntityCloner` at work.
@@ -84,6 +86,15 @@ pub(crate) fn adopt_clone(world: &mut World, cloning: Cloning) {
         return;
     }
 
+    if linked && is_root(world, target) {
+        world.resource_mut::<Unready>().cloned.insert(target, None);
+        if !declared_bases(world, target).eq(declared_bases(world, source))
+            && postpone_rebase(world, target)
+        {
+            let (is_a, mixins) = (world.get(source).copied(), world.get(source).cloned());
+            set_declared_bases(world, target, is_a, mixins);
+        }
+    }
     if node(world, source).is_some() {
         adopt_with(world, target, &untouched_on_clone(world, source));
     } else {
@@ -100,16 +111,31 @@ pub(crate) fn adopt_clone(world: &mut World, cloning: Cloning) {
         spawn_missing_parts(world, target);
         announce(world, target);
     } else if is_root(world, target) {
-        let mut unready = world.resource_mut::<Unready>();
-        unready.unannounced.insert(target);
-        unready.cloned.insert(target);
+        world.resource_mut::<Unready>().unannounced.insert(target);
     }
+}
+
+/// If a clone still waits for parts, notes its present bases for [`finish_clones`] and returns
+/// `true`. The caller puts the old ones back.
+pub(crate) fn postpone_rebase(world: &mut World, root: Entity) -> bool {
+    let is_unborn = |&part: &Entity| world.get::<ChildOf>(part).is_none();
+    let waits = world.resource::<Unready>().cloned.contains_key(&root)
+        && (subtree(world, root, |_| true).iter())
+            .any(|&it| children(world, it).iter().any(is_unborn));
+    if waits {
+        let bases = (world.get(root).copied(), world.get(root).cloned());
+        world
+            .resource_mut::<Unready>()
+            .cloned
+            .insert(root, Some(bases));
+    }
+    waits
 }
 
 /// Bevy clones an entity before the parts below it, so a reference to one of those still names the
 /// original's. Once all stand, this gives the clones their own inherited references.
 pub(super) fn finish_clones(world: &mut World) {
-    for root in world.resource::<Unready>().cloned.clone() {
+    for (root, bases) in world.resource::<Unready>().cloned.clone() {
         let refers = |world: &World, plan: &Plan| {
             let mut sources = plan.recipes.iter().flat_map(|it| &it.copies);
             sources.any(|it| it.refers(world) == Some(true))
@@ -123,6 +149,10 @@ pub(super) fn finish_clones(world: &mut World) {
             });
         }
         world.resource_mut::<Unready>().cloned.swap_remove(&root);
+        if let Some(((is_a, mixins), previous)) = bases.zip(Stamp::of(world, root)) {
+            set_declared_bases(world, root, is_a, mixins);
+            link(world, root, Some(previous), &[]);
+        }
     }
 }
 

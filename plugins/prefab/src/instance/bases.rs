@@ -6,7 +6,8 @@ use super::{
     layout::{History, plan_of_instance},
     marker::stop_being_instance,
     ownership::{Records, Stamp, note_given, record_of_new},
-    root::{announce, is_root, label_of_instance},
+    release::keep_placement,
+    root::{announce, is_part, is_root, label_of_instance},
     spawn::Spawner,
     sync::{Missing, sync_instance},
     underway::hand_out,
@@ -41,6 +42,9 @@ pub(crate) fn link(
 ) -> bool {
     let is_new = previous.is_none() && !is_root(world, entity);
     let base = merged_base(world, entity);
+    if let Some(previous) = previous.filter(|_| is_part(world, entity)) {
+        keep_placement(world, entity, previous.base);
+    }
     let history = previous.map_or(History::Bare, History::Since);
     let plan = base.and_then(|(base, _)| plan_of_instance(world, entity, base, history));
     if base.is_some() && plan.is_none() {

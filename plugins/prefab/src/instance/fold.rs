@@ -127,7 +127,8 @@ fn sync_root(world: &World, part: Entity) -> Entity {
     let has_references = |&top: &Entity| {
         let plan = base_of(world, top).and_then(|base| last_plan(world, base));
         let staying = plan.and_then(|plan| plan.staying.as_ref());
-        staying.is_some_and(|staying| !staying.referring.is_empty())
+        (staying.zip(base_of(world, part)))
+            .is_some_and(|(it, base)| !it.is_self_contained(world, base))
     };
     top.filter(has_references).unwrap_or(part)
 }

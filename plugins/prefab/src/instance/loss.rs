@@ -16,7 +16,7 @@ use super::{
 use crate::{
     components::{Carrier, Directives, Unfolded},
     copy::same_value,
-    graph::{Value, node},
+    graph::{Value, implied_before_link, node},
     label::NamedPrefabs,
     policy::{Policies, Policy},
     pose::PoseRules,
@@ -59,6 +59,7 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
     let looks = world.resource::<Policies>().looks;
     structure.contains(&Some(id))
         || is_marker(world, id)
+        || implied_before_link(world, entity).any(|it| it == id)
         || is_inherited_disabling(world, entity, id)
         || looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity, id))
         || (world.get_resource::<PoseRules>()).is_some_and(|it| (it.is_derived)(world, entity, id))

@@ -208,7 +208,7 @@ impl Matcher<'_> {
             // A house that becomes a camp does not give its door to the house in that camp.
             true if is_rebased => false,
             // The prefab has moved it. If a prefab is nested twice, it belongs to the other use.
-            true => self.uses[&origin] == 1 && has_stayed(part),
+            true => self.is_new[step] && self.uses[&origin] == 1 && has_stayed(part),
         };
         let candidates = self.by_origin.get_mut(&origin).into_iter();
         let found = (candidates.flat_map(|all| core::iter::from_fn(|| all.pop_front())))

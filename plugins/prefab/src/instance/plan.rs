@@ -37,6 +37,8 @@ pub(super) struct Plans(pub(super) EntityHashMap<[Option<Arc<Plan>>; 2]>);
 #[derive(Default)]
 pub(super) struct Openings {
     is_open: bool,
+    /// Of the root: it is instanced whatever its prefab says, as a part of an `Instanced` prefab is.
+    pub(super) is_instanced: bool,
     parts: EntityHashMap<Self>,
 }
 
@@ -202,7 +204,8 @@ pub(super) fn plan_with(
     let limit = settings::<PrefabSettings>(world).max_instance_size;
     node(world, prefab)?;
     // There are too many ways to unfold nested prefabs to keep a plan for each.
-    let slot = (openings.parts.is_empty()).then_some(usize::from(openings.is_open));
+    let slot = (openings.parts.is_empty() && !openings.is_instanced)
+        .then_some(usize::from(openings.is_open));
     let known = world.resource::<Plans>().0.get(&prefab);
     if let Some(plan) = known
         .zip(slot)
@@ -316,7 +319,9 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
     let mut known = HashMap::<(Entity, bool, bool), u32>::new();
     let mut stack = vec![(root, None::<u32>, Tick::new(0))];
     while let Some((seed, parent, since)) = stack.pop() {
-        let instanced = parent.is_some_and(|parent| plan.recipe(parent as usize).traits.instanced);
+        let instanced = parent.map_or(root.openings.is_some_and(|it| it.is_instanced), |parent| {
+            plan.recipe(parent as usize).traits.instanced
+        });
         let folds = staying.is_some() && seed.folds(world);
         let recipe = *(known.entry((seed.prefab, instanced, folds))).or_insert_with(|| {
             let carrier = folds.then(|| {

@@ -2,25 +2,27 @@
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::internal::children;
+use bevy_transform::components::Transform;
 
 use super::{
     bases::link,
     fold::set_folded,
     handed::Handed,
     marker::{set_marker, stop_being_instance},
-    matching::{FormerOrigin, is_in_place},
+    matching::{FormerOrigin, is_in_place, origin_of_part},
     ownership::{Stamp, note_given, note_restored},
     placement::UnmarkedSpawns,
     plan::Plans,
     root::{is_part, is_root},
+    spawn::Ids,
     underway::when_idle,
 };
 use crate::{
     components::{Carrier, Instanced, IsA, Mixins, Unfolded},
     copy::{Probed, insert_row, snapshot},
     graph::{
-        Retired, Retirement, authoring::origin_of, base_of, is_folded, merged_base, node, quietly,
-        sees, set_declared_bases, set_tags,
+        Prefabs, Retired, Retirement, Value, authoring::origin_of, base_of, is_folded, merged_base,
+        node, quietly, sees, set_declared_bases, set_tags,
     },
     policy::Policy,
 };
@@ -105,7 +107,10 @@ fn leave_blend(world: &mut World, root: Entity) -> Option<()> {
             .filter(|&&it| is_part(world, it) && is_in_place(world, it));
         unvisited
             .extend(parts.map(|&part| (part, new.and_then(|new| counterpart(world, part, new)))));
-        own_values(world, entity, old, new);
+        own_values(world, entity, old, |world, value| {
+            let kept = new.and_then(|new| node(world, new)?.value(value.id));
+            kept.is_none_or(|it| it.author != value.author)
+        });
         if !is_unfolded_by_user
             && new.is_none_or(|new| !is_folded(world, new))
             && let Ok(mut entity) = world.get_entity_mut(entity)
@@ -137,17 +142,46 @@ fn counterpart(world: &World, part: Entity, prefab: Entity) -> Option<Entity> {
     Some(by_origin.or_else(by_name)?.entity)
 }
 
-/// Makes those values of the prefab `old` an entity's own which it would not get from `new`.
-fn own_values(world: &mut World, entity: Entity, old: Entity, new: Option<Entity>) {
-    let new = new.and_then(|new| node(world, new));
+/// For a part that gets another `IsA`. What its outer prefab has given it becomes its own, as if it
+/// had been spawned with that: a hut in a level keeps its place, its owner and its flag. A part that
+/// nests no prefab keeps only its place.
+pub(super) fn keep_placement(world: &mut World, part: Entity, old: Entity) {
+    let is_whole =
+        |world: &World, it| node(world, it).is_some_and(|it| it.parent.is_none() && !it.is_blend);
+    if !world
+        .get::<IsA>(part)
+        .is_some_and(|it| is_whole(world, it.0))
+    {
+        return;
+    }
+    let lineage = world.resource::<Prefabs>().lineage(old);
+    let nests = lineage.iter().any(|&it| is_whole(world, it));
+    let ids = Ids::new(world);
+    own_values(world, part, old, |world, value| match nests {
+        true => !is_whole(world, value.author),
+        false => Some(value.id) == world.component_id::<Transform>(),
+    });
+    for child in children(world, part).to_vec() {
+        let maker = origin_of_part(world, child).and_then(|it| node(world, it)?.parent);
+        if nests && is_part(world, child) && maker.is_some_and(|it| !is_whole(world, it)) {
+            note_given(&mut world.into(), child, &[ids.child_of]);
+        }
+    }
+}
+
+/// Makes the chosen values of the prefab `old` an entity's own.
+fn own_values(
+    world: &mut World,
+    entity: Entity,
+    old: Entity,
+    is_chosen: impl Fn(&World, &Value) -> bool,
+) {
     let lost = node(world, old)
         .into_iter()
         .flat_map(|old| &old.values)
         .filter(|value| {
             matches!(value.policy, Policy::Copied | Policy::Shared | Policy::Look)
-                && new
-                    .and_then(|new| new.value(value.id))
-                    .is_none_or(|it| it.author != value.author)
+                && is_chosen(world, value)
         });
     let (mut ids, mut shared) = (Vec::new(), Vec::new());
     for value in lost {

@@ -1,7 +1,7 @@
 //! The root of an instance: how it is told from the parts, and when it is ready.
 
 use bevy_ecs::{
-    entity::{EntityHashSet, EntityIndexSet},
+    entity::{EntityHashSet, EntityIndexMap, EntityIndexSet},
     prelude::*,
 };
 
@@ -9,7 +9,7 @@ use bevy_platform::collections::HashMap;
 
 use super::plan::last_plan;
 use crate::{
-    components::{IsA, Prefab},
+    components::{IsA, Mixins, Prefab},
     graph::{Prefabs, base_of, label_of},
     label::{InstanceRoot, WorldDirectory},
     ready::InstanceReady,
@@ -25,7 +25,8 @@ pub(crate) struct Unready {
     /// Roots whose parts were still being cloned, or whose prefab was incomplete.
     pub(super) unannounced: EntityIndexSet,
     /// The ones among those that are clones, and may still name the parts of their originals.
-    pub(super) cloned: EntityIndexSet,
+    /// Each has the bases that it is to get, if an observer has re-based it meanwhile.
+    pub(super) cloned: EntityIndexMap<Option<(Option<IsA>, Option<Mixins>)>>,
     /// Roots and referrers that name a prefab which does not exist yet.
     pub(super) waiting: EntityIndexSet,
     /// The labels that those wait for, each with whether several prefabs have it.

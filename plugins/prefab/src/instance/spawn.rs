@@ -228,6 +228,9 @@ impl<'a> Spawner<'a> {
             is_empty: true,
             markers: [self.placement.base_marker(plan, step), None, None],
         };
+        if arrival == Arrival::Alone && world.get::<ChildOf>(tree.entity(step)).is_none() {
+            tree.list_alone(world, step);
+        }
         let own;
         if !tree.is_undisturbed(world, step, arrival) {
             self.depths[instance] = None;

@@ -46,6 +46,8 @@ pub(super) struct Staying {
     skins: Vec<(Entity, Value)>,
     /// The change ticks of the values that refer to a part.
     pub(super) referring: Vec<Tick>,
+    /// The parts that a reference leads into or out of. `None` if that may be any.
+    crossed: Option<EntityHashSet>,
 }
 
 /// Tells the components that a folded part may have from the rest, and remembers the answers.
@@ -145,6 +147,7 @@ impl Staying {
             searched,
             skins,
             referring: Vec::new(),
+            crossed: Some(EntityHashSet::new()),
         }
     }
 
@@ -192,6 +195,9 @@ impl Staying {
         causes: &mut EntityHashMap<Reason>,
     ) {
         let mut targets = references(world, id, author).unwrap_or_default();
+        targets
+            .iter()
+            .for_each(|&target| self.note_crossing(world, author, target));
         // A whole prefab is something to spawn, or the root, which stays anyway.
         targets.retain(|&target| node(world, target).is_some_and(|it| it.parent.is_some()));
         if !targets.is_empty() {
@@ -200,6 +206,29 @@ impl Staying {
         for target in targets {
             causes.entry(target).or_insert(Reason::Referred(id, author));
         }
+    }
+
+    fn note_crossing(&mut self, world: &World, author: Entity, target: Entity) {
+        let line =
+            |entity| Vec::from_iter(core::iter::once(entity).chain(ancestors(world, entity)));
+        let (mut from, mut to) = (line(author), line(target));
+        if from.last() != to.last() {
+            // A part of a prefab that is nested somewhere stays in each use of that.
+            self.crossed
+                .take_if(|_| to.len() > 1 && node(world, target).is_some());
+        } else if let Some(crossed) = &mut self.crossed {
+            while from.pop_if(|it| to.last() == Some(it)).is_some() {
+                to.pop();
+            }
+            crossed.extend(from.into_iter().chain(to.into_iter().skip(1)));
+        }
+    }
+
+    /// Whether no reference leads into or out of a part, so that it can be synced by itself.
+    pub(super) fn is_self_contained(&self, world: &World, part: Entity) -> bool {
+        (self.crossed.as_ref()).is_some_and(|crossed| {
+            crossed.is_empty() || crossed.is_disjoint(&world.resource::<Prefabs>().lineage(part))
+        })
     }
 
     fn keep_ancestors(&mut self, world: &World) {

@@ -72,7 +72,7 @@ pub(super) fn sync_instance(
         has_other_parts: spawner.is_some()
             || !surplus.is_empty()
             || previous.base != plan.recipe(0).prefab
-            || world.resource::<Unready>().cloned.contains(&root),
+            || world.resource::<Unready>().cloned.contains_key(&root),
     };
     for (step, &entity) in entities.iter().enumerate() {
         let at = IntoInstance {

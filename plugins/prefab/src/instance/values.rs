@@ -5,12 +5,16 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_reflect::Reflect;
 
 use super::{
-    ownership::note_given,
+    ownership::{Stamp, note_given},
+    plan::{Openings, plan_with},
     spawn::{Given, spawn_given},
+    sync::{Missing, sync_instance},
+    underway::hand_out,
 };
 use crate::{
     components::{IsA, Mixins},
     copy::{Row, insert_row},
+    graph::is_folded,
     policy::Directive,
 };
 
@@ -124,4 +128,17 @@ pub fn give_directive(
         note_given(&mut world.into(), entity, &[id]);
         directive.insert(world, entity, subject);
     }
+}
+
+/// For a new instance of a prefab's part that was instanced in the instance which it has left.
+pub fn make_instanced(world: &mut World, root: Entity) -> Option<()> {
+    let (stamp, mut openings) = (Stamp::of(world, root)?, Openings::default());
+    openings.is_instanced = !is_folded(world, stamp.base);
+    let plan = openings
+        .is_instanced
+        .then(|| plan_with(world, stamp.base, &openings))??;
+    hand_out(world, |world| {
+        _ = sync_instance(world, root, &plan, stamp, &[], Missing::Keep)
+    });
+    Some(())
 }

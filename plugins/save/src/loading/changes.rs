@@ -9,7 +9,10 @@ use bevy_ecs::{
 };
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::Link;
-use bevy_lineage_prefab::{FoldExt, Unfolded, internal::give_directive};
+use bevy_lineage_prefab::{
+    FoldExt, Instanced, Unfolded,
+    internal::{give_directive, make_instanced},
+};
 
 use super::{Loading, postponed::Late};
 use crate::document::{Changes, OtherChanges, Removal};
@@ -63,6 +66,8 @@ impl Loading<'_> {
                 .map(|it| it.1);
             if type_id == TypeId::of::<Unfolded>() {
                 world.get_entity_mut(entity).ok()?.unfold();
+            } else if type_id == TypeId::of::<Instanced>() {
+                make_instanced(world, entity);
             } else if rank.is_some() || statement.links.iter().any(is_ahead) {
                 // The component may bring a requirement back that the entity has been rid of.
                 self.postponed.add(

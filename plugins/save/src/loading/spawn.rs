@@ -11,7 +11,7 @@ use bevy_lineage_hierarchy::{
     internal::{despawn_trees, inherit_disabling, is_in_disabled_tree, subtree},
 };
 use bevy_lineage_prefab::{
-    Prefab,
+    Instanced, Prefab,
     internal::{Values, base_of, note_written, spawn_with_values},
 };
 use smallvec::SmallVec;
@@ -140,6 +140,9 @@ impl Loading<'_> {
             ));
         }
         entry.changes.components.retain(|(list, statement)| {
+            if statement.component.info.is::<Instanced>() && base.is_some() {
+                return true;
+            }
             let id = statement.component.reflect.register_component(world);
             let Some(value) = self.early_value(world, (*list, statement), id, prefab) else {
                 return true;

@@ -8,7 +8,7 @@ use bevy_lineage_asset::PrefabSource;
 use bevy_lineage_format::internal::{Origin, Refusal};
 use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
 use bevy_lineage_prefab::{
-    InstanceRoot, Prefab,
+    InstanceRoot, Instanced, Prefab,
     internal::{Differences, Directive, is_derived, may_refer, references},
 };
 use bevy_reflect::Reflect;
@@ -89,6 +89,10 @@ impl<'w> GameWriter<'_, 'w> {
                     self.write_component(&subject, column, inherited, false)?
                 }
             }
+        }
+        // It is instanced for the sake of a prefab that a load does not see above it.
+        if is_loose && subject.is_root && item.entity.contains::<Instanced>() {
+            self.lists[List::Components as usize].push_str("Instanced, ");
         }
         for ((_, name), items) in List::ALL.into_iter().zip(&mut self.lists) {
             add_list(text, name, items);

@@ -54,7 +54,7 @@ pub(in crate::instance) enum Arrival {
     Root(InstanceRoot),
     /// A part in a whole tree. Its parent lists it already, and it lists its own children.
     InTree,
-    /// A part that joins a live instance.
+    /// A part that joins a live instance. Its parent lists it already too.
     Alone,
 }
 
@@ -119,14 +119,29 @@ impl<'a> Tree<'a> {
         (has_source && !parent.contains_id(self.ids.prefab)).then_some(parent)
     }
 
+    /// Lists a part that joins a live instance. Bevy's hook would do that only after the commands of
+    /// the part's observers, which may move or despawn it.
+    pub(super) fn list_alone(self, world: &mut World, step: usize) {
+        let entity = self.entity(step);
+        if let Ok(mut parent) = world.get_entity_mut(self.parent(step)) {
+            match parent.get_mut::<Children>() {
+                Some(mut children) => children.collection_mut_risky().push(entity),
+                None => _ = parent.insert(Children::from_collection_risky(vec![entity])),
+            }
+        }
+    }
+
     /// Whether a part is still empty, and where it was put.
     #[inline]
     pub(super) fn is_undisturbed(self, world: &World, step: usize, arrival: Arrival) -> bool {
         let (entity, place) = (self.entity(step), self.plan.steps[step].position as usize);
         let is_listed = |parent: EntityRef| {
-            arrival == Arrival::Alone
-                || (parent.get::<Children>())
-                    .is_some_and(|children| children.get(place) == Some(&entity))
+            parent
+                .get::<Children>()
+                .is_some_and(|children| match arrival {
+                    Arrival::Alone => children.last() == Some(&entity),
+                    _ => children.get(place) == Some(&entity),
+                })
         };
         let location = world.entities().get_spawned(entity);
         location.is_ok_and(|location| location.archetype_id == ArchetypeId::EMPTY)
@@ -147,10 +162,7 @@ impl<'a> Tree<'a> {
         let exists = world.entities().contains_spawned(entity);
         let has_moved = world.get::<ChildOf>(entity).is_some();
         let goes = !exists || (self.live_parent(world, step).is_none() && !has_moved);
-        let mut is_attached = arrival == Arrival::Alone;
-        if arrival == Arrival::InTree {
-            is_attached = self.relist(world, step, !goes && !has_moved);
-        }
+        let is_attached = self.relist(world, step, !goes && !has_moved);
         if goes {
             world.despawn_tree(entity);
             return None;
@@ -302,7 +314,7 @@ impl<'a> Tree<'a> {
 
 fn hook_mode(arrival: Arrival) -> RelationshipHookMode {
     match arrival {
-        Arrival::InTree => RelationshipHookMode::RunIfNotLinked,
+        Arrival::InTree | Arrival::Alone => RelationshipHookMode::RunIfNotLinked,
         _ => RelationshipHookMode::Run,
     }
 }
