@@ -12,6 +12,7 @@ mod model;
 mod patches;
 mod releases;
 mod serialization;
+mod side_effects;
 mod values;
 
 use bevy::prelude::*;

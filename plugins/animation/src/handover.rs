@@ -10,9 +10,9 @@ use bevy_animation::{
     transition::AnimationTransitions,
 };
 use bevy_asset::{AssetId, Assets, Handle};
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity_disabling::Disabled, prelude::*};
 use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_prefab::internal::{Motion, Playback, Poses, Run};
+use bevy_lineage_prefab::internal::{Motion, Playback, Poses, Run, author_of, base_of};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 
@@ -92,9 +92,20 @@ pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
         Some(player.clip().clone()),
         former.and(player.former_clip.clone()),
     ];
-    let (speed, is_paused) = (player.speed(), player.is_paused());
+    // Bevy would fire the events at the end of a clip that has ended once more.
+    let (speed, is_paused) = (player.speed(), player.is_paused() || player.ended);
+    let has_yielded = player.yielded;
     let players = find_players(world, root);
     players.first()?;
+    if has_yielded {
+        let (graph, motions) = (AssetId::invalid(), playback.motions().cloned().collect());
+        world.entity_mut(root).insert(HandedOver {
+            players,
+            graph,
+            motions,
+        });
+        return Some(());
+    }
     pose(world, root);
 
     let (graph, nodes) = graph_of(world, clips)?;
@@ -134,13 +145,24 @@ pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
     Some(())
 }
 
+/// Whether the prefab of a part says which player moves it.
+fn inherits_player(world: &World, part: Entity) -> bool {
+    (base_of(world, part).zip(world.component_id::<AnimatedBy>()))
+        .is_some_and(|(base, id)| author_of(world, base, id).is_some())
+}
+
+/// Whether the game has taken a bone's `AnimatedBy` away, in order to move it itself.
+fn is_cut_loose(world: &World, part: Entity) -> bool {
+    world.get::<AnimatedBy>(part).is_none() && inherits_player(world, part)
+}
+
 /// The entities whose `AnimationPlayer` moves the targets below a root. A target that names none
 /// gets the root.
 fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
     let mut players = Vec::new();
     for &part in &governed(world, root)[1..] {
-        let mut part = world.entity_mut(part);
-        if part.contains::<AnimationTargetId>() {
+        if world.get::<AnimationTargetId>(part).is_some() && !is_cut_loose(world, part) {
+            let mut part = world.entity_mut(part);
             players.push(part.entry().or_insert(AnimatedBy(root)).get().0);
         }
     }
@@ -162,6 +184,7 @@ fn pose(world: &mut World, root: Entity) -> Option<()> {
     for &part in &governed(world, root)[1..] {
         let track = world
             .get::<AnimationTargetId>(part)
+            .filter(|_| !is_cut_loose(world, part))
             .map(|it| it.0.as_u128());
         let rest = rest_of(world, part);
         if let Some((track, mut place)) = track.zip(world.get_mut::<Transform>(part)) {
@@ -200,6 +223,17 @@ fn is_as_handed(world: &World, root: Entity) -> bool {
 
 fn has_graph(world: &World, player: Entity, graph: AssetId<AnimationGraph>) -> bool {
     (world.get::<AnimationGraphHandle>(player)).is_some_and(|it| it.id() == graph)
+}
+
+/// Whether the game has given one of Bevy's players a graph of its own in place of ours.
+pub(crate) fn has_yielded(world: &World, root: Entity) -> bool {
+    world.get::<HandedOver>(root).is_some_and(|handed| {
+        let mut graphs = handed
+            .players
+            .iter()
+            .filter_map(|&it| world.get::<AnimationGraphHandle>(it));
+        graphs.any(|it| it.id() != handed.graph)
+    })
 }
 
 /// Stops Bevy's players, unless the game has given them another graph. The pose stays as it is.
@@ -241,6 +275,10 @@ pub(crate) fn as_bevy_plays(world: &World, root: Entity) -> Option<ClipPlayer> {
         .get::<AnimationPlayer>(*handed.players.first()?)?
         .playing_animations();
     let (_, &active) = playing.filter(|it| is_main(*it.0)).min_by_key(|it| it.0)?;
+    // Bevy's player is paused at the end of a clip, and stands still on a disabled entity.
+    if own.ended && (active.is_paused() || world.get::<Disabled>(root).is_some()) {
+        return None;
+    }
     let mut own = own.clone();
     own.seek_to(active.seek_time()).set_speed(active.speed());
     own.set_once(active.repeat_mode() != RepeatAnimation::Forever);
@@ -261,7 +299,9 @@ pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
     let root = || {
         core::iter::once(entity)
             .chain(ancestors(world, entity))
-            .find(|&it| world.get::<ClipPlayer>(it).is_some())
+            .find(|&it| {
+                world.get::<ClipPlayer>(it).is_some() || world.get::<HandedOver>(it).is_some()
+            })
     };
     let has_our_graph =
         |root| (world.get::<HandedOver>(root)).is_some_and(|it| has_graph(world, entity, it.graph));
@@ -269,9 +309,14 @@ pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
     if is(TypeId::of::<Transform>()) {
         let track = world
             .get::<AnimationTargetId>(entity)
+            .filter(|_| !is_cut_loose(world, entity))
             .map(|it| it.0.as_u128());
         track.is_some_and(|track| {
-            root().is_some_and(|root| root != entity && is_only_posed(world, root, entity, track))
+            root().is_some_and(|root| {
+                root != entity
+                    && world.get::<ClipPlayer>(root).is_some()
+                    && is_only_posed(world, root, entity, track)
+            })
         })
     } else if is(TypeId::of::<AnimationGraphHandle>()) {
         root().is_some_and(has_our_graph)
@@ -281,7 +326,10 @@ pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool
             has_our_graph(root) || world.get::<AnimationGraphHandle>(entity).is_none()
         })
     } else {
-        is(TypeId::of::<Playback>()) || (is(TypeId::of::<AnimatedBy>()) && root().is_some())
+        is(TypeId::of::<Playback>())
+            || (is(TypeId::of::<AnimatedBy>())
+                && root().is_some()
+                && !inherits_player(world, entity))
     }
 }
 

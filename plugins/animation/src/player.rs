@@ -52,6 +52,9 @@ pub struct ClipPlayer {
     /// Whether `ClipFinished` has been triggered, which a load must not do again.
     #[reflect(default)]
     pub(crate) ended: bool,
+    /// Of a saved player: Bevy plays a graph of the game's, until this player is changed.
+    #[reflect(default)]
+    pub(crate) yielded: bool,
 }
 
 /// Where a player was in its clip when it last changed.
@@ -98,11 +101,10 @@ impl FromType<ClipPlayer> for ReflectSavedAs {
                         .with_offset(player.seek_time(world.get_resource()?)),
                 )
             };
-            Some(Box::new(
-                entity
-                    .and_then(|it| handover::as_bevy_plays(world, it))
-                    .or_else(own)?,
-            ))
+            let mut saved =
+                (entity.and_then(|it| handover::as_bevy_plays(world, it))).or_else(own)?;
+            saved.yielded |= entity.is_some_and(|it| handover::has_yielded(world, it));
+            Some(Box::new(saved))
         })
     }
 }
@@ -126,6 +128,7 @@ impl ClipPlayer {
             former_clip: None,
             progress: None,
             ended: false,
+            yielded: false,
         }
     }
 

@@ -85,8 +85,13 @@ pub(crate) const OPTION: &str = "core::option::Option<";
 /// The sets and maps that keep the order in which they were filled.
 pub(crate) const ORDERED_MODULE: &str = "indexmap::";
 
-/// Reflection does not see its curves.
-pub(crate) const CLIP: &str = "bevy_animation::AnimationClip";
+/// The types of which reflection, or their own serde traits, would lose a part.
+pub const UNWRITABLE: [&str; 4] = [
+    "bevy_animation::AnimationClip",
+    "bevy_animation::graph::AnimationGraph",
+    "bevy_camera::projection::CustomProjection",
+    "bevy_image::image::Image",
+];
 
 /// Reflection does not see its `cull_mode`, but `Debug` shows it.
 pub(crate) const STANDARD_MATERIAL: &str = "bevy_pbr::pbr_material::StandardMaterial";

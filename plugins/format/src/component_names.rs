@@ -40,6 +40,19 @@ impl<'a> ComponentNames<'a> {
         }
     }
 
+    /// Makes a name mean the type of this path, though others have the same name.
+    pub(crate) fn prefer(&mut self, path: &str) {
+        let type_ = self
+            .registry
+            .get_with_type_path(path)
+            .filter(|it| is_component(it));
+        if let Some((type_, name)) = type_.and_then(|it| Some((it, ident(it)?))) {
+            // The arguments of a generic type tell which is meant.
+            let module = |it: &TypeRegistration| it.type_info().type_path_table().module_path();
+            (self.by_name.entry(name).or_default()).retain(|it| module(it) == module(type_));
+        }
+    }
+
     /// Finds a type by its name or path. `argument` is the name of its value, which tells generic
     /// types apart.
     pub(crate) fn find(

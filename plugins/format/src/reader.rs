@@ -110,6 +110,11 @@ impl<'r, 't> Reader<'r, 't> {
         });
     }
 
+    /// Settles what the short name of the component with this path means.
+    pub fn prefer_type(&mut self, path: &str) {
+        self.names.prefer(path);
+    }
+
     /// The fields that have been passed over since the last call, because their types lack them.
     pub fn gone_fields(&mut self) -> impl Iterator<Item = Fault> {
         (self.file.game.iter_mut()).flat_map(|game| game.gone_fields.drain(..))

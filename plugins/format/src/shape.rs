@@ -27,6 +27,8 @@ pub(crate) struct Shape<'r> {
     /// It is tried before the `kind`.
     pub(crate) spelling: Option<Spelling>,
     pub(crate) kind: Kind<'r>,
+    /// Its values can be compared and read, but the text would lack a part of one.
+    pub(crate) is_unwritable: bool,
 }
 
 pub(crate) enum Kind<'r> {
@@ -216,6 +218,7 @@ impl<'r> Shapes<'r> {
             maker: Arc::new(Maker::new(info, registration)),
             spelling: Spelling::of(type_.id()),
             kind: Kind::Opaque,
+            is_unwritable: compat::UNWRITABLE.contains(&type_.path()),
         });
         if let Some(info) = info.filter(|_| !compat::RUN_TIME_IDS.contains(&type_.path())) {
             self.all[id.0].kind = self.kind_of(info, registration);

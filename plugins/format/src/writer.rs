@@ -4,8 +4,11 @@ mod equality;
 mod handles;
 mod values;
 
-use alloc::rc::Rc;
-use core::{any::TypeId, cell::OnceCell};
+use alloc::{collections::BTreeSet, rc::Rc};
+use core::{
+    any::TypeId,
+    cell::{Cell, OnceCell},
+};
 
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::internal::entities_in;
@@ -46,6 +49,8 @@ pub struct Writable {
     /// Whether an `Entity` may be anywhere in its values.
     pub has_entities: bool,
     shape: ShapeId,
+    /// Whether it is among the writer's `shortened`.
+    is_listed: Cell<bool>,
 }
 
 /// Writes the pieces of one file.
@@ -54,6 +59,8 @@ pub struct Writer<'w> {
     shapes: Shapes<'w>,
     names: OnceCell<ComponentNames<'w>>,
     known: HashMap<ComponentId, Rc<Writable>>,
+    /// The components that have been written by their short names.
+    shortened: BTreeSet<&'static str>,
     assets: WrittenAssets,
 }
 
@@ -71,6 +78,7 @@ impl<'w> Writer<'w> {
             shapes: Shapes::new(registry),
             names: OnceCell::new(),
             known: HashMap::new(),
+            shortened: BTreeSet::new(),
             assets: WrittenAssets::new(limits, lists_assets),
         }
     }
@@ -78,6 +86,12 @@ impl<'w> Writer<'w> {
     /// What `Asset(0)` and so on stand for.
     pub fn listed_assets(&self) -> &[String] {
         &self.assets.texts
+    }
+
+    /// The whole paths of the components that go by their short names, in quotes. A later version of
+    /// the game may have another type of such a name.
+    pub fn shortened_paths(&self) -> Vec<String> {
+        self.shortened.iter().map(|path| quote(path)).collect()
     }
 
     pub fn writable(&mut self, id: ComponentId) -> Result<Rc<Writable>, Refusal> {
@@ -100,7 +114,12 @@ impl<'w> Writer<'w> {
         let Some((type_, reflect)) =
             type_.and_then(|it| Some((it, it.data::<ReflectComponent>()?)))
         else {
-            return Err(if is_bevys_path(name) {
+            return Err(if type_.is_some() {
+                format!(
+                    "`{name}` is not registered as a component. Add `#[reflect(Component)]` to it, or \
+                     call `register_type_data::<_, ReflectComponent>` for it."
+                )
+            } else if is_bevys_path(name) {
                 format!("Bevy has no way to write a `{name}`.")
             } else {
                 format!(
@@ -127,6 +146,7 @@ impl<'w> Writer<'w> {
                 .shapes
                 .any_within(shape, |it| matches!(it.kind, Kind::Entity)),
             shape,
+            is_listed: Cell::new(false),
         })
     }
 
@@ -159,6 +179,7 @@ impl<'w> Writer<'w> {
             out,
             depth: 0,
             has_opaque: false,
+            is_in_key: false,
         }
     }
 
@@ -182,6 +203,9 @@ impl<'w> Writer<'w> {
         } else {
             ["", &type_.name, ""]
         });
+        if !is_by_path && !type_.is_listed.replace(true) {
+            self.shortened.insert(path);
+        }
         let (arguments, start) = (out.len(), start.map(|it| it.as_partial_reflect()));
         let mut values = self.values(references, out);
         (values.write_arguments(type_.shape, value.as_partial_reflect(), start))

@@ -11,7 +11,9 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 use bevy_lineage_support::internal::TableRef;
-use bevy_reflect::{FromReflect, Reflect, Reflectable, std_traits::ReflectDefault};
+use bevy_reflect::{
+    FromReflect, Reflect, ReflectFromReflect, Reflectable, std_traits::ReflectDefault,
+};
 use bevy_transform::components::Transform;
 
 use crate::components::IsA;
@@ -44,7 +46,7 @@ pub use saving::{MemberText, ReflectMemberComponent, ReflectSavedAs, ReflectSwar
 /// # bevy_ecs::system::assert_is_system(fly);
 /// ```
 #[derive(Component, Reflect, Clone, Debug)]
-#[reflect(Component, Default, Swarm, from_reflect = false, where T: FromReflect + Reflectable)]
+#[reflect(Component, Default, FromReflect, Swarm, from_reflect = false, where T: FromReflect + Reflectable)]
 #[type_path = "bevy_lineage"]
 #[component(on_add = announce::<T>, map_entities)]
 pub struct Swarm<T: Send + Sync + 'static = ()> {
@@ -57,9 +59,11 @@ pub struct Swarm<T: Send + Sync + 'static = ()> {
     pushed: u32,
     columns: Columns,
     /// Only reflection can find the entities in a `T`, so a swarm that it has made has this.
-    #[reflect(ignore, clone)]
-    map_data: Option<fn(&mut T, &mut dyn EntityMapper)>,
+    #[reflect(ignore, clone = "saving::data_mapper")]
+    map_data: DataMapper<T>,
 }
+
+type DataMapper<T> = Option<fn(&mut T, &mut dyn EntityMapper)>;
 
 /// A swarm of `Entity::PLACEHOLDER`, for reflection to fill in.
 impl<T: Send + Sync + 'static> Default for Swarm<T> {

@@ -113,7 +113,8 @@ pub(crate) enum List {
     Inserted,
     /// The prefab had none, so the fields are stated over the type's default.
     Added,
-    /// The prefab's value, untouched. It names a part that has been moved, which a new copy would not.
+    /// The prefab's value, untouched, yet unlike a new copy: it names a part that has been moved, or
+    /// it has been playing.
     Inherited,
 }
 

@@ -23,10 +23,11 @@ use std::path::Path;
 
 use bevy_app::{App, Plugin};
 use bevy_asset::AssetPath;
+use bevy_camera::visibility::NoAutoAabb;
 use bevy_ecs::prelude::*;
 use bevy_lineage_asset::{PrefabAssetPlugin, PrefabFileError, SavePrefabError};
 use bevy_lineage_format::internal::{Fault, decode_text, replace_file, wait_for};
-use bevy_lineage_support::internal::{add_needed, first_build};
+use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 
 use loading::Loading;
 use reading::read_game;
@@ -45,7 +46,11 @@ impl Plugin for SavePlugin {
         if first_build::<Self>(app) {
             add_needed::<Self, _>(app, PrefabAssetPlugin)
                 .register_type::<SaveSettings>()
-                .init_resource::<SaveSettings>();
+                .init_resource::<SaveSettings>()
+                .init_resource::<loading::Incomplete>()
+                .register_type::<NoAutoAabb>()
+                .register_type_data::<NoAutoAabb, ReflectComponent>();
+            observe_directly(app.world_mut(), &[], writing::spawn_scene_when_enabled);
         }
         member_text::install(app.world_mut());
     }

@@ -11,6 +11,7 @@ mod changes;
 mod check;
 mod finder;
 mod postponed;
+mod side_effects;
 mod spawn;
 mod values;
 
@@ -28,7 +29,9 @@ use tracing::warn;
 use crate::document::SavedGame;
 use check::Check;
 use finder::Finder;
+pub(crate) use postponed::Incomplete;
 use postponed::Postponed;
+use side_effects::SideEffects;
 
 /// Checking so many entries takes about as long as spawning one.
 const CHECKS_PER_STEP: usize = 32;
@@ -55,6 +58,7 @@ pub(crate) struct Loading<'t> {
     /// The roots without a parent, and the roots with one, each with its place among all roots.
     roots: (Vec<Entity>, Vec<(usize, Entity)>),
     postponed: Postponed,
+    side_effects: SideEffects,
     /// Whether a prefab's component can be changed only on the instance's own copy.
     needs_own_copy: HashMap<(Entity, ComponentId), bool>,
 }
@@ -92,6 +96,7 @@ impl<'t> Loading<'t> {
             spawned: Vec::with_capacity(game.entries.len()),
             roots: (Vec::with_capacity(game.entries.len()), Vec::new()),
             postponed: Postponed::default(),
+            side_effects: SideEffects::default(),
             needs_own_copy: HashMap::new(),
             game,
         })
@@ -162,7 +167,7 @@ impl<'t> Loading<'t> {
         let is_complete = self.game.entries.is_empty() && self.postponed.is_empty();
         for root in self
             .postponed
-            .pass_on_ready(ready, is_complete.then_some(steps))
+            .pass_on_ready(world, ready, is_complete.then_some(steps))
         {
             announce(world, root);
         }

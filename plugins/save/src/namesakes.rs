@@ -13,7 +13,7 @@ use bevy_lineage_hierarchy::internal::name_of;
 use bevy_lineage_prefab::internal::{
     author_of, label_of, offered_components, origin_of, pair_by, parts_of, stated_bases,
 };
-use bevy_platform::collections::HashMap;
+use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::TypeRegistry;
 use bevy_transform::components::Transform;
 
@@ -167,22 +167,46 @@ pub(crate) fn pair(old: &[Signature], new: &[Signature], are_named: bool) -> Vec
             })
         },
     ];
+    let (kind, mut kinds) = (
+        |it: Signature| (it.base, it.types),
+        HashMap::<_, usize>::new(),
+    );
+    old.iter()
+        .for_each(|&it| *kinds.entry(kind(it)).or_default() += 1);
     for loosen in loosenings {
+        // A part that has moved is known only between the same neighbours, unless it is the only one
+        // of its kind. Otherwise a new tree would get the damage of one that has been taken out.
+        let (mut after_old, mut after_new) = (vec![None; old.len()], vec![None; new.len()]);
+        let paired = HashSet::<usize>::from_iter(partners.iter().flatten().copied());
+        (1..old.len()).for_each(|it| after_old[it] = partners[it - 1].or(after_old[it - 1]));
+        (1..new.len())
+            .for_each(|it| after_new[it] = paired.get(&(it - 1)).copied().or(after_new[it - 1]));
+        let loose = |signature: Signature, after: Option<usize>| {
+            let key = loosen(signature)?;
+            let is_ambiguous = key.place == 0 && kinds.get(&kind(signature)) != Some(&1);
+            Some((key, after.filter(|_| is_ambiguous)))
+        };
+        let (of_old, of_new) = (
+            |it: usize| loose(old[it], after_old[it]),
+            |it: usize| loose(new[it], after_new[it]),
+        );
+
         // If one has come or gone among parts that look alike, nothing tells which.
-        let mut surplus = HashMap::<Signature, isize>::new();
-        let counted = (old_left.iter().map(|&it| (old[it], 1)))
-            .chain(new_left.iter().map(|&it| (new[it], -1)));
-        for (key, count) in
-            counted.filter_map(|(signature, count)| Some((loosen(signature)?, count)))
-        {
-            *surplus.entry(key).or_default() += count;
-        }
-        let key = |signature| loosen(signature).filter(|key| surplus[key] == 0);
+        let mut surplus = HashMap::<_, isize>::new();
+        old_left
+            .iter()
+            .filter_map(|&it| of_old(it))
+            .for_each(|key| *surplus.entry(key).or_default() += 1);
+        new_left
+            .iter()
+            .filter_map(|&it| of_new(it))
+            .for_each(|key| *surplus.entry(key).or_default() -= 1);
+        let key = |key: Option<_>| key.filter(|key| surplus[key] == 0);
         let lists = (&mut old_left, &mut new_left);
         pair_by(
             lists,
-            |it| key(old[it]),
-            |it| key(new[it]),
+            |it| key(of_old(it)),
+            |it| key(of_new(it)),
             |old, new| partners[old] = Some(new),
         );
     }

@@ -100,13 +100,16 @@ fn collect<'t, T>(list: Option<Raw<'t>>, read: impl FnMut(Raw<'t>) -> Result<T>)
 impl<'t> GameReader<'_, '_, 't> {
     fn read_file(&mut self, root: Raw<'t>) -> Result<()> {
         self.game.version = check_version(root, VERSION)?;
-        let [_, instances, assets, namesakes] = root.fields(
-            &["version", "instances", "assets", "namesakes"],
+        let [_, instances, types, assets, namesakes] = root.fields(
+            &["version", "instances", "types", "assets", "namesakes"],
             "`instances`",
             "A saved game",
         )?;
         self.values
             .begin_game(items(assets)?.take(limits::FILE.inline_assets).collect());
+        for path in items(types)? {
+            self.values.prefer_type(&path.string()?);
+        }
         self.game.namesakes = collect(namesakes, |line| {
             let signatures: Result<_, ()> =
                 line.string()?.split_whitespace().map(str::parse).collect();

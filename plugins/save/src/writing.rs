@@ -10,6 +10,7 @@ mod swarms;
 
 use core::fmt::Write as _;
 
+use bevy_asset::AssetServer;
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::{
     PrefabSource, SavePrefabError,
@@ -26,6 +27,7 @@ use crate::{SaveSettings, limits, namesakes::signatures, reading::VERSION};
 use columns::Plans;
 use names::Names;
 use ranks::Ranks;
+pub(crate) use scenes::spawn_scene_when_enabled;
 use survey::{Entry, Survey};
 
 struct GameWriter<'a, 'w> {
@@ -149,7 +151,7 @@ impl<'w> GameWriter<'_, 'w> {
         check_size(text)
     }
 
-    /// The fields `assets` and `namesakes`, and the end of the file.
+    /// The fields `types`, `assets` and `namesakes`, and the end of the file.
     fn write_tables(&mut self, text: &mut String) {
         let lines = self.names.lines().map(|parts| {
             let all = signatures(self.world, self.registry, &mut self.values, parts);
@@ -159,7 +161,9 @@ impl<'w> GameWriter<'_, 'w> {
             )
         });
         let lines = Vec::from_iter(lines);
+        let types = self.values.shortened_paths();
         for (name, lines) in [
+            ("types", &types[..]),
             ("assets", self.values.listed_assets()),
             ("namesakes", &lines),
         ] {
@@ -252,6 +256,12 @@ impl<'w> GameWriter<'_, 'w> {
             .map(|source| (source, source_state(self.world, root.id(), source)));
         let (base, has_source) = match (base, source) {
             (None, Some((PrefabSource(handle), SourceState::Loading))) => {
+                let server = self.world.get_resource::<AssetServer>();
+                if server.is_some_and(|it| it.load_state(handle).is_failed()) {
+                    return Err(
+                        "the file of its `PrefabSource` cannot be loaded. Mend that.".to_owned(),
+                    );
+                }
                 let path = handle
                     .path()
                     .ok_or("its prefab has not loaded. Save it later.")?;

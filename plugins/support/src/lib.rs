@@ -23,7 +23,7 @@ mod vectors;
 pub mod internal {
     pub use crate::{
         compat::{
-            hooks::{has_insert_hook, is_insert_watched},
+            hooks::{has_insert_hook, is_insert_watched, is_relationship},
             names::{is_bevys_path, is_name_known},
             observer::observe_directly,
             schedule::{nodes_of, replace_system},

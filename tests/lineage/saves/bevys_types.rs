@@ -7,7 +7,9 @@ use bevy::{
     reflect::TypeRegistry,
 };
 use bevy_lineage::prelude::*;
-use bevy_lineage_format::internal::{DERIVED_BESIDE, DERIVED_COMPONENTS, VECTOR_MODULE};
+use bevy_lineage_format::internal::{
+    DERIVED_BESIDE, DERIVED_COMPONENTS, UNWRITABLE, VECTOR_MODULE,
+};
 use scenes::model::Model;
 
 use super::assert_says;
@@ -21,7 +23,13 @@ fn the_types_that_are_known_by_name_exist() {
     let project = Project::full();
     let registry = project.resource::<AppTypeRegistry>().read();
     let beside = DERIVED_BESIDE.iter().flat_map(|&(a, b)| [a, b]);
-    let mut unknown = Vec::from_iter(DERIVED_COMPONENTS.iter().copied().chain(beside));
+    let mut unknown = Vec::from_iter(
+        DERIVED_COMPONENTS
+            .iter()
+            .copied()
+            .chain(beside)
+            .chain(UNWRITABLE),
+    );
     unknown.retain(|&path| {
         (registry.iter()).all(|it| it.type_info().type_path().split('<').next() != Some(path))
     });
@@ -213,10 +221,30 @@ fn a_scene_of_bevys_comes_back_once_and_is_refused_if_it_has_been_changed() {
     assert_eq!(next.children(loaded).len(), 2);
     assert_eq!(logs::take(bevy::log::Level::ERROR), [""; 0]);
 
+    game.entity_mut(root).disable_tree();
+    let text = game.instances_to_ron(&[root]).unwrap();
+    let loaded = next.instances_from_ron(&text).unwrap()[0];
+    next.update();
+    next.entity_mut(loaded).enable_tree();
+    next.until(|it| it.lookup(loaded, "**/lid").is_some());
+
     let lid = game.at(root, "**/lid");
     game.set(lid, Transform::from_xyz(0.0, 5.0, 0.0));
     assert_says(
         game.instances_to_ron(&[root]).unwrap_err(),
         &["lid", "`Transform`", "PrefabSource"],
     );
+}
+
+#[test]
+fn what_bevy_can_write_only_in_part_is_refused() {
+    let mut game = Project::full();
+    let image = Sprite::from_image(game.add_asset(Image::default()));
+    let lens = Projection::custom(PerspectiveProjection::default());
+    for (root, name) in [
+        (game.add(image), "`Image`"),
+        (game.add(lens), "`CustomProjection`"),
+    ] {
+        assert_says(game.instances_to_ron(&[root]).unwrap_err(), &[name]);
+    }
 }

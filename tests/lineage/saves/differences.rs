@@ -22,6 +22,11 @@ fn only_what_differs_is_written() {
         (base: "Soldier"),
         (base: "Soldier", components: [Stats(speed: 9.5)], inserted: [Transform(translation: (1.0, 2.0, 3.0))], overrides: {[("leg", 1, 0)]: (inserted: [Health(0)])}),
     ],
+    types: [
+        "bevy_transform::components::transform::Transform",
+        "lineage::files::project::Stats",
+        "lineage::fixture::Health",
+    ],
     namesakes: [
         "0.a39c.0.582633ac 0.a39c.0.413d02ed",
     ],

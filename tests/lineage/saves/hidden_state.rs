@@ -176,3 +176,21 @@ fn a_part_that_has_left_its_instance_is_still_instanced() {
         1
     );
 }
+
+#[test]
+fn keys_that_have_been_despawned_stay_apart() {
+    #[derive(Component, Reflect, Default)]
+    #[reflect(Component, Default)]
+    struct Grudges(std::collections::HashMap<Entity, u32>);
+
+    let (mut game, mut next) = (Game::new(), next_run());
+    let foes = [(); 2].map(|()| game.add(()));
+    let root = game.add(Grudges(foes.into_iter().zip(1..).collect()));
+    foes.iter().for_each(|&it| _ = game.despawn(it));
+    let root = next
+        .instances_from_ron(&game.instances_to_ron(&[root]).unwrap())
+        .unwrap()[0];
+    let grudges = &next.get::<Grudges>(root).unwrap().0;
+    assert_eq!(grudges.values().sum::<u32>(), 3);
+    assert!(grudges.keys().all(|&it| !next.exists(it)));
+}

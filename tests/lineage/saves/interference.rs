@@ -150,3 +150,25 @@ fn a_save_creates_its_folder() {
         folder.join("saves/1/quick.ron").is_file() && folder.join("new/p.prefab.ron").is_file()
     );
 }
+
+#[test]
+fn what_a_load_has_not_completed_cannot_be_saved() {
+    let mut project = project();
+    project.write("game.ron", FAMILIES);
+    project
+        .insert_resource(StreamingSettings::default().with_time_per_frame(Duration::from_nanos(1)));
+    let (stream, mut spawned) = (
+        start_loading(&mut project, "game.ron"),
+        project.query_filtered::<Entity, (With<InstanceRoot>, Without<ChildOf>)>(),
+    );
+    project.until(|it| spawned.iter(it).next().is_some());
+    let roots = Vec::from_iter(spawned.iter(&project));
+    assert_says(
+        project.instances_to_ron(&roots).unwrap_err(),
+        &["still being loaded"],
+    );
+    project.until(|it| !it.exists(stream));
+    project
+        .instances_to_ron(&Vec::from_iter(spawned.iter(&project)))
+        .unwrap();
+}

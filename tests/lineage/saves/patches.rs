@@ -158,3 +158,45 @@ fn a_prefab_file_names_a_clip_and_follows_a_new_export() {
     );
     game.until(|game| clip_path(game, root) == "worm.glb#Animation0");
 }
+
+#[test]
+fn a_new_tree_does_not_get_the_damage_of_one_that_has_been_taken_out() {
+    let (mut game, root) = level(&[("Tree", 1), ("Tree", 2), ("Tree", 3)]);
+    let middle = game.children(root)[1];
+    game.set(middle, Health(0));
+    let text = game.instances_to_ron(&[root]).unwrap();
+    let (mut next, _) = level(&[("Tree", 1), ("Tree", 3), ("Tree", 9)]);
+    assert_says(next.instances_from_ron(&text).unwrap_err(), &["surely"]);
+    let (mut next, _) = level(&[("Tree", 1), ("Tree", 9), ("Tree", 3)]);
+    let root = next.instances_from_ron(&text).unwrap()[0];
+    assert_eq!(next.own(next.children(root)[1]), Some(Health(0)));
+}
+
+#[test]
+fn a_relationship_whose_target_has_gone_is_left_out() {
+    use super::hidden_state::InBag;
+    let mut game = Game::new();
+    game.insert_resource(SaveSettings::default().with_on_missing(OnMissing::LoadTheRest));
+    let text = r#"(instances: [(id: 0, base: "Gone"), (components: [InBag(Instance(0))]), (components: [InBag(Placeholder)])])"#;
+    let roots = game.instances_from_ron(text).unwrap();
+    assert_eq!(
+        Vec::from_iter(roots.iter().map(|&it| game.get::<InBag>(it).is_some())),
+        [false; 2]
+    );
+}
+
+#[test]
+fn a_later_type_of_the_same_name_does_not_break_a_save() {
+    #[derive(Component, Reflect)]
+    #[reflect(Component, no_auto_register)]
+    #[type_name = "Health"]
+    #[type_path = "later"]
+    struct Later;
+
+    let mut game = Game::new();
+    let root = game.add(Health(3));
+    let text = game.instances_to_ron(&[root]).unwrap();
+    game.app.register_type::<Later>();
+    let root = game.instances_from_ron(&text).unwrap()[0];
+    assert_eq!(game.own(root), Some(Health(3)));
+}

@@ -272,3 +272,36 @@ fn an_entity_contains_just_what_reflection_finds_on_it() {
         }
     }
 }
+
+#[test]
+fn a_part_that_was_moved_stays_linked_and_outlasts_a_refresh() {
+    let (mut game, mut next) = (Game::new(), next_run());
+    let [prefab, later] = [&mut game, &mut next].map(soldier);
+    let root = game.add(IsA(prefab));
+    let (hand, leg) = (game.at(root, "arm/hand"), game.children(root)[1]);
+    game.set(hand, ChildOf(leg));
+    let entities = load(&mut next, &save(&game, &[root]));
+    assert_eq!(next.outline(entities[&root]), game.outline(root));
+    next.child(later, "hat", ());
+    next.refresh_instances(later);
+    assert_eq!(next.outline(entities[&root]), "arm leg(hand) leg hat");
+    assert_eq!(next.seen(entities[&hand]), Some(Attack(5)));
+}
+
+#[test]
+fn the_data_of_a_swarm_may_name_entities_and_prefabs() {
+    let (mut game, mut next) = (Game::new(), next_run());
+    let [(prefab, bullet), (_, later)] = [&mut game, &mut next].map(|game| {
+        game.app.register_type::<Swarm<Aim>>();
+        (soldier(game), game.prefab(Name::new("Bullet")))
+    });
+    let (mut swarm, foe) = (Swarm::new(prefab), game.add(()));
+    swarm.extend([foe, bullet].map(|it| (Transform::IDENTITY, Aim(it))));
+    let root = game.add(swarm);
+    game.update();
+    let entities = load(&mut next, &save(&game, &[root, foe]));
+    assert_eq!(
+        next.get::<Swarm<Aim>>(entities[&root]).unwrap().data(),
+        [Aim(entities[&foe]), Aim(later)]
+    );
+}

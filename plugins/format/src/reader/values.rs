@@ -141,6 +141,13 @@ impl<'t> ValueReader<'_, '_, 't> {
     fn read_entity(&mut self, raw: Raw<'t>) -> Result<Patch> {
         let link = match raw.name() {
             Some("Placeholder") => return Ok(Patch::Value(Box::new(Entity::PLACEHOLDER))),
+            Some("Gone") => {
+                // No entity of this run gets to such a generation.
+                let bits: Option<u64> = raw.only_argument().map(Raw::parse).transpose()?;
+                let gone = bits.and_then(|bits| Entity::try_from_bits(bits | 1 << 63));
+                let gone = gone.ok_or_else(|| raw.fault("Expected `Placeholder`."))?;
+                return Ok(Patch::Value(Box::new(gone)));
+            }
             Some("Prefab") => {
                 let usage = "Name one prefab, as `Prefab(\"Bullet\")`.";
                 let (name, path) = self.file.read_root_and_path(raw, usage)?;

@@ -75,7 +75,6 @@ fn too_deep() -> Refusal {
 /// Whether one of Bevy's assets has data that reflection does not see.
 fn hides_data(shape: &Shape, asset: &dyn Reflect) -> bool {
     match (shape.type_.path(), &shape.kind) {
-        (compat::CLIP, _) => true,
         (compat::STANDARD_MATERIAL, Kind::Fields(fields)) => {
             fields.hidden.is_none() && !format!("{asset:?}").contains(compat::USUAL_CULL_MODE)
         }
@@ -197,6 +196,7 @@ impl ValueWriter<'_, '_> {
             out,
             depth: 0,
             has_opaque: false,
+            is_in_key: false,
         };
         writer.write_arguments(
             shape_id,

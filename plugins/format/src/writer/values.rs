@@ -1,6 +1,9 @@
 //! Writing a reflected value, or the fields in which it differs from another.
 
+use core::{cell::RefCell, fmt::Write as _};
+
 use bevy_ecs::prelude::*;
+use bevy_platform::collections::HashSet;
 use bevy_reflect::{
     ReflectRef,
     serde::{TypedReflectDeserializer, TypedReflectSerializer},
@@ -33,6 +36,7 @@ pub(super) struct ValueWriter<'a, 'w> {
     pub(super) depth: usize,
     /// Whether anything has been written through serde.
     pub(super) has_opaque: bool,
+    pub(super) is_in_key: bool,
 }
 
 impl ValueWriter<'_, '_> {
@@ -68,6 +72,7 @@ impl ValueWriter<'_, '_> {
         start: Option<Value>,
     ) -> Result {
         match &self.shapes[id].kind {
+            _ if self.shapes[id].is_unwritable => self.write(id, value, None),
             Kind::Fields(fields) if fields.slots.is_empty() => Ok(()),
             Kind::Fields(_) if self.shapes[id].spelling.is_none() => {
                 self.write_changes(id, value, start).map(drop)
@@ -97,10 +102,19 @@ impl ValueWriter<'_, '_> {
             return Ok((spelling.write)(value, self.out).ok_or(MISMATCH)?);
         }
         match (&shape.kind, value.reflect_ref()) {
+            _ if shape.is_unwritable => Err(format!(
+                "Bevy has no way to write all of a `{}`.",
+                shape.name()
+            )),
             (Kind::Fields(fields), _) => self.write_fields(fields, value, start, true),
             (Kind::Entity, _) => match *value.try_downcast_ref::<Entity>().ok_or(MISMATCH)? {
                 entity if entity == Entity::PLACEHOLDER => {
                     self.out.push_str("Placeholder");
+                    Ok(())
+                }
+                // As keys, entities that have gone must not all become the same.
+                entity if self.is_in_key && self.world.get_entity(entity).is_err() => {
+                    _ = write!(self.out, "Gone({})", entity.to_bits());
                     Ok(())
                 }
                 entity => self.references.write(entity, self.out),
@@ -131,8 +145,10 @@ impl ValueWriter<'_, '_> {
                 self.write_fields(&variant.fields, value, None, !is_option)
             }
             (&Kind::Items { item, is_ordered }, _) => self.between(['[', ']'], |writer| {
-                writer.write_each(items_of(value), is_ordered, |writer, it| {
-                    writer.write(item, it, None)
+                let keys = RefCell::default();
+                writer.write_each(items_of(value), is_ordered, |writer, it| match is_ordered {
+                    true => writer.write(item, it, None),
+                    false => writer.write_key(item, it, &keys),
                 })
             }),
             (
@@ -143,8 +159,9 @@ impl ValueWriter<'_, '_> {
                 },
                 ReflectRef::Map(map),
             ) => self.between(['{', '}'], |writer| {
+                let keys = RefCell::default();
                 writer.write_each(map.iter(), is_ordered, |writer, entry| {
-                    writer.write(key, entry.0, None)?;
+                    writer.write_key(key, entry.0, &keys)?;
                     writer.out.push_str(": ");
                     writer.write(value, entry.1, None)
                 })
@@ -152,6 +169,23 @@ impl ValueWriter<'_, '_> {
             (Kind::Opaque, _) => self.write_by_serde(shape, value),
             _ => Err(MISMATCH.to_owned()),
         }
+    }
+
+    /// For the key of a map, or the item of a set. `earlier` are the texts of the others.
+    fn write_key(&mut self, id: ShapeId, key: Value, earlier: &RefCell<HashSet<String>>) -> Result {
+        let (start, outer) = (
+            self.out.len(),
+            core::mem::replace(&mut self.is_in_key, true),
+        );
+        self.write(id, key, None)?;
+        self.is_in_key = outer;
+        let text = &self.out[start..];
+        if earlier.borrow_mut().insert(text.to_owned()) {
+            return Ok(());
+        }
+        Err(format!(
+            "two keys are both written as `{text}`, so one would be lost. Make them differ."
+        ))
     }
 
     /// Items that have no order of their own are sorted, so that the same world gives the same bytes.

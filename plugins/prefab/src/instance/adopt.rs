@@ -10,7 +10,7 @@ use super::{
     layout::{History, plan_of_instance},
     marker::set_marker,
     ownership::{Stamp, note_given, record_adoption, untouched_components},
-    plan::{Plan, last_plan},
+    plan::Plan,
     root::{Unready, announce, is_root, label_of_instance},
     spawn::Ids,
     sync::{Missing, sync_instance},
@@ -141,8 +141,8 @@ pub(super) fn finish_clones(world: &mut World) {
             sources.any(|it| it.refers(world) == Some(true))
         };
         if let Some(stamp) = Stamp::of(world, root).filter(|_| is_root(world, root))
-            && last_plan(world, stamp.base).is_some_and(|plan| refers(world, plan))
             && let Some(plan) = plan_of_instance(world, root, stamp.base, History::Since(stamp))
+            && refers(world, &plan)
         {
             hand_out(world, |world| {
                 _ = sync_instance(world, root, &plan, stamp, &[], Missing::Keep)

@@ -14,7 +14,7 @@ use super::{
     root::is_part,
 };
 use crate::{
-    components::{Carrier, Directives, Unfolded},
+    components::{Carrier, Directives, Instanced, Unfolded},
     copy::same_value,
     graph::{Value, implied_before_link, node},
     label::NamedPrefabs,
@@ -53,6 +53,7 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
         world.component_id::<Children>(),
         world.component_id::<Carrier>(),
         world.component_id::<Unfolded>(),
+        world.component_id::<Instanced>(),
         world.component_id::<Directives>(),
         world.component_id::<NamedPrefabs>(),
     ];

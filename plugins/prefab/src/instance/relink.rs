@@ -24,6 +24,7 @@ use super::{
     enroll::enroll,
     layout::{History, plan_of_instance},
     matching::match_parts,
+    ownership::note_given,
     plan::{IntoInstance, Plan},
     root::{Unready, announce, is_root, label_of_instance},
     spawn::Ids,
@@ -262,6 +263,7 @@ fn relink(
         for step in (0..entities.len()).filter(|&step| entities[step] != Entity::PLACEHOLDER) {
             relink_entity(world, &plan, (step, &entities), was_filtered);
         }
+        relink_moved_parts(world, &plan, entities.clone(), was_filtered);
         if entities[1..]
             .iter()
             .all(|&part| part == Entity::PLACEHOLDER)
@@ -271,6 +273,33 @@ fn relink(
     }
     announce(world, root);
     Ok(())
+}
+
+/// Links the parts that are not where the plan has them to the steps of their names. A refresh would
+/// otherwise take them for parts that the prefab has lost.
+fn relink_moved_parts(
+    world: &mut World,
+    plan: &Plan,
+    mut entities: Vec<Entity>,
+    was_filtered: bool,
+) {
+    let (root, child_of) = (entities[0], Ids::new(world).child_of);
+    let mut moved = subtree(world, root, |it| it == root || !is_root(world, it));
+    moved.retain(|&it| !is_root(world, it) && has_lost_base(world, it));
+    for part in moved {
+        let name = world.get::<Name>(part);
+        let steps = (1..entities.len())
+            .filter(|&it| name.is_some() && plan.recipe(it).name.as_ref() == name);
+        if let Some(step) = steps.min_by_key(|&it| entities[it] != Entity::PLACEHOLDER) {
+            entities[step] = part;
+            relink_entity(world, plan, (step, &entities), was_filtered);
+            if world.get(part).map(ChildOf::parent)
+                != Some(entities[plan.steps[step].parent as usize])
+            {
+                note_given(&mut world.into(), part, &[child_of]);
+            }
+        }
+    }
 }
 
 /// Points the components that named a prefab at that prefab again. It changes all or none.

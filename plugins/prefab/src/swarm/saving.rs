@@ -15,7 +15,7 @@ use bevy_reflect::{
 use bevy_transform::components::Transform;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{Columns, Swarm, SwarmRef};
+use super::{Columns, DataMapper, Swarm, SwarmRef};
 use crate::{copy::reflect_any, pose::Playback};
 
 /// Lets a component be saved with the members of a [`Swarm`]. Add
@@ -89,7 +89,7 @@ impl<T: FromReflect + Reflectable> FromType<Swarm<T>> for ReflectSwarm {
 impl<T: FromReflect + Reflectable> FromReflect for Swarm<T> {
     fn from_reflect(value: &dyn PartialReflect) -> Option<Self> {
         let mut swarm = Self {
-            map_data: Some(|data, mapper| map_reflected(data.as_partial_reflect_mut(), mapper)),
+            map_data: data_mapper(&None),
             ..Self::default()
         };
         swarm.try_apply(value).ok().map(|()| swarm)
@@ -104,6 +104,11 @@ impl<T: Send + Sync + 'static> MapEntities for Swarm<T> {
             self.data.iter_mut().for_each(|data| map(data, mapper));
         }
     }
+}
+
+/// What a swarm that reflection has made or cloned has in place of its original's.
+pub(super) fn data_mapper<T: PartialReflect>(_: &DataMapper<T>) -> DataMapper<T> {
+    Some(|data, mapper| map_reflected(data, mapper))
 }
 
 fn map_reflected(value: &mut dyn PartialReflect, mapper: &mut dyn EntityMapper) {

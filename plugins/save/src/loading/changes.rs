@@ -8,14 +8,14 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_asset::internal::pin;
-use bevy_lineage_format::internal::Link;
+use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::{
     FoldExt, Instanced, Unfolded,
     internal::{give_directive, make_instanced},
 };
 
 use super::{Loading, postponed::Late};
-use crate::document::{Changes, OtherChanges, Removal};
+use crate::document::{Changes, List, OtherChanges, Removal};
 
 /// An entity that gets changes.
 #[derive(Clone, Copy)]
@@ -37,12 +37,12 @@ pub(super) fn remove(world: &mut World, entity: Entity, removals: &[Removal]) ->
 
 impl Loading<'_> {
     /// An observer may despawn the entity at any time. It is added to `enabled` if it is to go
-    /// without `Disabled`.
+    /// without `Disabled`. `spawned_with` are the statements that it has got already.
     pub(super) fn change(
         &mut self,
         world: &mut World,
         target: Target,
-        changes: Changes,
+        (changes, spawned_with): (Changes, &[(List, Statement)]),
         enabled: &mut EntityHashSet,
     ) -> Option<()> {
         let (
@@ -71,6 +71,7 @@ impl Loading<'_> {
             } else if rank.is_some() || statement.links.iter().any(is_ahead) {
                 // The component may bring a requirement back that the entity has been rid of.
                 self.postponed.add(
+                    world,
                     target,
                     rank,
                     Late::Component(list, statement, without.to_vec()),
@@ -80,6 +81,8 @@ impl Loading<'_> {
             }
         }
         self.insert(world, target, &due);
+        self.restate(world, target, &due);
+        self.restate(world, target, spawned_with);
         if without.iter().any(|(_, it)| it.info.is::<Disabled>()) {
             enabled.insert(entity);
         }
@@ -112,7 +115,8 @@ impl Loading<'_> {
             let prefab = *self.finder.prefabs[swarm.prefab].as_ref().ok()?;
             pin(world, prefab);
             (swarm.kind.insert)(&mut world.get_entity_mut(entity).ok()?, prefab);
-            self.postponed.add(target, None, Late::Members(swarm));
+            self.postponed
+                .add(world, target, None, Late::Members(swarm));
         }
         Some(())
     }

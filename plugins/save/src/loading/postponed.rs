@@ -1,9 +1,12 @@
 //! What is given to entities only when all entries have been spawned.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Weak},
+};
 
 use bevy_ecs::{
-    entity::{EntityHashMap, EntityHashSet, EntityIndexMap},
+    entity::{EntityHashMap, EntityIndexMap},
     prelude::*,
 };
 use bevy_lineage_format::internal::Statement;
@@ -14,6 +17,7 @@ use tracing::error;
 use super::{
     Loading,
     changes::{Target, remove},
+    side_effects::Before,
 };
 use crate::document::{List, Member, Removal, SavedSwarm};
 
@@ -26,21 +30,34 @@ pub(super) enum Late {
     Members(SavedSwarm),
 }
 
+/// The roots that loads have spawned and not completed. Each is so while its load keeps the token.
+#[derive(Resource, Default)]
+pub(crate) struct Incomplete(EntityHashMap<Weak<()>>);
+
+impl Incomplete {
+    pub(crate) fn contains(&self, root: Entity) -> bool {
+        self.0
+            .get(&root)
+            .is_some_and(|token| token.strong_count() > 0)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Postponed {
     /// By rank. A relationship's target lists its members in the order in which they get it.
     queues: BTreeMap<Option<u32>, VecDeque<(Target, Late)>>,
     /// For each parent: the children that were attached between its parts, each with the next part.
     moves: EntityIndexMap<EntityHashMap<Entity>>,
-    /// The roots that have anything in the queues.
-    incomplete: EntityHashSet,
-    /// The ones among those that would have had their `InstanceReady` otherwise.
+    /// Kept until the queues are empty. See [`Incomplete`].
+    token: Arc<()>,
+    /// The incomplete roots that would have had their `InstanceReady` otherwise.
     unannounced: VecDeque<Entity>,
 }
 
 impl Postponed {
-    pub(super) fn add(&mut self, target: Target, rank: Option<u32>, what: Late) {
-        self.incomplete.insert(target.root);
+    pub(super) fn add(&mut self, world: &mut World, target: Target, rank: Option<u32>, what: Late) {
+        (world.get_resource_or_init::<Incomplete>().0)
+            .insert(target.root, Arc::downgrade(&self.token));
         self.queues
             .entry(rank)
             .or_default()
@@ -64,11 +81,18 @@ impl Postponed {
     /// `spare_steps`.
     pub(super) fn pass_on_ready(
         &mut self,
+        world: &mut World,
         mut roots: Vec<Entity>,
         spare_steps: Option<usize>,
     ) -> Vec<Entity> {
-        self.unannounced
-            .extend(roots.extract_if(.., |root| self.incomplete.contains(root)));
+        let Some(mut incomplete) = world.get_resource_mut::<Incomplete>() else {
+            return roots;
+        };
+        (self.unannounced).extend(roots.extract_if(.., |root| incomplete.contains(*root)));
+        if spare_steps.is_some() && Arc::weak_count(&core::mem::take(&mut self.token)) > 0 {
+            incomplete.0.retain(|_, token| token.strong_count() > 0);
+            incomplete.0.shrink_to_fit();
+        }
         roots.extend(
             self.unannounced
                 .drain(..spare_steps.unwrap_or(0).min(self.unannounced.len())),
@@ -110,7 +134,11 @@ impl Loading<'_> {
             None => return false,
             Some((target, _)) if world.get_entity(target.entity).is_err() => {}
             Some((target, Late::Component(list, statement, without))) => {
-                self.insert(world, target, &[(list, statement)]);
+                let before = Before::of(world, target.entity, &statement);
+                let stated = [(list, statement)];
+                self.insert(world, target, &stated);
+                before.into_iter().for_each(|it| it.restore(world));
+                self.restate(world, target, &stated);
                 remove(world, target.entity, &without);
             }
             Some((target, Late::Members(mut swarm))) => {

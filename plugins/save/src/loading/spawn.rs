@@ -5,7 +5,7 @@ use core::cmp::Ordering;
 use bevy_asset::AssetServer;
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_asset::{PrefabAssetServerExt, PrefabSource, internal::are_files_loaded};
-use bevy_lineage_format::internal::{Fault, PartPath};
+use bevy_lineage_format::internal::{Fault, PartPath, Statement};
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{despawn_trees, inherit_disabling, is_in_disabled_tree, subtree},
@@ -17,7 +17,7 @@ use bevy_lineage_prefab::{
 use smallvec::SmallVec;
 
 use super::{Loading, changes::Target, finder::label};
-use crate::document::{Entry, Structure};
+use crate::document::{Entry, List, Structure};
 
 /// An entry whose first components are ready.
 struct Prepared {
@@ -28,6 +28,8 @@ struct Prepared {
     values: Values,
     /// The ones among the values that were changed in place.
     written: SmallVec<[ComponentId; 2]>,
+    /// The statements behind the values.
+    spawned_with: Vec<(List, Statement)>,
     entry: Entry,
 }
 
@@ -64,7 +66,11 @@ impl Loading<'_> {
             self.spawned.push(None);
             slice.extend(self.prepare(world, entry)?);
         }
-        let mut order = Vec::from_iter(&mut slice);
+        let mut order = Vec::from_iter(
+            slice
+                .iter_mut()
+                .filter(|it| self.spawned[it.index].is_none()),
+        );
         // Siblings must be spawned in their order.
         order.sort_by(|a, b| match (a.parent, b.parent) {
             (None, None) => a.compare(b),
@@ -90,11 +96,12 @@ impl Loading<'_> {
             index,
             parent,
             entry,
+            spawned_with,
             ..
         } in slice
         {
             if let Some(root) = self.spawned[index] {
-                self.complete(world, (root, parent), entry);
+                self.complete(world, (root, parent), entry, &spawned_with);
             }
         }
         outcome
@@ -118,6 +125,22 @@ impl Loading<'_> {
         if (base.iter().chain(&mixins)).any(|&it| world.get::<Prefab>(it).is_none()) {
             return Err(prefab_gone(&entry));
         }
+        let (index, parent) = (self.spawned.len() - 1, parent.flatten());
+        let twin = parent.filter(|_| mixins.is_empty());
+        self.spawned[index] =
+            twin.and_then(|it| self.side_effects.take_twin(world, it, &entry, base));
+        if self.spawned[index].is_some() {
+            let (values, written, spawned_with) = Default::default();
+            return Ok(Some(Prepared {
+                index,
+                base,
+                parent,
+                values,
+                written,
+                spawned_with,
+                entry,
+            }));
+        }
         let (mut components, mut written) = (
             Vec::with_capacity(entry.changes.components.len()),
             SmallVec::new(),
@@ -139,7 +162,11 @@ impl Loading<'_> {
                 Box::new(source) as _,
             ));
         }
-        entry.changes.components.retain(|(list, statement)| {
+        let (mut spawned_with, later) = (
+            core::mem::take(&mut entry.changes.components),
+            &mut entry.changes.components,
+        );
+        later.extend(spawned_with.extract_if(.., |(list, statement)| {
             if statement.component.info.is::<Instanced>() && base.is_some() {
                 return true;
             }
@@ -150,13 +177,14 @@ impl Loading<'_> {
             written.extend(self.is_written(world, *list, id).then_some(id));
             components.push((id, value));
             false
-        });
+        }));
         Ok(Some(Prepared {
-            index: self.spawned.len() - 1,
+            index,
             base,
-            parent: parent.flatten(),
+            parent,
+            spawned_with,
             values: Values {
-                parent: parent.flatten(),
+                parent,
                 mixins,
                 components,
             },
@@ -183,6 +211,7 @@ impl Loading<'_> {
         world: &mut World,
         (root, parent): (Entity, Option<Entity>),
         entry: Entry,
+        spawned_with: &[(List, Statement)],
     ) {
         // An observer may have despawned the parent just before this was spawned.
         if parent.is_some_and(|parent| !world.entities().contains_spawned(parent)) {
@@ -199,7 +228,7 @@ impl Loading<'_> {
         self.change(
             world,
             Target { entity: root, root },
-            entry.changes,
+            (entry.changes, spawned_with),
             &mut enabled,
         );
         let mut has_disabled =
@@ -226,7 +255,7 @@ impl Loading<'_> {
         let mut has_disabled = false;
         for (path, changes) in structure.overrides {
             if let Some(entity) = self.follow(world, root, &path) {
-                self.change(world, Target { entity, root }, changes, enabled);
+                self.change(world, Target { entity, root }, (changes, &[]), enabled);
                 has_disabled |= is_in_disabled_tree(world, entity);
             }
         }

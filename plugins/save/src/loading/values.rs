@@ -4,9 +4,10 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
-    author_of, base_of, follows_by_field, insert_values, may_refer, note_given_in_place,
-    note_restored, note_written, references,
+    author_of, base_of, entities_in, follows_by_field, insert_values, may_refer,
+    note_given_in_place, note_restored, note_written, references,
 };
+use bevy_lineage_support::internal::is_relationship;
 use bevy_reflect::Reflect;
 use tracing::error;
 
@@ -14,7 +15,7 @@ use super::{Loading, changes::Target};
 use crate::document::List;
 
 /// The prefab that has the value which a statement starts from.
-fn author_for(
+pub(super) fn author_for(
     world: &World,
     (list, statement): (List, &Statement),
     id: ComponentId,
@@ -38,6 +39,17 @@ fn value_of<'w>(
         .reflect(world.get_entity(holder).ok()?)
 }
 
+/// Whether a value is a relationship whose target has gone. Bevy removes those, or panics.
+fn is_dangling(world: &World, statement: &Statement, id: ComponentId, value: &dyn Reflect) -> bool {
+    let is_gone = |&it: &Entity| !world.entities().contains_spawned(it);
+    world.components().get_info(id).is_some_and(|info| {
+        !info.mutable()
+            && entities_in(&statement.component.reflect, value)
+                .is_some_and(|all| all.first().is_some_and(is_gone))
+            && is_relationship(info)
+    })
+}
+
 impl Loading<'_> {
     /// Whether a component is to count as changed in place, and not as inserted.
     pub(super) fn is_written(&self, world: &World, list: List, id: ComponentId) -> bool {
@@ -54,25 +66,30 @@ impl Loading<'_> {
         prefab: Option<Entity>,
     ) -> Option<Box<dyn Reflect>> {
         let author = author_for(world, (list, statement), id, prefab);
-        // The entities in an inherited value are right only in the instance's own copy. And only
-        // that has the fields which reflection cannot clone.
-        let needs_own_copy = |author| {
-            (may_refer(world, id)
-                && references(world, id, author).is_some_and(|all| !all.is_empty()))
-                || value_of(world, statement, author).is_some_and(|it| it.reflect_clone().is_err())
-        };
         if list == List::Inherited
             || statement.links.iter().any(Link::is_entity)
-            || author.is_some_and(|it| {
-                *self
-                    .needs_own_copy
-                    .entry((it, id))
-                    .or_insert_with(|| needs_own_copy(it))
-            })
+            || author.is_some_and(|it| self.needs_own_copy(world, statement, id, it))
         {
             return None;
         }
         self.evaluate(world, statement, author, Entity::PLACEHOLDER)
+            .filter(|value| !is_dangling(world, statement, id, &**value))
+    }
+
+    /// The entities in an inherited value are right only in the instance's own copy. And only that
+    /// has the fields which reflection cannot clone.
+    pub(super) fn needs_own_copy(
+        &mut self,
+        world: &World,
+        statement: &Statement,
+        id: ComponentId,
+        author: Entity,
+    ) -> bool {
+        *self.needs_own_copy.entry((author, id)).or_insert_with(|| {
+            (may_refer(world, id)
+                && references(world, id, author).is_some_and(|all| !all.is_empty()))
+                || value_of(world, statement, author).is_some_and(|it| it.reflect_clone().is_err())
+        })
     }
 
     /// Gives some components to an entity that has been spawned.
@@ -102,6 +119,7 @@ impl Loading<'_> {
             {
                 values.extend(
                     self.evaluate(world, statement, holder, root)
+                        .filter(|value| !is_dangling(world, statement, id, &**value))
                         .map(|value| (id, value)),
                 );
             }

@@ -248,7 +248,9 @@ impl<'w> GameWriter<'_, 'w> {
         };
         let is_given = differences.is_some_and(|it| it.is_given(column.id));
         let (list, start) = match inherited {
-            Some(inherited) if type_.has_entities && subject.is_untouched(column) => {
+            Some(inherited)
+                if (type_.has_entities || is_running) && subject.is_untouched(column) =>
+            {
                 (List::Inherited, inherited.value)
             }
             Some(inherited) if is_given => (List::Inserted, inherited.value),

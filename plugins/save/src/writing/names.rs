@@ -17,6 +17,7 @@ use bevy_lineage_prefab::{
     internal::{Catalogue, base_of, describe_ambiguity, label_of, origin_of, parts_of, users_of},
 };
 use bevy_platform::hash::FixedHasher;
+use bevy_world_serialization::WorldAssetRoot;
 use indexmap::IndexSet;
 
 use super::survey::{Entry, Place, Survey};
@@ -212,7 +213,9 @@ impl References for Names<'_, '_> {
             Ok(_) => {
                 let place = self.survey.place_of(target).ok_or_else(|| {
                     let path = self.world.path(target);
-                    format!("it refers to {path}, which is not saved. Save that too, or leave this type out with `SaveSettings`.")
+                    let is_in_scene = ancestors(self.world, target).any(|it| self.world.get::<WorldAssetRoot>(it).is_some());
+                    let remedy = if is_in_scene { "Use a `PrefabSource` in place of its `WorldAssetRoot`" } else { "Save that too" };
+                    format!("it refers to {path}, which is not saved. {remedy}, or leave this type out with `SaveSettings`.")
                 })?;
                 self.write_instance(place, target, out);
             }

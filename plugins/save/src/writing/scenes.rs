@@ -4,7 +4,10 @@
 //! out of the save, which is right only while they are as the asset has them.
 
 use bevy_asset::Assets;
-use bevy_ecs::{entity::EntityHashSet, prelude::*, resource::IS_RESOURCE};
+use bevy_ecs::{
+    entity::EntityHashSet, entity_disabling::Disabled, prelude::*, resource::IS_RESOURCE,
+    world::DeferredWorld,
+};
 use bevy_lineage_asset::{SavePrefabError, internal::unsupported};
 use bevy_lineage_format::internal::{Origin, Refusal};
 use bevy_lineage_hierarchy::internal::children;
@@ -14,8 +17,16 @@ use bevy_world_serialization::{WorldAsset, WorldAssetRoot, WorldInstance, WorldI
 use super::{GameWriter, survey::Item};
 
 const REMEDY: &str = "Bevy spawns the scene of a `WorldAssetRoot` anew after a load, so that would be \
-    lost. With a `PrefabSource` in its place, such changes are saved. `SaveSettings` can also leave \
-    the changed type out.";
+    lost. With a `PrefabSource` in its place, such changes are saved.";
+
+/// Bevy spawns a scene when its root has changed, and misses that on a root that is loaded disabled.
+pub(crate) fn spawn_scene_when_enabled(event: On<Remove, Disabled>, mut world: DeferredWorld) {
+    if world.get::<WorldInstance>(event.entity).is_none()
+        && let Some(mut root) = world.get_mut::<WorldAssetRoot>(event.entity)
+    {
+        root.set_changed();
+    }
+}
 
 /// The entities of a scene that has been spawned.
 pub(super) struct Scene(EntityHashSet);

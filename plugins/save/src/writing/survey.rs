@@ -16,7 +16,7 @@ use bevy_lineage_prefab::{
 use bevy_world_serialization::WorldAssetRoot;
 
 use super::scenes::Scene;
-use crate::SaveSettings;
+use crate::{SaveSettings, loading::Incomplete};
 
 /// An entity that is saved.
 pub(super) struct Item<'w> {
@@ -88,6 +88,7 @@ pub(super) struct Survey<'w> {
     inner: EntityHashMap<usize>,
     child_of: Option<ComponentId>,
     may_be_unfinished: bool,
+    incomplete: Option<&'w Incomplete>,
     spawns_scenes: bool,
     places: OnceCell<EntityHashMap<Place>>,
 }
@@ -130,6 +131,7 @@ impl<'w> Survey<'w> {
             inner,
             child_of: world.component_id::<ChildOf>(),
             may_be_unfinished: may_be_unfinished(world),
+            incomplete: world.get_resource(),
             spawns_scenes: !settings.leaves_out(TypeId::of::<WorldAssetRoot>()),
             places: OnceCell::new(),
         })
@@ -192,6 +194,8 @@ impl<'w> Survey<'w> {
             "it is a prefab. Use `save_prefabs` for those."
         } else if position > 0 && self.inner.contains_key(&entity) {
             "it is a part of an instance that is saved too. List only roots, which have `InstanceRoot`."
+        } else if self.incomplete.is_some_and(|it| it.contains(entity)) {
+            "it is still being loaded. Save after `InstancesLoaded`."
         } else if self.may_be_unfinished && is_unfinished(self.world, entity) {
             "it is still being spawned or linked to its prefab. Save after its `InstanceReady`."
         } else {
