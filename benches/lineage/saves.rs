@@ -91,10 +91,10 @@ fn save_ours() -> (String, Duration) {
 /// The bytes of an instance, and the milliseconds of saving and of loading.
 fn figures(text: &str, times: [Duration; 2]) -> String {
     format!(
-        "{} bytes an instance, saved in {:.0?}, loaded in {:.0?}",
+        "{} bytes an instance, saved in {} ms, loaded in {} ms",
         text.len() / COUNT,
-        times[0],
-        times[1]
+        times[0].as_millis(),
+        times[1].as_millis()
     )
 }
 

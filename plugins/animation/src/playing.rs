@@ -169,7 +169,9 @@ impl State {
             return None;
         };
         let (is_news, mut player) = (player.is_changed(), ClipPlayer::clone(&player));
-        player.yielded &= !is_folded && !(is_news && found.contains::<handover::HandedOver>());
+        if is_folded || (is_news && found.contains::<handover::HandedOver>()) {
+            player.yielded = false;
+        }
         let mut playback = found.get::<Playback>().cloned().unwrap_or_default();
         let is_early = is_folded && is_loading(world, entity);
         self.early.extend(is_early.then_some(entity));

@@ -40,7 +40,7 @@ use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWo
 pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs, postpone_rebase};
 pub(crate) use bases::{copy_ordinary_bases, link};
 pub use differences::{
-    Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
+    Comparer, Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
 };
 pub(crate) use enroll::enroll;
 pub(crate) use fold::set_folded;

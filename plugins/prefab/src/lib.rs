@@ -81,7 +81,7 @@ pub mod internal {
         },
         hooks::{forget_implied, treat_as_link},
         instance::{
-            Differences, PartFinder, Provenance, Values, announce, are_labels_awaited,
+            Comparer, Differences, PartFinder, Provenance, Values, announce, are_labels_awaited,
             awaited_labels, bases_of, entities_if_folded, follows_by_field, give_directive,
             hold_announcements, insert_values, is_derived, is_loading, is_part, is_prefab_loading,
             is_unfinished, make_instanced, may_be_unfinished, note_given_in_place, note_restored,

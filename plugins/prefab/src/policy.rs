@@ -64,6 +64,8 @@ pub(crate) struct Policies {
     pub(crate) directives: HashMap<ComponentId, [Tag; 2]>,
     pub(crate) looks: Option<(LookRules, Tag)>,
     pub(crate) instanced: Tag,
+    /// The components that follow from an instance's prefab and place, and so are no change of it.
+    pub(crate) structure: Vec<ComponentId>,
     /// Adds the observers that make a shared component show at once when it comes or goes.
     watch: fn(&mut World, ComponentId),
     watched: HashSet<ComponentId>,
@@ -92,7 +94,15 @@ impl Policies {
             chosen.insert(id, Policy::Directive);
         }
         world.register_component::<Blend>();
+        type Structure = (
+            (GlobalTransform, TransformTreeChanged, Children),
+            (Carrier, Unfolded, Instanced, Directives, NamedPrefabs),
+        );
         Self {
+            structure: world
+                .register_bundle::<Structure>()
+                .explicit_components()
+                .to_vec(),
             used: chosen.keys().copied().collect(),
             chosen,
             defaults: HashMap::default(),

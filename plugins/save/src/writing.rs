@@ -11,7 +11,7 @@ mod swarms;
 use core::fmt::Write as _;
 
 use bevy_asset::AssetServer;
-use bevy_ecs::{entity_disabling::Disabled, prelude::*};
+use bevy_ecs::{component::ComponentId, entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::{
     PrefabSource, SavePrefabError,
     internal::{SourceState, source_state, unsupported},
@@ -44,6 +44,7 @@ struct GameWriter<'a, 'w> {
     has_disabled_trees: bool,
     /// The entries and members so far.
     count: usize,
+    name: Option<ComponentId>,
 }
 
 pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String, SavePrefabError> {
@@ -76,6 +77,7 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
                 .any(|it| it.contains(id) && !it.is_empty())
         }),
         count: 0,
+        name: world.component_id::<Name>(),
     };
     let (mut text, mut starts) = (
         format!("(\n    version: {VERSION},\n    instances: [\n"),
@@ -114,6 +116,7 @@ fn close(text: &mut String, bracket: &str) {
 }
 
 /// Adds a field whose value is a list, unless it has no items.
+#[inline]
 fn add_list(text: &mut String, name: &str, items: &str) {
     if !items.is_empty() {
         text.extend([name, ": [", items]);

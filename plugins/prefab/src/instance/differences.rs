@@ -9,13 +9,13 @@ use super::{
     handed::{handed_values, has_handed, value_at},
     loss::is_derived,
     matching::{is_in_place, origin_of_part},
-    ownership::Ownership,
+    ownership::{Owners, Ownership},
     root::{Unready, is_part},
     underway::{is_being_handed_out, is_underway},
 };
 use crate::{
     components::{Carrier, Instanced},
-    graph::{Links, Node, Prefabs, base_of, is_folded, is_pending, node},
+    graph::{Links, Node, Prefabs, base_of, is_folded, is_pending},
     label::InstanceRoot,
     policy::{Policies, Policy},
 };
@@ -29,18 +29,35 @@ pub struct Differences<'w> {
     base: &'w Node,
 }
 
-impl<'w> Differences<'w> {
-    /// `None` unless the entity's base is a prefab.
-    pub fn of(world: &'w World, entity: EntityRef<'w>) -> Option<Self> {
-        let own = Ownership::of_entity(world, entity)?;
-        Some(Self {
-            world,
-            entity,
-            own,
-            base: node(world, own.stamp.base)?,
-        })
+/// Compares many entities with their prefabs.
+pub struct Comparer<'w> {
+    owners: Owners<'w>,
+    prefabs: &'w Prefabs,
+}
+
+impl<'w> Comparer<'w> {
+    /// The world must have the plugin.
+    pub fn new(world: &'w World) -> Self {
+        Self {
+            owners: Owners::new(world),
+            prefabs: world.resource(),
+        }
     }
 
+    /// `None` unless the entity's base is a prefab.
+    #[inline]
+    pub fn compare(&self, entity: EntityRef<'w>) -> Option<Differences<'w>> {
+        let own = self.owners.of(entity)?;
+        Some(Differences {
+            world: own.world,
+            entity,
+            own,
+            base: self.prefabs.nodes.get(&own.stamp.base)?,
+        })
+    }
+}
+
+impl<'w> Differences<'w> {
     /// The prefab that it takes its values from, which for several bases is their blend.
     pub fn base(&self) -> Entity {
         self.own.stamp.base
@@ -94,9 +111,9 @@ impl<'w> Differences<'w> {
         value_at(self.world, self.base(), id, self.own.stamp.tick)
     }
 
-    /// Whether it lacks a component that a new instance would own.
-    pub fn lacks_any(&self) -> bool {
-        self.base.values.iter().any(|value| self.lacks(value.id))
+    /// The components that a new instance would own, and that it lacks.
+    pub fn lacking(&self) -> impl Iterator<Item = ComponentId> {
+        (self.base.values.iter().map(|value| value.id)).filter(|&id| self.lacks(id))
     }
 
     fn lacks(&self, id: ComponentId) -> bool {

@@ -6,7 +6,6 @@ use bevy_lineage_hierarchy::{
     internal::{children, is_inherited_disabling, subtree},
 };
 use bevy_lineage_support::internal::component_name;
-use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
 
 use super::{
     matching::{given_parts, is_in_place, origin_of_part},
@@ -14,10 +13,8 @@ use super::{
     root::is_part,
 };
 use crate::{
-    components::{Carrier, Directives, Instanced, Unfolded},
     copy::same_value,
     graph::{Value, implied_before_link, node},
-    label::NamedPrefabs,
     policy::{Policies, Policy},
     pose::PoseRules,
 };
@@ -47,18 +44,10 @@ impl Loss {
 
 /// Whether Bevy or the plugins work a component out anew for each entity.
 pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
-    let structure = [
-        world.component_id::<GlobalTransform>(),
-        world.component_id::<TransformTreeChanged>(),
-        world.component_id::<Children>(),
-        world.component_id::<Carrier>(),
-        world.component_id::<Unfolded>(),
-        world.component_id::<Instanced>(),
-        world.component_id::<Directives>(),
-        world.component_id::<NamedPrefabs>(),
-    ];
-    let looks = world.resource::<Policies>().looks;
-    structure.contains(&Some(id))
+    let Policies {
+        looks, structure, ..
+    } = world.resource();
+    structure.contains(&id)
         || is_marker(world, id)
         || implied_before_link(world, entity).any(|it| it == id)
         || is_inherited_disabling(world, entity, id)

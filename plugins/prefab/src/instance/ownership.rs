@@ -293,11 +293,58 @@ pub(super) fn record_adoption(world: &mut World, entity: Entity, untouched: &[Co
 /// Tells of one instance, or part of one, what is its own.
 #[derive(Clone, Copy)]
 pub(super) struct Ownership<'w> {
-    world: &'w World,
+    pub(super) world: &'w World,
     pub(super) entity: Entity,
     pub(super) stamp: Stamp,
     record: &'w Record,
     receipts: &'w [Receipt],
+}
+
+/// Looks up once what [`Ownership::of`] does for each entity.
+pub(super) struct Owners<'w> {
+    world: &'w World,
+    records: &'w Records,
+    /// `Blend` and `Receipts`, which few entities have.
+    rare: [Option<ComponentId>; 2],
+}
+
+impl<'w> Owners<'w> {
+    pub(super) fn new(world: &'w World) -> Self {
+        let rare = [
+            world.component_id::<Blend>(),
+            world.component_id::<Receipts>(),
+        ];
+        Self {
+            world,
+            records: world.resource(),
+            rare,
+        }
+    }
+
+    #[inline]
+    pub(super) fn of(&self, entity: EntityRef) -> Option<Ownership<'w>> {
+        if self
+            .rare
+            .into_iter()
+            .flatten()
+            .any(|id| entity.contains_id(id))
+        {
+            return Ownership::of_entity(self.world, entity);
+        }
+        let is_a = entity.get_ref::<IsA>()?;
+        let stamp = Stamp {
+            base: is_a.0,
+            component: self.records.links[0],
+            tick: is_a.last_changed(),
+        };
+        Some(Ownership {
+            world: self.world,
+            entity: entity.id(),
+            stamp,
+            record: self.records.of(entity.id()),
+            receipts: &[],
+        })
+    }
 }
 
 /// A record that is about to be stored, along with a new stamp.

@@ -98,7 +98,9 @@ impl<'w> GameWriter<'_, 'w> {
             add_list(text, name, items);
             items.clear();
         }
-        self.write_removed(&subject, &plan, text)?;
+        if plan.lacks_inherited || !plan.lacking.is_empty() || is_loose || self.has_disabled_trees {
+            self.write_removed(&subject, &plan, text)?;
+        }
         add_list(text, "swarms", &swarms);
         if !ranks.is_empty() {
             text.extend(["ranks: {", &ranks]);
@@ -112,8 +114,7 @@ impl<'w> GameWriter<'_, 'w> {
     fn write_name(&self, subject: &Subject, text: &mut String) {
         let (world, mut inherited) = (self.world, None);
         if !subject.is_root
-            && let Some((differences, id)) =
-                subject.item.differences.zip(world.component_id::<Name>())
+            && let Some((differences, id)) = subject.item.differences.zip(self.name)
         {
             if differences.is_untouched(id) {
                 return;

@@ -102,6 +102,7 @@ impl<'w> GameWriter<'_, 'w> {
             self.plans.columns.insert(archetype, columns);
         }
         let Columns { all, lacking } = &self.plans.columns[&archetype];
+        let world = self.world;
         let is_inherited = |id| differences.is_some_and(|it| it.inherits(id).is_some());
         let plan = Plan {
             columns: all.clone(),
@@ -114,7 +115,12 @@ impl<'w> GameWriter<'_, 'w> {
                 .copied()
                 .filter(|&id| !is_inherited(id))
                 .collect(),
-            lacks_inherited: differences.is_some_and(Differences::lacks_any),
+            lacks_inherited: (differences.into_iter().flat_map(Differences::lacking)).any(|id| {
+                world
+                    .components()
+                    .get_info(id)
+                    .is_some_and(|it| !self.is_never_stated(it))
+            }),
         };
         self.plans.plans.entry(key).or_insert(Rc::new(plan)).clone()
     }

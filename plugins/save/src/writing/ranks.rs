@@ -6,7 +6,6 @@
 use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::Refusal;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::internal::Differences;
 use bevy_lineage_support::internal::{component_name, members_of};
 use bevy_platform::collections::HashMap;
 
@@ -26,7 +25,10 @@ impl GameWriter<'_, '_> {
     ) -> Option<u32> {
         let (world, survey) = (self.world, self.names.survey);
         let is_untouched = |entity, id| {
-            Differences::of(world, world.entity(entity)).is_some_and(|it| it.is_untouched(id))
+            survey
+                .comparer
+                .compare(world.entity(entity))
+                .is_some_and(|it| it.is_untouched(id))
         };
         let ranks = self.ranks.0.entry(relationship).or_insert_with(|| {
             let archetypes = world.archetypes().iter().filter(|it| it.contains(target));

@@ -11,7 +11,7 @@ use bevy_lineage_asset::{SavePrefabError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{Differences, is_unfinished, may_be_unfinished},
+    internal::{Comparer, Differences, is_unfinished, may_be_unfinished},
 };
 use bevy_world_serialization::WorldAssetRoot;
 
@@ -82,6 +82,7 @@ impl Entry<'_> {
 
 pub(super) struct Survey<'w> {
     world: &'w World,
+    pub(super) comparer: Comparer<'w>,
     /// The roots that are below no other root.
     tops: Vec<Entity>,
     /// The others, each with its place among all roots.
@@ -89,7 +90,10 @@ pub(super) struct Survey<'w> {
     child_of: Option<ComponentId>,
     may_be_unfinished: bool,
     incomplete: Option<&'w Incomplete>,
-    spawns_scenes: bool,
+    /// `WorldAssetRoot`, unless that is left out.
+    scene_root: Option<ComponentId>,
+    prefab: Option<ComponentId>,
+    children: Option<ComponentId>,
     places: OnceCell<EntityHashMap<Place>>,
 }
 
@@ -132,7 +136,11 @@ impl<'w> Survey<'w> {
             child_of: world.component_id::<ChildOf>(),
             may_be_unfinished: may_be_unfinished(world),
             incomplete: world.get_resource(),
-            spawns_scenes: !settings.leaves_out(TypeId::of::<WorldAssetRoot>()),
+            comparer: Comparer::new(world),
+            prefab: world.component_id::<Prefab>(),
+            children: world.component_id::<Children>(),
+            scene_root: (world.component_id::<WorldAssetRoot>())
+                .filter(|_| !settings.leaves_out(TypeId::of::<WorldAssetRoot>())),
             places: OnceCell::new(),
         })
     }
@@ -157,7 +165,9 @@ impl<'w> Survey<'w> {
                 inner_roots += usize::from(entry.root.is_some());
                 while next < entry.items.len() {
                     self.check(&entry.items[next], next)?;
-                    self.sort_children(&mut entry, next, &mut unvisited);
+                    if !self.is_leaf(&entry.items[next]) {
+                        self.sort_children(&mut entry, next, &mut unvisited);
+                    }
                     next += 1;
                 }
                 unvisited[waiting..].reverse();
@@ -182,7 +192,7 @@ impl<'w> Survey<'w> {
 
     fn item(&self, entity: EntityRef<'w>) -> Item<'w> {
         Item {
-            differences: Differences::of(self.world, entity),
+            differences: self.comparer.compare(entity),
             ..Item::plain(entity)
         }
     }
@@ -190,7 +200,7 @@ impl<'w> Survey<'w> {
     /// `position` is the item's place in its entry.
     fn check(&self, item: &Item, position: usize) -> Result<(), SavePrefabError> {
         let entity = item.entity.id();
-        let reason = if item.entity.contains::<Prefab>() {
+        let reason = if self.prefab.is_some_and(|id| item.entity.contains_id(id)) {
             "it is a prefab. Use `save_prefabs` for those."
         } else if position > 0 && self.inner.contains_key(&entity) {
             "it is a part of an instance that is saved too. List only roots, which have `InstanceRoot`."
@@ -202,6 +212,15 @@ impl<'w> Survey<'w> {
             return Ok(());
         };
         Err(unsupported(self.world, entity, reason))
+    }
+
+    /// Whether an item has no children, and should have none.
+    fn is_leaf(&self, item: &Item) -> bool {
+        !([self.children, self.scene_root].into_iter().flatten())
+            .any(|id| item.entity.contains_id(id))
+            && item
+                .differences
+                .is_none_or(|it| it.expected_parts().next().is_none())
     }
 
     /// Tells an item's parts from what has been attached to it, and finds the parts that it has
@@ -222,10 +241,8 @@ impl<'w> Survey<'w> {
             .iter()
             .flat_map(Differences::expected_parts)
             .peekable();
-        let scene = self
-            .spawns_scenes
-            .then(|| Scene::of(self.world, entity))
-            .flatten();
+        let scene = (self.scene_root.filter(|&id| entity.contains_id(id)))
+            .and_then(|_| Scene::of(self.world, entity));
         // Parts are nearly always in the order of their prefab. These have been passed over.
         let (mut skipped, mut unplaced) = (EntityHashMap::new(), attached.len());
         // While a tree is despawned, a parent lists children that have gone.
