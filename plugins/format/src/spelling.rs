@@ -7,6 +7,7 @@ use core::{
     any::TypeId,
     fmt::{Debug, Write as _},
     ops::{Range, RangeInclusive},
+    str::FromStr,
     time::Duration,
 };
 
@@ -116,7 +117,7 @@ impl Spelled for char {
 /// Spells a type as another, into which it converts both ways.
 macro_rules! spell_as {
     ($type_:ty $(where $generic:ident)?, $spelled:ty, $into:expr, $from:expr) => {
-        impl$(<$generic: Spelled + Copy>)? Spelled for $type_ {
+        impl$(<$generic: Spelled + Copy + FromStr>)? Spelled for $type_ {
             fn write(&self, out: &mut String) {
                 let into: fn(&Self) -> $spelled = $into;
                 into(self).write(out);
@@ -152,7 +153,7 @@ spell_as!(CameraMainTextureUsages, u32, |it| it.0.bits(), |bits| {
 });
 
 /// `(1.0, 2.0, 3.0)`
-impl<T: Spelled + Copy, const N: usize> Spelled for [T; N] {
+impl<T: Spelled + Copy + FromStr, const N: usize> Spelled for [T; N] {
     fn write(&self, out: &mut String) {
         for (index, number) in self.iter().enumerate() {
             out.push_str(if index == 0 { "(" } else { ", " });
@@ -163,6 +164,19 @@ impl<T: Spelled + Copy, const N: usize> Spelled for [T; N] {
 
     #[inline]
     fn read(raw: Raw) -> Option<Self> {
+        // Most are plain digits between commas, which need no tokens.
+        let plain = || {
+            let mut words = raw.text().strip_prefix('(')?.strip_suffix(')')?.split(',');
+            let mut next = || words.next()?.trim_ascii_start().parse().ok();
+            let mut numbers = [next()?; N];
+            for number in &mut numbers[1..] {
+                *number = next()?;
+            }
+            words.next().is_none().then_some(numbers)
+        };
+        if let Some(numbers) = plain() {
+            return Some(numbers);
+        }
         let words: [Raw; N] = raw.name().is_none().then(|| raw.arguments())??;
         let mut numbers = [T::read(words[0])?; N];
         for (number, word) in numbers.iter_mut().zip(words).skip(1) {
@@ -180,7 +194,7 @@ impl<T: Spelled + Copy, const N: usize> Spelled for [T; N] {
 /// `(8, 9)`, or `(start: 8, end: 9)` as serde has it.
 struct Bounds<T>([T; 2]);
 
-impl<T: Spelled + Copy> Spelled for Bounds<T> {
+impl<T: Spelled + Copy + FromStr> Spelled for Bounds<T> {
     fn write(&self, out: &mut String) {
         self.0.write(out);
     }

@@ -223,7 +223,8 @@ impl<'a> Raw<'a> {
         let mut values = [None; N];
         for (key, value) in self.pieces() {
             let key = key.ok_or_else(expected)?;
-            let index = known.iter().position(|&known| known == key.field_name());
+            let name = key.field_name();
+            let index = known.iter().position(|&known| known == name);
             let index = index.ok_or_else(|| key.unknown_field(&owner, known.iter().copied()))?;
             if values[index].replace(value).is_some() {
                 return Err(key.given_twice());

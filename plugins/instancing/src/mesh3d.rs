@@ -61,6 +61,8 @@ struct Renderer {
     output: output::Output,
     /// Whether it has been told of all draw groups and members, and now needs only the changes.
     is_filled: bool,
+    /// Whether Bevy draws all instances at present.
+    stands_back: bool,
     /// The number of meshes in the main world.
     meshes: u64,
     /// The number at which memory ran out. Nothing is tried until there are fewer.

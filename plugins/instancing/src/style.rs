@@ -9,10 +9,11 @@ use bevy_lineage_prefab::ReflectMemberComponent;
 use bevy_math::Vec4;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
-pub(crate) use spread::FromAbove;
+use spread::Spreading;
+pub(crate) use spread::{FromAbove, combine};
 
-/// Multiplies the base colour of the meshes and sprites at and below an entity. The nearest one
-/// wins.
+/// Multiplies the base colour of the meshes and sprites at and below an entity. The nearest
+/// colour wins, and the alphas multiply.
 ///
 /// It works with `StandardMaterial`, its extensions, `ColorMaterial` and `Sprite`, and needs no
 /// material of its own. Values above 1 brighten. An alpha below 1 blends the mesh as
@@ -27,8 +28,19 @@ impl Tint {
         self.0.alpha() < 1.0
     }
 
+    pub(crate) fn faded_by(self, alpha: f32) -> Self {
+        Self(self.0.with_alpha(self.0.alpha() * alpha))
+    }
+
     pub(crate) fn linear(self) -> Vec4 {
         self.0.to_linear().to_vec4()
+    }
+}
+
+impl Spreading for Tint {
+    #[inline]
+    fn below(self, above: Self) -> Self {
+        self.faded_by(above.0.alpha())
     }
 }
 
@@ -40,6 +52,13 @@ impl Tint {
 #[reflect(Component, MemberComponent, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 pub struct InstanceData(pub Vec4);
+
+impl Spreading for InstanceData {
+    #[inline]
+    fn below(self, _: Self) -> Self {
+        self
+    }
+}
 
 /// What is `None` comes from further up.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -68,8 +87,8 @@ impl Styling {
 
     pub(crate) fn below(self, above: Self) -> Self {
         Self {
-            tint: self.tint.or(above.tint),
-            data: self.data.or(above.data),
+            tint: combine(self.tint, above.tint),
+            data: combine(self.data, above.data),
         }
     }
 

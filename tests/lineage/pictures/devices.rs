@@ -85,6 +85,21 @@ fn webgpu_draws_everything_per_group() {
 
 #[test]
 #[ignore = "needs a Vulkan driver"]
+fn webgpu_draws_blended_instances_beneath_a_shadowed_sun() {
+    let device = device(WgpuSettingsPriority::WebGPU, default());
+    compare("webgpu blended", device, |stage| {
+        let (solid, glass) = (
+            stage.cubes(Srgba::RED),
+            stage.cubes(Srgba::BLUE.with_alpha(0.5)),
+        );
+        stage.fill(&solid, 0..9);
+        stage.fill(&glass, 9..12);
+        stage.shoot(grouped(12));
+    });
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
 fn webgl2_draws_everything_through_bevy() {
     // Bevy remembers for the whole process whether its first device had storage buffers.
     if !crate::process::is_alone() {

@@ -92,14 +92,26 @@ fn nearest<C: Component + Copy>(world: &World, entity: Entity) -> Option<C> {
     world.get(entity).copied().or_else(above)
 }
 
+/// The nearest colour, with the product of all alphas.
+fn tint_of(world: &World, entity: Entity) -> Option<LinearRgba> {
+    let line = std::iter::successors(Some(entity), |&it| world.get(it).map(ChildOf::parent));
+    let alphas = line.filter_map(|it| Some(world.get::<Tint>(it)?.0.alpha()));
+    Some(
+        nearest::<Tint>(world, entity)?
+            .0
+            .with_alpha(alphas.product())
+            .into(),
+    )
+}
+
 fn repaint<P: Paint>(world: &mut World) {
     let mut all = world.query::<(Entity, &P, Option<&Untinted<P>>)>();
     let all = all
         .iter(world)
         .map(|(entity, own, old)| (entity, old.map_or(own, |old| &old.0).clone()));
     for (entity, paint) in all.collect::<Vec<_>>() {
-        let tinted = match nearest::<Tint>(world, entity) {
-            Some(tint) => paint.tinted(world, tint.0.into()),
+        let tinted = match tint_of(world, entity) {
+            Some(tint) => paint.tinted(world, tint),
             None => paint.clone(),
         };
         world.entity_mut(entity).insert((tinted, Untinted(paint)));
@@ -261,7 +273,7 @@ picture_tests! {
         play_snowmen(stage, true, grouped(24));
     }
 
-    fn the_nearest_tint_wins(stage) {
+    fn the_nearest_colour_wins_and_alphas_multiply(stage) {
         let (cube, white) = (stage.mesh(Cuboid::default()), stage.color(Color::WHITE));
         let part = move |y: f32| (cube.clone(), white.clone(), Transform::from_xyz(0.0, y, 0.0).with_scale(Vec3::splat(0.7)));
         let build = move |root: &mut EntityWorldMut| {
@@ -277,6 +289,8 @@ picture_tests! {
         stage.shoot_tinted(grouped(48));
         stage.set(team, hue(50.0, 0.5));
         stage.entity_mut(roots[0]).remove::<ChildOf>();
+        stage.shoot_tinted_at_once(grouped(48));
+        stage.set(team, hue(50.0, 1.0));
         stage.shoot_tinted_at_once(grouped(48));
     }
 

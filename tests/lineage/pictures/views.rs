@@ -105,11 +105,22 @@ picture_tests! {
         stage.spawn((
             Camera3d::default(),
             Msaa::Off,
-            NoIndirectDrawing,
             Camera { viewport: half(SIZE.x / 2), order: 1, ..default() },
             Transform::from_xyz(9.0, 3.0, -5.0).looking_at(Vec3::X * 4.0, Vec3::Y),
         ));
         stage.fill(&kind, 0..36);
+        stage.shoot(grouped(72));
+    }
+
+    fn a_camera_that_refuses_indirect_draws_has_bevy_draw(stage) {
+        let (camera, kind) = (stage.camera, stage.snowmen());
+        stage.set(camera, Camera { is_active: false, ..default() });
+        let place = *stage.get::<Transform>(camera).unwrap();
+        let direct = stage.spawn((Camera3d::default(), Msaa::Off, NoIndirectDrawing, place)).id();
+        stage.fill(&kind, 0..36);
+        stage.shoot(fallen_back(72));
+        stage.despawn(direct);
+        stage.set(camera, (Camera::default(), place.with_translation(place.translation + Vec3::X)));
         stage.shoot(grouped(72));
     }
 

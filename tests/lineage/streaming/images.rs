@@ -110,6 +110,29 @@ fn a_file_takes_the_place_of_its_placeholder_once_it_is_whole() {
 }
 
 #[test]
+fn a_meta_file_says_how_an_image_is_read() {
+    let mut game = streaming(Device::Noop, 1 << 20);
+    let meta = r#"(meta_format_version: "1.0", asset: Load(loader: "bevy_image::image_loader::ImageLoader", settings: (
+        format: FromExtension, is_srgb: false, sampler: Default, asset_usage: ("MAIN_WORLD | RENDER_WORLD"),
+        array_layout: Some(RowCount(rows: 2)),
+    )))"#;
+    (game.resource::<EmbeddedAssetRegistry>()).insert_meta(
+        Path::new(""),
+        Path::new("bumps.png"),
+        meta.as_bytes(),
+    );
+    let (image, stream) = load(&mut game, "bumps.png", Some(png(4, 8, noise(128))));
+    while game.exists(stream) {
+        game.update();
+    }
+    let texture = &on_gpu(&game, &image).texture;
+    assert_eq!(
+        (texture.format(), texture.depth_or_array_layers()),
+        (wgpu::TextureFormat::Rgba8Unorm, 2)
+    );
+}
+
+#[test]
 fn bad_images_fail_with_their_cause_and_hold_nothing_up() {
     let mut game = streaming(Device::Noop, 1000);
     let mut short = Image::default();

@@ -21,7 +21,9 @@ impl Reason {
 
     pub(crate) fn explain(self) -> &'static str {
         match self {
-            Self::Device => "the device has no compute shaders or indirect draws that work",
+            Self::Device => {
+                "the device has no compute shaders or indirect draws that work, or a camera has `NoIndirectDrawing`"
+            }
             Self::Deformed => "its mesh has joints or morph targets",
             Self::Individual => "it has a skin, morph weights or a lightmap",
         }

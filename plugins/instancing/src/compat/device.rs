@@ -1,9 +1,12 @@
 //! Which way of drawing 3D meshes a device allows. The picture tests of `devices` try each.
 
+use bevy_camera::{Camera, Camera3d};
 use bevy_ecs::prelude::*;
+use bevy_lineage_support::internal::TableRef;
 use bevy_render::{
     batching::gpu_preprocessing::GpuPreprocessingSupport,
     renderer::{RenderAdapter, RenderAdapterInfo, RenderDevice},
+    view::NoIndirectDrawing,
 };
 use wgpu::{Backend, DownlevelFlags, Features};
 
@@ -30,6 +33,14 @@ pub(crate) fn can_cull(render_world: &World) -> bool {
         && adapter.get_downlevel_capabilities().flags.contains(needed)
         && limits.max_storage_buffers_per_shader_stage >= STORAGE_BUFFERS
         && limits.max_compute_workgroup_size_x >= WORKGROUP
+}
+
+/// Whether a camera of the main world has `NoIndirectDrawing`, which is how a game gets round a faulty
+/// driver. Shadows are shared among cameras, so one such camera speaks for all.
+pub(crate) fn is_indirect_drawing_refused(world: &World) -> bool {
+    let cameras =
+        TableRef::having::<NoIndirectDrawing>(world).filter(|it| it.column::<Camera3d>().is_some());
+    (cameras.filter_map(TableRef::column::<Camera>).flatten()).any(|camera| camera.is_active)
 }
 
 /// Whether a multi-draw should take its number of draws from a buffer, which is when Bevy's do.

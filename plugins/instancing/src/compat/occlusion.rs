@@ -25,6 +25,7 @@ use bevy_pbr::{
     per_view_shadow_pass, shared_shadow_pass,
 };
 use bevy_render::{
+    batching::gpu_preprocessing::GpuPreprocessingSupport,
     occlusion_culling::{OcclusionCulling, OcclusionCullingSubview},
     render_resource::{BindGroup, PipelineCache, TextureView},
     renderer::{RenderContext, RenderDevice},
@@ -113,6 +114,7 @@ pub(crate) struct BevyOcclusion<'w, 's> {
     dummy: Option<Res<'w, DepthPyramidDummyTexture>>,
     pipelines: Option<Res<'w, DownsampleDepthPipelines>>,
     cache: Res<'w, PipelineCache>,
+    support: Option<Res<'w, GpuPreprocessingSupport>>,
 }
 
 impl BevyOcclusion<'_, '_> {
@@ -123,6 +125,10 @@ impl BevyOcclusion<'_, '_> {
 
     /// The pyramid of a view that has a late pass.
     pub(crate) fn pyramid(&mut self, view: &View) -> Option<Pyramid> {
+        // Bevy knows the drivers whose compilers crash on kernels that read a pyramid.
+        self.support
+            .as_ref()
+            .filter(|it| it.is_culling_supported())?;
         let (extracted, levels) = self.pyramids.get(view.entity).ok()?;
         let clip_from_world = extracted.clip_from_world.unwrap_or_else(|| {
             extracted.clip_from_view * extracted.world_from_view.to_matrix().inverse()

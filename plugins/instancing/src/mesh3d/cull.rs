@@ -85,7 +85,7 @@ pub(super) fn cull_early(
         &mut context,
         ("lineage cull", false),
         |kernels, planned| match planned.pyramid {
-            Some(_) => Some((&kernels.cull_early, each_item)),
+            Some(_) => Some((&kernels.occluding.as_ref()?[0], each_item)),
             None => Some((&kernels.cull, each_item)),
         },
     );
@@ -129,7 +129,7 @@ pub(super) fn cull_late(
             planned
                 .pyramid
                 .is_some()
-                .then_some((&kernels.cull_late, each_item))
+                .then_some((&kernels.occluding.as_ref()?[1], each_item))
         },
     );
 }

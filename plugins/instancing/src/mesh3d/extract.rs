@@ -8,7 +8,7 @@ use bevy_render::MainWorld;
 use super::Renderer;
 use crate::{
     InstancingSettings, InstancingStats,
-    compat::device::can_cull,
+    compat::device::{can_cull, is_indirect_drawing_refused},
     gpu::{Failure, Gpu},
     source::Sources,
 };
@@ -21,6 +21,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 let this_run = world.increment_change_tick();
                 let window = ChangeWindow::new(*last_run, this_run);
                 *last_run = this_run;
+                let can_cull = can_cull && !is_indirect_drawing_refused(world);
                 sources.groups.set_device_can_cull(can_cull);
 
                 let draws = renderer.output.take_draw_count();
@@ -71,6 +72,13 @@ impl Renderer {
         (gpu, can_cull): (&Gpu, bool),
         window: ChangeWindow,
     ) -> Result<usize, Failure> {
+        // The store hears of no changes while Bevy draws.
+        if self.stands_back == can_cull {
+            *self = Self {
+                stands_back: !can_cull,
+                ..Self::default()
+            };
+        }
         // What has been spawned since the instances were assigned must not show in another's slot.
         let newcomers = world.resource::<InstancedLog>().unread(sources.log);
         let registries = (&mut sources.groups, &mut sources.models);
@@ -79,7 +87,9 @@ impl Renderer {
         self.plan.horizons.warn_once();
         self.sorted.horizons.warn_once();
         let settings = settings::<InstancingSettings>(world);
-        self.plan.horizons.limit = settings.max_visible_meshes.into();
+        self.plan.most_meshes = settings.max_visible_meshes.into();
+        self.plan.camera_bytes = settings.max_camera_bytes;
+        self.plan.share_out_room();
         self.plan.lod_error = settings.lod_error;
         if self.failed_at.is_some_and(|count| self.meshes >= count) {
             return Ok(0);

@@ -54,7 +54,7 @@ impl Horizons {
                 "The furthest instances are not drawn, because a view has room for only {room} \
                  meshes, and for only as many animated poses as fit in one buffer of the device. \
                  Give far things a `VisibilityRange`. For more meshes, raise \
-                 `InstancingSettings::max_visible_meshes` if the GPU has the memory."
+                 `max_visible_meshes` and `max_camera_bytes` of `InstancingSettings`, if the GPU has the memory."
             );
         }
     }

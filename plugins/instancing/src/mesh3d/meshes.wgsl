@@ -168,9 +168,9 @@ fn previous_transform(slot: Slot) -> Affine {
     return slot.transform;
 }
 
-// Lays the parts of `own` that `mask` names over what comes from above.
+// Lays the parts of `own` that `mask` names over what comes from above. The alphas of tints multiply.
 fn restyle(above: Styling, own: Style, mask: u32) -> Styling {
-    let tint = select(above.style.tint, own.tint, (mask & 1u) != 0u);
+    let tint = select(above.style.tint, vec4(own.tint.rgb, own.tint.a * above.style.tint.a), (mask & 1u) != 0u);
     let data = select(above.style.data, own.data, (mask & 2u) != 0u);
     return Styling(Style(tint, data), above.is_set || mask != 0u);
 }

@@ -16,8 +16,8 @@ use bevy_render::{
 };
 use bytemuck::{Pod, Zeroable};
 use wgpu::{
-    BindGroupEntry, BindingResource, BufferBinding, BufferUsages, Features, ShaderStages,
-    TextureSampleType,
+    BindGroupEntry, BindingResource, BufferBinding, BufferUsages, Features, ShaderModule,
+    ShaderStages, TextureSampleType,
 };
 
 use super::{
@@ -89,8 +89,9 @@ pub(super) struct Kernels {
     buffers: BindGroupLayout,
     pyramid: BindGroupLayout,
     pub(super) cull: ComputePipeline,
-    pub(super) cull_early: ComputePipeline,
-    pub(super) cull_late: ComputePipeline,
+    module: ShaderModule,
+    /// `cull_early` and `cull_late`. They are compiled for the first view that has a pyramid.
+    pub(super) occluding: Option<[ComputePipeline; 2]>,
     pub(super) begin_late: ComputePipeline,
     pub(super) join: ComputePipeline,
     pub(super) place_sorted: ComputePipeline,
@@ -135,11 +136,11 @@ impl Kernels {
         let module = gpu.shader("lineage cull", &source);
         Self {
             cull: gpu.kernel(&module, "cull", &[&buffers]),
-            cull_early: gpu.kernel(&module, "cull_early", &[&buffers, &pyramid]),
-            cull_late: gpu.kernel(&module, "cull_late", &[&buffers, &pyramid]),
+            occluding: None,
             begin_late: gpu.kernel(&module, "begin_late", &[&buffers]),
             join: gpu.kernel(&module, "join", &[&buffers]),
             place_sorted: gpu.kernel(&module, "place_sorted", &[&buffers]),
+            module,
             buffers,
             pyramid,
         }
@@ -309,6 +310,11 @@ impl Output {
 
     fn bind_culling(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) {
         let kernels = self.kernels.get_or_insert_with(|| Kernels::new(gpu));
+        if kernels.occluding.is_none() && plan.views.iter().any(|it| it.pyramid.is_some()) {
+            let kernel =
+                |name| gpu.kernel(&kernels.module, name, &[&kernels.buffers, &kernels.pyramid]);
+            kernels.occluding = Some(["cull_early", "cull_late"].map(kernel));
+        }
         let bind = |page: usize, buffer: usize| {
             let entries = BindGroupEntries::sequential((
                 self.params.binding()?,

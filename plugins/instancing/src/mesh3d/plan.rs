@@ -19,7 +19,9 @@ use super::{
     tally::Tallies,
 };
 use crate::{
-    compat::{occlusion::Pyramid, phases::Phase, pipelines::Pipeline, views::View},
+    compat::{
+        occlusion::Pyramid, phases::Phase, pipelines::Pipeline, record::RECORD_BYTES, views::View,
+    },
     registry::NONE,
     store::cells::BLOCK,
 };
@@ -129,6 +131,9 @@ pub(super) struct Plan {
     pub(super) posing: Posing,
     /// See `InstancingSettings::lod_error`.
     pub(super) lod_error: f32,
+    /// See `max_visible_meshes` and `max_camera_bytes` there.
+    pub(super) most_meshes: u64,
+    pub(super) camera_bytes: u64,
     order: Vec<Order>,
 }
 
@@ -143,6 +148,13 @@ pub(super) struct Draft {
 }
 
 impl Plan {
+    /// Gives each view its room. The views of one root need theirs at the same time.
+    pub(super) fn share_out_room(&mut self) {
+        let roots = self.views.chunk_by(|a, b| a.view.root == b.view.root);
+        let views = roots.map(<[_]>::len).max().unwrap_or(1) as u64;
+        self.horizons.limit = (self.most_meshes).min(self.camera_bytes / RECORD_BYTES / views);
+    }
+
     pub(super) fn has_motion_vectors(&self) -> bool {
         let mut passes = self.views.iter().flat_map(|it| it.view.passes).flatten();
         passes.any(|pass| pass.has_motion_vectors())
@@ -263,6 +275,8 @@ impl Plan {
 
     /// Finds room for some records. Returns their buffer and the first of them.
     pub(super) fn reserve(&mut self, records: u32, limits: Limits) -> (usize, u32) {
+        // Sorted meshes, which may have come before, take any number of records.
+        self.cursor.1 = (self.cursor.1).next_multiple_of(limits.bin_alignment.unwrap_or(1));
         if self.cursor.1 + records > limits.records_per_buffer {
             self.cursor = (self.cursor.0 + 1, 0);
         }

@@ -66,6 +66,7 @@ pub(super) fn list_views(
             portions: 0..0,
         }
     }));
+    plan.share_out_room();
 }
 
 /// Asks for the pipelines of what is out of view too, so that they are ready when a camera turns.

@@ -147,7 +147,7 @@ impl Reader<'_> {
             _ => {}
         }
         if let Some(tint) = placement.styling.tint {
-            context.is_faded = tint.fades();
+            context.is_faded |= tint.fades();
         }
         context.has_levels |= subject.get::<AutoLod>().is_some();
         let own_overlay = is_folded(self.world, node).then(|| Overlay::of(self.resolver, &subject));

@@ -169,7 +169,7 @@ impl Rows<'_> {
             .sprite_tints
             .get(row)
             .map_or(Vec4::ONE, |tint| tint.0.to_vec4());
-        (frames.color.to_vec4() * own * self.tints.get(row).map_or(Vec4::ONE, Tint::linear)).into()
+        (frames.color.to_vec4() * own * self.tint(row).map_or(Vec4::ONE, Tint::linear)).into()
     }
 
     /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if

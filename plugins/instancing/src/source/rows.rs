@@ -6,11 +6,12 @@ use core::{
 };
 
 use bevy_camera::visibility::InheritedVisibility;
+use bevy_color::Alpha;
 use bevy_color::ColorToComponents;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
 use bevy_lineage_support::internal::TableRef;
-use bevy_math::{Affine3A, Vec2};
+use bevy_math::{Affine3A, Vec2, Vec4};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::{GlobalTransform, Transform};
@@ -19,7 +20,7 @@ use crate::{
     AtlasIndex, InstanceData, SpriteTint, Tint,
     look::Subject,
     model::{Leaf, Placement},
-    style::{FromAbove, Styling},
+    style::{FromAbove, Styling, combine},
 };
 
 /// A component of some rows.
@@ -149,6 +150,10 @@ pub(crate) struct Rows<'w> {
     pub(crate) sprite_tints: Optional<'w, SpriteTint>,
     pub(crate) indices: Optional<'w, AtlasIndex>,
     pub(crate) tints: Optional<'w, Tint>,
+    /// The alpha of a swarm's own tint, which reaches the members that have theirs too.
+    swarm_alpha: f32,
+    /// That of a folded part, which lies below `tints`.
+    part_tint: Option<Tint>,
     data: Optional<'w, InstanceData>,
     playbacks: Option<Playbacks<'w>>,
     tags: Option<&'w [MeshTag]>,
@@ -166,6 +171,8 @@ impl<'w> Rows<'w> {
             sprite_tints: Optional::of_table(table.column(), rows),
             indices: Optional::of_table(table.column(), rows),
             tints: Optional::of_table(FromAbove::column(table), rows),
+            swarm_alpha: 1.0,
+            part_tint: None,
             data: Optional::of_table(FromAbove::column(table), rows),
             playbacks: (table.column()).map(|all| Playbacks::Entities(&all[rows.clone()])),
             tags: table.column().map(|tags| &tags[rows.clone()]),
@@ -179,7 +186,8 @@ impl<'w> Rows<'w> {
             entity.get().copied(),
             Subject::any_part(world, swarm.prefab),
         );
-        let styling = prefab.styling().below(Styling::of_entity(entity));
+        let above = Styling::of_entity(entity);
+        let styling = prefab.styling().below(above);
         Some(Self {
             places: Places::Members(swarm.transforms, None),
             visibilities: Column::Same(own.unwrap_or(InheritedVisibility::VISIBLE)),
@@ -187,6 +195,8 @@ impl<'w> Rows<'w> {
             sprite_tints: Optional::of_swarm(&swarm, None),
             indices: Optional::of_swarm(&swarm, None),
             tints: Optional::of_swarm(&swarm, styling.tint),
+            swarm_alpha: above.tint.map_or(1.0, |it| it.0.alpha()),
+            part_tint: None,
             data: Optional::of_swarm(&swarm, styling.data),
             playbacks: swarm.column().map(Playbacks::Members),
             tags: None,
@@ -211,7 +221,7 @@ impl<'w> Rows<'w> {
         self.anchors = Column::Same(subject.get().copied().unwrap_or_default());
         self.sprite_tints = self.sprite_tints.for_part(subject.get().copied());
         self.indices = self.indices.for_part(subject.get().copied());
-        self.tints.set(styling.tint);
+        self.part_tint = combine(styling.tint, self.part_tint);
         self.data.set(styling.data);
         if let Some(tag) = leaf.tag {
             (self.tags, self.tag) = (None, tag);
@@ -231,7 +241,18 @@ impl<'w> Rows<'w> {
 
     #[inline]
     pub(crate) fn is_tinted(&self) -> bool {
-        !self.tints.is_absent()
+        !self.tints.is_absent() || self.part_tint.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn tint(&self, row: usize) -> Option<Tint> {
+        let root = match self.tints {
+            Optional::Some(own, otherwise) => own[row]
+                .map(|it| it.faded_by(self.swarm_alpha))
+                .or(otherwise),
+            _ => self.tints.get(row),
+        };
+        combine(self.part_tint, root)
     }
 
     /// Whether any row may have a styling.
@@ -243,7 +264,7 @@ impl<'w> Rows<'w> {
     #[inline]
     pub(crate) fn styling(&self, row: usize) -> Styling {
         Styling {
-            tint: self.tints.get(row),
+            tint: self.tint(row),
             data: self.data.get(row),
         }
     }
@@ -263,14 +284,14 @@ impl<'w> Rows<'w> {
     /// That of the rows which have none of their own.
     pub(crate) fn common_styling(&self) -> Styling {
         Styling {
-            tint: self.tints.common(),
+            tint: combine(self.part_tint, self.tints.common()),
             data: self.data.common(),
         }
     }
 
     #[inline]
     pub(crate) fn fades(&self, row: usize) -> bool {
-        self.tints.get(row).is_some_and(Tint::fades)
+        self.tint(row).is_some_and(Tint::fades)
     }
 
     pub(crate) fn any_fades(&self) -> bool {
@@ -304,7 +325,8 @@ impl<'w> Rows<'w> {
         };
         let colors = [
             self.sprite_tints.common().map(|tint| tint.0.to_vec4()),
-            self.tints.common().map(Tint::linear),
+            self.common_styling().tint.map(Tint::linear),
+            Some(Vec4::splat(self.swarm_alpha)),
             self.data.common().map(|data| data.0),
         ];
         offset
@@ -339,6 +361,8 @@ impl<'w> Rows<'w> {
             sprite_tints: self.sprite_tints.cut(&rows),
             indices: self.indices.cut(&rows),
             tints: self.tints.cut(&rows),
+            swarm_alpha: self.swarm_alpha,
+            part_tint: self.part_tint,
             data: self.data.cut(&rows),
             playbacks: self.playbacks.map(|playbacks| match playbacks {
                 Playbacks::Entities(all) => Playbacks::Entities(&all[rows.clone()]),

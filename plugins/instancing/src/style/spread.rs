@@ -1,6 +1,7 @@
 //! Carries a `Tint` or an `InstanceData` down to the entities below it.
 
 use bevy_ecs::{
+    component::Mutable,
     prelude::*,
     system::{SystemChangeTick, SystemState},
 };
@@ -8,7 +9,21 @@ use bevy_lineage_prefab::Prefab;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bytemuck::TransparentWrapper;
 
-/// The `C` of the nearest ancestor that has one. It does not count while the entity has its own.
+/// A component that holds for the entities below its own too.
+pub(crate) trait Spreading: Component<Mutability = Mutable> + Copy + PartialEq {
+    /// What holds for an entity that has this value, below one for which `above` holds.
+    fn below(self, above: Self) -> Self;
+}
+
+#[inline]
+pub(crate) fn combine<C: Spreading>(own: Option<C>, above: Option<C>) -> Option<C> {
+    own.zip(above)
+        .map(|(own, above)| own.below(above))
+        .or(own)
+        .or(above)
+}
+
+/// The `C` that holds for an entity, if its ancestors make that differ from its own.
 ///
 /// It cannot be cloned or reflected, so no copy or save takes it along.
 #[derive(Component, TransparentWrapper)]
@@ -17,13 +32,12 @@ pub(crate) struct FromAbove<C: Component>(pub(crate) C);
 
 impl<C: Component + Copy> FromAbove<C> {
     pub(crate) fn own_or_inherited(entity: EntityRef) -> Option<C> {
-        let inherited = || entity.get::<Self>().map(|above| above.0);
-        entity.get::<C>().copied().or_else(inherited)
+        (entity.get::<Self>().map(|above| above.0)).or_else(|| entity.get().copied())
     }
 
     /// The same for each row of a table.
     pub(crate) fn column(table: TableRef<'_>) -> Option<&[C]> {
-        (table.column()).or_else(|| table.column().map(Self::peel_slice))
+        (table.column().map(Self::peel_slice)).or_else(|| table.column())
     }
 }
 
@@ -45,7 +59,7 @@ pub(crate) fn must_spread<C: Component>(
     has_work
 }
 
-pub(crate) fn spread<C: Component + Copy + PartialEq>(
+pub(crate) fn spread<C: Spreading>(
     world: &mut World,
     removals: &mut SystemState<Removals<C>>,
     mut changed: Local<Vec<Entity>>,
@@ -74,7 +88,8 @@ fn find_changed<C: Component>(world: &World, window: ChangeWindow, mut visit: im
         world.component_id::<ChildOf>(),
         world.component_id::<Children>(),
     );
-    let owners = TableRef::having::<C>(world).filter(|it| it.column::<Children>().is_some());
+    let owners = TableRef::having::<C>(world)
+        .filter(|it| it.column::<Children>().is_some() || it.column::<FromAbove<C>>().is_some());
     let owners = owners.map(|table| (table, own));
     let heirs = TableRef::having::<FromAbove<C>>(world).map(|table| (table, parent));
     for (table, cause) in owners
@@ -89,41 +104,36 @@ fn find_changed<C: Component>(world: &World, window: ChangeWindow, mut visit: im
     }
 }
 
-/// Gives an entity what its parent has, and its descendants what it has then.
-fn settle<C: Component + Copy + PartialEq>(
-    world: &mut World,
-    top: Entity,
-    unvisited: &mut Vec<Entity>,
-) {
-    let Ok(found) = world.get_entity(top) else {
-        return;
-    };
-    let parent = (found.get::<ChildOf>()).and_then(|link| world.get_entity(link.parent()).ok());
-    let own = found.get::<C>().copied();
-    let value = own.or_else(|| FromAbove::own_or_inherited(parent?));
-    if found.contains::<Prefab>() {
-        return;
-    }
-    unvisited.push(top);
+/// Works out what holds for an entity, and for its descendants as far as that changes anything.
+fn settle<C: Spreading>(world: &mut World, top: Entity, unvisited: &mut Vec<Entity>) {
+    unvisited.extend(world.get::<Prefab>(top).is_none().then_some(top));
     while let Some(next) = unvisited.pop() {
+        let parent = (world.get::<ChildOf>(next)).and_then(|it| world.get_entity(it.parent()).ok());
+        let above = parent.and_then(FromAbove::<C>::own_or_inherited);
         let Ok(mut entity) = world.get_entity_mut(next) else {
             continue;
         };
-        let has_changed = !entity.contains::<C>() && inherit(&mut entity, value);
-        if has_changed || next == top {
+        let own = entity.get::<C>().copied();
+        let value = combine(own, above).filter(|&it| Some(it) != own);
+        if inherit(&mut entity, value) || next == top {
             unvisited.extend(entity.get::<Children>().into_iter().flatten());
         }
     }
 }
 
 /// Returns whether the entity had another value.
-fn inherit<C: Component + Copy + PartialEq>(entity: &mut EntityWorldMut, value: Option<C>) -> bool {
+fn inherit<C: Spreading>(entity: &mut EntityWorldMut, value: Option<C>) -> bool {
     match (entity.get_mut::<FromAbove<C>>(), value) {
         (None, None) => return false,
         (Some(old), Some(value)) if old.0 == value => return false,
         (Some(mut old), Some(value)) => old.0 = value,
         (None, Some(value)) => _ = entity.insert(FromAbove(value)),
-        (Some(_), None) => _ = entity.remove::<FromAbove<C>>(),
+        (Some(_), None) => {
+            // Its own value holds again, which whoever reads it must hear of.
+            (entity.remove::<FromAbove<C>>().get_mut::<C>())
+                .iter_mut()
+                .for_each(Mut::set_changed);
+        }
     }
     true
 }

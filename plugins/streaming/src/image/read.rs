@@ -1,10 +1,14 @@
 //! Reads and decodes an image file.
 
 use bevy_asset::{
-    AssetPath, AssetServer, AssetServerMode, AsyncReadExt,
-    io::{ErasedAssetReader, Reader},
+    AssetPath, AssetServer, AssetServerMode, AsyncReadExt, RenderAssetUsages,
+    io::{AssetReaderError, ErasedAssetReader, Reader},
+    meta::{AssetAction, AssetActionMinimal, AssetMeta, AssetMetaMinimal},
 };
-use bevy_image::{CompressedImageFormats, Image, ImageType};
+use bevy_image::{
+    CompressedImageFormats, Image, ImageArrayLayout, ImageFormatSetting, ImageLoader,
+    ImageLoaderSettings, ImageSampler, ImageType,
+};
 use bevy_tasks::AsyncComputeTaskPool;
 use wgpu::TextureUsages;
 
@@ -48,16 +52,35 @@ pub(super) async fn read(
     let bytes = read_bytes(&server, &path)
         .await
         .map_err(|error| format!("it cannot be read: {error}. Check the path"))?;
+    let meta = read_meta(&server, &path)
+        .await
+        .map_err(|error| format!("its `.meta` file cannot be read: {error}"))?;
     let decode = async move {
         let extension = path
             .path()
             .extension()
             .unwrap_or_default()
             .to_string_lossy();
-        let kind = ImageType::Extension(&extension);
-        let usage = settings.asset_usage;
-        let mut image = Image::from_buffer(&bytes, kind, formats, settings.is_srgb, settings.sampler, usage)
+        let kind = match meta.format {
+            ImageFormatSetting::Format(format) => ImageType::Format(format),
+            _ => ImageType::Extension(&extension),
+        };
+        // What the game has set wins over the file.
+        let is_srgb = settings.is_srgb && meta.is_srgb;
+        let sampler = Some(settings.sampler).filter(|it| *it != ImageSampler::Default);
+        let usage = Some(settings.asset_usage).filter(|it| *it != RenderAssetUsages::default());
+        let (sampler, usage) = (
+            sampler.unwrap_or(meta.sampler),
+            usage.unwrap_or(meta.asset_usage),
+        );
+        let mut image = Image::from_buffer(&bytes, kind, formats, is_srgb, sampler, usage)
             .map_err(|error| format!("it cannot be decoded: {error}. Export it again, in a format whose Bevy feature is on"))?;
+        let format = &mut image.texture_descriptor.format;
+        *format = meta.texture_format.unwrap_or(*format);
+        if let Some(layout) = meta.array_layout {
+            image = cut_into_layers(image, layout)
+                .map_err(|error| format!("its `.meta` file does not fit it: {error}"))?;
+        }
         image.texture_descriptor.usage = settings.usage | TextureUsages::COPY_DST;
         Ok(image)
     };
@@ -68,16 +91,63 @@ pub(super) async fn read(
     decoded.unwrap_or_else(|_| Err("it is broken. Export it again".to_owned()))
 }
 
+/// The settings that Bevy's own loader would use.
+async fn read_meta(
+    server: &AssetServer,
+    path: &AssetPath<'_>,
+) -> Result<ImageLoaderSettings, Failure> {
+    let bytes = match reader_of(server, path)?.read_meta_bytes(path.path()).await {
+        Err(AssetReaderError::NotFound(_)) => return Ok(ImageLoaderSettings::default()),
+        bytes => bytes?,
+    };
+    // One that names a processor is for a file that has not been processed.
+    let is_for_loading = matches!(
+        ron::de::from_bytes(&bytes)?,
+        AssetMetaMinimal {
+            asset: AssetActionMinimal::Load { .. }
+        }
+    );
+    let meta = is_for_loading.then(|| AssetMeta::<ImageLoader, ()>::deserialize(&bytes));
+    Ok(match meta.transpose()?.map(|it| it.asset) {
+        Some(AssetAction::Load { settings, .. }) => settings,
+        _ => ImageLoaderSettings::default(),
+    })
+}
+
+fn cut_into_layers(mut image: Image, layout: ImageArrayLayout) -> Result<Image, Failure> {
+    let count = |whole: u32, tile: u32| whole.checked_div(tile).ok_or("a tile has no size");
+    let (rows, columns) = match layout {
+        ImageArrayLayout::RowCount { rows } => (rows, 1),
+        ImageArrayLayout::RowHeight { pixels } => (count(image.height(), pixels)?, 1),
+        ImageArrayLayout::GridCount { columns, rows } => (rows, columns),
+        ImageArrayLayout::GridSize {
+            tile_width_pixels: width,
+            tile_height_pixels: height,
+        } => (count(image.height(), height)?, count(image.width(), width)?),
+    };
+    if columns > 1 {
+        return Ok(image.create_stacked_array_from_2d_grid(rows, columns)?);
+    }
+    image.reinterpret_stacked_2d_as_array(rows)?;
+    Ok(image)
+}
+
+fn reader_of<'a>(
+    server: &'a AssetServer,
+    path: &AssetPath<'_>,
+) -> Result<&'a dyn ErasedAssetReader, Failure> {
+    let source = server.get_source(path.source())?;
+    Ok(match server.mode() {
+        AssetServerMode::Unprocessed => source.reader(),
+        AssetServerMode::Processed => source.processed_reader()?,
+    })
+}
+
 async fn open<'a>(
     server: &'a AssetServer,
     path: &'a AssetPath<'_>,
 ) -> Result<Box<dyn Reader + 'a>, Failure> {
-    let source = server.get_source(path.source())?;
-    let reader: &dyn ErasedAssetReader = match server.mode() {
-        AssetServerMode::Unprocessed => source.reader(),
-        AssetServerMode::Processed => source.processed_reader()?,
-    };
-    Ok(reader.read(path.path()).await?)
+    Ok(reader_of(server, path)?.read(path.path()).await?)
 }
 
 async fn read_bytes(server: &AssetServer, path: &AssetPath<'_>) -> Result<Vec<u8>, Failure> {
