@@ -50,6 +50,7 @@ pub const CASES: &[(&str, usize, Case)] = &[
         2000,
         many_variants,
     ),
+    ("variants: despawn a chain, base first", 100, despawn_chain),
     ("mixins: on one instance", 500, many_mixins),
     ("mixins: a list for each instance", 500, many_blends),
     ("prefabs: refresh each", 500, refresh_each),
@@ -284,6 +285,22 @@ fn many_variants(app: &mut App, size: usize) -> Duration {
             .into_iter()
             .for_each(|variant| _ = app.world_mut().despawn(variant));
     })
+}
+
+fn despawn_chain(app: &mut App, size: usize) -> Duration {
+    let world = app.world_mut();
+    let mut chain = vec![wide(world, 0, 2).0];
+    world.entity_mut(chain[0]).insert(Health(3));
+    (0..size).for_each(|index| chain.push(world.spawn((Prefab, IsA(chain[index]))).id()));
+    let last = chain.pop().unwrap();
+    world.spawn(IsA(last));
+    let taken = time(|| chain.iter().for_each(|&it| _ = world.despawn(it)));
+    let instance = world.spawn(IsA(last)).id();
+    assert_eq!(
+        (world.get(instance), parts(world, instance).len()),
+        (Some(&Health(3)), 2)
+    );
+    taken
 }
 
 fn small_prefabs(world: &mut World, size: usize) -> Vec<Entity> {

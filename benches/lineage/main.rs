@@ -3,6 +3,7 @@
 //! `cargo bench -- propagate` runs a part, and `--features bench_flecs` adds Flecs.
 
 mod animation;
+mod bystanders;
 mod comparison;
 mod crowds;
 mod cubes;
@@ -49,6 +50,7 @@ fn main() {
     cubes::all(&mut comparisons);
     packing::all(&mut comparisons);
     streaming::all(&mut comparisons);
+    bystanders::all(&mut comparisons);
     limits::all(&mut comparisons);
     comparisons.print();
     probes::print();

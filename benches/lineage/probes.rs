@@ -98,17 +98,33 @@ fn soak_prefabs() -> String {
     })
 }
 
-fn soak_chunks() -> String {
+/// 25 chunks of 3,000 instances replace each other. Each is of `mixed` out of 20 prefabs.
+fn soak_chunks(mixed: usize) -> String {
+    #[derive(Component, Clone, Copy)]
+    struct Trait<const N: usize>(#[expect(dead_code, reason = "it only takes room")] [u64; 4]);
+
+    fn add<const N: usize>(prefab: &mut EntityWorldMut, kind: usize) {
+        if kind >> N & 1 == 1 {
+            prefab.insert(Trait::<N>([0; 4]));
+        }
+    }
     let (mut kinds, mut chunks) = (Vec::new(), [Entity::PLACEHOLDER; 25]);
     soak(|app, random| {
-        kinds.resize_with(12, || {
-            app.world_mut().spawn((Prefab, Transform::default())).id()
-        });
+        for kind in kinds.len()..20 {
+            let mut prefab = app.world_mut().spawn((Prefab, Transform::default()));
+            for add in [add::<0>, add::<1>, add::<2>, add::<3>, add::<4>] {
+                add(&mut prefab, kind);
+            }
+            kinds.push(prefab.id());
+        }
         for chunk in &mut chunks {
             let world = app.world_mut();
             world.despawn_tree(*chunk);
             *chunk = world.spawn((GroupedChildren, Transform::default())).id();
-            world.spawn_instances(kinds[random.usize(..12)], vec![ChildOf(*chunk); 3000]);
+            random.shuffle(&mut kinds);
+            for &kind in &kinds[..mixed] {
+                world.spawn_instances(kind, vec![ChildOf(*chunk); 3000 / mixed]);
+            }
             app.update();
         }
     })
@@ -316,16 +332,12 @@ fn probes() -> Vec<Probe> {
             },
         ));
     }
-    for (title, soak) in [
-        (
-            "41 prefabs, one with 100,000 instances",
-            soak_prefabs as fn() -> String,
-        ),
-        ("25 chunks of 3,000 instances of 12 kinds", soak_chunks),
-    ] {
+    let title = "soak: 41 prefabs, one with 100,000 instances, after 1 and 100 rounds";
+    probes.push(Probe::new(title, soak_prefabs));
+    for mixed in [1, 2, 4, 10, 20] {
         probes.push(Probe::new(
-            format!("soak: {title}, after 1 and 100 rounds"),
-            soak,
+            format!("soak: 25 chunks, each of {mixed} of 20 prefabs, after 1 and 100 rounds"),
+            move || soak_chunks(mixed),
         ));
     }
     probes.extend([

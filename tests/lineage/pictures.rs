@@ -16,14 +16,17 @@ macro_rules! picture_tests {
 mod animation;
 mod blending;
 mod changes;
+mod compiling;
 mod detail;
 pub mod devices;
+mod everything;
 mod fallbacks;
 mod files;
 mod folding;
 mod gpu_work;
 mod looks;
 mod materials;
+mod normals;
 mod occlusion;
 mod passes;
 mod scenes;

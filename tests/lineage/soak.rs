@@ -130,3 +130,51 @@ fn a_hidden_prefab_stays_while_it_has_an_instance() {
         (Some(Attack(3)), None)
     );
 }
+
+/// A component for each number, so that prefabs can differ in their components.
+#[derive(Component, Clone, Copy)]
+struct Trait<const N: usize>(#[expect(dead_code, reason = "it only takes room")] [u64; 4]);
+
+fn prefab_of_kind(game: &mut Game, kind: usize) -> Entity {
+    fn add<const N: usize>(prefab: &mut EntityWorldMut, kind: usize) {
+        if kind >> N & 1 == 1 {
+            prefab.insert(Trait::<N>([0; 4]));
+        }
+    }
+    let prefab = game.prefab(Transform::default());
+    for add in [add::<0>, add::<1>, add::<2>, add::<3>, add::<4>] {
+        add(&mut game.entity_mut(prefab), kind);
+    }
+    prefab
+}
+
+#[test]
+fn chunks_with_mixes_of_unlike_prefabs_replace_each_other() {
+    let (mut kinds, mut chunks) = (Vec::new(), [Entity::PLACEHOLDER; 25]);
+    soak(4, |game, random| {
+        (kinds.len()..20).for_each(|kind| kinds.push(prefab_of_kind(game, kind)));
+        for chunk in &mut chunks {
+            game.despawn_tree(*chunk);
+            *chunk = game.add((GroupedChildren, Transform::default()));
+            random.shuffle(&mut kinds);
+            for &kind in &kinds[..6] {
+                game.spawn_instances(kind, vec![ChildOf(*chunk); 300]);
+            }
+            game.update();
+        }
+    });
+}
+
+#[test]
+fn prefabs_with_names_of_their_own_leave_nothing_behind() {
+    let mut count = 0;
+    soak(40, |game, _| {
+        for _ in 0..200 {
+            count += 1;
+            let name = |what| Name::new(format!("{what} {count:0200}"));
+            let prefab = game.prefab((name("ship"), children![name("mast")]));
+            game.add(IsA(prefab));
+            game.despawn_with_instances(prefab);
+        }
+    });
+}

@@ -394,12 +394,21 @@ fn change_ticks_that_wrap() {
     let variant = game.prefab(IsA(base));
     let edited = game.add(IsA(base));
     game.set(edited, Health(7));
+    // Only ticks tell whether a value without reflection has been written.
+    let runner = game.prefab(Speed(1));
+    let [untouched, written] = [(); 2].map(|()| game.add(IsA(runner)));
+    game.get_mut::<Speed>(written).unwrap().0 = 7;
     for round in 0..20u8 {
         (0..u32::MAX / 16).for_each(|_| _ = game.increment_change_tick());
         game.set(chains[0][0], x(round.into()));
         assert_eq!(changed_in_next_frame(&mut game).len(), 3);
         assert_propagated(&mut game);
     }
+
+    game.set(runner, Speed(2));
+    game.refresh_instances(runner);
+    let speeds = [untouched, written].map(|it| game.own(it));
+    assert_eq!(speeds, [Some(Speed(2)), Some(Speed(7))]);
 
     game.set(base, Health(2));
     game.refresh_instances(base);

@@ -1,7 +1,7 @@
 //! Freeing the prefabs of files that nothing needs.
 //!
 //! Files may name each other, so counting references would never free them. Instead, the files that
-//! have a handle, an instance or a variant are kept, with all that they name. The rest go.
+//! have a handle, an instance, a variant or a pin are kept, with all that they name. The rest go.
 
 use alloc::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::{
     PrefabAsset,
     asset::Content,
     build::{File, FileId, Library},
+    pinned::Pinned,
 };
 
 /// Instances hold no handle, and looking for them is too slow for every frame.
@@ -27,7 +28,10 @@ pub(crate) fn is_due(library: Res<Library>, mut frame: Local<u32>) -> bool {
 
 pub(crate) fn collect(world: &mut World) {
     world.resource_scope(|world, mut library: Mut<Library>| {
-        let unneeded = unneeded_files(world, &library);
+        let mut pinned = core::mem::take(&mut *world.get_resource_or_init::<Pinned>());
+        pinned.forget_despawned(world);
+        let unneeded = unneeded_files(world, &library, &mut pinned);
+        world.insert_resource(pinned);
         if unneeded.is_empty() {
             return;
         }
@@ -45,7 +49,7 @@ pub(crate) fn collect(world: &mut World) {
     });
 }
 
-fn unneeded_files(world: &World, library: &Library) -> HashSet<FileId> {
+fn unneeded_files(world: &World, library: &Library, pinned: &mut Pinned) -> HashSet<FileId> {
     let mut asset_counts = HashMap::<FileId, usize>::new();
     for (file, _) in library.assets.values() {
         *asset_counts.entry(*file).or_default() += 1;
@@ -73,7 +77,10 @@ fn unneeded_files(world: &World, library: &Library) -> HashSet<FileId> {
     };
     let among = unneeded.iter().flat_map(entities).collect();
     for id in unneeded.clone() {
-        if unneeded.contains(&id) && is_in_use(world, entities(&id), &among) {
+        let mut roots = library.files[&id].prefabs.values().map(|built| built.root);
+        if unneeded.contains(&id)
+            && (is_in_use(world, entities(&id), &among) || roots.any(|it| pinned.holds(world, it)))
+        {
             keep(&mut unneeded, id);
         }
     }

@@ -1,30 +1,45 @@
 //! Loads and keeps the prefab files that only a save knows of.
 
 use bevy_asset::{AssetPath, AssetServer, Handle};
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::names_file;
-use bevy_lineage_prefab::{PrefabWorldExt, internal::awaited_labels};
+use bevy_lineage_hierarchy::internal::subtree;
+use bevy_lineage_prefab::internal::{Referrer, SwarmId, awaited_labels};
 use bevy_platform::collections::HashMap;
 use tracing::error;
 
 use crate::{LoadedPrefabs, PrefabAsset, PrefabAssetServerExt};
 
-/// The prefabs that a loaded component or swarm names. The game that saved them held a handle, and
-/// nothing tells when the last such value has gone.
+/// The prefabs that a loaded component or swarm names. The game that saved them held a handle,
+/// which the one that has loaded them lacks. Each comes with what was last found to name it.
 #[derive(Resource, Default)]
-struct Pinned(HashMap<AssetPath<'static>, Handle<PrefabAsset>>);
+pub(crate) struct Pinned(EntityHashMap<Option<Referrer>>);
 
-/// Keeps a prefab from a file for as long as the app runs.
+/// Keeps a prefab from a file for as long as a component or a swarm names it.
 pub fn pin(world: &mut World, prefab: Entity) {
-    let path = world
-        .get_resource::<LoadedPrefabs>()
-        .and_then(|it| it.path(prefab).cloned());
-    if let Some((path, server)) = path.zip(world.get_resource::<AssetServer>().cloned()) {
+    if (world.get_resource::<LoadedPrefabs>()).is_some_and(|it| it.path(prefab).is_some()) {
         let mut pinned = world.get_resource_or_init::<Pinned>();
-        pinned
-            .0
-            .entry(path)
-            .or_insert_with_key(|path| server.load_prefab(path.clone()));
+        pinned.0.entry(prefab).or_default();
+    }
+}
+
+impl Pinned {
+    /// Whether a prefab is pinned, and it or one of its parts is still named.
+    pub(crate) fn holds(&mut self, world: &World, prefab: Entity) -> bool {
+        let Some(known) = self.0.get_mut(&prefab) else {
+            return false;
+        };
+        let tree = subtree(world, prefab, |_| true).into_iter().collect();
+        let mut swarms = SwarmId::all(world).filter_map(|swarm| swarm.read(world));
+        swarms.any(|swarm| swarm.prefab == prefab) || {
+            *known = (known.filter(|it| it.names(world, &tree)))
+                .or_else(|| Referrer::find(world, &tree));
+            known.is_some()
+        }
+    }
+
+    pub(crate) fn forget_despawned(&mut self, world: &World) {
+        self.0.retain(|&prefab, _| world.get_entity(prefab).is_ok());
     }
 }
 
@@ -41,7 +56,7 @@ pub(crate) fn load_awaited(
         let prefab = world
             .get_resource::<LoadedPrefabs>()
             .and_then(|it| it.get(&handle));
-        if let Some(prefab) = prefab.filter(|&it| world.instances_of(it).is_empty()) {
+        if let Some(prefab) = prefab {
             pin(world, prefab);
         }
     }

@@ -27,6 +27,11 @@ const SPLITS_PER_MARKER: usize = 4;
 const MIN_SPLITS: usize = 64;
 /// The tables that the markers of parents may split off before a group has to be large for one.
 const FREE_PARENT_SPLITS: usize = 64;
+/// The rows that parents may ever get for a second or further prefab among their children. The next
+/// parent with that marker has another mix, so most of them stand empty for good.
+const FREE_MIXED_ROWS: usize = 8192;
+/// Once those are used up, a parent needs this many times the children of the smallest group.
+const WORTH_A_MIX: usize = 1024;
 
 /// What the entities of a group have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -80,6 +85,8 @@ pub struct MarkerPool {
     splits: HashSet<(ComponentId, usize)>,
     /// Those of `splits` whose marker stands for a parent now.
     parent_splits: HashSet<(ComponentId, usize)>,
+    /// See [`FREE_MIXED_ROWS`].
+    mixed_rows: usize,
     rooms: Rooms,
     /// Whether entities have been turned away for lack of room since the last regrouping.
     pub(crate) is_short_of_room: bool,
@@ -178,8 +185,12 @@ impl MarkerPool {
     /// be.
     pub fn repays(&self, key: GroupKey, size: usize, settings: &GroupSettings) -> bool {
         let made = self.parent_splits.len();
-        let is_dear = matches!(key, GroupKey::Parent(_)) && made >= FREE_PARENT_SPLITS;
-        size >= (settings.min_group_size).saturating_mul(if is_dear { made } else { 1 })
+        let factor = match key {
+            GroupKey::Parent(_) if self.mixed_rows >= FREE_MIXED_ROWS => WORTH_A_MIX.max(made),
+            GroupKey::Parent(_) if made >= FREE_PARENT_SPLITS => made,
+            _ => 1,
+        };
+        size >= settings.min_group_size.saturating_mul(factor)
     }
 
     fn split(&self, [parent, base]: [Option<ComponentId>; 2]) -> Option<Split> {
@@ -352,8 +363,15 @@ pub fn admit(
     let mut rooms = core::mem::take(&mut pool.rooms);
     let pool = world.resource::<MarkerPool>();
     let rows_in = |split| pool.rows_in(split, world.archetypes());
+    let before = split.parent.map(|parent| (parent, rooms.size(split)));
     let is_admitted = rooms.admit(split, count, expected, rows_in);
+    let mixed_rows = before.map_or(0, |(parent, before)| {
+        let growth = rooms.size(split) - before;
+        let is_mixed = growth > 0 && rows(carriers(world.archetypes(), parent)) > rows_in(split);
+        if is_mixed { growth } else { 0 }
+    });
     let mut pool = world.resource_mut::<MarkerPool>();
+    pool.mixed_rows += mixed_rows;
     pool.rooms = rooms;
     pool.is_short_of_room |= !is_admitted;
     is_admitted

@@ -5,6 +5,7 @@
 pub(crate) mod device;
 pub(crate) mod gltf;
 pub(crate) mod material;
+pub(crate) mod morphs;
 pub(crate) mod occlusion;
 pub(crate) mod phases;
 pub(crate) mod pipelines;

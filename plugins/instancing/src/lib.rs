@@ -41,7 +41,7 @@ use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{FollowByFieldExt, PrefabPlugin};
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
-use bevy_render::{ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems};
+use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
 use bevy_transform::TransformSystems;
 use style::spread::{must_spread, spread};
 
@@ -95,7 +95,7 @@ pub enum InstancingSystems {
     /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`], as they are
     /// loaded.
     Shaders,
-    /// In the render app's [`Render`]: gives the entities that Bevy draws their [`Tint`].
+    /// In the render app's `Render`: gives the entities that Bevy draws their [`Tint`].
     Tint,
     /// In [`PostUpdate`]: brings the index of searches and ray casts up to date, if there is one.
     Index,
@@ -169,10 +169,11 @@ impl Plugin for InstancingPlugin {
             planar::add_to(app);
         }
         compat::shaders::add_libraries(app);
-        app.add_systems(
-            Last,
-            compat::shaders::edit_shaders.in_set(InstancingSystems::Shaders),
-        );
+        app.init_resource::<compat::shaders::EditedShaders>()
+            .add_systems(
+                Last,
+                compat::shaders::edit_shaders.in_set(InstancingSystems::Shaders),
+            );
         source::Sources::init(app.world_mut(), flat, solid);
         source::Sources::scope(app.world_mut(), |_, sources| {
             sources.groups.set_device_can_cull(can_cull);
@@ -187,23 +188,14 @@ impl Plugin for InstancingPlugin {
 
 /// What 2D and 3D both need in the render world.
 fn add_render_systems(render_app: &mut SubApp) {
-    render_app
-        .init_gpu_resource::<gpu::Gpu>()
-        .init_resource::<compat::pipelines::LookChanges>()
-        .add_systems(
-            ExtractSchedule,
-            (source::tinted::warn_of_unread_tints, stats::reset)
-                .chain()
-                .in_set(InstancingSystems::Extract)
-                .after(Turn::First)
-                .ambiguous_with_all(),
-        )
-        .add_systems(
-            Render,
-            compat::pipelines::await_pipelines
-                .in_set(RenderSystems::PrepareBindGroups)
-                .ambiguous_with_all(),
-        );
+    render_app.init_gpu_resource::<gpu::Gpu>().add_systems(
+        ExtractSchedule,
+        (source::tinted::warn_of_unread_tints, stats::reset)
+            .chain()
+            .in_set(InstancingSystems::Extract)
+            .after(Turn::First)
+            .ambiguous_with_all(),
+    );
     stock::add_to(render_app);
 }
 
@@ -237,6 +229,7 @@ fn add_assigning(app: &mut App) {
     app.add_systems(
         PostUpdate,
         (
+            sprite::index_own_sprites.run_if(sprite::has_wrong_index),
             spread::<Tint>.run_if(must_spread::<Tint>),
             spread::<InstanceData>.run_if(must_spread::<InstanceData>),
             source::assign::assign_instances.run_if(source::pending::must_assign),

@@ -32,7 +32,10 @@ use bevy_transform::components::GlobalTransform;
 use smallvec::SmallVec;
 
 use crate::{
-    compat::material::{MaterialId, MaterialType, morph_weights_id},
+    compat::{
+        material::{MaterialId, MaterialType},
+        morphs::morph_weights_id,
+    },
     style::Styling,
 };
 pub(crate) use loan::Loan;

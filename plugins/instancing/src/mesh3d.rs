@@ -29,6 +29,7 @@ mod tally;
 
 use bevy_app::SubApp;
 use bevy_core_pipeline::{
+    core_2d::Transparent2d,
     core_3d::{Opaque3d, Transparent3d},
     schedule::Core3d,
 };
@@ -45,7 +46,7 @@ use tracing::error;
 
 use crate::{
     InstancingSystems,
-    compat::{occlusion::around_passes, phases, pipelines::await_pipelines},
+    compat::{occlusion::around_passes, phases},
     gpu::Failure,
     stats,
     store::Store,
@@ -115,10 +116,18 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         )
         .add_systems(
             Render,
-            prepare::sort_meshes
+            (
+                prepare::describe_groups,
+                (prepare::specialize, prepare::keep_former_looks)
+                    .chain()
+                    .run_if(prepare::is_waiting),
+                prepare::sort_meshes,
+            )
+                .chain()
                 .in_set(RenderSystems::PhaseSort)
                 .after(sort_phase_system::<Transparent3d>)
                 .after(sort_phase_system::<Transmissive3d>)
+                .after(sort_phase_system::<Transparent2d>)
                 .ambiguous_with_all(),
         )
         .add_systems(
@@ -131,7 +140,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             )
                 .chain()
                 .in_set(RenderSystems::PrepareBindGroups)
-                .before(await_pipelines)
+                .after(Turn::First)
                 .ambiguous_with_all(),
         )
         .add_systems(

@@ -38,7 +38,7 @@ use bevy_render::{
 };
 use bevy_sprite_render::{ExtractedSprites, Mesh2dPipeline};
 
-use crate::{InstancingSystems, compat::pipelines::await_pipelines, stats};
+use crate::{InstancingSystems, stats};
 
 /// Whether a render app has Bevy's sprite renderer.
 pub(crate) fn is_in(render_app: &SubApp) -> bool {
@@ -74,7 +74,7 @@ pub(crate) fn add_to(app: &mut App) {
                     .before(write_batched_instance_buffer::<Mesh2dPipeline>),
                 draw::bind_images
                     .in_set(RenderSystems::PrepareBindGroups)
-                    .after(await_pipelines),
+                    .in_set(Turn::First),
             )
                 .ambiguous_with_all(),
         );

@@ -19,6 +19,7 @@ mod param;
 mod reader;
 mod region;
 mod swarms;
+mod sweep;
 mod view;
 
 use bevy_app::{App, PostUpdate};

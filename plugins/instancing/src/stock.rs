@@ -5,6 +5,7 @@
 
 mod fades;
 mod inputs;
+mod pipelines;
 mod records;
 
 use bevy_app::SubApp;
@@ -15,17 +16,17 @@ use bevy_lineage_support::internal::TableRef;
 use bevy_lineage_support::internal::Turn;
 use bevy_math::Vec4;
 use bevy_mesh::{Mesh2d, Mesh3d};
-use bevy_pbr::collect_meshes_for_gpu_building;
+use bevy_pbr::{RenderMeshInstances, collect_meshes_for_gpu_building};
 use bevy_render::{
     ExtractSchedule, GpuResourceAppExt, MainWorld, Render, RenderSystems,
-    sync_world::MainEntityHashMap,
+    sync_world::{MainEntity, MainEntityHashMap},
 };
 use bevy_sprite::Sprite;
 use bevy_sprite_render::{ColorMaterial, ExtractedSprites, MeshMaterial2d};
 
 use crate::{
-    InstancingSystems,
-    compat::shaders::{COLOR_MATERIAL, STYLED},
+    InstancingProxy, InstancingSystems, SpriteTint,
+    compat::shaders::{COLOR_MATERIAL, EditedShaders, STYLED},
     source::{Sources, rows::Rows},
 };
 
@@ -40,6 +41,11 @@ impl Styled {
     fn fades(&self) -> bool {
         self.values[0].w < 1.0
     }
+
+    /// For a mesh that cannot be blended yet.
+    fn stay_solid(&mut self) {
+        self.values[0].w = 1.0;
+    }
 }
 
 #[derive(Resource, Default)]
@@ -47,6 +53,8 @@ struct StockStyles {
     solid: MainEntityHashMap<Styled>,
     flat: MainEntityHashMap<Styled>,
     sprites: MainEntityHashMap<Vec4>,
+    /// The proxies of 2D draw groups. See [`fades::fade_flat`].
+    flat_proxies: Vec<MainEntity>,
 }
 
 pub(crate) fn add_to(render_app: &mut SubApp) {
@@ -65,7 +73,11 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .add_systems(
             Render,
             (
-                (fades::fade_solid, fades::fade_flat, tint_sprites)
+                (
+                    fades::fade_solid.run_if(fades::any_solid),
+                    fades::fade_flat,
+                    tint_sprites,
+                )
                     .chain()
                     .after(RenderSystems::PrepareAssets)
                     .before(RenderSystems::PrepareMeshes),
@@ -79,15 +91,43 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
     records::install(render_app);
 }
 
-fn extract(mut world: ResMut<MainWorld>, styles: ResMut<StockStyles>) {
+fn extract(
+    mut world: ResMut<MainWorld>,
+    styles: ResMut<StockStyles>,
+    instances: Option<Res<RenderMeshInstances>>,
+) {
     let StockStyles {
         solid,
         flat,
         sprites,
+        flat_proxies,
     } = styles.into_inner();
     solid.clear();
     flat.clear();
     sprites.clear();
+    flat_proxies.clear();
+    let proxies = TableRef::having::<InstancingProxy>(&world);
+    let is_flat = |table: &TableRef| {
+        world
+            .component_id::<Mesh2d>()
+            .is_some_and(|id| table.has(id))
+    };
+    let proxies = proxies.filter(is_flat).flat_map(TableRef::entities);
+    flat_proxies.extend(proxies.map(|&proxy| MainEntity::from(proxy)));
+    let edited = EditedShaders::of(&world);
+    let has_inputs = matches!(
+        instances.as_deref(),
+        Some(RenderMeshInstances::GpuBuilding(_))
+    );
+    let is_solid_read = edited.read_solid() && (edited.read_inputs() || !has_inputs);
+    for table in TableRef::having::<SpriteTint>(&world).filter(|it| it.column::<Sprite>().is_some())
+    {
+        let tints = table
+            .entities()
+            .iter()
+            .zip(table.column::<SpriteTint>().unwrap_or_default());
+        sprites.extend(tints.map(|(&entity, tint)| (MainEntity::from(entity), tint.0.to_vec4())));
+    }
     Sources::scope(
         &mut world,
         |world,
@@ -122,14 +162,16 @@ fn extract(mut world: ResMut<MainWorld>, styles: ResMut<StockStyles>) {
                         (entity.into(), Styled { values, flags })
                     })
                 };
-                if looks[0] {
+                if looks[0] && is_solid_read {
                     solid.extend(all());
                 }
-                if looks[1] {
+                if looks[1] && edited.read_flat() {
                     flat.extend(all());
                 }
                 if looks[2] {
-                    sprites.extend(all().map(|(entity, styled)| (entity, styled.values[0])));
+                    for (entity, styled) in all() {
+                        *sprites.entry(entity).or_insert(Vec4::ONE) *= styled.values[0];
+                    }
                 }
                 if rows.is_tinted() {
                     let materials = resolver.own_materials(world.entity(entities[0]));
@@ -148,12 +190,7 @@ fn tint_sprites(styles: Res<StockStyles>, sprites: Option<ResMut<ExtractedSprite
         return;
     };
     for sprite in &mut sprites.sprites {
-        if let Some(&tint) = styles
-            .sprites
-            .get(&bevy_render::sync_world::MainEntity::from(
-                sprite.main_entity,
-            ))
-        {
+        if let Some(&tint) = styles.sprites.get(&MainEntity::from(sprite.main_entity)) {
             sprite.color = LinearRgba::from_vec4(sprite.color.to_vec4() * tint);
         }
     }

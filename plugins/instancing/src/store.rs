@@ -61,8 +61,6 @@ pub(crate) struct Store {
     pub(crate) motions: motions::Motions,
     /// The moments that this frame and the one before show.
     pub(crate) moments: [Duration; 2],
-    /// Whether what was drawn in the last frame has another look in this one.
-    pub(crate) has_changed_look: bool,
     stretches: Stretches,
     seats: Seats,
     swarms: swarms::SeatedSwarms,
@@ -114,15 +112,13 @@ impl Store {
 
         let before = self.cells.live();
         let mut newcomers = self.follow_entities(sources);
-        let has_swarm_changed = self.swarms.follow(
+        self.swarms.follow(
             world,
             sources,
             (&mut self.seats, &mut self.cells),
             &mut inputs,
             (&mut newcomers, &mut self.pending),
         );
-        self.has_changed_look =
-            has_swarm_changed || reshaped.any_known || sources.members.has_changed_look;
         (self.tidier).note_changes(before - self.cells.live(), newcomers.len());
         self.cells.reclaim();
         let arrivals = newcomers.len();

@@ -143,7 +143,7 @@ pub struct Blend(pub(crate) Entity);
 #[type_path = "bevy_lineage"]
 pub(crate) struct Directives(pub(crate) Vec<String>);
 
-/// Keeps one copy of each prefab name for good, so that no instance allocates its own.
+/// Keeps one copy of a text for good.
 pub(crate) fn intern(name: &str) -> &'static str {
     static NAMES: Interner<str> = Interner::new();
     NAMES.intern(name).0

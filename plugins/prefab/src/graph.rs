@@ -21,6 +21,7 @@
 pub(crate) mod authoring;
 mod blends;
 mod defaults;
+mod edits;
 mod inheritors;
 mod labels;
 mod links;
@@ -35,6 +36,7 @@ mod tags;
 pub(crate) use blends::{Blends, free_unused_blends, has_idle_blends, merged_base};
 pub use blends::{blend_of, blended_bases, free_blend, named_base};
 pub(crate) use defaults::{is_left_to_hooks, looks_like_default, note_defaults};
+pub(crate) use edits::{Rosters, any_edited};
 pub(crate) use inheritors::{
     Inheritors, find_unmarked, forget_inheritors, instances_where, note_instances,
 };
@@ -54,7 +56,7 @@ pub use placements::{allow_placements, group_of, instances_in_groups};
 pub use receipt::Receipt;
 pub use resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree};
 pub(crate) use resolve::{
-    any_edited, is_current, note_edit, resolve, resolve_all, resolve_edited_among, resolve_soon,
+    is_current, note_edit, resolve, resolve_all, resolve_edited_among, resolve_soon,
 };
 pub(crate) use retire::{Retired, Retirement};
 pub(crate) use tags::{sees, set_tags, touch_tag};

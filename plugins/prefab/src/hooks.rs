@@ -51,6 +51,7 @@ fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
     }
     if (insert.old_archetype).is_some_and(|old| old.component_count() > 0) {
         instance::note_insert(&mut world, entity, insert);
+        sharing::drop_implied(&mut world, entity, insert);
     }
     if world.get::<Prefab>(entity).is_some() {
         defaults::on_insert(&mut world, entity, insert);

@@ -16,6 +16,7 @@ mod layout;
 mod loss;
 mod marker;
 mod matching;
+mod name;
 mod observe;
 mod overrides;
 mod ownership;
@@ -47,6 +48,7 @@ pub(crate) use fold::set_folded;
 pub use loss::is_derived;
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::{override_component, revert_component};
+pub(crate) use ownership::disown;
 pub(crate) use ownership::{Stamp, note_insert, record_clone};
 pub use ownership::{note_restored, note_written};
 pub use plan::entities_if_folded;
@@ -79,4 +81,5 @@ pub(crate) fn init(world: &mut World) {
 /// Ages the stored ticks as Bevy ages those of components, so that the two stay comparable.
 pub(crate) fn age_ticks(world: &mut DeferredWorld, check: CheckChangeTicks) {
     world.resource_mut::<handed::Handed>().age_ticks(check);
+    ownership::note_old_writes(world);
 }

@@ -33,11 +33,12 @@ use bevy_reflect::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use referrers::Referrer;
 use referrers::may_name_prefabs;
 pub(crate) use referrers::{NamedPrefabs, Unlabelled, give_labels};
 
 use crate::{
-    components::{Instanced, Mixins, intern},
+    components::{Instanced, IsA, Mixins, intern},
     copy::entities_in,
 };
 
@@ -59,7 +60,7 @@ pub struct InstanceRoot(pub(crate) &'static Labels);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Labels {
-    /// The label of the root's prefab. It is empty if the prefab has none.
+    /// Of a saved root: the label of its prefab. It is empty if the prefab has none.
     pub(crate) own: &'static str,
     /// Of a saved root: the other prefabs that its instance may name.
     pub(crate) others: Vec<(Entity, &'static str)>,
@@ -205,7 +206,7 @@ impl Contents {
 }
 
 #[derive(Resource)]
-pub(crate) struct WorldDirectory(pub(crate) Arc<Directory>);
+pub(crate) struct WorldDirectory(pub(crate) Arc<Directory>, InstanceRoot);
 
 impl FromWorld for WorldDirectory {
     fn from_world(world: &mut World) -> Self {
@@ -227,23 +228,22 @@ impl FromWorld for WorldDirectory {
                 registration.insert(ReflectComponent::new(functions));
             }
         }
-        Self(Arc::new(Directory {
+        let directory = Arc::new(Directory {
             registry,
             contents: Mutex::default(),
-        }))
+        });
+        let live = Labels {
+            directory: Pointer(Arc::downgrade(&directory)),
+            ..Labels::default()
+        };
+        Self(directory, *live.intern())
     }
 }
 
 impl WorldDirectory {
     /// The component for a live root.
-    pub(crate) fn root(&self, label: &str) -> InstanceRoot {
-        let directory = Pointer(Arc::downgrade(&self.0));
-        *Labels {
-            own: intern(label),
-            directory,
-            ..Labels::default()
-        }
-        .intern()
+    pub(crate) fn root(&self) -> InstanceRoot {
+        self.1
     }
 }
 
@@ -318,8 +318,12 @@ fn labels_for_saving(entity: FilteredEntityRef, live: &InstanceRoot) -> Option<L
     let others = named
         .into_iter()
         .filter_map(|prefab| Some((prefab, intern(&contents.label_of(prefab)?))));
+    let base = entity
+        .get::<IsA>()
+        .filter(|_| entity.contains::<InstanceRoot>());
+    let own = base.and_then(|base| contents.listings.get(&base.0));
     Some(Labels {
-        own: live.0.own,
+        own: (own.filter(|it| it.parent.is_none())).map_or("", |it| intern(&it.name)),
         others: others.collect(),
         count: Some(count),
         directory: Pointer::default(),

@@ -89,6 +89,7 @@ pub mod internal {
             staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
+        label::Referrer,
         policy::{Directive, LookRules, opt_out_of},
         pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
         query::{Bases, carried_parts},
@@ -176,14 +177,13 @@ fn has_work(
 
 fn maintain(
     world: &mut World,
-    mut archetype_sizes: Local<Vec<u32>>,
+    mut rosters: Local<graph::Rosters>,
     mut unlabelled: Local<label::Unlabelled>,
 ) {
     instance::finish_loading(world);
     let window = ChangeWindow::new(world.last_change_tick(), world.change_tick());
-    if graph::any_edited(world, window, &mut archetype_sizes) {
+    if rosters.follow(world, window) {
         world.resource_mut::<graph::Prefabs>().edits += 1;
-        graph::resolve_edited(world);
     }
     instance::retry_waiting(world);
     let referrers = unlabelled.find(world, window);

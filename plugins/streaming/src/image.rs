@@ -5,9 +5,11 @@
 
 mod bands;
 mod compat;
+mod late_meshes;
 mod placeholder;
 mod read;
 mod swap;
+mod unreflected;
 mod upload;
 mod users;
 
@@ -138,10 +140,11 @@ pub(crate) fn add_to(app: &mut App) {
                 .after(StreamingSystems::Entities)
                 .ambiguous_with_all(),
         );
+    unreflected::add_to(app);
     if let Some(render_app) = app.get_sub_app_mut(RenderApp) {
         render_app.add_systems(
             ExtractSchedule,
-            swap::hand_over
+            (swap::hand_over, unreflected::extract, late_meshes::follow)
                 .in_set(StreamingSystems::Images)
                 .in_set(Turn::First)
                 .after(AssetExtractionSystems)

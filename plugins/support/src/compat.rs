@@ -5,4 +5,5 @@
 pub(crate) mod hooks;
 pub(crate) mod names;
 pub(crate) mod observer;
+pub(crate) mod relay;
 pub(crate) mod schedule;

@@ -26,6 +26,7 @@ pub mod internal {
             hooks::{has_insert_hook, is_insert_watched, is_relationship},
             names::{is_bevys_path, is_name_known},
             observer::observe_directly,
+            relay::{Audience, observe_by_relay},
             schedule::{nodes_of, replace_system},
         },
         components::{component_name, is_engine_owned, requirements, type_path_of},

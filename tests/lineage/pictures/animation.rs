@@ -30,7 +30,7 @@ use super::{
 };
 
 /// Plays clips on instances, or with Bevy's player on the stock entities that stand for them.
-struct Band {
+pub struct Band {
     clips: Vec<Handle<AnimationClip>>,
     graph: (AnimationGraphHandle, Vec<AnimationNodeIndex>),
 }
@@ -53,7 +53,7 @@ impl Band {
     }
 
     /// Each has a speed and an offset of its own. On the stock stage, `entities` get Bevy's player.
-    fn start(&self, stage: &mut Stage, entities: &[Entity], clip: usize) {
+    pub fn start(&self, stage: &mut Stage, entities: &[Entity], clip: usize) {
         for (index, &entity) in entities.iter().enumerate() {
             let ours = self.player(clip, index);
             if stage.instanced {
@@ -99,7 +99,7 @@ fn advance(stage: &mut Stage, seconds: f32) {
 }
 
 #[track_caller]
-fn shoot_after(stage: &mut Stage, seconds: f32, paths: Paths) {
+pub fn shoot_after(stage: &mut Stage, seconds: f32, paths: Paths) {
     advance(stage, seconds);
     stage.shoot_next_frame(paths);
     stage.insert_resource(TimeUpdateStrategy::ManualDuration(Duration::ZERO));
@@ -119,7 +119,10 @@ fn place(index: usize) -> Transform {
 }
 
 /// Knights whose body and sword `dress` may change.
-fn knights(stage: &mut Stage, dress: impl Fn(&mut World, [Entity; 2]) + 'static) -> (Kind, Band) {
+pub fn knights(
+    stage: &mut Stage,
+    dress: impl Fn(&mut World, [Entity; 2]) + 'static,
+) -> (Kind, Band) {
     let knight = Knight::new(stage);
     let band = Band::new(stage, &[&knight.walk, &knight.strike, &knight.fall]);
     let kind = folded(stage, move |root| {

@@ -147,31 +147,3 @@ picture_tests! {
         stage.shoot_next_frame(grouped(12));
     }
 }
-
-/// Bevy compiles pipelines in the background by default, and leaves their meshes out meanwhile.
-#[test]
-#[ignore = "needs a Vulkan driver"]
-fn a_change_of_look_waits_for_its_pipeline() {
-    crate::logs::install();
-    let mut stage = Stage::compiling_in_the_background();
-    let (kind, blended) = (stage.cubes(Srgba::RED), stage.material(Custom::BLENDED));
-    let cubes = stage.fill(&kind, 0..12);
-    stage.finish_compiling();
-    let changes: [&dyn Fn(&mut Stage, Entity); 2] = [
-        &|stage, cube| stage.set(cube, Tint(Color::WHITE.with_alpha(0.5))),
-        &|stage, cube| stage.set(cube, blended.clone()),
-    ];
-    for (index, change) in changes.into_iter().enumerate() {
-        let before = harness::capture(&stage.app);
-        cubes.iter().for_each(|&cube| change(&mut stage, cube));
-        stage.app.update();
-        let at_once = harness::capture(&stage.app);
-        stage.finish_compiling();
-        assert_alike(
-            &format!("background.{index}"),
-            &at_once,
-            &harness::capture(&stage.app),
-        );
-        assert!(difference(&before, &at_once) > 0.01);
-    }
-}

@@ -1,5 +1,6 @@
 #import bevy_pbr::{
     forward_io::{Vertex, VertexOutput},
+    mesh_bindings::mesh,
     mesh_functions,
     prepass_utils,
     view_transformations::position_world_to_clip,
@@ -45,6 +46,10 @@ fn fragment(in: VertexOutput) -> @location(0) vec4<f32> {
         return vec4(prepass_utils::prepass_motion_vector(in.position, 0u) * 10.0 + 0.3, 0.3, 1.0);
     }
 #endif
+    if settings.mode.x == 4u {
+        let matrix = mesh[in.instance_index].local_from_world_transpose_a;
+        return vec4(abs(matrix[0].xyz + matrix[1].xyz) * 0.4, 1.0);
+    }
     let tag = mesh_functions::get_tag(in.instance_index);
     let color = vec3(f32(tag & 1u), f32((tag >> 1u) & 1u), f32((tag >> 2u) & 1u)) * 0.8 + 0.1 + data_of(in.instance_index).xyz;
     return vec4(color * (0.6 + 0.4 * in.world_normal.y), select(1.0, 0.5, settings.mode.y == 1u));

@@ -19,7 +19,7 @@ use super::{sprites::cell, stage::*, swarms::Members};
 use crate::logs;
 
 /// Six cubes with an abrupt range, twelve that fade, and a swarm of twelve snowmen: 42 meshes.
-fn a_bit_of_everything(stage: &mut Stage) -> Members {
+pub fn a_bit_of_everything(stage: &mut Stage) -> Members {
     // Bevy cannot make a pipeline that fades without storage buffers.
     let can_fade = stage
         .resource::<RenderDevice>()
@@ -61,7 +61,7 @@ fn play(stage: &mut Stage, paths: fn(usize) -> Paths) {
     });
 }
 
-fn device(priority: WgpuSettingsPriority, limits: wgpu::Limits) -> Device {
+pub fn device(priority: WgpuSettingsPriority, limits: wgpu::Limits) -> Device {
     Device::Adapter(Box::new(WgpuSettings {
         priority,
         limits,

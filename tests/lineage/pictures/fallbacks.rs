@@ -16,7 +16,7 @@ use bevy::{
 };
 use harness::Device;
 
-use super::{materials::chequer, stage::*};
+use super::{materials::chequer, stage::*, swarms::Members};
 use crate::logs;
 
 /// Shoots twelve of a kind beside six opaque cubes, and checks the one line that says why.
@@ -72,6 +72,22 @@ picture_tests! {
         falls_back(stage, &kind, "morph");
     }
 
+    fn a_morphed_swarm(stage) {
+        let lift = |index| MorphAttributes { position: Vec3::Y * (index % 2) as f32, ..default() };
+        let mesh = Mesh::from(Cuboid::default()).with_morph_targets((0..24).map(lift).collect());
+        let look = (stage.mesh(mesh), stage.color(Srgba::GREEN));
+        let weights = |weight| MorphWeights::new(vec![weight], None).unwrap();
+        let kind = stage.kind_with(move |root| {
+            let of_root = MeshMorphWeights::Reference(root.id());
+            root.insert((weights(0.7), Visibility::default(), Transform::default())).with_child((look.clone(), of_root));
+        });
+        Members::new(stage, kind.clone()).push(stage, (0..12).map(spot));
+        stage.shoot(fallen_back(12));
+        let members = stage.placed.clone();
+        stage.edit(&kind, &members, weights(-0.4));
+        stage.shoot_next_frame(fallen_back(12));
+    }
+
     fn lightmapped(stage) {
         let mut mesh = Mesh::from(Cuboid::default());
         mesh.insert_attribute(Mesh::ATTRIBUTE_UV_1, mesh.attribute(Mesh::ATTRIBUTE_UV_0).unwrap().clone());
@@ -80,6 +96,8 @@ picture_tests! {
         let look = (stage.mesh(mesh), stage.material(material), Lightmap { image, ..default() });
         let kind = stage.kind(look);
         falls_back(stage, &kind, "lightmap");
+        Members::new(stage, kind).push(stage, (18..24).map(spot));
+        stage.shoot(Paths { grouped: 6, fallen_back: 18 });
     }
 }
 

@@ -50,6 +50,11 @@ impl Custom {
     pub const NORMALS: Self = Self::blended(2);
     pub const MOTION: Self = Self::blended(3);
 
+    pub const NORMAL_MATRIX: Self = Self {
+        mode: UVec4::new(4, 0, 0, 0),
+        ..Self::TAGS
+    };
+
     /// For a stock entity, in place of `InstanceData`.
     pub const fn with_data(data: Vec4) -> Self {
         let mode = UVec4::ZERO;

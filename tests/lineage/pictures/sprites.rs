@@ -172,6 +172,19 @@ fn layered(stage: &mut Stage) {
 }
 
 picture_tests! {
+    fn an_instance_that_owns_its_sprite_has_its_index_and_its_tint(stage) {
+        let sprite = stage.flatten();
+        let sprite = stage.with_atlas(sprite);
+        let kind = stage.kind(sprite.clone());
+        for (index, entity) in stage.scatter(&kind, (0..12).map(cell)).into_iter().enumerate() {
+            stage.style(entity, LinearRgba::rgb(1.0, 0.3, 0.6), index % 4);
+            if stage.instanced {
+                stage.set(entity, sprite.clone());
+            }
+        }
+        stage.shoot(grouped(0));
+    }
+
     fn sprites_with_colour_flip_size_and_rect(stage) {
         let sprite = stage.flatten();
         let variants = [

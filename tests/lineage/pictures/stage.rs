@@ -164,6 +164,8 @@ impl Stage {
             super::materials::add_shaders(app);
         });
         let world = app.world_mut();
+        // Whether Bevy's clustering on the GPU finds a lamp depends on the order of its systems.
+        (world.resource_mut::<bevy::light::cluster::GlobalClusterSettings>()).gpu_clustering = None;
         let camera = world
             .spawn((
                 Camera3d::default(),

@@ -2,8 +2,12 @@
 
 use bevy::{
     asset::RenderAssetUsages,
+    core_pipeline::prepass::DepthPrepass,
     light::{IrradianceVolume, Skybox},
-    pbr::Lightmap,
+    pbr::{
+        ExtendedMaterial, Lightmap,
+        decal::{ForwardDecal, ForwardDecalMaterial},
+    },
     prelude::*,
     render::render_asset::RenderAssetBytesPerFrame,
     sprite_render::{TileData, TilemapChunk, TilemapChunkTileData},
@@ -15,6 +19,7 @@ use wgpu::{
 
 use super::{
     devices::{lose_device, recover},
+    materials::Stripes,
     stage::{Stage, grouped, spot},
 };
 
@@ -187,6 +192,39 @@ picture_tests! {
         stage.insert_resource(RenderAssetBytesPerFrame::default());
         stage.textured_cubes(image);
         stage.shoot(grouped(0));
+    }
+
+    fn a_material_that_is_older_than_a_late_placeholder_is_drawn(stage) {
+        (0..3).for_each(|_| stage.app.update());
+        if stage.instanced {
+            stage.insert_resource(RenderAssetBytesPerFrame::new(1));
+        }
+        let _busy: Vec<Handle<Image>> = (0..12).map(|_| stage.add_asset(flat())).collect();
+        stage.app.update();
+        let image = stage.image(flat());
+        let material = stage.material(StandardMaterial::from(image));
+        let mesh = stage.mesh(Cuboid::default());
+        let kind = stage.kind((mesh, material));
+        stage.fill(&kind, 0..6);
+        stage.fill(&kind.as_stock(), 6..12);
+        stage.let_images_arrive();
+        (0..12).for_each(|_| stage.app.update());
+        stage.shoot(grouped(6));
+    }
+
+    fn materials_without_reflection_get_a_streamed_image(stage) {
+        let (image, camera) = (stage.image(flat()), stage.camera);
+        stage.set(camera, DepthPrepass);
+        let base = StandardMaterial::from(image);
+        let decal = stage.material(ForwardDecalMaterial { base: base.clone(), extension: default() });
+        stage.show((ForwardDecal, decal, Transform::from_xyz(0.0, 0.0, 3.0).with_scale(Vec3::splat(3.0))));
+        let striped = stage.material(ExtendedMaterial { base, extension: Stripes::RED });
+        let look = (stage.mesh(Cuboid::default()), striped);
+        let kind = stage.kind(look);
+        stage.fill(&kind, 6..12);
+        stage.fill(&kind.as_stock(), 12..18);
+        stage.let_images_arrive();
+        stage.shoot(grouped(6));
     }
 
     fn a_streamed_image_is_edited_and_comes_back_on_a_new_device(stage) {

@@ -376,3 +376,31 @@ fn a_variant_reverts_to_a_value_that_a_distant_base_has_just_gained() {
 
     assert_eq!(game.own(variant), Some(Speed(1)));
 }
+
+#[test]
+fn a_line_of_variants_outlasts_its_bases_one_by_one() {
+    let mut game = Game::new();
+    let parts = children![(Name::new("arm"), Health(2)), Name::new("tail")];
+    let mut line = vec![game.prefab((Health(1), Attack(3), parts))];
+    (0..4).for_each(|index| line.push(game.prefab(IsA(line[index]))));
+    let tail = game.at(line[3], "tail");
+    game.despawn(tail);
+    let instance = game.add(IsA(line[4]));
+    let arm = game.at(instance, "arm");
+    for step in 0..4 {
+        game.despawn(line[step]);
+        assert_eq!(game.seen(instance), Some(Attack(3)));
+        let (heir, value) = (line[step + 1], Health(10 + step as u32));
+        for edited in [heir, game.at(heir, "arm")] {
+            game.set(edited, value);
+        }
+        game.update();
+        game.refresh_instances(heir);
+        assert_eq!(game.children(instance), [arm]);
+        assert_eq!(
+            [instance, arm, line[4]].map(|it| game.own(it)),
+            [Some(value); 3]
+        );
+    }
+    crate::logs::assert_quiet();
+}

@@ -200,6 +200,9 @@ fn an_inherited_observer_runs_for_instances_of_variants_and_goes_with_its_prefab
     game.init_resource::<Hits>();
     let (prefab, other) = (knight(&mut game), knight(&mut game));
     let early = game.add(IsA(prefab));
+    // The first observer of a type of event brings resources along.
+    let bystander = game.prefab(());
+    (game.entity_mut(bystander)).observe_instances(|_: On<Hit>| panic!("it has no instance"));
     let before = game.entity_count();
     let count = |hit: On<Hit>, mut hits: ResMut<Hits>| hits.0.push(hit.0);
     game.run(move |mut commands: Commands| _ = commands.entity(prefab).observe_instances(count));
@@ -368,4 +371,27 @@ proptest! {
         prop_assert_eq!(empty.filter(|entity| !script.attached.contains(entity)).count(), 0);
         prop_assert_eq!(logs::take(Level::ERROR), [""; 0]);
     }
+}
+
+#[test]
+fn an_event_reaches_only_the_observers_of_its_targets_bases_and_each_once() {
+    #[derive(Resource, Default)]
+    struct Heard(Vec<&'static str>);
+
+    let mut game = Game::new();
+    game.init_resource::<Heard>();
+    let [base, mixin, stranger] = [(); 3].map(|()| game.prefab(()));
+    let variant = game.prefab((IsA(base), Mixins(vec![mixin, base])));
+    for (prefab, name) in [(base, "base"), (mixin, "mixin"), (stranger, "stranger")] {
+        (game.entity_mut(prefab))
+            .observe_instances(
+                move |_: On<Add, (Health, Speed)>, mut heard: ResMut<Heard>| heard.0.push(name),
+            )
+            .observe_instances(|_: On<Add, Note>, mut heard: ResMut<Heard>| heard.0.push("note"));
+    }
+    let instance = game.add(IsA(variant));
+    game.set(instance, (Health(1), Speed(1)));
+    game.add((Health(1), Note(1)));
+    game.resource_mut::<Heard>().0.sort_unstable();
+    assert_eq!(game.resource::<Heard>().0, ["base", "mixin"]);
 }

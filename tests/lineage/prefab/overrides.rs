@@ -225,3 +225,21 @@ fn removing_mixins_takes_back_what_they_gave() {
     );
     assert_eq!(game.outline(instance), "");
 }
+
+#[test]
+fn a_later_requirement_does_not_hide_a_shared_value() {
+    #[derive(Component)]
+    #[require(Attack)]
+    struct Armed;
+
+    let mut game = Game::new();
+    let prefab = game.prefab(Attack(5));
+    let [armed, stronger] = [(); 2].map(|()| game.add(IsA(prefab)));
+    game.set(armed, Armed);
+    game.set(stronger, (Armed, Attack(0)));
+    game.set(prefab, Attack(6));
+    assert_eq!(
+        [armed, stronger].map(|it| game.seen(it)),
+        [Some(Attack(6)), Some(Attack(0))]
+    );
+}

@@ -245,3 +245,18 @@ fn the_entries_of_a_scene_are_one_group_with_their_prefab() {
     );
     logs::assert_quiet();
 }
+
+#[test]
+fn a_file_that_a_loaded_component_names_goes_with_the_last_copy_of_that() {
+    let mut project = project();
+    let save = r#"(instances: [(components: [Aim(Prefab("red.prefab.ron#Soldier"))])])"#;
+    project.write("aim.ron", save);
+    let gun = load(&mut project, "aim.ron").unwrap().roots[0];
+    let aim = project.own::<Aim>(gun).unwrap();
+    let (prefab, copy) = (aim.0, project.add(aim));
+    for (last_holder, is_kept) in [(gun, true), (copy, false)] {
+        project.despawn(last_holder);
+        (0..50).for_each(|_| project.update());
+        assert_eq!(project.exists(prefab), is_kept);
+    }
+}

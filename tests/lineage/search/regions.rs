@@ -256,3 +256,37 @@ fn a_search_that_is_set_up_before_the_plugins_works_once_they_are_there() {
     app.update();
     assert_eq!(count.run((), app.world_mut()).unwrap(), 3);
 }
+
+/// Enough walk far enough for the index to be clustered anew, several times.
+#[test]
+fn a_crowd_that_walks_and_changes_is_found_in_every_frame() {
+    let (mut game, mut random) = (crate::fixture::Game::new(), fastrand::Rng::with_seed(1));
+    let mut somewhere = move || Vec3::new(random.f32() - 0.5, 0.0, random.f32() - 0.5) * 100.0;
+    let prefab = game.prefab((Instanced, Transform::default()));
+    let mut state = bevy::ecs::system::SystemState::<InstanceSearch>::new(&mut game);
+    let mut crowd: Vec<(Entity, Vec3)> = Vec::new();
+    for frame in 0..80 {
+        (crowd.drain(..crowd.len().min(10))).for_each(|(entity, _)| _ = game.despawn(entity));
+        while crowd.len() < 5000 {
+            let walker = game.add((IsA(prefab), Transform::from_translation(somewhere())));
+            crowd.push((walker, somewhere() * 0.02));
+        }
+        for &(entity, step) in &crowd {
+            game.get_mut::<Transform>(entity).unwrap().translation += step;
+        }
+        game.update();
+        let center = somewhere() * 0.5;
+        let mut found: Vec<Entity> = state.get(&game).unwrap().within(center, 30.0).collect();
+        let is_near = |&it: &Entity| {
+            game.get::<Transform>(it)
+                .unwrap()
+                .translation
+                .distance(center)
+                <= 30.0
+        };
+        let mut near: Vec<Entity> = crowd.iter().map(|it| it.0).filter(is_near).collect();
+        found.sort_unstable();
+        near.sort_unstable();
+        assert_eq!(found, near, "in frame {frame}");
+    }
+}

@@ -90,6 +90,8 @@ pub(crate) struct DrawGroups {
     doubted: Vec<DrawGroupId>,
     /// The 3D draw groups that have begun, ended or got other bounds since the last extraction.
     changed: Vec<DrawGroupId>,
+    /// Pairs of draw groups: meshes have gone from the first to the second in this frame.
+    successions: Vec<[DrawGroupId; 2]>,
     device_falls_short: bool,
     pub(crate) totals: Totals,
 }
@@ -356,7 +358,19 @@ impl DrawGroups {
         &self.changed
     }
 
+    pub(crate) fn note_succession(&mut self, pair @ [old, new]: [DrawGroupId; 2]) {
+        let is_known = self.all.get(old).is_some_and(|it| it.value.is_extracted);
+        if old != new && is_known && self.successions.last() != Some(&pair) {
+            self.successions.push(pair);
+        }
+    }
+
+    pub(crate) fn successions(&self) -> &[[DrawGroupId; 2]] {
+        &self.successions
+    }
+
     pub(crate) fn clear_changed(&mut self) {
+        self.successions.clear();
         for id in self.changed.drain(..) {
             if self.all.get(id).is_some() {
                 let group = &mut self.all[id].value;

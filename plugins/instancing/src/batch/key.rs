@@ -84,6 +84,12 @@ impl DrawGroupKey {
         key
     }
 
+    pub(crate) fn unfaded(&self) -> Self {
+        let mut key = self.clone();
+        key.settings.is_faded = false;
+        key
+    }
+
     /// The key of the same 3D part below a root that lays something over it.
     pub(crate) fn under(mut self, overlay: &Overlay) -> Self {
         self.layers = Layers(overlay.layers_for(&self.layers.0).clone());

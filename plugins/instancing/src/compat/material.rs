@@ -1,5 +1,5 @@
 //! Components of Bevy's whose types cannot be named, found through reflection: materials of any
-//! type, and morph weights. The picture tests of custom materials and of morphs depend on them.
+//! type. The picture tests of custom materials depend on them.
 
 use alloc::sync::Arc;
 use core::any::TypeId;
@@ -98,16 +98,4 @@ impl MaterialType {
             asset,
         })
     }
-}
-
-/// Found by name, because the type exists only with Bevy's `morph` feature.
-pub(crate) fn morph_weights_id(world: &mut World) -> Option<ComponentId> {
-    let registry = world.resource::<AppTypeRegistry>().clone();
-    let registry = registry.read();
-    let weights = registry.get_with_type_path("bevy_mesh::morph::MeshMorphWeights")?;
-    Some(
-        weights
-            .data::<ReflectComponent>()?
-            .register_component(world),
-    )
 }

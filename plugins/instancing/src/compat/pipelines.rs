@@ -18,9 +18,10 @@ use bevy_pbr::{
 };
 use bevy_render::{
     mesh::RenderMesh,
-    render_resource::{CachedRenderPipelineId, PipelineCache},
+    render_resource::{CachedPipelineState, CachedRenderPipelineId, PipelineCache},
     view::Msaa,
 };
+use bevy_shader::ShaderCacheError;
 use tracing::error;
 
 use super::phases::Phase;
@@ -56,6 +57,22 @@ impl ShadingKey {
             cross_fades,
         }
     }
+
+    pub(crate) fn with_mesh_bits(mut self, bits: MeshPipelineKey) -> Self {
+        self.mesh_bits |= bits.bits();
+        self
+    }
+
+    /// Whether its pipelines can draw a mesh.
+    pub(crate) fn takes(&self, mesh: &RenderMesh) -> bool {
+        self.layout == mesh.layout && self.mesh_bits == mesh.key_bits.bits()
+    }
+
+    pub(crate) fn has_joints(&self) -> bool {
+        [Mesh::ATTRIBUTE_JOINT_INDEX, Mesh::ATTRIBUTE_JOINT_WEIGHT]
+            .into_iter()
+            .all(|it| self.layout.0.contains(it))
+    }
 }
 
 /// The phase that a material is sorted in, if it is.
@@ -83,26 +100,39 @@ pub(crate) fn faded(material: &Arc<MaterialProperties>) -> Arc<MaterialPropertie
     })
 }
 
-/// Whether something that was drawn in the last frame has another look in this one.
-#[derive(Resource, Default)]
-pub(crate) struct LookChanges(bool);
-
-impl LookChanges {
-    pub(crate) fn note(&mut self) {
-        self.0 = true;
-    }
+/// Whether there is nothing more to wait for. That goes for a shader with an error too.
+pub(crate) fn is_compiled(cache: &PipelineCache, id: CachedRenderPipelineId) -> bool {
+    matches!(
+        cache.get_render_pipeline_state(id),
+        CachedPipelineState::Ok(_)
+            | CachedPipelineState::Err(
+                ShaderCacheError::ProcessShaderError(_) | ShaderCacheError::CreateShaderModule(_)
+            )
+    )
 }
 
-/// Bevy leaves a mesh out while its pipeline is compiled, which for a change of look would be a
-/// flicker. So such a frame waits for the pipelines that it has asked for.
-pub(crate) fn await_pipelines(mut changes: ResMut<LookChanges>, mut cache: ResMut<PipelineCache>) {
-    if core::mem::take(&mut changes.0) {
-        let known = cache.pipelines().count();
-        cache.process_queue();
-        for id in known..cache.pipelines().count() {
-            cache.block_on_render_pipeline(CachedRenderPipelineId::new(id));
-        }
-    }
+/// What an entity of Bevy's has added to the key of its pipeline, if that is compiled. Bevy keeps
+/// some of it private, so it is read back from the definitions that the shaders were given.
+pub(crate) fn entity_bits(
+    cache: &PipelineCache,
+    id: CachedRenderPipelineId,
+) -> Option<MeshPipelineKey> {
+    cache.get_render_pipeline(id)?;
+    let given = &cache.get_render_pipeline_descriptor(id).vertex.shader_defs;
+    let known = [
+        ("LIGHTMAP", MeshPipelineKey::LIGHTMAPPED),
+        (
+            "LIGHTMAP_BICUBIC_SAMPLING",
+            MeshPipelineKey::LIGHTMAP_BICUBIC_SAMPLING,
+        ),
+        ("HAS_PREVIOUS_MORPH", MeshPipelineKey::HAS_PREVIOUS_MORPH),
+        (
+            "VISIBILITY_RANGE_DITHER",
+            MeshPipelineKey::VISIBILITY_RANGE_DITHER,
+        ),
+    ];
+    let set = known.into_iter().filter(|it| given.contains(&it.0.into()));
+    Some(set.map(|it| it.1).collect())
 }
 
 /// A pass of a view, with all that the view adds to the choice of a pipeline.
@@ -151,11 +181,7 @@ pub(crate) fn specialize(
 ) -> Option<Pipeline> {
     let (phase, bits) = phase_and_bits(shading, material, pass)?;
     let mut bits = bits | MeshPipelineKey::from_bits_retain(shading.mesh_bits);
-    let attributes = [Mesh::ATTRIBUTE_JOINT_INDEX, Mesh::ATTRIBUTE_JOINT_WEIGHT];
-    let joints = if !attributes
-        .into_iter()
-        .all(|it| shading.layout.0.contains(it))
-    {
+    let joints = if !shading.has_joints() {
         Joints::None
     } else if pass.has_motion_vectors() {
         bits |= MeshPipelineKey::HAS_PREVIOUS_SKIN;

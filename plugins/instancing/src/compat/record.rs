@@ -5,9 +5,14 @@ use bevy_math::{UVec2, Vec4};
 use bevy_pbr::{MeshFlags, MeshUniform};
 use bevy_render::render_resource::ShaderSize;
 
+use super::shaders::{PACK_TINT_WGSL, with_constants};
+
 pub(crate) const RECORD_BYTES: u64 = MeshUniform::SHADER_SIZE.get();
 /// The index of the bind group in which Bevy's shaders expect the records.
 pub(crate) const RECORD_BIND_GROUP: usize = 2;
+
+/// In the flags of a draw group that is faded, and not blended yet. Bevy does not use this bit.
+pub(crate) const STAYS_SOLID: u32 = 1 << 23;
 
 /// The bindings in that draw group of the joints, and of those of the frame before.
 pub(crate) const JOINT_BINDINGS: [u32; 2] = [1, 6];
@@ -55,6 +60,7 @@ pub(crate) fn record_wgsl() -> String {
         ),
     ];
     let constants = flags.map(|(name, flag)| format!("const {name}: u32 = {}u;\n", flag.bits()));
-    let styled = format!("const STYLED: u32 = {}u;\n", super::shaders::STYLED);
-    constants.concat() + &styled + include_str!("record.wgsl")
+    let stays_solid = format!("const STAYS_SOLID: u32 = {STAYS_SOLID}u;\n");
+    let record = [PACK_TINT_WGSL, include_str!("record.wgsl")].concat();
+    constants.concat() + &stays_solid + &with_constants(&record)
 }

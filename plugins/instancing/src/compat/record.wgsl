@@ -15,11 +15,17 @@ struct Record {
     morph: u32,
 }
 
-// The same record with a tint and data, which take the place of most of its normal matrix.
-fn with_style(plain: Record, tint: vec4<f32>, data: vec4<f32>) -> Record {
+// The same record with a tint and data. `shaders.rs` tells where they go.
+fn with_style(plain: Record, own_tint: vec4<f32>, data: vec4<f32>) -> Record {
     var record = plain;
-    record.normal_matrix = mat2x4(tint, data);
-    record.flags |= STYLED;
+    let tint = vec4(own_tint.rgb, select(own_tint.a, 1.0, (plain.flags & STAYS_SOLID) != 0u));
+    record.lightmap_rect = lineage_pack_tint(tint, data);
+    if record.lightmap_rect.x != 0u {
+        record.flags |= $TINTED;
+    } else {
+        record.normal_matrix = mat2x4(tint, data);
+        record.flags |= $STYLED;
+    }
     return record;
 }
 

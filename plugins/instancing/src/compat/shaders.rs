@@ -1,21 +1,38 @@
 //! Teaches Bevy's shaders to read a styling, by editing their text as it is loaded.
 //!
-//! A record has no room for one. But its normal matrix follows from its transform, so a record with
-//! the flag [`STYLED`] has the tint and the data in that matrix's place, and the shaders work the
-//! matrix out. Any other record is read as before.
+//! A record has no field for one. A 3D mesh that has only a tint, and no lightmap, carries the tint
+//! in the place of the lightmap's rectangle, and has the flag [`TINTED`]. Any other styling takes
+//! the place of the normal matrix, and has the flag [`STYLED`]. The shaders then work that matrix
+//! out from the transform. A record with neither flag is read as before.
 //!
-//! An edit that no longer finds its place is logged, and the picture tests of `tints` fail.
+//! No styling is written until [`EditedShaders`] says that it will be read rightly.
 
 use bevy_app::App;
 use bevy_asset::{AssetEvent, Assets};
 use bevy_ecs::prelude::*;
+use bevy_math::{UVec2, Vec4};
 use bevy_shader::{Shader, Source};
-use tracing::warn;
 
 /// In the flags of a 3D or a 2D record. Bevy does not use this bit.
 pub(crate) const STYLED: u32 = 1 << 20;
 /// In the flags of a styled 2D record whose material is a `ColorMaterial`.
 pub(crate) const COLOR_MATERIAL: u32 = 1 << 21;
+
+/// In the flags of a 3D record whose tint is packed.
+pub(crate) const TINTED: u32 = 1 << 22;
+/// What packing takes off the exponent of a float, at the place that it has in the 16 bits.
+const BIAS: u32 = 112 << 11;
+pub(super) const PACK_TINT_WGSL: &str = include_str!("shaders/pack_tint.wgsl");
+
+/// As `pack_tint.wgsl`. The least value stands for zero, so that no packed tint is all zeros.
+pub(crate) fn pack_tint([tint, data]: [Vec4; 2]) -> Option<UVec2> {
+    let fits = tint.to_array().iter().all(|it| (0.0..65536.0).contains(it));
+    let pack = |value: f32| ((value.abs().to_bits() + 0x800) >> 12).max(BIAS + 1) - BIAS;
+    (fits && data == Vec4::ZERO).then(|| {
+        let [r, g, b, a] = tint.to_array().map(pack);
+        UVec2::new(r | g << 16, b | a << 16)
+    })
+}
 
 /// It begins every edited shader.
 const MARK: &str = "// Edited by bevy_lineage.\n";
@@ -77,7 +94,7 @@ const EDITS: [Edit; 7] = [
             "= current_input[input_index].morph_descriptor_index;",
             "$0\nlineage_style(input_index, mesh_output_index);",
         )],
-        additions: &[include_str!("shaders/preprocess.wgsl")],
+        additions: &[PACK_TINT_WGSL, include_str!("shaders/preprocess.wgsl")],
     },
     Edit {
         file: "bevy_sprite_render/mesh2d/mesh2d_functions.wgsl",
@@ -114,8 +131,20 @@ const EDITS: [Edit; 7] = [
     },
 ];
 
-fn with_flags(text: &str) -> String {
+/// A function that reads the tint of a 3D or a 2D mesh.
+fn tint_wgsl(name: &str, is_solid: bool) -> String {
+    let unpack = if is_solid {
+        include_str!("shaders/unpack_tint.wgsl")
+    } else {
+        ""
+    };
+    (include_str!("shaders/tint.wgsl").replace("$GET_TINT", name)).replace("$UNPACK_TINT", unpack)
+}
+
+pub(super) fn with_constants(text: &str) -> String {
     (text.replace("$STYLED", &format!("{STYLED}u")))
+        .replace("$TINTED", &format!("{TINTED}u"))
+        .replace("$BIAS", &format!("{BIAS}u"))
         .replace("$COLOR_MATERIAL", &format!("{COLOR_MATERIAL}u"))
 }
 
@@ -127,9 +156,45 @@ impl Edit {
                 .contains(old)
                 .then(|| text.replace(old, &new.replace("$0", old)))?;
         }
-        Some(with_flags(
-            &[MARK, &text, "\n", &self.additions.concat()].concat(),
-        ))
+        let added =
+            (self.additions.concat()).replace("$READ_TINT", &tint_wgsl("lineage_tint", true));
+        Some(with_constants(&[MARK, &text, "\n", &added].concat()))
+    }
+}
+
+/// Which of [`EDITS`] have been made.
+#[derive(Resource, Clone, Copy, Default)]
+pub(crate) struct EditedShaders([bool; EDITS.len()]);
+
+impl EditedShaders {
+    pub(crate) fn of(world: &World) -> Self {
+        world.get_resource().copied().unwrap_or_default()
+    }
+
+    fn has(self, file: &str) -> bool {
+        (EDITS.iter().zip(self.0)).any(|(edit, is_made)| is_made && edit.file.ends_with(file))
+    }
+
+    /// Whether a styled 3D record is drawn with the right normals.
+    pub(crate) fn read_solid(self) -> bool {
+        self.has("/mesh_functions.wgsl")
+    }
+
+    /// Whether the GPU makes such a record of a styled input.
+    pub(crate) fn read_inputs(self) -> bool {
+        self.has("/mesh_preprocess.wgsl")
+    }
+
+    pub(crate) fn read_flat(self) -> bool {
+        self.has("/mesh2d_functions.wgsl")
+    }
+
+    /// A file of a crate that has not been edited. Bevy may have no use for its preprocessing.
+    pub(crate) fn missing_in(self, name: &str) -> Option<&'static str> {
+        let files = EDITS.iter().map(|edit| edit.file);
+        files
+            .filter(|file| file.starts_with(name) && !file.ends_with("preprocess.wgsl"))
+            .find(|file| !self.has(file))
     }
 }
 
@@ -137,21 +202,20 @@ impl Edit {
 pub(crate) fn edit_shaders(
     mut events: MessageReader<AssetEvent<Shader>>,
     mut shaders: ResMut<Assets<Shader>>,
+    mut made: ResMut<EditedShaders>,
 ) {
     for event in events.read() {
         let (AssetEvent::Added { id } | AssetEvent::Modified { id }) = *event else {
             continue;
         };
         if let Some(shader) = shaders.get_mut_untracked(id)
-            && let Some(edit) = EDITS.iter().find(|edit| shader.path.ends_with(edit.file))
+            && let Some(index) = EDITS.iter().position(|it| shader.path.ends_with(it.file))
             && let Source::Wgsl(text) = &shader.source
             && !text.starts_with(MARK)
         {
-            let Some(edited) = edit.apply(text) else {
-                warn!(
-                    "`Tint` and `InstanceData` will look wrong, because {} is not as Bevy 0.19 has it.",
-                    edit.file
-                );
+            let edited = EDITS[index].apply(text);
+            made.0[index] = edited.is_some();
+            let Some(edited) = edited else {
                 continue;
             };
             let edited = Shader::from_wgsl(edited, shader.path.clone());
@@ -169,13 +233,14 @@ struct Libraries(
 
 pub(crate) fn add_libraries(app: &mut App) {
     let libraries = [
-        ("instance", "bevy_pbr::mesh_bindings"),
-        ("instance_2d", "bevy_sprite::mesh2d_bindings"),
+        ("instance", "bevy_pbr::mesh_bindings", true),
+        ("instance_2d", "bevy_sprite::mesh2d_bindings", false),
     ];
     let mut shaders = app.world_mut().resource_mut::<Assets<Shader>>();
-    let handles = libraries.map(|(name, bindings)| {
+    let handles = libraries.map(|(name, bindings, is_solid)| {
         let head = format!("#define_import_path bevy_lineage::{name}\n#import {bindings}::mesh\n");
-        let text = head + &with_flags(include_str!("shaders/instance.wgsl"));
+        let body = tint_wgsl("get_tint", is_solid) + include_str!("shaders/instance.wgsl");
+        let text = head + &with_constants(&body);
         shaders.add(Shader::from_wgsl(text, format!("bevy_lineage/{name}.wgsl")))
     });
     app.insert_resource(Libraries(handles.into()));

@@ -3,6 +3,8 @@
 //!
 //! A draw group is looked at again only when it, its mesh or its material has changed.
 
+mod former;
+
 use alloc::sync::Arc;
 use core::ops::Range;
 
@@ -33,11 +35,13 @@ use crate::{
     compat::{
         phases::Phase,
         pipelines::{Pass, Pipeline, ShadingKey, faded, sorted_phase},
+        record::STAYS_SOLID,
         views::View,
     },
     look::{Layers, Space},
     registry::{NONE, Registry},
 };
+use former::{Look, Progress};
 
 /// `DrawGroup` in `meshes.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -118,6 +122,13 @@ pub(super) struct Shading {
 }
 
 impl Shading {
+    fn of(look: &Look) -> Self {
+        Self {
+            material: look.properties.clone(),
+            pipelines: SmallVec::new(),
+        }
+    }
+
     fn pipeline(&self, pass: Option<Pass>) -> Option<Pipeline> {
         let known = self.pipelines.iter().find(|known| Some(known.0) == pass);
         known?.1
@@ -141,6 +152,7 @@ struct KnownGroup {
     material: Option<Arc<MaterialProperties>>,
     /// Whether its slots may have been counted.
     is_counted: bool,
+    progress: Progress,
 }
 
 /// What Bevy has made of the assets.
@@ -197,6 +209,8 @@ pub(super) struct Catalog {
     pub(super) version: u64,
     /// The draw groups to describe again.
     stale: Vec<DrawGroupId>,
+    /// The draw groups whose pipelines may not be compiled yet.
+    waiting: Vec<DrawGroupId>,
     /// The parameters that the GPU has yet to get.
     pub(super) unsent: Option<Range<usize>>,
     /// What the main world has yet to hear.
@@ -251,6 +265,7 @@ impl Catalog {
 
     /// Copies the draw groups that have begun, ended or changed.
     pub(super) fn follow(&mut self, groups: &DrawGroups, bounds: &MeshBounds) {
+        let former_looks = self.former_looks(groups);
         for &id in groups.changed() {
             let index = id as usize;
             if self.groups.len() <= index {
@@ -262,7 +277,7 @@ impl Catalog {
             let group = groups
                 .get(id)
                 .filter(|group| group.key.space == Space::Solid);
-            let new = group.map(|group| KnownGroup {
+            let mut new = group.map(|group| KnownGroup {
                 key: group.key.clone(),
                 proxy: group.value.proxy.map(Into::into),
                 bounds: bounds.of(&group.key),
@@ -273,15 +288,22 @@ impl Catalog {
                 is_counted: self.groups[index]
                     .as_ref()
                     .is_some_and(|old| old.key == group.key),
+                progress: Progress::default(),
             });
             let has_range = |group: &KnownGroup| usize::from(group.key.settings.range.is_some());
             self.ranged += new.as_ref().map_or(0, has_range);
-            if let Some(old) = core::mem::replace(&mut self.groups[index], new) {
+            if let Some(mut old) = self.groups[index].take() {
                 self.ranged -= has_range(&old);
                 self.meshes.release(old.mesh);
+                self.stop_waiting(&mut old.progress);
+                if let Some(new) = new.as_mut().filter(|new| new.key == old.key) {
+                    new.progress = old.progress;
+                }
             }
+            self.groups[index] = new;
             self.stale.push(id);
         }
+        self.inherit(former_looks);
         // Extraction goes on while rendering is stopped.
         if self.stale.len() > self.groups.len() {
             self.stale.sort_unstable();
@@ -289,12 +311,14 @@ impl Catalog {
         }
     }
 
-    /// Describes the draw groups that have changed, or whose assets have. Returns whether one that
-    /// was drawn is now drawn in another way.
-    pub(super) fn refresh(&mut self, assets: &Assets) -> bool {
-        let mut has_switched = false;
+    /// Describes the draw groups that have changed, or whose assets have.
+    pub(super) fn refresh(&mut self, assets: &Assets) {
         self.find_stale(assets);
         self.has_unplaced = false;
+        self.describe_stale(assets);
+    }
+
+    pub(super) fn describe_stale(&mut self, assets: &Assets) {
         while let Some(id) = self.stale.pop() {
             let index = id as usize;
             let (params, sorting) = self
@@ -312,7 +336,6 @@ impl Catalog {
                 self.version +=
                     u64::from(was_counted && (old, old_level) != (params.draw, params.coarser));
             }
-            has_switched |= old != params.draw && old != NONE && params.draw != NONE;
             if old != NONE
                 && let Some(draw) = self.draws.release(old)
             {
@@ -321,7 +344,6 @@ impl Catalog {
             let unsent = self.unsent.get_or_insert(index..index);
             *unsent = unsent.start.min(index)..unsent.end.max(index + 1);
         }
-        has_switched
     }
 
     fn find_stale(&mut self, assets: &Assets) {
@@ -381,7 +403,7 @@ impl Catalog {
         if known.is_none() {
             *known = assets.mesh(key.mesh);
         }
-        let ((geometry, mesh), material) = (known.as_ref()?, material?);
+        let ((_, mesh), material) = (known.as_ref()?, material?);
         let verdict = Verdict {
             is_deformed: mesh.has_morph_targets()
                 || (!settings.is_skinned && mesh.layout.0.contains(Mesh::ATTRIBUTE_JOINT_INDEX)),
@@ -396,26 +418,46 @@ impl Catalog {
         } else {
             material.properties.clone()
         };
-        let sorting = group.sorting(mesh.aabb_center.into(), &properties);
-        self.has_unplaced |= sorting.is_some() && !group.is_placed;
-
         let range_index = (assets.ranges.as_ref().zip(group.proxy))
             .and_then(|(ranges, proxy)| ranges.lod_index_for_entity(proxy));
-        let shading = ShadingKey::new(
-            key.material.asset.type_id(),
-            &properties,
-            mesh,
-            range_index.is_some(),
-        );
-        let shading = self.shadings.acquire(&shading, || Shading {
-            material: properties,
-            pipelines: SmallVec::new(),
+        let kind = key.material.asset.type_id();
+        let own = Arc::new(Look {
+            shading: ShadingKey::new(kind, &properties, mesh, range_index.is_some()),
+            properties,
+            mesh: key.mesh,
+            material: key.material.asset,
+            is_faded: settings.is_faded,
         });
+        let former = (group.progress.compiled.as_ref())
+            .filter(|_| group.progress.is_behind)
+            .and_then(|former| former.standing_in_for(&own, assets));
+        let range_bits = range_index.map_or(MeshFlags::LOD_INDEX_MASK.bits(), |at| at.get().into());
+        self.wait_for(id, &own);
+        self.draw_with(id, former.as_ref().unwrap_or(&own), range_bits, assets)
+    }
+
+    fn draw_with(
+        &mut self,
+        id: DrawGroupId,
+        look: &Look,
+        range_bits: u32,
+        assets: &Assets,
+    ) -> Option<(GroupParams, Option<Sorting>)> {
+        let group = self.groups[id as usize].as_ref()?;
+        let (key, settings) = (&group.key, &group.key.settings);
+        let ((geometry, mesh), material) = (
+            assets.mesh(look.mesh)?,
+            assets.materials.get(look.material)?,
+        );
+        let sorting = group.sorting(mesh.aabb_center.into(), &look.properties);
+        self.has_unplaced |= sorting.is_some() && !group.is_placed;
+
+        let shading = self.shadings.acquire(&look.shading, || Shading::of(look));
         let draw = DrawKey {
             shading,
             material_slab: material.binding.group.0,
-            mesh: key.mesh,
-            geometry: *geometry,
+            mesh: look.mesh,
+            geometry,
             layers: key.layers.clone(),
             casts_shadows: settings.casts_shadows,
         };
@@ -425,11 +467,11 @@ impl Catalog {
         }
 
         let bounds = group.bounds.unwrap_or_default();
-        let range_bits = range_index.map_or(MeshFlags::LOD_INDEX_MASK.bits(), |at| at.get().into());
+        let stays_solid = u32::from(settings.is_faded && !look.is_faded) * STAYS_SOLID;
         let (coarser, coarser_error) = group.coarser.unwrap_or((NONE, f32::MAX));
         let params = GroupParams {
             center: bounds.center.into(),
-            flags: group.flags().bits() | range_bits << MeshFlags::LOD_INDEX_SHIFT,
+            flags: group.flags().bits() | stays_solid | range_bits << MeshFlags::LOD_INDEX_SHIFT,
             half_extents: bounds.half_extents.into(),
             material_slot: material.binding.slot.into(),
             range: settings.distances(),

@@ -8,7 +8,10 @@ use bevy_render::MainWorld;
 use super::Renderer;
 use crate::{
     InstancingSettings, InstancingStats,
-    compat::device::{can_cull, is_indirect_drawing_refused},
+    compat::{
+        device::{can_cull, is_indirect_drawing_refused},
+        shaders::EditedShaders,
+    },
     gpu::{Failure, Gpu},
     source::Sources,
 };
@@ -90,6 +93,7 @@ impl Renderer {
         self.plan.most_meshes = settings.max_visible_meshes.into();
         self.plan.camera_bytes = settings.max_camera_bytes;
         self.plan.share_out_room();
+        self.plan.writes_styles = EditedShaders::of(world).read_solid();
         self.plan.lod_error = settings.lod_error;
         if self.failed_at.is_some_and(|count| self.meshes >= count) {
             return Ok(0);

@@ -33,6 +33,8 @@ struct Portion {
     poses_at: u32,
     // Where in `poses` those of the frame before begin.
     previous_at: u32,
+    // Zero unless Bevy's shaders have been taught to read a styling.
+    writes_styles: u32,
 }
 
 struct DrawGroup {
@@ -291,7 +293,7 @@ fn record_of(mesh: Mesh) -> Record {
         mesh.group.material_slot,
         mesh.tag,
     );
-    if mesh.styling.is_set {
+    if mesh.styling.is_set && portion.writes_styles != 0u {
         return with_style(record, mesh.styling.style.tint, mesh.styling.style.data);
     }
     return record;

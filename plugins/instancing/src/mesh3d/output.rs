@@ -81,7 +81,7 @@ pub(super) struct PortionParams {
     arguments_at: u32,
     poses_at: u32,
     previous_at: u32,
-    padding: u32,
+    writes_styles: u32,
 }
 
 /// The entry points of `cull.wgsl`.
@@ -444,6 +444,6 @@ fn params_of(
         arguments_at: plan.lists.len() as u32,
         poses_at: plan.poses_at() + portion.page as u32 * page_slots,
         previous_at,
-        padding: 0,
+        writes_styles: plan.writes_styles.into(),
     }
 }

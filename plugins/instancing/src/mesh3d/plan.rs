@@ -134,6 +134,8 @@ pub(super) struct Plan {
     /// See `max_visible_meshes` and `max_camera_bytes` there.
     pub(super) most_meshes: u64,
     pub(super) camera_bytes: u64,
+    /// Whether Bevy's shaders have been taught to read a styling.
+    pub(super) writes_styles: bool,
     order: Vec<Order>,
 }
 

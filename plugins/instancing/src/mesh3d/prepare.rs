@@ -9,20 +9,34 @@ use crate::{
     compat::{
         occlusion::BevyOcclusion,
         phases,
-        pipelines::{self, Joints, LookChanges},
+        pipelines::{self, Joints},
         sorted::SortedPhases,
         views::{BevyViews, View},
     },
     gpu::{Failure, Gpu},
 };
 
-pub(super) fn sort_meshes(
-    renderer: ResMut<Renderer>,
+pub(super) fn describe_groups(mut renderer: ResMut<Renderer>, assets: Assets) {
+    renderer.catalog.refresh(&assets);
+}
+
+pub(super) fn is_waiting(renderer: Option<Res<Renderer>>) -> bool {
+    renderer.is_some_and(|renderer| renderer.catalog.is_waiting())
+}
+
+/// It follows [`specialize`], which at this point goes by the views of the last frame.
+pub(super) fn keep_former_looks(
+    mut renderer: ResMut<Renderer>,
     assets: Assets,
-    views: BevyViews,
-    mut phases: SortedPhases,
-    mut looks: ResMut<LookChanges>,
+    mut cache: ResMut<PipelineCache>,
 ) {
+    // Some devices compile at once.
+    cache.process_queue();
+    renderer.catalog.follow_pipelines(&cache);
+    renderer.catalog.describe_stale(&assets);
+}
+
+pub(super) fn sort_meshes(renderer: ResMut<Renderer>, views: BevyViews, mut phases: SortedPhases) {
     let _span = tracing::debug_span!("sort_instances").entered();
     let Renderer {
         store,
@@ -31,10 +45,6 @@ pub(super) fn sort_meshes(
         sorted,
         ..
     } = renderer.into_inner();
-    let has_other_draws = catalog.refresh(&assets);
-    if core::mem::take(&mut store.has_changed_look) || has_other_draws {
-        looks.note();
-    }
     sorted.clear();
     sorted.horizons.limit = plan.horizons.room();
     if catalog.sorted > 0 && store.cells.live() > 0 {

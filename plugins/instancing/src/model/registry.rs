@@ -159,6 +159,7 @@ impl Models {
         }
         own_groups.iter().for_each(|&group| groups.add_user(group));
         sources.iter().for_each(|&source| self.add_user(source));
+        note_successions(&self[id], &model, groups);
         self.let_go(id, groups);
         let known = &mut self.all[id].value;
         (known.model, known.groups, known.sources) = (model, own_groups, sources);
@@ -269,6 +270,23 @@ impl Models {
             unvisited.extend(known.sources.iter().filter(|&&source| met.insert(source)));
         }
         groups
+    }
+
+    /// Tells the draw groups that something which showed one content now shows another.
+    pub(crate) fn note_succession(&self, contents: [Content; 2], groups: &mut DrawGroups) {
+        if let [Some(old), Some(new)] = contents.map(|it| self.own_group_of(it)) {
+            groups.note_succession([old, new]);
+        }
+        let [Some(old), Some(new)] = contents.map(Content::model) else {
+            return;
+        };
+        let (mut unvisited, mut met) = (vec![(old, new)], HashSet::new());
+        while let Some((old, new)) = unvisited.pop() {
+            note_successions(&self[old], &self[new], groups);
+            let nested = self[old].nested.iter().zip(&self[new].nested);
+            let pairs = nested.map(|(old, new)| (old.model, new.model));
+            unvisited.extend(pairs.filter(|&pair| pair.0 != pair.1 && met.insert(pair)));
+        }
     }
 
     /// The draw group of the mesh that an entity with some content has itself.
@@ -434,6 +452,18 @@ impl Models {
     pub(crate) fn mark_all_changed(&mut self) {
         let ids: Vec<ModelId> = self.all.iter().map(|(id, _)| id).collect();
         ids.into_iter().for_each(|id| self.mark_changed(id));
+    }
+}
+
+/// Pairs leaves by their order, as far as the two models are built alike.
+fn note_successions(old: &Model, new: &Model, groups: &mut DrawGroups) {
+    let are_as_many = old.leaves.len() == new.leaves.len();
+    for (old, new) in old.leaves.iter().zip(&new.leaves) {
+        if (are_as_many || old.node == new.node)
+            && let Some((old, new)) = old.group.zip(new.group)
+        {
+            groups.note_succession([old, new]);
+        }
     }
 }
 

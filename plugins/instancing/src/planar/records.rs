@@ -12,7 +12,6 @@ use wgpu::WriteOnly;
 use super::quads::{Frames, Quad};
 use crate::{
     Tint,
-    compat::shaders::STYLED,
     gpu::mapped::fill,
     source::rows::{Column, Places, Rows, place_of_member},
 };
@@ -235,7 +234,7 @@ impl Rows<'_> {
         flat.then_some(style)
     }
 
-    /// `flags` are what it gets besides [`STYLED`] if it has a styling.
+    /// `flags` are what it gets if it has a styling. Without any, the styling is left out.
     #[inline]
     pub(super) fn mesh_record(&self, row: usize, flags: u32) -> MeshRecord {
         let place = self.place(row);
@@ -253,10 +252,10 @@ impl Rows<'_> {
             ..MeshRecord::zeroed()
         };
         let styling = self.styling(row);
-        if styling.is_set() {
+        if styling.is_set() && flags != 0 {
             let values = styling.values().map(<[f32; 4]>::from);
             record.normals[..8].copy_from_slice(values.as_flattened());
-            record.flags = STYLED | flags;
+            record.flags = flags;
         } else {
             // The transpose of the inverse, without the two transposes that would cancel out.
             let across = [y.cross(z), z.cross(x), x.cross(y)];

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     batch::bounds::MeshBounds,
-    compat::shaders::COLOR_MATERIAL,
+    compat::shaders::{COLOR_MATERIAL, EditedShaders, STYLED},
     source::{
         Sources,
         runs::{self, Home, Look, Run},
@@ -135,7 +135,11 @@ impl<'w> Spans<'w> {
                 is_repeated = key.settings.is_faded;
                 let shape = Shape::Mesh {
                     faded: selection.rows.is_tinted().then_some(is_repeated),
-                    flags: if is_color { COLOR_MATERIAL } else { 0 },
+                    flags: match (EditedShaders::of(world).read_flat(), is_color) {
+                        (false, _) => 0,
+                        (true, false) => STYLED,
+                        (true, true) => STYLED | COLOR_MATERIAL,
+                    },
                 };
                 shape.hash(&mut hasher);
                 let bounds = world.resource::<MeshBounds>().0.get(&key.mesh);

@@ -6,12 +6,15 @@ use core::cmp::Reverse;
 use bevy_lineage_support::internal::{reset, set_bits};
 use bevy_math::{FloatOrd, Vec3A, bounding::Aabb3d};
 
-use super::figure::FigureId;
+use super::{
+    figure::FigureId,
+    sweep::{PIECE, Schedule, Sweep},
+};
 use crate::{
     registry::NONE,
     store::{
         boxes::{distance_to, finite, holds, is_unbounded, longest_side},
-        cells::{CELL, Cells, Owner},
+        cells::{BLOCK, Block, CELL, Cells, Lot, Owner},
         cluster::{Item, Kind, fill_cells},
         tidy::Tidier,
     },
@@ -19,6 +22,8 @@ use crate::{
 
 /// In place of a slot: it gets one at the end of this update.
 const WAITING: u32 = NONE - 1;
+/// A sweep of a large index takes about this many frames.
+const SWEEP_FRAMES: usize = 256;
 /// Set in [`Entry::figure`] if it has moved since it got its slot.
 const MOVED: u32 = 1 << 31;
 
@@ -48,6 +53,19 @@ impl Entry {
         }
     }
 
+    /// A newcomer counts as still.
+    fn item(&self, had_slot: bool, index: usize) -> Item {
+        let bounds = finite(self.bounds());
+        let kind = if is_unbounded(&bounds) {
+            Kind::Unbounded
+        } else if had_slot && self.figure & MOVED != 0 {
+            Kind::Moving
+        } else {
+            Kind::Still
+        };
+        Item::new(bounds, kind, index)
+    }
+
     /// `false` if its transform is NaN or infinite. No search finds it then.
     #[inline(always)]
     fn is_somewhere(&self) -> bool {
@@ -63,6 +81,9 @@ pub(crate) struct Entries {
     cells: Cells,
     tidier: Tidier,
     waiting: Vec<Owner>,
+    schedule: Schedule,
+    /// With whether it puts its cells behind all others.
+    sweep: Option<(Sweep, bool)>,
 }
 
 /// What a search by distance has yet to look into. At equal distances the smallest comes first, so
@@ -146,6 +167,7 @@ impl Entries {
         if holds(cell, &bounds) {
             return;
         }
+        self.schedule.is_disturbed = true;
         let gap = distance_to(cell, (bounds.min + bounds.max) / 2.0);
         if gap > longest_side(cell) || is_unbounded(&bounds) {
             self.cells.vacate(slot);
@@ -180,8 +202,13 @@ impl Entries {
             core::mem::replace(slot, NONE) == WAITING
         });
         self.tidier.note_changes(0, waiting.len());
+        self.schedule.is_disturbed |= !waiting.is_empty();
         self.seat(&waiting, None);
-        while let Some(job) = self.tidier.next_job(&self.cells) {
+        self.go_on_sweeping();
+        while self.sweep.is_none()
+            && let Some(job) = self.tidier.next_job(&self.cells)
+        {
+            self.schedule.is_disturbed = true;
             let slots = job.cells.iter().flat_map(|&cell| self.cells.slots_of(cell));
             waiting.clear();
             for slot in slots.collect::<Vec<_>>() {
@@ -197,21 +224,80 @@ impl Entries {
         self.tidier.end_frame(&self.cells);
     }
 
+    /// How many boxes a search tests, near some entries from all over the index.
+    fn cost(cells: &Cells, center_of: impl Fn(u32) -> Vec3A) -> usize {
+        const PROBES: usize = 16;
+        let spread = (0..cells.len()).step_by((cells.len() as usize).div_ceil(PROBES).max(1));
+        let slots = spread.filter_map(|cell| cells.slots_of(cell).next());
+        let cost_at = |slot| {
+            let is_around = |bounds: &Aabb3d| distance_to(bounds, center_of(slot)) == 0.0;
+            let blocks = cells.blocks().filter(|block| is_around(block.bounds));
+            let opened = |block: Block| block.cells().filter(|it| is_around(it.bounds)).count();
+            blocks
+                .map(|block| BLOCK + CELL * opened(block))
+                .sum::<usize>()
+        };
+        let (count, sum) = slots
+            .map(cost_at)
+            .fold((0, 0), |all, it| (all.0 + 1, all.1 + it));
+        sum / count.max(1)
+    }
+
+    fn go_on_sweeping(&mut self) {
+        let Some((mut sweep, appends)) = self.sweep.take() else {
+            let mut schedule = core::mem::take(&mut self.schedule);
+            let center_of =
+                |slot| (Vec3A::from(self.at(slot).min) + Vec3A::from(self.at(slot).max)) / 2.0;
+            if self.cells.live() > PIECE && schedule.is_due(|| Self::cost(&self.cells, center_of)) {
+                // The last sweep may have left a stretch of free cells that is long enough.
+                let appends = self.cells.free_cells().count() * CELL < self.cells.live();
+                self.sweep = Some((Sweep::default(), appends));
+            }
+            return self.schedule = schedule;
+        };
+        let pieces = (self.cells.live() / SWEEP_FRAMES).div_ceil(PIECE).max(1);
+        if sweep.is_listing() {
+            self.list_for(&mut sweep, (pieces * 8 * BLOCK) as u32);
+        } else {
+            for _ in 0..pieces {
+                let Some(mut owners) = sweep.step() else {
+                    return;
+                };
+                // An entry may have gone since it was listed, or have been listed twice.
+                owners.retain(|owner| {
+                    let slot = &mut self.all[owner.source as usize][owner.index as usize].slot;
+                    let slot = core::mem::replace(slot, NONE);
+                    (slot != NONE)
+                        .then(|| self.cells.leave_behind(slot))
+                        .is_some()
+                });
+                self.cells.appends = appends;
+                self.seat(&owners, Some(Lot::ANY_SIZE));
+                self.cells.appends = false;
+            }
+        }
+        self.sweep = Some((sweep, appends));
+    }
+
+    fn list_for(&self, sweep: &mut Sweep, cells: u32) {
+        let end = self.cells.len().min(sweep.listed + cells);
+        for slot in (sweep.listed..end).flat_map(|cell| self.cells.slots_of(cell)) {
+            let item = |index| self.at(slot).item(true, index);
+            sweep.list(self.cells.owner_of(slot), item);
+        }
+        sweep.listed = end;
+        if end == self.cells.len() {
+            sweep.finish_listing();
+        }
+    }
+
     fn seat(&mut self, owners: &[Owner], old_size: Option<i32>) {
         if owners.is_empty() {
             return;
         }
         let describe = |(index, owner): (usize, &Owner)| {
             let entry = &self.all[owner.source as usize][owner.index as usize];
-            let bounds = finite(entry.bounds());
-            let kind = if is_unbounded(&bounds) {
-                Kind::Unbounded
-            } else if old_size.is_some() && entry.figure & MOVED != 0 {
-                Kind::Moving
-            } else {
-                Kind::Still
-            };
-            Item::new(bounds, kind, index)
+            entry.item(old_size.is_some(), index)
         };
         let mut items: Vec<Item> = owners.iter().enumerate().map(describe).collect();
         fill_cells(

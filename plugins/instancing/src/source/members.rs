@@ -2,6 +2,7 @@
 
 use bevy_ecs::{entity::EntityIndexSet, prelude::*};
 use bevy_lineage_support::internal::reset;
+use bevy_platform::collections::HashSet;
 
 use crate::{
     batch::groups::DrawGroups,
@@ -32,8 +33,8 @@ pub(crate) struct Members {
     pub(crate) touched: Vec<u32>,
     /// Those that carry a part whose draw group falls back.
     pub(super) with_stand_ins: EntityIndexSet,
-    /// Whether an entity has got other content.
-    pub(crate) has_changed_look: bool,
+    /// The changes of content in this frame, each from the old to the new.
+    changes: HashSet<[u32; 2]>,
 }
 
 impl Members {
@@ -100,9 +101,11 @@ impl Members {
             is_faded,
         };
         if let Some(old) = self.all[index as usize].replace(member) {
+            let has_changed = old.entity == entity && old.content != content;
+            if has_changed && self.changes.insert([old.content.0, content.0]) {
+                models.note_succession([old.content, content], groups);
+            }
             self.release(old, (groups, models));
-            self.has_changed_look |=
-                old.entity == entity && (old.content, old.is_drawn) != (content, is_drawn);
             if old.is_drawn && (old.entity != entity || !is_drawn) {
                 self.left.push(index);
             }
@@ -157,7 +160,7 @@ impl Members {
     }
 
     pub(crate) fn clear_changes(&mut self) {
-        self.has_changed_look = false;
+        self.changes.clear();
         reset(&mut self.left);
         reset(&mut self.touched);
     }

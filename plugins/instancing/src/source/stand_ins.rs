@@ -10,10 +10,11 @@ use bevy_asset::Assets;
 use bevy_camera::visibility::{
     DynamicSkinnedMeshBounds, NoAutoAabb, NoFrustumCulling, Visibility, VisibilityRange,
 };
-use bevy_ecs::prelude::*;
+use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::internal::{SwarmId, copy_component};
+use bevy_lineage_support::internal::changed_tick;
 use bevy_mesh::{Mesh, MeshTag, skinning::SkinnedMesh};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform};
@@ -26,6 +27,7 @@ use crate::{
         fallback::Reason,
         groups::{DrawGroupId, DrawGroups},
     },
+    compat::morphs::{own_referred_weights, referred_weights},
     look::{Resolver, Space, Subject},
     model::{Bond, Leaf, ModelId, Placement},
 };
@@ -128,9 +130,11 @@ impl Sources {
             let Some((group, reason)) = leaf.group.and_then(fallback) else {
                 return ControlFlow::Continue(());
             };
-            // In a folded instance, such a part is an entity unless its skin has no rig.
+            // Bevy cannot draw a skin without its joints, nor morph targets without their weights.
+            let lacks_rig = world.get::<SkinnedMesh>(leaf.node).is_some()
+                && !matches!(leaf.bond, Bond::Skin(_));
             let is_swarm = matches!(host, Host::Swarm(_));
-            if reason == Reason::Individual || (reason == Reason::Deformed && is_swarm) {
+            if lacks_rig || (reason == Reason::Deformed && is_swarm) {
                 if self.stand_ins.refused.insert(leaf.node) {
                     error!(
                         "{} is not drawn as a part of {}, because {}. Spawn instances in the \
@@ -194,13 +198,48 @@ impl StandIns {
         for ((entity, group), role) in troupe.entities.iter_mut().zip(roles.iter().cycle()) {
             let kind = |skin: &SkinnedMesh| (skin.inverse_bindposes.id(), skin.joints.len());
             let has_skin = world.get(*entity).map(kind) == role.skin.as_ref().map(kind);
-            if *group != role.group || !has_skin || !world.entities().contains_spawned(*entity) {
+            // The tint of a stand-in fades it, as it does any mesh that Bevy draws.
+            let unfaded = |group| Some(groups.get(group)?.key.unfaded());
+            let old = core::mem::replace(group, role.group);
+            let has_look = old == role.group || unfaded(old) == unfaded(role.group);
+            let is_outdated =
+                role.reason == Reason::Individual && is_outdated(world, resolver, role, *entity);
+            if !has_look || is_outdated || !has_skin || !world.entities().contains_spawned(*entity)
+            {
                 _ = world.try_despawn(*entity);
-                *group = role.group;
                 *entity = spawn(world, resolver, groups, role).unwrap_or(Entity::PLACEHOLDER);
             }
         }
     }
+}
+
+/// The lightmap and the morph weights of a part, each with the entity that has it.
+fn individual_values(
+    world: &World,
+    resolver: &Resolver,
+    part: Entity,
+) -> Vec<(Entity, ComponentId)> {
+    let subject = Subject::part(world, part);
+    let skin = world.component_id::<SkinnedMesh>();
+    let ids = (resolver.individual.iter().copied()).filter(|&id| Some(id) != skin);
+    ids.filter_map(|id| Some((subject.as_ref()?.own(id)?, id)))
+        .collect()
+}
+
+/// Whether one of those has been written since a stand-in got its copy.
+fn is_outdated(world: &mut World, resolver: &Resolver, role: &Role, stand_in: Entity) -> bool {
+    let mut values = individual_values(world, resolver, role.leaf.node);
+    let holders: Vec<Entity> = values.iter().map(|value| value.0).collect();
+    values.extend(
+        holders
+            .into_iter()
+            .filter_map(|it| referred_weights(world, it)),
+    );
+    values.into_iter().any(|(holder, id)| {
+        let [source, copy] = [holder, stand_in].map(|it| changed_tick(world, it, id));
+        (source.zip(copy))
+            .is_some_and(|(source, copy)| source.is_newer_than(copy, world.read_change_tick()))
+    })
 }
 
 /// `InheritedVisibility` is not up to date until later in the frame.
@@ -278,6 +317,12 @@ fn spawn(
         surface.material_holder,
         entity,
     );
+    if role.reason == Reason::Individual {
+        for (holder, id) in individual_values(world, resolver, role.leaf.node) {
+            copy_component(world, id, holder, entity);
+        }
+        own_referred_weights(world, entity);
+    }
     // A part's place may be sheared, which no `Transform` can hold.
     world.get_entity_mut(entity).ok()?.remove::<Transform>();
     Some(entity)

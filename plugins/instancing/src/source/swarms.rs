@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{Prefab, internal::SwarmId};
 use bevy_lineage_support::internal::ChangeWindow;
-use bevy_platform::collections::HashSet;
+use bevy_platform::collections::{HashMap, HashSet};
 use tracing::error;
 
 use super::{Sources, rows::Rows};
@@ -31,7 +31,7 @@ pub(crate) struct Swarms {
     broken: HashSet<(SwarmId, Entity)>,
     found: Vec<SwarmId>,
     /// Each swarm of the last frame, with its models.
-    before: HashSet<(SwarmId, ModelId, Option<ModelId>)>,
+    before: HashMap<SwarmId, (ModelId, Option<ModelId>)>,
 }
 
 impl Swarms {
@@ -51,7 +51,7 @@ impl Sources {
         let mut before = core::mem::take(&mut self.swarms.before);
         before.clear();
         for old in self.swarms.all.drain(..) {
-            before.insert((old.id, old.model, old.faded_model));
+            before.insert(old.id, (old.model, old.faded_model));
             let models = core::iter::once(old.model).chain(old.faded_model);
             models.for_each(|model| self.models.remove_user(model));
         }
@@ -96,11 +96,18 @@ impl Sources {
             };
             let (model, faded_model) = (model_for(false), any_fades.then(|| model_for(true)));
             self.note_tints(Content::of_model(model), is_tinted);
+            let had = before.get(&swarm).copied();
+            if let Some((old, old_faded)) = had.filter(|&had| had != (model, faded_model)) {
+                let faded = faded_model.map(|new| [old_faded.unwrap_or(old), new]);
+                for pair in core::iter::once([old, model]).chain(faded) {
+                    (self.models).note_succession(pair.map(Content::of_model), &mut self.groups);
+                }
+            }
             self.swarms.all.push(DrawnSwarm {
                 id: swarm,
                 model,
                 faded_model,
-                has_changed: !before.contains(&(swarm, model, faded_model))
+                has_changed: had != Some((model, faded_model))
                     || swarm
                         .read(world)
                         .is_some_and(|it| window.contains(it.changed)),

@@ -1,4 +1,5 @@
-//! Warns of each type of material that is given a `Tint` which its shaders do not read.
+//! Warns of each type of material that is given a `Tint` which its shaders do not read. Those of
+//! Bevy's own materials do once they have been edited.
 
 use core::any::TypeId;
 
@@ -14,10 +15,16 @@ use bevy_shader::{Shader, ShaderImport};
 use bevy_sprite_render::ColorMaterial;
 use tracing::warn;
 
-use crate::{compat::material::MaterialId, look::Space, source::Sources};
+use crate::{
+    compat::{material::MaterialId, shaders::EditedShaders},
+    look::Space,
+    source::Sources,
+};
 
 /// The pipelines of a material have been asked for by this many frames after its first use.
 const PATIENCE: u32 = 3;
+/// Bevy's own shaders have been loaded by this many.
+const LOADING: u32 = 100;
 
 /// The types of material that have been tinted.
 #[derive(Default)]
@@ -30,11 +37,7 @@ pub(crate) struct TintedMaterials {
 impl TintedMaterials {
     pub(crate) fn note(&mut self, material: MaterialId, space: Space) {
         let kind = material.asset.type_id();
-        let is_bevys = [
-            TypeId::of::<StandardMaterial>(),
-            TypeId::of::<ColorMaterial>(),
-        ];
-        if !is_bevys.contains(&kind) && !self.judged.contains(&kind) {
+        if !self.judged.contains(&kind) {
             self.waiting.entry(kind).or_insert((material, space, 0)).0 = material;
         }
     }
@@ -54,6 +57,22 @@ pub(crate) fn warn_of_unread_tints(
             // While a pipeline waits, its shaders may still be loading.
             if *frames < PATIENCE || cache.waiting_pipelines().next().is_some() {
                 return true;
+            }
+            let renderer = if *space == Space::Flat { "bevy_sprite" } else { "bevy_pbr" };
+            if let Some(file) = EditedShaders::of(world).missing_in(renderer) {
+                if *frames < LOADING {
+                    return true;
+                }
+                warn!(
+                    "`Tint` and `InstanceData` have no effect, because the shader {file} is missing \
+                     or is not as Bevy 0.19 has it. Use Bevy's own."
+                );
+                tinted.judged.insert(kind);
+                return false;
+            }
+            if [TypeId::of::<StandardMaterial>(), TypeId::of::<ColorMaterial>()].contains(&kind) {
+                tinted.judged.insert(kind);
+                return false;
             }
             let (is_read, library) = if *space == Space::Flat {
                 // Only code that names the type could ask a 2D material for its shaders.

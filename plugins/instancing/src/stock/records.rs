@@ -15,6 +15,7 @@ use bevy_ecs::{
     system::{SystemParamItem, lifetimeless::SRes},
 };
 use bevy_lineage_support::internal::{nodes_of, replace_system};
+use bevy_math::UVec2;
 use bevy_pbr::{MeshPipeline, MeshUniform, Shadow, Transmissive3d};
 use bevy_render::{
     Render,
@@ -32,6 +33,7 @@ use bevy_sprite_render::{Mesh2dPipeline, Mesh2dUniform};
 use nonmax::NonMaxU32;
 
 use super::StockStyles;
+use crate::compat::shaders::{TINTED, pack_tint};
 
 pub(super) fn install(render_app: &mut SubApp) {
     let Some(schedule) = render_app.get_schedule_mut(Render) else {
@@ -57,21 +59,33 @@ trait Record {
     fn styled(self, styles: &StockStyles, entity: MainEntity) -> Self;
 }
 
-macro_rules! impl_record {
-    ($($record:ty: $field:ident),+) => {$(
-        impl Record for $record {
-            #[inline]
-            fn styled(mut self, styles: &StockStyles, entity: MainEntity) -> Self {
-                if let Some(styled) = styles.$field.get(&entity) {
-                    self.local_from_world_transpose_a = styled.values;
-                    self.flags |= styled.flags;
-                }
-                self
+impl Record for MeshUniform {
+    #[inline]
+    fn styled(mut self, styles: &StockStyles, entity: MainEntity) -> Self {
+        let Some(styled) = styles.solid.get(&entity) else {
+            return self;
+        };
+        match pack_tint(styled.values).filter(|_| self.lightmap_uv_rect == UVec2::ZERO) {
+            Some(packed) => (self.lightmap_uv_rect, self.flags) = (packed, self.flags | TINTED),
+            None => {
+                self.local_from_world_transpose_a = styled.values;
+                self.flags |= styled.flags;
             }
         }
-    )+};
+        self
+    }
 }
-impl_record!(MeshUniform: solid, Mesh2dUniform: flat);
+
+impl Record for Mesh2dUniform {
+    #[inline]
+    fn styled(mut self, styles: &StockStyles, entity: MainEntity) -> Self {
+        if let Some(styled) = styles.flat.get(&entity) {
+            self.local_from_world_transpose_a = styled.values;
+            self.flags |= styled.flags;
+        }
+        self
+    }
+}
 
 struct WithStyles<P>(PhantomData<P>);
 

@@ -43,7 +43,7 @@ impl Lot {
     /// For a cell that clustering cannot make smaller, or that is still being filled.
     pub(super) const SETTLED: Self = Self(0);
     /// A size class that every cell is smaller than.
-    pub(super) const ANY_SIZE: i32 = i32::MAX;
+    pub(crate) const ANY_SIZE: i32 = i32::MAX;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -123,6 +123,8 @@ pub(crate) struct Cells {
     emptied: Vec<u32>,
     /// The cell that takes newcomers who come in small numbers.
     open: Option<u32>,
+    /// Whether new cells go to the end, and so lie together.
+    pub(crate) appends: bool,
     lots: u64,
     live: usize,
 }
@@ -188,7 +190,7 @@ impl Cells {
         self.cells[cell as usize].taken.count_ones() as usize
     }
 
-    pub(super) fn free_cells(&self) -> impl Iterator<Item = u32> {
+    pub(crate) fn free_cells(&self) -> impl Iterator<Item = u32> {
         self.free.iter().copied()
     }
 
@@ -250,7 +252,8 @@ impl Cells {
 
     /// An empty cell, the lowest that there is, which lets the buffers shrink.
     pub(super) fn add_cell(&mut self) -> u32 {
-        let cell = self.free.pop_first().unwrap_or_else(|| {
+        let free = (!self.appends).then(|| self.free.pop_first()).flatten();
+        let cell = free.unwrap_or_else(|| {
             self.cells.push(Cell::default());
             self.boxes.push(NOWHERE);
             self.contents.push([Content::of_group(0); CELL]);

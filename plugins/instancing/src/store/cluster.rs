@@ -43,6 +43,10 @@ impl Item {
         self.index as usize
     }
 
+    pub(crate) fn is_moving(&self) -> bool {
+        self.kind == Kind::Moving
+    }
+
     pub(crate) fn bounds(&self) -> Aabb3d {
         Aabb3d {
             min: self.min.into(),
@@ -99,6 +103,15 @@ fn divide<'a>(items: &'a mut [Item], limit: usize, found: &mut impl FnMut(&'a mu
     if items.len() <= limit {
         return found(items);
     }
+    let middle = halve(items, CELL);
+    let (first, second) = items.split_at_mut(middle);
+    divide(first, limit, found);
+    divide(second, limit, found);
+}
+
+/// Orders items along their longest side, as far as to tell two halves. Returns the length of the
+/// first, which is a multiple of `unit`. There must be more items than that.
+pub(crate) fn halve(items: &mut [Item], unit: usize) -> usize {
     let sample = items.iter().step_by(items.len() / SAMPLE);
     let (low, high) = sample.fold((Vec3A::MAX, Vec3A::MIN), |(low, high), item| {
         let center = Vec3A::from(item.min) + Vec3A::from(item.max);
@@ -106,11 +119,9 @@ fn divide<'a>(items: &'a mut [Item], limit: usize, found: &mut impl FnMut(&'a mu
     });
     let (axis, middle) = (
         (high - low).max_position(),
-        (items.len() / 2).next_multiple_of(CELL),
+        (items.len() / 2).next_multiple_of(unit),
     );
     let center = |item: &Item| item.min[axis] + item.max[axis];
     items.select_nth_unstable_by(middle, |a, b| center(a).total_cmp(&center(b)));
-    let (first, second) = items.split_at_mut(middle);
-    divide(first, limit, found);
-    divide(second, limit, found);
+    middle
 }

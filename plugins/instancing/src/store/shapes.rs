@@ -223,8 +223,6 @@ pub(super) struct Reshaped {
     pub(super) unlike: Vec<Content>,
     /// The models whose slots have other needs than before.
     pub(super) needy: Vec<Content>,
-    /// Whether a model that may be in view has changed.
-    pub(super) any_known: bool,
     /// The most that a side of another model's extent has moved outwards.
     pub(super) growth: f32,
 }
@@ -277,7 +275,6 @@ impl Shapes {
             (shape.needs, shape.stretches) = self.needs_of(model, needs);
             shape.leaves = self.store(old.leaves.clone(), &leaves);
             if is_known && !old.is_empty() {
-                reshaped.any_known = true;
                 reshaped
                     .needy
                     .extend((old.needs != shape.needs).then_some(Content::of_model(id)));

@@ -45,15 +45,14 @@ struct Models {
 }
 
 impl Seated {
-    /// Makes the seats match the members. Returns whether any has got another look.
+    /// Makes the seats match the members.
     fn seat_members(
         &mut self,
         (source, serials, rows): (u32, &[u32], &Rows),
         models: Models,
         (seats, cells): (&mut Seats, &mut Cells),
         (newcomers, pending): (&mut Vec<Pending>, &mut Vec<Pending>),
-    ) -> bool {
-        let mut has_changed_look = false;
+    ) {
         seats.truncate(source, serials.len(), cells);
         for (index, serial) in (0..).zip(serials) {
             let owner = Owner { source, index };
@@ -73,20 +72,17 @@ impl Seated {
             if before == NONE {
                 newcomers.push(Pending { owner, before });
             } else {
-                has_changed_look = true;
                 cells.set_content(before, content);
                 pending.push(Pending { owner, before });
             }
         }
         self.serials.clear();
         self.serials.extend(serials);
-        has_changed_look
     }
 }
 
 impl SeatedSwarms {
     /// Frees the slots of the members that have gone, and adds those that have come to `newcomers`.
-    /// Returns whether any has got another look.
     pub(super) fn follow<'w>(
         &mut self,
         world: &'w World,
@@ -94,8 +90,7 @@ impl SeatedSwarms {
         (seats, cells): (&mut Seats, &mut Cells),
         inputs: &mut Inputs<'w>,
         (newcomers, pending): (&mut Vec<Pending>, &mut Vec<Pending>),
-    ) -> bool {
-        let mut has_changed_look = false;
+    ) {
         for &DrawnSwarm {
             id: key,
             model,
@@ -133,7 +128,7 @@ impl SeatedSwarms {
                 faded: faded_model,
                 may_fade: had_faded.or(faded_model).is_some(),
             };
-            has_changed_look |= seated.seat_members(
+            seated.seat_members(
                 (source, swarm.serials, &rows),
                 models,
                 (seats, cells),
@@ -147,6 +142,5 @@ impl SeatedSwarms {
                 self.0.release(id);
             }
         }
-        has_changed_look
     }
 }

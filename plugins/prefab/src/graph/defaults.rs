@@ -12,7 +12,7 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_support::internal::{has_insert_hook, requirements};
 
-use super::node::{hold, node_mut};
+use super::node::{Prefabs, hold, node};
 use crate::copy::{is_required, is_typed};
 
 /// Whether an entity that gets copies of `copied` is to go without a copy of the default `id`.
@@ -42,8 +42,8 @@ pub(crate) fn looks_like_default(world: &World, entity: EntityRef, id: Component
 
 /// Remembers that some components of a prefab are defaults, until they are written.
 pub(crate) fn note_defaults(world: &mut World, prefab: Entity, ids: &[ComponentId]) {
-    if let Some(node) = node_mut(world, prefab) {
-        node.seen.is_stale = true;
+    if node(world, prefab).is_some() {
+        world.resource_mut::<Prefabs>().put_off(prefab);
         hold(world, prefab, ids);
     }
 }

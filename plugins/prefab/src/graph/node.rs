@@ -193,6 +193,8 @@ pub(crate) struct Prefabs {
     /// The nodes that wait to be resolved.
     pub(crate) queue: VecDeque<Entity>,
     pub(crate) resolving: bool,
+    /// The nodes that are resolved at the end of the frame, unless something needs them sooner.
+    pub(crate) put_off: EntityHashSet,
 }
 
 impl Prefabs {
@@ -221,6 +223,13 @@ impl Prefabs {
             .get(&part)
             .and_then(|node| node.standing.origin)
             .unwrap_or(part)
+    }
+
+    pub(crate) fn put_off(&mut self, entity: Entity) {
+        if let Some(node) = self.nodes.get_mut(&entity) {
+            node.seen.is_stale = true;
+            self.put_off.insert(entity);
+        }
     }
 
     pub(crate) fn enqueue(&mut self, entity: Entity) {

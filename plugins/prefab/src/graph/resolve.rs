@@ -10,12 +10,9 @@
 mod parts;
 mod values;
 
-use bevy_ecs::{
-    archetype::Archetype, entity::EntityHashSet, observer::ObservedBy, prelude::*,
-    world::DeferredWorld,
-};
+use bevy_ecs::{entity::EntityHashSet, observer::ObservedBy, prelude::*, world::DeferredWorld};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::children};
-use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick};
+use bevy_lineage_support::internal::changed_tick;
 use tracing::{error, warn};
 
 pub(super) use parts::adopt_parts;
@@ -28,7 +25,7 @@ use super::{
     placements::{leave_groups, regroup},
     tags::retag_instances,
 };
-use crate::components::{IsA, Mixins, Prefab};
+use crate::components::{IsA, Mixins};
 
 /// Resolving takes time for each part, so doing it for each edit of a part would be quadratic.
 /// A prefab with more parts than this waits for the next spawn, or for the end of the frame.
@@ -48,8 +45,10 @@ pub(crate) fn note_edit(world: &mut DeferredWorld, entity: Entity) {
 /// For a prefab one of whose parts has come, gone or been renamed.
 pub(crate) fn resolve_soon(world: &mut World, parent: Entity) {
     let width = children(world, parent).len();
-    match node_mut(world, parent) {
-        Some(node) if width.max(node.parts.len()) > WIDE => node.seen.is_stale = true,
+    match node(world, parent) {
+        Some(node) if width.max(node.parts.len()) > WIDE => {
+            world.resource_mut::<Prefabs>().put_off(parent);
+        }
         _ => resolve(world, [parent]),
     }
 }
@@ -68,35 +67,6 @@ pub(crate) fn is_current(world: &World, entity: Entity, node: &Node) -> bool {
         && node.seen.name == name_hash(world, entity)
         && node.seen.children == children(world, entity)
         && (node.copies.held.iter()).all(|held| held.receipt.is_untouched(world, entity))
-}
-
-/// Whether any prefab may have been edited within `window`. `sizes` keeps the
-/// size of each archetype of prefabs between calls, because a removal leaves no tick.
-pub(crate) fn any_edited(world: &World, window: ChangeWindow, sizes: &mut Vec<u32>) -> bool {
-    let archetypes = world
-        .component_id::<Prefab>()
-        .and_then(|id| world.archetypes().component_index().get(&id));
-    let archetypes = || {
-        archetypes
-            .into_iter()
-            .flatten()
-            .map(|(&id, _)| &world.archetypes()[id])
-    };
-    if !archetypes().map(Archetype::len).eq(sizes.iter().copied()) {
-        *sizes = archetypes().map(Archetype::len).collect();
-        return true;
-    }
-    archetypes().any(|archetype| {
-        let table = TableRef::of(world, archetype);
-        archetype
-            .iter_components()
-            .any(|id| match table.changed_ticks(id) {
-                Some(ticks) => window.any(ticks),
-                None => archetype.entities().iter().any(|entity| {
-                    changed_tick(world, entity.id(), id).is_some_and(|tick| window.contains(tick))
-                }),
-            })
-    })
 }
 
 /// Resolves the prefabs that have been edited unseen, or whose copies are behind their bases.

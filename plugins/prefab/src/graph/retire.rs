@@ -4,6 +4,8 @@
 //! snapshots of the shared ones. A command then hands those out, since a hook cannot insert
 //! anything.
 
+mod succession;
+
 use bevy_ecs::{
     component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
@@ -24,6 +26,7 @@ use crate::{
     copy::{Snapshot, insert_row, snapshot},
     policy::Policy,
 };
+use succession::Successor;
 
 /// A node that has gone, and what it shared.
 pub(crate) struct Retired {
@@ -106,9 +109,13 @@ impl Retirement {
             .filter(|&dependent| !self.is_gone(dependent))
             .collect();
         resolve_after(world, |world| {
+            // A prefab that loses a part changes what its variants have.
+            let heirs = dependents.iter().filter(|_| self.parent.is_none());
+            let successors: Vec<_> = heirs.filter_map(|&it| Successor::of(world, it)).collect();
             for &dependent in &dependents {
                 self.release_variant(world, dependent);
             }
+            successors.iter().for_each(|it| it.succeed(world));
             resolve(world, dependents.iter().copied());
         });
         if let Some(parent) = self.parent {

@@ -1,13 +1,20 @@
 //! Makes a shared component, or an exception to sharing, show at once when it comes or goes.
 
-use bevy_ecs::{component::ComponentId, lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{
+    component::ComponentId, event::EntityComponentsTrigger, lifecycle::HookContext, prelude::*,
+    world::DeferredWorld,
+};
 use bevy_lineage_support::internal::observe_directly;
 
-use super::directives;
+use super::{
+    directives,
+    implied::{find_bundle, implied_components},
+};
 use crate::{
     components::{AutoOverride, OptOut},
-    copy::Copiers,
-    graph::{note_edit, touch_tag},
+    copy::{Copiers, remove_all},
+    graph::{node, note_edit, touch_tag},
+    instance::disown,
     instanced_log::log_if_instanced,
     policy::{Directive, Policies, Policy},
 };
@@ -33,6 +40,41 @@ fn on_remove(event: On<Remove>, mut world: DeferredWorld) {
             touch_tag(world, entity, id);
         }
     });
+}
+
+/// Takes a default away again that an insert has brought over a value which an instance shares.
+pub(super) fn drop_implied(
+    world: &mut DeferredWorld,
+    entity: Entity,
+    insert: &EntityComponentsTrigger,
+) {
+    let (policies, Some(before)) = (world.resource::<Policies>(), insert.old_archetype) else {
+        return;
+    };
+    let was_shared = |id: &ComponentId| {
+        let opts_out = || (policies.opt_outs.get(id)).is_some_and(|&it| before.contains(it));
+        (policies.tags.get(id)).is_some_and(|tag| before.contains(tag.id))
+            && !before.contains(*id)
+            && !opts_out()
+    };
+    if insert.components.len() < 2 || !insert.components.iter().any(was_shared) {
+        return;
+    }
+    let mut hidden: Vec<ComponentId> = insert
+        .components
+        .iter()
+        .copied()
+        .filter(was_shared)
+        .collect();
+    let bundle = find_bundle(world, insert);
+    let implied = implied_components(world, entity, &bundle);
+    hidden.retain(|id| implied.contains(id));
+    if !hidden.is_empty() && node(world, entity).is_none() {
+        world.commands().queue(move |world: &mut World| {
+            remove_all(world, entity, hidden.iter().copied());
+            disown(world, entity, &hidden);
+        });
+    }
 }
 
 pub(super) fn on_auto_override<T: Component>(mut world: DeferredWorld, context: HookContext) {

@@ -11,7 +11,7 @@ use super::{
     marker::set_marker,
     ownership::{Stamp, note_given, record_adoption, untouched_components},
     plan::Plan,
-    root::{Unready, announce, is_root, label_of_instance},
+    root::{Unready, announce, is_root, live_root},
     spawn::Ids,
     sync::{Missing, sync_instance},
     underway::hand_out,
@@ -173,7 +173,7 @@ pub(crate) fn adopt_former_prefabs(world: &mut World, entities: &[(Entity, bool)
     for &(entity, generated) in entities {
         if declared_bases(world, entity).next().is_some() && !is_template(world, entity) {
             if !generated {
-                let label = label_of_instance(world, entity);
+                let label = live_root(world);
                 world.entity_mut(entity).insert(label);
                 roots.push(entity);
             }

@@ -7,7 +7,7 @@ use super::{
     marker::stop_being_instance,
     ownership::{Records, Stamp, note_given, record_of_new},
     release::keep_placement,
-    root::{announce, is_part, is_root, label_of_instance},
+    root::{announce, is_part, is_root, live_root},
     spawn::Spawner,
     sync::{Missing, sync_instance},
     underway::hand_out,
@@ -54,7 +54,7 @@ pub(crate) fn link(
         return true;
     }
 
-    let label = label_of_instance(world, entity);
+    let label = live_root(world);
     match (base.zip(plan), previous) {
         (Some((base, plan)), None) => hand_out(world, |world| {
             set_blend(world, entity, base);

@@ -132,7 +132,7 @@ impl Matcher<'_> {
         let is_loaded = matches!(self.history, History::Loaded);
         let step_origin = |step| Some(plan.recipe(step).origin);
         let part_origin = |part| origin_of_part(world, part);
-        let step_name = |step| plan.recipe(step).name.as_ref().map(Name::as_str);
+        let step_name = |step| plan.recipe(step).name().map(Name::as_str);
         let part_name = |part| world.get::<Name>(part).map(Name::as_str);
 
         let mut steps: Vec<usize> = plan.children(parent).collect();

@@ -1,20 +1,12 @@
 //! One observer for all the instances of a prefab.
 //!
-//! It watches every entity, and passes over the events of those that are no instances. So an
-//! instance costs nothing, where an observer of its own would be another entity.
+//! An instance costs nothing, where an observer of its own would be another entity. An event goes
+//! only to the observers of its target's bases, however many other prefabs have one.
 
-use core::marker::PhantomData;
+use bevy_ecs::{prelude::*, system::IntoObserverSystem};
+use bevy_lineage_support::internal::{Audience, TableRef, observe_by_relay};
 
-use bevy_ecs::{
-    prelude::*,
-    system::{
-        CombinatorSystem, Combine, IntoObserverSystem, ObserverSystem, RunSystemError, SystemIn,
-    },
-};
-
-use bevy_lineage_support::internal::TableRef;
-
-use crate::graph::{Prefabs, is_instance_of};
+use crate::graph::{Prefabs, base_of, node};
 
 /// Makes an observer go with its prefab.
 #[derive(Component)]
@@ -25,30 +17,30 @@ struct ObservesInstancesOf(Entity);
 #[relationship_target(relationship = ObservesInstancesOf, linked_spawn)]
 struct InstanceObservers(Vec<Entity>);
 
-/// Runs an observer if a test of the event's target passes.
-struct IfTarget<E, B>(PhantomData<fn(E, B)>);
+/// The observers of an instance's bases.
+struct OfBases;
 
-impl<E, B, Test, Reaction> Combine<Test, Reaction> for IfTarget<E, B>
-where
-    E: EntityEvent,
-    B: Bundle,
-    Test: System<In = In<Entity>, Out = bool>,
-    Reaction: ObserverSystem<E, B>,
-{
-    type In = On<'static, 'static, E, B>;
-    type Out = ();
-
-    fn combine<T>(
-        event: <Self::In as SystemInput>::Inner<'_>,
-        world: &mut T,
-        test: impl FnOnce(SystemIn<'_, Test>, &mut T) -> Result<bool, RunSystemError>,
-        react: impl FnOnce(SystemIn<'_, Reaction>, &mut T) -> Result<(), RunSystemError>,
-    ) -> Result<(), RunSystemError> {
-        if test(event.event_target(), world)? {
-            // Bevy has passed a failure to the app's error handler already.
-            _ = react(event, world);
+impl Audience for OfBases {
+    fn of(world: &World, target: Entity) -> Vec<Entity> {
+        let observers = |prefab| {
+            world
+                .get(prefab)
+                .map_or(&[][..], |it: &InstanceObservers| &it.0)
+        };
+        let mut next = base_of(world, target).filter(|_| node(world, target).is_none());
+        let mut found = Vec::new();
+        // Most prefabs have one line of bases, and following that allocates nothing.
+        while let Some(base) = next {
+            let bases = node(world, base).map_or(&[][..], |node| &node.bases);
+            if bases.len() > 1 {
+                let lineage = world.resource::<Prefabs>().lineage(base);
+                found.extend(lineage.into_iter().flat_map(observers));
+                break;
+            }
+            found.extend(observers(base));
+            next = bases.first().copied();
         }
-        Ok(())
+        found
     }
 }
 
@@ -57,15 +49,7 @@ pub(crate) fn observe_instances<E: EntityEvent, B: Bundle, M>(
     prefab: Entity,
     observer: impl IntoObserverSystem<E, B, M>,
 ) {
-    let test = move |In(target): In<Entity>, world: &World| is_instance_of(world, target, prefab);
-    let reaction = IntoObserverSystem::into_system(observer);
-    let name = reaction.name();
-    let system = CombinatorSystem::<IfTarget<E, B>, _, _>::new(
-        IntoSystem::into_system(test),
-        reaction,
-        name,
-    );
-    world.spawn((Observer::new(system), ObservesInstancesOf(prefab)));
+    observe_by_relay::<OfBases, E, B, M>(world, observer, ObservesInstancesOf(prefab));
     // A part that was folded so far needs entities to be observed on.
     let now = world.change_tick();
     if let Some(mut prefabs) = world.get_resource_mut::<Prefabs>() {

@@ -18,7 +18,7 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use bevy_lineage_support::internal::{is_engine_owned, set_changed_tick};
+use bevy_lineage_support::internal::{TableRef, is_engine_owned, set_changed_tick};
 use bevy_platform::hash::FixedHasher;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
@@ -114,6 +114,8 @@ pub(super) struct Records {
     /// `IsA` and `Mixins`.
     links: [ComponentId; 2],
     prefab: ComponentId,
+    /// When [`note_old_writes`] last went through the instances. `None` once that was too long ago.
+    noted_at: Option<Tick>,
 }
 
 impl FromWorld for Records {
@@ -126,6 +128,7 @@ impl FromWorld for Records {
                 world.register_component::<Mixins>(),
             ],
             prefab: world.register_component::<Prefab>(),
+            noted_at: Some(world.change_tick()),
         }
     }
 }
@@ -252,7 +255,7 @@ pub fn note_restored(world: &mut World, entity: Entity, ids: &[ComponentId]) {
 }
 
 /// Takes components out of an instance's record, so that only their ticks count.
-pub(super) fn disown(world: &mut World, entity: Entity, ids: &[ComponentId]) {
+pub(crate) fn disown(world: &mut World, entity: Entity, ids: &[ComponentId]) {
     let mut records = world.resource_mut::<Records>();
     let mut record = records.of(entity).clone();
     record.given.retain(|id| !ids.contains(id));
@@ -398,14 +401,14 @@ impl<'w> Ownership<'w> {
             tick: self.stamp.tick,
         };
         // Bevy makes all very old ticks equal. In doubt, the value has been written.
-        let vouches = |receipt: &Receipt| {
-            receipt.id == id
-                && age(self.world, receipt.tick) < MAX_CHANGE_AGE
-                && receipt.is_untouched(self.world, self.entity)
-        };
+        let is_recent = |receipt: &Receipt| age(self.world, receipt.tick) < MAX_CHANGE_AGE;
+        let is_noted = || self.world.resource::<Records>().noted_at.is_some();
+        let vouches =
+            |receipt: &Receipt| receipt.id == id && receipt.is_untouched(self.world, self.entity);
         !self.is_given(id)
             && !self.record.written.contains(&id)
-            && (vouches(&stamp) || self.receipts.iter().any(vouches))
+            && ((vouches(&stamp) && (is_recent(&stamp) || is_noted()))
+                || (self.receipts.iter()).any(|it| vouches(it) && is_recent(it)))
     }
 
     /// Whether a component that the instance has is to become what the prefab has.
@@ -446,6 +449,30 @@ impl<'w> Ownership<'w> {
         }
         Settlement(self.entity, record)
     }
+}
+
+/// Bevy makes all very old ticks equal, which would hide a write. So every few hours the writes are
+/// noted in the records, while their ticks still tell.
+pub(super) fn note_old_writes(world: &mut DeferredWorld) {
+    let now = world.read_change_tick();
+    let gap = (world.resource::<Records>().noted_at).map_or(0, |at| age(world, at));
+    if gap < MAX_CHANGE_AGE / 3 {
+        return;
+    }
+    let owners = Owners::new(world);
+    let tables = TableRef::having::<IsA>(world).filter(|it| !it.has(owners.records.prefab));
+    let note = |&entity: &Entity| {
+        let own = owners.of(world.entity(entity))?;
+        let record = Record {
+            is_unsure: own.is_unsure(),
+            ..own.settle(&[]).1
+        };
+        (record != *own.record).then_some((entity, record))
+    };
+    let notes: Vec<_> = (tables.flat_map(TableRef::entities).filter_map(note)).collect();
+    let mut records = world.resource_mut::<Records>();
+    (notes.into_iter()).for_each(|(entity, record)| records.store(entity, record));
+    records.noted_at = (gap < MAX_CHANGE_AGE).then_some(now);
 }
 
 /// The components of an instance that are as they were handed out.

@@ -4,8 +4,9 @@ use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, pr
 use bevy_lineage_groups::internal::Kind;
 use bevy_transform::components::Transform;
 
+use super::name::HandedName;
 use crate::{
-    components::{Carrier, intern},
+    components::Carrier,
     copy::{Source, Tag, defer_dependents, is_required},
     graph::{Prefabs, Value, is_folded, is_left_to_hooks, kind_of, node_mut},
     policy::{Policies, Policy},
@@ -22,8 +23,7 @@ pub(crate) struct Recipe {
     /// The prefab, and all that it inherits from.
     pub(super) lineage: Vec<Entity>,
 
-    /// It borrows its text, so a clone allocates nothing.
-    pub(crate) name: Option<Name>,
+    pub(crate) name: Option<HandedName>,
     pub(crate) copies: Vec<Source>,
     /// The defaults that come through the requirements of `copies`, for a hook to fill in.
     pub(super) left_to_hooks: Vec<Source>,
@@ -36,6 +36,12 @@ pub(crate) struct Recipe {
     /// `Some` if its parts are folded, except for those that stay.
     pub(crate) carrier: Option<Carrier>,
     pub(super) traits: Traits,
+}
+
+impl Recipe {
+    pub(crate) fn name(&self) -> Option<&Name> {
+        self.name.as_ref().map(HandedName::get)
+    }
 }
 
 /// How many steps of a plan have a recipe.
@@ -64,7 +70,7 @@ pub(super) struct Traits {
 /// A prefab's values, by how an instance gets them.
 #[derive(Default)]
 struct Sorted {
-    name: Option<Name>,
+    name: Option<HandedName>,
     copies: Vec<Source>,
     shared: Vec<Value>,
 }
@@ -76,7 +82,7 @@ fn sort_values(world: &mut World, values: &[Value], instanced: bool) -> Sorted {
             Policy::Directive | Policy::Private => {}
             _ if value.id == name_id => {
                 let name = world.get::<Name>(value.author);
-                sorted.name = name.map(|name| Name::new(intern(name)));
+                sorted.name = name.map(HandedName::new);
             }
             Policy::Shared if !value.owned => sorted.shared.push(*value),
             Policy::Look if instanced && !value.owned => sorted.shared.push(*value),

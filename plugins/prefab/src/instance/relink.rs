@@ -26,7 +26,7 @@ use super::{
     matching::match_parts,
     ownership::note_given,
     plan::{IntoInstance, Plan},
-    root::{Unready, announce, is_root, label_of_instance},
+    root::{Unready, announce, is_root, live_root},
     spawn::Ids,
 };
 use crate::{
@@ -253,7 +253,7 @@ fn relink(
         .0
         .count(world.entity(root).into());
     let was_filtered = labels.count.is_some_and(|saved| count < saved);
-    let label = label_of_instance(world, root);
+    let label = live_root(world);
     world.entity_mut(root).insert(label);
 
     if let Some((base, _)) = merged_base(world, root)
@@ -288,8 +288,8 @@ fn relink_moved_parts(
     moved.retain(|&it| !is_root(world, it) && has_lost_base(world, it));
     for part in moved {
         let name = world.get::<Name>(part);
-        let steps = (1..entities.len())
-            .filter(|&it| name.is_some() && plan.recipe(it).name.as_ref() == name);
+        let steps =
+            (1..entities.len()).filter(|&it| name.is_some() && plan.recipe(it).name() == name);
         if let Some(step) = steps.min_by_key(|&it| entities[it] != Entity::PLACEHOLDER) {
             entities[step] = part;
             relink_entity(world, plan, (step, &entities), was_filtered);
@@ -409,9 +409,7 @@ fn relink_entity(
         untouched.extend(world.component_id::<IsA>());
     }
     untouched.extend(recipe.tags.iter().map(|tag| tag.id));
-    untouched.extend(
-        (step > 0 && world.get::<Name>(entity) == recipe.name.as_ref()).then_some(ids.name),
-    );
+    untouched.extend((step > 0 && world.get::<Name>(entity) == recipe.name()).then_some(ids.name));
     adopt_with(world, entity, &untouched);
 }
 

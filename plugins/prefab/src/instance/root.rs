@@ -10,7 +10,7 @@ use bevy_platform::collections::HashMap;
 use super::plan::last_plan;
 use crate::{
     components::{IsA, Mixins, Prefab},
-    graph::{Prefabs, base_of, label_of},
+    graph::{Prefabs, base_of},
     label::{InstanceRoot, WorldDirectory},
     ready::InstanceReady,
 };
@@ -78,19 +78,9 @@ pub fn is_part(world: &World, entity: Entity) -> bool {
     })
 }
 
-pub(super) fn root_label(world: &World, prefab: Entity) -> InstanceRoot {
-    world
-        .resource::<WorldDirectory>()
-        .root(label_of(world, prefab).unwrap_or_default())
-}
-
-pub(super) fn label_of_instance(world: &World, entity: Entity) -> InstanceRoot {
-    root_label(
-        world,
-        world
-            .get::<IsA>(entity)
-            .map_or(Entity::PLACEHOLDER, |is_a| is_a.0),
-    )
+/// The component for a root that has its prefab.
+pub(super) fn live_root(world: &World) -> InstanceRoot {
+    world.resource::<WorldDirectory>().root()
 }
 
 /// While a prefab waits for a base, so does the `InstanceReady` of the instances that contain it.

@@ -174,10 +174,7 @@ fn drop_removed(
     // Among namesakes, the first in one prefab corresponds to the first in the other.
     let mut was_given = |&step: &usize| {
         let recipe = plan.recipe(step);
-        let left = recipe
-            .name
-            .as_ref()
-            .and_then(|name| namesakes.get_mut(name));
+        let left = recipe.name().and_then(|name| namesakes.get_mut(name));
         let has_namesake =
             left.is_some_and(|left| core::mem::replace(left, left.saturating_sub(1)) > 0);
         has_namesake || origins.contains(&recipe.origin)

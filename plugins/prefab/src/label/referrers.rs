@@ -8,7 +8,7 @@ use core::any::TypeId;
 use bevy_ecs::{
     archetype::{Archetype, ArchetypeId},
     component::ComponentId,
-    entity::EntityIndexSet,
+    entity::{EntityHashSet, EntityIndexSet},
     lifecycle::HookContext,
     prelude::*,
     world::DeferredWorld,
@@ -44,6 +44,11 @@ fn note_if_loaded(mut world: DeferredWorld, HookContext { entity, .. }: HookCont
 /// Whether a component is one in which a game can name a prefab.
 pub(super) fn may_name_prefabs(type_: &TypeRegistration) -> bool {
     type_.contains::<ReflectSwarm>() || !is_bevys_path(type_.type_info().type_path())
+}
+
+fn can_name_prefabs(world: &World, registry: &TypeRegistry, id: ComponentId) -> bool {
+    let type_ = (world.components().get_info(id)).and_then(|info| registry.get(info.type_id()?));
+    type_.is_some_and(|it| may_name_prefabs(it) && has_entity_field(registry, it.type_id()))
 }
 
 fn has_entity_field(registry: &TypeRegistry, type_id: TypeId) -> bool {
@@ -97,11 +102,7 @@ impl Unlabelled {
         }
         let registry = world.resource::<WorldDirectory>().0.registry.read();
         for id in archetype.iter_components() {
-            let info = world.components().get_info(id);
-            if let Some(type_) = info.and_then(|info| registry.get(info.type_id()?))
-                && may_name_prefabs(type_)
-                && has_entity_field(&registry, type_.type_id())
-            {
+            if can_name_prefabs(world, &registry, id) {
                 self.columns.push((archetype.id(), id));
             }
         }
@@ -151,10 +152,37 @@ fn needs_labels(world: &World, entity: Entity, id: ComponentId) -> bool {
 }
 
 pub(crate) fn give_labels(world: &mut World, entities: impl IntoIterator<Item = Entity>) {
-    let labels = NamedPrefabs(world.resource::<WorldDirectory>().root(""));
+    let labels = NamedPrefabs(world.resource::<WorldDirectory>().root());
     for entity in entities {
         if let Ok(mut entity) = world.get_entity_mut(entity) {
             entity.insert(labels);
         }
+    }
+}
+
+/// A component that names a prefab or a part.
+#[derive(Clone, Copy)]
+pub struct Referrer(Entity, ComponentId);
+
+impl Referrer {
+    /// Looks into every component of the game's that can hold an entity, until it finds one.
+    pub fn find(world: &World, prefabs: &EntityHashSet) -> Option<Self> {
+        let registry = world.resource::<WorldDirectory>().0.registry.clone();
+        let may_refer = |&id: &ComponentId| can_name_prefabs(world, &registry.read(), id);
+        let archetypes = world.archetypes().iter().filter(|it| !it.is_empty());
+        let columns = archetypes.flat_map(|archetype| {
+            let ids = archetype.iter_components().filter(may_refer);
+            ids.map(move |id| (archetype, id))
+        });
+        let mut all = columns.flat_map(|(archetype, id)| {
+            (archetype.entities().iter()).map(move |entity| Self(entity.id(), id))
+        });
+        all.find(|it| !prefabs.contains(&it.0) && it.names(world, prefabs))
+    }
+
+    /// Whether it is still there, and names one of `prefabs`.
+    pub fn names(self, world: &World, prefabs: &EntityHashSet) -> bool {
+        changed_tick(world, self.0, self.1).is_some()
+            && (references(world, self.1, self.0).iter().flatten()).any(|it| prefabs.contains(it))
     }
 }

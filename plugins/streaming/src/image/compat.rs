@@ -1,15 +1,44 @@
-//! The two components of Bevy's that keep the first texture they find, even when they change.
+//! What keeps the first texture that it finds: two components of Bevy's, and its systems that
+//! prepare materials.
 //!
 //! They are known by name, so that streaming does not need Bevy's 3D renderer. The picture tests of
-//! lightmaps and of generated environment maps fail if a name stops matching.
+//! `streamed` fail if a name stops matching.
 
-use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_app::SubApp;
+use bevy_ecs::{
+    change_detection::Tick, component::ComponentId, prelude::*, schedule::InternedSystemSet,
+};
 use bevy_mesh::Mesh3d;
 use bevy_reflect::{TypeRegistration, TypeRegistry};
+use bevy_render::Render;
 
 const LIGHTMAP: &str = "bevy_pbr::lightmap::Lightmap";
 const GENERATED_MAP: &str = "bevy_light::probe::GeneratedEnvironmentMapLight";
 const ENVIRONMENT_MAP: &str = "bevy_light::probe::EnvironmentMapLight";
+
+/// Each type of material, by name, with the set of the system that prepares it.
+pub(super) fn material_systems(render_app: &SubApp) -> Vec<(String, InternedSystemSet)> {
+    let schedule = render_app.get_schedule(Render).into_iter();
+    let systems = schedule.flat_map(|schedule| schedule.graph().systems.iter());
+    let prepared_by = |(_, system, _): (_, &bevy_ecs::system::ScheduleSystem, _)| {
+        let name = system.name().to_string();
+        let (function, asset) = name.strip_suffix(">>")?.split_once('<')?;
+        let (wrapper, material) = asset.split_once('<')?;
+        let ends = |path: &str, names: &[&str]| names.iter().any(|name| path.ends_with(name));
+        let is_meant = ends(function, &["::prepare_assets", "::prepare_erased_assets"])
+            && ends(
+                wrapper,
+                &[
+                    "::MeshMaterial3d",
+                    "::PreparedMaterial2d",
+                    "::PreparedUiMaterial",
+                ],
+            );
+        let set = *system.default_system_sets().first()?;
+        is_meant.then(|| (material.to_owned(), set))
+    };
+    systems.filter_map(prepared_by).collect()
+}
 
 /// The lightmaps that the renderer has been made to forget, and must be told of again.
 #[derive(Resource, Default)]

@@ -48,6 +48,13 @@ struct Upload {
 #[derive(Resource, Default)]
 pub(super) struct Uploads(Vec<Upload>);
 
+impl Uploads {
+    /// The images that are still placeholders.
+    pub(super) fn targets(&self) -> impl Iterator<Item = AssetId<Image>> {
+        self.0.iter().map(|upload| upload.target)
+    }
+}
+
 pub(super) fn enqueue(
     world: &mut World,
     stream: Entity,

@@ -58,6 +58,13 @@ impl Handles {
     }
 }
 
+/// Whether [`notify`] finds the images of the type of asset that has some `type_name`.
+pub(super) fn is_followed(registry: &TypeRegistry, type_name: &str) -> bool {
+    registry.get_with_type_path(type_name).is_some_and(|type_| {
+        type_.contains::<ReflectAsset>() && !Handles::in_type(type_.type_info()).0.is_empty()
+    })
+}
+
 /// Marks what holds one of `images` as changed.
 pub(super) fn notify(world: &mut World, images: &[AssetId<Image>]) {
     compat::finish_renewing(world);

@@ -1,11 +1,5 @@
 #ifndef MESHLET_MESH_MATERIAL_PASS
-fn lineage_tint(instance_index: u32) -> vec4<f32> {
-    if (mesh[instance_index].flags & $STYLED) == 0u {
-        return vec4(1.0);
-    }
-    return mesh[instance_index].local_from_world_transpose_a[0];
-}
-
+$READ_TINT
 // The flags of a `StandardMaterial`, with the mode `Blend` if a tint fades what is not blended.
 fn lineage_flags(flags: u32, tint: vec4<f32>) -> u32 {
     let mode = flags & pbr_types::STANDARD_MATERIAL_FLAGS_ALPHA_MODE_RESERVED_BITS;

@@ -18,7 +18,7 @@ use crate::{
     instance::{
         ownership::{RecordId, Records, record_of_new},
         plan::{Plan, plan_for},
-        root::{Unready, announce, root_label},
+        root::{Unready, announce, live_root},
         underway::hand_out,
     },
     label::InstanceRoot,
@@ -90,7 +90,7 @@ impl Batch {
                 || required.contains(&transform),
             record: record_of_new(world, &own),
             own,
-            label: root_label(world, recipe.prefab),
+            label: live_root(world),
         }
     }
 }

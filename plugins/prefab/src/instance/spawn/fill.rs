@@ -219,7 +219,7 @@ impl<'a> Tree<'a> {
         if let Some(name) = &self.plan.recipe(step).name
             && let Ok(mut entity) = world.get_entity_mut(entity)
         {
-            entity.insert_if_new(name.clone());
+            entity.insert_if_new(name.hand_out());
         }
         if let Some(parent) = parent
             && let Ok(mut entity) = world.get_entity_mut(entity)
@@ -279,7 +279,7 @@ impl<'a> Tree<'a> {
         } else if !own.contains(&ids.name)
             && let Some(name) = recipe.name.as_ref()
         {
-            row.push(world, ids.name, name.clone());
+            row.push(world, ids.name, name.hand_out());
         }
         if arrival != Arrival::Alone
             && let Some(children) = self.list_children(world, step, is_empty)

@@ -15,7 +15,7 @@ use crate::{
         ownership::{Ownership, Stamp, is_given},
         plan::IntoInstance,
         recipe::Recipe,
-        root::label_of_instance,
+        root::live_root,
         spawn::Ids,
     },
     instanced_log::log_if_instanced,
@@ -260,10 +260,7 @@ fn place(
     let (entity, recipe, row) = (own.entity, at.plan.recipe(at.step), &mut insertion.row);
     let is_rebased = own.stamp.base != recipe.prefab;
     if at.step == 0 {
-        let (old, new) = (
-            world.get::<InstanceRoot>(entity),
-            label_of_instance(world, entity),
-        );
+        let (old, new) = (world.get::<InstanceRoot>(entity), live_root(world));
         if old.map_or(is_rebased, |&old| old != new) {
             row.push(world, ids.root, new);
         }
@@ -271,13 +268,16 @@ fn place(
     }
 
     let old_name = world.get::<Name>(entity);
-    if let Some(name) = recipe.name.as_ref().filter(|&name| old_name != Some(name))
+    if let Some(name) = recipe
+        .name
+        .as_ref()
+        .filter(|name| old_name != Some(name.get()))
         && old_name.map_or_else(
             || !has_removed(world, own, ids.name),
             |_| own.follows(ids.name),
         )
     {
-        row.push(world, ids.name, name.clone());
+        row.push(world, ids.name, name.hand_out());
         handed.push(ids.name);
     }
     let parent = at.entities[at.plan.steps[at.step].parent as usize];
