@@ -6,7 +6,7 @@
 
 use bevy_app::{PluginGroup, PluginGroupBuilder};
 
-#[cfg(feature = "animation")]
+#[cfg(feature = "clips")]
 pub use bevy_lineage_animation as animation;
 #[cfg(feature = "diagnostics")]
 pub use bevy_lineage_diagnostics as diagnostics;
@@ -18,12 +18,21 @@ pub use bevy_lineage_hierarchy as hierarchy;
 pub use bevy_lineage_instancing as instancing;
 #[cfg(feature = "packing")]
 pub use bevy_lineage_packing as packing;
-#[cfg(feature = "prefab")]
-pub use bevy_lineage_prefab as prefab;
+#[cfg(feature = "spatial")]
+pub use bevy_lineage_spatial as spatial;
 #[cfg(feature = "streaming")]
 pub use bevy_lineage_streaming as streaming;
 #[cfg(feature = "transform")]
 pub use bevy_lineage_transform as transform;
+
+/// Prefabs with `IsA` inheritance and shared components, folding, and swarms.
+#[cfg(feature = "prefab")]
+pub mod prefab {
+    pub use bevy_lineage_model::{
+        ModelPlugin, PartTransformExt, PartTransforms, ReflectMemberComponent, Swarm,
+    };
+    pub use bevy_lineage_prefab::*;
+}
 
 /// Prefabs from `.prefab.ron` and glTF files, with hot reload, and saved games.
 #[cfg(feature = "asset")]
@@ -34,46 +43,48 @@ pub mod asset {
 
 /// What most programs need.
 pub mod prelude {
+    #[cfg(feature = "spatial")]
+    pub use bevy_lineage_model::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint};
+
     pub use crate::LineagePlugins;
-    #[cfg(feature = "animation")]
+    #[cfg(feature = "clips")]
     pub use crate::animation::{ClipFinished, ClipPlayer};
     #[cfg(all(feature = "asset", feature = "streaming"))]
-    pub use crate::asset::{InstanceCommandsExt, InstancesLoaded};
+    pub use crate::asset::{InstanceCommandsExt as _, InstancesLoaded};
     #[cfg(feature = "asset")]
     pub use crate::asset::{
-        InstanceSaveExt, LoadedPrefabs, OnMissing, PrefabAsset, PrefabAssetServerExt, PrefabLoaded,
-        PrefabSaveExt, PrefabSource, SaveSettings,
+        LoadedPrefabs, OnMissing, PrefabAsset, PrefabAssetServerExt as _, PrefabLoaded,
+        PrefabSource, SaveSettings, SaveWorldExt as _,
     };
     #[cfg(feature = "diagnostics")]
-    pub use crate::diagnostics::{AuditExt, ExplainExt};
+    pub use crate::diagnostics::DiagnosticsWorldExt as _;
     #[cfg(feature = "groups")]
     pub use crate::groups::GroupSettings;
     #[cfg(feature = "hierarchy")]
     pub use crate::hierarchy::{
-        Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt, HierarchyEntityExt,
-        HierarchyWorldExt, Up,
+        Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt as _,
+        HierarchyEntityExt as _, HierarchyWorldExt as _, Up,
     };
     #[cfg(feature = "instancing")]
-    pub use crate::instancing::{
-        AtlasIndex, AutoLod, InstanceData, InstanceSearch, InstancingProxy, InstancingSettings,
-        SpriteTint, Tint,
-    };
-    #[cfg(feature = "picking")]
-    pub use crate::instancing::{InstanceHit, InstanceRayCast};
+    pub use crate::instancing::{InstancingProxy, InstancingSettings};
     #[cfg(feature = "packing")]
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
-        AutoOverride, FoldExt, Folded, FollowByFieldExt, InstanceGroups, InstanceReady,
-        InstanceRoot, Instanced, IsA, Mixins, ObserveInstancesExt, OptOut, PartTransformExt,
-        PartTransforms, Prefab, PrefabAppExt, PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt,
-        ReflectMemberComponent, Shared, SharedRef, Swarm, Unfolded,
+        AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced, IsA, Mixins,
+        OptOut, PartTransformExt as _, PartTransforms, Prefab, PrefabAppExt as _,
+        PrefabCommandsExt as _, PrefabEntityExt as _, PrefabWorldExt as _, ReflectMemberComponent,
+        Shared, SharedRef, Swarm, Unfolded,
     };
+    #[cfg(feature = "spatial")]
+    pub use crate::spatial::InstanceSearch;
+    #[cfg(feature = "rays")]
+    pub use crate::spatial::{InstanceHit, InstanceRayCast};
     #[cfg(feature = "image_streaming")]
     pub use crate::streaming::ImageStreams;
     #[cfg(feature = "streaming")]
     pub use crate::streaming::{
-        StreamFailed, StreamFinished, StreamProgress, StreamingCommandsExt, StreamingSettings,
+        StreamFailed, StreamFinished, StreamProgress, StreamingCommandsExt as _, StreamingSettings,
     };
 }
 
@@ -93,12 +104,14 @@ impl PluginGroup for LineagePlugins {
         #[cfg(feature = "hierarchy")]
         let group = group.add(hierarchy::HierarchyPlugin);
         #[cfg(feature = "prefab")]
-        let group = group.add(prefab::PrefabPlugin);
+        let group = group.add(prefab::PrefabPlugin).add(prefab::ModelPlugin);
         #[cfg(feature = "transform")]
         let group = group.add(transform::PropagationPlugin);
         #[cfg(feature = "instancing")]
         let group = group.add(instancing::InstancingPlugin);
-        #[cfg(feature = "animation")]
+        #[cfg(all(feature = "spatial", not(feature = "instancing")))]
+        let group = group.add(spatial::SpatialPlugin);
+        #[cfg(feature = "clips")]
         let group = group.add(animation::ClipPlugin);
         #[cfg(feature = "asset")]
         let group = group.add(asset::PrefabAssetPlugin).add(asset::SavePlugin);

@@ -45,7 +45,7 @@ fn lent_triangles(game: &Game, body: Entity) -> usize {
 }
 
 #[test]
-fn two_thousand_ranges_are_one_group_and_one_draw() {
+fn two_thousand_ranges_are_one_draw() {
     let (mut game, prefab) = with_crates(|_| {});
     for (index, root) in game
         .spawn_instances(prefab, [(); 2000])
@@ -57,7 +57,10 @@ fn two_thousand_ranges_are_one_group_and_one_draw() {
     }
     (0..3).for_each(|_| game.update());
     let stats = next_frame(&mut game);
-    assert_eq!((stats.instances, stats.groups, stats.draws), (2000, 1, 1));
+    assert_eq!(
+        (stats.instances, stats.groups, stats.draws),
+        (2000, 2000, 1)
+    );
 }
 
 #[test]

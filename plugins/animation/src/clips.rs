@@ -9,8 +9,7 @@ use bevy_animation::{
 use bevy_asset::{AssetEvent, AssetId, AssetServer, Assets, Handle, LoadState};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_instancing::internal::longest_bakeable;
-use bevy_lineage_prefab::internal::{Channels, Motion, TrackId};
+use bevy_lineage_model::internal::{Channels, Motion, TrackId, longest_bakeable};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 use tracing::error;

@@ -4,19 +4,19 @@ use core::time::Duration;
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::internal::Playback;
+use bevy_lineage_model::internal::Playback;
 use tracing::error;
 
 use crate::{
     ClipPlayer,
     clips::{Clip, Clips, Found},
-    verdicts::{Verdict, Verdicts},
+    fits::{Fit, Fits},
 };
 
 #[derive(Default)]
 pub(crate) struct Director {
     pub(crate) clips: Clips,
-    pub(crate) verdicts: Verdicts,
+    pub(crate) fits: Fits,
     /// When this frame began. As in Bevy, a player that has changed in it plays from then on.
     pub(crate) start: Duration,
     serial: u64,
@@ -25,7 +25,7 @@ pub(crate) struct Director {
 
 /// What has come of a player.
 pub(crate) enum Outcome<'a> {
-    Plays(&'a Clip, Verdict),
+    Plays(&'a Clip, Fit),
     /// Its clip is still loading, and it goes on with what it played before.
     Waits,
     Rests,
@@ -62,8 +62,8 @@ impl Director {
             Found::Ready(clip) => {
                 self.serial += 1;
                 player.follow(playback, clip.motion.clone(), self.start, self.serial);
-                let verdict = prefab.map(|it| self.verdicts.of(world, it, (player.clip(), clip)));
-                Outcome::Plays(clip, verdict.unwrap_or(Verdict::Suits))
+                let fit = prefab.map(|it| self.fits.of(world, it, (player.clip(), clip)));
+                Outcome::Plays(clip, fit.unwrap_or(Fit::Suits))
             }
         }
     }

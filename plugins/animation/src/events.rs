@@ -9,7 +9,8 @@ use core::{cmp::Reverse, time::Duration};
 use bevy_animation::AnimationClip;
 use bevy_asset::Handle;
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{Carrier, Playback};
+use bevy_lineage_model::internal::Playback;
+use bevy_lineage_prefab::internal::Carrier;
 
 use crate::{
     ClipPlayer,

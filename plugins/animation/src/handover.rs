@@ -12,7 +12,8 @@ use bevy_animation::{
 use bevy_asset::{AssetId, Assets, Handle};
 use bevy_ecs::{component::ComponentId, entity_disabling::Disabled, prelude::*};
 use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_prefab::internal::{Motion, Playback, Poses, Run, author_of, base_of};
+use bevy_lineage_model::internal::{Motion, Playback, Poses, Run};
+use bevy_lineage_prefab::internal::{author_of, base_of};
 use bevy_platform::collections::HashMap;
 use bevy_transform::components::Transform;
 

@@ -11,22 +11,25 @@ mod clips;
 mod compat;
 mod director;
 mod events;
+mod fits;
 mod handover;
 mod player;
 mod playing;
 mod staying;
 mod swarms;
-mod verdicts;
 
 use bevy_animation::{AnimatedBy, AnimationPlayer, AnimationTargetId, graph::AnimationGraphHandle};
 use bevy_app::{AnimationSystems, App, Plugin, PostUpdate};
 use bevy_camera::visibility::DynamicSkinnedMeshBounds;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
-use bevy_lineage_instancing::{InstancingPlugin, InstancingSystems};
+use bevy_lineage_model::{
+    ModelPlugin,
+    internal::{Poses, share_looks},
+};
 use bevy_lineage_prefab::{
     PrefabSystems,
-    internal::{PoseRules, Poses, copy_by_clone},
+    internal::{PoseRules, copy_by_clone},
 };
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::skinning::SkinnedMesh;
@@ -55,8 +58,11 @@ impl Plugin for ClipPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        add_needed::<Self, _>(app, InstancingPlugin)
-            .register_type::<ClipPlayer>()
+        #[cfg(feature = "instancing")]
+        add_needed::<Self, _>(app, bevy_lineage_instancing::InstancingPlugin);
+        add_needed::<Self, _>(app, ModelPlugin);
+        share_looks(app);
+        app.register_type::<ClipPlayer>()
             .init_resource::<Poses>()
             .init_resource::<playing::Outlook>()
             .init_resource::<handover::Graphs>()
@@ -73,7 +79,6 @@ impl Plugin for ClipPlugin {
                     .after(Turn::First)
                     .before(GroupSystems::Regroup)
                     .before(AnimationSystems)
-                    .before(InstancingSystems::Assign)
                     .before(TransformSystems::Propagate),
             );
         let world = app.world_mut();

@@ -6,7 +6,7 @@ use core::time::Duration;
 use bevy_animation::AnimationClip;
 use bevy_asset::{AssetId, Handle};
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::{
+use bevy_lineage_model::{
     ReflectMemberComponent,
     internal::{Motion, Playback, ReflectSavedAs, Run},
 };

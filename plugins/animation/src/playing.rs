@@ -8,9 +8,10 @@ use bevy_ecs::{
     prelude::*,
     system::{SystemChangeTick, SystemState},
 };
+use bevy_lineage_model::internal::{Playback, Poses, PrefabEdits, SwarmId};
 use bevy_lineage_prefab::{
-    FoldExt, Prefab,
-    internal::{Carrier, Playback, Poses, SwarmId, base_of, edit_count, epoch, is_loading},
+    Prefab, PrefabEntityExt,
+    internal::{Carrier, base_of, is_loading},
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_time::{Time, Virtual};
@@ -20,8 +21,8 @@ use crate::{
     clips::ClipId,
     director::{Director, Outcome},
     events::Calendar,
+    fits::Fit,
     handover, staying,
-    verdicts::Verdict,
 };
 
 #[derive(Default)]
@@ -38,8 +39,7 @@ type Removals = RemovedComponents<'static, 'static, ClipPlayer>;
 /// What [`play`] has left for later frames.
 #[derive(Resource, Default)]
 pub(crate) struct Outlook {
-    /// The prefabs' epoch and count of edits when their tracks were last read.
-    prefabs: Option<[u64; 2]>,
+    edits: PrefabEdits,
     /// Whether it waits for a clip or a prefab to load.
     is_waiting: bool,
     /// When the next event of a clip is due.
@@ -67,7 +67,7 @@ pub(crate) fn has_work(
     reset(&mut changed);
     news > 0
         || outlook.is_waiting
-        || outlook.prefabs != Some([epoch(world), edit_count(world)])
+        || outlook.edits.has_news(world)
         || outlook.next_event.is_some_and(|due| Some(due) <= now)
         || handover::is_bridging(world)
         || SwarmId::all(world).any(is_written)
@@ -87,10 +87,9 @@ pub(crate) fn play(
     // An instance that is unfolded below must get the pose from which Bevy goes on.
     let now = core::mem::replace(&mut poses.now, state.director.start);
 
-    let counts = Some([epoch(world), edit_count(world)]);
-    if core::mem::replace(&mut world.resource_mut::<Outlook>().prefabs, counts) != counts {
+    if world.resource_scope(|world, mut outlook: Mut<Outlook>| outlook.edits.skip(world)) {
         read_tracks(world);
-        state.director.verdicts.forget(world);
+        state.director.fits.forget(world);
     }
     if let Ok(mut removed) = removals.get(world) {
         state.changed.extend(removed.read());
@@ -182,15 +181,15 @@ impl State {
         };
 
         let old_motion = playback.main.as_ref().map(|run| run.motion.id);
-        let verdict =
-            match (self.director).direct(world, (entity, prefab), &mut player, &mut playback) {
-                Outcome::Waits => return None,
-                Outcome::Rests => None,
-                Outcome::Plays(clip, verdict) => {
-                    self.calendar.enter(entity, &player, clip);
-                    Some(verdict)
-                }
-            };
+        let fit = match (self.director).direct(world, (entity, prefab), &mut player, &mut playback)
+        {
+            Outcome::Waits => return None,
+            Outcome::Rests => None,
+            Outcome::Plays(clip, fit) => {
+                self.calendar.enter(entity, &player, clip);
+                Some(fit)
+            }
+        };
         let is_news = is_news || old_motion != playback.main.as_ref().map(|run| run.motion.id);
         if has_children {
             staying::share_playback(world, entity, Some(&playback));
@@ -201,7 +200,7 @@ impl State {
             Some(mut old) => *old = playback,
             None => _ = own.insert(playback),
         }
-        if verdict == Some(Verdict::NeedsEntities) {
+        if fit == Some(Fit::NeedsEntities) {
             own.unfold();
         } else if !is_folded && (is_news || !own.contains::<handover::HandedOver>()) {
             handover::hand_over(world, entity);

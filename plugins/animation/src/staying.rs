@@ -8,9 +8,10 @@ use alloc::sync::Arc;
 use bevy_animation::AnimationTargetId;
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::internal::subtree;
+use bevy_lineage_model::internal::{Motion, Playback, Poses};
 use bevy_lineage_prefab::{
     IsA, Prefab,
-    internal::{Carrier, Motion, Playback, Poses, is_part},
+    internal::{Carrier, is_part},
 };
 use bevy_transform::components::Transform;
 

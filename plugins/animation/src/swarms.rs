@@ -1,7 +1,7 @@
 //! Gives the members of swarms the playbacks of their players.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
+use bevy_lineage_model::internal::{Playback, SwarmId, SwarmRef};
 use bevy_lineage_support::internal::ChangeWindow;
 
 use crate::{

@@ -65,7 +65,7 @@ impl From<Handle<WorldAsset>> for PrefabAsset {
 }
 
 /// Loads prefabs.
-pub trait PrefabAssetServerExt: crate::sealed::Sealed {
+pub trait PrefabAssetServerExt {
     /// Like `load`, but it also takes a scene of a glTF, such as `"fox.glb#Scene1"`.
     fn load_prefab<'a>(&self, path: impl Into<AssetPath<'a>>) -> Handle<PrefabAsset>;
 }

@@ -30,7 +30,7 @@ use bevy_lineage_prefab::{
 };
 use tracing::warn;
 
-use crate::{PrefabFileError, loaded::Unannounced};
+use crate::{LoadError, loaded::Unannounced};
 
 /// A prefab that a file has made.
 pub(crate) struct Built {
@@ -49,7 +49,7 @@ pub(crate) fn build(
     world: &mut World,
     library: &mut Library,
     knot: &[FileId],
-) -> Result<Vec<Entity>, PrefabFileError> {
+) -> Result<Vec<Entity>, LoadError> {
     let names = names::Names::new(library, knot);
     let order = names.in_order()?;
     check::check(world, &names, &order)?;

@@ -6,7 +6,7 @@ use core::hash::BuildHasher;
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::{
-    PrefabFileError,
+    LoadError,
     internal::{ComponentType, Dependencies, Fault, PartPath, PrefabName, SCENE, Statement},
 };
 use bevy_lineage_prefab::internal::Directive;
@@ -36,7 +36,7 @@ impl Document {
         names.filter(|&name| name != SCENE)
     }
 
-    pub(crate) fn locate(&self, fault: Fault) -> PrefabFileError {
+    pub(crate) fn locate(&self, fault: Fault) -> LoadError {
         fault.locate(&self.path, self.text.as_deref())
     }
 }

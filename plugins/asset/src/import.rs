@@ -13,7 +13,7 @@ use bevy_reflect::TypeRegistry;
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
 use crate::{
-    PrefabFileError,
+    LoadError,
     compat::is_morph_weights,
     document::{Document, Likeness, Node},
     limits,
@@ -24,7 +24,7 @@ pub(crate) fn import(
     world: &World,
     path: AssetPath<'static>,
     registry: &TypeRegistry,
-) -> Result<Document, PrefabFileError> {
+) -> Result<Document, LoadError> {
     let archetypes =
         (world.archetypes().iter()).filter(|archetype| !archetype.contains(IS_RESOURCE));
     let mut roots: Vec<Entity> = archetypes

@@ -24,7 +24,6 @@ mod loader;
 mod outline;
 mod pinned;
 mod save;
-mod sealed;
 mod source;
 mod update;
 
@@ -36,15 +35,14 @@ use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{
-    FollowByFieldExt, PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
+    PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
 };
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
-pub use bevy_lineage_format::{PrefabFileError, SavePrefabError};
+pub use bevy_lineage_format::{LoadError, SaveError};
 pub use loaded::{LoadedPrefabs, PrefabLoaded};
-pub use save::PrefabSaveExt;
 pub use source::{PrefabSource, PrefabSourceTemplate};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
@@ -54,7 +52,7 @@ pub mod internal {
         compat::{FOR_MESHES, MORPH_WEIGHTS},
         outline::OUTLINED,
         pinned::pin,
-        save::{is_outlined, steps_to, unsupported},
+        save::{is_outlined, prefabs_to_ron, save_prefabs, steps_to, unsupported},
         source::{SourceState, source_state},
         update::{are_files_loaded, has_settled},
     };

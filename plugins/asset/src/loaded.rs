@@ -7,7 +7,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_prefab::{Prefab, internal::is_prefab_loading};
 use bevy_platform::collections::HashMap;
 
-use crate::{PrefabAsset, PrefabFileError};
+use crate::{LoadError, PrefabAsset};
 
 /// The entities of the prefabs that have been loaded from files.
 ///
@@ -16,7 +16,7 @@ use crate::{PrefabAsset, PrefabFileError};
 #[derive(Resource, Default)]
 pub struct LoadedPrefabs {
     pub(crate) prefabs: HashMap<AssetId<PrefabAsset>, Entity>,
-    pub(crate) errors: HashMap<AssetId<PrefabAsset>, Arc<PrefabFileError>>,
+    pub(crate) errors: HashMap<AssetId<PrefabAsset>, Arc<LoadError>>,
     pub(crate) paths: EntityHashMap<AssetPath<'static>>,
 }
 
@@ -28,7 +28,7 @@ impl LoadedPrefabs {
 
     /// Why the latest version of a file that could be read has not been built, such as a missing
     /// base. A file that cannot be read at all fails in the `AssetServer`.
-    pub fn error(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<&PrefabFileError> {
+    pub fn error(&self, asset: impl Into<AssetId<PrefabAsset>>) -> Option<&LoadError> {
         self.errors.get(&asset.into()).map(|error| &**error)
     }
 

@@ -11,8 +11,7 @@ use bevy_tasks::futures_lite::AsyncReadExt;
 use bevy_world_serialization::WorldAsset;
 
 use crate::{
-    PrefabAsset, PrefabFileError, asset::Content, document::Document, limits,
-    outline::read_document,
+    LoadError, PrefabAsset, asset::Content, document::Document, limits, outline::read_document,
 };
 
 #[derive(TypePath)]
@@ -63,14 +62,14 @@ impl FromWorld for PrefabLoader {
 impl AssetLoader for PrefabLoader {
     type Asset = PrefabAsset;
     type Settings = ();
-    type Error = PrefabFileError;
+    type Error = LoadError;
 
     async fn load(
         &self,
         reader: &mut dyn Reader,
         _: &(),
         context: &mut LoadContext<'_>,
-    ) -> Result<PrefabAsset, PrefabFileError> {
+    ) -> Result<PrefabAsset, LoadError> {
         let path = context.path().clone();
         let refuse = |message: String| Fault::new(0, message).locate(&path, None);
         // Bevy picks a loader by the type of the handle, if the path has no label.

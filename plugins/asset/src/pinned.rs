@@ -4,7 +4,8 @@ use bevy_asset::{AssetPath, AssetServer, Handle};
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::names_file;
 use bevy_lineage_hierarchy::internal::subtree;
-use bevy_lineage_prefab::internal::{Referrer, SwarmId, awaited_labels};
+use bevy_lineage_model::internal::SwarmId;
+use bevy_lineage_prefab::internal::{Referrer, awaited_labels};
 use bevy_platform::collections::HashMap;
 use tracing::error;
 

@@ -14,57 +14,33 @@ use bevy_ecs::{entity::EntityIndexSet, prelude::*};
 use bevy_lineage_format::internal::{Refusal, Writer, replace_file};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::internal::{has_prefab_plugin, resolve_edited};
-use bevy_lineage_support::internal::Sealed;
 use bevy_platform::collections::HashSet;
 use bevy_reflect::TypeRegistry;
 
-pub use components::is_outlined;
-use names::Names;
-pub use nodes::steps_to;
-
 use crate::{
-    SavePrefabError, limits,
+    SaveError, limits,
     outline::{VERSION, checked_source, read_document},
 };
+use names::Names;
 
-/// Saves prefabs, each with only what sets it apart from its bases.
-///
-/// A prefab is saved under its `Name`. A base or another prefab that it refers to is named by its
-/// path if it came from a file, and is otherwise saved along. What a file cannot say is an error.
-pub trait PrefabSaveExt: Sealed {
-    /// The text of a `.prefab.ron` file.
-    fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SavePrefabError>;
+pub use components::is_outlined;
+pub use nodes::steps_to;
 
-    /// Writes that text to a path of the file system. It creates the folder, and if it fails, the
-    /// old file stays whole.
-    ///
-    /// If the app has loaded that file, its other prefabs and its scene stay in it as they are.
-    fn save_prefabs(
-        &mut self,
-        prefabs: &[Entity],
-        path: impl AsRef<Path>,
-    ) -> Result<(), SavePrefabError>;
+/// The text of a `.prefab.ron` file.
+pub fn prefabs_to_ron(world: &mut World, prefabs: &[Entity]) -> Result<String, SaveError> {
+    Ok(Saved::of(world, prefabs)?.text)
 }
 
-impl PrefabSaveExt for World {
-    fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SavePrefabError> {
-        Ok(Saved::of(self, prefabs)?.text)
-    }
-
-    fn save_prefabs(
-        &mut self,
-        prefabs: &[Entity],
-        path: impl AsRef<Path>,
-    ) -> Result<(), SavePrefabError> {
-        let (saved, path) = (Saved::of(self, prefabs)?, path.as_ref());
-        let Some(merged) = shared_file::merge(self, &saved, path)? else {
-            return Ok(replace_file(path, &saved.text)?);
-        };
-        let checked =
-            (limits::FILE.check_size(merged.len() as u64)).and_then(|()| checked_source(&merged));
-        checked.map_err(|fault| saved.refuse(self, &fault.message))?;
-        Ok(replace_file(path, &merged)?)
-    }
+/// Writes that text to a file, or merges it into one that the app has loaded.
+pub fn save_prefabs(world: &mut World, prefabs: &[Entity], path: &Path) -> Result<(), SaveError> {
+    let saved = Saved::of(world, prefabs)?;
+    let Some(merged) = shared_file::merge(world, &saved, path)? else {
+        return Ok(replace_file(path, &saved.text)?);
+    };
+    let checked =
+        (limits::FILE.check_size(merged.len() as u64)).and_then(|()| checked_source(&merged));
+    checked.map_err(|fault| saved.refuse(world, &fault.message))?;
+    Ok(replace_file(path, &merged)?)
 }
 
 /// The prefabs that are saved, with those that are saved along.
@@ -77,7 +53,7 @@ struct Saved {
 }
 
 impl Saved {
-    fn of(world: &mut World, prefabs: &[Entity]) -> Result<Self, SavePrefabError> {
+    fn of(world: &mut World, prefabs: &[Entity]) -> Result<Self, SaveError> {
         world.flush();
         if has_prefab_plugin(world) {
             resolve_edited(world);
@@ -109,7 +85,7 @@ impl Saved {
     }
 
     /// For a text that could not be loaded again. It blames the largest prefab.
-    fn refuse(&self, world: &World, why: &str) -> SavePrefabError {
+    fn refuse(&self, world: &World, why: &str) -> SaveError {
         let largest =
             (self.prefabs.iter().zip(&self.entries)).max_by_key(|(_, entry)| entry.1.len());
         let prefab = largest.map_or(Entity::PLACEHOLDER, |(&prefab, _)| prefab);
@@ -122,8 +98,8 @@ impl Saved {
 }
 
 /// The error that an entity has something which a file cannot say.
-pub fn unsupported(world: &World, entity: Entity, reason: impl Into<Refusal>) -> SavePrefabError {
-    SavePrefabError::Unsupported {
+pub fn unsupported(world: &World, entity: Entity, reason: impl Into<Refusal>) -> SaveError {
+    SaveError::Unsupported {
         entity: world.path(entity),
         reason: reason.into(),
     }
@@ -137,7 +113,7 @@ struct PrefabWriter<'w> {
 }
 
 impl PrefabWriter<'_> {
-    fn write_entries(&mut self) -> Result<Vec<(String, String)>, SavePrefabError> {
+    fn write_entries(&mut self) -> Result<Vec<(String, String)>, SaveError> {
         let world = self.world;
         let (mut entries, mut names) = (Vec::new(), HashSet::new());
         while let Some(&root) = self.names.prefabs.get_index(names.len()) {

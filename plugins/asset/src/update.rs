@@ -15,7 +15,7 @@ use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 use tracing::error;
 
 use crate::{
-    LoadedPrefabs, PrefabAsset, PrefabFileError,
+    LoadError, LoadedPrefabs, PrefabAsset,
     asset::Content,
     build::{File, FileId, Library, build, keep_names, no_such_prefab},
     document::Document,
@@ -302,7 +302,7 @@ impl File {
         self.error = None;
     }
 
-    fn fail(&mut self, error: Arc<PrefabFileError>, log: bool) {
+    fn fail(&mut self, error: Arc<LoadError>, log: bool) {
         if log && self.roots.is_some() {
             error!("{error} The last good version stays.");
         } else if log {

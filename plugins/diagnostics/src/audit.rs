@@ -10,8 +10,6 @@ use bevy_lineage_prefab::{
 };
 use bevy_lineage_support::internal::TableRef;
 
-use crate::sealed::Sealed;
-
 /// Fewer entities than this are not worth a change.
 const WORTHWHILE: usize = 100;
 /// The most findings under one heading.
@@ -20,21 +18,7 @@ const LISTED: usize = 20;
 /// A line, and the number of entities that it is about.
 type Finding = (usize, String);
 
-/// Checks a whole [`World`] for a person. The wording may change.
-pub trait AuditExt: Sealed {
-    /// What would gain from `Instanced` or `Folded`, and which instances fall back to Bevy and why.
-    ///
-    /// It reads every mesh and every instance, so call it on a key press and not in each frame.
-    fn audit(&self) -> String;
-}
-
-impl AuditExt for World {
-    fn audit(&self) -> String {
-        audit(self)
-    }
-}
-
-fn audit(world: &World) -> String {
+pub(crate) fn audit(world: &World) -> String {
     let mut lines = Vec::new();
     let drawing = drawing::find(world);
     let has_renderer = drawing.is_some();

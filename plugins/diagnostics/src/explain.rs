@@ -12,15 +12,20 @@ use bevy_lineage_prefab::{
         Carrier, Provenance, base_of, bases_of, group_of, is_folded, provenance, staying_parts,
     },
 };
-use bevy_lineage_support::internal::{Sealed, component_name, settings};
+use bevy_lineage_support::internal::{component_name, settings};
 
 /// The most children of one parent that a tree lists.
 const LISTED_CHILDREN: usize = 50;
 
-/// Methods on [`World`] that describe entities to a person. Their wording may change.
+/// Methods on [`World`] that describe it to a person. Their wording may change.
 ///
 /// A component is named if it is reflected, or if Bevy's `debug` feature is on.
-pub trait ExplainExt: Sealed {
+pub trait DiagnosticsWorldExt {
+    /// What would gain from `Instanced` or `Folded`, and which instances fall back to Bevy and why.
+    ///
+    /// It reads every mesh and every instance, so call it on a key press and not in each frame.
+    fn audit(&self) -> String;
+
     /// An entity's path and bases, where each of its components comes from, and why it is or is
     /// not grouped and instanced. For a `Folded` prefab and its instances, also which parts stay
     /// entities and why.
@@ -31,7 +36,11 @@ pub trait ExplainExt: Sealed {
     fn format_tree(&self, root: Entity) -> String;
 }
 
-impl ExplainExt for World {
+impl DiagnosticsWorldExt for World {
+    fn audit(&self) -> String {
+        crate::audit::audit(self)
+    }
+
     fn explain(&self, id: Entity) -> String {
         let Ok(entity) = self.get_entity(id) else {
             return format!("{id} does not exist");

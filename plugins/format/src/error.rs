@@ -9,7 +9,7 @@ use thiserror::Error;
 /// place and the remedy.
 #[derive(Error, Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct PrefabFileError {
+pub struct LoadError {
     /// The file at fault.
     pub path: AssetPath<'static>,
     /// The line and the column in characters, both from 1, if the file is text.
@@ -18,7 +18,7 @@ pub struct PrefabFileError {
     pub message: String,
 }
 
-impl fmt::Display for PrefabFileError {
+impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.path)?;
         if let Some((line, column)) = self.position {
@@ -31,7 +31,7 @@ impl fmt::Display for PrefabFileError {
 /// Why prefabs or instances could not be saved. A file that was there is as it was.
 #[derive(Error, Debug)]
 #[non_exhaustive]
-pub enum SavePrefabError {
+pub enum SaveError {
     /// An entity has something that a file cannot say.
     #[error("{entity} cannot be saved: {reason}")]
     Unsupported {
@@ -65,7 +65,7 @@ impl Fault {
         }
     }
 
-    pub fn locate(self, path: &AssetPath<'static>, text: Option<&str>) -> PrefabFileError {
+    pub fn locate(self, path: &AssetPath<'static>, text: Option<&str>) -> LoadError {
         let mut located = Self::locate_all(vec![self], path, text);
         located.remove(0)
     }
@@ -75,7 +75,7 @@ impl Fault {
         mut faults: Vec<Self>,
         path: &AssetPath<'static>,
         text: Option<&str>,
-    ) -> Vec<PrefabFileError> {
+    ) -> Vec<LoadError> {
         faults.sort_by_key(|fault| fault.at);
         let (mut passed, mut line, mut column) = (0, 1, 1);
         let mut position = |text: &str, at| {
@@ -88,7 +88,7 @@ impl Fault {
             column += between.chars().count();
             (line, column)
         };
-        let locate = |fault: Self| PrefabFileError {
+        let locate = |fault: Self| LoadError {
             path: path.clone(),
             position: text.map(|text| position(text, fault.at)),
             message: fault.message,

@@ -10,7 +10,7 @@ use std::{
 use bevy_asset::AssetPath;
 
 use crate::{
-    error::{Fault, PrefabFileError},
+    error::{Fault, LoadError},
     limits::Limits,
 };
 
@@ -19,7 +19,7 @@ pub fn decode_text<'a>(
     bytes: &'a [u8],
     path: &AssetPath<'static>,
     limits: Limits,
-) -> Result<Cow<'a, str>, PrefabFileError> {
+) -> Result<Cow<'a, str>, LoadError> {
     (limits.check_size(bytes.len() as u64)).map_err(|fault| fault.locate(path, None))?;
     let (mut text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
     if text.starts_with('\u{feff}') || text.contains('\r') {

@@ -26,7 +26,7 @@ mod statement;
 mod syntax;
 mod writer;
 
-pub use error::{PrefabFileError, SavePrefabError};
+pub use error::{LoadError, SaveError};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]

@@ -1,12 +1,11 @@
 //! The hierarchy's methods on Bevy's types.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_support::internal::Sealed;
 
 use crate::{PathStyle, despawn, disable, lookup, reparent, tree::Tree};
 
 /// Hierarchy methods on [`World`]. They see prefabs and disabled entities too.
-pub trait HierarchyWorldExt: Sealed {
+pub trait HierarchyWorldExt {
     /// Finds an entity by its path of [`Name`]s below `root`, such as `"turret/barrel"`.
     ///
     /// With `None` for `root`, or a leading `/`, the first name is that of an entity without a
@@ -83,7 +82,7 @@ impl HierarchyWorldExt for World {
 }
 
 /// Hierarchy methods on [`EntityWorldMut`] and [`EntityCommands`].
-pub trait HierarchyEntityExt: Sealed {
+pub trait HierarchyEntityExt {
     /// Inserts `Disabled` on this entity and its present descendants.
     fn disable_tree(&mut self) -> &mut Self;
 
@@ -146,7 +145,7 @@ impl HierarchyEntityExt for EntityCommands<'_> {
 }
 
 /// [`despawn_tree`](HierarchyWorldExt::despawn_tree) on [`EntityCommands`].
-pub trait HierarchyCommandsExt: Sealed {
+pub trait HierarchyCommandsExt {
     /// Despawns this entity and its descendants, children before parents, at any depth.
     ///
     /// It does nothing if the entity is gone by then.

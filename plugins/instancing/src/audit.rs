@@ -2,7 +2,9 @@
 
 use bevy_asset::UntypedAssetId;
 use bevy_ecs::{entity_disabling::DefaultQueryFilters, prelude::*};
+use bevy_lineage_model::internal::{Loan, Space};
 use bevy_lineage_prefab::{Instanced, internal::Carrier};
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::TableRef;
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_platform::collections::HashMap;
@@ -11,8 +13,6 @@ use bevy_sprite::Sprite;
 use crate::{
     InstancingProxy,
     batch::fallback::{OWN_LOOK, Reason},
-    look::{Loan, Space},
-    model::Content,
     source::Sources,
 };
 

@@ -4,11 +4,10 @@ mod keys;
 
 use alloc::sync::{Arc, Weak};
 
-use bevy_lineage_prefab::internal::Motion;
+use bevy_lineage_model::internal::Motion;
+use bevy_lineage_support::internal::Registry;
 use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 
-use crate::registry::Registry;
-pub use keys::longest_bakeable;
 pub(crate) use keys::{Baked, STILL};
 
 struct Known {

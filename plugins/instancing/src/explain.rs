@@ -1,11 +1,13 @@
 //! Says how an entity is drawn.
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::Space;
 use bevy_lineage_prefab::{Instanced, PrefabWorldExt};
+use bevy_lineage_spatial::internal::Content;
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_sprite::Sprite;
 
-use crate::{batch::fallback::OWN_LOOK, look::Space, model::Content, source::Sources};
+use crate::{batch::fallback::OWN_LOOK, source::Sources};
 
 /// Whether an entity was drawn by instancing in the last frame, and if not, why.
 pub fn explain_drawing(world: &World, entity: EntityRef) -> String {

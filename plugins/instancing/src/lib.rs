@@ -17,52 +17,45 @@ mod compat;
 mod explain;
 mod gpu;
 mod lod;
-mod look;
+mod looks;
 mod mesh3d;
 mod model;
-#[cfg(feature = "picking")]
-mod picking;
 mod planar;
-mod registry;
-mod search;
 mod settings;
 mod source;
-mod sprite;
 mod stats;
 mod stock;
 mod store;
-mod style;
 
 use bevy_app::{App, Last, Plugin, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
-use bevy_lineage_prefab::{FollowByFieldExt, PrefabPlugin};
+use bevy_lineage_model::{
+    ModelPlugin,
+    internal::{has_wrong_index, index_own_sprites, must_spread, spread},
+};
+use bevy_lineage_spatial::{SpatialPlugin, SpatialSystems};
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::mark_3d_meshes_as_changed_if_their_assets_changed;
 use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
 use bevy_transform::TransformSystems;
-use style::spread::{must_spread, spread};
 
 pub use batch::proxy::InstancingProxy;
-pub use lod::AutoLod;
+pub use bevy_lineage_model::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint};
+pub use bevy_lineage_spatial::InstanceSearch;
 #[cfg(feature = "picking")]
-pub use picking::{InstanceHit, InstanceRayCast};
-pub use search::InstanceSearch;
+pub use bevy_lineage_spatial::{InstanceHit, InstanceRayCast};
 pub use settings::InstancingSettings;
-pub use sprite::{AtlasIndex, SpriteTint};
 pub use stats::InstancingStats;
-pub use style::{InstanceData, Tint};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
         audit::{Tally, Unbatched, find_unbatched},
-        baking::longest_bakeable,
         explain::explain_drawing,
-        look::has_flat_look,
     };
 }
 
@@ -77,30 +70,31 @@ pub struct InstancingPlugin;
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum InstancingSystems {
-    /// In `PreStartup`: takes the place of two of Bevy's visibility systems, in their sets.
-    Install,
     /// In [`PostUpdate`]: sorts new and changed instances into draw groups. Whatever spawns them
     /// runs before this to have them drawn in the same frame.
     Assign,
+    /// In [`PostUpdate`]: brings the index of searches and ray casts up to date, if there is one.
+    Index,
+}
+
+/// The sets that only order our own systems.
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+enum Stage {
+    /// In `PreStartup`: takes the place of two of Bevy's visibility systems, in their sets.
+    Install,
     /// In [`PostUpdate`]: follows the edits of the draw groups' meshes and materials.
     Bounds,
+    /// In [`PostUpdate`]: moves the stock entities that show folded parts which fall back.
+    Place,
+    /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`].
+    Shaders,
     /// In the render app's [`ExtractSchedule`]: uploads the instances, and fills
     /// [`InstancingStats`].
     Extract,
-    /// In the render app's `Core3d`: culls the instances for the view.
-    Cull,
-    /// In [`PostUpdate`]: moves the stock entities that show folded parts which cannot be drawn per
-    /// draw group.
-    Place,
-    /// In [`Last`]: teaches Bevy's shaders to read [`Tint`] and [`InstanceData`], as they are
-    /// loaded.
-    Shaders,
     /// In the render app's `Render`: gives the entities that Bevy draws their [`Tint`].
     Tint,
-    /// In [`PostUpdate`]: brings the index of searches and ray casts up to date, if there is one.
-    Index,
-    /// In `PreUpdate`: tells `bevy_picking` which instances the pointers are over.
-    Pick,
+    /// In the render app's `Core3d`: culls the instances for the view.
+    Cull,
 }
 
 /// Tells that [`Plugin::finish`] has run, which it does once for each time that the plugin was
@@ -113,24 +107,24 @@ impl Plugin for InstancingPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        add_needed::<Self, _>(app, PrefabPlugin)
-            // Bevy writes the size of the window into these.
-            .follow_by_field::<bevy_camera::Camera>()
-            .follow_by_field::<bevy_camera::Projection>()
+        add_needed::<Self, _>(app, ModelPlugin);
+        looks::share(app);
+        compat::visibility::install_at_startup(app);
+        app.add_plugins(SpatialPlugin)
             .register_type::<InstancingProxy>()
             .register_type::<InstancingSettings>()
             .register_type::<InstancingStats>()
-            .register_type::<AtlasIndex>()
-            .register_type::<SpriteTint>()
-            .register_type::<Tint>()
-            .register_type::<InstanceData>()
-            .register_type::<AutoLod>()
             .init_resource::<InstancingSettings>()
             .init_resource::<InstancingStats>()
-            .init_resource::<batch::bounds::MeshBounds>();
-        look::sharing::share_looks(app.world_mut());
-        compat::visibility::install_at_startup(app);
-        search::add_to(app);
+            .init_resource::<batch::bounds::MeshBounds>()
+            .configure_sets(
+                PostUpdate,
+                SpatialSystems::Index
+                    .in_set(InstancingSystems::Index)
+                    .after(InstancingSystems::Assign)
+                    .after(Stage::Bounds)
+                    .after(Stage::Place),
+            );
     }
 
     /// Only now is it known whether there is a renderer, and which material types.
@@ -139,10 +133,8 @@ impl Plugin for InstancingPlugin {
             return;
         }
         app.insert_resource(Finished);
-        look::saving::hide_loans(app.world_mut());
-        look::cull_mode::show_to_files(app.world());
-        #[cfg(feature = "picking")]
-        picking::add_backends(app);
+        looks::hide_from_saves(app.world_mut());
+        compat::cull_mode::show_to_files(app.world());
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
@@ -154,14 +146,11 @@ impl Plugin for InstancingPlugin {
             add_3d_upkeep(app);
         }
         if flat || solid {
-            app.add_systems(
-                PostUpdate,
-                source::measure_meshes.in_set(InstancingSystems::Bounds),
-            );
+            app.add_systems(PostUpdate, source::measure_meshes.in_set(Stage::Bounds));
         }
         app.configure_sets(
             PostUpdate,
-            InstancingSystems::Bounds
+            Stage::Bounds
                 .after(AssetEventSystems)
                 .after(TransformSystems::Propagate),
         );
@@ -170,10 +159,7 @@ impl Plugin for InstancingPlugin {
         }
         compat::shaders::add_libraries(app);
         app.init_resource::<compat::shaders::EditedShaders>()
-            .add_systems(
-                Last,
-                compat::shaders::edit_shaders.in_set(InstancingSystems::Shaders),
-            );
+            .add_systems(Last, compat::shaders::edit_shaders.in_set(Stage::Shaders));
         source::Sources::init(app.world_mut(), flat, solid);
         source::Sources::scope(app.world_mut(), |_, sources| {
             sources.groups.set_device_can_cull(can_cull);
@@ -192,7 +178,7 @@ fn add_render_systems(render_app: &mut SubApp) {
         ExtractSchedule,
         (source::tinted::warn_of_unread_tints, stats::reset)
             .chain()
-            .in_set(InstancingSystems::Extract)
+            .in_set(Stage::Extract)
             .after(Turn::First)
             .ambiguous_with_all(),
     );
@@ -205,7 +191,7 @@ fn add_3d_upkeep(app: &mut App) {
         PostUpdate,
         source::assign::follow_assets
             .run_if(source::pending::must_follow_assets)
-            .in_set(InstancingSystems::Bounds)
+            .in_set(Stage::Bounds)
             .after(AssetEventSystems)
             .before(source::measure_meshes)
             .ambiguous_with_all(),
@@ -214,8 +200,8 @@ fn add_3d_upkeep(app: &mut App) {
         PostUpdate,
         source::stand_ins::place_stand_ins
             .run_if(source::has_stand_ins)
-            .in_set(InstancingSystems::Place)
-            .after(InstancingSystems::Bounds)
+            .in_set(Stage::Place)
+            .after(Stage::Bounds)
             .after(TransformSystems::Propagate)
             .after(VisibilitySystems::VisibilityPropagate)
             .before(VisibilitySystems::CheckVisibility)
@@ -229,7 +215,7 @@ fn add_assigning(app: &mut App) {
     app.add_systems(
         PostUpdate,
         (
-            sprite::index_own_sprites.run_if(sprite::has_wrong_index),
+            index_own_sprites.run_if(has_wrong_index),
             spread::<Tint>.run_if(must_spread::<Tint>),
             spread::<InstanceData>.run_if(must_spread::<InstanceData>),
             source::assign::assign_instances.run_if(source::pending::must_assign),

@@ -1,6 +1,6 @@
 //! Levels of detail that are made by simplifying meshes.
 //!
-//! A mesh of an [`AutoLod`] prefab gets a few *levels*, each with fewer triangles than the one
+//! A mesh of an `AutoLod` prefab gets a few *levels*, each with fewer triangles than the one
 //! before and an *error*: how far, in the mesh's own units, its surface may be from the original.
 //! Each level is a draw group of its own, which the mesh's draw group links to. A view draws the
 //! last level whose error it shows as no more than so many pixels.
@@ -10,37 +10,15 @@ mod simplify;
 
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_ecs::{message::MessageCursor, prelude::*};
-use bevy_lineage_prefab::internal::author_of;
 use bevy_math::{Affine3A, Mat4, Vec3};
 use bevy_mesh::Mesh;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 use tracing::warn;
 
 use crate::batch::groups::{DrawGroupId, DrawGroups, Level};
+
 pub(crate) use simplify::MOST_LEVELS;
-
-/// On an `Instanced` prefab or one of its parts: the 3D meshes at and below it get simplified
-/// levels of detail.
-///
-/// They are made in the background, and the full meshes are drawn until then. Each view picks a
-/// level for each instance by [`InstancingSettings::lod_error`](crate::InstancingSettings).
-#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[reflect(Component, Default, Clone, Debug, PartialEq)]
-#[type_path = "bevy_lineage"]
-#[non_exhaustive]
-pub struct AutoLod {}
-
-impl AutoLod {
-    /// Whether a prefab or a part has it, or is below one that has.
-    pub(crate) fn holds_for(world: &World, node: Entity) -> bool {
-        let parent = |&node: &Entity| Some(world.get::<ChildOf>(node)?.parent());
-        let mut line = core::iter::successors(Some(node), parent);
-        (world.component_id::<Self>())
-            .is_some_and(|id| line.any(|node| author_of(world, node, id).is_some()))
-    }
-}
 
 /// The error, in the world's units, that a view shows as the allowed number of pixels.
 #[derive(Clone, Copy)]

@@ -45,7 +45,7 @@ use bevy_render::{
 use tracing::error;
 
 use crate::{
-    InstancingSystems,
+    Stage,
     compat::{occlusion::around_passes, phases},
     gpu::Failure,
     stats,
@@ -109,7 +109,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .add_systems(
             ExtractSchedule,
             extract::extract_instances
-                .in_set(InstancingSystems::Extract)
+                .in_set(Stage::Extract)
                 .after(stats::reset)
                 .after(Turn::Second)
                 .ambiguous_with_all(),
@@ -143,10 +143,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
                 .after(Turn::First)
                 .ambiguous_with_all(),
         )
-        .add_systems(
-            Core3d,
-            culling.in_set(InstancingSystems::Cull).ambiguous_with_all(),
-        );
+        .add_systems(Core3d, culling.in_set(Stage::Cull).ambiguous_with_all());
     phases::add_draw_command::<draw::DrawBatches>(render_app.world_mut());
     crate::compat::sorted::add_draw_command::<draw::DrawSorted>(render_app.world_mut());
 }

@@ -9,18 +9,15 @@
 
 mod read;
 mod registry;
-mod rig;
-
-use alloc::sync::Arc;
 
 use bevy_camera::visibility::RenderLayers;
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::Carrier;
+use bevy_lineage_model::internal::{Bond, Context, Folding, Placement, Rig, Styling};
 use bevy_math::Affine3A;
 
-use crate::{batch::groups::DrawGroupId, look::Overlay, style::Styling};
+use crate::batch::groups::DrawGroupId;
+
 pub(crate) use registry::Models;
-pub(crate) use rig::{Bond, Rig};
 
 pub(crate) type ModelId = u32;
 
@@ -28,91 +25,13 @@ pub(crate) type ModelId = u32;
 /// `u32` which were occluded.
 pub(crate) const SMALL: u64 = 32;
 
-/// What an entity or a swarm's member shows: the mesh of a draw group, or a model.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(transparent)]
-pub(crate) struct Content(pub(crate) u32);
-
-impl Content {
-    /// Set for a model. The two bits above it are left for flags.
-    pub(crate) const MODEL: u32 = 1 << 29;
-
-    pub(crate) const fn of_group(group: DrawGroupId) -> Self {
-        Self(group)
-    }
-
-    pub(crate) fn of_model(model: ModelId) -> Self {
-        Self(model | Self::MODEL)
-    }
-
-    #[inline(always)]
-    pub(crate) fn model(self) -> Option<ModelId> {
-        (self.0 & Self::MODEL != 0).then_some(self.0 & !Self::MODEL)
-    }
-
-    #[inline(always)]
-    pub(crate) fn group(self) -> Option<DrawGroupId> {
-        (self.0 & Self::MODEL == 0).then_some(self.0)
-    }
-}
-
-/// Whether a part is shown, by its own `Visibility` and that of the parts above it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Shown {
-    #[default]
-    WithRoot,
-    Always,
-    Never,
-}
-
-/// What the parts at some place in a tree get from above.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Context {
-    /// Without the tag if `takes_root_tag` is set.
-    pub(crate) overlay: Overlay,
-    /// The root's `MeshTag` is uploaded with its transform, so that tags need no model each.
-    pub(crate) takes_root_tag: bool,
-    pub(crate) shown: Shown,
-    /// Whether the nearest tint above has an alpha below 1. The tint itself is no part of this, so
-    /// that tints need no model each.
-    pub(crate) is_faded: bool,
-    /// Whether `AutoLod` is above.
-    pub(crate) has_levels: bool,
-}
-
-impl Context {
-    /// For the parts right below a root.
-    pub(crate) fn of_root(mut overlay: Overlay) -> Self {
-        Self {
-            takes_root_tag: overlay.tag.take().is_some(),
-            overlay,
-            ..Self::default()
-        }
-    }
-}
-
 /// All that decides what a model consists of.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ModelKey {
-    pub(crate) subject: ModelOf,
+    pub(crate) parts: Folding,
     pub(crate) context: Context,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum ModelOf {
-    /// An entity of a folded instance: the parts that it carries, and the draw group of its own 3D
-    /// mesh.
-    Carrier {
-        base: Entity,
-        carrier: Carrier,
-        own: Option<DrawGroupId>,
-        /// Whether it has a `Playback`.
-        is_played: bool,
-    },
-    /// A member of a swarm of this prefab.
-    Member { prefab: Entity, is_played: bool },
-    /// Some sibling parts. Two uses of one nested prefab have the same.
-    Parts(Arc<[Entity]>),
+    /// The draw group of the 3D mesh that a carrier has itself.
+    pub(crate) own: Option<DrawGroupId>,
 }
 
 /// A part that has a mesh or a sprite.
@@ -125,7 +44,7 @@ pub(crate) struct Leaf {
     pub(crate) styling: Styling,
     /// The prefab or prefab part. `Subject::part` tells what it shows.
     pub(crate) node: Entity,
-    /// That of its 3D mesh.
+    /// The draw group of its 3D mesh.
     pub(crate) group: Option<DrawGroupId>,
     /// Whether it has a sprite or a 2D mesh.
     pub(crate) is_flat: bool,
@@ -143,23 +62,6 @@ impl Leaf {
             offset: above.offset * self.offset,
             styling: self.styling.below(above.styling),
             ..self.clone()
-        }
-    }
-}
-
-/// Where the root of one model is in another, and what the parts above it add to its styling.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Placement {
-    pub(crate) offset: Affine3A,
-    pub(crate) styling: Styling,
-}
-
-impl Placement {
-    #[inline]
-    pub(crate) fn below(&self, above: &Self) -> Self {
-        Self {
-            offset: above.offset * self.offset,
-            styling: self.styling.below(above.styling),
         }
     }
 }

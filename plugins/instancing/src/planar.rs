@@ -38,7 +38,7 @@ use bevy_render::{
 };
 use bevy_sprite_render::{ExtractedSprites, Mesh2dPipeline};
 
-use crate::{InstancingSystems, stats};
+use crate::{Stage, stats};
 
 /// Whether a render app has Bevy's sprite renderer.
 pub(crate) fn is_in(render_app: &SubApp) -> bool {
@@ -58,7 +58,7 @@ pub(crate) fn add_to(app: &mut App) {
         .add_systems(
             ExtractSchedule,
             extract::extract
-                .in_set(InstancingSystems::Extract)
+                .in_set(Stage::Extract)
                 .after(stats::reset)
                 .before(Turn::Second)
                 .ambiguous_with_all(),

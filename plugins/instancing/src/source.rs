@@ -18,6 +18,7 @@ pub(crate) mod watch;
 
 use bevy_asset::{AssetEvent, Assets};
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{Resolver, read_log};
 use bevy_lineage_prefab::internal::{FormerPlaces, LogReader};
 use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
@@ -27,7 +28,6 @@ use crate::{
     baking::Bakery,
     batch::{bounds::MeshBounds, fallback::FallbackLog, groups::DrawGroups},
     lod::{Levels, Tolerance},
-    look::Resolver,
     model::Models,
 };
 
@@ -63,7 +63,7 @@ pub(crate) struct SourcesCell(Option<Box<Sources>>);
 impl Sources {
     pub(crate) fn init(world: &mut World, draws_flat: bool, draws_solid: bool) {
         let resolver = Resolver::new(world, draws_solid);
-        let log = watch::read_log(
+        let log = read_log(
             world,
             &[&resolver.valued[..], &resolver.flags].concat(),
             &[],

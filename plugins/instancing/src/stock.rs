@@ -11,9 +11,9 @@ mod records;
 use bevy_app::SubApp;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::SpriteTint;
 use bevy_lineage_prefab::Prefab;
-use bevy_lineage_support::internal::TableRef;
-use bevy_lineage_support::internal::Turn;
+use bevy_lineage_support::internal::{TableRef, Turn};
 use bevy_math::Vec4;
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_pbr::{RenderMeshInstances, collect_meshes_for_gpu_building};
@@ -25,7 +25,7 @@ use bevy_sprite::Sprite;
 use bevy_sprite_render::{ColorMaterial, ExtractedSprites, MeshMaterial2d};
 
 use crate::{
-    InstancingProxy, InstancingSystems, SpriteTint,
+    InstancingProxy, Stage,
     compat::shaders::{COLOR_MATERIAL, EditedShaders, STYLED},
     source::{Sources, rows::Rows},
 };
@@ -65,7 +65,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         .add_systems(
             ExtractSchedule,
             extract
-                .in_set(InstancingSystems::Extract)
+                .in_set(Stage::Extract)
                 .after(crate::stats::reset)
                 .in_set(Turn::Second)
                 .ambiguous_with_all(),
@@ -85,7 +85,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
                     .in_set(RenderSystems::PrepareMeshes)
                     .after(collect_meshes_for_gpu_building),
             )
-                .in_set(InstancingSystems::Tint)
+                .in_set(Stage::Tint)
                 .ambiguous_with_all(),
         );
     records::install(render_app);

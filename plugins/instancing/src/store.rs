@@ -5,13 +5,10 @@
 //! box around them. The CPU culls the cells, so the GPU meets only the slots that may be in view.
 //!
 //! There is no grid, and so no scale to tune. The newcomers of a frame are clustered among
-//! themselves. A mesh that moves out of its cell's box makes the box grow. [`tidy`] clusters cells
+//! themselves. A mesh that moves out of its cell's box makes the box grow. The tidier clusters cells
 //! again when they have become loose or empty, a few in each frame.
 
-pub(crate) mod boxes;
-pub(crate) mod cells;
 mod changes;
-pub(crate) mod cluster;
 mod growth;
 mod inputs;
 pub(crate) mod motions;
@@ -21,14 +18,17 @@ mod seats;
 pub(crate) mod shapes;
 mod side_table;
 mod swarms;
-pub(crate) mod tidy;
 pub(crate) mod upload;
 
 use core::time::Duration;
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::Poses;
-use bevy_lineage_support::internal::{ChangeWindow, recycle, reset};
+use bevy_lineage_model::internal::{
+    Poses,
+    boxes::{self, Extent, is_unbounded},
+};
+use bevy_lineage_spatial::internal::{CELL, Cells, Content, Item, Kind, Lot, Tidier, fill_cells};
+use bevy_lineage_support::internal::{ChangeWindow, NONE, recycle, reset};
 use bevy_math::Affine3A;
 use bevy_platform::collections::HashMap;
 
@@ -36,19 +36,15 @@ use crate::{
     batch::{bounds::MeshBounds, groups::DrawGroupId},
     gpu::{Failure, Gpu},
     lod::stretch_of,
-    model::Content,
-    registry::NONE,
     source::{Sources, rows::Rows},
 };
-use boxes::{Extent, is_unbounded};
-use cells::{Cells, Lot};
 use changes::Notice;
-pub(crate) use changes::{HAS_STYLE, HIDDEN};
-use cluster::{Item, Kind, fill_cells};
 use inputs::{Input, Inputs};
 use needs::{Needs, Stretches};
 use seats::{Owner, Pending, Seats};
 use side_table::{SideTable, Values};
+
+pub(crate) use changes::{HAS_STYLE, HIDDEN};
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -69,7 +65,7 @@ pub(crate) struct Store {
     needs: Vec<Needs>,
     /// What is uploaded in this frame, whatever its change ticks say.
     pending: Vec<Pending>,
-    tidier: tidy::Tidier,
+    tidier: Tidier,
     /// Memory that is kept from frame to frame.
     spare_inputs: Vec<Option<Input<'static>>>,
     spare_jobs: Vec<changes::Job<'static>>,
@@ -209,7 +205,7 @@ impl Store {
                         self.seats.get_mut(owner).set_shown(is_shown);
                     }
                     Notice::Bounds(bounds) => {
-                        self.cells.widen(slot / cells::CELL as u32, bounds);
+                        self.cells.widen(slot / CELL as u32, bounds);
                         self.tidier.note_changes(0, 1);
                     }
                     Notice::Place(place) => self.cells.set_place(slot, place),

@@ -4,7 +4,6 @@ use core::any::type_name;
 
 use bevy_app::App;
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_support::internal::Sealed;
 use bevy_reflect::{GetTypeRegistration, Reflect};
 use tracing::error;
 
@@ -14,25 +13,20 @@ use crate::{
     copy::{Tag, copy_by_clone},
     graph::{Prefabs, resolve_all},
     policy::{LookRules, Policies, Policy, watch},
-    sealed,
 };
 
 /// Chooses how component types are inherited. Each method adds [`PrefabPlugin`] if it is missing.
 ///
 /// A policy holds for the whole app, and must be chosen before a prefab with that component is
 /// instantiated. A later change is refused with a logged error.
-pub trait PrefabAppExt: Sealed {
+pub trait PrefabAppExt {
     /// Stores `T` once, on the prefab. Instances read it through [`Shared`](crate::Shared), and
     /// override it by owning one. A plain `Query<&T>` sees only the owners.
     fn share_component<T: Component + Clone>(&mut self) -> &mut Self;
 
     /// Keeps `T` from instances and variants.
     fn never_inherit<T: Component>(&mut self) -> &mut Self;
-}
 
-/// Chooses how a copied component follows its prefab, on [`App`]. It adds [`PrefabPlugin`] if that
-/// is missing.
-pub trait FollowByFieldExt: sealed::Sealed {
     /// Makes the fields of a copied `T` follow a refresh one by one. A field that an instance has
     /// changed in place stays, and no longer holds the others back. A `T` that was inserted stays
     /// whole.
@@ -61,9 +55,7 @@ impl PrefabAppExt for App {
         }
         self
     }
-}
 
-impl FollowByFieldExt for App {
     fn follow_by_field<T: Component + Reflect + GetTypeRegistration>(&mut self) -> &mut Self {
         let id = register::<T>(self);
         self.world_mut()

@@ -1,27 +1,22 @@
 //! The prefab methods on Bevy's types.
 
-mod folding;
-mod observing;
-
-use bevy_ecs::{bundle::NoBundleEffect, component::ComponentId, prelude::*};
+use bevy_ecs::{
+    bundle::NoBundleEffect, component::ComponentId, prelude::*, system::IntoObserverSystem,
+};
 use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{despawn_trees, subtree},
 };
-use bevy_lineage_support::internal::Sealed;
 use tracing::error;
 
 use crate::{
     graph::{Prefabs, base_of, instances_with_base, is_instance_of},
-    instance::{self, is_root, override_component, revert_component},
+    instance::{self, is_root, observe_instances, override_component, revert_component},
     query,
 };
 
-pub use folding::{FoldExt, PartTransformExt};
-pub use observing::ObserveInstancesExt;
-
 /// Prefab methods on [`World`].
-pub trait PrefabWorldExt: Sealed {
+pub trait PrefabWorldExt {
     /// Spawns one instance of `prefab` for each bundle, and returns their roots.
     ///
     /// The bundle's components win over the prefab's. This is the quickest way to spawn many. If
@@ -136,7 +131,7 @@ impl PrefabWorldExt for World {
 }
 
 /// Prefab methods on [`Commands`].
-pub trait PrefabCommandsExt: Sealed {
+pub trait PrefabCommandsExt {
     /// See [`PrefabWorldExt::spawn_instances`]. If the prefab is refused, the returned entities
     /// are despawned again.
     fn spawn_instances<I>(&mut self, prefab: Entity, bundles: I) -> Vec<Entity>
@@ -174,7 +169,7 @@ impl PrefabCommandsExt for Commands<'_, '_> {
 }
 
 /// Prefab methods on [`EntityWorldMut`] and [`EntityCommands`], for instances, parts and variants.
-pub trait PrefabEntityExt: Sealed {
+pub trait PrefabEntityExt {
     /// Gives the entity its own `T`, starting from the value that it inherits. It does nothing if
     /// the entity has a `T` already.
     fn override_component<T: Component>(&mut self) -> &mut Self;
@@ -182,6 +177,28 @@ pub trait PrefabEntityExt: Sealed {
     /// Makes the entity follow its prefab's `T` again: a shared one is removed from it, and a
     /// copied one is copied anew.
     fn revert_component<T: Component>(&mut self) -> &mut Self;
+
+    /// Gives an instance of a [`Folded`](crate::Folded) prefab an entity for each of its parts.
+    ///
+    /// A part that is itself an instance of a `Folded` prefab stays folded, and can be unfolded in
+    /// turn. The instance is also brought up to date, as by a refresh.
+    fn unfold(&mut self) -> &mut Self;
+
+    /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab
+    /// again.
+    ///
+    /// If one of them has been changed or removed, or has a child attached, this logs an error that
+    /// says which, and does nothing.
+    fn fold(&mut self) -> &mut Self;
+
+    /// On a prefab or one of its parts: runs an observer for the events of all its instances,
+    /// present and future, also through variants and mixins. It lasts as long as the prefab.
+    ///
+    /// `observe` on a prefab sees only the prefab's own events.
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self;
 }
 
 fn with_inherited<T: Component>(
@@ -202,6 +219,15 @@ fn with_inherited<T: Component>(
     });
 }
 
+fn set_folded(entity: &mut EntityWorldMut, is_folded: bool) {
+    let id = entity.id();
+    entity.world_scope(|world| {
+        if prefabs(world).is_some() {
+            instance::set_folded(world, id, is_folded);
+        }
+    });
+}
+
 impl PrefabEntityExt for EntityWorldMut<'_> {
     fn override_component<T: Component>(&mut self) -> &mut Self {
         with_inherited::<T>(self, override_component);
@@ -210,6 +236,25 @@ impl PrefabEntityExt for EntityWorldMut<'_> {
 
     fn revert_component<T: Component>(&mut self) -> &mut Self {
         with_inherited::<T>(self, revert_component);
+        self
+    }
+
+    fn unfold(&mut self) -> &mut Self {
+        set_folded(self, false);
+        self
+    }
+
+    fn fold(&mut self) -> &mut Self {
+        set_folded(self, true);
+        self
+    }
+
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self {
+        let prefab = self.id();
+        self.world_scope(|world| observe_instances(world, prefab, observer));
         self
     }
 }
@@ -224,6 +269,23 @@ impl PrefabEntityExt for EntityCommands<'_> {
     fn revert_component<T: Component>(&mut self) -> &mut Self {
         self.queue_silenced(|mut entity: EntityWorldMut| {
             entity.revert_component::<T>();
+        })
+    }
+
+    fn unfold(&mut self) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, false))
+    }
+
+    fn fold(&mut self) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| set_folded(&mut entity, true))
+    }
+
+    fn observe_instances<E: EntityEvent, B: Bundle, M>(
+        &mut self,
+        observer: impl IntoObserverSystem<E, B, M>,
+    ) -> &mut Self {
+        self.queue_silenced(|mut entity: EntityWorldMut| {
+            entity.observe_instances(observer);
         })
     }
 }

@@ -15,12 +15,12 @@ mod handed;
 mod layout;
 mod loss;
 mod marker;
+mod marking;
 mod matching;
 mod name;
 mod observe;
 mod overrides;
 mod ownership;
-mod placement;
 mod plan;
 mod provenance;
 mod recipe;
@@ -73,7 +73,7 @@ pub(crate) fn init(world: &mut World) {
     world.init_resource::<handed::Handed>();
     world.init_resource::<ownership::Records>();
     world.init_resource::<plan::Plans>();
-    world.init_resource::<placement::UnmarkedSpawns>();
+    world.init_resource::<marking::UnmarkedSpawns>();
     world.init_resource::<root::Unready>();
     world.init_resource::<underway::Underway>();
 }

@@ -33,9 +33,9 @@ use bevy_reflect::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub use referrers::Referrer;
 use referrers::may_name_prefabs;
 pub(crate) use referrers::{NamedPrefabs, Unlabelled, give_labels};
+pub use referrers::{Referrer, ReflectNamesPrefab};
 
 use crate::{
     components::{Instanced, IsA, Mixins, intern},

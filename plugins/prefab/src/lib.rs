@@ -26,7 +26,7 @@
 
 extern crate alloc;
 
-// Each layer uses only those before it: `components`, `copy`, `label`, `policy`, `pose`, `graph`,
+// Each layer uses only those before it: `components`, `copy`, `label`, `policy`, `graph`,
 // `instance`, `query` and `hooks`. The extension traits put them together.
 mod app_ext;
 mod components;
@@ -38,12 +38,9 @@ mod instance;
 mod instanced_log;
 mod label;
 mod policy;
-mod pose;
 mod query;
 mod ready;
-mod sealed;
 mod settings;
-mod swarm;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::{prelude::*, system::SystemChangeTick};
@@ -51,19 +48,15 @@ use bevy_lineage_groups::{GroupSystems, internal::register_grouping};
 use bevy_lineage_hierarchy::{HierarchyPlugin, HierarchySystems};
 use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 
-pub use app_ext::{FollowByFieldExt, PrefabAppExt};
+pub use app_ext::PrefabAppExt;
 pub use components::{
     AutoOverride, Folded, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab, Unfolded,
 };
-pub use ext::{
-    FoldExt, ObserveInstancesExt, PartTransformExt, PrefabCommandsExt, PrefabEntityExt,
-    PrefabWorldExt,
-};
+pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
 pub use label::InstanceRoot;
-pub use query::{InstanceGroups, PartTransforms, Shared, SharedRef, SharedValue};
+pub use query::{InstanceGroups, Shared, SharedRef, SharedValue};
 pub use ready::{InstanceReady, InstanceReadyTrigger};
 pub use settings::PrefabSettings;
-pub use swarm::{ReflectMemberComponent, Swarm};
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
@@ -89,11 +82,9 @@ pub mod internal {
             staying_parts,
         },
         instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
-        label::Referrer,
-        policy::{Directive, LookRules, opt_out_of},
-        pose::{Channels, Motion, Playback, PoseRules, Poses, Run, TrackId},
+        label::{Referrer, ReflectNamesPrefab},
+        policy::{Directive, LookRules, PoseRules, opt_out_of},
         query::{Bases, carried_parts},
-        swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
     };
 }
 
@@ -125,7 +116,6 @@ impl Plugin for PrefabPlugin {
             .register_type::<Folded>()
             .register_type::<Unfolded>()
             .register_type::<components::Directives>()
-            .register_type::<Swarm>()
             .init_resource::<label::WorldDirectory>()
             .register_type::<PrefabSettings>()
             .init_resource::<PrefabSettings>()
@@ -135,7 +125,6 @@ impl Plugin for PrefabPlugin {
             .init_resource::<graph::Inheritors>()
             .init_resource::<graph::Links>()
             .init_resource::<graph::Prefabs>()
-            .init_resource::<swarm::SwarmKinds>()
             .add_systems(
                 PostUpdate,
                 (

@@ -45,6 +45,24 @@ pub struct LookRules {
     pub is_derived: fn(&World, Entity, ComponentId) -> bool,
 }
 
+/// What lets the parts of an animated prefab fold. The animation plugin inserts it.
+#[derive(Resource, Clone)]
+pub struct PoseRules {
+    /// The components that a folded part may have, since its carrier's pose does their work.
+    pub foldable: Vec<ComponentId>,
+    /// The one of those that refers to other parts, its *joints*.
+    pub skin: ComponentId,
+    /// A prefab that has this anywhere is animated in another way, so those components stay.
+    pub veto: ComponentId,
+    /// Whether an entity has a component only because its instance plays, so that folding loses
+    /// nothing.
+    pub is_derived: fn(&World, Entity, ComponentId) -> bool,
+    /// Called when an instance has got its parts.
+    pub after_unfolding: fn(&mut World, Entity),
+    /// Called when an instance is about to lose them.
+    pub before_folding: fn(&mut World, Entity),
+}
+
 #[derive(Resource)]
 pub(crate) struct Policies {
     pub(crate) chosen: HashMap<ComponentId, Policy>,

@@ -7,14 +7,12 @@ use alloc::{borrow::Cow, collections::VecDeque};
 use core::any::TypeId;
 
 use bevy_asset::{AssetPath, AssetServer};
-use bevy_lineage_asset::PrefabFileError;
+use bevy_lineage_asset::LoadError;
 use bevy_lineage_format::internal::{
     ComponentType, Dependencies, Fault, Link, PartPath, Patch, PrefabName, Statement,
 };
-use bevy_lineage_prefab::{
-    ReflectMemberComponent,
-    internal::{Directive, ReflectSwarm},
-};
+use bevy_lineage_model::{ReflectMemberComponent, internal::ReflectSwarm};
+use bevy_lineage_prefab::internal::Directive;
 use bevy_platform::collections::HashMap;
 
 use crate::{namesakes::Signature, omissions::Omissions};
@@ -36,7 +34,7 @@ pub(crate) struct SavedGame<'t> {
 }
 
 impl SavedGame<'_> {
-    pub(crate) fn locate(&self, fault: Fault) -> PrefabFileError {
+    pub(crate) fn locate(&self, fault: Fault) -> LoadError {
         fault.locate(&self.path, Some(&self.text))
     }
 
@@ -44,7 +42,7 @@ impl SavedGame<'_> {
     pub(crate) async fn prepare_paths(
         &mut self,
         server: Option<&AssetServer>,
-    ) -> Result<(), PrefabFileError> {
+    ) -> Result<(), LoadError> {
         let prepared = match (server, self.dependencies.assets.first()) {
             (_, None) => Ok(()),
             (Some(server), _) => self.dependencies.prepare_paths(server).await.map(drop),

@@ -13,7 +13,6 @@ mod member_text;
 mod namesakes;
 mod omissions;
 mod reading;
-mod sealed;
 mod settings;
 #[cfg(feature = "streaming")]
 mod stream;
@@ -25,17 +24,21 @@ use bevy_app::{App, Plugin};
 use bevy_asset::AssetPath;
 use bevy_camera::visibility::NoAutoAabb;
 use bevy_ecs::prelude::*;
-use bevy_lineage_asset::{PrefabAssetPlugin, PrefabFileError, SavePrefabError};
+use bevy_lineage_asset::{
+    LoadError, PrefabAssetPlugin, SaveError,
+    internal::{prefabs_to_ron, save_prefabs},
+};
 use bevy_lineage_format::internal::{Fault, decode_text, replace_file, wait_for};
+use bevy_lineage_model::ModelPlugin;
 use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 
 use loading::Loading;
 use reading::read_game;
-use sealed::Sealed;
+use writing::write_instances;
+
 pub use settings::{OnMissing, SaveSettings};
 #[cfg(feature = "streaming")]
 pub use stream::{InstanceCommandsExt, InstancesLoaded};
-use writing::write_instances;
 
 /// Adds [`SaveSettings`], and lets Bevy's world serialization save the members of swarms whole.
 #[derive(Default)]
@@ -44,6 +47,7 @@ pub struct SavePlugin;
 impl Plugin for SavePlugin {
     fn build(&self, app: &mut App) {
         if first_build::<Self>(app) {
+            add_needed::<Self, _>(app, ModelPlugin);
             add_needed::<Self, _>(app, PrefabAssetPlugin)
                 .register_type::<SaveSettings>()
                 .init_resource::<SaveSettings>()
@@ -65,40 +69,57 @@ impl Plugin for SavePlugin {
     }
 }
 
-/// Saves and loads instances, each as its prefab and what differs from that.
-pub trait InstanceSaveExt: Sealed {
-    /// The text of some entities and of all that is below them. A root may be an instance, a plain
-    /// entity or a swarm. What the text cannot say is an error, unless [`SaveSettings`] leaves it
-    /// out.
-    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SavePrefabError>;
+/// Saves prefabs and instances on [`World`], each with only what sets it apart from its bases.
+pub trait SaveWorldExt {
+    /// The text of a `.prefab.ron` file.
+    ///
+    /// A prefab is saved under its `Name`. A base or another prefab that it refers to is named by its
+    /// path if it came from a file, and is otherwise saved along. What a file cannot say is an error.
+    fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SaveError>;
 
     /// Writes that text to a path of the file system. It creates the folder, and if it fails, the
     /// old file stays whole.
-    fn save_instances(
-        &self,
-        roots: &[Entity],
-        path: impl AsRef<Path>,
-    ) -> Result<(), SavePrefabError>;
+    ///
+    /// If the app has loaded that file, its other prefabs and its scene stay in it as they are.
+    fn save_prefabs(&mut self, prefabs: &[Entity], path: impl AsRef<Path>)
+    -> Result<(), SaveError>;
+
+    /// The text of some entities and of all that is below them. A root may be an instance, a plain
+    /// entity or a swarm. What the text cannot say is an error, unless [`SaveSettings`] leaves it
+    /// out.
+    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SaveError>;
+
+    /// Writes that text to a path of the file system. It creates the folder, and if it fails, the
+    /// old file stays whole.
+    fn save_instances(&self, roots: &[Entity], path: impl AsRef<Path>) -> Result<(), SaveError>;
 
     /// Spawns what a text holds, and returns the roots in the order of saving. On an error it has
     /// spawned nothing. The prefabs must be there already; `load_instances` loads their files.
-    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, PrefabFileError>;
+    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, LoadError>;
 }
 
-impl InstanceSaveExt for World {
-    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SavePrefabError> {
+impl SaveWorldExt for World {
+    fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SaveError> {
+        prefabs_to_ron(self, prefabs)
+    }
+
+    fn save_prefabs(
+        &mut self,
+        prefabs: &[Entity],
+        path: impl AsRef<Path>,
+    ) -> Result<(), SaveError> {
+        save_prefabs(self, prefabs, path.as_ref())
+    }
+
+    fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SaveError> {
         write_instances(self, roots)
     }
 
-    fn save_instances(
-        &self,
-        roots: &[Entity],
-        path: impl AsRef<Path>,
-    ) -> Result<(), SavePrefabError> {
+    fn save_instances(&self, roots: &[Entity], path: impl AsRef<Path>) -> Result<(), SaveError> {
         Ok(replace_file(path.as_ref(), &self.instances_to_ron(roots)?)?)
     }
 
-    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, PrefabFileError> {
+    fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, LoadError> {
         let (path, on_missing) = (
             AssetPath::from("instances"),
             SaveSettings::of(self).on_missing,

@@ -17,7 +17,7 @@ mod values;
 
 use bevy_asset::{AssetServer, Handle};
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_asset::{PrefabAsset, PrefabFileError};
+use bevy_lineage_asset::{LoadError, PrefabAsset};
 use bevy_lineage_format::internal::{Fault, Handles};
 use bevy_lineage_hierarchy::internal::despawn_trees;
 use bevy_lineage_prefab::internal::{
@@ -64,7 +64,7 @@ pub(crate) struct Loading<'t> {
 }
 
 impl<'t> Loading<'t> {
-    pub(crate) fn new(world: &mut World, mut game: SavedGame<'t>) -> Result<Self, PrefabFileError> {
+    pub(crate) fn new(world: &mut World, mut game: SavedGame<'t>) -> Result<Self, LoadError> {
         if !has_prefab_plugin(world) {
             return Err(game.locate(Fault::new(
                 0,
@@ -109,11 +109,7 @@ impl<'t> Loading<'t> {
 
     /// Takes at most so many steps of one kind. Returns whether it is done. After an error, nothing
     /// that it has spawned is left.
-    pub(crate) fn advance(
-        &mut self,
-        world: &mut World,
-        steps: usize,
-    ) -> Result<bool, PrefabFileError> {
+    pub(crate) fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, LoadError> {
         let outcome = match self.stage {
             Stage::Checking(first) => self.check(world, first, steps).map(|()| false),
             Stage::AddingAssets => {
@@ -191,7 +187,7 @@ impl<'t> Loading<'t> {
     }
 
     /// The roots, and what was left out, which is logged.
-    pub(crate) fn finish(&mut self, world: &World) -> (Vec<Entity>, Vec<PrefabFileError>) {
+    pub(crate) fn finish(&mut self, world: &World) -> (Vec<Entity>, Vec<LoadError>) {
         let game = &self.game;
         let omissions = Fault::locate_all(game.omissions.faults(), &game.path, Some(&game.text));
         omissions.iter().for_each(|it| warn!("{it}"));

@@ -7,7 +7,7 @@ use bevy_asset::{
     AssetServer, EphemeralHandleBehavior, HandleDeserializeProcessor, HandleSerializeProcessor,
 };
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{Columns, MemberText};
+use bevy_lineage_model::internal::{Columns, MemberText};
 use bevy_reflect::{
     Reflect, ReflectFromReflect, TypeRegistry,
     serde::{ReflectDeserializer, ReflectSerializer},

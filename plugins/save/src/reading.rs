@@ -5,7 +5,7 @@ mod swarms;
 use alloc::borrow::Cow;
 
 use bevy_asset::AssetPath;
-use bevy_lineage_asset::{PrefabFileError, internal::OUTLINED};
+use bevy_lineage_asset::{LoadError, internal::OUTLINED};
 use bevy_lineage_format::internal::{
     Components, Fault, Link, PartPath, Raw, Reader, check_version, entries, is_always_derived,
     items,
@@ -57,7 +57,7 @@ pub(crate) fn read_game<'t>(
     path: AssetPath<'static>,
     registry: &TypeRegistry,
     on_missing: OnMissing,
-) -> Result<SavedGame<'t>, PrefabFileError> {
+) -> Result<SavedGame<'t>, LoadError> {
     let mut game = SavedGame::default();
     game.omissions.on_missing = on_missing;
     let read = limits::checked_source(&text).and_then(|(source, count)| {

@@ -9,7 +9,7 @@ use std::{
 use bevy_asset::{AssetPath, AssetServer, Handle, io::AssetSourceId};
 use bevy_ecs::prelude::*;
 use bevy_lineage_asset::{
-    PrefabAsset, PrefabAssetServerExt, PrefabFileError,
+    LoadError, PrefabAsset, PrefabAssetServerExt,
     internal::{are_files_loaded, has_settled},
 };
 use bevy_lineage_format::internal::{Fault, decode_text};
@@ -25,11 +25,10 @@ use bevy_tasks::{
 
 use crate::{
     OnMissing, SaveSettings, document::SavedGame, limits, loading::Loading, reading::read_game,
-    sealed::Sealed,
 };
 
 /// Loads saved games through [`Commands`].
-pub trait InstanceCommandsExt: Sealed {
+pub trait InstanceCommandsExt {
     /// Starts a stream that parses a file off the main thread, loads the prefab files that it
     /// needs, and spawns its entries under the streaming budget. The stream gets
     /// [`InstancesLoaded`] and then `StreamFinished`, or else `StreamFailed`.
@@ -49,7 +48,7 @@ pub struct InstancesLoaded {
     /// In the order of saving.
     pub roots: Vec<Entity>,
     /// What has gone since the save and was left out, under [`OnMissing::LoadTheRest`].
-    pub omissions: Vec<PrefabFileError>,
+    pub omissions: Vec<LoadError>,
 }
 
 impl InstanceCommandsExt for Commands<'_, '_> {
@@ -64,14 +63,14 @@ impl InstanceCommandsExt for Commands<'_, '_> {
     }
 }
 
-type Parsed = Result<SavedGame<'static>, PrefabFileError>;
+type Parsed = Result<SavedGame<'static>, LoadError>;
 
 enum Stage {
     New(PathBuf),
     Parsing(Task<Parsed>),
     AwaitingPrefabs(Box<SavedGame<'static>>),
     Spawning(Box<Loading<'static>>),
-    Failed(PrefabFileError),
+    Failed(LoadError),
     Over,
 }
 

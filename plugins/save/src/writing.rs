@@ -13,7 +13,7 @@ use core::fmt::Write as _;
 use bevy_asset::AssetServer;
 use bevy_ecs::{component::ComponentId, entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::{
-    PrefabSource, SavePrefabError,
+    PrefabSource, SaveError,
     internal::{SourceState, source_state, unsupported},
 };
 use bevy_lineage_format::internal::{Refusal, Writer, quote_prefab_path};
@@ -47,7 +47,7 @@ struct GameWriter<'a, 'w> {
     name: Option<ComponentId>,
 }
 
-pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String, SavePrefabError> {
+pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String, SaveError> {
     let first = *roots.first().unwrap_or(&Entity::PLACEHOLDER);
     let (true, Some(registry)) = (
         has_prefab_plugin(world),
@@ -181,7 +181,7 @@ impl<'w> GameWriter<'_, 'w> {
         text.push_str(")\n");
     }
 
-    fn write_entry(&mut self, entry: &Entry<'w>, text: &mut String) -> Result<(), SavePrefabError> {
+    fn write_entry(&mut self, entry: &Entry<'w>, text: &mut String) -> Result<(), SaveError> {
         let (world, root) = (self.world, entry.items[0].entity);
         self.names.begin_entry(entry);
         let is_loose = (self.write_place(entry, text))

@@ -1,7 +1,6 @@
 //! The methods that start streams.
 
 use bevy_ecs::{bundle::NoBundleEffect, prelude::*};
-use bevy_lineage_support::internal::Sealed;
 
 use crate::{
     despawn::Despawning,
@@ -10,7 +9,7 @@ use crate::{
 };
 
 /// Streaming methods on [`Commands`]. Each returns the stream's entity.
-pub trait StreamingCommandsExt: Sealed {
+pub trait StreamingCommandsExt {
     /// Spawns an instance of `prefab` for each bundle. An instance is complete in the frame in
     /// which it appears. The iterator is advanced within the budget, so it may work its bundles
     /// out. The stream waits while the prefab is still loading.

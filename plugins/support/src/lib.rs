@@ -2,6 +2,8 @@
 //!
 //! Everything here is in the hidden `internal` module, and may change in any release.
 
+extern crate alloc;
+
 mod compat;
 mod components;
 mod filter;
@@ -11,8 +13,8 @@ mod plugins;
 mod prefetch;
 mod radix;
 mod recycle;
+mod registry;
 mod relationships;
-mod sealed;
 mod table;
 mod ticks;
 mod turns;
@@ -37,8 +39,8 @@ pub mod internal {
         prefetch::prefetch_rows,
         radix::radix_sort,
         recycle::{recycle, reset},
+        registry::{Entry, NONE, Registry},
         relationships::members_of,
-        sealed::Sealed,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
         turns::Turn,

@@ -23,7 +23,7 @@ use bevy::{
     scene::ScenePlugin,
     winit::WinitPlugin,
 };
-use bevy_lineage::{asset::PrefabFileError, prelude::*};
+use bevy_lineage::{asset::LoadError, prelude::*};
 use tempfile::TempDir;
 
 use crate::{
@@ -304,8 +304,9 @@ impl Project {
 fn message(error: &AssetLoadError) -> String {
     match error {
         AssetLoadError::AssetLoaderPanic { .. } => panic!("{error}"),
-        AssetLoadError::AssetLoaderError(failure) => (failure.error().downcast_ref())
-            .map_or_else(|| error.to_string(), PrefabFileError::to_string),
+        AssetLoadError::AssetLoaderError(failure) => {
+            (failure.error().downcast_ref()).map_or_else(|| error.to_string(), LoadError::to_string)
+        }
         _ => error.to_string(),
     }
 }

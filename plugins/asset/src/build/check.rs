@@ -20,7 +20,7 @@ use super::{
     shape::{Budget, Origin, Part, Shape, spend},
 };
 use crate::{
-    PrefabFileError,
+    LoadError,
     document::Node,
     limits::{self, too_deep},
 };
@@ -35,11 +35,7 @@ struct Checker<'a> {
     file: usize,
 }
 
-pub(super) fn check(
-    world: &mut World,
-    names: &Names,
-    order: &[usize],
-) -> Result<(), PrefabFileError> {
+pub(super) fn check(world: &mut World, names: &Names, order: &[usize]) -> Result<(), LoadError> {
     for file in &names.files {
         (file.document.dependencies.check_stores(world))
             .map_err(|fault| file.document.locate(fault))?;

@@ -8,7 +8,7 @@ use bevy_lineage_format::internal::InlineKey;
 use bevy_platform::collections::HashMap;
 
 use super::Built;
-use crate::{PrefabAsset, PrefabFileError, document::Document};
+use crate::{LoadError, PrefabAsset, document::Document};
 
 /// The asset of a whole `.prefab.ron`, or of a glTF's scene.
 pub(crate) type FileId = UntypedAssetId;
@@ -26,7 +26,7 @@ pub(crate) struct File {
     pub(crate) uses: Vec<FileId>,
     /// Whether it is to be built when all that it needs is there.
     pub(crate) is_due: bool,
-    pub(crate) error: Option<Arc<PrefabFileError>>,
+    pub(crate) error: Option<Arc<LoadError>>,
     /// The assets that the latest version names, and that may yet turn out to be missing.
     pub(crate) loading: Vec<usize>,
 

@@ -9,7 +9,7 @@ use bevy_platform::collections::HashMap;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
 use crate::{
-    PrefabFileError,
+    LoadError,
     build::{FileId, Library},
     document::{Document, Node},
 };
@@ -122,7 +122,7 @@ impl Names {
     }
 
     /// The units, each after its bases and those of its parts.
-    pub(super) fn in_order(&self) -> Result<Vec<usize>, PrefabFileError> {
+    pub(super) fn in_order(&self) -> Result<Vec<usize>, LoadError> {
         let mut graph = DiGraph::<(), usize>::new();
         let nodes: Vec<_> = self.units.iter().map(|_| graph.add_node(())).collect();
         for (unit, &from) in self.units.iter().zip(&nodes) {

@@ -16,7 +16,7 @@ use bevy_transform::components::Transform;
 
 use super::{Result, VERSION, checked_source};
 use crate::{
-    PrefabFileError, PrefabSource,
+    LoadError, PrefabSource,
     document::{Document, Likeness, Node},
     limits,
 };
@@ -48,7 +48,7 @@ pub(crate) fn read_document(
     text: &str,
     path: &AssetPath<'static>,
     registry: &TypeRegistry,
-) -> Result<Document, PrefabFileError> {
+) -> Result<Document, LoadError> {
     let mut document = Document {
         path: path.clone(),
         text: Some(text.to_owned()),

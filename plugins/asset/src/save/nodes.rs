@@ -7,7 +7,7 @@ use bevy_lineage_prefab::internal::{inherited_parts, parts_of, stated_bases};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{PrefabWriter, layout::Written, unsupported};
-use crate::{PrefabSource, SavePrefabError, limits};
+use crate::{PrefabSource, SaveError, limits};
 
 /// The step to each of some siblings.
 pub fn steps_to(world: &World, siblings: &[Entity]) -> Vec<Step> {
@@ -47,7 +47,7 @@ impl PrefabWriter<'_> {
         &mut self,
         entity: Entity,
         depth: usize,
-    ) -> Result<Written, SavePrefabError> {
+    ) -> Result<Written, SaveError> {
         let world = self.world;
         if depth > limits::PART_DEPTH {
             return Err(unsupported(world, entity, limits::too_deep(0).message));

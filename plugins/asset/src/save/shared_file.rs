@@ -9,7 +9,7 @@ use bevy_lineage_prefab::internal::depends_on;
 
 use super::{Saved, unsupported};
 use crate::{
-    SavePrefabError,
+    SaveError,
     build::{File, Library},
     document::Document,
     limits,
@@ -21,7 +21,7 @@ pub(super) fn merge(
     world: &World,
     saved: &Saved,
     path: &Path,
-) -> Result<Option<String>, SavePrefabError> {
+) -> Result<Option<String>, SaveError> {
     let (Some(library), Ok(real_path)) = (world.get_resource::<Library>(), fs::canonicalize(path))
     else {
         return Ok(None);

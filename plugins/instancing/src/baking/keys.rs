@@ -4,22 +4,13 @@
 //! entry of that is a track's id, and where the keys of its translation, rotation and scale begin.
 //! So one baked motion serves every rig.
 
-use bevy_lineage_prefab::internal::{Channels, Motion, TrackId};
+use bevy_lineage_model::internal::{Channels, KEYS_A_SECOND, Motion, TrackId};
+use bevy_lineage_support::internal::NONE;
 use bevy_math::{Quat, Vec4};
 use bytemuck::cast;
 
-use crate::registry::NONE;
-
-/// In a second. The keys of a clip that was made at 24, 30 or 60 fall on ours.
-const STEPS: f32 = 120.0;
-const MOST_BYTES: f32 = (64 << 20) as f32;
 /// Set in the place of a channel that has one key for all times.
 pub(crate) const STILL: u32 = 1 << 30;
-
-/// The longest motion with so many tracks that is baked, in seconds.
-pub fn longest_bakeable(tracks: usize) -> f32 {
-    MOST_BYTES / (tracks.max(1) * size_of::<[Vec4; 3]>()) as f32 / STEPS
-}
 
 pub(crate) struct Baked {
     pub(crate) words: Vec<[u32; 4]>,
@@ -27,7 +18,7 @@ pub(crate) struct Baked {
 
 impl Baked {
     pub(super) fn of(motion: &Motion) -> Self {
-        let steps = (motion.duration * STEPS).round().max(1.0) as u32;
+        let steps = (motion.duration * KEYS_A_SECOND).round().max(1.0) as u32;
         let entries = (motion.tracks.len() * 2).next_power_of_two();
         let mut baked = Self {
             words: vec![[0; 4]; 1 + entries * 2],

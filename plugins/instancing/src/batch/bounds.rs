@@ -3,11 +3,11 @@
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_camera::primitives::{Aabb, MeshAabb};
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::Space;
 use bevy_mesh::Mesh;
 use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{groups::DrawGroups, key::DrawGroupKey};
-use crate::look::Space;
 
 /// `None` is for a mesh that has no positions, or has not been loaded.
 #[derive(Resource, Default)]

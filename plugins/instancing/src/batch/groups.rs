@@ -8,6 +8,8 @@
 use bevy_asset::{AssetId, Assets, Handle};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{Space, Surface};
+use bevy_lineage_support::internal::{Entry, Registry};
 use bevy_material::AlphaMode;
 use bevy_mesh::Mesh;
 use bevy_pbr::{Material, StandardMaterial};
@@ -16,10 +18,6 @@ use super::{
     fallback::{Reason, has_joints},
     key::DrawGroupKey,
     proxy,
-};
-use crate::{
-    look::{Space, Surface},
-    registry::{Entry, Registry},
 };
 
 pub(crate) type DrawGroupId = u32;
@@ -41,8 +39,6 @@ pub(crate) struct DrawGroup {
     levels: Vec<DrawGroupId>,
     /// The next level of detail, with its error.
     pub(crate) coarser: Option<(DrawGroupId, f32)>,
-    /// In [`DrawGroups::drawn`], unless it falls back or is a level of detail.
-    drawn_as: Option<u32>,
     /// In [`DrawGroups::standard`].
     standard: Option<u32>,
     /// Whether it lasts through this frame without members.
@@ -79,9 +75,6 @@ pub(crate) struct DrawGroups {
     /// Whether each `StandardMaterial` in use is sorted. That can be told without waiting a frame
     /// for the render world.
     standard: Registry<AssetId<StandardMaterial>, bool>,
-    /// The keys of the 3D draw groups that we draw, without their ranges. Those that differ only in
-    /// their range share their draws, and to the user they are one draw group.
-    drawn: Registry<DrawGroupKey, ()>,
     /// The draw groups that have a proxy for their range.
     fading: Vec<DrawGroupId>,
     /// The draw groups that may have lost their last user.
@@ -107,9 +100,14 @@ impl DrawGroups {
         self.all.iter()
     }
 
-    /// How many 3D draw groups we draw, as the user counts them.
+    /// How many 3D draw groups we draw, without their levels of detail.
     pub(crate) fn drawn_count(&self) -> usize {
-        self.drawn.len()
+        let is_drawn = |group: &Entry<DrawGroupKey, DrawGroup>| {
+            group.key.space == Space::Solid
+                && !group.key.settings.is_level
+                && group.value.fallback.is_none()
+        };
+        self.all.iter().filter(|group| is_drawn(group.1)).count()
     }
 
     pub(crate) fn proxy_of(&self, key: &DrawGroupKey) -> Option<Entity> {
@@ -223,22 +221,10 @@ impl DrawGroups {
         .into_iter()
         .find_map(|(applies, reason)| applies.then_some(reason));
         let (before, members) = (value.fallback, value.members);
-        self.set_drawn(id, fallback.is_none() && !key.settings.is_level);
         *self.members_like(id) -= members;
         self.all[id].value.fallback = fallback;
         *self.members_like(id) += members;
         fallback != before
-    }
-
-    fn set_drawn(&mut self, id: DrawGroupId, is_drawn: bool) {
-        let Entry { key, value, .. } = &mut self.all[id];
-        if is_drawn && value.drawn_as.is_none() {
-            let mut key = key.clone();
-            key.settings.range = None;
-            value.drawn_as = Some(self.drawn.acquire(&key, || ()));
-        } else if let Some(old) = value.drawn_as.take_if(|_| !is_drawn) {
-            self.drawn.release(old);
-        }
     }
 
     fn review_sorting(&mut self, id: DrawGroupId) {
@@ -337,7 +323,6 @@ impl DrawGroups {
 
     fn end(&mut self, world: &mut World, id: DrawGroupId) {
         if self.all[id].key.space == Space::Solid {
-            self.set_drawn(id, false);
             self.set_levels(world, id, &[]);
         }
         if let Some(standard) = self.all[id].value.standard {

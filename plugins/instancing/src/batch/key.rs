@@ -6,13 +6,11 @@ use bevy_camera::{
     visibility::{NoAutoAabb, NoFrustumCulling, VisibilityRange},
 };
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
+use bevy_lineage_model::internal::{
+    Layers, MaterialId, Overlay, Resolver, Space, Subject, Surface,
+};
 use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh2d, Mesh3d};
-
-use crate::{
-    compat::material::MaterialId,
-    look::{Layers, Overlay, Resolver, Space, Subject, Surface},
-};
 
 /// The distances of a mesh that has no range.
 pub(crate) const ANY_DISTANCE: [f32; 2] = [0.0, f32::MAX];

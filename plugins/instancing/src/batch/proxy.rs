@@ -5,6 +5,7 @@ use bevy_color::Color;
 use bevy_ecs::{
     lifecycle::HookContext, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
 };
+use bevy_lineage_model::{Tint, internal::Surface};
 use bevy_lineage_prefab::internal::copy_component;
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::Vec3;
@@ -14,7 +15,6 @@ use bevy_render::batching::NoAutomaticBatching;
 use bevy_transform::components::Transform;
 
 use super::key::DrawGroupKey;
-use crate::{Tint, look::Surface};
 
 /// Marks a stock entity that the plugin has spawned in order to draw instances or swarms.
 ///

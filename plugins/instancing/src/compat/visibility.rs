@@ -21,7 +21,7 @@ pub(crate) fn install_at_startup(app: &mut App) {
     app.add_systems(
         PreStartup,
         install
-            .in_set(crate::InstancingSystems::Install)
+            .in_set(crate::Stage::Install)
             .after(Turn::First)
             .ambiguous_with_all(),
     );

@@ -4,6 +4,7 @@
 use bevy_asset::Handle;
 use bevy_camera::Camera;
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::Loan;
 use bevy_lineage_support::internal::{TableRef, settings};
 use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh3d};
@@ -13,7 +14,6 @@ use super::{Tolerance, stretch_of};
 use crate::{
     InstancingSettings,
     batch::{bounds::MeshBounds, key::DrawGroupKey},
-    look::Loan,
     source::Sources,
 };
 

@@ -11,6 +11,8 @@ use core::ops::Range;
 use bevy_asset::AssetId;
 use bevy_camera::{primitives::Aabb, visibility::RenderLayers};
 use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_lineage_model::internal::{Layers, Space};
+use bevy_lineage_support::internal::{NONE, Registry};
 use bevy_material::MaterialProperties;
 use bevy_math::Vec3A;
 use bevy_mesh::Mesh;
@@ -38,8 +40,6 @@ use crate::{
         record::STAYS_SOLID,
         views::View,
     },
-    look::{Layers, Space},
-    registry::{NONE, Registry},
 };
 use former::{Look, Progress};
 

@@ -2,6 +2,7 @@
 //!
 //! The GPU keeps only meshes that have been counted, so no bin can overflow.
 
+use bevy_lineage_spatial::internal::{Block, ShownCell};
 use bevy_lineage_support::internal::set_bits;
 
 use super::{
@@ -9,11 +10,7 @@ use super::{
     sight::{Remoteness, Sight, overlap},
     tally::Tally,
 };
-use crate::{
-    batch::groups::DrawGroupId,
-    compat::views::View,
-    store::cells::{Block, ShownCell},
-};
+use crate::{batch::groups::DrawGroupId, compat::views::View};
 
 /// In place of a count: the view does not show this draw.
 const UNWANTED: u32 = u32::MAX;

@@ -1,6 +1,7 @@
 //! Lists what one view may see, as *items*: cells, and chunks of large models. The GPU gives each
 //! item one workgroup. `meshes.wgsl` describes their words.
 
+use bevy_lineage_spatial::internal::{BLOCK, Block, CELL, ShownCell};
 use bevy_lineage_support::internal::set_bits;
 use smallvec::SmallVec;
 
@@ -11,14 +12,7 @@ use super::{
     plan::{Limits, Plan},
     sight::Sight,
 };
-use crate::{
-    lod::MOST_LEVELS,
-    model::SMALL,
-    store::{
-        Store,
-        cells::{BLOCK, Block, CELL, ShownCell},
-    },
-};
+use crate::{lod::MOST_LEVELS, model::SMALL, store::Store};
 
 /// Set in the first word of an item that is a chunk.
 pub(super) const CHUNK: u32 = 1 << 31;

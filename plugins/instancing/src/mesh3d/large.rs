@@ -1,5 +1,6 @@
 //! Finds the chunks of a large model that one view may see, through all that is nested in it.
 
+use bevy_lineage_model::internal::{Placement, boxes::rows_of};
 use bevy_math::Affine3A;
 use smallvec::SmallVec;
 
@@ -8,11 +9,8 @@ use super::{
     sight::{Remoteness, Sight},
 };
 use crate::{
-    model::{ModelId, Placement},
-    store::{
-        boxes::rows_of,
-        shapes::{Chunk, Reach, Shape, Shapes},
-    },
+    model::ModelId,
+    store::shapes::{Chunk, Reach, Shape, Shapes},
 };
 
 /// The slot of a model.

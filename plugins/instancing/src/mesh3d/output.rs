@@ -2,6 +2,7 @@
 
 use core::sync::atomic::AtomicUsize;
 
+use bevy_lineage_spatial::internal::{CELL, Content};
 use bevy_math::{Mat4, Vec2};
 use bevy_platform::collections::HashMap;
 use bevy_render::{
@@ -36,8 +37,7 @@ use crate::{
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
     },
     lod::MOST_LEVELS,
-    model::Content,
-    store::{HAS_STYLE, HIDDEN, Store, cells::CELL, shapes::LeafParams, upload::SLOTS_WGSL},
+    store::{HAS_STYLE, HIDDEN, Store, shapes::LeafParams, upload::SLOTS_WGSL},
 };
 
 /// This many records take a whole number of [`BINDING_ALIGNMENT`]s.

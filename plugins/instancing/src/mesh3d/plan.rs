@@ -8,6 +8,8 @@ mod making;
 use core::ops::Range;
 
 use bevy_asset::AssetId;
+use bevy_lineage_spatial::internal::BLOCK;
+use bevy_lineage_support::internal::NONE;
 use bevy_mesh::Mesh;
 
 use super::{
@@ -18,12 +20,8 @@ use super::{
     sight::Detail,
     tally::Tallies,
 };
-use crate::{
-    compat::{
-        occlusion::Pyramid, phases::Phase, pipelines::Pipeline, record::RECORD_BYTES, views::View,
-    },
-    registry::NONE,
-    store::cells::BLOCK,
+use crate::compat::{
+    occlusion::Pyramid, phases::Phase, pipelines::Pipeline, record::RECORD_BYTES, views::View,
 };
 
 /// The most workgroups that every device can dispatch at once.

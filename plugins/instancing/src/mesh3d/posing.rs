@@ -6,14 +6,16 @@ mod kernel;
 
 use core::ops::Range;
 
+use bevy_lineage_spatial::internal::ShownCell;
 use bevy_lineage_support::internal::set_bits;
 
 use super::horizon::Overflow;
 use crate::{
     compat::views::View,
     model::ModelId,
-    store::{Store, cells::ShownCell, shapes::Shapes},
+    store::{Store, shapes::Shapes},
 };
+
 pub(super) use kernel::PoseKernel;
 
 /// The first matrices are zeros, for the meshes that have no pose. Bevy binds no fewer.

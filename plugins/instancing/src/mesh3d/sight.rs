@@ -1,16 +1,10 @@
 //! What the CPU can tell of a box from one view. It may keep too much, and never too little.
 
+use bevy_lineage_model::internal::boxes::{distance_to, is_unbounded};
 use bevy_math::{Vec3A, Vec4, bounding::Aabb3d};
 
 use super::catalog::Catalog;
-use crate::{
-    compat::views::View,
-    lod::Tolerance,
-    store::{
-        Store,
-        boxes::{distance_to, is_unbounded},
-    },
-};
+use crate::{compat::views::View, lod::Tolerance, store::Store};
 
 /// The GPU rounds in its own way.
 const ROUNDING: f32 = 1e-4;

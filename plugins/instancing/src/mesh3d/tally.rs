@@ -2,17 +2,11 @@
 //!
 //! A view that sees most of a block adds these few numbers up, in place of its 2,048 slots.
 
-use bevy_lineage_support::internal::set_bits;
+use bevy_lineage_spatial::internal::{Block, Cells};
+use bevy_lineage_support::internal::{NONE, set_bits};
 
 use super::catalog::Catalog;
-use crate::{
-    batch::groups::DrawGroupId,
-    registry::NONE,
-    store::{
-        cells::{Block, Cells},
-        shapes::Shapes,
-    },
-};
+use crate::{batch::groups::DrawGroupId, store::shapes::Shapes};
 
 const NO_DISTANCE: [f32; 2] = [f32::INFINITY, 0.0];
 

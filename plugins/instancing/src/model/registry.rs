@@ -2,20 +2,14 @@
 
 use core::ops::{ControlFlow, Index};
 
-use bevy_ecs::{change_detection::Tick, entity::EntityHashSet, prelude::*};
-use bevy_lineage_prefab::internal::{edit_count, edited_users, epoch};
-use bevy_lineage_support::internal::ChangeWindow;
+use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{Folding, Piece, Placement, PrefabEdits, Resolver, Rig};
+use bevy_lineage_spatial::internal::Content;
+use bevy_lineage_support::internal::Registry;
 use bevy_platform::collections::HashSet;
 
-use super::{
-    Amounts, Content, Leaf, Model, ModelId, ModelKey, ModelOf, Nested, Placement, Rig,
-    read::{Piece, Reader},
-};
-use crate::{
-    batch::groups::{DrawGroupId, DrawGroups},
-    look::Resolver,
-    registry::Registry,
-};
+use super::{Amounts, Leaf, Model, ModelId, ModelKey, Nested, read::Reader};
+use crate::batch::groups::{DrawGroupId, DrawGroups};
 
 #[derive(Default)]
 struct Known {
@@ -41,8 +35,13 @@ pub(crate) struct Models {
     maybe_unused: Vec<ModelId>,
     /// Those that have been built or have ended since the last extraction.
     changed: Vec<ModelId>,
-    /// The prefabs' epoch and count of edits at the last search for edits, and the tick of that.
-    searched: ([u64; 2], Tick),
+    edits: PrefabEdits,
+}
+
+/// What a model is put together from.
+enum Ingredient {
+    Leaf(Leaf),
+    Model(Placement, ModelId),
 }
 
 impl Index<ModelId> for Models {
@@ -74,7 +73,7 @@ impl Models {
 
     fn id_of(&mut self, key: &ModelKey, groups: &mut DrawGroups) -> ModelId {
         self.all.find(key).unwrap_or_else(|| {
-            if let Some(own) = own_group(key) {
+            if let Some(own) = key.own {
                 groups.add_user(own);
             }
             let id = self.all.acquire(key, Known::default);
@@ -88,8 +87,7 @@ impl Models {
         if self.all[id].value.is_current {
             return;
         }
-        let mut stack: Vec<(ModelId, Option<(Vec<Piece<ModelId>>, Option<Rig>)>)> =
-            vec![(id, None)];
+        let mut stack: Vec<(ModelId, Option<(Vec<Ingredient>, Option<Rig>)>)> = vec![(id, None)];
         while let Some((id, pieces)) = stack.pop() {
             if let Some((pieces, rig)) = pieces {
                 self.assemble(id, pieces, rig, reader.groups);
@@ -98,11 +96,16 @@ impl Models {
                 let key = self.all[id].key.clone();
                 let (read, rig) = reader.read(&key);
                 let with_id = |piece| match piece {
-                    Piece::Leaf(leaf) => Piece::Leaf(leaf),
-                    Piece::Below(placement, key) => {
+                    Piece::Leaf(leaf) => Ingredient::Leaf(leaf),
+                    Piece::Below(placement, parts, context) => {
+                        let key = ModelKey {
+                            parts,
+                            context,
+                            own: None,
+                        };
                         let source = self.id_of(&key, reader.groups);
                         sources.push((source, None));
-                        Piece::Below(placement, source)
+                        Ingredient::Model(placement, source)
                     }
                 };
                 let pieces = read.into_iter().map(with_id).collect();
@@ -115,7 +118,7 @@ impl Models {
     fn assemble(
         &mut self,
         id: ModelId,
-        pieces: Vec<Piece<ModelId>>,
+        pieces: Vec<Ingredient>,
         rig: Option<Rig>,
         groups: &mut DrawGroups,
     ) {
@@ -123,7 +126,7 @@ impl Models {
         model.rig = rig;
         for piece in pieces {
             match piece {
-                Piece::Leaf(leaf) => {
+                Ingredient::Leaf(leaf) => {
                     let falls_back = leaf.group.map(|group| groups.fallback(group).is_some());
                     model.amounts.add(Amounts {
                         all: 1,
@@ -135,7 +138,7 @@ impl Models {
                     own_groups.extend(leaf.group);
                     model.leaves.push(leaf);
                 }
-                Piece::Below(placement, source) => {
+                Ingredient::Model(placement, source) => {
                     let below = &self[source];
                     model.amounts.add(below.amounts);
                     model.height = model.height.max(below.height + 1);
@@ -185,20 +188,17 @@ impl Models {
         groups: &mut DrawGroups,
         rejudged: &[DrawGroupId],
     ) -> Vec<ModelId> {
-        let edited = self.find_edited(world);
+        if self.all.len() == 0 {
+            self.edits.skip(world);
+        }
+        let edited = self.edits.read(world);
         if edited.is_empty() && rejudged.is_empty() {
             return Vec::new();
         }
         let is_rejudged = |group: &DrawGroupId| rejudged.binary_search(group).is_ok();
         let stale = self.with_users(|key, known| {
-            let nodes = match &key.subject {
-                ModelOf::Carrier { base: node, .. } | ModelOf::Member { prefab: node, .. } => {
-                    core::slice::from_ref(node)
-                }
-                ModelOf::Parts(parts) => parts,
-            };
-            nodes.iter().any(|node| edited.contains(node))
-                || known.groups.iter().chain(&own_group(key)).any(is_rejudged)
+            key.parts.nodes().iter().any(|node| edited.contains(node))
+                || known.groups.iter().chain(&key.own).any(is_rejudged)
         });
         let needs = |model: &Model| (model.amounts.drawn > 0, model.amounts.fallen_back > 0);
         let before: Vec<_> = stale.iter().map(|&id| (id, needs(&self[id]))).collect();
@@ -216,27 +216,13 @@ impl Models {
         let has_turned = |&(id, needed): &(ModelId, _)| {
             let entry = &self.all[id];
             entry.value.members > 0
-                && (needed != needs(&entry.value.model)
-                    || own_group(&entry.key).iter().any(is_rejudged))
+                && (needed != needs(&entry.value.model) || entry.key.own.iter().any(is_rejudged))
         };
         let mut turned: Vec<ModelId> = (before.into_iter().filter(has_turned))
             .map(|(id, _)| id)
             .collect();
         turned.sort_unstable();
         turned
-    }
-
-    fn find_edited(&mut self, world: &mut World) -> EntityHashSet {
-        let counts = [epoch(world), edit_count(world)];
-        if counts == self.searched.0 {
-            return EntityHashSet::new();
-        }
-        let now = world.increment_change_tick();
-        let (_, since) = core::mem::replace(&mut self.searched, (counts, now));
-        if self.all.len() == 0 {
-            return EntityHashSet::new();
-        }
-        edited_users(world, ChangeWindow::new(since, now))
     }
 
     /// The models that `is_picked` picks and all that are made from them, the lowest first.
@@ -291,7 +277,7 @@ impl Models {
 
     /// The draw group of the mesh that an entity with some content has itself.
     pub(crate) fn own_group_of(&self, content: Content) -> Option<DrawGroupId> {
-        (content.group()).or_else(|| own_group(&self.all[content.model()?].key))
+        (content.group()).or_else(|| self.all[content.model()?].key.own)
     }
 
     /// Whether the root of a model has a tint with an alpha below 1.
@@ -359,7 +345,7 @@ impl Models {
 
     /// Whether any model may have to be built again or ended.
     pub(crate) fn has_work(&self, world: &World) -> bool {
-        self.searched.0 != [epoch(world), edit_count(world)] || !self.maybe_unused.is_empty()
+        self.edits.has_news(world) || !self.maybe_unused.is_empty()
     }
 
     /// Returns whether any model has ended.
@@ -370,7 +356,7 @@ impl Models {
             if entry.is_some_and(|entry| entry.value.members + entry.value.users == 0) {
                 self.let_go(id, groups);
                 self.mark_changed(id);
-                if let Some(own) = self.all.release(id).and_then(|entry| own_group(&entry.key)) {
+                if let Some(own) = self.all.release(id).and_then(|entry| entry.key.own) {
                     groups.remove_user(own);
                 }
             }
@@ -384,7 +370,11 @@ impl Models {
         for (_, entry) in self.all.iter() {
             let Known { model, members, .. } = &entry.value;
             drawn = drawn.saturating_add(model.amounts.drawn.saturating_mul(*members as u64));
-            if own_group(&entry.key).is_some_and(|own| groups.fallback(own).is_some()) {
+            if entry
+                .key
+                .own
+                .is_some_and(|own| groups.fallback(own).is_some())
+            {
                 lent += members;
             }
         }
@@ -435,7 +425,7 @@ impl Models {
     /// comes whether the render world has heard of it before.
     pub(crate) fn to_extract(&self, id: ModelId) -> Option<(&Model, bool)> {
         let entry = self.all.get(id)?;
-        let is_copied = matches!(entry.key.subject, ModelOf::Parts(_)) && self[id].is_small();
+        let is_copied = matches!(entry.key.parts, Folding::Siblings(_)) && self[id].is_small();
         (!is_copied).then_some((&entry.value.model, entry.value.is_extracted))
     }
 
@@ -464,12 +454,5 @@ fn note_successions(old: &Model, new: &Model, groups: &mut DrawGroups) {
         {
             groups.note_succession([old, new]);
         }
-    }
-}
-
-fn own_group(key: &ModelKey) -> Option<DrawGroupId> {
-    match key.subject {
-        ModelOf::Carrier { own, .. } => own,
-        ModelOf::Member { .. } | ModelOf::Parts(_) => None,
     }
 }

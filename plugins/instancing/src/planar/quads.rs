@@ -6,11 +6,10 @@ use bevy_asset::Assets;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_ecs::prelude::*;
 use bevy_image::{Image, TextureAtlasLayout};
+use bevy_lineage_model::AtlasIndex;
 use bevy_math::{BVec2, Rect, Vec2, Vec3A};
 use bevy_platform::hash::FixedHasher;
 use bevy_sprite::{Sprite, SpriteImageMode, SpriteScalingMode, TextureSlice};
-
-use crate::AtlasIndex;
 
 /// How far a mesh or a sprite reaches from its place.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! The records that Bevy's 2D shaders read, from the rows of a table.
 
 use bevy_color::ColorToComponents;
+use bevy_lineage_model::Tint;
 use bevy_lineage_support::internal::with_wide_vectors;
 use bevy_math::{Affine3A, BVec3A, Mat3A, Vec3A, Vec4};
 use bevy_render::render_resource::ShaderSize;
@@ -11,7 +12,6 @@ use wgpu::WriteOnly;
 
 use super::quads::{Frames, Quad};
 use crate::{
-    Tint,
     gpu::mapped::fill,
     source::rows::{Column, Places, Rows, place_of_member},
 };

@@ -7,17 +7,14 @@ use core::ops::Range;
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_lineage_model::{AtlasIndex, InstanceData, SpriteTint, Tint, internal::FromAbove};
 use bevy_lineage_support::internal::{BLOCK, ChangeWindow, TableRef, set_bits};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::GlobalTransform;
 
 use super::{sight::Sight, span::Span};
-use crate::{
-    AtlasIndex, InstanceData, SpriteTint, Tint,
-    source::runs::{Home, Selection},
-    style::FromAbove,
-};
+use crate::source::runs::{Home, Selection};
 
 /// The components that a record is made from.
 const COLUMNS: usize = 10;

@@ -6,10 +6,15 @@
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
+use bevy_lineage_model::{
+    AutoLod, Tint,
+    internal::{Context, Folding, FromAbove, HandsDown, Loan, Overlaid, Overlay, Space},
+};
 use bevy_lineage_prefab::{
     Instanced,
     internal::{Carrier, FormerPlaces, InstancedLog, base_of, group_of, marked_base},
 };
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_mesh::skinning::SkinnedMeshInverseBindposes;
 use bevy_pbr::StandardMaterial;
@@ -21,11 +26,8 @@ use super::{
     watch::{self, WatchedBases},
 };
 use crate::{
-    AutoLod, Tint,
     batch::{groups::DrawGroupId, key::DrawGroupKey, proxy},
-    look::{Handed, HandsDown, Loan, Overlay, Space},
-    model::{Content, Context, ModelKey, ModelOf},
-    style::FromAbove,
+    model::ModelKey,
 };
 
 pub(crate) fn assign_instances(world: &mut World, mut flat: Local<FlatGroups>) {
@@ -213,12 +215,12 @@ impl Sources {
         }
         let is_instance = found.contains::<Instanced>();
         let mut is_like_its_kind = !found.contains::<Loan>()
-            && !found.contains::<Handed>()
+            && !found.contains::<Overlaid>()
             && !resolver.valued.iter().any(|&id| found.contains_id(id));
         let (has_children, has_handed_down) =
             (found.contains::<Children>(), found.contains::<HandsDown>());
 
-        Handed::apply(world, resolver, entity);
+        Overlaid::apply(world, resolver, entity);
         let overlay = Overlay::below(world, resolver, entity);
         if has_handed_down || (has_children && overlay != Overlay::default()) {
             overlay.hand_down(world, entity, parts);
@@ -243,10 +245,10 @@ impl Sources {
         });
         let model = carried.map(|(base, carrier)| {
             let key = ModelKey {
-                subject: ModelOf::Carrier {
+                own,
+                parts: Folding::Carried {
                     base,
                     carrier,
-                    own,
                     is_played: world.entity(entity).contains_id(resolver.playback),
                 },
                 context: Context {

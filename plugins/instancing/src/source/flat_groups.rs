@@ -5,6 +5,7 @@
 //! list of what was asked for is used again until something has changed that could alter it.
 
 use bevy_ecs::{prelude::*, storage::TableId};
+use bevy_lineage_model::internal::{Space, Surface};
 use bevy_lineage_prefab::{Instanced, Prefab, internal::epoch};
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 
@@ -12,10 +13,7 @@ use super::{
     Sources,
     runs::{self, Look},
 };
-use crate::{
-    batch::{bounds::MeshBounds, key::DrawGroupKey},
-    look::{Space, Surface},
-};
+use crate::batch::{bounds::MeshBounds, key::DrawGroupKey};
 
 #[derive(Default)]
 pub(crate) struct FlatGroups {

@@ -1,13 +1,11 @@
 //! What each instance shows, and what extraction has yet to hear of that.
 
 use bevy_ecs::{entity::EntityIndexSet, prelude::*};
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::reset;
 use bevy_platform::collections::HashSet;
 
-use crate::{
-    batch::groups::DrawGroups,
-    model::{Content, Models},
-};
+use crate::{batch::groups::DrawGroups, model::Models};
 
 #[derive(Clone, Copy)]
 struct Member {

@@ -1,7 +1,7 @@
 //! Finds the motions that each model is played with. Its bounds must cover all of them.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::Playback;
+use bevy_lineage_model::internal::Playback;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 
 use super::Sources;

@@ -2,13 +2,14 @@
 
 use bevy_asset::AssetEvent;
 use bevy_ecs::{prelude::*, system::SystemChangeTick};
-use bevy_lineage_prefab::internal::{FormerPlaces, InstancedLog, Playback, SwarmId};
+use bevy_lineage_model::internal::{Loan, Playback, SwarmId};
+use bevy_lineage_prefab::internal::{FormerPlaces, InstancedLog};
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
 use bevy_mesh::{Mesh, skinning::SkinnedMeshInverseBindposes};
 use bevy_pbr::StandardMaterial;
 
 use super::{Sources, SourcesCell, runs, watch};
-use crate::{batch::proxy, look::Loan};
+use crate::batch::proxy;
 
 impl Sources {
     /// Swarms, 2D meshes, stand-ins and lent levels of detail are looked at in every frame.

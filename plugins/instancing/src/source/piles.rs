@@ -11,18 +11,12 @@ use bevy_ecs::{
     entity_disabling::DefaultQueryFilters,
     prelude::*,
 };
-use bevy_lineage_prefab::{
-    Instanced,
-    internal::{edit_count, epoch, marked_base},
-};
-use bevy_lineage_support::internal::{ChangeWindow, TableRef};
+use bevy_lineage_model::internal::{Layers, PrefabEdits, Resolver, Space};
+use bevy_lineage_prefab::{Instanced, internal::marked_base};
+use bevy_lineage_support::internal::{ChangeWindow, Registry, TableRef};
 use bevy_platform::collections::HashMap;
 
-use crate::{
-    batch::key::DrawGroupKey,
-    look::{Layers, Resolver, Space},
-    registry::Registry,
-};
+use crate::batch::key::DrawGroupKey;
 
 /// The holder of a sprite, the key of a mesh, and the layers.
 type FlatLook = (Option<Entity>, Option<DrawGroupKey>, Layers);
@@ -95,8 +89,8 @@ fn look_of(world: &World, resolver: &Resolver, entity: Entity) -> Option<FlatLoo
 pub(crate) struct Piles {
     /// By the id of the table.
     tables: HashMap<u32, Sorted>,
-    /// The prefabs' epoch and count of edits at the last update, and the tick of that.
-    updated: Option<([u64; 2], Tick)>,
+    edits: PrefabEdits,
+    updated_at: Tick,
     stale: Vec<usize>,
 }
 
@@ -107,17 +101,15 @@ impl Piles {
     }
 
     pub(crate) fn update(&mut self, world: &mut World, resolver: &Resolver) {
-        let now = world.increment_change_tick();
+        let (is_edited, now) = (self.edits.skip(world), world.increment_change_tick());
         let world = &*world;
-        let counts = [epoch(world), edit_count(world)];
         // A component in a sparse set comes and goes without a trace in the table.
         let has_sparse = disabling(world).any(|id| {
             (world.components().get_info(id))
                 .is_some_and(|info| info.storage_type() == StorageType::SparseSet)
         });
-        let window = (self.updated.replace((counts, now)))
-            .filter(|&(old, _)| old == counts && !has_sparse)
-            .map(|(_, since)| ChangeWindow::new(since, now));
+        let since = core::mem::replace(&mut self.updated_at, now);
+        let window = (!is_edited && !has_sparse).then(|| ChangeWindow::new(since, now));
 
         for table in enabled_tables(world) {
             let is_one_pile = !has_sparse

@@ -6,22 +6,19 @@ use core::{
 };
 
 use bevy_camera::visibility::InheritedVisibility;
-use bevy_color::Alpha;
-use bevy_color::ColorToComponents;
+use bevy_color::{Alpha, ColorToComponents};
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::{Playback, SwarmId, SwarmRef};
+use bevy_lineage_model::{
+    AtlasIndex, InstanceData, SpriteTint, Tint,
+    internal::{FromAbove, Placement, Playback, Styling, Subject, SwarmId, SwarmRef, combine},
+};
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::{Affine3A, Vec2, Vec4};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use crate::{
-    AtlasIndex, InstanceData, SpriteTint, Tint,
-    look::Subject,
-    model::{Leaf, Placement},
-    style::{FromAbove, Styling, combine},
-};
+use crate::model::Leaf;
 
 /// A component of some rows.
 #[derive(Clone, Copy)]

@@ -4,17 +4,14 @@ use core::ops::ControlFlow;
 
 use bevy_camera::visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers};
 use bevy_ecs::{prelude::*, storage::TableId};
-use bevy_lineage_prefab::{
-    Instanced, Prefab,
-    internal::{Carrier, SwarmId},
-};
+use bevy_lineage_model::internal::{Layers, Resolver, Space, Subject, Surface, SwarmId};
+use bevy_lineage_prefab::{Instanced, Prefab, internal::Carrier};
 use bevy_lineage_support::internal::{TableRef, settings};
 
 use super::{Sources, piles::enabled_tables, rows::Rows};
 use crate::{
     InstancingSettings,
     batch::key::DrawGroupKey,
-    look::{Layers, Resolver, Space, Subject, Surface},
     model::{Amounts, ModelId},
 };
 

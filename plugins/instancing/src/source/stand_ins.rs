@@ -13,7 +13,10 @@ use bevy_camera::visibility::{
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::internal::{SwarmId, copy_component};
+use bevy_lineage_model::internal::{
+    Bond, Placement, Resolver, Space, Subject, SwarmId, own_referred_weights, referred_weights,
+};
+use bevy_lineage_prefab::internal::copy_component;
 use bevy_lineage_support::internal::changed_tick;
 use bevy_mesh::{Mesh, MeshTag, skinning::SkinnedMesh};
 use bevy_platform::collections::{HashMap, HashSet};
@@ -27,10 +30,9 @@ use crate::{
         fallback::Reason,
         groups::{DrawGroupId, DrawGroups},
     },
-    compat::morphs::{own_referred_weights, referred_weights},
-    look::{Resolver, Space, Subject},
-    model::{Bond, Leaf, ModelId, Placement},
+    model::{Leaf, ModelId},
 };
+
 pub(crate) use placing::place_stand_ins;
 
 /// Nested prefabs can describe more meshes than there is memory for entities.
@@ -62,7 +64,7 @@ struct Role {
 
 /// The stand-ins of one host: member by member, and one for each role of its model.
 #[derive(Default)]
-struct Troupe {
+struct OfHost {
     roles: (ModelId, bool),
     entities: Vec<(Entity, DrawGroupId)>,
     /// Whether the host has been met in this frame.
@@ -71,7 +73,7 @@ struct Troupe {
 
 #[derive(Default)]
 pub(crate) struct StandIns {
-    troupes: HashMap<Host, Troupe>,
+    by_host: HashMap<Host, OfHost>,
     /// By the model, and whether it is a swarm's.
     roles: HashMap<(ModelId, bool), Vec<Role>>,
     /// The prefab parts that have been reported as not drawn.
@@ -82,7 +84,7 @@ pub(crate) struct StandIns {
 
 impl StandIns {
     pub(super) fn are_any(&self) -> bool {
-        !self.troupes.is_empty()
+        !self.by_host.is_empty()
     }
 }
 
@@ -114,11 +116,11 @@ impl Sources {
             }
             (self.stand_ins).cast(world, (&self.resolver, &self.groups), host, key, members);
         }
-        self.stand_ins.troupes.retain(|_, troupe| {
-            if !troupe.is_current {
-                truncate(world, &mut troupe.entities, 0);
+        self.stand_ins.by_host.retain(|_, of_host| {
+            if !of_host.is_current {
+                truncate(world, &mut of_host.entities, 0);
             }
-            core::mem::take(&mut troupe.is_current)
+            core::mem::take(&mut of_host.is_current)
         });
     }
 
@@ -181,8 +183,8 @@ impl StandIns {
         key: (ModelId, bool),
         members: usize,
     ) {
-        let (troupe, roles) = (self.troupes.entry(host).or_default(), &self.roles[&key]);
-        (troupe.roles, troupe.is_current) = (key, true);
+        let (of_host, roles) = (self.by_host.entry(host).or_default(), &self.roles[&key]);
+        (of_host.roles, of_host.is_current) = (key, true);
         let wanted = members.saturating_mul(roles.len());
         let count = wanted.min(MOST - self.count);
         if count < wanted && !core::mem::replace(&mut self.has_warned, true) {
@@ -193,9 +195,9 @@ impl StandIns {
             );
         }
         self.count += count;
-        truncate(world, &mut troupe.entities, count);
-        troupe.entities.resize(count, (Entity::PLACEHOLDER, 0));
-        for ((entity, group), role) in troupe.entities.iter_mut().zip(roles.iter().cycle()) {
+        truncate(world, &mut of_host.entities, count);
+        of_host.entities.resize(count, (Entity::PLACEHOLDER, 0));
+        for ((entity, group), role) in of_host.entities.iter_mut().zip(roles.iter().cycle()) {
             let kind = |skin: &SkinnedMesh| (skin.inverse_bindposes.id(), skin.joints.len());
             let has_skin = world.get(*entity).map(kind) == role.skin.as_ref().map(kind);
             // The tint of a stand-in fades it, as it does any mesh that Bevy draws.

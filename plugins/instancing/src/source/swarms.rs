@@ -2,16 +2,15 @@
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_prefab::{Prefab, internal::SwarmId};
+use bevy_lineage_model::internal::{Context, Folding, Layers, Overlay, SwarmId};
+use bevy_lineage_prefab::Prefab;
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::{HashMap, HashSet};
 use tracing::error;
 
 use super::{Sources, rows::Rows};
-use crate::{
-    look::{Layers, Overlay},
-    model::{Content, Context, ModelId, ModelKey, ModelOf, Models},
-};
+use crate::model::{ModelId, ModelKey, Models};
 
 /// A swarm that has members and a prefab.
 #[derive(Clone, Copy)]
@@ -84,7 +83,8 @@ impl Sources {
                     ..Overlay::default()
                 };
                 let key = ModelKey {
-                    subject: ModelOf::Member { prefab, is_played },
+                    parts: Folding::Member { prefab, is_played },
+                    own: None,
                     context: Context {
                         is_faded,
                         ..Context::of_root(overlay)

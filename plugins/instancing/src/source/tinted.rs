@@ -5,6 +5,7 @@ use core::any::TypeId;
 
 use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{MaterialId, Space};
 use bevy_lineage_support::internal::{is_bevys_path, type_path_of};
 use bevy_pbr::{PreparedMaterial, StandardMaterial};
 use bevy_platform::collections::{HashMap, HashSet};
@@ -15,11 +16,7 @@ use bevy_shader::{Shader, ShaderImport};
 use bevy_sprite_render::ColorMaterial;
 use tracing::warn;
 
-use crate::{
-    compat::{material::MaterialId, shaders::EditedShaders},
-    look::Space,
-    source::Sources,
-};
+use crate::{compat::shaders::EditedShaders, source::Sources};
 
 /// The pipelines of a material have been asked for by this many frames after its first use.
 const PATIENCE: u32 = 3;

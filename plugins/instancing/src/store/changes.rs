@@ -3,16 +3,16 @@
 use core::ops::Range;
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::boxes::{Extent, finite, holds, rows_of};
+use bevy_lineage_spatial::internal::{CELL, Cells, Content};
 use bevy_lineage_support::internal::{
-    BLOCK, ChangeWindow, for_each_parallel, set_bits, with_wide_vectors,
+    BLOCK, ChangeWindow, NONE, for_each_parallel, set_bits, with_wide_vectors,
 };
 use bevy_math::{Affine3A, bounding::Aabb3d};
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
 
 use super::{
-    boxes::{Extent, finite, holds, rows_of},
-    cells::{CELL, Cells},
     growth::Growth,
     inputs::{Changes, Input, Inputs, Ticks},
     needs::{Needs, Stretches},
@@ -22,8 +22,6 @@ use super::{
 use crate::{
     gpu::mapped::{put, share_out},
     lod::stretch_of,
-    model::Content,
-    registry::NONE,
     source::rows::{Places, Rows},
 };
 

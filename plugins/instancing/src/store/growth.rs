@@ -6,9 +6,8 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use bevy_lineage_spatial::internal::Cells;
 use bevy_math::{Affine3A, Vec3A};
-
-use super::cells::Cells;
 
 /// The cells that are widened in a frame.
 const SWEPT_PER_FRAME: usize = 32;

@@ -3,16 +3,14 @@
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_model::internal::{Resolver, Space};
 use bevy_lineage_prefab::{Instanced, Prefab};
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_mesh::MeshTag;
 use bevy_transform::components::GlobalTransform;
 
 use super::seats::{Owner, Seat};
-use crate::{
-    look::{Resolver, Space},
-    source::rows::Rows,
-};
+use crate::source::rows::Rows;
 
 /// A missing column has no ticks.
 #[derive(Clone, Copy)]

@@ -2,10 +2,11 @@
 
 use core::{ops::Range, time::Duration};
 
-use bevy_lineage_prefab::internal::{Playback, Run};
+use bevy_lineage_model::internal::{Playback, Run};
+use bevy_lineage_support::internal::NONE;
 use bevy_platform::collections::HashMap;
 
-use crate::{baking::Bakery, registry::NONE};
+use crate::baking::Bakery;
 
 /// Set in the first word of a run that repeats.
 pub(crate) const REPEATS: u32 = 1 << 30;

@@ -4,25 +4,15 @@
 //! as Bevy's shaders read them, and then one for each bone that has no other *home*. A bone is
 //! first worked out in its home. If that is a joint's matrix, the last step turns it into that.
 
-use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::Channels;
-use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
-use bevy_mesh::{
-    Mesh,
-    skinning::{SkinnedMeshBounds, SkinnedMeshInverseBindposes},
+use bevy_lineage_model::internal::{
+    Bond, BoneBox, Channels, FADING_ROOM, Rig,
+    boxes::{NOWHERE, finite, merge, rows_of},
 };
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bytemuck::cast;
 
-use super::boxes::{Extent, NOWHERE, finite, merge, rows_of};
-use crate::{
-    baking::Baked,
-    model::{Bond, Leaf, Rig},
-};
-
-/// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
-/// longest side that is added for that.
-pub(crate) const FADING_ROOM: f32 = 0.1;
+use crate::{baking::Baked, model::Leaf};
 
 pub(crate) struct PosedRig {
     /// `pose.wgsl` describes them.
@@ -43,13 +33,9 @@ pub(crate) struct RigLayout<'a> {
 
 impl<'a> RigLayout<'a> {
     pub(crate) fn new(world: &World, rig: &'a Rig, leaves: &[Leaf]) -> Self {
-        let assets = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>();
         let (mut skins, mut homes, mut matrices) = (Vec::new(), vec![None; rig.bones.len()], 0);
         for skin in &rig.skins {
-            let known = assets.and_then(|all| all.get(&skin.inverse_bindposes));
-            let inverse = |joint| known?.get(joint).copied().map(Affine3A::from_mat4);
-            let inverses = (0..skin.joints.len()).map(|it| inverse(it).unwrap_or_default());
-            skins.push((matrices, inverses.collect()));
+            skins.push((matrices, skin.inverses(world)));
             for &bone in &skin.joints {
                 homes[bone] = Some(matrices);
                 matrices += 1;
@@ -73,11 +59,6 @@ impl<'a> RigLayout<'a> {
         }
     }
 
-    /// The inverse bind pose of each joint of a skin.
-    pub(crate) fn inverses(&self, skin: usize) -> &[Affine3A] {
-        &self.skins[skin].1
-    }
-
     /// The matrix of a pose that a leaf begins to read at.
     pub(super) fn first_matrix(&self, bond: Bond) -> u32 {
         match bond {
@@ -87,40 +68,8 @@ impl<'a> RigLayout<'a> {
         }
     }
 
-    /// The boxes that make up a leaf's mesh, each with its bone and its offset from that.
-    pub(crate) fn boxes_of(
-        &self,
-        bond: Bond,
-        mesh: Option<&Mesh>,
-        whole: Extent,
-    ) -> Vec<(usize, Affine3A, Extent)> {
-        let skin = match bond {
-            Bond::Fixed => return Vec::new(),
-            Bond::Bone(bone) => return vec![(bone, Affine3A::IDENTITY, whole)],
-            Bond::Skin(skin) => skin,
-        };
-        let (bones, inverses) = (&self.rig.skins[skin].joints, &self.skins[skin].1);
-        let of_joint = |joint: usize, extent| Some((*bones.get(joint)?, inverses[joint], extent));
-        let measure = |mesh: &Mesh| {
-            SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
-        };
-        let by_joint = if whole.is_bounded() { mesh } else { None };
-        match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
-            Some(by_joint) => (by_joint.iter())
-                .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))
-                .collect(),
-            None => (0..bones.len())
-                .filter_map(|joint| of_joint(joint, whole))
-                .collect(),
-        }
-    }
-
-    /// For each list of [boxes](Self::boxes_of), one that holds them at rest and in all motions.
-    pub(super) fn cover(
-        &self,
-        leaves: &[Vec<(usize, Affine3A, Extent)>],
-        motions: &[&Baked],
-    ) -> Vec<Aabb3d> {
+    /// For each list of [boxes](Rig::boxes_of), one that holds them at rest and in all motions.
+    pub(super) fn cover(&self, leaves: &[Vec<BoneBox>], motions: &[&Baked]) -> Vec<Aabb3d> {
         let (mut all, mut places) = (vec![NOWHERE; leaves.len()], Vec::new());
         let keys =
             (motions.iter()).flat_map(|&it| (0..=it.steps()).map(move |key| Some((it, key))));

@@ -1,8 +1,8 @@
 //! The slot and the content of each entity and swarm member.
 
-use super::cells::Cells;
-pub(super) use super::cells::Owner;
-use crate::{model::Content, registry::NONE};
+pub(super) use bevy_lineage_spatial::internal::Owner;
+use bevy_lineage_spatial::internal::{Cells, Content};
+use bevy_lineage_support::internal::NONE;
 
 /// An owner that is uploaded whatever its change ticks say.
 #[derive(Clone, Copy)]

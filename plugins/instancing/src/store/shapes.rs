@@ -8,21 +8,23 @@ use core::ops::Range;
 
 use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{
+    Bond,
+    boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
+};
+use bevy_lineage_spatial::internal::{CELL, Content, Item, Kind, sort_into_cells};
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bevy_mesh::Mesh;
 use bytemuck::{Pod, Zeroable};
 
 use super::{
-    boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
-    cells::CELL,
-    cluster::{Item, Kind, sort_into_cells},
     needs::Needs,
     rigs::{PosedRig, RigLayout},
 };
 use crate::{
     batch::{groups::DrawGroupId, key::ANY_DISTANCE},
     lod::stretch_of,
-    model::{Bond, Content, Leaf, Model, ModelId, Nested},
+    model::{Leaf, Model, ModelId, Nested},
     source::Sources,
 };
 
@@ -350,9 +352,9 @@ impl Shapes {
                 outlasts_hiding: leaf.is_always_shown,
             };
             let mut params = LeafParams::of(leaf, group);
-            if let Some(layout) = &layout {
+            if let Some((layout, rig)) = layout.as_ref().zip(model.rig.as_ref()) {
                 params.first_matrix = layout.first_matrix(leaf.bond);
-                boxes.push(layout.boxes_of(leaf.bond, meshes.get(entry.key.mesh), extent));
+                boxes.push(rig.boxes_of(world, leaf.bond, meshes.get(entry.key.mesh), extent));
             }
             Some((reach, params))
         });

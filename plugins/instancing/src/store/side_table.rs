@@ -4,6 +4,8 @@
 //! which some slot has one gets *entries*, one for each of its slots.
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_spatial::internal::{CELL, Cells};
+use bevy_lineage_support::internal::{NONE, Registry};
 use bevy_render::render_resource::{
     BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer, ComputePipeline,
     binding_types::{storage_buffer_read_only_sized, storage_buffer_sized},
@@ -13,7 +15,6 @@ use wgpu::{
 };
 
 use super::{
-    cells::{CELL, Cells},
     inputs::{Changes, Inputs, Ticks},
     seats::{Pending, Seats},
 };
@@ -25,7 +26,6 @@ use crate::{
         mapped::fill,
         staging::StagedBuffer,
     },
-    registry::{NONE, Registry},
     source::rows::Rows,
 };
 

@@ -1,18 +1,17 @@
 //! Keeps a seat for each member of the 3D swarms that are shown.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::internal::SwarmId;
+use bevy_lineage_model::internal::{Styling, SwarmId};
+use bevy_lineage_spatial::internal::{Cells, Content};
+use bevy_lineage_support::internal::{NONE, Registry};
 
 use super::{
-    cells::Cells,
     inputs::Inputs,
     seats::{Owner, Pending, Seats},
 };
 use crate::{
-    model::{Content, ModelId},
-    registry::{NONE, Registry},
+    model::ModelId,
     source::{Sources, rows::Rows, swarms::DrawnSwarm},
-    style::Styling,
 };
 
 /// A swarm, as it was last uploaded.

@@ -3,6 +3,7 @@
 //! Motion vectors need last frame's transform only of what has moved. The scatter pass leaves that
 //! in the buffer of updates, so a still mesh stores none.
 
+use bevy_lineage_spatial::internal::{BLOCK, CELL};
 use bevy_math::Affine3A;
 use bevy_render::render_resource::{
     BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer, ComputePipeline,
@@ -11,10 +12,7 @@ use bevy_render::render_resource::{
 use bytemuck::{Pod, Zeroable};
 use wgpu::{BindingResource, BufferUsages, CommandEncoder, ShaderStages};
 
-use super::{
-    cells::{BLOCK, CELL},
-    changes::{JOB, Job, Notices, Scene, Update},
-};
+use super::changes::{JOB, Job, Notices, Scene, Update};
 use crate::gpu::{
     Failure, Gpu,
     buffer::{ElasticBuffer, RecentPeak, Slack, Uniforms},

@@ -21,7 +21,7 @@ use crate::{
     components::{Carrier, Unfolded},
     graph::{base_of, is_folded, is_pending, is_template, resolve_tree},
     instanced_log::FormerPlaces,
-    pose::PoseRules,
+    policy::PoseRules,
 };
 
 /// Folds or unfolds an instance, once no other work on instances is underway.

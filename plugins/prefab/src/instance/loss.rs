@@ -15,8 +15,7 @@ use super::{
 use crate::{
     copy::same_value,
     graph::{Value, implied_before_link, node},
-    policy::{Policies, Policy},
-    pose::PoseRules,
+    policy::{Policies, Policy, PoseRules},
 };
 
 /// One way in which an instance differs from its prefab.

@@ -22,8 +22,8 @@ use fill::{Filling, Tree};
 
 use super::{
     handed,
+    marking::Marking,
     ownership::{RecordId, Records, Stamp, is_given, record_of_new},
-    placement::Placement,
     plan::{IntoInstance, Plan},
 };
 use crate::{
@@ -46,7 +46,7 @@ struct Unfinished {
 pub(super) struct Spawner<'a> {
     plan: &'a Plan,
     ids: Ids,
-    placement: Placement,
+    marking: Marking,
     scratch: Scratch,
     /// The entity for each step, of one instance after another.
     entities: Vec<Entity>,
@@ -61,7 +61,7 @@ impl<'a> Spawner<'a> {
         Self {
             plan,
             ids: Ids::new(world),
-            placement: Placement::new(world, plan, count),
+            marking: Marking::new(world, plan, count),
             scratch: Scratch::default(),
             entities: Vec::new(),
             depths: SmallVec::new(),
@@ -128,10 +128,10 @@ impl<'a> Spawner<'a> {
         parent: Option<Entity>,
         has_transform: bool,
     ) -> [Option<ComponentId>; 3] {
-        let ([parent_marker, base_marker], depth) = self.placement.enter(world, parent);
+        let ([parent_marker, base_marker], depth) = self.marking.enter(world, parent);
         let depth = if has_transform { depth } else { None };
         self.depths.push(depth);
-        let depth_marker = self.placement.depth_marker(world, self.plan, 0, depth);
+        let depth_marker = self.marking.depth_marker(world, self.plan, 0, depth);
         [base_marker, parent_marker, depth_marker]
     }
 
@@ -226,7 +226,7 @@ impl<'a> Spawner<'a> {
             parent: Some(tree.parent(step)),
             own: &[],
             is_empty: true,
-            markers: [self.placement.base_marker(plan, step), None, None],
+            markers: [self.marking.base_marker(plan, step), None, None],
         };
         if arrival == Arrival::Alone && world.get::<ChildOf>(tree.entity(step)).is_none() {
             tree.list_alone(world, step);
@@ -249,7 +249,7 @@ impl<'a> Spawner<'a> {
         } else {
             None
         };
-        filling.markers[2] = self.placement.depth_marker(world, plan, step, depth);
+        filling.markers[2] = self.marking.depth_marker(world, plan, step, depth);
 
         let tick = world.change_tick();
         tree.fill(world, Insertion::new(world, &mut self.scratch), filling);

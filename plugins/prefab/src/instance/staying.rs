@@ -21,8 +21,7 @@ use crate::{
     components::Unfolded,
     copy::{may_refer, probe_references, references},
     graph::{Prefabs, Value, is_folded, node},
-    policy::{Policies, Policy},
-    pose::PoseRules,
+    policy::{Policies, Policy, PoseRules},
 };
 
 #[derive(Clone, Copy)]

@@ -15,7 +15,9 @@ use bevy_ecs::{
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick, is_bevys_path};
 use bevy_platform::collections::HashSet;
-use bevy_reflect::{Reflect, TypeInfo, TypeRegistration, TypeRegistry, enums::VariantInfo};
+use bevy_reflect::{
+    FromType, Reflect, TypeInfo, TypeRegistration, TypeRegistry, enums::VariantInfo,
+};
 
 use super::{InstanceRoot, WorldDirectory};
 use crate::{
@@ -23,7 +25,6 @@ use crate::{
     copy::references,
     graph::Prefabs,
     instance::Unready,
-    swarm::ReflectSwarm,
 };
 
 /// On an entity that is no root of an instance, and may name a prefab.
@@ -41,9 +42,19 @@ fn note_if_loaded(mut world: DeferredWorld, HookContext { entity, .. }: HookCont
     }
 }
 
+/// Type data of a component of the plugins' own that can name a prefab, as any of a game's can.
+#[derive(Clone)]
+pub struct ReflectNamesPrefab;
+
+impl<T> FromType<T> for ReflectNamesPrefab {
+    fn from_type() -> Self {
+        Self
+    }
+}
+
 /// Whether a component is one in which a game can name a prefab.
 pub(super) fn may_name_prefabs(type_: &TypeRegistration) -> bool {
-    type_.contains::<ReflectSwarm>() || !is_bevys_path(type_.type_info().type_path())
+    type_.contains::<ReflectNamesPrefab>() || !is_bevys_path(type_.type_info().type_path())
 }
 
 fn can_name_prefabs(world: &World, registry: &TypeRegistry, id: ComponentId) -> bool {

@@ -10,7 +10,7 @@ use bevy_ecs::{
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::{
-    FoldExt, Instanced, Unfolded,
+    Instanced, PrefabEntityExt, Unfolded,
     internal::{give_directive, make_instanced},
 };
 

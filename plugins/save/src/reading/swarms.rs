@@ -1,7 +1,7 @@
 //! Reading a swarm and its members.
 
 use bevy_lineage_format::internal::{Components, Fault, Patch, Raw, Statement, items};
-use bevy_lineage_prefab::{ReflectMemberComponent, internal::ReflectSwarm};
+use bevy_lineage_model::{ReflectMemberComponent, internal::ReflectSwarm};
 use bevy_reflect::{FromType, ReflectFromReflect, Typed};
 use bevy_transform::components::Transform;
 

@@ -14,9 +14,10 @@ use bevy_lineage_asset::internal::is_outlined;
 use bevy_lineage_format::internal::{
     Origin, Refusal, Writable, is_required_only_by_bevy, origin_of_component,
 };
+use bevy_lineage_model::internal::{ReflectSavedAs, ReflectSwarm};
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Unfolded,
-    internal::{Blend, Differences, Directive, ReflectSavedAs, ReflectSwarm, follows_by_field},
+    internal::{Blend, Differences, Directive, follows_by_field},
 };
 use bevy_lineage_support::internal::requirements;
 use bevy_platform::collections::HashMap;

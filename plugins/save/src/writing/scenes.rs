@@ -8,7 +8,7 @@ use bevy_ecs::{
     entity::EntityHashSet, entity_disabling::Disabled, prelude::*, resource::IS_RESOURCE,
     world::DeferredWorld,
 };
-use bevy_lineage_asset::{SavePrefabError, internal::unsupported};
+use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_format::internal::{Origin, Refusal};
 use bevy_lineage_hierarchy::internal::children;
 use bevy_lineage_prefab::internal::is_derived;
@@ -47,11 +47,7 @@ impl Scene {
 }
 
 impl<'w> GameWriter<'_, 'w> {
-    pub(super) fn check_scene(
-        &mut self,
-        root: EntityRef,
-        scene: &Scene,
-    ) -> Result<(), SavePrefabError> {
+    pub(super) fn check_scene(&mut self, root: EntityRef, scene: &Scene) -> Result<(), SaveError> {
         let world = self.world;
         let refuse = |entity, what: &str| unsupported(world, entity, format!("{what}. {REMEDY}"));
         let asset = (root.get::<WorldAssetRoot>())

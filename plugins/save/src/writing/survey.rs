@@ -7,7 +7,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_asset::{SavePrefabError, internal::unsupported};
+use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_lineage_prefab::{
     Prefab,
@@ -102,7 +102,7 @@ impl<'w> Survey<'w> {
         world: &'w World,
         roots: &[Entity],
         settings: &SaveSettings,
-    ) -> Result<Self, SavePrefabError> {
+    ) -> Result<Self, SaveError> {
         let mut listed = EntityHashSet::with_capacity(roots.len());
         for &root in roots {
             if !world.entities().contains_spawned(root) {
@@ -148,8 +148,8 @@ impl<'w> Survey<'w> {
     /// Visits the entries in the order of the file, in which a parent comes before its children.
     pub(super) fn for_each_entry(
         &self,
-        mut visit: impl FnMut(&Entry<'w>) -> Result<(), SavePrefabError>,
-    ) -> Result<(), SavePrefabError> {
+        mut visit: impl FnMut(&Entry<'w>) -> Result<(), SaveError>,
+    ) -> Result<(), SaveError> {
         let (mut entry, mut unvisited, mut inner_roots) = (Entry::default(), Vec::new(), 0);
         for &top in &self.tops {
             unvisited.push((top, None));
@@ -198,7 +198,7 @@ impl<'w> Survey<'w> {
     }
 
     /// `position` is the item's place in its entry.
-    fn check(&self, item: &Item, position: usize) -> Result<(), SavePrefabError> {
+    fn check(&self, item: &Item, position: usize) -> Result<(), SaveError> {
         let entity = item.entity.id();
         let reason = if self.prefab.is_some_and(|id| item.entity.contains_id(id)) {
             "it is a prefab. Use `save_prefabs` for those."

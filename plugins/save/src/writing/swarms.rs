@@ -4,10 +4,11 @@ use core::{any::Any, fmt::Write as _};
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::Refusal;
-use bevy_lineage_prefab::{
+use bevy_lineage_model::{
     ReflectMemberComponent,
-    internal::{Playback, ReflectSavedAs, ReflectSwarm, reflect_any},
+    internal::{Playback, ReflectSavedAs, ReflectSwarm},
 };
+use bevy_lineage_prefab::internal::reflect_any;
 use bevy_reflect::Typed;
 use bevy_transform::components::Transform;
 

@@ -12,8 +12,8 @@ const BEVYS: &str = "a11y android animation anti_alias app asset audio camera ca
     world_serialization";
 
 /// What follows `bevy_lineage_` in the names of ours.
-const OURS: &str = "animation asset diagnostics format groups hierarchy instancing packing prefab save \
-    streaming support transform";
+const OURS: &str = "animation asset diagnostics format groups hierarchy instancing model packing \
+    prefab save spatial streaming support transform";
 
 /// Whether the path of a type, a system or a shader module is in one of Bevy's crates, or in ours.
 pub fn is_bevys_path(path: &str) -> bool {

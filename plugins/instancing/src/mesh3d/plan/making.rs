@@ -3,6 +3,7 @@
 //! A view that turns out to have more meshes than there is room for is taken out of the plan again,
 //! and tried with a nearer horizon.
 
+use bevy_lineage_spatial::internal::CELL;
 use smallvec::SmallVec;
 
 use super::{Limits, Plan};
@@ -15,7 +16,7 @@ use crate::{
         sight::Sight,
         sorted::Sorted,
     },
-    store::{Store, cells::CELL},
+    store::Store,
 };
 
 /// How a plan stood before a view was added to it.

@@ -2,6 +2,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bevy_lineage_spatial::internal::CELL;
 use bevy_render::{
     render_resource::{
         BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer,
@@ -25,7 +26,6 @@ use crate::{
     },
     store::{
         Store,
-        cells::CELL,
         motions::{REPEATS, moment_words},
         upload::SLOTS_WGSL,
     },

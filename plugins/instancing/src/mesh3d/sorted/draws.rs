@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use bevy_lineage_spatial::internal::CELL;
+
 use super::{Sorted, SortedList};
 use crate::{
     compat::views::View,
@@ -9,7 +11,6 @@ use crate::{
         catalog::Catalog,
         plan::{Batch, Limits, Plan, Portion},
     },
-    store::cells::CELL,
 };
 
 /// The most draws that every device takes in one call.

@@ -1,6 +1,7 @@
 //! Lists the sorted meshes that one camera sees, each with its distance.
 
-use bevy_lineage_support::internal::set_bits;
+use bevy_lineage_spatial::internal::{CELL, ShownCell};
+use bevy_lineage_support::internal::{NONE, set_bits};
 use bevy_math::{Affine3A, Vec3A};
 
 use super::{Key, SortedMesh};
@@ -14,12 +15,7 @@ use crate::{
         large::{Found, Root, SeenChunk, push_placement},
         sight::Sight,
     },
-    registry::NONE,
-    store::{
-        Store,
-        cells::{CELL, ShownCell},
-        shapes::Shape,
-    },
+    store::{Store, shapes::Shape},
 };
 
 pub(super) struct Finder<'a> {

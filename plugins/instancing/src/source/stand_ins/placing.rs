@@ -3,17 +3,15 @@
 
 use bevy_camera::visibility::{InheritedVisibility, Visibility};
 use bevy_ecs::{component::Mutable, prelude::*};
-use bevy_lineage_prefab::internal::{Playback, Poses};
+use bevy_lineage_model::internal::{Bond, Playback, Poses, Rig, Styling, set_or_remove};
 use bevy_math::Affine3A;
 use bevy_mesh::{MeshTag, skinning::SkinnedMesh};
 use bevy_transform::components::GlobalTransform;
 
 use super::Host;
 use crate::{
-    look::set_or_remove,
-    model::{Bond, Leaf, Rig},
+    model::Leaf,
     source::{Sources, rows::Rows},
-    style::Styling,
 };
 
 /// A folded instance, or one member of a swarm.
@@ -31,12 +29,12 @@ pub(crate) fn place_stand_ins(world: &mut World, mut bones: Local<Vec<Affine3A>>
          Sources {
              stand_ins, models, ..
          }| {
-            for (&host, troupe) in &stand_ins.troupes {
+            for (&host, of_host) in &stand_ins.by_host {
                 let (roles, rig) = (
-                    &stand_ins.roles[&troupe.roles],
-                    models[troupe.roles.0].rig.as_ref(),
+                    &stand_ins.roles[&of_host.roles],
+                    models[of_host.roles.0].rig.as_ref(),
                 );
-                for (member, entities) in troupe.entities.chunks(roles.len().max(1)).enumerate() {
+                for (member, entities) in of_host.entities.chunks(roles.len().max(1)).enumerate() {
                     let Some((root, playback)) = read_root(world, host, member) else {
                         break;
                     };

@@ -1,0 +1,83 @@
+//! The components that a part can do without an entity for.
+
+use core::any::TypeId;
+
+use bevy_camera::{
+    primitives::Aabb,
+    visibility::{
+        InheritedVisibility, NoAutoAabb, NoCpuCulling, NoFrustumCulling, RenderLayers,
+        ViewVisibility, Visibility, VisibilityClass,
+    },
+};
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
+use bevy_lineage_prefab::Instanced;
+use bevy_lineage_support::internal::type_path_of;
+use bevy_mesh::MeshTag;
+use bevy_sprite::Anchor;
+
+use super::{HandsDown, Loan, Overlaid, sharing::RendererTypes};
+use crate::{
+    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, compat::gltf::is_gltf_note,
+    style::FromAbove,
+};
+
+pub(super) fn is_among(world: &World, id: ComponentId, types: &[TypeId]) -> bool {
+    let info = world.components().get_info(id);
+    info.and_then(|info| info.type_id())
+        .is_some_and(|type_id| types.contains(&type_id))
+}
+
+/// Whether Bevy or this crate gives an entity a component in order to draw it.
+fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
+    let types = [
+        TypeId::of::<InheritedVisibility>(),
+        TypeId::of::<ViewVisibility>(),
+        TypeId::of::<VisibilityClass>(),
+        TypeId::of::<NoCpuCulling>(),
+        TypeId::of::<Loan>(),
+        TypeId::of::<Overlaid>(),
+        TypeId::of::<HandsDown>(),
+        TypeId::of::<FromAbove<Tint>>(),
+        TypeId::of::<FromAbove<InstanceData>>(),
+    ];
+    is_among(world, id, &types)
+        || RendererTypes::of(world).is_some_and(|it| is_among(world, id, &it.bookkeeping))
+}
+
+/// Whether a part that has a component looks the same when it is drawn from a model.
+pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
+    let types = [
+        TypeId::of::<Visibility>(),
+        TypeId::of::<Aabb>(),
+        TypeId::of::<NoAutoAabb>(),
+        TypeId::of::<NoFrustumCulling>(),
+        TypeId::of::<NotShadowCaster>(),
+        TypeId::of::<NotShadowReceiver>(),
+        TypeId::of::<TransmittedShadowReceiver>(),
+        TypeId::of::<RenderLayers>(),
+        TypeId::of::<MeshTag>(),
+        TypeId::of::<Anchor>(),
+        TypeId::of::<SpriteTint>(),
+        TypeId::of::<AtlasIndex>(),
+        TypeId::of::<Tint>(),
+        TypeId::of::<InstanceData>(),
+        TypeId::of::<AutoLod>(),
+    ];
+    is_among(world, id, &types)
+        || is_bookkeeping(world, id)
+        || type_path_of(world, id).is_some_and(is_gltf_note)
+}
+
+/// Whether an entity has a component only in order to be drawn.
+pub(super) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
+    let is_drawn = |it: EntityRef| it.contains::<VisibilityClass>() || it.contains::<Instanced>();
+    let is_measured = world.component_id::<Aabb>() == Some(id)
+        && world
+            .get_entity(entity)
+            .is_ok_and(|it| is_drawn(it) && !it.contains::<NoAutoAabb>());
+    is_measured
+        || is_bookkeeping(world, id)
+        || Overlaid::has_given(world, entity, id)
+        || Loan::has_lent(world, entity, id)
+}

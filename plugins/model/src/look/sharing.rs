@@ -1,0 +1,140 @@
+//! The components that `Instanced` shares: meshes, sprites, materials of any type, and visibility
+//! ranges.
+
+use core::any::TypeId;
+
+use bevy_app::App;
+use bevy_camera::{
+    Camera, Projection,
+    primitives::Aabb,
+    visibility::{
+        InheritedVisibility, NoAutoAabb, NoCpuCulling, ViewVisibility, Visibility, VisibilityClass,
+        VisibilityRange,
+    },
+};
+use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
+use bevy_lineage_prefab::{
+    Instanced, Prefab, PrefabAppExt,
+    internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+};
+use bevy_lineage_support::internal::{observe_directly, type_path_of};
+use bevy_mesh::{Mesh2d, Mesh3d};
+use bevy_sprite::{Anchor, Sprite};
+
+use super::folding::{is_among, is_derived, is_foldable};
+use crate::{
+    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint,
+    compat::{
+        gltf::is_asset_name,
+        material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like},
+    },
+};
+
+/// The components of Bevy's renderer, which this crate cannot name. An app has them if it draws.
+#[derive(Resource)]
+pub struct RendererTypes {
+    /// Bevy's own materials, which are looks even where nothing has registered them.
+    pub materials: Vec<TypeId>,
+    /// What the renderer gives an entity in order to draw it.
+    pub bookkeeping: Vec<TypeId>,
+    /// `SyncToRenderWorld`, which only an entity that owns its mesh needs.
+    pub synced: TypeId,
+    pub lightmap: Option<ComponentId>,
+}
+
+impl RendererTypes {
+    pub(super) fn of(world: &World) -> Option<&Self> {
+        world.get_resource()
+    }
+}
+
+/// Gives `Instanced` its meaning. Call it again after inserting [`RendererTypes`].
+pub fn share_looks(app: &mut App) {
+    // Bevy writes the size of the window into these.
+    app.follow_by_field::<Camera>()
+        .follow_by_field::<Projection>()
+        .register_type::<AtlasIndex>()
+        .register_type::<SpriteTint>()
+        .register_type::<Tint>()
+        .register_type::<InstanceData>()
+        .register_type::<AutoLod>();
+    let world = app.world_mut();
+    prepare_sharing::<Mesh3d>(world);
+    prepare_sharing::<VisibilityRange>(world);
+    prepare_sharing::<Sprite>(world);
+    prepare_sharing::<Mesh2d>(world);
+    copy_by_clone::<Anchor>(world);
+    copy_by_clone::<AtlasIndex>(world);
+    copy_by_clone::<SpriteTint>(world);
+    copy_by_clone::<Tint>(world);
+    copy_by_clone::<InstanceData>(world);
+    copy_by_clone::<AutoLod>(world);
+    copy_by_clone::<Aabb>(world);
+    copy_by_clone::<Visibility>(world);
+    copy_by_clone::<InheritedVisibility>(world);
+    copy_by_clone::<ViewVisibility>(world);
+    set_look_rules::<NoCpuCulling>(
+        world,
+        LookRules {
+            is_look,
+            is_needless,
+            wants_companion,
+            is_foldable,
+            is_derived,
+        },
+    );
+    observe_directly(world, &[], resume_cpu_culling);
+}
+
+fn is_look(world: &World, id: ComponentId) -> bool {
+    let known = [
+        TypeId::of::<Mesh3d>(),
+        TypeId::of::<VisibilityRange>(),
+        TypeId::of::<Sprite>(),
+        TypeId::of::<Mesh2d>(),
+    ];
+    is_among(world, id, &known)
+        || RendererTypes::of(world).is_some_and(|it| is_among(world, id, &it.materials))
+        || type_path_of(world, id).is_some_and(|path| {
+            is_like(path, SOLID_MATERIAL) || is_like(path, FLAT_MATERIAL) || is_asset_name(path)
+        })
+}
+
+/// Whether an instance can do without a copy of a component, because only the prefab's own mesh
+/// needs it, or because Bevy works it out. A component that requires it still brings it along.
+fn is_needless(world: &World, id: ComponentId, owned: &[ComponentId]) -> bool {
+    let owns = |id: Option<ComponentId>| id.is_some_and(|id| owned.contains(&id));
+    let is = |other: Option<ComponentId>| other == Some(id);
+    // A draw group has the bounds of its mesh, unless the user has fixed others.
+    (is(world.component_id::<Aabb>()) && !owns(world.component_id::<NoAutoAabb>()))
+        || RendererTypes::of(world).is_some_and(|it| is_among(world, id, &[it.synced]))
+        || (owns(world.component_id::<Visibility>())
+            && (is(world.component_id::<InheritedVisibility>())
+                || is(world.component_id::<ViewVisibility>())))
+}
+
+/// `NoCpuCulling` keeps an entity out of three passes a frame. Lights and sprites need those.
+fn wants_companion(world: &World, owned: &[ComponentId]) -> bool {
+    let class = world.component_id::<VisibilityClass>();
+    let mut required = (owned.iter())
+        .filter_map(|&id| world.components().get_info(id))
+        .flat_map(|info| info.required_components().iter_ids());
+    world
+        .component_id::<Visibility>()
+        .is_some_and(|id| owned.contains(&id))
+        && !required.any(|id| Some(id) == class)
+}
+
+/// An instance that gets something for Bevy to draw needs Bevy's culling after all.
+fn resume_cpu_culling(event: On<Add, VisibilityClass>, mut world: DeferredWorld) {
+    let entity = world.entity(event.entity);
+    if entity.contains::<Instanced>()
+        && entity.contains::<NoCpuCulling>()
+        && !entity.contains::<Prefab>()
+    {
+        world
+            .commands()
+            .entity(event.entity)
+            .try_remove::<NoCpuCulling>();
+    }
+}

@@ -1,0 +1,276 @@
+//! What is in the box of an entry: its own outline, and the parts that it carries.
+
+use alloc::sync::{Arc, Weak};
+
+use bevy_asset::UntypedAssetId;
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bevy_lineage_model::internal::{
+    Channels, FADING_ROOM, Folding, Motion, Overlay, Playback, TrackId,
+    boxes::{Extent, longest_side, merge},
+};
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{Carrier, users_of},
+};
+use bevy_lineage_support::internal::Registry;
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
+use bevy_platform::collections::{HashMap, HashSet};
+use smallvec::SmallVec;
+
+use crate::{
+    body::{Bodies, Body, Piece, Stance},
+    outline::{Outline, Outlines},
+};
+
+pub(crate) type FigureId = u32;
+
+/// The poses of a motion are measured so many times a second, up to a limit for all of it.
+const POSES_A_SECOND: f32 = 60.0;
+const MOST_POSES: f32 = 1024.0;
+
+/// The ids of a playback's motions. `None` is for something that has no playback.
+pub(crate) type Playing = Option<[Option<u64>; 2]>;
+
+pub(crate) fn playing(playback: Option<&Playback>) -> Playing {
+    playback.map(|it| [&it.main, &it.former].map(|run| Some(run.as_ref()?.motion.id)))
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct FigureKey {
+    pub(crate) base: Entity,
+    pub(crate) outline: Outline,
+    pub(crate) carrier: Option<Carrier>,
+    /// What it lays over the parts that it carries.
+    pub(crate) overlay: Overlay,
+    pub(crate) playing: Playing,
+}
+
+struct Figure {
+    body: Option<Arc<Body>>,
+    motions: SmallVec<[Arc<Motion>; 2]>,
+    /// The base's outline when the key was made. If it changes, the entries need other keys.
+    base_outline: Outline,
+    is_empty: bool,
+    /// Whether it has a hold from [`Figures::keep`].
+    is_kept: bool,
+}
+
+/// A body with the box that it keeps to in each motion. It outlasts its figures, since a character
+/// that changes its clip leaves one figure for another.
+struct KnownBody {
+    body: Arc<Body>,
+    covers: Vec<(Weak<Motion>, Option<Aabb3d>)>,
+}
+
+pub(crate) struct Figures {
+    pub(crate) outlines: Outlines,
+    all: Registry<FigureKey, Figure>,
+    /// Indexed by figure. They are read for every entry that moves, so they are kept apart.
+    extents: Vec<Extent>,
+    covered: HashMap<Folding, KnownBody>,
+    bodies: Bodies,
+}
+
+impl Figures {
+    pub(crate) fn new(world: &mut World) -> Self {
+        Self {
+            outlines: Outlines::new(world),
+            all: Registry::default(),
+            extents: Vec::new(),
+            covered: HashMap::new(),
+            bodies: Bodies::default(),
+        }
+    }
+
+    /// Each call of this or of [`Self::hold`] needs one of [`Self::release`].
+    pub(crate) fn acquire(
+        &mut self,
+        world: &World,
+        key: &FigureKey,
+        playback: Option<&Playback>,
+    ) -> FigureId {
+        if let Some(id) = self.all.find(key) {
+            self.hold(id);
+            return id;
+        }
+        let id = self.all.acquire(key, || Figure {
+            body: None,
+            motions: playback
+                .into_iter()
+                .flat_map(Playback::motions)
+                .cloned()
+                .collect(),
+            base_outline: self.outlines.of_part(world, key.base),
+            is_empty: true,
+            is_kept: false,
+        });
+        self.extents.resize(self.all.id_limit(), Extent::POINT);
+        self.measure(world, id);
+        id
+    }
+
+    pub(crate) fn hold(&mut self, id: FigureId) {
+        self.all.hold(id);
+    }
+
+    pub(crate) fn release(&mut self, id: FigureId) {
+        self.all.release(id);
+    }
+
+    /// In place of [`Self::release`], for an empty figure whose entity gets no entry. The figure
+    /// stays until it is outdated, so that an edit or an asset that fills it is noticed.
+    pub(crate) fn keep(&mut self, id: FigureId) {
+        if core::mem::replace(&mut self.all[id].value.is_kept, true) {
+            self.release(id);
+        }
+    }
+
+    /// A point for a figure that is empty.
+    #[inline(always)]
+    pub(crate) fn extent(&self, id: FigureId) -> &Extent {
+        &self.extents[id as usize]
+    }
+
+    /// Whether it has no mesh and no sprite.
+    pub(crate) fn is_empty(&self, id: FigureId) -> bool {
+        self.all[id].value.is_empty
+    }
+
+    /// Finds a figure's body and its extent. Returns whether that extent is another than before.
+    fn measure(&mut self, world: &World, id: FigureId) -> bool {
+        let entry = &mut self.all[id];
+        let (key, figure) = (&entry.key, &mut entry.value);
+        let mut bounds = key.outline.bounds();
+        if let Some(carrier) = &key.carrier {
+            let parts = Folding::Carried {
+                base: key.base,
+                carrier: carrier.clone(),
+                is_played: key.playing.is_some(),
+            };
+            let known = self
+                .covered
+                .entry(parts)
+                .or_insert_with_key(|parts| KnownBody {
+                    body: self.bodies.get(world, &mut self.outlines, parts.clone()),
+                    covers: Vec::new(),
+                });
+            bounds = merged(bounds.into_iter().chain(known.cover(&figure.motions)));
+            figure.body = Some(known.body.clone());
+        }
+        let extent = bounds.as_ref().map_or(Extent::POINT, Extent::around);
+        let was_empty = core::mem::replace(&mut figure.is_empty, bounds.is_none());
+        core::mem::replace(&mut self.extents[id as usize], extent) != extent
+            || was_empty != figure.is_empty
+    }
+
+    /// Follows the edits of some prefabs and assets. Returns the bases whose instances must be
+    /// entered again.
+    pub(crate) fn follow(
+        &mut self,
+        world: &World,
+        mut edited: EntityHashSet,
+        assets: &HashSet<UntypedAssetId>,
+    ) -> EntityHashSet {
+        if !assets.is_empty() {
+            edited.extend(users_of(world, self.bodies.using(assets)));
+        }
+        let is_current = |node| !edited.contains(&node) && world.get::<Prefab>(node).is_some();
+        self.bodies.retain(is_current);
+        self.covered.retain(|parts, _| is_current(parts.nodes()[0]));
+
+        let mut outdated = EntityHashSet::new();
+        for id in self.all.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            let entry = &mut self.all[id];
+            let (base, seen) = (entry.key.base, &mut entry.value.base_outline);
+            // An outline that an instance has of its own can be read only from that instance.
+            let mut is_outdated = entry.key.outline != *seen && entry.key.outline.uses_any(assets);
+            if !is_current(base) || seen.uses_any(assets) {
+                let outline = self.outlines.of_part(world, base);
+                is_outdated |= *seen != outline;
+                *seen = outline;
+                is_outdated |= self.measure(world, id);
+            }
+            if is_outdated {
+                outdated.insert(base);
+            }
+            let is_done = is_outdated || world.get::<Prefab>(base).is_none();
+            if is_done && core::mem::take(&mut self.all[id].value.is_kept) {
+                self.release(id);
+            }
+        }
+        outdated
+    }
+
+    /// Visits a figure's own piece, and then those of its body, as [`Body::walk`] does.
+    pub(crate) fn walk(
+        &self,
+        id: FigureId,
+        (place, is_shown): (Affine3A, bool),
+        sample: &dyn Fn(TrackId) -> Channels,
+        enter: &dyn Fn(&Aabb3d) -> bool,
+        visit: &mut dyn FnMut(&Piece),
+    ) {
+        let (key, figure) = (&self.all[id].key, &self.all[id].value);
+        if let Some(own) = key.outline.bounds() {
+            visit(&Piece {
+                part: key.base,
+                is_own: true,
+                outline: &key.outline,
+                place,
+                bounds: Extent::around(&own).at(&place),
+                joints: None,
+                is_shown,
+                overlay: &Overlay::default(),
+            });
+        }
+        if let Some(body) = &figure.body {
+            let overlay = &key.overlay;
+            body.walk(
+                &Stance {
+                    place,
+                    is_shown,
+                    overlay,
+                    sample,
+                },
+                enter,
+                visit,
+            );
+        }
+    }
+}
+
+fn merged(boxes: impl Iterator<Item = Aabb3d>) -> Option<Aabb3d> {
+    boxes.reduce(|a, b| merge(&a, &b))
+}
+
+impl KnownBody {
+    /// The box that the body keeps to while it plays some motions, or rests.
+    fn cover(&mut self, motions: &[Arc<Motion>]) -> Option<Aabb3d> {
+        let at_rest = self.body.bounds(&|_| Channels::default());
+        if motions.is_empty() || !self.body.is_posed() {
+            return at_rest;
+        }
+        let each = motions.iter().filter_map(|it| self.cover_of(it));
+        let all = merged(each.chain(at_rest))?;
+        let room = Vec3A::splat(longest_side(&all) * FADING_ROOM);
+        Some(Aabb3d {
+            min: all.min - room,
+            max: all.max + room,
+        })
+    }
+
+    fn cover_of(&mut self, motion: &Arc<Motion>) -> Option<Aabb3d> {
+        self.covers.retain(|(old, _)| old.strong_count() > 0);
+        let weak = Arc::downgrade(motion);
+        if let Some((_, known)) = self.covers.iter().find(|(old, _)| old.ptr_eq(&weak)) {
+            return *known;
+        }
+        let steps = (motion.duration * POSES_A_SECOND).ceil().min(MOST_POSES);
+        let cover = merged((0..=steps as u32).filter_map(|step| {
+            let time = motion.duration * step as f32 / steps;
+            self.body.bounds(&|track| motion.sample(track, time))
+        }));
+        self.covers.push((weak, cover));
+        cover
+    }
+}
