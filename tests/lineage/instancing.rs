@@ -206,3 +206,19 @@ fn a_ray_cast_names_the_nearest_visible_part() {
     let [near, far] = [near, far].map(|root| game.at(root, "body"));
     assert_eq!(hits, [vec![(near, 7.5)], vec![(near, 7.5), (far, 9.5)]]);
 }
+
+#[test]
+fn an_instance_that_falls_back_loses_its_mesh_with_its_base() {
+    let (mut game, _) = with_crates(|_| {});
+    let look = (
+        jointed_cube(&mut game),
+        MeshMaterial3d::<StandardMaterial>::default(),
+    );
+    let prefab = game.prefab((Instanced, look));
+    let instance = game.add(IsA(prefab));
+    (0..3).for_each(|_| game.update());
+    assert!(game.own::<Mesh3d>(instance).is_some());
+    game.unset::<IsA>(instance);
+    game.update();
+    assert_eq!(game.own::<Mesh3d>(instance), None);
+}

@@ -153,3 +153,44 @@ fn a_2d_mesh_that_changes_its_look_after_a_rest_is_drawn_in_that_frame() {
         );
     }
 }
+
+#[test]
+fn an_instance_that_is_spawned_with_its_own_sprite_is_seen() {
+    let (mut game, _) = flat();
+    let look = sprite(&mut game);
+    let prefab = game.prefab((Instanced, look.clone()));
+    let instance = game.add((IsA(prefab), look));
+    (0..3).for_each(|_| _ = next_frame(&mut game));
+    assert!(game.own::<ViewVisibility>(instance).unwrap().get());
+    assert!(
+        !game
+            .entity(instance)
+            .contains::<bevy::camera::visibility::NoCpuCulling>()
+    );
+}
+
+#[test]
+fn an_own_sprite_goes_back_to_its_frame_when_its_atlas_index_is_removed() {
+    let (mut game, _) = flat();
+    let layout = game.add_asset(TextureAtlasLayout::from_grid(UVec2::ONE, 4, 1, None, None));
+    let look = Sprite {
+        texture_atlas: Some(TextureAtlas { layout, index: 1 }),
+        ..sprite(&mut game)
+    };
+    let instance = pile(&mut game, look.clone(), 0.0, 1)[0];
+    game.set(instance, look);
+    let shown = |game: &mut Game| {
+        next_frame(game);
+        game.own::<Sprite>(instance)
+            .unwrap()
+            .texture_atlas
+            .unwrap()
+            .index
+    };
+    for index in [2, 3] {
+        game.set(instance, AtlasIndex(index));
+        assert_eq!(shown(&mut game), index);
+    }
+    game.unset::<AtlasIndex>(instance);
+    assert_eq!(shown(&mut game), 1);
+}

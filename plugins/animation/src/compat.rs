@@ -17,7 +17,7 @@ pub(crate) struct ClipEvent {
     pub(crate) fire: EventFn,
 }
 
-/// Those of all targets, by their time.
+/// The events of all targets, by their time.
 pub(crate) fn events_of(clip: &AnimationClip) -> Vec<ClipEvent> {
     let by_target = clip
         .field("events")

@@ -34,7 +34,7 @@ pub struct ClipFinished {
 struct Appointment {
     due: Duration,
     entity: Entity,
-    /// That of the player's progress. The appointment is void once that has changed.
+    /// The serial number of the player's progress. The appointment is void once that changes.
     serial: u64,
     /// The moment up to which events have been fired.
     fired: Duration,

@@ -60,7 +60,7 @@ pub struct ClipPlayer {
 /// Where a player was in its clip when it last changed.
 #[derive(Clone)]
 pub(crate) struct Progress {
-    /// Those that it had then. Reflection can change them without our knowing.
+    /// The clip and the offset that it had then. Reflection can change them without our knowing.
     source: (AssetId<AnimationClip>, u32),
     pub(crate) since: Duration,
     pub(crate) run: Run,

@@ -83,7 +83,7 @@ pub struct MarkerPool {
     pub(crate) still_carried: usize,
     /// Each marker with a kind of entity that it has split a table off for.
     splits: HashSet<(ComponentId, usize)>,
-    /// Those of `splits` whose marker stands for a parent now.
+    /// The `splits` whose marker stands for a parent now.
     parent_splits: HashSet<(ComponentId, usize)>,
     /// See [`FREE_MIXED_ROWS`].
     mixed_rows: usize,

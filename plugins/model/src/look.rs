@@ -157,10 +157,10 @@ pub struct Resolver {
     pub flat_valued: Vec<ComponentId>,
     /// The components whose presence decides how a 3D mesh is drawn.
     pub flags: Vec<ComponentId>,
-    /// Those of the flags that Bevy needs for each entity: skins, morph weights and lightmaps.
+    /// The flags that Bevy needs for each entity: skins, morph weights and lightmaps.
     pub individual: Vec<ComponentId>,
     pub morph_weights: Option<ComponentId>,
-    /// Those of the flags that [`Styling::ids`] lists.
+    /// The flags that [`Styling::ids`] lists.
     pub styling: [ComponentId; 4],
 }
 

@@ -1,6 +1,6 @@
 //! The components that make prefabs and instances.
 //!
-//! Those with hooks get their `Component` in `hooks/components.rs`, so that this file needs no
+//! A type with hooks gets its `Component` in `hooks/components.rs`, so that this file needs no
 //! other.
 
 use alloc::sync::Arc;

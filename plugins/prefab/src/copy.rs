@@ -33,7 +33,7 @@ pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, s
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row};
 pub use references::entities_in;
-pub(crate) use references::{Probed, probe_references, redirect};
+pub(crate) use references::{Probed, probe_references, redirect, retarget};
 pub use references::{may_refer, references};
 pub use row::reflect_any;
 pub(crate) use row::{Row, take_copy_target};

@@ -38,6 +38,8 @@ pub struct LookRules {
     pub is_needless: fn(&World, ComponentId, &[ComponentId]) -> bool,
     /// Whether an entity that owns these components gets the companion.
     pub wants_companion: fn(&World, &[ComponentId]) -> bool,
+    /// A component with which an entity does not get the companion.
+    pub bars_companion: ComponentId,
     /// Whether a part that has a component can still be drawn without an entity.
     pub is_foldable: fn(&World, ComponentId) -> bool,
     /// Whether an entity has a component only in order to be drawn, so that nothing is lost with

@@ -25,7 +25,7 @@ const LOOSE: f32 = 3.0;
 pub struct Owner {
     /// [`Self::ENTITIES`], or one more than the id of a swarm.
     pub source: u32,
-    /// That of the entity, or of the member.
+    /// The index of the entity, or of the member.
     pub index: u32,
 }
 

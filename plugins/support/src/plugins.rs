@@ -22,7 +22,7 @@ pub fn first_build<P: Plugin>(app: &mut App) -> bool {
 
 /// The first plugin of `LineagePlugins`.
 ///
-/// That group lists each plugin after those that it needs. So once the group has started, a needed
+/// The group lists each plugin after those that it needs. So once the group has started, a needed
 /// plugin can be missing only because the user has disabled it.
 pub struct PluginGroupStart;
 

@@ -156,3 +156,17 @@ fn a_clip_that_animates_more_than_transforms_unfolds_and_says_why() {
     );
     logs::assert_one(Level::INFO, &["knight", "unfolded", "morph targets"]);
 }
+
+#[test]
+fn the_skins_of_folded_instances_get_their_own_joints_when_the_prefab_goes() {
+    let mut yard = Yard::new();
+    let (player, prefab) = (yard.walking(), yard.prefab);
+    let heroes = [(); 2].map(|()| yard.spawn_with(player.clone()));
+    yard.frames(2);
+    yard.despawn(prefab);
+    for hero in heroes {
+        let skin = yard.own::<SkinnedMesh>(yard.at(hero, "body")).unwrap();
+        assert!(skin.joints.contains(&yard.at(hero, SWORD_HAND)));
+        assert!((skin.joints.iter()).all(|&it| crate::fixture::root_of(&yard, it) == hero));
+    }
+}

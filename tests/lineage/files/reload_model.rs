@@ -104,7 +104,7 @@ impl Node {
         let prefab = (earlier > 0).then(|| random.usize(..earlier));
         let name = NAMES[random.usize(..3)];
         let part = (!self.parts.is_empty()).then(|| random.usize(..self.parts.len()));
-        match (random.u8(..20), part) {
+        match (random.u8(..23), part) {
             (0..3, _) => self.components[random.usize(..4)] = Some(Some(random.u32(1..5))),
             (3, _) => self.components[random.usize(..4)] = Some(None),
             (4, _) => self.components[random.usize(..4)] = None,
@@ -131,6 +131,10 @@ impl Node {
             (18, _) if random.bool() => _ = self.overrides.pop(),
             (18, _) => _ = self.without_parts.pop(),
             (19, _) => self.without_parts.push(name),
+            (20.., Some(part)) => {
+                self.base = prefab;
+                self.parts[part].base = prefab.map(|_| random.usize(..earlier));
+            }
             _ => {}
         }
     }

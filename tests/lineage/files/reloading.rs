@@ -368,3 +368,18 @@ fn a_variant_stays_whole_while_its_base_has_lost_a_part_that_it_edits() {
     project.edit(&blue(""));
     assert_eq!(project.outline(instance), "");
 }
+
+#[test]
+fn a_part_stops_overriding_an_inherited_one_that_is_renamed() {
+    let version = |parts: &str| {
+        format!(r#""Car": (parts: [{parts}]), "Taxi": (base: "Car", parts: [(name: "sign")])"#)
+    };
+    let mut project = Project::new();
+    let taxi = project.instance_of("Taxi", &version(""));
+    project.edit(&version(r#"(name: "sign", components: [Health(1)])"#));
+    assert_eq!(project.own(project.at(taxi, "sign")), Some(Health(1)));
+    project.edit(&version(r#"(name: "lamp", components: [Health(1)])"#));
+    assert_eq!(project.outline(taxi), "lamp sign");
+    let health = |name| project.own::<Health>(project.at(taxi, name));
+    assert_eq!(["lamp", "sign"].map(health), [Some(Health(1)), None]);
+}

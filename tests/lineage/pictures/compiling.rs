@@ -131,6 +131,14 @@ macro_rules! tests {
 tests! {
     an_instance_that_fades: cubes, fade;
     a_folded_instance_that_fades: folded, fade;
+    an_instance_that_unfolds_and_fades: folded, |stage, entity| {
+        stage.entity_mut(entity).insert(HALF).unfold();
+    };
+    an_instance_that_folds_and_fades: |stage| {
+        let all = folded(stage);
+        all.iter().for_each(|&it| _ = stage.entity_mut(it).unfold());
+        all
+    }, |stage, entity| _ = stage.entity_mut(entity).insert(HALF).fold();
     a_plain_mesh_that_fades: plain, fade;
     deferred_meshes_that_fade: |stage| {
         stage.insert_resource(DefaultOpaqueRendererMethod::deferred());

@@ -185,6 +185,18 @@ picture_tests! {
         stage.shoot(grouped(0));
     }
 
+    fn a_sprite_in_the_spawning_bundle_is_drawn(stage) {
+        let sprite = stage.flatten();
+        let kind = stage.kind(sprite.clone());
+        for index in 0..12 {
+            let mut entity = stage.spawn((Sprite { flip_x: true, ..sprite.clone() }, cell(index)));
+            if let Some(prefab) = kind.prefab {
+                entity.insert(IsA(prefab));
+            }
+        }
+        stage.shoot(grouped(0));
+    }
+
     fn sprites_with_colour_flip_size_and_rect(stage) {
         let sprite = stage.flatten();
         let variants = [

@@ -92,3 +92,27 @@ fn unfolding_one_house_leaves_the_references_of_its_level_right() {
     }
     assert_eq!([game.own(root), game.own(b)], [Some(Aim(a)), Some(Aim(c))]);
 }
+
+#[test]
+fn a_placed_instance_keeps_what_its_level_did_to_its_parts_when_it_is_re_based() {
+    let mut project = crate::files::project::Project::new();
+    let root = project.instance_of(
+        "Level",
+        r#""House": (parts: [(name: "door", components: [Health(1), Attack(1)])]),
+           "Stone": (base: "House", overrides: {"door": (components: [Health(2), Attack(2)])}),
+           "Level": (parts: [(name: "inn", base: "House", overrides: {
+               "door": (components: [Health(7)], parts: [(name: "bell")]),
+           })]),"#,
+    );
+    let (inn, stone) = (
+        project.at(root, "inn"),
+        project.prefab_named("Stone").unwrap(),
+    );
+    project.set(inn, IsA(stone));
+    assert_eq!(project.outline(inn), "door(bell)");
+    let door = project.at(inn, "door");
+    assert_eq!(
+        (project.own(door), project.seen(door)),
+        (Some(Health(7)), Some(Attack(2)))
+    );
+}

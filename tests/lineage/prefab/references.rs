@@ -157,3 +157,32 @@ fn a_reference_to_a_part_that_was_given_away_outlasts_unfolding() {
         ("hat".to_owned(), Some(Aim(sword)))
     );
 }
+
+#[test]
+fn the_references_of_variants_still_point_into_the_instance_when_their_base_has_gone() {
+    let mut game = Game::new();
+    let base = game.prefab(());
+    let [a, b] = ["a", "b"].map(|name| game.child(base, name, ()));
+    game.set(base, Target(b));
+    game.set(a, (Target(base), Targets(vec![base, a, b])));
+    let variant = game.prefab(IsA(base));
+    let last = game.prefab(IsA(variant));
+    game.child(last, "c", Targets(vec![b]));
+    let live = game.add(IsA(last));
+
+    for gone in [base, variant] {
+        game.despawn(gone);
+        game.refresh_instances(last);
+        for instance in [live, game.add(IsA(last))] {
+            let [a, b, c] = ["a", "b", "c"].map(|name| game.at(instance, name));
+            assert_eq!(
+                [game.own(instance), game.own(a)],
+                [Some(Target(b)), Some(Target(instance))]
+            );
+            assert_eq!(
+                [game.own(a), game.own(c)],
+                [Some(Targets(vec![instance, a, b])), Some(Targets(vec![b]))]
+            );
+        }
+    }
+}

@@ -18,8 +18,8 @@ use bevy_ecs::{
 use bevy_lineage_format::internal::{Handles, Link, PartPath, PrefabName};
 use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_prefab::internal::{
-    drop_parts, forget_lost_part, release_parts, resolve_after, restore_parts, settle, state_bases,
-    unstate_components,
+    detach_from_renamed, drop_parts, forget_lost_part, release_parts, resolve_after, restore_parts,
+    settle, state_bases, unstate_components,
 };
 use bevy_platform::collections::HashMap;
 
@@ -143,6 +143,9 @@ impl<'a> Update<'a> {
             }
             self.changed |= applied.has_dropped_parts || applied.renamed;
         }
+        // A part that the file declares takes the place of an inherited one by its name alone.
+        let declared = self.old.iter().filter(|(_, it)| it.declared.is_some());
+        detach_from_renamed(self.world, declared.map(|(&part, _)| part));
     }
 
     /// Resolving a parent of many parts is put off, and the prefabs that build on this one need it.

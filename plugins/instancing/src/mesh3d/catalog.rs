@@ -264,8 +264,16 @@ impl Catalog {
     }
 
     /// Copies the draw groups that have begun, ended or changed.
-    pub(super) fn follow(&mut self, groups: &DrawGroups, bounds: &MeshBounds) {
-        let former_looks = self.former_looks(groups);
+    pub(super) fn follow(
+        &mut self,
+        groups: &DrawGroups,
+        bounds: &MeshBounds,
+        is_any_refolded: bool,
+    ) {
+        let mut former_looks = self.former_looks(groups);
+        if is_any_refolded && !groups.changed().is_empty() {
+            former_looks.extend(self.looks_across_folding(groups));
+        }
         for &id in groups.changed() {
             let index = id as usize;
             if self.groups.len() <= index {

@@ -107,7 +107,9 @@ impl Renderer {
         for (id, verdict) in self.catalog.take_verdicts() {
             sources.groups.set_verdict(id, verdict);
         }
-        self.catalog.follow(&sources.groups, world.resource());
+        let is_any_refolded = !sources.former_places.is_empty();
+        self.catalog
+            .follow(&sources.groups, world.resource(), is_any_refolded);
         if !core::mem::replace(&mut self.is_filled, true) {
             sources.members.touch_all();
         }

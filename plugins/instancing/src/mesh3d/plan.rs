@@ -106,7 +106,7 @@ struct Order {
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// Those of one root follow each other.
+    /// The views of one root follow each other.
     pub(super) views: Vec<PlannedView>,
     pub(super) portions: Vec<Portion>,
     pub(super) batches: Vec<Batch>,

@@ -38,7 +38,7 @@ pub(super) struct SortedMesh {
     styles: u32,
     /// Where in the extras the placement of its model is, or `NONE`.
     placement: u32,
-    /// That of its level of detail.
+    /// The draw group of its level of detail.
     pub(super) group: DrawGroupId,
 }
 

@@ -12,7 +12,7 @@ const NO_DISTANCE: [f32; 2] = [f32::INFINITY, 0.0];
 
 #[derive(Default)]
 pub(super) struct Tally {
-    /// Those of the block, the catalog and the shapes when it was made.
+    /// The versions of the block, the catalog and the shapes when it was made.
     versions: [u64; 3],
     pub(super) records: u32,
     /// Each draw with its number of meshes.

@@ -33,7 +33,7 @@ struct Known {
 pub(crate) struct Models {
     all: Registry<ModelKey, Known>,
     maybe_unused: Vec<ModelId>,
-    /// Those that have been built or have ended since the last extraction.
+    /// The models that have been built or have ended since the last extraction.
     changed: Vec<ModelId>,
     edits: PrefabEdits,
 }

@@ -30,7 +30,7 @@ use crate::{
 pub(super) struct Memory {
     spans: Vec<Span<'static>>,
     writes: Vec<Writes<'static>>,
-    /// Those beyond this frame's are spare.
+    /// Entries that this frame does not use are kept for their memory.
     frames: Vec<Frames>,
     /// By the holder of the sprite, and whether every atlas index is needed.
     known_frames: HashMap<(Entity, bool), Option<usize>>,

@@ -29,7 +29,7 @@ pub(crate) struct Members {
     pub(crate) left: Vec<u32>,
     /// The indices of the entities that are newly drawn, or in another way.
     pub(crate) touched: Vec<u32>,
-    /// Those that carry a part whose draw group falls back.
+    /// The entities that carry a part whose draw group falls back.
     pub(super) with_stand_ins: EntityIndexSet,
     /// The changes of content in this frame, each from the old to the new.
     changes: HashSet<[u32; 2]>,
@@ -62,7 +62,7 @@ impl Members {
         members.filter_map(move |member| is_wanted(member.content).then_some(member.entity))
     }
 
-    /// Those of [`Self::touched`] that are still there.
+    /// The entities in [`Self::touched`] that are still there.
     pub(super) fn touched_entities(&self) -> impl Iterator<Item = Entity> {
         (self.touched.iter()).filter_map(|&index| Some(self.at(index)?.entity))
     }

@@ -149,7 +149,7 @@ pub(crate) struct Rows<'w> {
     pub(crate) tints: Optional<'w, Tint>,
     /// The alpha of a swarm's own tint, which reaches the members that have theirs too.
     swarm_alpha: f32,
-    /// That of a folded part, which lies below `tints`.
+    /// The tint of a folded part, which lies below `tints`.
     part_tint: Option<Tint>,
     data: Optional<'w, InstanceData>,
     playbacks: Option<Playbacks<'w>>,
@@ -278,7 +278,7 @@ impl<'w> Rows<'w> {
         }
     }
 
-    /// That of the rows which have none of their own.
+    /// The tint and data of the rows which have none of their own.
     pub(crate) fn common_styling(&self) -> Styling {
         Styling {
             tint: combine(self.part_tint, self.tints.common()),

@@ -43,7 +43,7 @@ pub(crate) enum Home<'w> {
 pub(crate) struct Selection<'w> {
     pub(crate) home: Home<'w>,
     pub(crate) rows: Rows<'w>,
-    /// Those of `rows` that are meant, unless all are.
+    /// The numbers of the rows that are meant, unless all are.
     pub(crate) picks: Option<&'w [u32]>,
     /// Tells it from the others of its home from frame to frame: the number of a pile, or of a
     /// part.

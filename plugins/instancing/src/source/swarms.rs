@@ -17,7 +17,7 @@ use crate::model::{ModelId, ModelKey, Models};
 pub(crate) struct DrawnSwarm {
     pub(crate) id: SwarmId,
     pub(crate) model: ModelId,
-    /// That of the members whose tint fades them, if there are any.
+    /// The model of the members whose tint fades them, if there are any.
     pub(crate) faded_model: Option<ModelId>,
     /// Whether it has been written or has got other models since the last frame.
     pub(super) has_changed: bool,

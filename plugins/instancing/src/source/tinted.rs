@@ -26,7 +26,7 @@ const LOADING: u32 = 100;
 /// The types of material that have been tinted.
 #[derive(Default)]
 pub(crate) struct TintedMaterials {
-    /// Those that have yet to be looked at, each with an example and the frames that it has waited.
+    /// The types still to be looked at, each with an example and the frames that it has waited.
     waiting: HashMap<TypeId, (MaterialId, Space, u32)>,
     judged: HashSet<TypeId>,
 }

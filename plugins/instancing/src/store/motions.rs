@@ -13,7 +13,7 @@ pub(crate) const REPEATS: u32 = 1 << 30;
 
 #[derive(Default)]
 pub(crate) struct Motions {
-    /// Those of all motions, one after another.
+    /// The keys of all motions, one after another.
     pub(crate) words: Vec<[u32; 4]>,
     /// The words that the GPU has yet to get.
     pub(crate) unsent: Option<Range<usize>>,

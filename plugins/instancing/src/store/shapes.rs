@@ -161,7 +161,7 @@ pub(crate) struct Shape {
     /// What the boxes of its slots are made from. It has room to spare once it has grown.
     pub(super) extent: Extent,
     pub(crate) is_large: bool,
-    /// Those of all its leaves, at any depth.
+    /// What all its leaves need, at any depth.
     pub(crate) needs: Needs,
     /// The least and the most that a leaf with levels of detail is enlarged.
     stretches: [f32; 2],
@@ -211,7 +211,7 @@ pub(crate) struct Shapes {
     pub(crate) version: u64,
     /// Whether any shape has leaves that are shown under a hidden root.
     pub(crate) outlast_hiding: bool,
-    /// Those of all shapes. `None` if no leaf has levels of detail.
+    /// The least and the most that any shape enlarges a leaf with levels of detail.
     pub(super) stretches: Option<[f32; 2]>,
     /// The words of all rigs, and whether the GPU has yet to get them.
     pub(crate) rigs: Vec<[u32; 4]>,

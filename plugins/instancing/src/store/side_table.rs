@@ -35,7 +35,7 @@ const MOST_UPDATES: u64 = 1 << 21;
 /// Where the values of a table come from.
 pub(super) struct Values<F> {
     pub(super) are_in: fn(&Rows) -> bool,
-    /// Those of the columns that they are made from.
+    /// The change ticks of the columns that the entries are made from.
     pub(super) ticks: for<'a, 'w> fn(&'a Ticks<'w>) -> &'a [&'w [Tick]],
     pub(super) of_row: F,
 }

@@ -1,6 +1,6 @@
 //! Keeps what an instance has only in order to be drawn out of Bevy's world serialization.
 //!
-//! That saves whatever a type's `ReflectComponent` gives it. So for the types that we lend, that is
+//! Bevy saves whatever a type's `ReflectComponent` gives it. So for the types that we lend, that is
 //! replaced by one which gives only an entity's own value. A lent material of the user's own type
 //! is saved all the same, and dropped when it is loaded.
 

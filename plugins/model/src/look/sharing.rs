@@ -73,12 +73,14 @@ pub fn share_looks(app: &mut App) {
     copy_by_clone::<Visibility>(world);
     copy_by_clone::<InheritedVisibility>(world);
     copy_by_clone::<ViewVisibility>(world);
+    let bars_companion = world.register_component::<VisibilityClass>();
     set_look_rules::<NoCpuCulling>(
         world,
         LookRules {
             is_look,
             is_needless,
             wants_companion,
+            bars_companion,
             is_foldable,
             is_derived,
         },

@@ -15,7 +15,7 @@ use bevy_reflect::Reflect;
 use super::{
     Copiers, Remap, Source,
     compare::{clone_reflected, type_data},
-    copy_all, insert_row,
+    copy_all, copy_component, insert_row,
 };
 
 /// What [`probe_references`] has found in each prefab's components, and at which change tick.
@@ -86,6 +86,42 @@ pub(crate) fn redirect(
             row.push_reflected(world, id, value)
         });
     }
+}
+
+impl Remap for EntityHashMap<Entity> {
+    fn remap(&self, _: Entity, entity: Entity) -> Entity {
+        self.get(&entity).copied().unwrap_or(entity)
+    }
+}
+
+/// Replaces the entities in a component of any type that can be copied. Returns whether the
+/// component had any of them.
+pub(crate) fn retarget(
+    world: &mut World,
+    entity: Entity,
+    id: ComponentId,
+    targets: &mut EntityHashMap<Entity>,
+) -> bool {
+    if !may_refer(world, id) {
+        return false;
+    }
+    if world.resource::<Copiers>().referring.contains(&id) {
+        probe_references(world, id, entity);
+    }
+    let named = references(world, id, entity).unwrap_or_default();
+    if !named.iter().any(|it| targets.contains_key(it)) {
+        return false;
+    }
+    if type_data::<ReflectComponent>(world, id).is_some() {
+        redirect(world, entity, id, targets);
+    } else {
+        // The cloner maps entities only on the way from one entity to another.
+        let (source, carrier) = (Source::new(world, id, entity), world.spawn(Disabled).id());
+        copy_all(world, carrier, &source, targets);
+        copy_component(world, id, carrier, entity);
+        _ = world.try_despawn(carrier);
+    }
+    true
 }
 
 /// Notes each entity, and keeps the copy's hooks away from it.

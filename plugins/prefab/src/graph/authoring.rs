@@ -9,7 +9,7 @@ use bevy_reflect::Reflect;
 use super::{
     inheritors::has_instances,
     links::set_declared_bases,
-    node::{Prefabs, hold, node, node_mut},
+    node::{Prefabs, Standing, hold, node, node_mut},
     resolve::{adopt_parts, is_current, resolve, resolve_after},
 };
 use crate::{
@@ -105,6 +105,21 @@ pub fn release_parts(world: &mut World, prefab: Entity) {
         }
     }
     resolve(world, parents);
+}
+
+/// Makes those of `parts` stand for no inherited part whose name they no longer share.
+pub fn detach_from_renamed(world: &mut World, parts: impl IntoIterator<Item = Entity>) {
+    let mut changed = Vec::new();
+    for part in parts {
+        let source = node(world, part).and_then(|it| it.standing.stands_for.first().copied());
+        if source.is_some_and(|it| world.get::<Name>(it) != world.get::<Name>(part))
+            && let Some(node) = node_mut(world, part)
+        {
+            node.standing = Standing::default();
+            changed.extend([part].into_iter().chain(node.parent));
+        }
+    }
+    resolve(world, changed);
 }
 
 /// Removes what a part has kept of one that its base has lost, except for its name.

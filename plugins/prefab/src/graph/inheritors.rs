@@ -164,7 +164,7 @@ fn unmarked_instances(world: &World, bases: &EntityHashSet) -> Vec<Entity> {
     found
 }
 
-/// Those of [`instances_with_base`] whose archetype is `wanted`.
+/// Like [`instances_with_base`], but only the instances whose archetype is `wanted`.
 pub(crate) fn instances_where(
     world: &World,
     bases: &EntityHashSet,

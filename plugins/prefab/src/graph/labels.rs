@@ -84,7 +84,7 @@ impl Catalogue {
         self.by_name.get(name).map_or(&[], |all| all)
     }
 
-    /// Those that have a label, or else those of that name, since a prefab may have got a label
+    /// The prefabs that have a label. Names count too, since a prefab may have got its label
     /// since it was saved.
     pub fn find(&self, label: &str) -> &[Entity] {
         Some(self.with_label(label))

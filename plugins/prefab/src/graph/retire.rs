@@ -4,6 +4,7 @@
 //! snapshots of the shared ones. A command then hands those out, since a hook cannot insert
 //! anything.
 
+mod references;
 mod succession;
 
 use bevy_ecs::{
@@ -26,6 +27,7 @@ use crate::{
     copy::{Snapshot, insert_row, snapshot},
     policy::Policy,
 };
+use references::Retargeting;
 use succession::Successor;
 
 /// A node that has gone, and what it shared.
@@ -112,10 +114,13 @@ impl Retirement {
             // A prefab that loses a part changes what its variants have.
             let heirs = dependents.iter().filter(|_| self.parent.is_none());
             let successors: Vec<_> = heirs.filter_map(|&it| Successor::of(world, it)).collect();
+            let is_whole = self.parent.is_none() && self.is_gone(self.order[0]);
+            let retargetings = is_whole.then(|| Retargeting::all(world, self));
             for &dependent in &dependents {
                 self.release_variant(world, dependent);
             }
             successors.iter().for_each(|it| it.succeed(world));
+            (retargetings.into_iter().flatten()).for_each(|it| it.apply(world));
             resolve(world, dependents.iter().copied());
         });
         if let Some(parent) = self.parent {

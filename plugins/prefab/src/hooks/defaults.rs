@@ -10,7 +10,7 @@ use crate::{
     graph::{is_left_to_hooks, looks_like_default, note_defaults},
 };
 
-/// Those of `ids` that instances of an entity would get no copy of, if they were defaults.
+/// The components among `ids` that instances of an entity would get no copy of, if they were defaults.
 fn at_stake(world: &World, entity: Entity, ids: &[ComponentId]) -> Vec<ComponentId> {
     let entity = world.entity(entity);
     let all = entity.archetype().components();

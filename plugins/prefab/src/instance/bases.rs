@@ -4,6 +4,7 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 
 use super::{
     layout::{History, plan_of_instance},
+    loss::is_derived,
     marker::stop_being_instance,
     ownership::{Records, Stamp, note_given, record_of_new},
     release::keep_placement,
@@ -14,11 +15,11 @@ use super::{
 };
 use crate::{
     components::{Blend, Instanced},
-    copy::{Source, copy_all, defer_dependents},
+    copy::{Source, copy_all, defer_dependents, remove_all},
     graph::{
         base_of, declared_bases, is_left_to_hooks, looks_like_default, merged_base, node, sees,
     },
-    policy::{Policy, policy_of},
+    policy::{Policy, is_look, policy_of},
 };
 
 pub(super) fn set_blend(world: &mut World, entity: Entity, (base, blended): (Entity, bool)) {
@@ -66,6 +67,7 @@ pub(crate) fn link(
         }),
         (None, _) => {
             let is_instance = declared_bases(world, entity).next().is_some();
+            return_lent_looks(world, entity);
             stop_being_instance(world, entity);
             if let Ok(mut instance) = world.get_entity_mut(entity) {
                 instance.remove::<Instanced>();
@@ -84,6 +86,13 @@ pub(crate) fn link(
         announce(world, entity);
     }
     true
+}
+
+/// An entity that stops being an instance loses its look, even if that was lent to it.
+fn return_lent_looks(world: &mut World, entity: Entity) {
+    let mut lent = world.entity(entity).archetype().components().to_vec();
+    lent.retain(|&id| is_look(world, id) && is_derived(world, entity, id));
+    remove_all(world, entity, lent);
 }
 
 /// Copies from the bases that are no prefabs what the entity does not have, or has only `implied`.

@@ -35,7 +35,7 @@ struct RecipeGroup {
 struct Run {
     parent: Option<Entity>,
     marker: Option<ComponentId>,
-    /// That of the parent's children, if transforms reach them.
+    /// The depth of the parent's children, if transforms reach them.
     depth: Option<u8>,
     length: usize,
     /// The markers of the parent and of the base for which there is room, and for how many roots.

@@ -96,7 +96,7 @@ fn add(ids: &mut Ids, id: ComponentId) {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Record {
     given: Ids,
-    /// Those that were written before the stamp.
+    /// The components that were written before the stamp.
     written: Ids,
     /// It is a clone or has been loaded, so its values may be older than its stamp says.
     is_unsure: bool,

@@ -30,7 +30,7 @@ pub(crate) struct Recipe {
     pub(crate) tags: Vec<Tag>,
     /// Shared components that the entity is not to own.
     pub(crate) shared: Vec<ComponentId>,
-    /// Those of `shared` that a copy requires. The entity has them while hooks run, so that those
+    /// The shared values that a copy requires. The entity has them while hooks run, so that those
     /// see the prefab's value. Then they are removed.
     pub(crate) lent: Vec<Source>,
     /// `Some` if its parts are folded, except for those that stay.

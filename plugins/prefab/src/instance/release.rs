@@ -156,15 +156,28 @@ pub(super) fn keep_placement(world: &mut World, part: Entity, old: Entity) {
     }
     let lineage = world.resource::<Prefabs>().lineage(old);
     let nests = lineage.iter().any(|&it| is_whole(world, it));
-    let ids = Ids::new(world);
-    own_values(world, part, old, |world, value| match nests {
-        true => !is_whole(world, value.author),
-        false => Some(value.id) == world.component_id::<Transform>(),
-    });
-    for child in children(world, part).to_vec() {
-        let maker = origin_of_part(world, child).and_then(|it| node(world, it)?.parent);
-        if nests && is_part(world, child) && maker.is_some_and(|it| !is_whole(world, it)) {
-            note_given(&mut world.into(), child, &[ids.child_of]);
+    if !nests {
+        let transform = world.component_id::<Transform>();
+        return own_values(world, part, old, |_, value| Some(value.id) == transform);
+    }
+    // Whether a prefab part is the outer prefab's placement, or is below that.
+    let is_outer = |world: &World, entity| {
+        let mut line = core::iter::successors(Some(entity), |&it| node(world, it)?.parent);
+        line.any(|it| lineage.contains(&it) && !is_whole(world, it))
+    };
+    let child_of = Ids::new(world).child_of;
+    let mut unvisited = vec![(part, old)];
+    while let Some((entity, base)) = unvisited.pop() {
+        own_values(world, entity, base, |world, value| {
+            is_outer(world, value.author)
+        });
+        for child in children(world, entity).to_vec() {
+            let origin = origin_of_part(world, child).filter(|_| is_part(world, child));
+            if origin.is_some_and(|it| is_outer(world, it)) {
+                note_given(&mut world.into(), child, &[child_of]);
+            } else if origin.is_some() && is_in_place(world, child) {
+                unvisited.extend(base_of(world, child).map(|base| (child, base)));
+            }
         }
     }
 }

@@ -180,7 +180,7 @@ fn enroll_loaded(world: &mut World, prefabs: &[Entity]) {
     resolve(world, prefabs.iter().copied());
 }
 
-/// Those that cannot be linked wait. Each obstacle is logged once.
+/// A root that cannot be linked waits. Each obstacle is logged once.
 fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
     let finder = Finder::default();
     for root in roots {

@@ -1,18 +1,22 @@
 //! Keeps the folded parts of instances whose prefab goes, by making plain entities of them.
 
 use bevy_ecs::{
+    component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::inherit_disabling};
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{ancestors, inherit_disabling, subtree},
+};
 use bevy_lineage_support::internal::settings;
 use tracing::error;
 
-use super::loss::is_derived;
+use super::{loss::is_derived, root::is_root};
 use crate::{
     components::Carrier,
-    copy::{Snapshot, insert_row, snapshot},
-    graph::{Part, base_of, instances_where, node},
+    copy::{Snapshot, insert_row, may_refer, references, retarget, snapshot},
+    graph::{Part, Prefabs, Value, base_of, instances_where, node},
     policy::Policy,
     settings::PrefabSettings,
 };
@@ -21,6 +25,8 @@ use crate::{
 struct Remnant {
     values: Vec<Snapshot>,
     parts: Vec<Entity>,
+    /// The components that name other parts, as a skinned mesh names its joints.
+    referring: Vec<ComponentId>,
 }
 
 #[derive(Default)]
@@ -28,6 +34,11 @@ pub(crate) struct Remains {
     /// Each carrier, with the prefab parts that it is about to lose.
     carriers: Vec<(Entity, Vec<Entity>)>,
     remnants: EntityHashMap<Remnant>,
+    /// For each prefab part, those that it is a copy of, itself included. It is filled only if a
+    /// remnant names other parts.
+    lineages: EntityHashMap<EntityHashSet>,
+    /// Likewise, the entities of each instance with the prefab parts that they come from.
+    instances: EntityHashMap<Vec<(Entity, Entity)>>,
 }
 
 fn parts(world: &World, prefab: Entity) -> &[Part] {
@@ -64,7 +75,7 @@ impl Remains {
         let carriers = instances_where(world, &bases, |archetype| archetype.contains(carrier));
         let mut remains = Self {
             carriers: carriers.into_iter().filter_map(lost_parts).collect(),
-            remnants: EntityHashMap::new(),
+            ..Self::default()
         };
         let limit = settings::<PrefabSettings>(world).max_instance_size;
         if !remains.take_snapshots(world, limit) {
@@ -75,7 +86,26 @@ impl Remains {
             );
             return Self::default();
         }
+        if (remains.remnants.values()).any(|it| !it.referring.is_empty()) {
+            remains.note_sources(world);
+        }
         remains
+    }
+
+    fn note_sources(&mut self, world: &World) {
+        for &(carrier, _) in &self.carriers {
+            let root = root_of(world, carrier);
+            self.instances.entry(root).or_insert_with(|| {
+                let entities = subtree(world, root, |it| it == root || !is_root(world, it));
+                let with_base = |entity| Some((entity, base_of(world, entity)?));
+                entities.into_iter().filter_map(with_base).collect()
+            });
+        }
+        let bases = self.instances.values().flatten().map(|(_, base)| base);
+        for &part in bases.chain(self.remnants.keys()) {
+            (self.lineages.entry(part))
+                .or_insert_with(|| world.resource::<Prefabs>().lineage(part));
+        }
     }
 
     /// Returns `false` if they would be more than `limit` entities.
@@ -91,7 +121,13 @@ impl Remains {
                 let kept = values.filter(|value| {
                     value.policy != Policy::Directive && !is_derived(world, part, value.id)
                 });
+                let names_part = |value: &&Value| {
+                    let named = may_refer(world, value.id)
+                        .then(|| references(world, value.id, value.author));
+                    (named.into_iter().flatten().flatten()).any(|it| node(world, it).is_some())
+                };
                 Remnant {
+                    referring: kept.clone().filter(names_part).map(|it| it.id).collect(),
                     values: (kept.filter_map(|it| snapshot(world, it.id, it.author))).collect(),
                     parts: parts(world, part).iter().map(|it| it.entity).collect(),
                 }
@@ -101,9 +137,13 @@ impl Remains {
         false
     }
 
-    pub(crate) fn spawn(self, world: &mut World) {
+    pub(crate) fn spawn(mut self, world: &mut World) {
         let child_of = world.register_component::<ChildOf>();
         for (carrier, parts) in &self.carriers {
+            let mut line = core::iter::once(*carrier).chain(ancestors(world, *carrier));
+            let root = line.find(|it| self.instances.contains_key(it));
+            drop(line);
+            let mut instance = root.and_then(|root| self.instances.get_mut(&root));
             let mut unvisited: Vec<_> = parts.iter().rev().map(|part| (*carrier, part)).collect();
             while let Some((parent, part)) = unvisited.pop() {
                 if !world.entities().contains_spawned(parent) {
@@ -115,8 +155,47 @@ impl Remains {
                     row.push(world, child_of, ChildOf(parent));
                 });
                 inherit_disabling(world, entity);
+                instance
+                    .iter_mut()
+                    .for_each(|all| all.push((entity, *part)));
                 unvisited.extend(remnant.parts.iter().rev().map(|part| (entity, part)));
             }
         }
+        for entities in self.instances.values() {
+            self.point_into_instance(world, entities);
+        }
     }
+
+    fn point_into_instance(&self, world: &mut World, entities: &[(Entity, Entity)]) {
+        let mut copies = EntityHashMap::<Vec<Entity>>::new();
+        for (entity, part) in entities {
+            for &source in &self.lineages[part] {
+                copies.entry(source).or_default().push(*entity);
+            }
+        }
+        for &(entity, part) in entities {
+            for &id in self
+                .remnants
+                .get(&part)
+                .into_iter()
+                .flat_map(|it| &it.referring)
+            {
+                let line: Vec<Entity> = ancestors(world, entity).collect();
+                // A prefab can be nested several times. A reference stays within the same use of it.
+                let distance = |&&copy: &&Entity| {
+                    let mut above = core::iter::once(copy).chain(ancestors(world, copy));
+                    above.find_map(|it| line.iter().position(|&other| other == it))
+                };
+                let named = references(world, id, entity).into_iter().flatten();
+                let nearest = |it| Some((it, *copies.get(&it)?.iter().min_by_key(distance)?));
+                let mut targets = named.filter_map(nearest).collect();
+                retarget(world, entity, id, &mut targets);
+            }
+        }
+    }
+}
+
+fn root_of(world: &World, entity: Entity) -> Entity {
+    let mut line = core::iter::once(entity).chain(ancestors(world, entity));
+    line.find(|&it| is_root(world, it)).unwrap_or(entity)
 }

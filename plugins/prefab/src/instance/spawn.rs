@@ -32,6 +32,7 @@ use crate::{
     graph::note_instances,
     instanced_log::InstancedLog,
     label::InstanceRoot,
+    policy::Policies,
 };
 
 /// An entity that waits for its late components, or has shared ones to give back.
@@ -148,10 +149,12 @@ impl<'a> Spawner<'a> {
         let parent = world.get::<ChildOf>(root).map(ChildOf::parent);
         let entity = world.entity(root);
         let archetype = entity.archetype();
-        let own: SmallVec<[ComponentId; 16]> = archetype
+        let mut own: SmallVec<[ComponentId; 16]> = archetype
             .iter_components()
             .filter(|id| !implied.contains(id))
             .collect();
+        let barred = (world.resource::<Policies>().looks)
+            .filter(|(rules, _)| archetype.contains(rules.bars_companion));
         let carried: SmallVec<[_; 2]> = world.resource::<MarkerPool>().of(archetype).collect();
         let has_transform =
             self.plan.recipe(0).traits.has_transform || archetype.contains(self.ids.transform);
@@ -170,6 +173,8 @@ impl<'a> Spawner<'a> {
         Stamp::renew(world, root);
         self.await_finish(world, 0, 0);
 
+        // What counts as its own is not inserted.
+        own.extend(barred.map(|(_, companion)| companion.id));
         let filling = Filling {
             step: 0,
             arrival: Arrival::Linked(label),

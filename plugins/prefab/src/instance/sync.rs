@@ -18,7 +18,7 @@ pub(super) use entity::{Update, follow_value};
 use super::{
     handed,
     layout::History,
-    matching::{Matched, given_parts, is_in_place, match_parts},
+    matching::{Matched, given_parts, is_in_place, match_parts, origin_of_part},
     ownership::{Ownership, Stamp},
     plan::{IntoInstance, Plan},
     root::Unready,
@@ -165,7 +165,14 @@ fn drop_removed(
             .retain(|&step| !had_entity(plan.recipe(step).origin, plan.steps[step].since));
     }
     let (mut origins, mut namesakes) = (EntityHashSet::new(), HashMap::<&Name, usize>::new());
-    for part in given_parts(world, own.entity, stamp) {
+    // A part that is still there has taken another step, and says nothing of its namesakes.
+    let present = children(world, own.entity)
+        .iter()
+        .filter(|&&it| is_in_place(world, it));
+    let present: EntityHashSet = present
+        .filter_map(|&it| origin_of_part(world, it))
+        .collect();
+    for part in given_parts(world, own.entity, stamp).filter(|it| !present.contains(&it.origin)) {
         origins.insert(part.origin);
         if let Some(name) = world.get::<Name>(part.entity) {
             *namesakes.entry(name).or_default() += 1;

@@ -23,7 +23,7 @@ pub(super) struct Band {
 }
 
 pub(super) struct Bands {
-    /// Those that are left, the next one last.
+    /// The planes that are left, the next one last.
     planes: Vec<Plane>,
     block: (u32, u32),
     block_bytes: usize,

@@ -8,6 +8,7 @@ use alloc::sync::Arc;
 use bevy_asset::{AssetId, UntypedAssetId};
 use bevy_material::MaterialProperties;
 use bevy_mesh::Mesh;
+use bevy_platform::collections::HashMap;
 use bevy_render::render_resource::PipelineCache;
 
 use super::{Assets, Catalog, KnownGroup, Shading};
@@ -64,6 +65,28 @@ impl Catalog {
             Some((new, old.progress.compiled.clone()?))
         };
         groups.successions().iter().filter_map(look_of).collect()
+    }
+
+    /// The same for meshes that folding or unfolding has taken from one owner to another. Nothing
+    /// links the two, so a draw group gets the look of any with its mesh and its material.
+    pub(super) fn looks_across_folding(
+        &self,
+        groups: &DrawGroups,
+    ) -> Vec<(DrawGroupId, Arc<Look>)> {
+        let known = self.groups.iter().flatten();
+        let looks: HashMap<_, _> = known
+            .filter_map(|it| {
+                Some((
+                    (it.key.mesh, it.key.material),
+                    it.progress.compiled.as_ref()?,
+                ))
+            })
+            .collect();
+        let look_of = |&id: &DrawGroupId| {
+            let key = &groups.get(id)?.key;
+            Some((id, (*looks.get(&(key.mesh, key.material))?).clone()))
+        };
+        groups.changed().iter().filter_map(look_of).collect()
     }
 
     pub(super) fn inherit(&mut self, looks: Vec<(DrawGroupId, Arc<Look>)>) {

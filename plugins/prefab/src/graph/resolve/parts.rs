@@ -12,6 +12,7 @@ use bevy_ecs::{
     relationship::RelationshipTarget,
 };
 use bevy_lineage_hierarchy::internal::{children, despawn_trees, subtree};
+use bevy_platform::collections::HashMap;
 
 use crate::{
     components::{IsA, Prefab},
@@ -385,20 +386,21 @@ fn store(world: &mut World, entity: Entity, parts: Vec<Entity>, offered: Vec<Ent
     let Some(node) = prefabs.nodes.get(&entity) else {
         return false;
     };
-    // A part is as old as its origin's place here, whichever entity stands for it.
-    let known: EntityHashMap<_> = node
-        .parts
-        .iter()
-        .map(|part| (part.origin, part.since))
-        .collect();
+    // A part is as old as its entity's place here, or else as that of the entity which it replaces.
+    let present: EntityHashSet = parts.iter().copied().collect();
+    let age_of = |part: &Part| match present.contains(&part.entity) {
+        true => ((part.entity, true), part.since),
+        false => ((part.origin, false), part.since),
+    };
+    let known: HashMap<_, _> = node.parts.iter().map(age_of).collect();
     let parts: Vec<Part> = (parts.into_iter())
         .map(|entity| {
             let origin = prefabs.origin(entity);
-            let since = known.get(&origin).copied().unwrap_or(now);
+            let since = known.get(&(entity, true)).or(known.get(&(origin, false)));
             Part {
                 entity,
                 origin,
-                since,
+                since: since.copied().unwrap_or(now),
             }
         })
         .collect();

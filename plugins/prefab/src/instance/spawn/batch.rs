@@ -31,7 +31,7 @@ const CHUNK: usize = 1 << 14;
 
 /// The components that one root of a batch is given.
 pub(crate) trait Given {
-    /// Those that all the roots are given, and those that come with them as requirements.
+    /// The components that all the roots are given, and the ones that these require.
     fn ids(&self, world: &mut World) -> [Vec<ComponentId>; 2];
 
     /// Returns the parent that they name.
