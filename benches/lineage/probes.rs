@@ -300,7 +300,9 @@ fn probes() -> Vec<Probe> {
         let title = format!("growth: 200,000 moving instances of {count} prefabs");
         probes.push(Probe::new(title, move || crowd_of(count)));
     }
-    for &(title, size, case) in growth::CASES.iter().chain(saves::growth::CASES) {
+    for &(title, size, case) in
+        (growth::CASES.iter().chain(growth::files::CASES)).chain(saves::growth::CASES)
+    {
         probes.push(Probe::new(format!("linear: {title}"), move || {
             let least = |size| {
                 (0..3)
@@ -317,10 +319,10 @@ fn probes() -> Vec<Probe> {
     }
     probes.push(Probe::new(
         "linear: edit one number of 5,000 instances",
-        growth::edit_one_number,
+        growth::files::edit_one_number,
     ));
-    let files =
-        (growth::TOO_LARGE.iter()).map(|it| ("file", it, growth::refusal as fn(&str) -> Duration));
+    let files = (growth::files::TOO_LARGE.iter())
+        .map(|it| ("file", it, growth::files::refusal as fn(&str) -> Duration));
     let saves =
         (saves::growth::TOO_LARGE.iter()).map(|it| ("save", it, saves::growth::refusal as _));
     for (kind, &(title, text), refusal) in files.chain(saves) {
