@@ -383,3 +383,19 @@ fn a_part_stops_overriding_an_inherited_one_that_is_renamed() {
     let health = |name| project.own::<Health>(project.at(taxi, name));
     assert_eq!(["lamp", "sign"].map(health), [Some(Health(1)), None]);
 }
+
+#[test]
+fn no_part_is_lost_when_a_base_moves_from_a_part_to_its_prefab() {
+    let version = |base: &str, nested: &str| {
+        format!(
+            r#""Bare": (),
+               "Tower": (parts: [(name: "top", parts: [(name: "flag")]), (name: "flag")]),
+               "Fort": (base: "{base}", parts: [(name: "top", base: "{nested}")])"#
+        )
+    };
+    let mut project = Project::new();
+    let fort = project.instance_of("Fort", &version("Bare", "Tower"));
+    assert_eq!(project.outline(fort), "top(top(flag) flag)");
+    project.edit(&version("Tower", "Bare"));
+    assert_eq!(project.outline(fort), "top(flag) flag");
+}

@@ -21,13 +21,13 @@ use super::{
     matching::{Matched, given_parts, is_in_place, match_parts, origin_of_part},
     ownership::{Ownership, Stamp},
     plan::{IntoInstance, Plan},
-    root::Unready,
+    root::{Unready, is_part},
     spawn::{Arrival, Ids, Spawner},
 };
 use crate::{
     components::Carrier,
     copy::Scratch,
-    graph::{is_pending, is_template},
+    graph::{is_pending, is_template, pair_by},
     instanced_log::log_if_instanced,
 };
 
@@ -134,7 +134,10 @@ fn add_absent_parts(
                 children(world, own.entity).is_empty() || own.is_untouched(children_id);
             parents.push((parent, is_as_handed));
             if missing == Missing::Keep && !absent.is_empty() {
+                let replacing = take_replacing(world, plan, (parent, entities), &mut absent);
                 drop_removed(world, own, plan, parent, &mut absent);
+                absent.extend(replacing);
+                absent.sort_unstable();
             }
         } else {
             parents.push((parent, true));
@@ -145,6 +148,27 @@ fn add_absent_parts(
         }
     }
     (new_steps, parents)
+}
+
+/// Takes the steps out of `absent` that have the name of a child which is about to go or to move.
+/// The user has not removed such a part: it has come to stand for another of the prefab's.
+fn take_replacing(
+    world: &World,
+    plan: &Plan,
+    (parent, entities): (usize, &[Entity]),
+    absent: &mut Vec<usize>,
+) -> Vec<usize> {
+    let matched: EntityHashSet = plan.children(parent).map(|step| entities[step]).collect();
+    let mut leaving = children(world, entities[parent]).to_vec();
+    leaving.retain(|&it| !matched.contains(&it) && is_part(world, it) && is_in_place(world, it));
+    let mut replacing = Vec::new();
+    pair_by(
+        (absent, &mut leaving),
+        |step| plan.recipe(step).name(),
+        |part| world.get::<Name>(part),
+        |step, _| replacing.push(step),
+    );
+    replacing
 }
 
 /// Takes those steps out of `absent` whose part the user has removed. The instance was once given
