@@ -54,7 +54,7 @@ pub struct Instanced;
 /// On a prefab: each instance is its root alone, and the parts are drawn from the prefab.
 ///
 /// It brings [`Instanced`], and variants inherit it. A part that has more than a place, a name and
-/// a look stays an entity, and so do the parts above it. [`unfold`](crate::FoldExt::unfold)
+/// a look stays an entity, and so do the parts above it. [`unfold`](crate::PrefabEntityExt::unfold)
 /// gives one instance all its parts.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
@@ -65,7 +65,7 @@ pub struct Folded;
 /// On a part of a [`Folded`] prefab: it stays an entity in folded instances.
 ///
 /// On an instance of such a prefab: it has its parts. Spawn one with it, or call
-/// [`unfold`](crate::FoldExt::unfold), which inserts it.
+/// [`unfold`](crate::PrefabEntityExt::unfold), which inserts it.
 #[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
