@@ -14,7 +14,7 @@ pub use bevy_lineage_diagnostics as diagnostics;
 pub use bevy_lineage_groups as groups;
 #[cfg(feature = "hierarchy")]
 pub use bevy_lineage_hierarchy as hierarchy;
-#[cfg(feature = "instancing")]
+#[cfg(feature = "_renderer")]
 pub use bevy_lineage_instancing as instancing;
 #[cfg(feature = "packing")]
 pub use bevy_lineage_packing as packing;
@@ -65,7 +65,7 @@ pub mod prelude {
         Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt as _,
         HierarchyEntityExt as _, HierarchyWorldExt as _, Up,
     };
-    #[cfg(feature = "instancing")]
+    #[cfg(feature = "_renderer")]
     pub use crate::instancing::{InstancingProxy, InstancingSettings};
     #[cfg(feature = "packing")]
     pub use crate::packing::{PackedColumns, PackedRows};
@@ -107,9 +107,9 @@ impl PluginGroup for LineagePlugins {
         let group = group.add(prefab::PrefabPlugin).add(prefab::ModelPlugin);
         #[cfg(feature = "transform")]
         let group = group.add(transform::PropagationPlugin);
-        #[cfg(feature = "instancing")]
+        #[cfg(feature = "_renderer")]
         let group = group.add(instancing::InstancingPlugin);
-        #[cfg(all(feature = "spatial", not(feature = "instancing")))]
+        #[cfg(all(feature = "spatial", not(feature = "_renderer")))]
         let group = group.add(spatial::SpatialPlugin);
         #[cfg(feature = "clips")]
         let group = group.add(animation::ClipPlugin);

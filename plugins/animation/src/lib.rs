@@ -29,7 +29,7 @@ use bevy_lineage_model::{
 };
 use bevy_lineage_prefab::{
     PrefabSystems,
-    internal::{PoseRules, copy_by_clone},
+    internal::looks::{PoseRules, copy_by_clone},
 };
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_mesh::skinning::SkinnedMesh;

@@ -15,7 +15,7 @@ mod tree;
 mod value;
 
 pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
-pub(crate) use follow::{follow_bases, may_bases_be_edited};
+pub(crate) use follow::follow_bases;
 pub(crate) use library::{File, FileId, Library};
 pub(crate) use names::no_such_prefab;
 pub(crate) use tree::keep_names;
@@ -26,7 +26,7 @@ use bevy_lineage_format::internal::{Handles, SCENE};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{allow_placements, is_in_use, set_label},
+    internal::authoring::{allow_placements, is_in_use, set_label},
 };
 use tracing::warn;
 

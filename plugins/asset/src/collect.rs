@@ -8,7 +8,7 @@ use alloc::sync::Arc;
 use bevy_asset::{AssetServer, Assets, Handle, UntypedHandle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
-use bevy_lineage_prefab::internal::{is_in_use, resolve_after};
+use bevy_lineage_prefab::internal::authoring::{is_in_use, resolve_after};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{

@@ -35,7 +35,7 @@ use bevy_camera::{Camera, Projection};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_prefab::{
-    PrefabAppExt, PrefabPlugin, PrefabSystems, internal::are_labels_awaited,
+    PrefabAppExt, PrefabPlugin, PrefabSystems, internal::authoring::are_labels_awaited,
 };
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 use bevy_world_serialization::WorldAsset;
@@ -82,7 +82,9 @@ impl Plugin for PrefabAssetPlugin {
                 .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
                 .init_resource::<LoadedPrefabs>();
-            bevy_lineage_prefab::internal::treat_as_link::<PrefabSource>(app.world_mut());
+            bevy_lineage_prefab::internal::authoring::treat_as_link::<PrefabSource>(
+                app.world_mut(),
+            );
         }
         add_loading(app);
     }
@@ -131,7 +133,7 @@ fn add_loading(app: &mut App) {
         .add_systems(
             PostUpdate,
             (
-                build::follow_bases.run_if(build::may_bases_be_edited),
+                build::follow_bases.run_if(bevy_lineage_model::internal::prefabs_were_edited),
                 build::follow_assets.run_if(build::may_assets_be_edited),
             )
                 .chain()

@@ -5,7 +5,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::names_file;
 use bevy_lineage_hierarchy::internal::subtree;
 use bevy_lineage_model::internal::SwarmId;
-use bevy_lineage_prefab::internal::{Referrer, awaited_labels};
+use bevy_lineage_prefab::internal::authoring::{Referrer, awaited_labels};
 use bevy_platform::collections::HashMap;
 use tracing::error;
 

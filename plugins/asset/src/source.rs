@@ -11,7 +11,7 @@ use bevy_ecs::{
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     IsA, Prefab,
-    internal::{forget_implied, refresh_instances, set_base, set_incomplete},
+    internal::authoring::{forget_implied, refresh_instances, set_base, set_incomplete},
 };
 use bevy_reflect::Reflect;
 use tracing::error;

@@ -8,7 +8,7 @@ use alloc::sync::Arc;
 use bevy_asset::{AssetEvent, AssetPath, AssetServer, Assets, UntypedHandle};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_format::internal::{Fault, SCENE, is_prefab_file};
-use bevy_lineage_prefab::internal::refresh_instances;
+use bevy_lineage_prefab::internal::authoring::refresh_instances;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_world_serialization::WorldAsset;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};

@@ -6,7 +6,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     InstanceRoot,
-    internal::{base_of, entities_if_folded, group_of, is_folded, named_base},
+    internal::{base_of, explaining::entities_if_folded, group_of, is_folded, named_base},
 };
 use bevy_lineage_support::internal::TableRef;
 

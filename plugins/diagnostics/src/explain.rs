@@ -9,7 +9,9 @@ use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
     internal::{
-        Carrier, Provenance, base_of, bases_of, group_of, is_folded, provenance, staying_parts,
+        Carrier, base_of, bases_of,
+        explaining::{Provenance, provenance, staying_parts},
+        group_of, is_folded,
     },
 };
 use bevy_lineage_support::internal::{component_name, settings};

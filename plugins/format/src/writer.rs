@@ -11,7 +11,7 @@ use core::{
 };
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_prefab::internal::entities_in;
+use bevy_lineage_prefab::internal::saving::entities_in;
 use bevy_lineage_support::internal::is_bevys_path;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::{Reflect, TypeInfo, TypeRegistry};

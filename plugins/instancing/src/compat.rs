@@ -1,14 +1,15 @@
 //! Each hold on Bevy's internals: what a new version of Bevy may break without a word.
 //!
-//! Every module says what notices when it stops matching.
+//! `tests/lineage/compat` tries each of them without a GPU.
 
-pub(crate) mod cull_mode;
 pub(crate) mod device;
-pub(crate) mod occlusion;
-pub(crate) mod phases;
-pub(crate) mod pipelines;
-pub(crate) mod record;
+pub(crate) mod items;
+#[cfg(feature = "3d")]
+pub(crate) mod pbr;
+pub(crate) mod pipeline_cache;
 pub(crate) mod shaders;
-pub(crate) mod sorted;
-pub(crate) mod views;
+#[cfg(feature = "2d")]
+pub(crate) mod sprite;
+pub(crate) mod styles;
+mod twins;
 pub(crate) mod visibility;

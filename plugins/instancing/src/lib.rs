@@ -7,6 +7,10 @@
 //! instance is uploaded as one transform, and culling expands it into its prefab's meshes. Blended
 //! meshes are sorted on the CPU, and drawn a run at a time among Bevy's own. Sprites and 2D meshes
 //! are sorted by z, and drawn by Bevy's 2D pipelines a batch at a time.
+#![cfg_attr(
+    not(all(feature = "2d", feature = "3d")),
+    allow(unused, reason = "what 2D and 3D share has parts for each")
+)]
 
 extern crate alloc;
 
@@ -18,18 +22,21 @@ mod explain;
 mod gpu;
 mod lod;
 mod looks;
+#[cfg(feature = "3d")]
 mod mesh3d;
 mod model;
+#[cfg(feature = "2d")]
 mod planar;
 mod settings;
 mod source;
 mod stats;
 mod stock;
+#[cfg(feature = "3d")]
 mod store;
+mod tolerance;
 
 use bevy_app::{App, Last, Plugin, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
-use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_model::{
@@ -133,18 +140,14 @@ impl Plugin for InstancingPlugin {
             return;
         }
         app.insert_resource(Finished);
-        looks::hide_from_saves(app.world_mut());
-        compat::cull_mode::show_to_files(app.world());
+        looks::prepare_saving(app.world_mut());
         let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
             return;
         };
         add_render_systems(render_app);
-        let (flat, solid) = (planar::is_in(render_app), mesh3d::is_in(render_app));
         let can_cull = compat::device::can_cull(render_app.world());
-        if solid {
-            mesh3d::add_to(render_app);
-            add_3d_upkeep(app);
-        }
+        let solid = cfg_select! { feature = "3d" => mesh3d::add_to(app), _ => false };
+        let flat = cfg_select! { feature = "2d" => planar::add_to(app), _ => false };
         if flat || solid {
             app.add_systems(PostUpdate, source::measure_meshes.in_set(Stage::Bounds));
         }
@@ -154,9 +157,6 @@ impl Plugin for InstancingPlugin {
                 .after(AssetEventSystems)
                 .after(TransformSystems::Propagate),
         );
-        if flat {
-            planar::add_to(app);
-        }
         compat::shaders::add_libraries(app);
         app.init_resource::<compat::shaders::EditedShaders>()
             .add_systems(Last, compat::shaders::edit_shaders.in_set(Stage::Shaders));
@@ -183,32 +183,6 @@ fn add_render_systems(render_app: &mut SubApp) {
             .ambiguous_with_all(),
     );
     stock::add_to(render_app);
-}
-
-/// Follows the edits of meshes and materials, and moves the stand-ins.
-fn add_3d_upkeep(app: &mut App) {
-    app.add_systems(
-        PostUpdate,
-        source::assign::follow_assets
-            .run_if(source::pending::must_follow_assets)
-            .in_set(Stage::Bounds)
-            .after(AssetEventSystems)
-            .before(source::measure_meshes)
-            .ambiguous_with_all(),
-    )
-    .add_systems(
-        PostUpdate,
-        source::stand_ins::place_stand_ins
-            .run_if(source::has_stand_ins)
-            .in_set(Stage::Place)
-            .after(Stage::Bounds)
-            .after(TransformSystems::Propagate)
-            .after(VisibilitySystems::VisibilityPropagate)
-            .before(VisibilitySystems::CheckVisibility)
-            .before(VisibilitySystems::CalculateBounds)
-            .before(check_visibility_ranges)
-            .ambiguous_with_all(),
-    );
 }
 
 fn add_assigning(app: &mut App) {

@@ -5,62 +5,19 @@
 //! Each level is a draw group of its own, which the mesh's draw group links to. A view draws the
 //! last level whose error it shows as no more than so many pixels.
 
-pub(crate) mod lent;
+#[cfg(feature = "simplifier")]
 mod simplify;
 
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_ecs::{message::MessageCursor, prelude::*};
-use bevy_math::{Affine3A, Mat4, Vec3};
 use bevy_mesh::Mesh;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
+use bevy_tasks::{Task, futures::check_ready};
 use tracing::warn;
 
 use crate::batch::groups::{DrawGroupId, DrawGroups, Level};
 
-pub(crate) use simplify::MOST_LEVELS;
-
-/// The error, in the world's units, that a view shows as the allowed number of pixels.
-#[derive(Clone, Copy)]
-pub(crate) struct Tolerance {
-    pub(crate) eye: Vec3,
-    /// At the eye. It is zero unless the view is orthographic.
-    pub(crate) base: f32,
-    pub(crate) per_distance: f32,
-}
-
-impl Tolerance {
-    /// For an error of one pixel, in a view that is `height` pixels high.
-    pub(crate) fn of_view(eye: Vec3, clip_from_view: &Mat4, height: u32) -> Self {
-        let pixel = 2.0 / (clip_from_view.y_axis.y.abs() * height.max(1) as f32);
-        let is_orthographic = clip_from_view.w_axis.w == 1.0;
-        Self {
-            eye,
-            base: if is_orthographic { pixel } else { 0.0 },
-            per_distance: if is_orthographic { 0.0 } else { pixel },
-        }
-    }
-
-    pub(crate) fn times(self, pixels: f32) -> Self {
-        Self {
-            base: self.base * pixels,
-            per_distance: self.per_distance * pixels,
-            ..self
-        }
-    }
-
-    pub(crate) fn at(&self, distance: f32) -> f32 {
-        self.base + self.per_distance * distance
-    }
-}
-
-/// How much a transform enlarges a mesh's errors.
-#[inline]
-pub(crate) fn stretch_of(place: &Affine3A) -> f32 {
-    let axes = [place.x_axis, place.y_axis, place.z_axis];
-    let [x, y, z] = axes.map(|axis| axis.length_squared());
-    x.max(y).max(z).sqrt()
-}
+pub(crate) const MOST_LEVELS: usize = 8;
 
 #[derive(Default)]
 struct Known {
@@ -183,12 +140,8 @@ impl Levels {
         };
         known.is_stale = false;
         if mesh.try_attributes().is_ok() {
-            let (mesh, pool) = (
-                mesh.clone(),
-                AsyncComputeTaskPool::get_or_init(TaskPool::new),
-            );
             self.tasks
-                .insert(id, pool.spawn(async move { simplify::levels_of(&mesh) }));
+                .extend(start_simplifying(mesh).map(|task| (id, task)));
         } else if !core::mem::replace(&mut self.has_warned, true) {
             warn!(
                 "`AutoLod` makes no levels for some meshes, because only the GPU has their vertices. \
@@ -196,4 +149,20 @@ impl Levels {
             );
         }
     }
+}
+
+#[cfg(feature = "simplifier")]
+fn start_simplifying(mesh: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
+    let pool = bevy_tasks::AsyncComputeTaskPool::get_or_init(bevy_tasks::TaskPool::new);
+    let mesh = mesh.clone();
+    Some(pool.spawn(async move { simplify::levels_of(&mesh) }))
+}
+
+#[cfg(not(feature = "simplifier"))]
+fn start_simplifying(_: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
+    static WARNING: std::sync::Once = std::sync::Once::new();
+    WARNING.call_once(|| {
+        warn!("`AutoLod` makes no levels. Turn on the cargo feature `simplifier` of bevy_lineage.");
+    });
+    None
 }

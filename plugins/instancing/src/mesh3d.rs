@@ -27,7 +27,9 @@ mod sight;
 mod sorted;
 mod tally;
 
-use bevy_app::SubApp;
+use bevy_app::{App, PostUpdate, SubApp};
+use bevy_asset::AssetEventSystems;
+use bevy_camera::visibility::{VisibilitySystems, check_visibility_ranges};
 use bevy_core_pipeline::{
     core_2d::Transparent2d,
     core_3d::{Opaque3d, Transparent3d},
@@ -39,16 +41,17 @@ use bevy_pbr::{
     MaterialExtractionSystems, MeshExtractionSystems, RenderMaterialInstances, Transmissive3d,
 };
 use bevy_render::{
-    ExtractSchedule, GpuResourceAppExt, Render, RenderSystems,
+    ExtractSchedule, GpuResourceAppExt, Render, RenderApp, RenderSystems,
     render_phase::{DrawFunctions, sort_phase_system},
 };
+use bevy_transform::TransformSystems;
 use tracing::error;
 
 use crate::{
     Stage,
-    compat::{occlusion::around_passes, phases},
+    compat::pbr::{occlusion::around_passes, phases},
     gpu::Failure,
-    stats,
+    source, stats,
     store::Store,
 };
 
@@ -85,14 +88,46 @@ impl Renderer {
     }
 }
 
-/// Whether a render app has Bevy's 3D mesh renderer.
-pub(crate) fn is_in(render_app: &SubApp) -> bool {
+/// Does nothing and returns `false` in an app without Bevy's 3D mesh renderer.
+pub(crate) fn add_to(app: &mut App) -> bool {
+    let render_app = app.sub_app_mut(RenderApp);
     let world = render_app.world();
-    world.contains_resource::<DrawFunctions<Opaque3d>>()
-        && world.contains_resource::<RenderMaterialInstances>()
+    let is_drawn = world.contains_resource::<DrawFunctions<Opaque3d>>()
+        && world.contains_resource::<RenderMaterialInstances>();
+    if is_drawn {
+        add_drawing(render_app);
+        add_upkeep(app);
+    }
+    is_drawn
 }
 
-pub(crate) fn add_to(render_app: &mut SubApp) {
+/// Follows the edits of meshes and materials, and moves the stand-ins.
+fn add_upkeep(app: &mut App) {
+    app.add_systems(
+        PostUpdate,
+        source::assets::follow_assets
+            .run_if(source::assets::must_follow_assets)
+            .in_set(Stage::Bounds)
+            .after(AssetEventSystems)
+            .before(source::measure_meshes)
+            .ambiguous_with_all(),
+    )
+    .add_systems(
+        PostUpdate,
+        source::stand_ins::place_stand_ins
+            .run_if(source::has_stand_ins)
+            .in_set(Stage::Place)
+            .after(Stage::Bounds)
+            .after(TransformSystems::Propagate)
+            .after(VisibilitySystems::VisibilityPropagate)
+            .before(VisibilitySystems::CheckVisibility)
+            .before(VisibilitySystems::CalculateBounds)
+            .before(check_visibility_ranges)
+            .ambiguous_with_all(),
+    );
+}
+
+fn add_drawing(render_app: &mut SubApp) {
     let culling = around_passes(
         cull::cull_early.into_configs(),
         cull::cull_late.into_configs(),
@@ -145,5 +180,5 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
         )
         .add_systems(Core3d, culling.in_set(Stage::Cull).ambiguous_with_all());
     phases::add_draw_command::<draw::DrawBatches>(render_app.world_mut());
-    crate::compat::sorted::add_draw_command::<draw::DrawSorted>(render_app.world_mut());
+    crate::compat::pbr::sorted::add_draw_command::<draw::DrawSorted>(render_app.world_mut());
 }

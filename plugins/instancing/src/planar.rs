@@ -26,7 +26,7 @@ mod span;
 mod spans;
 mod stacking;
 
-use bevy_app::{App, SubApp};
+use bevy_app::App;
 use bevy_asset::embedded_asset;
 use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::prelude::*;
@@ -40,15 +40,15 @@ use bevy_sprite_render::{ExtractedSprites, Mesh2dPipeline};
 
 use crate::{Stage, stats};
 
-/// Whether a render app has Bevy's sprite renderer.
-pub(crate) fn is_in(render_app: &SubApp) -> bool {
-    let world = render_app.world();
-    world.contains_resource::<ExtractedSprites>()
-        && world.contains_resource::<DrawFunctions<Transparent2d>>()
-}
-
-pub(crate) fn add_to(app: &mut App) {
+/// Does nothing and returns `false` in an app without Bevy's sprite renderer.
+pub(crate) fn add_to(app: &mut App) -> bool {
     let render_app = app.sub_app_mut(RenderApp);
+    let world = render_app.world();
+    if !world.contains_resource::<ExtractedSprites>()
+        || !world.contains_resource::<DrawFunctions<Transparent2d>>()
+    {
+        return false;
+    }
     render_app
         .init_resource::<frame::Frame>()
         .init_gpu_resource::<frame::Frame>()
@@ -81,4 +81,5 @@ pub(crate) fn add_to(app: &mut App) {
     draw::install(render_app.world_mut());
 
     embedded_asset!(app, "planar/flat.wgsl");
+    true
 }

@@ -3,8 +3,11 @@
 //! Each frame, [`assign`] finds the draw group or the model of what is new or changed. Extraction
 //! then reads the transforms as [`rows::Rows`], whatever their source.
 
+#[cfg(feature = "3d")]
+pub(crate) mod assets;
 pub(crate) mod assign;
 mod flat_groups;
+mod lent_levels;
 pub(crate) mod members;
 mod motions;
 pub(crate) mod pending;
@@ -19,7 +22,7 @@ pub(crate) mod watch;
 use bevy_asset::{AssetEvent, Assets};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Resolver, read_log};
-use bevy_lineage_prefab::internal::{FormerPlaces, LogReader};
+use bevy_lineage_prefab::internal::looks::{FormerPlaces, LogReader};
 use bevy_mesh::Mesh;
 use bevy_transform::components::GlobalTransform;
 
@@ -27,8 +30,9 @@ use self::tinted::TintedMaterials;
 use crate::{
     baking::Bakery,
     batch::{bounds::MeshBounds, fallback::FallbackLog, groups::DrawGroups},
-    lod::{Levels, Tolerance},
+    lod::Levels,
     model::Models,
+    tolerance::Tolerance,
 };
 
 /// All that the main world knows of what is drawn.

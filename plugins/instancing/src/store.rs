@@ -35,8 +35,8 @@ use bevy_platform::collections::HashMap;
 use crate::{
     batch::{bounds::MeshBounds, groups::DrawGroupId},
     gpu::{Failure, Gpu},
-    lod::stretch_of,
     source::{Sources, rows::Rows},
+    tolerance::stretch_of,
 };
 use changes::Notice;
 use inputs::{Input, Inputs};

@@ -5,3 +5,4 @@
 pub(crate) mod gltf;
 pub(crate) mod material;
 pub(crate) mod morphs;
+pub(crate) mod renderer;

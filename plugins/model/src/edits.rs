@@ -3,7 +3,7 @@
 use bevy_ecs::{change_detection::Tick, entity::EntityHashSet, prelude::*};
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{edit_count, edited_users, epoch},
+    internal::edits::{edit_count, edited_users, epoch},
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 
@@ -43,4 +43,9 @@ impl PrefabEdits {
             (_, None) => EntityHashSet::new(),
         }
     }
+}
+
+/// A run condition: whether any prefab may have come, gone or changed since it last ran.
+pub fn prefabs_were_edited(world: &World, mut seen: Local<[u64; 2]>) -> bool {
+    core::mem::replace(&mut *seen, counts(world)) != *seen
 }

@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod edits;
+mod overrides;
 mod part_transform;
 mod pose;
 mod swarm;
@@ -65,7 +66,8 @@ pub mod internal {
         },
     };
     pub use crate::{
-        edits::PrefabEdits,
+        edits::{PrefabEdits, prefabs_were_edited},
+        overrides::{Override, Overrides, PartIndex},
         pose::{Channels, KEYS_A_SECOND, Motion, Playback, Poses, Run, TrackId, longest_bakeable},
         swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
     };

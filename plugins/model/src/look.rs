@@ -20,7 +20,11 @@ use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, pr
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_prefab::{
     Instanced, IsA,
-    internal::{Blend, Carrier, author_of, base_of, look_source, marked_base, opt_out_of},
+    internal::{
+        Blend, Carrier, author_of, base_of,
+        looks::{look_source, opt_out_of},
+        marked_base,
+    },
 };
 use bevy_lineage_support::internal::TableRef;
 use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
@@ -33,6 +37,7 @@ use crate::{
         material::{FLAT_MATERIAL, MaterialId, MaterialType, SOLID_MATERIAL},
         morphs::morph_weights_id,
     },
+    overrides::Overrides,
     pose::Playback,
     style::Styling,
 };
@@ -180,7 +185,7 @@ impl Resolver {
             materials: MaterialType::all(world, SOLID_MATERIAL),
         };
         solid.materials.retain(|_| draws_solid);
-        let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb)>(world);
+        let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb, Overrides)>(world);
         valued.extend(solid.materials.iter().map(|material| material.component));
         let mut flat_valued = ids_of::<(Mesh2d, RenderLayers, IsA, Blend)>(world);
         flat_valued.extend(flat.materials.iter().map(|material| material.component));

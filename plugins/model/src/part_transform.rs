@@ -15,17 +15,22 @@ use bevy_lineage_support::internal::AllowHidden;
 use bevy_platform::sync::LazyLock;
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use crate::pose::{Playback, Poses};
+use crate::{
+    overrides::{Overrides, PartIndex},
+    pose::{Playback, Poses},
+};
 
 /// A part of an instance, on the way along a path.
 #[derive(Clone, Copy)]
-enum Spot {
+enum Spot<'a> {
     Entity(Entity),
     /// A prefab part that is folded into `carrier`, and where it is in the world.
     Folded {
         carrier: Entity,
         part: Entity,
         place: GlobalTransform,
+        /// Of the parts below it.
+        overrides: Option<&'a Overrides>,
     },
 }
 
@@ -42,6 +47,8 @@ trait Reader {
     ) -> impl Iterator<Item = Entity>;
     fn prefab_part(&self, part: Entity) -> (Option<&Name>, Option<&Transform>);
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)>;
+    fn overrides(&self, carrier: Entity) -> Option<&Overrides>;
+    fn index_of(&self, part: Entity) -> PartIndex;
 
     fn part_transform(&self, instance: Entity, path: &str) -> Option<GlobalTransform> {
         let (mut spot, mut steps) = (Spot::Entity(instance), path_steps(path));
@@ -75,19 +82,27 @@ trait Reader {
     }
 
     /// The spot of one of those parts, in the instance's present pose.
-    fn enter(&self, above: Spot, part: Entity) -> Option<Spot> {
-        let (Spot::Entity(carrier) | Spot::Folded { carrier, .. }) = above;
-        let rest = self.prefab_part(part).1.copied().unwrap_or_default();
+    fn enter<'a>(&'a self, above: Spot<'a>, part: Entity) -> Option<Spot<'a>> {
+        let (carrier, overrides) = match above {
+            Spot::Entity(carrier) => (carrier, self.overrides(carrier)),
+            Spot::Folded {
+                carrier, overrides, ..
+            } => (carrier, overrides),
+        };
+        let own = overrides.and_then(|all| all.get(|| self.index_of(part)));
+        let rest = (own.and_then(|it| it.transform))
+            .unwrap_or_else(|| self.prefab_part(part).1.copied().unwrap_or_default());
         let posed = (self.playback(carrier)).map(|(poses, it)| poses.local(it, part, rest));
         let place = self.place_of(above)?.mul_transform(posed.unwrap_or(rest));
         Some(Spot::Folded {
             carrier,
             part,
             place,
+            overrides: own.map(|it| &it.below),
         })
     }
 
-    fn step(&self, from: Spot, name: Segment) -> Option<Spot> {
+    fn step<'a>(&'a self, from: Spot<'a>, name: Segment) -> Option<Spot<'a>> {
         if let Spot::Entity(parent) = from
             && let Some(child) = self.child(parent, name.text())
         {
@@ -98,7 +113,7 @@ trait Reader {
     }
 
     /// The nearest spot with a name, one level after another.
-    fn find_below(&self, root: Spot, name: Segment) -> Option<Spot> {
+    fn find_below<'a>(&'a self, root: Spot<'a>, name: Segment) -> Option<Spot<'a>> {
         // A prefab that is nested a million times is searched once.
         let (mut unvisited, mut seen) = (VecDeque::from([root]), EntityHashSet::new());
         while let Some(spot) = unvisited.pop_front() {
@@ -152,6 +167,14 @@ impl Reader for World {
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {
         self.get_resource().zip(self.get(carrier))
     }
+
+    fn overrides(&self, carrier: Entity) -> Option<&Overrides> {
+        self.get(carrier)
+    }
+
+    fn index_of(&self, part: Entity) -> PartIndex {
+        PartIndex::of(self, part)
+    }
 }
 
 /// Finds where a part is, on [`World`].
@@ -194,6 +217,7 @@ pub struct PartTransforms<'w, 's> {
     parts: Query<'w, 's, (Option<&'static Name>, Option<&'static Transform>), With<Prefab>>,
     poses: Option<Res<'w, Poses>>,
     playbacks: Query<'w, 's, &'static Playback, AllowHidden>,
+    overrides: Query<'w, 's, &'static Overrides, AllowHidden>,
 }
 
 impl PartTransforms<'_, '_> {
@@ -234,5 +258,13 @@ impl Reader for PartTransforms<'_, '_> {
 
     fn playback(&self, carrier: Entity) -> Option<(&Poses, &Playback)> {
         self.poses.as_deref().zip(self.playbacks.get(carrier).ok())
+    }
+
+    fn overrides(&self, carrier: Entity) -> Option<&Overrides> {
+        self.overrides.get(carrier).ok()
+    }
+
+    fn index_of(&self, part: Entity) -> PartIndex {
+        PartIndex(self.bases.origin_of(part))
     }
 }

@@ -18,6 +18,7 @@ use bevy_transform::components::Transform;
 use crate::{
     AutoLod,
     look::{Overlay, Resolver, Subject},
+    overrides::{Override, Overrides, PartIndex},
     rig::{Bond, Rig},
     style::Styling,
 };
@@ -29,6 +30,7 @@ pub enum Folding {
     Carried {
         base: Entity,
         carrier: Carrier,
+        overrides: Overrides,
         /// Whether the entity has a `Playback`.
         is_played: bool,
     },
@@ -72,6 +74,8 @@ pub struct Context {
     pub is_faded: bool,
     /// Whether `AutoLod` is above.
     pub has_levels: bool,
+    /// What the instance has for the parts at this place. Instances without any share what is read.
+    pub overrides: Overrides,
 }
 
 impl Context {
@@ -81,6 +85,20 @@ impl Context {
             takes_root_tag: overlay.tag.take().is_some(),
             overlay,
             ..Self::default()
+        }
+    }
+
+    fn override_of(&self, world: &World, part: Entity) -> Option<&Override> {
+        self.overrides.get(|| PartIndex::of(world, part))
+    }
+
+    fn placement_of(&self, world: &World, part: Entity) -> Placement {
+        let subject = Subject::any_part(world, part);
+        let own = (self.override_of(world, part)).and_then(|it| it.transform.as_ref());
+        Placement {
+            offset: (own.or_else(|| subject.get()))
+                .map_or(Affine3A::IDENTITY, Transform::compute_affine),
+            styling: subject.styling(),
         }
     }
 }
@@ -142,10 +160,15 @@ pub fn read_parts<L>(
         Folding::Carried {
             base,
             ref carrier,
+            ref overrides,
             is_played,
         } => {
             rig = Rig::of(world, base, is_played);
-            walk.read_below((base, carrier), rig.as_mut(), context.clone());
+            let context = Context {
+                overrides: overrides.clone(),
+                ..context.clone()
+            };
+            walk.read_below((base, carrier), rig.as_mut(), context);
         }
         Folding::Member { prefab, is_played } => {
             rig = Rig::of(world, prefab, is_played);
@@ -156,7 +179,7 @@ pub fn read_parts<L>(
         }
         Folding::Siblings(ref parts) => {
             for &part in parts.iter() {
-                let placement = placement_of(world, part);
+                let placement = context.placement_of(world, part);
                 let context = walk.read_part(part, placement, Bond::Fixed, context);
                 walk.put_off(
                     placement,
@@ -167,14 +190,6 @@ pub fn read_parts<L>(
         }
     }
     (walk.pieces, rig)
-}
-
-fn placement_of(world: &World, part: Entity) -> Placement {
-    let subject = Subject::any_part(world, part);
-    Placement {
-        offset: (subject.get()).map_or(Affine3A::IDENTITY, Transform::compute_affine),
-        styling: subject.styling(),
-    }
 }
 
 struct Walk<'a, F, L> {
@@ -218,7 +233,10 @@ impl<F: FnMut(Part) -> Option<L>, L> Walk<'_, F, L> {
         while let Some((bone, mut placement, mut context)) = unvisited.pop() {
             let node = rig.bones[bone].node;
             if bone > 0 {
-                placement = placement_of(world, node).below(&placement);
+                if let Some(rest) = context.override_of(world, node).and_then(|it| it.transform) {
+                    rig.bones[bone].rest = rest;
+                }
+                placement = context.placement_of(world, node).below(&placement);
                 context = self.read_part(node, placement, rig.bond(world, bone), &context);
             }
             let carrier = if bone == 0 { carrier } else { &everything };
@@ -239,7 +257,9 @@ impl<F: FnMut(Part) -> Option<L>, L> Walk<'_, F, L> {
         above: &Context,
     ) -> Context {
         let (subject, mut context) = (Subject::any_part(self.world, node), above.clone());
-        match subject.get() {
+        let own = above.override_of(self.world, node);
+        context.overrides = own.map(|it| it.below.clone()).unwrap_or_default();
+        match (own.and_then(|it| it.visibility.as_ref())).or_else(|| subject.get()) {
             Some(Visibility::Hidden) => context.shown = Shown::Never,
             Some(Visibility::Visible) => context.shown = Shown::Always,
             _ => {}

@@ -54,7 +54,7 @@ pub(crate) use node::{
 pub use node::{author_of, edited_users, epoch, is_folded, look_source, look_sources};
 pub use placements::{allow_placements, group_of, instances_in_groups};
 pub use receipt::Receipt;
-pub use resolve::{InheritedPart, inherited_parts, resolve_after, resolve_edited, resolve_tree};
+pub use resolve::{inherited_parts, resolve_after, resolve_edited, resolve_tree};
 pub(crate) use resolve::{
     is_current, note_edit, resolve, resolve_all, resolve_edited_among, resolve_soon,
 };

@@ -9,7 +9,9 @@ mod membership;
 mod retire;
 mod sharing;
 
-use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWorld};
+use bevy_ecs::{
+    change_detection::CheckChangeTicks, lifecycle::HookContext, prelude::*, world::DeferredWorld,
+};
 use bevy_lineage_support::internal::observe_directly;
 
 pub use link::{forget_implied, treat_as_link};
@@ -20,12 +22,14 @@ use crate::{
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
+    label::NamedPrefabs,
     ready::{InstanceReady, InstanceReadyTrigger},
 };
 
 pub(crate) fn observe(world: &mut World) {
     world.init_resource::<implied::KnownBundles>();
     world.init_resource::<link::Linking>();
+    (world.register_component_hooks::<NamedPrefabs>()).on_insert(note_if_loaded);
     observe_directly(world, &[], link::on_link::<IsA>);
     observe_directly(world, &[], link::on_link::<Mixins>);
     observe_directly(world, &[], link::on_unlink::<IsA>);
@@ -55,6 +59,15 @@ fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
     }
     if world.get::<Prefab>(entity).is_some() {
         defaults::on_insert(&mut world, entity, insert);
+    }
+}
+
+/// Notes an entity that Bevy has loaded with the labels of the prefabs that it names.
+fn note_if_loaded(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    if (world.get::<NamedPrefabs>(entity)).is_some_and(|it| !it.0.0.others.is_empty())
+        && let Some(mut unready) = world.get_resource_mut::<Unready>()
+    {
+        unready.referrers.insert(entity);
     }
 }
 

@@ -62,30 +62,73 @@ pub use settings::PrefabSettings;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        app_ext::{prepare_sharing, set_look_rules},
         components::{Blend, Carrier},
-        copy::{copy_by_clone, copy_component, entities_in, may_refer, references, reflect_any},
+        copy::{references, reflect_any},
         graph::{
-            Catalogue, InheritedPart, PartMerger, Receipt, allow_placements, author_of,
-            authoring::*, base_of, blend_of, blended_bases, describe_ambiguity, edited_users,
-            epoch, free_blend, group_of, inherited_parts, instances_in_groups, is_folded, label_of,
-            look_source, look_sources, marked_base, named_base, pair_by, resolve_after,
-            resolve_edited, resolve_tree, set_base, set_label,
+            author_of,
+            authoring::{descends_from, has_prefab_plugin, origin_of, parts_of, settle, users_of},
+            base_of, group_of, instances_in_groups, is_folded, marked_base, named_base,
+            resolve_edited,
         },
-        hooks::{forget_implied, treat_as_link},
-        instance::{
-            Comparer, Differences, PartFinder, Provenance, Values, announce, are_labels_awaited,
-            awaited_labels, bases_of, entities_if_folded, follows_by_field, give_directive,
-            hold_announcements, insert_values, is_derived, is_loading, is_part, is_prefab_loading,
-            is_unfinished, make_instanced, may_be_unfinished, note_given_in_place, note_restored,
-            note_written, provenance, refresh_instances, set_incomplete, spawn_with_values,
-            staying_parts,
-        },
-        instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
-        label::{Referrer, ReflectNamesPrefab},
-        policy::{Directive, LookRules, PoseRules, opt_out_of},
+        instance::{announce, bases_of, is_derived, is_loading, is_part, is_prefab_loading},
+        label::ReflectNamesPrefab,
+        policy::Directive,
         query::{Bases, carried_parts},
     };
+
+    /// Reading and editing a prefab as a file states it.
+    pub mod authoring {
+        pub use crate::{
+            graph::{
+                PartMerger, Receipt, allow_placements,
+                authoring::{
+                    claim_parts, depends_on, detach_from_renamed, drop_components, drop_parts,
+                    dropped_components, forget_lost_part, inherited_from, is_in_use,
+                    is_inheritable, is_stated, offered_components, release_parts, restore_parts,
+                    state_bases, state_components, stated_bases, unstate_components,
+                },
+                inherited_parts, pair_by, resolve_after, resolve_tree, set_base, set_label,
+            },
+            hooks::{forget_implied, treat_as_link},
+            instance::{are_labels_awaited, awaited_labels, refresh_instances, set_incomplete},
+            label::Referrer,
+        };
+    }
+
+    /// How an instance differs from its prefab, and spawning it with those differences.
+    pub mod saving {
+        pub use crate::{
+            copy::{entities_in, may_refer},
+            graph::{Catalogue, blend_of, blended_bases, describe_ambiguity, free_blend, label_of},
+            instance::{
+                Comparer, Differences, PartFinder, Values, follows_by_field, give_directive,
+                hold_announcements, insert_values, is_unfinished, make_instanced,
+                may_be_unfinished, note_given_in_place, note_restored, note_written,
+                spawn_with_values,
+            },
+        };
+    }
+
+    /// The components that `Instanced` shares, and the log of the instances that have them.
+    pub mod looks {
+        pub use crate::{
+            app_ext::{prepare_sharing, set_look_rules},
+            copy::{copy_by_clone, copy_component},
+            graph::{look_source, look_sources},
+            instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
+            policy::{LookRules, PoseRules, opt_out_of},
+        };
+    }
+
+    /// What the feed of edited prefabs in `model` is made from. All else reads that feed.
+    pub mod edits {
+        pub use crate::graph::{authoring::edit_count, edited_users, epoch};
+    }
+
+    /// Where an instance's values come from, and why its parts are entities.
+    pub mod explaining {
+        pub use crate::instance::{Provenance, entities_if_folded, provenance, staying_parts};
+    }
 }
 
 /// Adds prefabs, instances and shared components.

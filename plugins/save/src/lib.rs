@@ -75,6 +75,8 @@ pub trait SaveWorldExt {
     ///
     /// A prefab is saved under its `Name`. A base or another prefab that it refers to is named by its
     /// path if it came from a file, and is otherwise saved along. What a file cannot say is an error.
+    ///
+    /// It changes the world only by working out what edited prefabs inherit, as the next frame would.
     fn prefabs_to_ron(&mut self, prefabs: &[Entity]) -> Result<String, SaveError>;
 
     /// Writes that text to a path of the file system. It creates the folder, and if it fails, the

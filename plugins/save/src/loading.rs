@@ -21,7 +21,8 @@ use bevy_lineage_asset::{LoadError, PrefabAsset};
 use bevy_lineage_format::internal::{Fault, Handles};
 use bevy_lineage_hierarchy::internal::despawn_trees;
 use bevy_lineage_prefab::internal::{
-    PartFinder, announce, has_prefab_plugin, hold_announcements, resolve_edited,
+    announce, has_prefab_plugin, resolve_edited,
+    saving::{PartFinder, hold_announcements},
 };
 use bevy_platform::collections::HashMap;
 use tracing::warn;

@@ -11,7 +11,10 @@ use bevy_lineage_asset::internal::is_outlined;
 use bevy_lineage_format::internal::{NoEntities, Writer, is_always_derived};
 use bevy_lineage_hierarchy::internal::name_of;
 use bevy_lineage_prefab::internal::{
-    author_of, label_of, offered_components, origin_of, pair_by, parts_of, stated_bases,
+    author_of,
+    authoring::{offered_components, pair_by, stated_bases},
+    origin_of, parts_of,
+    saving::label_of,
 };
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::TypeRegistry;

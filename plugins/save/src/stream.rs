@@ -13,7 +13,7 @@ use bevy_lineage_asset::{
     internal::{are_files_loaded, has_settled},
 };
 use bevy_lineage_format::internal::{Fault, decode_text};
-use bevy_lineage_prefab::internal::{Catalogue, has_prefab_plugin, is_prefab_loading};
+use bevy_lineage_prefab::internal::{has_prefab_plugin, is_prefab_loading, saving::Catalogue};
 use bevy_lineage_streaming::{
     StreamProgress,
     internal::{Work, start_with},

@@ -19,7 +19,7 @@ use bevy_lineage_asset::{
 use bevy_lineage_format::internal::{Refusal, Writer, quote_prefab_path};
 use bevy_lineage_prefab::{
     IsA, Mixins, Prefab,
-    internal::{blended_bases, has_prefab_plugin},
+    internal::{has_prefab_plugin, saving::blended_bases},
 };
 use bevy_reflect::TypeRegistry;
 

@@ -5,7 +5,7 @@ use alloc::sync::{Arc, Weak};
 use bevy_asset::UntypedAssetId;
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_model::internal::{
-    Channels, FADING_ROOM, Folding, Motion, Overlay, Playback, TrackId,
+    Channels, FADING_ROOM, Folding, Motion, Overlay, Overrides, Playback, TrackId,
     boxes::{Extent, longest_side, merge},
 };
 use bevy_lineage_prefab::{
@@ -40,6 +40,7 @@ pub(crate) struct FigureKey {
     pub(crate) base: Entity,
     pub(crate) outline: Outline,
     pub(crate) carrier: Option<Carrier>,
+    pub(crate) overrides: Overrides,
     /// What it lays over the parts that it carries.
     pub(crate) overlay: Overlay,
     pub(crate) playing: Playing,
@@ -145,6 +146,7 @@ impl Figures {
             let parts = Folding::Carried {
                 base: key.base,
                 carrier: carrier.clone(),
+                overrides: key.overrides.clone(),
                 is_played: key.playing.is_some(),
             };
             let known = self

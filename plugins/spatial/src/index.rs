@@ -9,11 +9,14 @@ use bevy_ecs::{
 };
 use bevy_lineage_model::{
     AtlasIndex,
-    internal::{Overlaid, Overlay, Playback, PrefabEdits, ids_of, read_log},
+    internal::{Overlaid, Overlay, Overrides, Playback, PrefabEdits, ids_of, read_log},
 };
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced,
-    internal::{Carrier, InstancedLog, LogReader, base_of, group_of, instances_in_groups},
+    internal::{
+        Carrier, base_of, group_of, instances_in_groups,
+        looks::{InstancedLog, LogReader},
+    },
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset, with_wide_vectors};
 use bevy_mesh::{Mesh2d, Mesh3d};
@@ -99,6 +102,7 @@ impl Index {
             VisibilityRange,
             RenderLayers,
             Overlaid,
+            Overrides,
         );
         let mut individual = ids_of::<Individual>(world);
         let valued = [
@@ -244,6 +248,7 @@ impl Index {
             base,
             outline: outlines.outline(&subject),
             carrier,
+            overrides: entity.get().cloned().unwrap_or_default(),
             overlay: Overlay {
                 tag: None,
                 ..overlay.unwrap_or_default()

@@ -57,8 +57,7 @@ pub mod internal {
 
 /// Adds searches and rays to an app without a renderer. `InstancingPlugin` adds it by itself.
 ///
-/// The instances of `Instanced` prefabs then share their meshes, so nothing but `InstancingPlugin`
-/// can draw them.
+/// In an app that has Bevy's renderer and not ours, each instance owns its mesh, and Bevy draws it.
 #[derive(Default)]
 pub struct SpatialPlugin;
 

@@ -107,6 +107,7 @@ fn key_of(world: &World, swarm: SwarmId, prefab: Entity, figures: &mut Figures) 
         base: prefab,
         outline,
         carrier: Some(Carrier::default()),
+        overrides: Default::default(),
         overlay,
         playing: None,
     }

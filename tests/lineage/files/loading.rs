@@ -198,7 +198,12 @@ fn what_a_bundle_only_requires_does_not_hide_the_value_of_its_source() {
     ];
     project.get_mut::<Transform>(moved).unwrap().translation.x = 1.0;
     let text = project.instances_to_ron(&[early, placed]).unwrap();
+    let clones = [early, placed].map(|it| project.entity_mut(it).clone_and_spawn());
     project.outcome(&handle).unwrap();
+    assert_eq!(
+        clones.map(|it| project.own(it)),
+        [Some(high), Some(default())]
+    );
     let (late, loaded) = (
         project.add(lamp()),
         project.instances_from_ron(&text).unwrap(),

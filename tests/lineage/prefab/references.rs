@@ -186,3 +186,44 @@ fn the_references_of_variants_still_point_into_the_instance_when_their_base_has_
         }
     }
 }
+
+#[derive(Component, Reflect, Clone, Debug, PartialEq)]
+#[reflect(Component)]
+#[relationship(relationship_target = Followers)]
+struct Follows(Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = Follows)]
+struct Followers(Vec<Entity>);
+
+#[test]
+fn a_variant_keeps_the_relationships_of_a_base_that_has_gone() {
+    let mut game = Game::new();
+    game.app.register_type::<Follows>();
+    let (king, base) = (game.add(()), game.prefab(()));
+    let dog = game.child(base, "dog", Follows(base));
+    game.child(base, "flea", Follows(dog));
+    game.set(base, Follows(king));
+    let variant = game.prefab(IsA(base));
+    let live = game.add(IsA(variant));
+    game.despawn(base);
+    game.refresh_instances(variant);
+    for instance in [live, game.add(IsA(variant))] {
+        let [dog, flea] = ["dog", "flea"].map(|name| game.at(instance, name));
+        assert_eq!(
+            [instance, dog, flea].map(|it| game.own(it)),
+            [king, instance, dog].map(|it| Some(Follows(it)))
+        );
+    }
+}
+
+#[test]
+fn a_relationship_that_cannot_outlast_its_base_is_reported() {
+    let mut game = Game::new();
+    let (owner, base) = (game.add(()), game.prefab(Name::new("Sword")));
+    game.set(base, EquippedBy(owner));
+    game.prefab(IsA(base));
+    game.despawn(base);
+    let errors = crate::logs::take(bevy::log::Level::ERROR);
+    assert!(matches!(&errors[..], [it] if it.contains("EquippedBy") && it.contains("Reflect")));
+}

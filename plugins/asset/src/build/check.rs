@@ -10,7 +10,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAcce
 use bevy_lineage_format::internal::{Fault, Link, PartPath, PrefabName};
 use bevy_lineage_prefab::{
     Prefab, PrefabSettings,
-    internal::{is_inheritable, resolve_tree},
+    internal::authoring::{is_inheritable, resolve_tree},
 };
 use bevy_lineage_support::internal::settings;
 use bevy_platform::collections::HashMap;

@@ -10,7 +10,7 @@ use bevy_asset::{ReflectAsset, ReflectHandle, UntypedAssetId, UntypedHandle};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_format::internal::{Amendment, Links, Statement};
 use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_prefab::internal::inherited_from;
+use bevy_lineage_prefab::internal::authoring::inherited_from;
 use bevy_platform::hash::FixedHasher;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_lineage_format::internal::Statement;
-use bevy_lineage_prefab::internal::{Receipt, edit_count, inherited_from, state_components};
+use bevy_lineage_prefab::internal::authoring::{Receipt, inherited_from, state_components};
 use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
 
@@ -82,8 +82,4 @@ pub(crate) fn follow_bases(world: &mut World) {
             }
         }
     });
-}
-
-pub(crate) fn may_bases_be_edited(world: &World, mut seen: Local<u64>) -> bool {
-    core::mem::replace(&mut *seen, edit_count(world)) != *seen
 }

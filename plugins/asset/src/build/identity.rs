@@ -5,7 +5,7 @@
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::internal::name_of;
-use bevy_lineage_prefab::internal::{pair_by, stated_bases};
+use bevy_lineage_prefab::internal::authoring::{pair_by, stated_bases};
 use bevy_platform::collections::HashMap;
 
 use crate::document::{Likeness, Node};

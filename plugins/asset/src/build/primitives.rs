@@ -5,7 +5,7 @@
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::ComponentType;
-use bevy_lineage_prefab::internal::{claim_parts, origin_of, parts_of};
+use bevy_lineage_prefab::internal::{authoring::claim_parts, origin_of, parts_of};
 
 use crate::{compat, document::Node};
 

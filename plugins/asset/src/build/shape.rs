@@ -7,7 +7,10 @@ use core::any::TypeId;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::{Fault, PartPath, Step, suggest};
-use bevy_lineage_prefab::internal::{PartMerger, offered_components, origin_of, parts_of};
+use bevy_lineage_prefab::internal::{
+    authoring::{PartMerger, offered_components},
+    origin_of, parts_of,
+};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::limits;

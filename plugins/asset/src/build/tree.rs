@@ -18,8 +18,11 @@ use bevy_ecs::{
 use bevy_lineage_format::internal::{Handles, Link, PartPath, PrefabName};
 use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_prefab::internal::{
-    detach_from_renamed, drop_parts, forget_lost_part, release_parts, resolve_after, restore_parts,
-    settle, state_bases, unstate_components,
+    authoring::{
+        detach_from_renamed, drop_parts, forget_lost_part, release_parts, resolve_after,
+        restore_parts, state_bases, unstate_components,
+    },
+    settle,
 };
 use bevy_platform::collections::HashMap;
 

@@ -3,7 +3,10 @@
 use bevy_ecs::{component::ComponentId, entity::EntityMapper, prelude::*};
 use bevy_lineage_format::internal::{Links, Patch, Statement};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
-use bevy_lineage_prefab::internal::{descends_from, inherited_from, is_stated};
+use bevy_lineage_prefab::internal::{
+    authoring::{inherited_from, is_stated},
+    descends_from,
+};
 use bevy_reflect::Reflect;
 use tracing::error;
 

@@ -8,7 +8,9 @@ use bevy_lineage_format::internal::{
     Origin, Refusal, is_required_only_by_bevy, origin_of_component,
 };
 use bevy_lineage_prefab::internal::{
-    Directive, dropped_components, inherited_from, is_prefab_loading, is_stated,
+    Directive,
+    authoring::{dropped_components, inherited_from, is_stated},
+    is_prefab_loading,
 };
 use bevy_lineage_support::internal::requirements;
 use bevy_transform::components::Transform;

@@ -3,7 +3,10 @@
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_format::internal::{Refusal, Step, quote_prefab_path};
 use bevy_lineage_hierarchy::internal::name_of;
-use bevy_lineage_prefab::internal::{inherited_parts, parts_of, stated_bases};
+use bevy_lineage_prefab::internal::{
+    authoring::{inherited_parts, stated_bases},
+    parts_of,
+};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{PrefabWriter, layout::Written, unsupported};

@@ -5,7 +5,7 @@ use std::{fs, io, path::Path};
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::decode_text;
 use bevy_lineage_hierarchy::internal::name_of;
-use bevy_lineage_prefab::internal::depends_on;
+use bevy_lineage_prefab::internal::authoring::depends_on;
 
 use super::{Saved, unsupported};
 use crate::{

@@ -5,20 +5,19 @@
 //! a mesh is morphed. So a new draw group starts with a guess, and gets the render world's
 //! *verdict* a frame later.
 
-use bevy_asset::{AssetId, Assets, Handle};
+use bevy_asset::{Handle, UntypedAssetId};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Space, Surface};
 use bevy_lineage_support::internal::{Entry, Registry};
-use bevy_material::AlphaMode;
 use bevy_mesh::Mesh;
-use bevy_pbr::{Material, StandardMaterial};
 
 use super::{
     fallback::{Reason, has_joints},
     key::DrawGroupKey,
     proxy,
 };
+use crate::looks::is_sorted;
 
 pub(crate) type DrawGroupId = u32;
 
@@ -74,7 +73,7 @@ pub(crate) struct DrawGroups {
     all: Registry<DrawGroupKey, DrawGroup>,
     /// Whether each `StandardMaterial` in use is sorted. That can be told without waiting a frame
     /// for the render world.
-    standard: Registry<AssetId<StandardMaterial>, bool>,
+    standard: Registry<UntypedAssetId, bool>,
     /// The draw groups that have a proxy for their range.
     fading: Vec<DrawGroupId>,
     /// The draw groups that may have lost their last user.
@@ -154,8 +153,9 @@ impl DrawGroups {
             is_deformed: !key.settings.is_skinned && has_joints(world, key.mesh),
             is_sorted: true,
         };
-        let material = key.material.asset.try_typed().ok();
-        group.standard = material.map(|id| self.standard.acquire(&id, || is_sorted(world, id)));
+        let material = key.material.asset;
+        group.standard =
+            is_sorted(world, material).map(|it| self.standard.acquire(&material, || it));
         self.judge(id);
         self.review_sorting(id);
         self.mark_changed(id);
@@ -266,12 +266,13 @@ impl DrawGroups {
     pub(crate) fn follow_materials(
         &mut self,
         world: &World,
-        materials: impl Iterator<Item = AssetId<StandardMaterial>>,
+        materials: impl Iterator<Item = UntypedAssetId>,
     ) {
         let mut has_turned = false;
         for material in materials {
-            if let Some(standard) = self.standard.find(&material) {
-                let is_sorted = is_sorted(world, material);
+            if let Some(standard) = self.standard.find(&material)
+                && let Some(is_sorted) = is_sorted(world, material)
+            {
                 has_turned |=
                     core::mem::replace(&mut self.standard[standard].value, is_sorted) != is_sorted;
             }
@@ -400,18 +401,6 @@ impl DrawGroups {
             self.review_sorting(id);
         }
     }
-}
-
-fn is_sorted(world: &World, material: AssetId<StandardMaterial>) -> bool {
-    let materials = world.get_resource::<Assets<StandardMaterial>>();
-    let Some(material) = materials.and_then(|materials| materials.get(material)) else {
-        return false;
-    };
-    let unsorted = matches!(
-        material.alpha_mode,
-        AlphaMode::Opaque | AlphaMode::Mask(_) | AlphaMode::AlphaToCoverage
-    );
-    !unsorted || material.reads_view_transmission_texture()
 }
 
 fn despawn(world: &mut World, proxy: Option<Entity>) {

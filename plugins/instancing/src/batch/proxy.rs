@@ -6,7 +6,7 @@ use bevy_ecs::{
     lifecycle::HookContext, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
 };
 use bevy_lineage_model::{Tint, internal::Surface};
-use bevy_lineage_prefab::internal::copy_component;
+use bevy_lineage_prefab::internal::looks::copy_component;
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::Vec3;
 use bevy_mesh::Mesh2d;

@@ -1,4 +1,4 @@
-//! Which way of drawing 3D meshes a device allows. The picture tests of `devices` try each.
+//! Which way of drawing 3D meshes a device allows.
 
 use bevy_camera::{Camera, Camera3d};
 use bevy_ecs::prelude::*;

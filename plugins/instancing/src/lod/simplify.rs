@@ -9,7 +9,8 @@ use optimesh::{
     vcacheoptimizer::optimize_vertex_cache,
 };
 
-pub(crate) const MOST_LEVELS: usize = 8;
+use super::MOST_LEVELS;
+
 /// Each level aims at this share of the triangles of the one before.
 const REDUCTION: f32 = 0.4;
 /// A level that keeps more than this share does not repay its draw.

@@ -34,7 +34,7 @@ use crate::{
         groups::{DrawGroupId, DrawGroups, Verdict},
         key::DrawGroupKey,
     },
-    compat::{
+    compat::pbr::{
         phases::Phase,
         pipelines::{Pass, Pipeline, ShadingKey, faded, sorted_phase},
         record::STAYS_SOLID,

@@ -10,7 +10,7 @@ use super::{
     sight::{Remoteness, Sight, overlap},
     tally::Tally,
 };
-use crate::{batch::groups::DrawGroupId, compat::views::View};
+use crate::{batch::groups::DrawGroupId, compat::pbr::views::View};
 
 /// In place of a count: the view does not show this draw.
 const UNWANTED: u32 = u32::MAX;

@@ -17,8 +17,9 @@ use bevy_render::{
 
 use super::{Renderer, plan::Batch};
 use crate::compat::{
-    device::counts_draws_in_buffer, phases::MeshPhase, pipelines::Pipeline,
-    record::RECORD_BIND_GROUP, sorted::index_of,
+    device::counts_draws_in_buffer,
+    items::index_of,
+    pbr::{phases::MeshPhase, pipelines::Pipeline, record::RECORD_BIND_GROUP},
 };
 
 type Resources = (

@@ -1,7 +1,7 @@
 //! Brings the render world up to date with the draw groups and their members.
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_prefab::internal::InstancedLog;
+use bevy_lineage_prefab::internal::looks::InstancedLog;
 use bevy_lineage_support::internal::{ChangeWindow, settings};
 use bevy_render::MainWorld;
 

@@ -28,7 +28,7 @@ use super::{
     posing::PoseKernel,
 };
 use crate::{
-    compat::{
+    compat::pbr::{
         pipelines::{Joints, Pipeline},
         record::{JOINT_BINDINGS, RECORD_BYTES, record_wgsl},
     },

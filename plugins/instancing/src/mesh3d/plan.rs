@@ -20,7 +20,7 @@ use super::{
     sight::Detail,
     tally::Tallies,
 };
-use crate::compat::{
+use crate::compat::pbr::{
     occlusion::Pyramid, phases::Phase, pipelines::Pipeline, record::RECORD_BYTES, views::View,
 };
 

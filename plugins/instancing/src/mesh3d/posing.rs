@@ -11,7 +11,7 @@ use bevy_lineage_support::internal::set_bits;
 
 use super::horizon::Overflow;
 use crate::{
-    compat::views::View,
+    compat::pbr::views::View,
     model::ModelId,
     store::{Store, shapes::Shapes},
 };

@@ -6,7 +6,7 @@ use bevy_render::render_resource::PipelineCache;
 
 use super::{Renderer, catalog::Assets, output::limits_of, plan::PlannedView};
 use crate::{
-    compat::{
+    compat::pbr::{
         occlusion::BevyOcclusion,
         phases,
         pipelines::{self, Joints},

@@ -4,7 +4,7 @@ use bevy_lineage_model::internal::boxes::{distance_to, is_unbounded};
 use bevy_math::{Vec3A, Vec4, bounding::Aabb3d};
 
 use super::catalog::Catalog;
-use crate::{compat::views::View, lod::Tolerance, store::Store};
+use crate::{compat::pbr::views::View, store::Store, tolerance::Tolerance};
 
 /// The GPU rounds in its own way.
 const ROUNDING: f32 = 1e-4;

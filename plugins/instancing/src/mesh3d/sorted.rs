@@ -21,8 +21,8 @@ use super::{
 use crate::{
     batch::groups::DrawGroupId,
     compat::{
-        sorted::{SortedPhases, ordered_bits},
-        views::View,
+        items::ordered_bits,
+        pbr::{sorted::SortedPhases, views::View},
     },
     store::Store,
 };

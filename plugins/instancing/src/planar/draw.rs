@@ -2,16 +2,16 @@
 
 use core::{ops::Range, sync::atomic::Ordering::Relaxed};
 
-use bevy_core_pipeline::core_2d::{AlphaMask2d, Opaque2d, Transparent2d};
+use bevy_core_pipeline::core_2d::Transparent2d;
 use bevy_ecs::{prelude::*, system::lifetimeless::SRes};
 use bevy_render::{
     render_asset::RenderAssets,
     render_phase::{
-        Draw, DrawError, DrawFunctions, PhaseItem, PhaseItemExtraIndex, RenderCommand,
-        RenderCommandResult, RenderCommandState, TrackedRenderPass,
+        DrawFunctions, RenderCommand, RenderCommandResult, RenderCommandState, TrackedRenderPass,
     },
-    render_resource::{BindGroupEntries, PipelineCache},
+    render_resource::{BindGroupEntries, CachedRenderPipelineId, PipelineCache},
     renderer::RenderDevice,
+    sync_world::MainEntity,
     texture::GpuImage,
 };
 use bevy_sprite_render::SetSpriteViewBindGroup;
@@ -22,7 +22,10 @@ use super::{
     pipeline::SpritePipelines,
     records::Style,
 };
-use crate::compat::{phases::wrap_draw_functions, sorted::index_of};
+use crate::compat::{
+    items::index_of,
+    sprite::routing::{Call, Item, Routes, route_draws},
+};
 
 pub(super) fn bind_images(
     mut frame: ResMut<Frame>,
@@ -98,109 +101,64 @@ impl RenderCommand<Transparent2d> for DrawQuads {
     }
 }
 
-/// A phase in which proxies are queued.
-trait MeshPhase: PhaseItem {
-    /// If the item stands for instances, calls `draw` with each batch, the records of it, and an
-    /// item of its proxy. Returns `false` for any other item.
-    fn route(&self, frame: &Frame, draw: impl FnMut(usize, Range<u32>, &Self)) -> bool;
-
-    fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self;
-}
-
-macro_rules! impl_binned_phase {
-    ($($phase:ty),+) => {$(
-        impl MeshPhase for $phase {
-            fn route(&self, frame: &Frame, mut draw: impl FnMut(usize, Range<u32>, &Self)) -> bool {
-                let Some(&batch) = frame.batch_of_proxy.get(&self.main_entity()) else {
-                    return false;
-                };
-                let layers = frame.layers_of(batch);
-                if let Some((first, last)) = layers.first().zip(layers.last()) {
-                    draw(batch, first.records.first..last.records.range().end, self);
+impl Routes for Frame {
+    fn route(&self, item: Item, mut call: impl FnMut(Call)) -> bool {
+        match item {
+            Item::Sorted(_, Some(index)) if let Some(draws) = self.items.get(index) => {
+                for draw in &self.draws[draws.clone()] {
+                    if let Paint::Proxy(proxy) = self.batches[draw.batch].paint {
+                        let proxy = Some((proxy, draw.pipeline));
+                        self.draw_meshes((draw.batch, draw.records.range()), proxy, &mut call);
+                    }
                 }
                 true
             }
-
-            fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self {
-                Self { bin_key: self.bin_key.clone(), batch_range, extra_index, ..*self }
-            }
-        }
-    )+};
-}
-impl_binned_phase!(Opaque2d, AlphaMask2d);
-
-impl MeshPhase for Transparent2d {
-    fn route(&self, frame: &Frame, mut draw: impl FnMut(usize, Range<u32>, &Self)) -> bool {
-        let is_ours = self.entity() == Entity::PLACEHOLDER;
-        let (true, Some(draws)) = (is_ours, frame.items.get(index_of(self))) else {
             // Bevy's own item for a proxy stands for nothing.
-            return frame.batch_of_proxy.contains_key(&self.main_entity());
-        };
-        let mut item = self.with(0..0, PhaseItemExtraIndex::None);
-        for one in &frame.draws[draws.clone()] {
-            if let Paint::Proxy(proxy) = frame.batches[one.batch].paint {
-                (item.entity.1, item.pipeline) = (proxy, one.pipeline);
-                draw(one.batch, one.records.range(), &item);
-            }
-        }
-        true
-    }
-
-    fn with(&self, batch_range: Range<u32>, extra_index: PhaseItemExtraIndex) -> Self {
-        Self {
-            batch_range,
-            extra_index,
-            ..*self
-        }
-    }
-}
-
-/// Wraps one of Bevy's draw functions.
-struct Router<P>(Box<dyn Draw<P>>);
-
-impl<P: MeshPhase> Draw<P> for Router<P> {
-    fn prepare(&mut self, world: &World) {
-        self.0.prepare(world);
-    }
-
-    fn draw<'w>(
-        &mut self,
-        world: &'w World,
-        pass: &mut TrackedRenderPass<'w>,
-        view: Entity,
-        item: &P,
-    ) -> Result<(), DrawError> {
-        let (frame, mut result, mut count) = (world.resource::<Frame>(), Ok(()), 0);
-        let is_ours = item.route(frame, |batch, records, item| {
-            let is_busy = frame.batches[batch].stack == BUSY;
-            let before = frame.stacks[CALM].meshes.len() as u32 * u32::from(is_busy);
-            let records = records.start + before..records.end + before;
-            let from = (frame.handed_over).partition_point(|part| part.ours.end <= records.start);
-            let parts = frame.handed_over[from..].iter();
-            for part in parts.take_while(|part| part.ours.start < records.end) {
-                let [start, end] = [records.start, records.end].map(|ours| {
-                    ours.clamp(part.ours.start, part.ours.end) - part.ours.start + part.first
-                });
-                let item = item.with(start..end, part.binding.clone());
-                if let Err(error) = self.0.draw(world, pass, view, &item) {
-                    result = Err(error);
+            Item::Sorted(entity, _) => self.batch_of_proxy.contains_key(&entity),
+            Item::Unsorted(entity) => {
+                let Some(&batch) = self.batch_of_proxy.get(&entity) else {
+                    return false;
+                };
+                let layers = self.layers_of(batch);
+                if let Some((first, last)) = layers.first().zip(layers.last()) {
+                    let records = first.records.first..last.records.range().end;
+                    self.draw_meshes((batch, records), None, &mut call);
                 }
-                count += 1;
+                true
             }
-        });
-        if !is_ours {
-            return self.0.draw(world, pass, view, item);
         }
-        frame.draw_count.fetch_add(count, Relaxed);
-        result
     }
 }
 
-/// Each type of material has a draw function of its own, which has no public name.
+impl Frame {
+    /// Makes a call for each of Bevy's buffers that some records of a batch lie in.
+    fn draw_meshes(
+        &self,
+        (batch, records): (usize, Range<u32>),
+        proxy: Option<(MainEntity, CachedRenderPipelineId)>,
+        call: &mut impl FnMut(Call),
+    ) {
+        let is_busy = self.batches[batch].stack == BUSY;
+        let before = self.stacks[CALM].meshes.len() as u32 * u32::from(is_busy);
+        let records = records.start + before..records.end + before;
+        let from = (self.handed_over).partition_point(|part| part.ours.end <= records.start);
+        let parts = self.handed_over[from..].iter();
+        for part in parts.take_while(|part| part.ours.start < records.end) {
+            let [start, end] = [records.start, records.end].map(|ours| {
+                ours.clamp(part.ours.start, part.ours.end) - part.ours.start + part.first
+            });
+            call(Call {
+                proxy,
+                records: start..end,
+                binding: part.binding.clone(),
+            });
+            self.draw_count.fetch_add(1, Relaxed);
+        }
+    }
+}
+
 pub(super) fn install(world: &mut World) {
-    wrap_draw_functions(world, Router::<Opaque2d>);
-    wrap_draw_functions(world, Router::<AlphaMask2d>);
-    wrap_draw_functions(world, Router::<Transparent2d>);
+    route_draws::<Frame>(world);
     let sprites = RenderCommandState::<Transparent2d, DrawSprites>::new(world);
     (world.resource::<DrawFunctions<Transparent2d>>().write()).add_with::<DrawSprites, _>(sprites);
 }

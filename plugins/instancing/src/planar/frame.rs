@@ -18,7 +18,8 @@ use bevy_render::{
 };
 use smallvec::SmallVec;
 
-use super::records::{MeshRecord, SpriteRecord, Style};
+use super::records::Style;
+use crate::compat::sprite::records::{MeshRecord, SpriteRecord};
 
 /// The indices of the stacks.
 pub(super) const CALM: usize = 0;

@@ -13,11 +13,11 @@ use bevy_render::{
 use bevy_sprite_render::Mesh2dUniform;
 use tracing::error;
 
-use super::{
-    frame::{Frame, HandedOver},
-    records::MeshRecord,
+use super::frame::{Frame, HandedOver};
+use crate::{
+    compat::sprite::records::MeshRecord,
+    gpu::{Failure, Gpu, staging::Staging},
 };
-use crate::gpu::{Failure, Gpu, staging::Staging};
 
 const RECORD: usize = size_of::<MeshRecord>();
 

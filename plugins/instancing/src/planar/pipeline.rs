@@ -1,88 +1,20 @@
 //! Bevy's sprite pipeline for each kind of view, and its twins for flat sprites.
 
 use bevy_asset::{Handle, load_embedded_asset};
-use bevy_camera::CompositingSpace;
-use bevy_core_pipeline::tonemapping::{DebandDither, Tonemapping};
-use bevy_ecs::{prelude::*, query::QueryData};
+use bevy_ecs::prelude::*;
 use bevy_mesh::VertexBufferLayout;
 use bevy_platform::collections::HashMap;
-use bevy_render::{
-    camera::ExtractedCamera,
-    render_resource::{
-        BindGroupLayoutDescriptor, CachedRenderPipelineId, PipelineCache, SpecializedRenderPipeline,
-    },
-    view::{ExtractedView, Msaa},
+use bevy_render::render_resource::{
+    BindGroupLayoutDescriptor, CachedRenderPipelineId, PipelineCache, SpecializedRenderPipeline,
 };
-use bevy_sprite_render::{SpritePipeline, SpritePipelineKey as Key};
-
 use bevy_shader::Shader;
+use bevy_sprite_render::{SpritePipeline, SpritePipelineKey as Key};
 use wgpu::{
     VertexFormat::{Float32, Float32x2, Float32x4},
     VertexStepMode,
 };
 
-/// What the pipeline depends on.
-#[derive(QueryData)]
-pub(super) struct Target {
-    pub(super) view: &'static ExtractedView,
-    camera: &'static ExtractedCamera,
-    msaa: &'static Msaa,
-    tonemapping: Option<&'static Tonemapping>,
-    dither: Option<&'static DebandDither>,
-}
-
-const TONEMAPPERS: [(Tonemapping, Key); 8] = [
-    (Tonemapping::AcesFitted, Key::TONEMAP_METHOD_ACES_FITTED),
-    (Tonemapping::AgX, Key::TONEMAP_METHOD_AGX),
-    (
-        Tonemapping::BlenderFilmic,
-        Key::TONEMAP_METHOD_BLENDER_FILMIC,
-    ),
-    (
-        Tonemapping::KhronosPbrNeutral,
-        Key::TONEMAP_METHOD_PBR_NEUTRAL,
-    ),
-    (Tonemapping::Reinhard, Key::TONEMAP_METHOD_REINHARD),
-    (
-        Tonemapping::ReinhardLuminance,
-        Key::TONEMAP_METHOD_REINHARD_LUMINANCE,
-    ),
-    (
-        Tonemapping::SomewhatBoringDisplayTransform,
-        Key::TONEMAP_METHOD_SOMEWHAT_BORING_DISPLAY_TRANSFORM,
-    ),
-    (
-        Tonemapping::TonyMcMapface,
-        Key::TONEMAP_METHOD_TONY_MC_MAPFACE,
-    ),
-];
-
-impl TargetItem<'_, '_> {
-    pub(super) fn key(&self) -> Key {
-        let (space, in_shader) = (self.camera.compositing_space, !self.camera.hdr);
-        let tonemapping = if in_shader { self.tonemapping } else { None };
-        let flags = [
-            (space == Some(CompositingSpace::Srgb), Key::SRGB_COMPOSITING),
-            (
-                space == Some(CompositingSpace::Oklab),
-                Key::OKLAB_COMPOSITING,
-            ),
-            (tonemapping.is_some(), Key::TONEMAP_IN_SHADER),
-            (
-                in_shader && self.dither == Some(&DebandDither::Enabled),
-                Key::DEBAND_DITHER,
-            ),
-        ];
-        let method = TONEMAPPERS.map(|(method, key)| (tonemapping == Some(&method), key));
-        let fixed = Key::from_target_format(self.view.target_format)
-            | Key::from_msaa_samples(self.msaa.samples());
-        let applying = flags
-            .into_iter()
-            .chain(method)
-            .filter(|&(applies, _)| applies);
-        applying.fold(fixed, |key, (_, flag)| key | flag)
-    }
-}
+use crate::compat::sprite::target::TargetItem;
 
 #[derive(Resource)]
 pub(super) struct SpritePipelines {

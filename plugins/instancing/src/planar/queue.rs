@@ -19,10 +19,13 @@ use bevy_sprite_render::{DrawSprite, SpritePipeline};
 use super::{
     draw::DrawSprites,
     frame::{Draw, Frame, Paint, Records},
-    loose::{BevysSprites, should_be_loose},
-    pipeline::{SpritePipelines, Target},
+    loose::{self, should_be_loose},
+    pipeline::SpritePipelines,
 };
-use crate::compat::sorted::key_of;
+use crate::compat::{
+    items::key_of,
+    sprite::{extracted::BevysSprites, target::Target},
+};
 
 /// How a batch is drawn in one view.
 #[derive(Clone, Copy)]
@@ -77,7 +80,7 @@ pub(super) fn queue(
             if batch.is_loose {
                 let pipeline = bevys.pipelines.specialize(&cache, &stock, target.key());
                 let function = functions.read().id::<DrawSprite>();
-                bevys.join((&frame, index), phase, (function, pipeline));
+                loose::join(&mut bevys, (&frame, index), phase, (function, pipeline));
                 has_joined = true;
             }
             let is_cut = should_be_loose(frame.layers_of(index), &merge.others, batch.is_loose);

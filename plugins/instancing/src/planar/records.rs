@@ -4,46 +4,16 @@ use bevy_color::ColorToComponents;
 use bevy_lineage_model::Tint;
 use bevy_lineage_support::internal::with_wide_vectors;
 use bevy_math::{Affine3A, BVec3A, Mat3A, Vec3A, Vec4};
-use bevy_render::render_resource::ShaderSize;
 use bevy_sprite::Anchor;
-use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
 use wgpu::WriteOnly;
 
 use super::quads::{Frames, Quad};
 use crate::{
+    compat::sprite::records::{MeshRecord, SpriteRecord},
     gpu::mapped::fill,
     source::rows::{Column, Places, Rows, place_of_member},
 };
-
-/// Bevy's record of a sprite: three rows of its matrix, its colour and its texture coordinates.
-pub(super) type SpriteRecord = [[f32; 4]; 5];
-
-/// The bytes of Bevy's `Mesh2dUniform`, as its shaders read them.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct MeshRecord {
-    place: [[f32; 4]; 3],
-    /// The matrix for normals, or a styling and one more number.
-    normals: [f32; 9],
-    flags: u32,
-    tag: u32,
-    padding: u32,
-}
-
-const _: () = assert!(size_of::<MeshRecord>() as u64 == Mesh2dUniform::SHADER_SIZE.get());
-
-impl From<MeshRecord> for Mesh2dUniform {
-    fn from(record: MeshRecord) -> Self {
-        Self {
-            world_from_local: record.place.map(Vec4::from),
-            local_from_world_transpose_a: [0, 4].map(|at| Vec4::from_slice(&record.normals[at..])),
-            local_from_world_transpose_b: record.normals[8],
-            flags: record.flags,
-            tag: record.tag,
-        }
-    }
-}
 
 /// A flat sprite's corner, which is all that it uploads if it is turned as its neighbours are.
 pub(super) type Origin = [f32; 2];

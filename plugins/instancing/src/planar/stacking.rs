@@ -12,12 +12,12 @@ use wgpu::{BufferUsages, WriteOnly};
 use super::{
     frame::{Batch, Layer, Records, Stack},
     quads::Frames,
-    records::{Origin, Sides, SpriteRecord},
+    records::{Origin, Sides},
     shown::Shown,
     span::{PARALLEL_ROWS, SPAN, Shape, Span},
 };
 use crate::{
-    compat::sorted::ordered_bits,
+    compat::{items::ordered_bits, sprite::records::SpriteRecord},
     gpu::{
         Failure, Gpu,
         buffer::ElasticBuffer,

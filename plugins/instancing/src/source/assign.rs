@@ -4,20 +4,21 @@
 //! look the same, unless they own a part of their look. So the answer is kept for each such *kind*,
 //! and a batch of 100,000 instances asks once.
 
-use bevy_asset::AssetEvent;
-use bevy_ecs::{archetype::ArchetypeId, message::MessageCursor, prelude::*};
+use bevy_ecs::{archetype::ArchetypeId, prelude::*};
 use bevy_lineage_model::{
     AutoLod, Tint,
     internal::{Context, Folding, FromAbove, HandsDown, Loan, Overlaid, Overlay, Space},
 };
 use bevy_lineage_prefab::{
     Instanced,
-    internal::{Carrier, FormerPlaces, InstancedLog, base_of, group_of, marked_base},
+    internal::{
+        Carrier, base_of, group_of,
+        looks::{FormerPlaces, InstancedLog},
+        marked_base,
+    },
 };
 use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
-use bevy_mesh::skinning::SkinnedMeshInverseBindposes;
-use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::HashMap;
 
 use super::{
@@ -56,27 +57,6 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<FlatGroups>) {
             // There is no extraction to do it.
             sources.models.clear_changed();
         }
-    });
-}
-
-/// Follows this frame's edits of the draw groups' materials, meshes and skins.
-pub(crate) fn follow_assets(
-    world: &mut World,
-    mut cursor: Local<MessageCursor<AssetEvent<StandardMaterial>>>,
-    mut skins: Local<MessageCursor<AssetEvent<SkinnedMeshInverseBindposes>>>,
-) {
-    Sources::scope(world, |world, sources| {
-        if let Some(events) = world.get_resource() {
-            let edited = cursor.read(events).filter_map(|event| match *event {
-                AssetEvent::Added { id } | AssetEvent::Modified { id } => Some(id),
-                _ => None,
-            });
-            sources.groups.follow_materials(world, edited);
-        }
-        if (world.get_resource()).is_some_and(|events| skins.read(events).count() > 0) {
-            sources.models.reshape_rigged(|_| true);
-        }
-        sources.levels.follow(world, &mut sources.groups);
     });
 }
 
@@ -122,7 +102,7 @@ impl Sources {
         watch::find_edited((world, window), &self.resolver, &mut touched);
         watch::find_faded((world, window), self, &mut touched);
         self.find_wrong_levels(world, &mut touched);
-        if (self.sorter.bases).find_edited((world, window), &self.resolver, &mut touched) {
+        if (self.sorter.bases).find_edited(world, &self.resolver, &mut touched) {
             self.sorter.known.clear();
         }
         self.groups.restore_proxies(world);
@@ -249,6 +229,7 @@ impl Sources {
                 parts: Folding::Carried {
                     base,
                     carrier,
+                    overrides: world.get(entity).cloned().unwrap_or_default(),
                     is_played: world.entity(entity).contains_id(resolver.playback),
                 },
                 context: Context {

@@ -5,8 +5,8 @@
 //! list of what was asked for is used again until something has changed that could alter it.
 
 use bevy_ecs::{prelude::*, storage::TableId};
-use bevy_lineage_model::internal::{Space, Surface};
-use bevy_lineage_prefab::{Instanced, Prefab, internal::epoch};
+use bevy_lineage_model::internal::{PrefabEdits, Space, Surface};
+use bevy_lineage_prefab::Instanced;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 
 use super::{
@@ -18,8 +18,9 @@ use crate::batch::{bounds::MeshBounds, key::DrawGroupKey};
 #[derive(Default)]
 pub(crate) struct FlatGroups {
     wanted: Vec<(DrawGroupKey, Surface)>,
-    /// The prefabs' epoch when that was listed. `None` if it is not to be used again.
-    epoch: Option<u64>,
+    edits: PrefabEdits,
+    /// Whether the list has looks that are in no table of instances: those of swarms and folded parts.
+    has_models: bool,
     /// The size of each table of instances at that time. Removing a component leaves no other
     /// trace.
     tables: Vec<(TableId, usize)>,
@@ -43,11 +44,10 @@ impl FlatGroups {
                 .filter_map(|&id| table.changed_ticks(id));
             columns.any(|ticks| window.any(ticks))
         };
-        let mut tables =
-            TableRef::having::<Instanced>(world).chain(TableRef::having::<Prefab>(world));
-        self.epoch == Some(epoch(world))
+        !self.has_models
+            && !self.edits.has_news(world)
             && table_sizes(world).eq(self.tables.iter().copied())
-            && !tables.any(has_edit)
+            && !TableRef::having::<Instanced>(world).any(has_edit)
     }
 }
 
@@ -62,11 +62,11 @@ impl Sources {
         if !self.draws_flat || !runs::is_needed(world, self, false) {
             return *known = FlatGroups::default();
         }
-        // The looks of swarms and of folded parts are in no table of instances.
         let has_models = !self.swarms.all.is_empty() || self.models.has_flat();
         if is_any_logged || has_models || !known.is_current(world, self) {
             self.list_flat_groups(world, &mut known.wanted);
-            known.epoch = (!has_models).then(|| epoch(world));
+            known.has_models = has_models;
+            known.edits.skip(world);
             known.tables.clear();
             known.tables.extend(table_sizes(world));
         }

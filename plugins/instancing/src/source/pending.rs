@@ -1,14 +1,11 @@
 //! Tells whether the systems that need the whole world to themselves have anything to do.
 
-use bevy_asset::AssetEvent;
 use bevy_ecs::{prelude::*, system::SystemChangeTick};
 use bevy_lineage_model::internal::{Loan, Playback, SwarmId};
-use bevy_lineage_prefab::internal::{FormerPlaces, InstancedLog};
+use bevy_lineage_prefab::internal::looks::{FormerPlaces, InstancedLog};
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset};
-use bevy_mesh::{Mesh, skinning::SkinnedMeshInverseBindposes};
-use bevy_pbr::StandardMaterial;
 
-use super::{Sources, SourcesCell, runs, watch};
+use super::{Sources, runs, watch};
 use crate::batch::proxy;
 
 impl Sources {
@@ -49,7 +46,7 @@ pub(crate) fn must_assign(
         || sources.has_leftovers(world)
         || (world.get_resource::<FormerPlaces>()).is_some_and(|it| !it.0.is_empty())
         || proxy::any_loaded(world)
-        || (sources.sorter.bases).may_be_edited((world, window), &sources.resolver)
+        || sources.sorter.bases.edits.has_news(world)
         || TableRef::having::<Playback>(world).any(is_played_anew)
     {
         return true;
@@ -59,21 +56,4 @@ pub(crate) fn must_assign(
     let is_any_touched = !touched.is_empty();
     reset(&mut touched);
     is_any_touched
-}
-
-type Edits<'w, 's, A> = Option<MessageReader<'w, 's, AssetEvent<A>>>;
-
-pub(crate) fn must_follow_assets(
-    cell: Res<SourcesCell>,
-    materials: Edits<StandardMaterial>,
-    meshes: Edits<Mesh>,
-    skins: Edits<SkinnedMeshInverseBindposes>,
-) -> bool {
-    let edits = [
-        materials.map(|mut it| it.read().count()),
-        meshes.map(|mut it| it.read().count()),
-        skins.map(|mut it| it.read().count()),
-    ];
-    let has_work = |it: &Sources| it.levels.is_making() || !it.groups.changed().is_empty();
-    edits.into_iter().flatten().any(|count| count > 0) || cell.0.as_deref().is_some_and(has_work)
 }

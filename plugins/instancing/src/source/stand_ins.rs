@@ -16,7 +16,7 @@ use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_model::internal::{
     Bond, Placement, Resolver, Space, Subject, SwarmId, own_referred_weights, referred_weights,
 };
-use bevy_lineage_prefab::internal::copy_component;
+use bevy_lineage_prefab::internal::looks::copy_component;
 use bevy_lineage_support::internal::changed_tick;
 use bevy_mesh::{Mesh, MeshTag, skinning::SkinnedMesh};
 use bevy_platform::collections::{HashMap, HashSet};

@@ -3,20 +3,16 @@
 
 use core::any::TypeId;
 
-use bevy_asset::Assets;
+use bevy_asset::{Assets, Handle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{MaterialId, Space};
 use bevy_lineage_support::internal::{is_bevys_path, type_path_of};
-use bevy_pbr::{PreparedMaterial, StandardMaterial};
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_render::{
-    MainWorld, erased_render_asset::ErasedRenderAssets, render_resource::PipelineCache,
-};
+use bevy_render::{MainWorld, render_resource::PipelineCache};
 use bevy_shader::{Shader, ShaderImport};
-use bevy_sprite_render::ColorMaterial;
 use tracing::warn;
 
-use crate::{compat::shaders::EditedShaders, source::Sources};
+use crate::{compat::shaders::EditedShaders, looks, source::Sources};
 
 /// The pipelines of a material have been asked for by this many frames after its first use.
 const PATIENCE: u32 = 3;
@@ -40,9 +36,13 @@ impl TintedMaterials {
     }
 }
 
+#[cfg(feature = "3d")]
+type PreparedMaterials =
+    bevy_render::erased_render_asset::ErasedRenderAssets<bevy_pbr::PreparedMaterial>;
+
 pub(crate) fn warn_of_unread_tints(
     mut world: ResMut<MainWorld>,
-    materials: Option<Res<ErasedRenderAssets<PreparedMaterial>>>,
+    #[cfg(feature = "3d")] materials: Option<Res<PreparedMaterials>>,
     cache: Res<PipelineCache>,
 ) {
     Sources::scope(&mut world, |world, Sources { tinted, .. }| {
@@ -67,7 +67,7 @@ pub(crate) fn warn_of_unread_tints(
                 tinted.judged.insert(kind);
                 return false;
             }
-            if [TypeId::of::<StandardMaterial>(), TypeId::of::<ColorMaterial>()].contains(&kind) {
+            if looks::is_bevys(kind) {
                 tinted.judged.insert(kind);
                 return false;
             }
@@ -77,11 +77,15 @@ pub(crate) fn warn_of_unread_tints(
                 let mut users = shaders.iter().filter(|it| it.1.imports.contains(&library));
                 (users.any(|it| reads_tint(it.1, shaders)), "instance_2d")
             } else {
-                let Some(prepared) = materials.as_ref().and_then(|all| all.get(material.asset))
-                else {
+                let handles: Option<Vec<Handle<Shader>>> = cfg_select! {
+                    feature = "3d" => (materials.as_ref().and_then(|all| all.get(material.asset)))
+                        .map(|it| it.properties.shaders.iter().map(|it| it.1.clone()).collect()),
+                    _ => None,
+                };
+                let Some(handles) = handles else {
                     return true;
                 };
-                let mut own = (prepared.properties.shaders.iter()).filter_map(|it| shaders.get(&it.1));
+                let mut own = handles.iter().filter_map(|it| shaders.get(it));
                 (own.any(|shader| reads_tint(shader, shaders)), "instance")
             };
             if !is_read {

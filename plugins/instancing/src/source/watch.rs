@@ -8,11 +8,11 @@ use bevy_ecs::{
 };
 use bevy_lineage_model::{
     AutoLod, Tint,
-    internal::{FromAbove, HandsDown, Resolver},
+    internal::{FromAbove, HandsDown, PrefabEdits, Resolver},
 };
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{epoch, instances_in_groups, look_sources},
+    internal::{instances_in_groups, looks::look_sources},
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick};
 use bevy_mesh::MeshTag;
@@ -69,10 +69,14 @@ pub(super) fn find_faded(
 type Look = (ComponentId, Entity, Option<Tick>);
 
 /// What each base in use looked like when its instances were last assigned.
+///
+/// Most edits of a prefab, such as a new value of a shared `Attack`, leave its look alone, and must
+/// not have a million instances assigned again.
 #[derive(Default)]
 pub(super) struct WatchedBases {
-    looks: EntityHashMap<Vec<Look>>,
-    epoch: u64,
+    /// With the whole prefab that each base is in, since an `AutoLod` above it counts too.
+    looks: EntityHashMap<(Entity, Vec<Look>)>,
+    pub(super) edits: PrefabEdits,
 }
 
 fn looks<'a>(
@@ -90,47 +94,43 @@ fn looks<'a>(
         .chain(levels.map(|id| (id, base, None)))
 }
 
+fn top_of(world: &World, part: Entity) -> Entity {
+    let parent = |&it: &Entity| Some(world.get::<ChildOf>(it)?.parent());
+    let line = core::iter::successors(Some(part), parent);
+    let prefabs = line.take_while(|&it| world.get::<Prefab>(it).is_some());
+    prefabs.last().unwrap_or(part)
+}
+
 impl WatchedBases {
     pub(super) fn watch(&mut self, world: &World, resolver: &Resolver, base: Entity) {
-        self.looks
-            .entry(base)
-            .or_insert_with(|| looks(world, resolver, base).collect());
-    }
-
-    pub(super) fn may_be_edited(
-        &self,
-        (world, window): (&World, ChangeWindow),
-        resolver: &Resolver,
-    ) -> bool {
-        let has_edit = |table: TableRef| {
-            let mut columns = resolver
-                .valued
-                .iter()
-                .filter_map(|&id| table.changed_ticks(id));
-            columns.any(|ticks| window.any(ticks))
-        };
-        self.epoch != epoch(world) || TableRef::having::<Prefab>(world).any(has_edit)
+        (self.looks.entry(base))
+            .or_insert_with(|| (top_of(world, base), looks(world, resolver, base).collect()));
     }
 
     /// Adds the instances of the bases whose looks have changed. Returns whether any has.
     pub(super) fn find_edited(
         &mut self,
-        (world, window): (&World, ChangeWindow),
+        world: &mut World,
         resolver: &Resolver,
         touched: &mut Vec<Entity>,
     ) -> bool {
-        if !self.may_be_edited((world, window), resolver) {
+        if !self.edits.has_news(world) {
             return false;
         }
-        self.epoch = epoch(world);
-        let mut edited = EntityHashSet::new();
-        self.looks.retain(|&base, seen| {
-            let same = world.entities().contains_spawned(base)
-                && looks(world, resolver, base).eq(seen.iter().copied());
-            if !same {
+        let (suspects, mut edited) = (self.edits.read(world), EntityHashSet::new());
+        self.looks.retain(|&base, (top, seen)| {
+            let is_prefab = |it| world.get::<Prefab>(it).is_some();
+            let is_suspect = [base, *top]
+                .iter()
+                .any(|it| suspects.contains(it) || !is_prefab(*it));
+            let is_same = !is_suspect
+                || (is_prefab(base) && looks(world, resolver, base).eq(seen.iter().copied()));
+            if !is_same {
                 edited.insert(base);
+            } else if is_suspect {
+                *top = top_of(world, base);
             }
-            same
+            is_same
         });
         touched.extend(instances_in_groups(world, &edited));
         !edited.is_empty()

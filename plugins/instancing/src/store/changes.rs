@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     gpu::mapped::{put, share_out},
-    lod::stretch_of,
     source::rows::{Places, Rows},
+    tolerance::stretch_of,
 };
 
 const BLOCKS_PER_JOB: usize = 32;

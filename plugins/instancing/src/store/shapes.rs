@@ -23,9 +23,9 @@ use super::{
 };
 use crate::{
     batch::{groups::DrawGroupId, key::ANY_DISTANCE},
-    lod::stretch_of,
     model::{Leaf, Model, ModelId, Nested},
     source::Sources,
+    tolerance::stretch_of,
 };
 
 const NO_STRETCHES: [f32; 2] = [f32::MAX, 0.0];

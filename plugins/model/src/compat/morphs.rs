@@ -2,7 +2,7 @@
 //! and the picture tests of morphs depend on that.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_prefab::internal::{copy_component, references};
+use bevy_lineage_prefab::internal::{looks::copy_component, references};
 
 const OF_MESH: &str = "bevy_mesh::morph::MeshMorphWeights";
 /// What those of a mesh may refer to.

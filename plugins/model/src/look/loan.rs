@@ -3,7 +3,7 @@
 use bevy_asset::{AssetId, Handle};
 use bevy_camera::visibility::VisibilityRange;
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_prefab::internal::copy_component;
+use bevy_lineage_prefab::internal::looks::copy_component;
 use bevy_mesh::{Mesh, Mesh3d};
 use smallvec::SmallVec;
 

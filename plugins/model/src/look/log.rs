@@ -6,7 +6,10 @@ use bevy_ecs::{
 };
 use bevy_lineage_prefab::{
     Instanced, IsA,
-    internal::{Blend, InstancedLog, LogReader, log_if_instanced},
+    internal::{
+        Blend,
+        looks::{InstancedLog, LogReader, log_if_instanced},
+    },
 };
 use bevy_lineage_support::internal::observe_directly;
 use bevy_mesh::MeshTag;

@@ -8,7 +8,7 @@ use core::hash::{Hash, Hasher};
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::{component::ComponentId, prelude::*, world::FilteredEntityRef};
 use bevy_light::NotShadowCaster;
-use bevy_lineage_prefab::internal::{base_of, is_folded, is_part, look_source};
+use bevy_lineage_prefab::internal::{base_of, is_folded, is_part, looks::look_source};
 use bevy_mesh::MeshTag;
 
 use super::{Resolver, Space, Subject};

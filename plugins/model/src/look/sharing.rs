@@ -15,24 +15,30 @@ use bevy_camera::{
 use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
 use bevy_lineage_prefab::{
     Instanced, Prefab, PrefabAppExt,
-    internal::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+    internal::looks::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
 };
 use bevy_lineage_support::internal::{observe_directly, type_path_of};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_sprite::{Anchor, Sprite};
 
-use super::folding::{is_among, is_derived, is_foldable};
+use super::{
+    Space,
+    folding::{is_among, is_derived, is_foldable},
+};
 use crate::{
     AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint,
     compat::{
         gltf::is_asset_name,
         material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like},
+        renderer::has_renderer,
     },
 };
 
 /// The components of Bevy's renderer, which this crate cannot name. An app has them if it draws.
 #[derive(Resource)]
 pub struct RendererTypes {
+    /// What this build of the plugins can draw.
+    pub spaces: Vec<Space>,
     /// Bevy's own materials, which are looks even where nothing has registered them.
     pub materials: Vec<TypeId>,
     /// What the renderer gives an entity in order to draw it.
@@ -48,6 +54,10 @@ impl RendererTypes {
     }
 }
 
+/// Tells that the app has Bevy's renderer, whether or not it has ours.
+#[derive(Resource)]
+struct BevyDraws;
+
 /// Gives `Instanced` its meaning. Call it again after inserting [`RendererTypes`].
 pub fn share_looks(app: &mut App) {
     // Bevy writes the size of the window into these.
@@ -58,6 +68,9 @@ pub fn share_looks(app: &mut App) {
         .register_type::<Tint>()
         .register_type::<InstanceData>()
         .register_type::<AutoLod>();
+    if has_renderer(app) {
+        app.insert_resource(BevyDraws);
+    }
     let world = app.world_mut();
     prepare_sharing::<Mesh3d>(world);
     prepare_sharing::<VisibilityRange>(world);
@@ -88,18 +101,20 @@ pub fn share_looks(app: &mut App) {
     observe_directly(world, &[], resume_cpu_culling);
 }
 
+/// A mesh that only Bevy can draw is no look, so each instance gets a copy of it for Bevy to find.
 fn is_look(world: &World, id: ComponentId) -> bool {
-    let known = [
-        TypeId::of::<Mesh3d>(),
-        TypeId::of::<VisibilityRange>(),
-        TypeId::of::<Sprite>(),
-        TypeId::of::<Mesh2d>(),
-    ];
-    is_among(world, id, &known)
-        || RendererTypes::of(world).is_some_and(|it| is_among(world, id, &it.materials))
-        || type_path_of(world, id).is_some_and(|path| {
-            is_like(path, SOLID_MATERIAL) || is_like(path, FLAT_MATERIAL) || is_asset_name(path)
-        })
+    let (ours, path) = (RendererTypes::of(world), type_path_of(world, id));
+    let is_shared = |space, types: [TypeId; 2], material| {
+        (is_among(world, id, &types) || path.is_some_and(|path| is_like(path, material)))
+            && (!world.contains_resource::<BevyDraws>()
+                || ours.is_some_and(|it| it.spaces.contains(&space)))
+    };
+    let solid = [TypeId::of::<Mesh3d>(), TypeId::of::<VisibilityRange>()];
+    let flat = [TypeId::of::<Sprite>(), TypeId::of::<Mesh2d>()];
+    is_shared(Space::Solid, solid, SOLID_MATERIAL)
+        || is_shared(Space::Flat, flat, FLAT_MATERIAL)
+        || ours.is_some_and(|it| is_among(world, id, &it.materials))
+        || path.is_some_and(is_asset_name)
 }
 
 /// Whether an instance can do without a copy of a component, because only the prefab's own mesh

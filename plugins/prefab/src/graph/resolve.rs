@@ -16,7 +16,7 @@ use bevy_lineage_support::internal::changed_tick;
 use tracing::{error, warn};
 
 pub(super) use parts::adopt_parts;
-pub use parts::{InheritedPart, inherited_parts};
+pub use parts::inherited_parts;
 
 use super::{
     labels::list_label,

@@ -9,9 +9,7 @@ use bevy_ecs::{
     archetype::{Archetype, ArchetypeId},
     component::ComponentId,
     entity::{EntityHashSet, EntityIndexSet},
-    lifecycle::HookContext,
     prelude::*,
-    world::DeferredWorld,
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick, is_bevys_path};
 use bevy_platform::collections::HashSet;
@@ -23,24 +21,13 @@ use super::{InstanceRoot, WorldDirectory};
 use crate::{
     components::{IsA, Prefab},
     copy::references,
-    graph::Prefabs,
-    instance::Unready,
 };
 
 /// On an entity that is no root of an instance, and may name a prefab.
 #[derive(Component, Reflect, Clone, Copy)]
-#[component(on_insert = note_if_loaded)]
 #[reflect(Component, Clone)]
 #[type_path = "bevy_lineage"]
 pub(crate) struct NamedPrefabs(#[entities] pub(crate) InstanceRoot);
-
-fn note_if_loaded(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    if (world.get::<NamedPrefabs>(entity)).is_some_and(|it| !it.0.0.others.is_empty())
-        && let Some(mut unready) = world.get_resource_mut::<Unready>()
-    {
-        unready.referrers.insert(entity);
-    }
-}
 
 /// Type data of a component of the plugins' own that can name a prefab, as any of a game's can.
 #[derive(Clone)]
@@ -122,7 +109,7 @@ impl Unlabelled {
     /// The entities that need [`NamedPrefabs`] because of what has been written within `window`.
     pub(crate) fn find(&mut self, world: &World, window: ChangeWindow) -> EntityIndexSet {
         let mut found = EntityIndexSet::new();
-        if world.resource::<Prefabs>().nodes.is_empty() {
+        if TableRef::having::<Prefab>(world).next().is_none() {
             return found;
         }
         while self.known_archetypes < world.archetypes().len() {

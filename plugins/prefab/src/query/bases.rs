@@ -51,6 +51,11 @@ impl Bases<'_, '_> {
         carried(self.prefabs.as_deref(), base, carrier)
     }
 
+    /// The part in the furthest base that a part is a copy of, or else the part itself.
+    pub fn origin_of(&self, part: Entity) -> Entity {
+        (self.prefabs.as_deref()).map_or(part, |prefabs| prefabs.origin(part))
+    }
+
     /// Whether an entity inherits from `prefab`, directly or through variants and mixins.
     pub fn includes(&self, entity: Entity, prefab: Entity) -> bool {
         (self.of(entity).zip(self.prefabs.as_deref()))

@@ -11,7 +11,7 @@ use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::{
     Instanced, PrefabEntityExt, Unfolded,
-    internal::{give_directive, make_instanced},
+    internal::saving::{give_directive, make_instanced},
 };
 
 use super::{Loading, postponed::Late};

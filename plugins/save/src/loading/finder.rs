@@ -10,8 +10,8 @@ use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::name_of};
 use bevy_lineage_prefab::{
     Prefab,
     internal::{
-        Catalogue, blend_of, describe_ambiguity, free_blend, is_prefab_loading, named_base,
-        parts_of,
+        is_prefab_loading, named_base, parts_of,
+        saving::{Catalogue, blend_of, describe_ambiguity, free_blend},
     },
 };
 use bevy_platform::collections::HashMap;

@@ -12,7 +12,10 @@ use bevy_lineage_hierarchy::{
 };
 use bevy_lineage_prefab::{
     Instanced, Prefab,
-    internal::{Values, base_of, note_written, spawn_with_values},
+    internal::{
+        base_of,
+        saving::{Values, note_written, spawn_with_values},
+    },
 };
 use smallvec::SmallVec;
 

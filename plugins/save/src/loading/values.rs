@@ -4,8 +4,11 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
-    author_of, base_of, entities_in, follows_by_field, insert_values, may_refer,
-    note_given_in_place, note_restored, note_written, references,
+    author_of, base_of, references,
+    saving::{
+        entities_in, follows_by_field, insert_values, may_refer, note_given_in_place,
+        note_restored, note_written,
+    },
 };
 use bevy_lineage_support::internal::is_relationship;
 use bevy_reflect::Reflect;

@@ -9,7 +9,10 @@ use bevy_lineage_format::internal::{Origin, Refusal};
 use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Prefab,
-    internal::{Differences, Directive, is_derived, may_refer, references},
+    internal::{
+        Directive, is_derived, references,
+        saving::{Differences, may_refer},
+    },
 };
 use bevy_reflect::Reflect;
 

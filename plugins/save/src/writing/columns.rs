@@ -17,7 +17,10 @@ use bevy_lineage_format::internal::{
 use bevy_lineage_model::internal::{ReflectSavedAs, ReflectSwarm};
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Unfolded,
-    internal::{Blend, Differences, Directive, follows_by_field},
+    internal::{
+        Blend, Directive,
+        saving::{Differences, follows_by_field},
+    },
 };
 use bevy_lineage_support::internal::requirements;
 use bevy_platform::collections::HashMap;

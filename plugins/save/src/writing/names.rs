@@ -14,7 +14,11 @@ use bevy_lineage_format::internal::{
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{Catalogue, base_of, describe_ambiguity, label_of, origin_of, parts_of, users_of},
+    internal::{
+        base_of, origin_of, parts_of,
+        saving::{Catalogue, describe_ambiguity, label_of},
+        users_of,
+    },
 };
 use bevy_platform::hash::FixedHasher;
 use bevy_world_serialization::WorldAssetRoot;

@@ -11,7 +11,7 @@ use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::ancestors;
 use bevy_lineage_prefab::{
     Prefab,
-    internal::{Comparer, Differences, is_unfinished, may_be_unfinished},
+    internal::saving::{Comparer, Differences, is_unfinished, may_be_unfinished},
 };
 use bevy_world_serialization::WorldAssetRoot;
 

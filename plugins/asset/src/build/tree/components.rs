@@ -3,7 +3,8 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
-    drop_components, is_stated, settle, state_components, unstate_components,
+    authoring::{drop_components, is_stated, state_components, unstate_components},
+    settle,
 };
 use bevy_reflect::Reflect;
 

@@ -7,7 +7,8 @@ use bevy_ecs::{
 };
 use bevy_lineage_hierarchy::internal::{children, name_of};
 use bevy_lineage_prefab::internal::{
-    claim_parts, origin_of, pair_by, parts_of, resolve_after, settle,
+    authoring::{claim_parts, pair_by, resolve_after},
+    origin_of, parts_of, settle,
 };
 
 use super::Update;

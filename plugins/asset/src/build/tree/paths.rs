@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use bevy_ecs::{entity::EntityIndexMap, prelude::*};
 use bevy_lineage_format::internal::{PartPath, Step};
 use bevy_lineage_hierarchy::internal::{children, name_of};
-use bevy_lineage_prefab::internal::{claim_parts, parts_of, settle};
+use bevy_lineage_prefab::internal::{authoring::claim_parts, parts_of, settle};
 use bevy_platform::collections::HashMap;
 
 use super::Update;

@@ -14,7 +14,7 @@ use bevy_render::render_resource::PipelineCache;
 use super::{Assets, Catalog, KnownGroup, Shading};
 use crate::{
     batch::groups::{DrawGroupId, DrawGroups},
-    compat::pipelines::{ShadingKey, is_compiled},
+    compat::{pbr::pipelines::ShadingKey, pipeline_cache::is_compiled},
 };
 
 /// A mesh and a material, with the pipelines that draw them.

@@ -6,7 +6,7 @@ use bevy_lineage_spatial::internal::CELL;
 
 use super::{Sorted, SortedList};
 use crate::{
-    compat::views::View,
+    compat::pbr::views::View,
     mesh3d::{
         catalog::Catalog,
         plan::{Batch, Limits, Plan, Portion},

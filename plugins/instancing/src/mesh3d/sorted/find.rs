@@ -7,8 +7,7 @@ use bevy_math::{Affine3A, Vec3A};
 use super::{Key, SortedMesh};
 use crate::{
     batch::groups::DrawGroupId,
-    compat::phases::Phase,
-    lod::stretch_of,
+    compat::pbr::phases::Phase,
     mesh3d::{
         catalog::Catalog,
         horizon::Overflow,
@@ -16,6 +15,7 @@ use crate::{
         sight::Sight,
     },
     store::{Store, shapes::Shape},
+    tolerance::stretch_of,
 };
 
 pub(super) struct Finder<'a> {

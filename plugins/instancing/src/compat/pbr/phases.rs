@@ -21,8 +21,8 @@ use bevy_pbr::{
 };
 use bevy_render::{
     render_phase::{
-        BinnedPhaseItem, BinnedRenderPhaseType, Draw, DrawFunctionId, DrawFunctions,
-        InputUniformIndex, PhaseItem, RenderCommand, RenderCommandState, ViewBinnedRenderPhases,
+        BinnedPhaseItem, BinnedRenderPhaseType, DrawFunctionId, DrawFunctions, InputUniformIndex,
+        RenderCommand, RenderCommandState, ViewBinnedRenderPhases,
     },
     render_resource::CachedRenderPipelineId,
     view::RetainedViewEntity,
@@ -146,18 +146,5 @@ fn set_items_of<P: MeshPhase>(
             (true, false) => phase.remove(nobody.into()),
             _ => {}
         }
-    }
-}
-
-/// Puts each draw function of a phase inside another, under the same id.
-pub(crate) fn wrap_draw_functions<P: PhaseItem, D: Draw<P>>(
-    world: &World,
-    wrap: impl Fn(Box<dyn Draw<P>>) -> D,
-) {
-    if let Some(functions) = world.get_resource::<DrawFunctions<P>>() {
-        let all = &mut functions.write().draw_functions;
-        *all = (all.drain(..))
-            .map(|stock| Box::new(wrap(stock)) as Box<dyn Draw<P>>)
-            .collect();
     }
 }

@@ -5,7 +5,7 @@ use bevy_math::{UVec2, Vec4};
 use bevy_pbr::{MeshFlags, MeshUniform};
 use bevy_render::render_resource::ShaderSize;
 
-use super::shaders::{PACK_TINT_WGSL, with_constants};
+use crate::compat::shaders::{PACK_TINT_WGSL, with_constants};
 
 pub(crate) const RECORD_BYTES: u64 = MeshUniform::SHADER_SIZE.get();
 /// The index of the bind group in which Bevy's shaders expect the records.

@@ -1,6 +1,4 @@
 //! The views that Bevy draws 3D meshes in, and what it culls them by in each.
-//!
-//! The tests of `gpu_work` count the triangles of each kind of view against Bevy's.
 
 use bevy_camera::{primitives::Frustum, visibility::RenderLayers};
 use bevy_core_pipeline::{
@@ -20,7 +18,7 @@ use bevy_render::{
 };
 
 use super::pipelines::Pass;
-use crate::lod::Tolerance;
+use crate::tolerance::Tolerance;
 
 /// A plane that everything is inside of.
 const NO_PLANE: Vec4 = Vec4::new(0.0, 0.0, 0.0, f32::MAX);

@@ -2,7 +2,7 @@
 //!
 //! Such a view draws its prepass or its shadows twice. The *early* pass has what last frame's depth
 //! does not hide. A pyramid is made of the new depth, and the *late* pass has what that shows to
-//! have been left out wrongly. The picture tests of `occlusion` depend on all of this.
+//! have been left out wrongly.
 
 use bevy_camera::MainPassResolutionOverride;
 use bevy_core_pipeline::{

@@ -1,4 +1,4 @@
-//! How our draws get into Bevy's sorted phases. The picture tests of `blending` depend on it.
+//! How our draws get into Bevy's sorted phases.
 
 use bevy_core_pipeline::core_3d::{Transparent3d, TransparentSortingInfo3d};
 use bevy_ecs::{
@@ -8,7 +8,7 @@ use bevy_ecs::{
 use bevy_pbr::{ScreenSpaceTransmission, Transmissive3d};
 use bevy_render::{
     render_phase::{
-        DrawFunctions, PhaseItem, PhaseItemExtraIndex, RenderCommand, RenderCommandState,
+        DrawFunctions, PhaseItemExtraIndex, RenderCommand, RenderCommandState,
         ViewSortedRenderPhases,
     },
     render_resource::CachedRenderPipelineId,
@@ -16,31 +16,7 @@ use bevy_render::{
 };
 
 use super::phases::{MainView, Phase};
-
-/// An item needs an entity that no mesh has. Ours count down from this index.
-const FIRST_KEY: u32 = u32::MAX - 2;
-
-/// Bits that sort as the number does. Both zeros are equal.
-#[inline]
-pub(crate) fn ordered_bits(number: f32) -> u32 {
-    let bits = (number + 0.0).to_bits();
-    if bits >> 31 == 1 {
-        !bits
-    } else {
-        bits | 1 << 31
-    }
-}
-
-/// The main entity of the item with an index. A phase hashes nothing else of an item's key, so all
-/// items must differ in it.
-pub(crate) fn key_of(index: usize) -> Entity {
-    Entity::from_raw_u32(FIRST_KEY - index as u32).unwrap_or(Entity::PLACEHOLDER)
-}
-
-/// The index of an item whose main entity is from [`key_of`]. It is very large for any other.
-pub(crate) fn index_of(item: &impl PhaseItem) -> usize {
-    FIRST_KEY.wrapping_sub(item.main_entity().index_u32()) as usize
-}
+use crate::compat::items::key_of;
 
 /// The name of our draw function among those of a phase.
 struct SortedInstances;

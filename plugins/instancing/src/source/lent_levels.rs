@@ -10,11 +10,11 @@ use bevy_math::Vec3A;
 use bevy_mesh::{Mesh, Mesh3d};
 use bevy_transform::components::GlobalTransform;
 
-use super::{Tolerance, stretch_of};
+use super::Sources;
 use crate::{
     InstancingSettings,
     batch::{bounds::MeshBounds, key::DrawGroupKey},
-    source::Sources,
+    tolerance::{Tolerance, stretch_of},
 };
 
 impl Sources {
@@ -22,7 +22,7 @@ impl Sources {
     /// frame.
     pub(crate) fn find_wrong_levels(&mut self, world: &World, touched: &mut Vec<Entity>) {
         self.cameras.clear();
-        if self.levels.all.is_empty() {
+        if !self.levels.are_any() {
             return;
         }
         let pixels = settings::<InstancingSettings>(world).lod_error;

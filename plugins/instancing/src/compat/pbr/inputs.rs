@@ -9,8 +9,7 @@ use bevy_render::{
     batching::gpu_preprocessing::BatchedInstanceBuffers, sync_world::MainEntityHashMap,
 };
 
-use super::StockStyles;
-use crate::compat::shaders::STYLED;
+use crate::compat::{shaders::STYLED, styles::StockStyles};
 
 /// The index of each styled mesh's second input.
 #[derive(Resource, Default)]

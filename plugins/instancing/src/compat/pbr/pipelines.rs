@@ -18,10 +18,9 @@ use bevy_pbr::{
 };
 use bevy_render::{
     mesh::RenderMesh,
-    render_resource::{CachedPipelineState, CachedRenderPipelineId, PipelineCache},
+    render_resource::{CachedRenderPipelineId, PipelineCache},
     view::Msaa,
 };
-use bevy_shader::ShaderCacheError;
 use tracing::error;
 
 use super::phases::Phase;
@@ -98,17 +97,6 @@ pub(crate) fn faded(material: &Arc<MaterialProperties>) -> Arc<MaterialPropertie
         material_key: material.material_key.clone(),
         ..**material
     })
-}
-
-/// Whether there is nothing more to wait for. That goes for a shader with an error too.
-pub(crate) fn is_compiled(cache: &PipelineCache, id: CachedRenderPipelineId) -> bool {
-    matches!(
-        cache.get_render_pipeline_state(id),
-        CachedPipelineState::Ok(_)
-            | CachedPipelineState::Err(
-                ShaderCacheError::ProcessShaderError(_) | ShaderCacheError::CreateShaderModule(_)
-            )
-    )
 }
 
 /// What an entity of Bevy's has added to the key of its pipeline, if that is compiled. Bevy keeps
