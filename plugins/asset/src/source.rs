@@ -2,7 +2,7 @@
 
 use bevy_asset::Handle;
 use bevy_ecs::{
-    entity::{EntityIndexMap, EntityIndexSet},
+    entity::{ComponentCloneCtx, EntityIndexMap, EntityIndexSet, SourceComponent},
     lifecycle::HookContext,
     prelude::*,
     relationship::RelationshipHookMode,
@@ -11,7 +11,9 @@ use bevy_ecs::{
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     IsA, Prefab,
-    internal::authoring::{forget_implied, refresh_instances, set_base, set_incomplete},
+    internal::authoring::{
+        forget_implied, refresh_instances, set_base, set_incomplete, share_implied,
+    },
 };
 use bevy_reflect::Reflect;
 use tracing::error;
@@ -25,12 +27,25 @@ use crate::{LoadedPrefabs, PrefabAsset, loaded::Unannounced};
 #[derive(Component, FromTemplate, Reflect, Clone, Debug, PartialEq, Eq)]
 #[reflect(Component, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
-#[component(immutable, on_insert = on_insert)]
+#[component(immutable, on_insert = on_insert, clone_behavior = Custom(clone_source))]
 pub struct PrefabSource(pub Handle<PrefabAsset>);
 
 /// The entities whose prefab has not loaded, and whether a reason has been logged for each.
 #[derive(Resource, Default)]
 pub(crate) struct Waiting(EntityIndexMap<bool>);
+
+fn clone_source(value: &SourceComponent, context: &mut ComponentCloneCtx) {
+    let Some(value) = value.read::<PrefabSource>() else {
+        return;
+    };
+    let (source, clone) = (context.source(), context.target());
+    context.write_target_component(value.clone());
+    context.queue_deferred(move |world, _| {
+        if (world.get_resource::<Waiting>()).is_some_and(|it| it.0.contains_key(&source)) {
+            share_implied(world, source, clone);
+        }
+    });
+}
 
 fn on_insert(mut world: DeferredWorld, context: HookContext) {
     let entity = context.entity;

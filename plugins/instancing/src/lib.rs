@@ -100,6 +100,8 @@ enum Stage {
     Extract,
     /// In the render app's `Render`: gives the entities that Bevy draws their [`Tint`].
     Tint,
+    /// In [`Self::Tint`]: blends the 3D meshes that fade. It takes the whole render world.
+    Fade,
     /// In the render app's `Core3d`: culls the instances for the view.
     Cull,
 }

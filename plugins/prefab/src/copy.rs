@@ -31,7 +31,7 @@ use tracing::warn;
 
 pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, same_value};
 pub use insertion::copy_component;
-pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row};
+pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row, insert_row_with};
 pub use references::entities_in;
 pub(crate) use references::{Probed, probe_references, redirect, retarget};
 pub use references::{may_refer, references};

@@ -14,7 +14,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_support::internal::observe_directly;
 
-pub use link::{forget_implied, treat_as_link};
+pub use link::{forget_implied, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 
 use crate::{

@@ -89,7 +89,7 @@ pub mod internal {
                 },
                 inherited_parts, pair_by, resolve_after, resolve_tree, set_base, set_label,
             },
-            hooks::{forget_implied, treat_as_link},
+            hooks::{forget_implied, share_implied, treat_as_link},
             instance::{are_labels_awaited, awaited_labels, refresh_instances, set_incomplete},
             label::Referrer,
         };

@@ -281,10 +281,19 @@ pub(crate) fn copy_all<'a>(
 
 /// Inserts what `fill` pushes in one go.
 pub(crate) fn insert_row(world: &mut World, target: Entity, fill: impl FnOnce(&mut Row, &World)) {
+    insert_row_with(world, target, RelationshipHookMode::Run, fill);
+}
+
+pub(crate) fn insert_row_with(
+    world: &mut World,
+    target: Entity,
+    mode: RelationshipHookMode,
+    fill: impl FnOnce(&mut Row, &World),
+) {
     let mut scratch = BundleScratch::default();
     let mut row = Row::new(world, &mut scratch);
     fill(&mut row, world);
-    row.write(world, target, RelationshipHookMode::Run);
+    row.write(world, target, mode);
 }
 
 /// Gives `target` a clone of a component of `from`.

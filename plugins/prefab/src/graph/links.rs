@@ -22,6 +22,8 @@ pub(crate) struct Links {
     pub(crate) pending: EntityHashSet,
     /// For entities whose `IsA` is still to come: the components that came only as requirements.
     pub(crate) implied: EntityHashMap<Vec<Receipt>>,
+    /// A clone that is about to be filled, and what its original has in `implied`.
+    pub(crate) implied_on_clone: Option<(Entity, Vec<ComponentId>)>,
     /// The latest clone that has the same parent as its original.
     pub(crate) duplicate: Option<Entity>,
 }

@@ -11,9 +11,13 @@ use bevy_ecs::{
     component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
+    relationship::RelationshipHookMode,
     world::DeferredWorld,
 };
 use bevy_lineage_groups::internal::{GroupKey, retire};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_support::internal::{changed_tick, component_name};
+use tracing::error;
 
 use super::{
     inheritors::instances_with_base,
@@ -24,7 +28,7 @@ use super::{
 };
 use crate::{
     components::{IsA, Mixins},
-    copy::{Snapshot, insert_row, snapshot},
+    copy::{Snapshot, insert_row, insert_row_with, snapshot},
     policy::Policy,
 };
 use references::Retargeting;
@@ -34,6 +38,8 @@ use succession::Successor;
 pub(crate) struct Retired {
     pub(crate) node: Node,
     pub(crate) shared: Vec<(Value, Snapshot)>,
+    /// Variants hold no copy of these either, since one would show up at its target.
+    relationships: Vec<(Value, Snapshot)>,
 }
 
 /// Nodes that have gone together.
@@ -85,7 +91,15 @@ impl Retirement {
                 .filter(|value| needed && matches!(value.policy, Policy::Shared | Policy::Look))
                 .filter_map(|&value| Some((value, snapshot(world, value.id, value.author)?)))
                 .collect();
-            nodes.insert(entity, Retired { node, shared });
+            let relationships = relationships_for_variants(world, entity, &node);
+            nodes.insert(
+                entity,
+                Retired {
+                    node,
+                    shared,
+                    relationships,
+                },
+            );
         }
         let parent = nodes.get(&order[0]).and_then(|retired| retired.node.parent);
         Self {
@@ -116,11 +130,19 @@ impl Retirement {
             let successors: Vec<_> = heirs.filter_map(|&it| Successor::of(world, it)).collect();
             let is_whole = self.parent.is_none() && self.is_gone(self.order[0]);
             let retargetings = is_whole.then(|| Retargeting::all(world, self));
+            let unlinked: Vec<_> = (dependents.iter())
+                .flat_map(|&it| self.relationships_to_keep(world, it))
+                .collect();
             for &dependent in &dependents {
                 self.release_variant(world, dependent);
             }
             successors.iter().for_each(|it| it.succeed(world));
             (retargetings.into_iter().flatten()).for_each(|it| it.apply(world));
+            for (variant, id) in unlinked {
+                if let Some(value) = snapshot(world, id, variant) {
+                    insert_row(world, variant, |row, world| value(row, world));
+                }
+            }
             resolve(world, dependents.iter().copied());
         });
         if let Some(parent) = self.parent {
@@ -128,6 +150,16 @@ impl Retirement {
         }
         let is_blend = |&entity: &Entity| node(world, entity).is_some_and(|node| node.is_blend);
         instances_with_base(world, &dependents.into_iter().filter(is_blend).collect())
+    }
+
+    /// The relationships that a variant is about to get a copy of. Their targets hear of them last.
+    fn relationships_to_keep(&self, world: &World, variant: Entity) -> Vec<(Entity, ComponentId)> {
+        let bases = node(world, variant)
+            .into_iter()
+            .flat_map(|it| self.lost_bases(it));
+        let ids = bases.flat_map(|base| &base.relationships).map(|it| it.0.id);
+        let lacking = ids.filter(|&id| changed_tick(world, variant, id).is_none());
+        lacking.map(|id| (variant, id)).collect()
     }
 
     fn release_variant(&self, world: &mut World, variant: Entity) {
@@ -160,7 +192,8 @@ impl Retirement {
             self.surviving_bases(&known.bases)
         };
 
-        insert_row(world, variant, |row, world| {
+        // A relationship may name the base, and Bevy would take it off for that.
+        insert_row_with(world, variant, RelationshipHookMode::Skip, |row, world| {
             missing.iter().for_each(|snapshot| snapshot(row, world));
         });
         let mut kept = Vec::new();
@@ -225,7 +258,7 @@ impl Retirement {
         orphaned.map(|value| value.id).collect()
     }
 
-    /// The values of those of `orphaned` that were shared, so that the variant has no copy yet.
+    /// The values of those of `orphaned` that the variant has no copy of yet.
     fn snapshots_for(
         &self,
         variant: &Node,
@@ -234,8 +267,9 @@ impl Retirement {
     ) -> Vec<&Snapshot> {
         let lacking = orphaned.iter().filter(|&&id| !entity.contains_id(id));
         let snapshot_of = |id: &ComponentId| {
-            let mut shared = self.lost_bases(variant).flat_map(|base| &base.shared);
-            Some(&shared.find(|(value, _)| value.id == *id)?.1)
+            let mut kept = (self.lost_bases(variant))
+                .flat_map(|base| base.shared.iter().chain(&base.relationships));
+            Some(&kept.find(|(value, _)| value.id == *id)?.1)
         };
         lacking.filter_map(snapshot_of).collect()
     }
@@ -253,6 +287,32 @@ impl Retirement {
         }
         found
     }
+}
+
+fn relationships_for_variants(world: &World, base: Entity, node: &Node) -> Vec<(Value, Snapshot)> {
+    let is_inherited = |value: &&Value| {
+        !node.dependents.is_empty()
+            && value.policy == Policy::Copied
+            && (world.components().get_info(value.id))
+                .is_some_and(|info| info.relationship_accessor().is_some())
+    };
+    let keep = |&value: &Value| {
+        let kept = snapshot(world, value.id, value.author);
+        if kept.is_none() && value.author == base {
+            error!(
+                "The variants of {} lose its `{}`, which cannot be copied from a prefab that is \
+                 being despawned. Derive `Reflect` for it, with `#[reflect(Component)]`.",
+                world.path(base),
+                component_name(world, value.id),
+            );
+        }
+        Some((value, kept?))
+    };
+    node.values
+        .iter()
+        .filter(is_inherited)
+        .filter_map(keep)
+        .collect()
 }
 
 fn relink(world: &mut World, entity: Entity, mut bases: Vec<Entity>, only_mixins: bool) {

@@ -187,8 +187,11 @@ pub fn treat_as_link<T: Component>(world: &mut World) {
         &[],
         |event: On<Insert, T>, mut world: DeferredWorld| {
             let (entity, bundle) = (event.entity, find_bundle(&mut world, event.trigger()));
-            let implied = implied_components(&world, entity, &bundle).into_iter();
-            let receipts = implied
+            let implied = match world.resource_mut::<Links>().implied_on_clone.take() {
+                Some((clone, implied)) if clone == entity => implied,
+                _ => implied_components(&world, entity, &bundle),
+            };
+            let receipts = (implied.into_iter())
                 .filter_map(|id| Receipt::of(&world, entity, id))
                 .collect();
             world
@@ -197,6 +200,13 @@ pub fn treat_as_link<T: Component>(world: &mut World) {
                 .insert(entity, receipts);
         },
     );
+}
+
+/// Call it before an entity that waits for its link is cloned. What was only required on `source`
+/// is so on `clone` too. See [`treat_as_link`].
+pub fn share_implied(world: &mut World, source: Entity, clone: Entity) {
+    let implied = implied_before_link(world, source).collect();
+    world.resource_mut::<Links>().implied_on_clone = Some((clone, implied));
 }
 
 /// See [`treat_as_link`].

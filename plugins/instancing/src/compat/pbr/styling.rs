@@ -32,6 +32,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             (
                 fades::fade
                     .run_if(fades::any_fade)
+                    .in_set(Stage::Fade)
                     .after(RenderSystems::PrepareAssets)
                     .before(RenderSystems::PrepareMeshes),
                 inputs::link_inputs

@@ -20,6 +20,7 @@ pub(crate) fn add_to(render_app: &mut SubApp) {
             Render,
             (fades::fade, tint_sprites)
                 .chain()
+                .after(Stage::Fade)
                 .after(RenderSystems::PrepareAssets)
                 .before(RenderSystems::PrepareMeshes)
                 .in_set(Stage::Tint)
