@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use bevy::prelude::*;
 use criterion::{Criterion, SamplingMode};
 
+use crate::headline::Headline;
+
 const SAMPLES: usize = 20;
 const FEWEST_SAMPLES: usize = 10;
 
@@ -30,6 +32,8 @@ pub struct Comparisons {
     criterion: Criterion,
     samples: usize,
     rows: Vec<Row>,
+    /// `Some` if only the headline rows are wanted, which criterion has no part in.
+    headline: Option<Headline>,
 }
 
 impl Comparisons {
@@ -43,6 +47,7 @@ impl Comparisons {
             criterion: criterion.configure_from_args(),
             samples: SAMPLES,
             rows: Vec::new(),
+            headline: Headline::from_args(),
         }
     }
 
@@ -62,6 +67,10 @@ impl Comparisons {
     }
 
     fn measure_all(&mut self, title: &str, entries: &[Entry]) -> Vec<Row> {
+        if let Some(headline) = &mut self.headline {
+            headline.compare(title, 1, entries);
+            return Vec::new();
+        }
         let subject = self.measure(title, &entries[0]);
         let rows = entries[1..].iter().filter_map(|entry| {
             let peer = (entry.0.to_owned(), self.measure(title, entry)?);
@@ -76,6 +85,9 @@ impl Comparisons {
 
     /// Measures each of the first `subjects` entries against the fastest of the rest, in few samples.
     pub fn compare_several(&mut self, title: &str, subjects: usize, entries: &[Entry]) {
+        if let Some(headline) = &mut self.headline {
+            return headline.compare(title, subjects, entries);
+        }
         self.samples = FEWEST_SAMPLES;
         let medians: Vec<_> = entries
             .iter()
@@ -127,6 +139,9 @@ impl Comparisons {
     }
 
     pub fn print(&self) {
+        if let Some(headline) = &self.headline {
+            return headline.print();
+        }
         println!("\n| Work | Median | Against | Its median | Ratio |\n|---|---|---|---|---|");
         for Row {
             title,

@@ -1,6 +1,6 @@
 //! Sets the plugins beside Bevy's own hierarchy, and ends with a table of the ratios.
 //!
-//! `cargo bench -- propagate` runs a part, and `--features bench_flecs` adds Flecs.
+//! `cargo bench -- headline` is the quick run. `cargo bench -- propagate` runs a part, and `--features bench_flecs` adds Flecs.
 
 mod animation;
 mod bystanders;
@@ -14,6 +14,7 @@ mod flecs;
 mod folding;
 mod frames;
 mod growth;
+mod headline;
 mod limits;
 mod looks;
 mod packing;

@@ -18,7 +18,7 @@ use crate::{
     setup::{headless, settled},
 };
 
-/// Holds the title of the probe that a process is for.
+/// Holds the title of the probe that a process is for. It is empty if the process is to list them.
 const VARIABLE: &str = "LINEAGE_PROBE";
 const BUILD: Build = Build::Prefabs;
 const INSTANCES: usize = 200_000;
@@ -355,6 +355,13 @@ pub fn answer() -> bool {
     let Ok(title) = std::env::var(VARIABLE) else {
         return false;
     };
+    if title.is_empty() {
+        let mut criterion = criterion::Criterion::default().configure_from_args();
+        for probe in probes() {
+            criterion.bench_function(&probe.title, |_| unreachable!("it is only listed"));
+        }
+        return true;
+    }
     let probe = probes()
         .into_iter()
         .find(|probe| probe.title == title)
@@ -371,17 +378,25 @@ pub fn answer() -> bool {
     true
 }
 
-/// Prints a table of the figures whose title has the filter in it.
+/// The titles that pass criterion's filter. Criterion tells that only by printing a list, so another
+/// process gets our arguments and prints it.
+fn chosen_titles() -> Vec<String> {
+    let mut process = Command::new(std::env::current_exe().unwrap());
+    process.args(std::env::args().skip(1)).arg("--list");
+    let output = process.env(VARIABLE, "").output().unwrap();
+    let list = String::from_utf8_lossy(&output.stdout);
+    let titles = list.lines().filter_map(|it| it.strip_suffix(": benchmark"));
+    titles.map(str::to_owned).collect()
+}
+
+/// Prints a table of the figures that criterion's filter lets through.
 pub fn print() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if !arguments.iter().any(|word| word == "--bench")
-        || arguments.iter().any(|word| word == "--list")
-    {
+    let has = |flag| std::env::args().any(|word| word == flag);
+    if !has("--bench") || has("--list") {
         return;
     }
-    let filter = arguments.iter().find(|word| !word.starts_with('-'));
-    let mut probes = probes();
-    probes.retain(|probe| filter.is_none_or(|filter| probe.title.contains(filter)));
+    let (mut probes, titles) = (probes(), chosen_titles());
+    probes.retain(|probe| titles.contains(&probe.title));
     if !probes.is_empty() {
         println!("\n| Probe | Figure |\n|---|---|");
     }

@@ -5,10 +5,12 @@ use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
 use bevy_lineage_support::internal::prefetch_rows;
 
 use crate::{
-    GroupedChildren, cycle,
+    cycle,
     depth::{Attachment, DepthLog},
     fresh::{is_fresh, is_fresh_part},
-    grouped, names, removal,
+    grouped,
+    known::{CHILD_OF, CHILDREN, GROUPED, NAME},
+    names, removal,
     tree::Tree,
 };
 
@@ -17,19 +19,16 @@ pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
     if is_fresh_part(child, event.trigger()) {
         return;
     }
-    let Ok(entity) = world.get_entity(child) else {
+    let Some(parent) = world.parent(child) else {
         return;
     };
-    let Some(parent) = entity.get().map(ChildOf::parent) else {
-        return;
-    };
-    let named = entity.contains::<Name>();
+    let named = (event.trigger().new_archetype).is_some_and(|it| NAME.is_in(&world, it));
 
     // An entity that did not exist a moment ago has no descendants, and no depth to lose.
     if let Some(before) = event.trigger().old_archetype {
         let had_children = before.component_count() > 0
             && !is_fresh(child, event.trigger())
-            && entity.contains::<Children>();
+            && CHILDREN.is_on(&world, child);
         cycle::check(&mut world, &event, parent);
         if let Some(mut log) = world.get_resource_mut::<DepthLog>() {
             log.0.push(Attachment {
@@ -41,7 +40,7 @@ pub(crate) fn on_attach(event: On<Insert, ChildOf>, mut world: DeferredWorld) {
     if named {
         names::index_child(&mut world, child, parent);
     }
-    if world.get::<GroupedChildren>(parent).is_some() {
+    if GROUPED.is_on(&world, parent) {
         grouped::on_join(&mut world, child, parent);
     }
 }
@@ -52,7 +51,7 @@ pub(crate) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
     let Some(parent) = world.parent(child) else {
         return;
     };
-    let grouped = world.get::<GroupedChildren>(parent).is_some();
+    let grouped = GROUPED.is_on(&world, parent);
     if grouped && event.trigger().new_archetype.is_none() {
         // One of a crowd is out of the cache, and so are the children that are about to follow it.
         prefetch_rows(&world, &[child]);
@@ -67,10 +66,7 @@ pub(crate) fn on_detach(event: On<Discard, ChildOf>, mut world: DeferredWorld) {
     if grouped {
         grouped::on_leave(&mut world, child);
     }
-    if world
-        .component_id::<ChildOf>()
-        .is_some_and(|id| after.contains(id))
-    {
+    if CHILD_OF.is_in(&world, after) {
         let position = removal::shift_to_end(&mut world, parent, child);
         cycle::remember_place(&mut world, parent, position);
         return;

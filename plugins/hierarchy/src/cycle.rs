@@ -12,7 +12,7 @@ use bevy_ecs::{
 };
 use tracing::error;
 
-use crate::{path::full_path, tree::Tree};
+use crate::{known::CHILD_OF, path::full_path, tree::Tree};
 
 /// A climb that reaches a root within this many levels ends the check.
 const SHALLOW: usize = 16;
@@ -38,11 +38,7 @@ pub(crate) fn remember_place(world: &mut DeferredWorld, parent: Entity, position
 
 /// Where the child of this event was before it, if it had a parent.
 pub fn previous_place(world: &World, event: &On<Insert, ChildOf>) -> Option<Place> {
-    let had_parent = event
-        .trigger()
-        .old_archetype?
-        .contains(world.component_id::<ChildOf>()?);
-    if had_parent {
+    if CHILD_OF.is_in(world, event.trigger().old_archetype?) {
         world.resource::<Cycles>().replaced
     } else {
         None

@@ -6,6 +6,7 @@
 
 use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
 use bevy_lineage_groups::internal::{Arrivals, GroupKey, acquire};
+use bevy_lineage_support::internal::Known;
 use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::tree::Tree;
@@ -29,11 +30,14 @@ pub struct DepthLog(pub Vec<Attachment>);
 /// Whether an entity has a transform and is not disabled.
 #[inline]
 pub fn passes_transforms(world: &World, entity: Entity) -> bool {
-    world.get_entity(entity).is_ok_and(|entity| {
-        let mut disabling = world.resource::<DefaultQueryFilters>().disabling_ids();
-        entity.contains::<Transform>()
-            && entity.contains::<GlobalTransform>()
-            && !disabling.any(|id| entity.contains_id(id))
+    static LOCAL: Known<Transform> = Known::new();
+    static GLOBAL: Known<GlobalTransform> = Known::new();
+    static FILTERS: Known<DefaultQueryFilters> = Known::new();
+    (world.get_entity(entity).ok().zip(FILTERS.resource(world))).is_some_and(|(entity, filters)| {
+        let archetype = entity.archetype();
+        LOCAL.is_in(world, archetype)
+            && GLOBAL.is_in(world, archetype)
+            && !filters.disabling_ids().any(|id| archetype.contains(id))
     })
 }
 

@@ -13,6 +13,7 @@ mod disable;
 mod ext;
 mod fresh;
 mod grouped;
+mod known;
 mod lookup;
 mod names;
 mod path;
@@ -43,6 +44,7 @@ pub mod internal {
         disable::{inherit_disabling, is_in_disabled_tree, is_inherited_disabling},
         fresh::{fill_fresh, is_being_filled, is_fresh, is_fresh_part},
         grouped::parent_marker,
+        known::{CHILD_OF, CHILDREN},
         path::{Segment, path_steps},
         tree::{ancestors, children, name_of, subtree},
     };

@@ -21,7 +21,7 @@ use bevy_platform::{
 };
 use smallvec::SmallVec;
 
-use crate::tree::Tree;
+use crate::{known::CHILD_OF, tree::Tree};
 
 /// A parent gets an index from this many children. Fewer are quicker to compare one by one.
 const WIDE: usize = 64;
@@ -134,7 +134,8 @@ pub(crate) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
     let Some(parent) = world.parent(event.entity) else {
         return index_root(&mut world, event.entity);
     };
-    let attached_too = (world.component_id::<ChildOf>())
+    let attached_too = CHILD_OF
+        .id(&world)
         .is_some_and(|id| event.trigger().components.contains(&id));
     if !attached_too {
         index_child(&mut world, event.entity, parent);

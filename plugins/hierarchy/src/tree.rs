@@ -2,6 +2,8 @@
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
 
+use crate::known::{CHILD_OF, CHILDREN};
+
 /// Read access to the hierarchy, disabled entities included.
 pub(crate) trait Tree {
     fn exists(&self, entity: Entity) -> bool;
@@ -37,12 +39,11 @@ impl Tree for World {
     }
 
     fn parent(&self, entity: Entity) -> Option<Entity> {
-        self.get(entity).map(ChildOf::parent)
+        CHILD_OF.get(self, entity).map(ChildOf::parent)
     }
 
     fn children(&self, entity: Entity) -> &[Entity] {
-        self.get::<Children>(entity)
-            .map_or(&[], |children| children)
+        CHILDREN.get(self, entity).map_or(&[], |children| children)
     }
 
     fn name(&self, entity: Entity) -> Option<Ref<'_, Name>> {

@@ -7,6 +7,7 @@ use alloc::sync::Arc;
 use core::marker::PhantomData;
 
 use bevy_ecs::{intern::Interner, prelude::*};
+use bevy_lineage_support::internal::Known;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 /// Marks a template.
@@ -142,6 +143,9 @@ pub struct Blend(pub(crate) Entity);
 #[reflect(Component, Default, Clone, Debug)]
 #[type_path = "bevy_lineage"]
 pub(crate) struct Directives(pub(crate) Vec<String>);
+
+/// The id of [`Prefab`], which the observers ask about for every child in the app.
+pub(crate) static PREFAB: Known<Prefab> = Known::new();
 
 /// Keeps one copy of a text for good.
 pub(crate) fn intern(name: &str) -> &'static str {

@@ -12,13 +12,13 @@ mod sharing;
 use bevy_ecs::{
     change_detection::CheckChangeTicks, lifecycle::HookContext, prelude::*, world::DeferredWorld,
 };
-use bevy_lineage_support::internal::observe_directly;
+use bevy_lineage_support::internal::{Known, observe_directly};
 
 pub use link::{forget_implied, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 
 use crate::{
-    components::{IsA, Mixins, Prefab},
+    components::{IsA, Mixins, PREFAB},
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
@@ -50,14 +50,18 @@ pub(crate) fn observe(world: &mut World) {
 /// `IsA`, `Mixins` and `Prefab` each have one.
 fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
     let (entity, insert) = (event.entity, event.trigger());
-    if take_copy_target(entity) {
+    static IS_A: Known<IsA> = Known::new();
+    static MIXINS: Known<Mixins> = Known::new();
+    let is_ours =
+        |it| IS_A.is_in(&world, it) || PREFAB.is_in(&world, it) || MIXINS.is_in(&world, it);
+    if take_copy_target(entity) || !insert.new_archetype.is_some_and(is_ours) {
         return;
     }
     if (insert.old_archetype).is_some_and(|old| old.component_count() > 0) {
         instance::note_insert(&mut world, entity, insert);
         sharing::drop_implied(&mut world, entity, insert);
     }
-    if world.get::<Prefab>(entity).is_some() {
+    if PREFAB.is_on(&world, entity) {
         defaults::on_insert(&mut world, entity, insert);
     }
 }

@@ -8,6 +8,7 @@ mod compat;
 mod components;
 mod filter;
 mod hidden_field;
+mod known;
 mod parallel;
 mod plugins;
 mod prefetch;
@@ -34,6 +35,7 @@ pub mod internal {
         components::{component_name, is_engine_owned, requirements, type_path_of},
         filter::AllowHidden,
         hidden_field::ReflectHiddenField,
+        known::Known,
         parallel::for_each_parallel,
         plugins::{PluginGroupStart, add_needed, first_build, settings},
         prefetch::prefetch_rows,

@@ -13,7 +13,11 @@
 
 use core::ops::Range;
 
-use bevy_ecs::{change_detection::Tick, prelude::*, system::SystemChangeTick};
+use bevy_ecs::{
+    change_detection::Tick,
+    prelude::*,
+    system::{NonSendMarker, SystemChangeTick},
+};
 use bevy_lineage_groups::GroupSettings;
 use bevy_lineage_hierarchy::internal::{Attachment, DepthLog, MAX_MARKED_DEPTH};
 use bevy_lineage_support::internal::{radix_sort, reset};
@@ -69,6 +73,9 @@ pub(crate) fn propagate_transforms(
     optimizations: Option<Res<StaticTransformOptimizations>>,
     settings: Option<Res<GroupSettings>>,
     ticks: SystemChangeTick,
+    // Bevy's main thread runs no tasks while it waits for a schedule. On two cores the pool has one
+    // thread, so a system on that thread would have nobody to share its work with.
+    _on_the_main_thread: NonSendMarker,
 ) {
     // A tick of its own tells what this run has written from what anything else has.
     let now = scene.tables.new_tick();

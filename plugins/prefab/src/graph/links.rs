@@ -5,7 +5,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::CHILD_OF};
 
 use super::{
     node::{Prefabs, node},
@@ -120,7 +120,7 @@ pub(crate) fn is_template(world: &World, entity: Entity) -> bool {
 }
 
 pub(crate) fn prefab_parent(world: &World, entity: Entity) -> Option<Entity> {
-    let parent = world.get::<ChildOf>(entity)?.parent();
+    let parent = CHILD_OF.get(world, entity)?.parent();
     (parent != entity && node(world, parent).is_some()).then_some(parent)
 }
 

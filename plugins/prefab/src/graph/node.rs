@@ -11,7 +11,7 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_groups::internal::Kind;
-use bevy_lineage_support::internal::{ChangeWindow, TableRef};
+use bevy_lineage_support::internal::{ChangeWindow, Known, TableRef};
 use bevy_platform::hash::FixedHasher;
 use smallvec::SmallVec;
 
@@ -290,7 +290,8 @@ impl Prefabs {
 }
 
 pub(crate) fn node(world: &World, entity: Entity) -> Option<&Node> {
-    world.get_resource::<Prefabs>()?.nodes.get(&entity)
+    static PREFABS: Known<Prefabs> = Known::new();
+    PREFABS.resource(world)?.nodes.get(&entity)
 }
 
 pub(crate) fn node_mut(world: &mut World, entity: Entity) -> Option<&mut Node> {

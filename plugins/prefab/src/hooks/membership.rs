@@ -15,7 +15,7 @@ use tracing::error;
 
 use super::implied::{find_bundle, implied_components};
 use crate::{
-    components::Prefab,
+    components::{PREFAB, Prefab},
     graph::{
         Prefabs, declared_bases, hold, is_pending, node, node_mut, prefab_parent, resolve,
         resolve_soon,
@@ -114,7 +114,7 @@ fn attach(
 pub(super) fn on_name(event: On<Insert, Name>, mut world: DeferredWorld) {
     let part = event.entity;
     if !is_fresh_part(part, event.trigger())
-        && world.get::<Prefab>(part).is_some()
+        && PREFAB.is_on(&world, part)
         && node(&world, part).is_some_and(|node| node.parent.is_some())
     {
         let bundle = find_bundle(&mut world, event.trigger());

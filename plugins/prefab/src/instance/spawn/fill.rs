@@ -6,7 +6,10 @@ use bevy_ecs::{
     prelude::*,
     relationship::{RelationshipHookMode, RelationshipTarget},
 };
-use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::fill_fresh};
+use bevy_lineage_hierarchy::{
+    HierarchyWorldExt,
+    internal::{CHILDREN, fill_fresh},
+};
 use bevy_transform::components::Transform;
 
 use crate::{
@@ -136,12 +139,10 @@ impl<'a> Tree<'a> {
     pub(super) fn is_undisturbed(self, world: &World, step: usize, arrival: Arrival) -> bool {
         let (entity, place) = (self.entity(step), self.plan.steps[step].position as usize);
         let is_listed = |parent: EntityRef| {
-            parent
-                .get::<Children>()
-                .is_some_and(|children| match arrival {
-                    Arrival::Alone => children.last() == Some(&entity),
-                    _ => children.get(place) == Some(&entity),
-                })
+            (CHILDREN.get(world, parent.id())).is_some_and(|children| match arrival {
+                Arrival::Alone => children.last() == Some(&entity),
+                _ => children.get(place) == Some(&entity),
+            })
         };
         let location = world.entities().get_spawned(entity);
         location.is_ok_and(|location| location.archetype_id == ArchetypeId::EMPTY)
