@@ -43,11 +43,15 @@ impl Comparisons {
             // Only the medians are used.
             .nresamples(1001)
             .measurement_time(Duration::from_millis(1500));
+        let headline = Headline::from_args();
         Self {
-            criterion: criterion.configure_from_args(),
+            criterion: match headline {
+                Some(_) => criterion,
+                None => criterion.configure_from_args(),
+            },
             samples: SAMPLES,
             rows: Vec::new(),
-            headline: Headline::from_args(),
+            headline,
         }
     }
 

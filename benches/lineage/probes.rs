@@ -345,6 +345,10 @@ fn probes() -> Vec<Probe> {
     probes.extend([
         Probe::new("saves: 200,000 instances of three parts", saves::ours),
         Probe::new("saves: the same trees, by Bevy", saves::bevys),
+        Probe::new(
+            "stream: the median and the longest frame of Traffic's arrival",
+            crate::streaming::frames,
+        ),
         Probe::new("saves: frames while those instances load", saves::frames),
     ]);
     probes

@@ -32,6 +32,24 @@ fn longest_frame(app: &mut App) -> Duration {
     longest.max(time(|| app.update()))
 }
 
+/// The median frame and the longest while Traffic streams in.
+pub fn frames() -> String {
+    let (build, scale) = (Build::Prefabs, 1.0);
+    let mut app = settled(build, |_: &mut App| {});
+    TrafficPlugin { build, scale }.stream(app.world_mut());
+    let mut times = Vec::new();
+    while is_streaming(&mut app) {
+        times.push(time(|| app.update()));
+    }
+    times.push(time(|| app.update()));
+    times.sort_unstable();
+    let [median, most, longest] = [50, 99, 100].map(|it| times[(times.len() - 1) * it / 100]);
+    format!(
+        "{} frames: {median:.1?}, 99% within {most:.1?}, {longest:.1?}",
+        times.len()
+    )
+}
+
 /// Each run brings Traffic into a new app. Its time is that of the longest frame.
 struct Arriving {
     build: Build,

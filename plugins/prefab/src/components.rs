@@ -144,7 +144,9 @@ pub struct Blend(pub(crate) Entity);
 #[type_path = "bevy_lineage"]
 pub(crate) struct Directives(pub(crate) Vec<String>);
 
-/// The id of [`Prefab`], which the observers ask about for every child in the app.
+// The components that are asked about for every child in the app, or for every table in each frame.
+pub(crate) static BLEND: Known<Blend> = Known::new();
+pub(crate) static IS_A: Known<IsA> = Known::new();
 pub(crate) static PREFAB: Known<Prefab> = Known::new();
 
 /// Keeps one copy of a text for good.

@@ -18,7 +18,7 @@ pub use link::{forget_implied, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 
 use crate::{
-    components::{IsA, Mixins, PREFAB},
+    components::{IS_A, IsA, Mixins, PREFAB},
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
@@ -50,7 +50,6 @@ pub(crate) fn observe(world: &mut World) {
 /// `IsA`, `Mixins` and `Prefab` each have one.
 fn on_any_insert(event: On<Insert>, mut world: DeferredWorld) {
     let (entity, insert) = (event.entity, event.trigger());
-    static IS_A: Known<IsA> = Known::new();
     static MIXINS: Known<Mixins> = Known::new();
     let is_ours =
         |it| IS_A.is_in(&world, it) || PREFAB.is_in(&world, it) || MIXINS.is_in(&world, it);

@@ -15,7 +15,7 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_groups::internal::{Candidates, GroupKey, MarkerPool};
-use bevy_lineage_support::internal::TableRef;
+use bevy_lineage_support::internal::{Known, TableRef};
 
 use super::{
     links::base_of,
@@ -60,10 +60,10 @@ pub(crate) fn forget_inheritors(mut inheritors: ResMut<Inheritors>) {
 
 /// The prefab in whose group all the rows of a table are, if they carry its marker.
 pub fn marked_base(world: &World, table: TableRef) -> Option<Entity> {
-    let base = world
-        .resource::<Prefabs>()
-        .group_of(base_of(world, *table.entities().first()?)?);
-    let marker = world.resource::<MarkerPool>().get(GroupKey::Base(base))?;
+    static POOL: Known<MarkerPool> = Known::new();
+    let base = base_of(world, *table.entities().first()?)?;
+    let base = (node(world, base).and_then(|node| node.placing.group)).unwrap_or(base);
+    let marker = POOL.resource(world)?.get(GroupKey::Base(base))?;
     table.has(marker).then_some(base)
 }
 

@@ -11,7 +11,7 @@ use super::{
     node::{Prefabs, node},
     receipt::Receipt,
 };
-use crate::components::{Blend, IsA, Mixins, Prefab};
+use crate::components::{BLEND, Blend, IS_A, IsA, Mixins, Prefab};
 
 /// What the hooks of `IsA` and `Mixins` and the rest of the crate tell each other.
 #[derive(Resource, Default)]
@@ -97,9 +97,8 @@ pub(crate) fn declared_bases(world: &World, entity: Entity) -> impl Iterator<Ite
 /// The prefab that an instance or instance part takes its shared values from.
 #[inline]
 pub fn base_of(world: &World, entity: Entity) -> Option<Entity> {
-    let entity = world.get_entity(entity).ok()?;
-    let blend = entity.get::<Blend>().map(|blend| blend.0);
-    blend.or_else(|| entity.get::<IsA>().map(|is_a| is_a.0))
+    let blend = BLEND.get(world, entity).map(|blend| blend.0);
+    blend.or_else(|| IS_A.get(world, entity).map(|is_a| is_a.0))
 }
 
 /// Whether an entity is an instance of `prefab`, directly or through variants and mixins.
