@@ -11,7 +11,7 @@ use super::{
     node::{Prefabs, node},
     receipt::Receipt,
 };
-use crate::components::{BLEND, Blend, IS_A, IsA, Mixins, Prefab};
+use crate::components::{BLEND, IS_A, IsA, Mixins, Prefab};
 
 /// What the hooks of `IsA` and `Mixins` and the rest of the crate tell each other.
 #[derive(Resource, Default)]
