@@ -35,12 +35,7 @@ main!(
         .tool(
             Callgrind::with_args(["--instr-atstart=no", "--vgdb=yes", "--trace-children=no"])
                 .entry_point(EntryPoint::Custom("paths::counted".to_owned()))
-                .format([
-                    EventKind::Ir,
-                    EventKind::D1mr,
-                    EventKind::LLMissRate,
-                    EventKind::RamHits
-                ])
+                .format([EventKind::Ir, EventKind::LLhits, EventKind::RamHits])
         ),
     binary_benchmark_groups = paths
 );

@@ -121,14 +121,13 @@ impl Sorted {
 
             phases.distances(view.id, phase, &mut self.others);
             let is_stepped = phases.is_drawn_in_steps(view.entity, phase);
-            let mut rest = &keys[..];
+            let (mut rest, mut others) = (&keys[..], &self.others[..]);
             while let Some(first) = rest.first() {
-                let next_other = self
-                    .others
-                    .partition_point(|&other| other.is_nan() || other <= first.distance);
-                let count = match self.others.get(next_other) {
+                let is_behind = |&&other: &&f32| other.is_nan() || other <= first.distance;
+                others = &others[others.iter().take_while(is_behind).count()..];
+                let count = match others.first() {
                     _ if is_stepped => 1,
-                    Some(&other) => rest.partition_point(|key| key.distance < other),
+                    Some(&other) => rest.iter().take_while(|key| key.distance < other).count(),
                     None => rest.len(),
                 };
                 phases.add(view.id, phase, first.distance, self.items.len());
