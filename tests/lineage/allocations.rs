@@ -82,8 +82,39 @@ pub fn by_plugins(work: impl FnOnce()) -> Vec<String> {
 }
 
 /// The function at an address, unless it is the standard library's, a collection's or the
-/// allocator's own. A method of a trait counts as its type's.
+/// allocator's own.
 fn caller(address: *mut c_void) -> Option<String> {
+    let mut found = None;
+    // What is inlined comes first, and has only its file to tell whose it is.
+    backtrace::resolve(address, |symbol| {
+        let name = symbol.name().map(|name| format!("{name:#}"));
+        found = found.take().or_else(|| match symbol.filename() {
+            Some(file) => by_file(&file.to_string_lossy().replace('\\', "/"), &name?),
+            None => by_name(&name?),
+        });
+    });
+    found
+}
+
+fn by_file(file: &str, name: &str) -> Option<String> {
+    const PLUMBING: [&str; 6] = [
+        "/library/",
+        "/rust/deps/",
+        "/hashbrown-",
+        "/smallvec-",
+        "/backtrace-",
+        "/allocations.rs",
+    ];
+    let owner = if file.contains("/plugins/") {
+        "bevy_lineage"
+    } else {
+        "another crate"
+    };
+    (!PLUMBING.iter().any(|it| file.contains(it))).then(|| format!("{owner}: {name} in {file}"))
+}
+
+/// For code without line tables. A method of a trait counts as its type's.
+fn by_name(name: &str) -> Option<String> {
     const PLUMBING: [&str; 8] = [
         "alloc::",
         "core::",
@@ -94,12 +125,6 @@ fn caller(address: *mut c_void) -> Option<String> {
         "__rust",
         "lineage::allocations::",
     ];
-    let mut name = None;
-    // What is inlined comes first, and has no path.
-    backtrace::resolve(address, |symbol| {
-        name = symbol.name().map(|name| format!("{name:#}"))
-    });
-    let name = name?;
     let path = name.trim_start_matches(['<', '&']);
     let is_of_crate = path.split([' ', '<']).next()?.contains("::");
     (is_of_crate && !PLUMBING.iter().any(|plumbing| path.starts_with(plumbing)))

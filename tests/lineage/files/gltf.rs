@@ -408,8 +408,13 @@ fn any_labelled_asset_can_be_named_and_an_edit_beside_it_does_not_respawn_it() {
     );
 
     // Bevy respawns a scene when its file has been read again for another label.
-    (0..20).for_each(|_| project.update());
-    let model = project.children(instance);
+    // Nothing tells when the last of those reads has ended, so this waits for a long calm.
+    let (mut model, mut calm) = (Vec::new(), 0);
+    project.until(|project| {
+        let before = std::mem::replace(&mut model, project.children(instance));
+        calm = if before == model { calm + 1 } else { 0 };
+        calm == 500
+    });
     project.edit(&prefab(2));
     (0..3).for_each(|_| project.update());
     assert_eq!(
