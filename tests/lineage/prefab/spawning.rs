@@ -106,9 +106,10 @@ fn a_batch_of_unknown_length_or_none_is_fine() {
 }
 
 #[test]
-fn parts_do_not_allocate_their_names() {
+fn the_parts_of_a_common_prefab_do_not_allocate_their_names() {
     let mut game = Game::new();
     let prefab = car(&mut game);
+    game.spawn_instances(prefab, [(); 100]);
     let instance = game.add(IsA(prefab));
     let name = game.get::<Name>(game.at(instance, "wheel")).unwrap();
     assert_eq!(allocations::count(|| drop(name.clone())), 0);
