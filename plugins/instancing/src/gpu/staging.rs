@@ -22,7 +22,7 @@ struct StagingBuffer {
 
 /// The staging buffers of one kind of upload. They are all of one size.
 #[derive(Default)]
-pub(crate) struct Staging(Vec<StagingBuffer>);
+struct Staging(Vec<StagingBuffer>);
 
 impl Staging {
     /// Gives `write` room for `bytes` in a buffer of `size`. Unless it returns zero, `copy` then
@@ -34,46 +34,40 @@ impl Staging {
         write: impl FnOnce(WriteOnly<[u8]>) -> usize,
         copy: impl FnOnce(&mut CommandEncoder, &Buffer, u64),
     ) -> Result<usize, Failure> {
-        let staging = self.take_mapped(gpu, size)?;
-        // Only now, since taking the buffer may be what makes wgpu notice the loss.
-        gpu.check()?;
-        let mapped = ..bytes.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
-        let used = write(staging.buffer.get_mapped_range_mut(mapped).slice(..));
-        staging.buffer.unmap();
+        let (staging, used) = self.fill(gpu, [bytes, size], write)?;
         if used > 0 {
             let mut encoder = gpu.encoder();
             copy(&mut encoder, &staging.buffer, used as u64);
             gpu.queue.submit([encoder.finish()]);
         }
+        self.give_back(staging);
+        Ok(used)
+    }
 
+    /// Returns the buffer, ready to be copied from, and what `write` has returned.
+    fn fill<R>(
+        &mut self,
+        gpu: &Gpu,
+        [bytes, size]: [u64; 2],
+        write: impl FnOnce(WriteOnly<[u8]>) -> R,
+    ) -> Result<(StagingBuffer, R), Failure> {
+        let staging = self.take_mapped(gpu, size)?;
+        // Only now, since taking the buffer may be what makes wgpu notice the loss.
+        gpu.check()?;
+        let mapped = ..bytes.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
+        let result = write(staging.buffer.get_mapped_range_mut(mapped).slice(..));
+        staging.buffer.unmap();
+        Ok((staging, result))
+    }
+
+    /// Every copy from the buffer must have been submitted.
+    fn give_back(&mut self, staging: StagingBuffer) {
         staging.is_mapped.store(false, Ordering::Release);
         let is_mapped = staging.is_mapped.clone();
         staging.buffer.map_async(MapMode::Write, .., move |result| {
             is_mapped.store(result.is_ok(), Ordering::Release)
         });
         self.0.push(staging);
-        Ok(used)
-    }
-
-    /// Sends some bytes to a place in any buffer.
-    pub(crate) fn send_to(
-        &mut self,
-        gpu: &Gpu,
-        bytes: &[u8],
-        target: &Buffer,
-        offset: u64,
-    ) -> Result<(), Failure> {
-        let length = bytes.len() as u64;
-        let size = length.next_power_of_two().min(target.size());
-        let write = |mut room: WriteOnly<[u8]>| {
-            room.copy_from_slice(bytes);
-            bytes.len()
-        };
-        self.keep_those_of(size);
-        self.send(gpu, [length, size], write, |encoder, staging, length| {
-            encoder.copy_buffer_to_buffer(staging, 0, target, offset, length);
-        })?;
-        Ok(())
     }
 
     fn keep_those_of(&mut self, size: u64) {
@@ -99,6 +93,50 @@ impl Staging {
             buffer,
             is_mapped: Arc::default(),
         })
+    }
+}
+
+/// Bytes that are written before it is known where they go, and may go to several places in turn.
+#[derive(Default)]
+pub(crate) struct Parcel {
+    contents: Option<(StagingBuffer, u64)>,
+    spare: Staging,
+}
+
+impl Parcel {
+    /// Replaces the contents with the `bytes` that `write` writes. If there is no memory for them,
+    /// [`Self::send_to`] says so.
+    pub(crate) fn write(
+        &mut self,
+        gpu: &Gpu,
+        bytes: usize,
+        write: impl FnOnce(WriteOnly<[u8]>),
+    ) -> Result<(), Failure> {
+        if bytes == 0 {
+            *self = Self::default();
+            return Ok(());
+        }
+        let bytes = bytes as u64;
+        let size = (bytes.next_power_of_two().min(gpu.binding_limit())).max(bytes);
+        if let Some((old, _)) = self.contents.take() {
+            self.spare.give_back(old);
+        }
+        self.spare.keep_those_of(size);
+        match self.spare.fill(gpu, [bytes, size], write) {
+            Ok((staging, ())) => self.contents = Some((staging, bytes)),
+            Err(Failure::OutOfMemory) => {}
+            Err(lost) => return Err(lost),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn send_to(&self, gpu: &Gpu, target: &Buffer, offset: u64) -> Result<(), Failure> {
+        let (staging, bytes) = self.contents.as_ref().ok_or(Failure::OutOfMemory)?;
+        gpu.check()?;
+        let mut encoder = gpu.encoder();
+        encoder.copy_buffer_to_buffer(&staging.buffer, 0, target, offset, *bytes);
+        gpu.queue.submit([encoder.finish()]);
+        Ok(())
     }
 }
 

@@ -139,7 +139,7 @@ impl Frame {
         call: &mut impl FnMut(Call),
     ) {
         let is_busy = self.batches[batch].stack == BUSY;
-        let before = self.stacks[CALM].meshes.len() as u32 * u32::from(is_busy);
+        let before = self.stacks[CALM].mesh_count as u32 * u32::from(is_busy);
         let records = records.start + before..records.end + before;
         let from = (self.handed_over).partition_point(|part| part.ours.end <= records.start);
         let parts = self.handed_over[from..].iter();

@@ -104,6 +104,8 @@ pub(super) struct Stack {
     /// Where the sides follow the origins, in the buffer of flat sprites.
     pub(super) sides_start: u64,
     pub(super) loose: Vec<SpriteRecord>,
+    pub(super) mesh_count: usize,
+    /// The records of the meshes, on a device without storage buffers. Others have them in a `Parcel`.
     pub(super) meshes: Vec<MeshRecord>,
     pub(super) are_meshes_sent: bool,
     /// The rows that it was made from.

@@ -13,10 +13,13 @@ use bevy_render::{
 use bevy_sprite_render::Mesh2dUniform;
 use tracing::error;
 
-use super::frame::{Frame, HandedOver};
+use super::{
+    extract::Buffers,
+    frame::{Frame, HandedOver},
+};
 use crate::{
     compat::sprite::records::MeshRecord,
-    gpu::{Failure, Gpu, staging::Staging},
+    gpu::{Failure, Gpu},
 };
 
 const RECORD: usize = size_of::<MeshRecord>();
@@ -27,23 +30,22 @@ pub(super) struct Tail {
     buffer: Option<BufferId>,
     /// The index of the first record of each stack.
     starts: [usize; 2],
-    staging: [Staging; 2],
     has_failed: bool,
 }
 
 pub(super) fn hand_over_meshes(
     mut frame: ResMut<Frame>,
     mut buffer: ResMut<BatchedInstanceBuffer<Mesh2dUniform>>,
-    (mut tail, gpu): (ResMut<Tail>, Res<Gpu>),
+    (mut tail, ours, gpu): (ResMut<Tail>, Res<Buffers>, Res<Gpu>),
 ) {
     let frame = &mut *frame;
     frame.handed_over.clear();
-    let count: usize = frame.stacks.iter().map(|it| it.meshes.len()).sum();
+    let count: usize = frame.stacks.iter().map(|it| it.mesh_count).sum();
     if count == 0 {
         return *tail = Tail::default();
     }
     if let GpuArrayBuffer::Storage(storage) = &mut buffer.0 {
-        let sent = tail.send(frame, storage, count, &gpu);
+        let sent = tail.send((frame, &ours), storage, count, &gpu);
         if matches!(sent, Err(Failure::OutOfMemory)) && !tail.has_failed {
             error!(
                 "Instanced 2D meshes are not drawn, because the GPU has no memory for {count} of \
@@ -75,7 +77,7 @@ pub(super) fn hand_over_meshes(
 impl Tail {
     fn send(
         &mut self,
-        frame: &mut Frame,
+        (frame, ours): (&mut Frame, &Buffers),
         storage: &mut BufferVec<Mesh2dUniform>,
         count: usize,
         gpu: &Gpu,
@@ -91,12 +93,13 @@ impl Tail {
         let is_same_buffer = self.buffer.take() == Some(buffer.id());
         for (index, stack) in frame.stacks.iter_mut().enumerate() {
             let has_moved = core::mem::replace(&mut self.starts[index], start) != start;
-            let bytes: &[u8] = bytemuck::cast_slice(&stack.meshes);
-            if !bytes.is_empty() && (has_moved || !is_same_buffer || !stack.are_meshes_sent) {
-                self.staging[index].send_to(gpu, bytes, buffer, (start * RECORD) as u64)?;
+            if stack.mesh_count > 0 && (has_moved || !is_same_buffer || !stack.are_meshes_sent) {
+                ours.stacks[index]
+                    .meshes
+                    .send_to(gpu, buffer, (start * RECORD) as u64)?;
             }
             stack.are_meshes_sent = true;
-            start += stack.meshes.len();
+            start += stack.mesh_count;
         }
         self.buffer = Some(buffer.id());
         Ok(())

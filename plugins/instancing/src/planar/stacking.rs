@@ -6,6 +6,8 @@
 use core::ops::Range;
 
 use bevy_lineage_support::internal::{for_each_parallel, radix_sort};
+use bevy_render::render_resource::GpuArrayBuffer;
+use bevy_sprite_render::Mesh2dUniform;
 use bytemuck::{Pod, Zeroable};
 use wgpu::{BufferUsages, WriteOnly};
 
@@ -17,24 +19,28 @@ use super::{
     span::{PARALLEL_ROWS, SPAN, Shape, Span},
 };
 use crate::{
-    compat::{items::ordered_bits, sprite::records::SpriteRecord},
+    compat::{
+        items::ordered_bits,
+        sprite::records::{MeshRecord, SpriteRecord},
+    },
     gpu::{
         Failure, Gpu,
         buffer::ElasticBuffer,
         mapped::{Exclusive, fill, share_out},
-        staging::StagedBuffer,
+        staging::{Parcel, StagedBuffer},
     },
 };
 
 /// Fewer rows than this do not repay a draw of their own for the smaller upload.
 const FEWEST_FLAT: usize = 64;
 
-/// The sprites of one stack.
+/// The sprites and the meshes of one stack.
 #[derive(Default)]
 pub(super) struct StackBuffers {
     pub(super) records: StagedBuffer,
     pub(super) flat: StagedBuffer,
     pub(super) styles: ElasticBuffer,
+    pub(super) meshes: Parcel,
 }
 
 /// What is sorted: a whole span, or one quad or mesh of it.
@@ -115,18 +121,20 @@ impl Stacker<'_, '_> {
             parallel,
             sprite,
         );
-        self.write(
-            Output::Meshes,
-            room_in(&mut stack.meshes, meshes),
-            parallel,
-            mesh,
-        );
+        let mesh_bytes = meshes * size_of::<MeshRecord>();
+        let write = |room: WriteOnly<[u8]>| self.write(Output::Meshes, room, parallel, mesh);
+        if GpuArrayBuffer::<Mesh2dUniform>::batch_size(&gpu.device.limits()).is_some() {
+            write(room_in(&mut stack.meshes, meshes));
+        } else {
+            buffers.meshes.write(gpu, mesh_bytes, write)?;
+        }
+        stack.mesh_count = meshes;
         stack.are_meshes_sent = false;
         let styles = bytemuck::cast_slice(&stack.styles);
         if !styles.is_empty() {
             buffers.styles.write(gpu, BufferUsages::VERTEX, styles)?;
         }
-        Ok(flat_bytes + sprite_bytes + styles.len() + size_of_val(&stack.meshes[..]))
+        Ok(flat_bytes + sprite_bytes + styles.len() + mesh_bytes)
     }
 
     /// Uploads the spans that turn out to be flat: all origins, and then all sides. Returns the
