@@ -22,6 +22,7 @@ use harness::{Device, Offscreen};
 use crate::{
     fixture::*,
     instancing::{next_frame, rendering},
+    logs,
 };
 
 fn render_world(game: &Game) -> &World {
@@ -100,12 +101,13 @@ fn every_system_that_builds_the_records_of_meshes_on_the_cpu_adds_the_styling() 
 
 #[test]
 fn bevy_draws_the_instances_of_an_app_that_has_its_renderer_and_not_ours() {
+    logs::install();
     let offscreen = Offscreen {
         device: Device::Noop,
         size: UVec2::splat(100),
         lineage: false,
     };
-    let app = offscreen.build(|app| _ = app.add_plugins(SpatialPlugin));
+    let app = offscreen.build(|app| _ = app.add_plugins((logs::watch, SpatialPlugin)));
     let mut game = Game { app };
     game.run(|_: InstanceSearch| {});
     let mesh = Mesh3d(game.add_asset(Cuboid::default()));
@@ -119,4 +121,9 @@ fn bevy_draws_the_instances_of_an_app_that_has_its_renderer_and_not_ours() {
     assert!(game.own::<Mesh3d>(body).is_some() && game.own::<ViewVisibility>(body).unwrap().get());
     let near = game.run(|it: InstanceSearch| Vec::from_iter(it.within(Vec3::X, 0.6)));
     assert_eq!(near, [instance]);
+
+    game.add(Swarm::<()>::new(prefab));
+    (0..3).for_each(|_| game.update());
+    let warnings = logs::take(bevy::log::Level::WARN);
+    assert_eq!(warnings.iter().filter(|it| it.contains("swarm")).count(), 1);
 }

@@ -194,3 +194,37 @@ fn an_own_sprite_goes_back_to_its_frame_when_its_atlas_index_is_removed() {
     game.unset::<AtlasIndex>(instance);
     assert_eq!(shown(&mut game), 1);
 }
+
+#[test]
+fn what_is_out_of_its_visibility_range_is_not_drawn() {
+    use bevy::camera::visibility::VisibilityRange;
+    let near = || VisibilityRange::abrupt(0.0, 20.0);
+    let ways: [fn(&mut Game, Sprite, VisibilityRange); 4] = [
+        |game, sprite, range| _ = pile(game, (sprite, range), 0.0, 100),
+        |game, _, range| {
+            let look = mesh(game, AlphaMode2d::Opaque);
+            pile(game, (look, range), 0.0, 100);
+        },
+        |game, sprite, range| {
+            for entity in pile(game, sprite, 0.0, 100) {
+                game.set(entity, range.clone());
+            }
+        },
+        |game, sprite, range| {
+            let prefab = game.prefab((Folded, Transform::default(), range));
+            game.child(prefab, "body", sprite);
+            game.spawn_instances(prefab, [(); 100]);
+        },
+    ];
+    for (index, spawn) in ways.into_iter().enumerate() {
+        let (mut game, camera) = flat();
+        let look = sprite(&mut game);
+        spawn(&mut game, look, near());
+        // The first step is within the margin in which still rows are not culled again.
+        for (x, draws) in [(15.0, 1), (22.0, 0), (15.0, 1)] {
+            game.get_mut::<Transform>(camera).unwrap().translation.x = x;
+            settle(&mut game);
+            assert_eq!(next_frame(&mut game).draws, draws, "way {index} at {x}");
+        }
+    }
+}

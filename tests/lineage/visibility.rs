@@ -57,7 +57,7 @@ fn both_of_bevys_scans_are_replaced() {
             "visibility_propagate_system",
             "gpu_culling",
             "reset_view_visibility",
-            "instancing::compat::visibility"
+            "::compat::visibility"
         ]
         .map(count),
         [0, 0, 1, 2]

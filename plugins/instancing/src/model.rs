@@ -10,7 +10,7 @@
 mod read;
 mod registry;
 
-use bevy_camera::visibility::RenderLayers;
+use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Bond, Context, Folding, Placement, Rig, Styling};
 use bevy_math::Affine3A;
@@ -34,6 +34,13 @@ pub(crate) struct ModelKey {
     pub(crate) own: Option<DrawGroupId>,
 }
 
+/// The least distance from a camera at which something is shown, and that at which it ends.
+pub(crate) type Distances = [f32; 2];
+
+pub(crate) fn distances(range: &VisibilityRange) -> Distances {
+    [range.start_margin.start, range.end_margin.end]
+}
+
 /// A part that has a mesh or a sprite.
 #[derive(Clone)]
 pub(crate) struct Leaf {
@@ -49,6 +56,8 @@ pub(crate) struct Leaf {
     /// Whether it has a sprite or a 2D mesh.
     pub(crate) is_flat: bool,
     pub(crate) layers: RenderLayers,
+    /// For 2D. That of a 3D mesh is in the key of its draw group.
+    pub(crate) range: Option<Distances>,
     /// `None` if it takes that of the root.
     pub(crate) tag: Option<u32>,
     /// Whether it is shown under a hidden root too.

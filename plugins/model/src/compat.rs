@@ -1,4 +1,4 @@
-//! The components of Bevy's crates that this one does not build, known by their names.
+//! The holds on Bevy's internals, most of which are types in crates that this one does not build.
 //!
 //! Every module says which tests notice when it stops matching.
 
@@ -6,3 +6,4 @@ pub(crate) mod gltf;
 pub(crate) mod material;
 pub(crate) mod morphs;
 pub(crate) mod renderer;
+pub(crate) mod visibility;

@@ -48,6 +48,7 @@ pub mod internal {
         compat::{
             material::MaterialId,
             morphs::{own_referred_weights, referred_weights},
+            visibility::{Received, propagate_visibility},
         },
         look::{
             HandsDown, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject, Surface,
@@ -58,7 +59,7 @@ pub mod internal {
             sharing::{RendererTypes, share_looks},
         },
         parts::{Context, Folding, Part, Piece, Placement, Shown, read_parts},
-        rig::{Bond, BoneBox, FADING_ROOM, Rig},
+        rig::{Bond, BoneBox, FADING_ROOM, Rig, Skin},
         sprite::{has_wrong_index, index_own_sprites},
         style::{
             FromAbove, Styling, combine,

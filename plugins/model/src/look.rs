@@ -187,7 +187,7 @@ impl Resolver {
         solid.materials.retain(|_| draws_solid);
         let mut valued = ids_of::<(Mesh3d, VisibilityRange, RenderLayers, Aabb, Overrides)>(world);
         valued.extend(solid.materials.iter().map(|material| material.component));
-        let mut flat_valued = ids_of::<(Mesh2d, RenderLayers, IsA, Blend)>(world);
+        let mut flat_valued = ids_of::<(Mesh2d, RenderLayers, VisibilityRange, IsA, Blend)>(world);
         flat_valued.extend(flat.materials.iter().map(|material| material.component));
         let mut individual = ids_of::<SkinnedMesh>(world);
         individual.extend(RendererTypes::of(world).and_then(|it| it.lightmap));
@@ -250,6 +250,11 @@ impl Resolver {
             lent: loan.map_or_else(SmallVec::new, |loan| loan.still_lent(self, found)),
         };
         Some(Subject { world, kind })
+    }
+
+    /// The range that something owns or shares.
+    pub fn range_of<'w>(&self, subject: &Subject<'w>) -> Option<&'w VisibilityRange> {
+        subject.world.get(subject.shared(self.range)?)
     }
 
     /// The holder of the sprite that is ours to draw. Bevy draws one that an entity owns.

@@ -67,6 +67,24 @@ pub struct Skin {
 }
 
 impl Skin {
+    /// The boxes that make up a mesh with this skin, whose own box is `whole`.
+    pub fn boxes(&self, world: &World, mesh: Option<&Mesh>, whole: Extent) -> Vec<BoneBox> {
+        let (bones, inverses) = (&self.joints, self.inverses(world));
+        let of_joint = |joint: usize, extent| Some((*bones.get(joint)?, inverses[joint], extent));
+        let measure = |mesh: &Mesh| {
+            SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
+        };
+        let by_joint = if whole.is_bounded() { mesh } else { None };
+        match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
+            Some(by_joint) => (by_joint.iter())
+                .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))
+                .collect(),
+            None => (0..bones.len())
+                .filter_map(|joint| of_joint(joint, whole))
+                .collect(),
+        }
+    }
+
     /// The inverse bind pose of each joint. It is the identity until the asset has loaded.
     pub fn inverses(&self, world: &World) -> Vec<Affine3A> {
         let assets = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>();
@@ -231,24 +249,10 @@ impl Rig {
         mesh: Option<&Mesh>,
         whole: Extent,
     ) -> Vec<BoneBox> {
-        let skin = match bond {
-            Bond::Fixed => return Vec::new(),
-            Bond::Bone(bone) => return vec![(bone, Affine3A::IDENTITY, whole)],
-            Bond::Skin(skin) => skin,
-        };
-        let (bones, inverses) = (&self.skins[skin].joints, self.skins[skin].inverses(world));
-        let of_joint = |joint: usize, extent| Some((*bones.get(joint)?, inverses[joint], extent));
-        let measure = |mesh: &Mesh| {
-            SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
-        };
-        let by_joint = if whole.is_bounded() { mesh } else { None };
-        match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
-            Some(by_joint) => (by_joint.iter())
-                .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))
-                .collect(),
-            None => (0..bones.len())
-                .filter_map(|joint| of_joint(joint, whole))
-                .collect(),
+        match bond {
+            Bond::Fixed => Vec::new(),
+            Bond::Bone(bone) => vec![(bone, Affine3A::IDENTITY, whole)],
+            Bond::Skin(skin) => self.skins[skin].boxes(world, mesh, whole),
         }
     }
 

@@ -9,14 +9,17 @@ use bevy_asset::UntypedAssetId;
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{
-    self as model, Bond, BoneBox, Channels, Context, Folding, Overlay, Part, Rig, Shown, TrackId,
+    self as model, Bond, Channels, Context, Folding, Overlay, Part, Rig, Shown, TrackId,
     boxes::{Extent, merge},
     read_parts,
 };
 use bevy_math::{Affine3A, bounding::Aabb3d};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use crate::outline::{Outline, Outlines, asset};
+use crate::{
+    outline::{Outline, Outlines},
+    skins::{Joints, Skinned},
+};
 
 /// A part that has a mesh or a sprite, loaded or not.
 struct Leaf {
@@ -28,14 +31,6 @@ struct Leaf {
     /// With the overlays of the folded parts above it.
     outline: Outline,
     skinned: Option<Skinned>,
-}
-
-/// A skinned mesh of a body.
-struct Skinned {
-    /// The bone of each joint, with its inverse bind pose.
-    joints: Vec<(usize, Affine3A)>,
-    /// The boxes that make up the mesh.
-    boxes: Vec<BoneBox>,
 }
 
 /// Some folded parts.
@@ -134,32 +129,6 @@ impl Piece<'_> {
     }
 }
 
-/// The joints of a skinned mesh in a pose.
-pub(crate) struct Joints<'a> {
-    skinned: &'a Skinned,
-    bones: &'a [Affine3A],
-}
-
-impl Joints<'_> {
-    /// For each joint, what takes a vertex that follows it into the world.
-    #[cfg_attr(
-        not(feature = "picking"),
-        expect(dead_code, reason = "only rays meet triangles")
-    )]
-    pub(crate) fn matrices(&self) -> Vec<Affine3A> {
-        let joints = self.skinned.joints.iter();
-        joints
-            .map(|&(bone, inverse)| self.bones[bone] * inverse)
-            .collect()
-    }
-
-    fn bounds(&self) -> Option<Aabb3d> {
-        let boxes = self.skinned.boxes.iter();
-        let placed = boxes.map(|(bone, offset, extent)| extent.at(&(self.bones[*bone] * *offset)));
-        placed.reduce(|a, b| merge(&a, &b))
-    }
-}
-
 /// Where a body is, and what it gets from its root.
 pub(crate) struct Stance<'a> {
     pub(crate) place: Affine3A,
@@ -182,17 +151,18 @@ impl Body {
             match piece {
                 model::Piece::Leaf((node, offset, bond, context)) => {
                     let outline = outlines.of_part(world, node).under(&context.overlay);
-                    leaves.extend(outline.may_show().then(|| {
-                        Leaf {
-                            skinned: rig
-                                .as_ref()
-                                .and_then(|rig| Skinned::of(world, rig, bond, &outline)),
-                            node,
-                            offset,
-                            bond,
-                            shown: context.shown,
-                            outline,
-                        }
+                    leaves.extend(outline.may_show().then(|| Leaf {
+                        skinned: match (&rig, bond) {
+                            (Some(rig), Bond::Skin(skin)) => {
+                                Skinned::of(world, &rig.skins[skin], &outline)
+                            }
+                            _ => None,
+                        },
+                        node,
+                        offset,
+                        bond,
+                        shown: context.shown,
+                        outline,
                     }));
                 }
                 model::Piece::Below(placement, parts, context) => {
@@ -283,20 +253,5 @@ impl Body {
 
     pub(crate) fn is_posed(&self) -> bool {
         self.rig.as_ref().is_some_and(|rig| rig.is_played)
-    }
-}
-
-impl Skinned {
-    fn of(world: &World, rig: &Rig, bond: Bond, outline: &Outline) -> Option<Self> {
-        let Bond::Skin(skin) = bond else {
-            return None;
-        };
-        let (skin, mesh) = (&rig.skins[skin], asset(world, outline.mesh?.0));
-        Some(Self {
-            joints: (skin.joints.iter().copied())
-                .zip(skin.inverses(world))
-                .collect(),
-            boxes: rig.boxes_of(world, bond, mesh, Extent::around(&outline.bounds()?)),
-        })
     }
 }

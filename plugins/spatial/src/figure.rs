@@ -20,6 +20,7 @@ use smallvec::SmallVec;
 use crate::{
     body::{Bodies, Body, Piece, Stance},
     outline::{Outline, Outlines},
+    skins::Joints,
 };
 
 pub(crate) type FigureId = u32;
@@ -132,6 +133,10 @@ impl Figures {
         &self.extents[id as usize]
     }
 
+    pub(crate) fn key(&self, id: FigureId) -> &FigureKey {
+        &self.all[id].key
+    }
+
     /// Whether it has no mesh and no sprite.
     pub(crate) fn is_empty(&self, id: FigureId) -> bool {
         self.all[id].value.is_empty
@@ -207,7 +212,7 @@ impl Figures {
     pub(crate) fn walk(
         &self,
         id: FigureId,
-        (place, is_shown): (Affine3A, bool),
+        (place, is_shown, joints): (Affine3A, bool, Option<Joints>),
         sample: &dyn Fn(TrackId) -> Channels,
         enter: &dyn Fn(&Aabb3d) -> bool,
         visit: &mut dyn FnMut(&Piece),
@@ -219,8 +224,9 @@ impl Figures {
                 is_own: true,
                 outline: &key.outline,
                 place,
-                bounds: Extent::around(&own).at(&place),
-                joints: None,
+                bounds: (joints.as_ref().and_then(Joints::bounds))
+                    .unwrap_or_else(|| Extent::around(&own).at(&place)),
+                joints,
                 is_shown,
                 overlay: &Overlay::default(),
             });

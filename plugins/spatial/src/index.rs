@@ -9,7 +9,9 @@ use bevy_ecs::{
 };
 use bevy_lineage_model::{
     AtlasIndex,
-    internal::{Overlaid, Overlay, Overrides, Playback, PrefabEdits, ids_of, read_log},
+    internal::{
+        Overlaid, Overlay, Overrides, Playback, PrefabEdits, boxes::merge, ids_of, read_log,
+    },
 };
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced,
@@ -19,7 +21,7 @@ use bevy_lineage_prefab::{
     },
 };
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, reset, with_wide_vectors};
-use bevy_mesh::{Mesh2d, Mesh3d};
+use bevy_mesh::{Mesh2d, Mesh3d, skinning::SkinnedMesh};
 use bevy_platform::collections::HashMap;
 use bevy_sprite::{Anchor, Sprite};
 use bevy_transform::components::GlobalTransform;
@@ -28,6 +30,7 @@ use crate::{
     cells::Owner,
     entries::Entries,
     figure::{FigureId, FigureKey, Figures, Playing, playing},
+    skins::UnfoldedSkins,
     swarms::Swarms,
     view::View,
 };
@@ -43,6 +46,7 @@ pub(crate) struct Index {
     pub(crate) entities: Vec<Entity>,
     /// Only rays meet the members of swarms, so they are entered once there is a ray cast.
     pub(crate) swarms: Option<Swarms>,
+    pub(crate) skins: UnfoldedSkins,
     /// One for each active camera.
     pub(crate) views: Vec<View>,
     /// The components by which an entity has an outline or an overlay of its own.
@@ -107,7 +111,7 @@ impl Index {
         let mut individual = ids_of::<Individual>(world);
         let valued = [
             individual.clone(),
-            ids_of::<(Carrier, Playback, Aabb)>(world),
+            ids_of::<(Carrier, Playback, Aabb, SkinnedMesh)>(world),
         ]
         .concat();
         individual.extend(ids_of::<NoAutoAabb>(world));
@@ -124,6 +128,7 @@ impl Index {
             figures: Figures::new(world),
             entities: Vec::new(),
             swarms: None,
+            skins: UnfoldedSkins::default(),
             views: Vec::new(),
             individual,
             valued,
@@ -143,6 +148,9 @@ impl Index {
         let assets = self.figures.outlines.changed_assets(world);
         if !self.edits.has_news(world) && assets.is_empty() {
             return;
+        }
+        if !assets.is_empty() {
+            self.skins = UnfoldedSkins::default();
         }
         let edited = self.edits.read(world);
         let outdated = self.figures.follow(world, edited, &assets);
@@ -177,6 +185,7 @@ impl Index {
             Owner::entity(entity.index_u32()),
             entity.index_u32() as usize,
         );
+        self.skins.forget(entity);
         let old = if let Some((figure, place)) = self.describe(world, entity) {
             if self.entities.len() <= index {
                 self.entities.resize(index + 1, Entity::PLACEHOLDER);
@@ -281,7 +290,32 @@ impl Index {
         }
     }
 
+    /// A skinned mesh is where its joints are, wherever its own entity is.
+    fn follow_joints(&mut self, world: &World) {
+        let is_instance = |table: &TableRef| table.column::<Instanced>().is_some();
+        for table in TableRef::having::<SkinnedMesh>(world).filter(is_instance) {
+            let skins = table.column::<SkinnedMesh>().unwrap_or_default();
+            for (&entity, skin) in table.entities().iter().zip(skins) {
+                let owner = Owner::entity(entity.index_u32());
+                let Some(figure) = self.entries.figure_of(owner) else {
+                    continue;
+                };
+                let key = self.figures.key(figure);
+                let Some(mut bounds) = self.skins.pose(world, (entity, skin), &key.outline) else {
+                    continue;
+                };
+                if key.carrier.is_some()
+                    && let Some(place) = world.get::<GlobalTransform>(entity)
+                {
+                    bounds = merge(&bounds, &self.figures.extent(figure).at(&place.affine()));
+                }
+                self.entries.shift(owner, bounds);
+            }
+        }
+    }
+
     fn finish(&mut self, world: &World, window: ChangeWindow) {
+        self.follow_joints(world);
         if let Some(swarms) = &mut self.swarms {
             swarms.follow(world, window, &mut self.entries, &mut self.figures);
         }

@@ -29,6 +29,7 @@ mod picking;
 mod reader;
 mod region;
 mod search;
+mod skins;
 mod swarms;
 mod view;
 
@@ -36,7 +37,10 @@ use bevy_app::{App, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;
 use bevy_camera::visibility::{VisibilitySystems, check_visibility_gpu_culling};
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::{ModelPlugin, internal::share_looks};
+use bevy_lineage_model::{
+    ModelPlugin,
+    internal::{Received, propagate_visibility, share_looks},
+};
 use bevy_lineage_support::internal::{add_needed, first_build};
 use bevy_transform::TransformSystems;
 
@@ -74,10 +78,6 @@ pub enum SpatialSystems {
 /// Tells that the plugin has been built, and whether it has been finished.
 #[derive(Resource)]
 struct Installed {
-    #[cfg_attr(
-        not(feature = "picking"),
-        expect(dead_code, reason = "only pointers wait for that")
-    )]
     is_finished: bool,
 }
 
@@ -104,12 +104,25 @@ impl Plugin for SpatialPlugin {
         );
     }
 
-    /// Only now is it known whether the app has pointers.
-    #[cfg(feature = "picking")]
+    /// Only now is it known whether the app has pointers, and Bevy's visibility.
     fn finish(&self, app: &mut App) {
         let mut installed = app.world_mut().resource_mut::<Installed>();
-        if !core::mem::replace(&mut installed.is_finished, true) {
-            picking::add_backends(app);
+        if core::mem::replace(&mut installed.is_finished, true) {
+            return;
+        }
+        #[cfg(feature = "picking")]
+        picking::add_backends(app);
+        // Without it every entity would count as hidden, and no ray would hit one.
+        if !app.is_plugin_added::<bevy_camera::visibility::VisibilityPlugin>() {
+            Received::<ChildOf>::watch(app.world_mut());
+            app.add_systems(
+                PostUpdate,
+                propagate_visibility
+                    .run_if(resource_exists::<Index>)
+                    .in_set(SpatialSystems::Index)
+                    .after(TransformSystems::Propagate)
+                    .before(index::follow),
+            );
         }
     }
 

@@ -144,7 +144,7 @@ impl Outlines {
         Outline {
             mesh,
             sprite: resolver.sprite(subject),
-            range: (subject.shared(resolver.range)).and_then(|it| world.get(it).cloned()),
+            range: resolver.range_of(subject).cloned(),
             layers: Layers(subject.layers().clone()),
             corners: bounds.map(|it| [it.min, it.max].map(|it| it.to_array().map(f32::to_bits))),
             assets,

@@ -158,7 +158,11 @@ impl Reader<'_, '_> {
         };
         (self.index.figures).walk(
             target.figure,
-            (target.place, target.is_shown),
+            (
+                target.place,
+                target.is_shown,
+                self.index.skins.joints(target.entity),
+            ),
             &sample,
             enter,
             visit,

@@ -14,9 +14,19 @@ fn part_at(yard: &mut Yard, point: Vec3) -> Option<InstanceHit> {
 
 #[test]
 fn a_knight_is_hit_in_its_pose_and_its_bounds_hold_it() {
+    assert_hit_in_its_pose(|_| {});
+}
+
+#[test]
+fn so_is_an_unfolded_knight() {
+    assert_hit_in_its_pose(|knight| _ = knight.unfold());
+}
+
+fn assert_hit_in_its_pose(prepare: fn(&mut EntityWorldMut)) {
     let mut yard = Yard::new();
     let player = ClipPlayer::new(yard.knight.fall.clone()).once();
     let knight = yard.spawn_with(player);
+    prepare(&mut yard.entity_mut(knight));
     let head = |yard: &Yard| {
         yard.part_transform(knight, "hips/spine/chest/neck/head")
             .unwrap()

@@ -158,3 +158,16 @@ fn a_ray_descends_a_billion_nested_parts() {
     );
     assert!(hits_from(&mut game, vec3(1235.0, 566.2, 10.0)).is_empty());
 }
+
+#[test]
+fn on_a_server_without_bevys_visibility_plugin_what_is_not_hidden_is_hit() {
+    let mut game = server();
+    let prefab = tree(&mut game, (Folded, Visibility::default()));
+    let parent = game.add((Transform::default(), Visibility::default()));
+    game.add((IsA(prefab), ChildOf(parent)));
+    for (visibility, count) in [(Visibility::Inherited, 1), (Visibility::Hidden, 0)] {
+        game.set(parent, visibility);
+        game.update();
+        assert_eq!(hits_from(&mut game, vec3(0.1, 2.2, 10.0)).len(), count);
+    }
+}

@@ -8,7 +8,7 @@ use bevy_lineage_model::internal::{
 use bevy_math::Affine3A;
 use bevy_mesh::MeshTag;
 
-use super::{Leaf, ModelKey};
+use super::{Leaf, ModelKey, distances};
 use crate::batch::{groups::DrawGroups, key::DrawGroupKey};
 
 pub(super) struct Reader<'a> {
@@ -35,6 +35,7 @@ impl Reader<'_> {
             group: Some(group),
             is_flat: false,
             layers: RenderLayers::default(),
+            range: None,
             tag: None,
             is_always_shown: false,
         });
@@ -72,6 +73,7 @@ fn leaf_of(
         is_flat: resolver.sprite(&subject).is_some()
             || resolver.surface(&subject, Space::Flat).is_some(),
         layers: overlay.layers_for(subject.layers()).clone(),
+        range: (overlay.range_for(resolver.range_of(&subject)).as_ref()).map(distances),
         tag: (!context.takes_root_tag).then(|| overlay.tag.unwrap_or_else(own_tag)),
         is_always_shown: context.shown == Shown::Always,
     };

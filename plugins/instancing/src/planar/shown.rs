@@ -88,9 +88,11 @@ impl Shown {
     pub(super) fn update(&mut self, span: &Span, writes: Writes, now: &Now) {
         let (selection, was_dense) = (&span.selection, self.is_dense());
         let (len, old_len) = (selection.len(), self.len);
+        let has_moved = now.sight.has_moved_for(span);
         let is_crowd = self.count * 8 > old_len * 7
             && !(now.frame + span.order).is_multiple_of(CROWD_FRAMES)
-            && !now.sight.has_moved;
+            && !has_moved
+            && span.range.is_none();
         let (is_in_view, rows) = (now.sight.test_for(span.layers), &selection.rows);
         let are_all_drawn =
             || selection.picks.is_none() && span.faded().is_none() && rows.are_all_visible();
@@ -103,7 +105,7 @@ impl Shown {
             let all = u64::MAX >> (BLOCK - positions.len());
             let changed = self.find_changed(selection, writes, now.window, &positions) & all;
             let skips_culling = is_crowd && changed == all;
-            let tested = if now.sight.has_moved { all } else { changed };
+            let tested = if has_moved { all } else { changed };
             let (old, mut new) = (self.bits[block], self.bits[block] & all & !tested);
             if skips_culling && *all_drawn.get_or_insert_with(are_all_drawn) {
                 new = all;
@@ -112,6 +114,9 @@ impl Shown {
                     let row = selection.row(positions.start + bit);
                     let is_shown = rows.is_visible(row)
                         && span.faded().is_none_or(|faded| rows.fades(row) == faded)
+                        && span.range.is_none_or(|range| {
+                            (now.sight).is_within(range, rows.place(row).translation, span.layers)
+                        })
                         && (skips_culling
                             || (span.reach_of(row))
                                 .is_none_or(|reach| is_in_view(&rows.place(row), reach)));

@@ -11,6 +11,10 @@ use bevy_camera::{
 use bevy_ecs::prelude::*;
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::{Affine3A, Mat4, Vec3A, Vec4};
+use bevy_transform::components::GlobalTransform;
+
+use super::span::Span;
+use crate::model::Distances;
 
 /// The margin on each side, as a share of the view's width or height.
 const MARGIN: f32 = 0.125;
@@ -68,7 +72,10 @@ impl Region {
 pub(super) struct Sight {
     regions: Vec<Region>,
     /// Whether the regions are others than in the last frame.
-    pub(super) has_moved: bool,
+    has_moved: bool,
+    /// Where the camera of each region is. A `VisibilityRange` has no margin.
+    eyes: Vec<Vec3A>,
+    has_eye_moved: bool,
 }
 
 impl Sight {
@@ -77,10 +84,15 @@ impl Sight {
         let views = cameras
             .map(|&camera| world.entity(camera))
             .filter(|camera| camera.get::<Camera>().is_some_and(|it| it.is_active))
-            .filter_map(Region::of);
+            .filter_map(|camera| Region::of(camera).zip(camera.get::<GlobalTransform>()));
         let mut count = 0;
-        self.has_moved = false;
-        for mut view in views {
+        (self.has_moved, self.has_eye_moved) = (false, false);
+        for (mut view, place) in views {
+            if self.eyes.get(count) != Some(&place.translation_vec3a()) {
+                self.eyes.truncate(count);
+                self.eyes.push(place.translation_vec3a());
+                self.has_eye_moved = true;
+            }
             if !(self.regions.get(count)).is_some_and(|region| region.still_fits(&view)) {
                 view.offsets += view.margins();
                 self.regions.truncate(count);
@@ -91,6 +103,24 @@ impl Sight {
         }
         self.has_moved |= count < self.regions.len();
         self.regions.truncate(count);
+        self.eyes.truncate(count);
+    }
+
+    /// Whether the rows of a span must all be tested again.
+    pub(super) fn has_moved_for(&self, span: &Span) -> bool {
+        self.has_moved || (self.has_eye_moved && span.range.is_some())
+    }
+
+    /// Whether a point is within a range of some camera that sees `layers`.
+    pub(super) fn is_within(
+        &self,
+        [near, far]: Distances,
+        point: Vec3A,
+        layers: &RenderLayers,
+    ) -> bool {
+        (self.regions.iter().zip(&self.eyes)).any(|(region, eye)| {
+            region.layers.intersects(layers) && (near..far).contains(&eye.distance(point))
+        })
     }
 
     /// A test of whether a camera may see something on `layers` that reaches no further from its

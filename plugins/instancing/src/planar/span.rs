@@ -4,7 +4,7 @@ use bevy_camera::visibility::RenderLayers;
 use bevy_math::Vec3A;
 
 use super::{quads::Reach, records::Style};
-use crate::source::runs::Selection;
+use crate::{model::Distances, source::runs::Selection};
 
 /// The most rows of a span.
 pub(super) const SPAN: usize = 2048;
@@ -22,6 +22,7 @@ pub(super) enum Shape {
 pub(super) struct Span<'w> {
     pub(super) selection: Selection<'w>,
     pub(super) layers: &'w RenderLayers,
+    pub(super) range: Option<Distances>,
     pub(super) batch: usize,
     /// Its place among the spans as they were found.
     pub(super) order: usize,

@@ -157,6 +157,9 @@ impl<'w> Spans<'w> {
         let reach = if run.is_culled { reach } else { None };
         let size = reach.map(|it| it.centered.to_array().map(f32::to_bits));
         (paint, run.layers.bits(), size, selection.number).hash(&mut hasher);
+        if let Some(range) = run.range {
+            range.map(f32::to_bits).hash(&mut hasher);
+        }
         match selection.home {
             Home::Table(id, _, first) => (id.as_u32(), first).hash(&mut hasher),
             Home::Swarm(swarm) => swarm.hash(&mut hasher),
@@ -172,6 +175,7 @@ impl<'w> Spans<'w> {
             self.all.push(Span {
                 selection,
                 layers: run.layers,
+                range: run.range,
                 batch,
                 order: self.all.len(),
                 shape,
@@ -209,7 +213,7 @@ impl<'w> Spans<'w> {
         let busy = self
             .all
             .iter()
-            .filter(|span| now.sight.has_moved || is_written(&writes[span.writes]));
+            .filter(|span| now.sight.has_moved_for(span) || is_written(&writes[span.writes]));
         let parallel = busy.map(|span| span.selection.len()).sum::<usize>() >= PARALLEL_ROWS;
         for_each_parallel(
             self.all.iter().zip(&mut *shown),

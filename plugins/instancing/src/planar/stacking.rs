@@ -310,6 +310,7 @@ fn may_be_whole(span: &Span, batches: &[Batch], frames: &[Frames], shown: &[(u64
         && match span.shape {
             Shape::Sprite(index) => {
                 shown.is_dense()
+                    && span.range.is_none()
                     && frames[index].has_one_quad_each()
                     && !batches[span.batch].is_loose
             }

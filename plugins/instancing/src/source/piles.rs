@@ -4,7 +4,7 @@
 //! prefabs, or a mesh, a material or layers of their own. Finding a row's look is slow, so it is
 //! kept until that row changes.
 
-use bevy_camera::visibility::RenderLayers;
+use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::{
     change_detection::Tick,
     component::{ComponentId, StorageType},
@@ -18,8 +18,13 @@ use bevy_platform::collections::HashMap;
 
 use crate::batch::key::DrawGroupKey;
 
-/// The holder of a sprite, the key of a mesh, and the layers.
-type FlatLook = (Option<Entity>, Option<DrawGroupKey>, Layers);
+/// The holder of a sprite, the key of a mesh, the layers and the range.
+type FlatLook = (
+    Option<Entity>,
+    Option<DrawGroupKey>,
+    Layers,
+    Option<VisibilityRange>,
+);
 
 /// The piles of one table.
 #[derive(Default)]
@@ -81,7 +86,9 @@ fn look_of(world: &World, resolver: &Resolver, entity: Entity) -> Option<FlatLoo
         resolver.sprite(&subject),
         DrawGroupKey::of(resolver, &subject, Space::Flat).map(|(key, _)| key),
     );
-    (sprite.is_some() || mesh.is_some()).then(|| (sprite, mesh, Layers(subject.layers().clone())))
+    let (layers, range) = (subject.layers(), resolver.range_of(&subject));
+    (sprite.is_some() || mesh.is_some())
+        .then(|| (sprite, mesh, Layers(layers.clone()), range.cloned()))
 }
 
 /// The tables of instances whose rows differ in their looks.
@@ -115,6 +122,7 @@ impl Piles {
             let is_one_pile = !has_sparse
                 && marked_base(world, table).is_some()
                 && !resolver.overrides_half(table, Space::Flat)
+                && !table.has(resolver.range)
                 && table.column::<RenderLayers>().is_none();
             if !is_one_pile {
                 let sorted = self.tables.entry(table.id().as_u32()).or_default();

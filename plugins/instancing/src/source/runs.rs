@@ -12,7 +12,7 @@ use super::{Sources, piles::enabled_tables, rows::Rows};
 use crate::{
     InstancingSettings,
     batch::key::DrawGroupKey,
-    model::{Amounts, ModelId},
+    model::{Amounts, Distances, ModelId, distances},
 };
 
 /// A run takes about as much memory as this many rows, however few it has.
@@ -90,6 +90,7 @@ impl Selection<'_> {
 pub(crate) struct Run<'w> {
     pub(crate) look: Look,
     pub(crate) layers: &'w RenderLayers,
+    pub(crate) range: Option<Distances>,
     pub(crate) selection: Selection<'w>,
     /// `false` if the size of the mesh or the sprite does not tell where it is drawn.
     pub(crate) is_culled: bool,
@@ -143,7 +144,13 @@ pub(crate) fn visit<'w>(
                 picks: None,
                 number,
             };
-            emit(&sources.resolver, &subject, &leaf.layers, parts, &mut visit);
+            emit(
+                &sources.resolver,
+                &subject,
+                (&leaf.layers, leaf.range),
+                parts,
+                &mut visit,
+            );
             ControlFlow::Continue(())
         })
     };
@@ -180,7 +187,7 @@ pub(crate) fn visit<'w>(
 fn emit<'w>(
     resolver: &Resolver,
     subject: &Subject<'w>,
-    layers: &'w RenderLayers,
+    (layers, range): (&'w RenderLayers, Option<Distances>),
     selection: Selection<'w>,
     visit: &mut impl FnMut(Run<'w>),
 ) {
@@ -190,6 +197,7 @@ fn emit<'w>(
         visit(Run {
             look,
             layers,
+            range,
             selection,
             is_culled,
         });
@@ -222,7 +230,8 @@ fn visit_entities<'w>(world: &'w World, sources: &'w Sources, visit: &mut impl F
                     picks,
                     number,
                 };
-                emit(resolver, &subject, subject.layers(), pile, visit);
+                let range = resolver.range_of(&subject).map(distances);
+                emit(resolver, &subject, (subject.layers(), range), pile, visit);
             }
         };
         let all = 0..table.entities().len();

@@ -34,10 +34,9 @@ pub struct Overlay {
 impl Overlay {
     /// The settings that a root has itself, which replace those of its parts.
     pub fn of(resolver: &Resolver, root: &Subject) -> Self {
-        let range = root.shared(resolver.range);
         Self {
             layers: root.get().cloned().map(Layers),
-            range: range.and_then(|holder| root.world.get(holder).cloned()),
+            range: resolver.range_of(root).cloned(),
             tag: root.get::<MeshTag>().map(|tag| tag.0),
             casts_no_shadows: root.get::<NotShadowCaster>().is_some(),
         }

@@ -3,7 +3,7 @@
 
 use core::any::TypeId;
 
-use bevy_app::App;
+use bevy_app::{App, Last};
 use bevy_camera::{
     Camera, Projection,
     primitives::Aabb,
@@ -12,14 +12,20 @@ use bevy_camera::{
         VisibilityRange,
     },
 };
-use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*, world::DeferredWorld};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     Instanced, Prefab, PrefabAppExt,
-    internal::looks::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+    internal::{
+        author_of,
+        looks::{LookRules, copy_by_clone, prepare_sharing, set_look_rules},
+        parts_of,
+    },
 };
 use bevy_lineage_support::internal::{observe_directly, type_path_of};
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_sprite::{Anchor, Sprite};
+use tracing::warn;
 
 use super::{
     Space,
@@ -32,6 +38,7 @@ use crate::{
         material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like},
         renderer::has_renderer,
     },
+    swarm::SwarmId,
 };
 
 /// The components of Bevy's renderer, which this crate cannot name. An app has them if it draws.
@@ -69,6 +76,10 @@ pub fn share_looks(app: &mut App) {
         .register_type::<InstanceData>()
         .register_type::<AutoLod>();
     if has_renderer(app) {
+        let draws_all = RendererTypes::of(app.world()).is_some_and(|it| it.spaces.len() == 2);
+        if !draws_all && !app.world().contains_resource::<BevyDraws>() {
+            app.add_systems(Last, warn_of_undrawn_swarms.ambiguous_with_all());
+        }
         app.insert_resource(BevyDraws);
     }
     let world = app.world_mut();
@@ -115,6 +126,32 @@ fn is_look(world: &World, id: ComponentId) -> bool {
         || is_shared(Space::Flat, flat, FLAT_MATERIAL)
         || ours.is_some_and(|it| is_among(world, id, &it.materials))
         || path.is_some_and(is_asset_name)
+}
+
+/// The members of a swarm are no entities, so Bevy cannot draw them in our place.
+fn warn_of_undrawn_swarms(world: &World, mut seen: Local<EntityHashSet>) {
+    seen.retain(|&prefab| world.entities().contains_spawned(prefab));
+    let ids = [
+        world.component_id::<Mesh3d>(),
+        world.component_id::<Mesh2d>(),
+        world.component_id::<Sprite>(),
+    ];
+    let undrawn = || ids.into_iter().flatten().filter(|&id| !is_look(world, id));
+    for prefab in SwarmId::all(world).filter_map(|id| Some(id.read(world)?.prefab)) {
+        let mut unvisited = Vec::from_iter(seen.insert(prefab).then_some(prefab));
+        let mut met = EntityHashSet::new();
+        while let Some(part) = unvisited.pop() {
+            if undrawn().any(|id| author_of(world, part, id).is_some()) {
+                warn!(
+                    "The swarms of {} are not drawn. Add `InstancingPlugin`, with the cargo \
+                     feature `instancing_2d` or `instancing_3d`.",
+                    world.path(prefab),
+                );
+                break;
+            }
+            unvisited.extend(parts_of(world, part).filter(|&it| met.insert(it)));
+        }
+    }
 }
 
 /// Whether an instance can do without a copy of a component, because only the prefab's own mesh

@@ -9,10 +9,7 @@ use bevy_picking::mesh_picking::ray_cast::{
     Backfaces, RayCastBackfaces, RayMeshHit, SimplifiedMesh, ray_mesh_intersection,
 };
 
-use crate::{
-    body::{Joints, Piece},
-    reader::Target,
-};
+use crate::{body::Piece, reader::Target, skins::Joints};
 
 type Hints = (
     Option<&'static SimplifiedMesh>,
@@ -33,8 +30,8 @@ impl Meshes<'_, '_> {
         let (simplified, has_backfaces, has_solid, has_flat) =
             self.hints.get(target.entity).ok()?;
         if piece.is_own && target.member.is_none() {
-            // Bevy's own ray cast finds an entity that has its mesh.
-            if has_solid || has_flat {
+            // Bevy's own ray cast finds an entity that has its mesh, but knows nothing of poses.
+            if (has_solid || has_flat) && piece.joints.is_none() {
                 return None;
             }
             id = simplified.map_or(id, |simplified| simplified.0.id());
