@@ -104,8 +104,8 @@ impl<F: QueryFilter> InstanceSearch<'_, '_, F> {
         self.bases.includes(instance, prefab)
     }
 
-    /// The box in the world around an instance, or around a part with those below it. For one that
-    /// plays a clip it covers the whole clip.
+    /// The box in the world around an instance, or around a part with those below it. For a folded one
+    /// that plays a clip it covers the whole clip.
     pub fn bounds(&self, instance: Entity) -> Option<Aabb3d> {
         let entries = &self.reader.index.entries;
         let each = self

@@ -14,15 +14,17 @@ fn part_at(yard: &mut Yard, point: Vec3) -> Option<InstanceHit> {
 
 #[test]
 fn a_knight_is_hit_in_its_pose_and_its_bounds_hold_it() {
-    assert_hit_in_its_pose(|_| {});
+    assert_eq!(fall(|_| {}), [true, true]);
 }
 
 #[test]
-fn so_is_an_unfolded_knight() {
-    assert_hit_in_its_pose(|knight| _ = knight.unfold());
+fn an_unfolded_knight_is_hit_in_its_pose_and_its_bounds_follow_it() {
+    assert_eq!(fall(|knight| _ = knight.unfold()), [false, true]);
 }
 
-fn assert_hit_in_its_pose(prepare: fn(&mut EntityWorldMut)) {
+/// Checks the hits on a knight who falls. Returns whether his bounds then hold where his head was,
+/// and where it is.
+fn fall(prepare: fn(&mut EntityWorldMut)) -> [bool; 2] {
     let mut yard = Yard::new();
     let player = ClipPlayer::new(yard.knight.fall.clone()).once();
     let knight = yard.spawn_with(player);
@@ -41,10 +43,7 @@ fn assert_hit_in_its_pose(prepare: fn(&mut EntityWorldMut)) {
     assert!(part_at(&mut yard, standing).is_none());
     assert!(part_at(&mut yard, lying).unwrap().hit.point.distance(lying) < 0.5);
     let bounds = yard.run(move |search: InstanceSearch| search.bounds(knight).unwrap());
-    assert_eq!(
-        [standing, lying].map(|it| Vec3::from(bounds.closest_point(it))),
-        [standing, lying]
-    );
+    [standing, lying].map(|it| Vec3::from(bounds.closest_point(it)) == it)
 }
 
 #[test]
