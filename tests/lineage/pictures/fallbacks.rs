@@ -81,6 +81,8 @@ picture_tests! {
             let of_root = MeshMorphWeights::Reference(root.id());
             root.insert((weights(0.7), Visibility::default(), Transform::default())).with_child((look.clone(), of_root));
         });
+        // Bevy does not morph an entity that comes in the same frame as its mesh, until it moves.
+        stage.app.update();
         Members::new(stage, kind.clone()).push(stage, (0..12).map(spot));
         stage.shoot(fallen_back(12));
         let members = stage.placed.clone();

@@ -193,6 +193,8 @@ picture_tests! {
             if let Some(prefab) = kind.prefab {
                 entity.insert(IsA(prefab));
             }
+            let entity = entity.id();
+            stage.placed.push(entity);
         }
         stage.shoot(grouped(0));
     }

@@ -114,13 +114,14 @@ picture_tests! {
 
     fn a_camera_that_refuses_indirect_draws_has_bevy_draw(stage) {
         let (camera, kind) = (stage.camera, stage.snowmen());
-        stage.set(camera, Camera { is_active: false, ..default() });
+        stage.get_mut::<Camera>(camera).unwrap().is_active = false;
         let place = *stage.get::<Transform>(camera).unwrap();
         let direct = stage.spawn((Camera3d::default(), Msaa::Off, NoIndirectDrawing, place)).id();
         stage.fill(&kind, 0..36);
         stage.shoot(fallen_back(72));
         stage.despawn(direct);
-        stage.set(camera, (Camera::default(), place.with_translation(place.translation + Vec3::X)));
+        stage.get_mut::<Camera>(camera).unwrap().is_active = true;
+        stage.set(camera, place.with_translation(place.translation + Vec3::X));
         stage.shoot(grouped(72));
     }
 

@@ -204,12 +204,14 @@ impl StandIns {
             let unfaded = |group| Some(groups.get(group)?.key.unfaded());
             let old = core::mem::replace(group, role.group);
             let has_look = old == role.group || unfaded(old) == unfaded(role.group);
-            let is_outdated =
-                role.reason == Reason::Individual && is_outdated(world, resolver, role, *entity);
-            if !has_look || is_outdated || !has_skin || !world.entities().contains_spawned(*entity)
-            {
+            if !has_look || !has_skin || !world.entities().contains_spawned(*entity) {
                 _ = world.try_despawn(*entity);
                 *entity = spawn(world, resolver, groups, role).unwrap_or(Entity::PLACEHOLDER);
+            } else if role.reason == Reason::Individual
+                && is_outdated(world, resolver, role, *entity)
+            {
+                // Bevy would not morph a new entity in its first frame.
+                copy_individual_values(world, resolver, role, *entity);
             }
         }
     }
@@ -228,7 +230,14 @@ fn individual_values(
         .collect()
 }
 
-/// Whether one of those has been written since a stand-in got its copy.
+fn copy_individual_values(world: &mut World, resolver: &Resolver, role: &Role, stand_in: Entity) {
+    for (holder, id) in individual_values(world, resolver, role.leaf.node) {
+        copy_component(world, id, holder, stand_in);
+    }
+    own_referred_weights(world, stand_in);
+}
+
+/// Whether one of those values has been written since a stand-in got its copy.
 fn is_outdated(world: &mut World, resolver: &Resolver, role: &Role, stand_in: Entity) -> bool {
     let mut values = individual_values(world, resolver, role.leaf.node);
     let holders: Vec<Entity> = values.iter().map(|value| value.0).collect();
@@ -320,10 +329,7 @@ fn spawn(
         entity,
     );
     if role.reason == Reason::Individual {
-        for (holder, id) in individual_values(world, resolver, role.leaf.node) {
-            copy_component(world, id, holder, entity);
-        }
-        own_referred_weights(world, entity);
+        copy_individual_values(world, resolver, role, entity);
     }
     // A part's place may be sheared, which no `Transform` can hold.
     world.get_entity_mut(entity).ok()?.remove::<Transform>();

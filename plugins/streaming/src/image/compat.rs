@@ -4,22 +4,19 @@
 //! They are known by name, so that streaming does not need Bevy's 3D renderer. The picture tests of
 //! `streamed` fail if a name stops matching.
 
-use bevy_app::SubApp;
 use bevy_ecs::{
     change_detection::Tick, component::ComponentId, prelude::*, schedule::InternedSystemSet,
 };
 use bevy_mesh::Mesh3d;
 use bevy_reflect::{TypeRegistration, TypeRegistry};
-use bevy_render::Render;
 
 const LIGHTMAP: &str = "bevy_pbr::lightmap::Lightmap";
 const GENERATED_MAP: &str = "bevy_light::probe::GeneratedEnvironmentMapLight";
 const ENVIRONMENT_MAP: &str = "bevy_light::probe::EnvironmentMapLight";
 
 /// Each type of material, by name, with the set of the system that prepares it.
-pub(super) fn material_systems(render_app: &SubApp) -> Vec<(String, InternedSystemSet)> {
-    let schedule = render_app.get_schedule(Render).into_iter();
-    let systems = schedule.flat_map(|schedule| schedule.graph().systems.iter());
+pub(super) fn material_systems(schedule: &Schedule) -> Vec<(String, InternedSystemSet)> {
+    let systems = schedule.graph().systems.iter();
     let prepared_by = |(_, system, _): (_, &bevy_ecs::system::ScheduleSystem, _)| {
         let name = system.name().to_string();
         let (function, asset) = name.strip_suffix(">>")?.split_once('<')?;

@@ -8,8 +8,9 @@ use bevy_app::App;
 use bevy_asset::AssetId;
 use bevy_ecs::prelude::*;
 use bevy_image::Image;
+use bevy_reflect::TypeRegistry;
 use bevy_render::{
-    MainWorld, Render, RenderApp, RenderSystems,
+    MainWorld, Render, RenderApp, RenderStartup, RenderSystems,
     render_asset::{RenderAssets, prepare_assets},
     texture::GpuImage,
 };
@@ -27,17 +28,32 @@ pub(super) fn add_to(app: &mut App) {
     let Some(render_app) = app.get_sub_app_mut(RenderApp) else {
         return;
     };
+    // Bevy adds a material's systems when its plugin finishes, which may be after ours.
+    let install = move |world: &mut World| {
+        world.schedule_scope(Render, |_, schedule| {
+            add_systems(schedule, &registry.read())
+        });
+    };
+    (render_app.init_resource::<Placeholders>()).add_systems(
+        RenderStartup,
+        install
+            .run_if(run_once)
+            .in_set(crate::StreamingSystems::Images)
+            .ambiguous_with_all(),
+    );
+}
+
+fn add_systems(schedule: &mut Schedule, registry: &TypeRegistry) {
     let mut hide = hide.after(prepare_assets::<GpuImage>);
     let mut show = show.into_configs();
-    for (material, set) in material_systems(render_app) {
-        if is_followed(&registry.read(), &material) {
+    for (material, set) in material_systems(schedule) {
+        if is_followed(registry, &material) {
             show = show.before(set);
         } else {
             (hide, show) = (hide.before(set), show.after(set));
         }
     }
-    render_app.init_resource::<Placeholders>().add_systems(
-        Render,
+    schedule.add_systems(
         (hide, show)
             .chain()
             .run_if(|placeholders: Res<Placeholders>| !placeholders.ids.is_empty())
