@@ -43,13 +43,16 @@ fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
 
 /// The median of some runs, in seconds.
 fn take_turn(contestant: &mut dyn Contestant) -> f64 {
-    // The first run fills the caches, and may share the cores with the last frame of the other side.
+    // The first run fills the caches.
     contestant.run();
     let (start, mut times) = (Instant::now(), Vec::new());
     while start.elapsed() < TURN {
         times.push(contestant.run().as_secs_f64());
     }
-    quartiles(times.into_iter())[1]
+    let [_, median, slow] = quartiles(times.into_iter());
+    // With pipelined rendering, the last frame is still being drawn. The next side must not pay for it.
+    std::thread::sleep(Duration::from_secs_f64(2.0 * slow));
+    median
 }
 
 impl Headline {
