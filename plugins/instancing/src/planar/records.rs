@@ -1,7 +1,7 @@
 //! The records that Bevy's 2D shaders read, from the rows of a table.
 
 use bevy_color::ColorToComponents;
-use bevy_lineage_model::Tint;
+use bevy_lineage_model::{Tint, internal::boxes::rows_of};
 use bevy_lineage_support::internal::with_wide_vectors;
 use bevy_math::{Affine3A, BVec3A, Mat3A, Vec3A, Vec4};
 use bevy_sprite::Anchor;
@@ -208,29 +208,29 @@ impl Rows<'_> {
     #[inline]
     pub(super) fn mesh_record(&self, row: usize, flags: u32) -> MeshRecord {
         let place = self.place(row);
-        let (
-            Mat3A {
-                x_axis: x,
-                y_axis: y,
-                z_axis: z,
-            },
-            at,
-        ) = (place.matrix3, place.translation);
+        let Mat3A {
+            x_axis: x,
+            y_axis: y,
+            z_axis: z,
+        } = place.matrix3;
+        // `array::map` is not always inlined, and then takes half of the time.
         let mut record = MeshRecord {
-            place: [0, 1, 2].map(|axis| [x[axis], y[axis], z[axis], at[axis]]),
+            place: rows_of(place),
             tag: self.tag(row),
             ..MeshRecord::zeroed()
         };
         let styling = self.styling(row);
         if styling.is_set() && flags != 0 {
-            let values = styling.values().map(<[f32; 4]>::from);
-            record.normals[..8].copy_from_slice(values.as_flattened());
+            let [tint, data] = styling.values();
+            tint.write_to_slice(&mut record.normals[..4]);
+            data.write_to_slice(&mut record.normals[4..8]);
             record.flags = flags;
         } else {
             // The transpose of the inverse, without the two transposes that would cancel out.
             let across = [y.cross(z), z.cross(x), x.cross(y)];
             let scale = z.dot(across[2]).recip();
-            record.normals = bytemuck::cast(across.map(|axis| (axis * scale).to_array()));
+            record.normals =
+                (Mat3A::from_cols(across[0], across[1], across[2]) * scale).to_cols_array();
         }
         record
     }
