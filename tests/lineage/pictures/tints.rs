@@ -308,6 +308,11 @@ picture_tests! {
             });
         });
         stage.fold(&kind);
+        if !stage.instanced {
+            // In an indirect draw, Bevy's blended meshes come in the order that the GPU's workgroups finish.
+            let camera = stage.camera;
+            stage.set(camera, bevy::render::view::NoIndirectDrawing);
+        }
         // At the first spot, whole rows of cubes would be equally far away.
         let roots = stage.fill(&kind, 1..10);
         stage.tint_most(&roots, 200.0, 1.0);
