@@ -29,7 +29,8 @@ pub use bevy_lineage_transform as transform;
 #[cfg(feature = "prefab")]
 pub mod prefab {
     pub use bevy_lineage_model::{
-        ModelPlugin, PartTransformExt, PartTransforms, ReflectMemberComponent, Swarm,
+        Attached, ModelPlugin, PartEntityExt, PartOffsets, PartTransforms, PartWorldExt,
+        ReflectMemberComponent, Socket, Swarm,
     };
     pub use bevy_lineage_prefab::*;
 }
@@ -44,7 +45,7 @@ pub mod asset {
 /// What most programs need.
 pub mod prelude {
     #[cfg(feature = "spatial")]
-    pub use bevy_lineage_model::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint};
+    pub use bevy_lineage_model::{AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint};
 
     pub use crate::LineagePlugins;
     #[cfg(feature = "clips")]
@@ -71,10 +72,11 @@ pub mod prelude {
     pub use crate::packing::{PackedColumns, PackedRows};
     #[cfg(feature = "prefab")]
     pub use crate::prefab::{
-        AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced, IsA, Mixins,
-        OptOut, PartTransformExt as _, PartTransforms, Prefab, PrefabAppExt as _,
-        PrefabCommandsExt as _, PrefabEntityExt as _, PrefabWorldExt as _, ReflectMemberComponent,
-        Shared, SharedRef, Swarm, Unfolded,
+        Attached, AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced,
+        IsA, Mixins, OptOut, PartEntityExt as _, PartOffsets, PartTransforms, PartWorldExt as _,
+        PartsAdded, Prefab, PrefabAppExt as _, PrefabCommandsExt as _, PrefabEntityExt as _,
+        PrefabWorldExt as _, Preview, ReflectMemberComponent, Shared, SharedRef, Socket, Swarm,
+        Unfolded,
     };
     #[cfg(feature = "spatial")]
     pub use crate::spatial::InstanceSearch;
@@ -128,6 +130,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/hierarchy.md")]
 #[doc = include_str!("../docs/instancing.md")]
 #[doc = include_str!("../docs/folding.md")]
+#[doc = include_str!("../docs/parts.md")]
 #[doc = include_str!("../docs/looks.md")]
 #[doc = include_str!("../docs/animation.md")]
 #[doc = include_str!("../docs/searching.md")]

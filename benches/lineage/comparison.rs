@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bevy::prelude::*;
+use bevy_lineage::prelude::*;
 use criterion::{Criterion, SamplingMode};
 
 use crate::headline::Headline;
@@ -170,9 +171,17 @@ pub fn time(work: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-/// Asserts that each `GlobalTransform` is that of its parent times its own `Transform`.
+/// Asserts that each `GlobalTransform` is that of its parent, or of its socket's part, times its own `Transform`.
 pub fn check_propagated(world: &mut World) {
-    let mut nodes = world.query::<(&Transform, &GlobalTransform, Option<&ChildOf>)>();
+    let mut sockets = world.query::<(&Socket, &Transform, &GlobalTransform, &ChildOf)>();
+    for (socket, &local, global, child_of) in sockets.iter(world) {
+        let part = world
+            .part_transform(child_of.parent(), socket.path())
+            .unwrap();
+        assert!(global.affine().abs_diff_eq((part * local).affine(), 1e-3));
+    }
+    let mut nodes =
+        world.query_filtered::<(&Transform, &GlobalTransform, Option<&ChildOf>), Without<Socket>>();
     assert!(nodes.iter(world).len() > 0);
     for (&local, &global, child_of) in nodes.iter(world) {
         let above =

@@ -18,6 +18,7 @@ mod headline;
 mod limits;
 mod looks;
 mod packing;
+mod parts;
 mod plain;
 mod prefabs;
 mod probes;
@@ -45,6 +46,7 @@ fn main() {
     folding::all(&mut comparisons);
     looks::all(&mut comparisons);
     animation::all(&mut comparisons);
+    parts::all(&mut comparisons);
     search::all(&mut comparisons);
     crowds::all(&mut comparisons);
     flat::all(&mut comparisons);

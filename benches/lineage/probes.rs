@@ -334,6 +334,7 @@ fn probes() -> Vec<Probe> {
             },
         ));
     }
+    probes.extend(crate::parts::PROBES.map(|(title, measure)| Probe::new(title, measure)));
     let title = "soak: 41 prefabs, one with 100,000 instances, after 1 and 100 rounds";
     probes.push(Probe::new(title, soak_prefabs));
     for mixed in [1, 2, 4, 10, 20] {

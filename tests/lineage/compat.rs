@@ -82,6 +82,7 @@ fn every_shader_that_we_edit_has_the_text_that_we_look_for() {
         "mesh_preprocess.wgsl",
         "pbr_fragment.wgsl",
         "pbr_prepass_functions.wgsl",
+        "sprite.wgsl",
     ];
     assert_eq!(edited, expected);
 }

@@ -20,6 +20,7 @@ mod instancing;
 mod logs;
 mod one_model;
 mod packing;
+mod parts;
 mod pictures;
 mod planar;
 mod prefab;

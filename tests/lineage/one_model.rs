@@ -3,7 +3,6 @@
 
 use bevy::prelude::*;
 use bevy_lineage::prelude::*;
-use bevy_lineage_model::internal::{Overrides, PartIndex};
 
 use crate::{
     fixture::*,
@@ -23,14 +22,11 @@ fn carts() -> (Game, Entity) {
 }
 
 /// Hides the left crate's body, and raises the right one's by 3.
-fn overrides(game: &Game, cart: Entity) -> Overrides {
-    let [left, right] = ["left", "right"].map(|name| game.at(cart, name));
-    let body = game.at(game.own::<IsA>(left).unwrap().0, "body");
-    let [left, right, body] = [left, right, body].map(|part| PartIndex::of(game, part));
-    let mut all = Overrides::default();
-    all.entry(left).below.entry(body).visibility = Some(Visibility::Hidden);
-    all.entry(right).below.entry(body).transform = Some(Transform::from_xyz(0.0, 3.0, 0.0));
-    all
+fn change(game: &mut Game, instance: Entity) {
+    game.entity_mut(instance)
+        .insert_at("left/body", Visibility::Hidden)
+        .insert_at("right/body", Transform::from_xyz(0.0, 3.0, 0.0));
+    assert_eq!(game.outline(instance), "");
 }
 
 /// What each reader makes of the one instance that is near the origin.
@@ -81,18 +77,20 @@ fn every_reader_sees_the_overrides_of_one_instance_and_no_other_has_them() {
     let instance = game.add(IsA(cart));
     game.add((IsA(cart), Transform::from_xyz(50.0, 0.0, 0.0)));
     assert_eq!(read(&mut game, instance), plain(2));
-    let all = overrides(&game, cart);
-    game.set(instance, all);
+    change(&mut game, instance);
     assert_eq!(read(&mut game, instance), overridden(2));
-    game.unset::<Overrides>(instance);
+    game.entity_mut(instance)
+        .revert_at::<Visibility>("left/body")
+        .revert_at::<Transform>("right/body");
     assert_eq!(read(&mut game, instance), plain(2));
 }
 
 #[test]
-fn the_index_of_a_part_holds_in_a_variant_and_through_edits_of_the_prefab() {
+fn an_override_holds_in_a_variant_and_through_edits_of_the_prefab() {
     let (mut game, cart) = carts();
-    let (variant, all) = (game.prefab(IsA(cart)), overrides(&game, cart));
-    let instance = game.add((IsA(variant), all));
+    let variant = game.prefab(IsA(cart));
+    let instance = game.add(IsA(variant));
+    change(&mut game, instance);
     assert_eq!(read(&mut game, instance), overridden(0));
     let (left, flag) = (game.at(cart, "left"), game.add(Name::new("flag")));
     game.entity_mut(cart).insert_children(0, &[flag]);

@@ -28,6 +28,7 @@ mod looks;
 mod materials;
 mod normals;
 mod occlusion;
+mod parts;
 mod passes;
 mod scenes;
 mod sprites;

@@ -4,6 +4,7 @@
 //! A new feature adds its operations to [`Operation`], and what they change to [`view`].
 
 mod operations;
+mod parts;
 mod run;
 mod view;
 
@@ -33,6 +34,8 @@ fn play(operations: &[Operation]) {
         let mut errors = logs::take(bevy::log::Level::ERROR);
         // These operations are refused where they make no sense, and change nothing.
         errors.retain(|it| !it.contains("is not folded") && !it.contains("it inherits no"));
+        // The part of an offset or a socket may have gone since.
+        errors.retain(|it| !it.contains("`PartOffsets`") && !it.contains("`Socket`"));
         assert_eq!(errors, [""; 0]);
         logs::assert_quiet();
     }

@@ -9,7 +9,7 @@ use crate::{
     logs,
 };
 
-const BYTES_PER_TINT: usize = 48;
+const BYTES_PER_TINT: usize = 64;
 
 fn grey(index: usize) -> Tint {
     Tint(Color::hsl(0.0, 0.0, index as f32 / 10_000.0))

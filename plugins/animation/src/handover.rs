@@ -172,7 +172,7 @@ fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
     players
 }
 
-fn pose(world: &mut World, root: Entity) -> Option<()> {
+pub(crate) fn pose(world: &mut World, root: Entity) -> Option<()> {
     let (playback, now) = (
         world.get::<Playback>(root)?.clone(),
         world.get_resource::<Poses>()?.now,

@@ -94,6 +94,7 @@ impl Plugin for ClipPlugin {
             is_derived: handover::is_derived,
             after_unfolding: handover::after_unfolding,
             before_folding: handover::take_back,
+            after_keeping: staying::after_keeping,
         };
         world.insert_resource(rules);
     }

@@ -7,8 +7,8 @@ use alloc::sync::Arc;
 
 use bevy_animation::AnimationTargetId;
 use bevy_ecs::prelude::*;
-use bevy_lineage_hierarchy::internal::subtree;
-use bevy_lineage_model::internal::{Motion, Playback, Poses};
+use bevy_lineage_hierarchy::internal::{ancestors, subtree};
+use bevy_lineage_model::internal::{ClipPose, Motion, Playback, Poses};
 use bevy_lineage_prefab::{
     IsA, Prefab,
     internal::{Carrier, is_part},
@@ -48,9 +48,24 @@ pub(crate) fn share_playback(world: &mut World, root: Entity, playback: Option<&
                 .map(|mut it| it.set_if_neq(place));
         }
         match playback {
-            Some(playback) if part.contains::<Carrier>() => part.insert(playback.clone()),
-            _ => part.remove::<Playback>(),
+            Some(playback) if part.contains::<Carrier>() => {
+                part.insert((playback.clone(), ClipPose(rest.unwrap_or_default())))
+            }
+            _ => part.remove::<(Playback, ClipPose)>(),
         };
+    }
+}
+
+/// Poses the parts that have just become entities below `carrier`, in a folded instance.
+pub(crate) fn after_keeping(world: &mut World, carrier: Entity) {
+    let mut line = core::iter::once(carrier).chain(ancestors(world, carrier));
+    let root = line.find(|&it| world.get::<ClipPlayer>(it).is_some() || !is_part(world, it));
+    drop(line);
+    if let Some((root, playback)) =
+        root.and_then(|it| Some((it, world.get::<Playback>(it)?.clone())))
+    {
+        share_playback(world, root, Some(&playback));
+        crate::handover::pose(world, root);
     }
 }
 
@@ -70,7 +85,13 @@ pub(crate) fn moves(playback: &Playback, track: u128) -> bool {
 
 pub(crate) fn pose_staying_parts(
     mut parts: Query<
-        (&Playback, &AnimationTargetId, &IsA, &mut Transform),
+        (
+            &Playback,
+            &AnimationTargetId,
+            &IsA,
+            &mut Transform,
+            &mut ClipPose,
+        ),
         (Without<ClipPlayer>, Without<Prefab>),
     >,
     prefabs: Query<&Transform, With<Prefab>>,
@@ -81,12 +102,14 @@ pub(crate) fn pose_staying_parts(
     }
     parts
         .par_iter_mut()
-        .for_each(|(playback, target, base, mut place)| {
+        .for_each(|(playback, target, base, mut place, mut posed)| {
             if moves(playback, target.0.as_u128()) {
                 let rest = prefabs.get(base.0).copied().unwrap_or(*place);
                 let faded = playback.former.iter().map(|run| &run.motion);
                 let unmoved = undo(faded, target.0.as_u128(), *place, rest);
-                place.set_if_neq(playback.sample(target.0.as_u128(), poses.now).over(unmoved));
+                let channels = playback.sample(target.0.as_u128(), poses.now);
+                place.set_if_neq(channels.over(unmoved));
+                posed.0 = channels.over(rest);
             }
         });
 }

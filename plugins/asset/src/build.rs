@@ -13,12 +13,14 @@ mod primitives;
 mod shape;
 mod tree;
 mod value;
+mod wildcards;
 
 pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
 pub(crate) use follow::follow_bases;
 pub(crate) use library::{File, FileId, Library};
 pub(crate) use names::no_such_prefab;
 pub(crate) use tree::keep_names;
+pub(crate) use wildcards::has_wildcard;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
@@ -52,7 +54,7 @@ pub(crate) fn build(
 ) -> Result<Vec<Entity>, LoadError> {
     let names = names::Names::new(library, knot);
     let order = names.in_order()?;
-    check::check(world, &names, &order)?;
+    let spellings = check::check(world, &names, &order)?;
 
     // Prefabs may refer to each other in any order.
     let mut roots = Vec::with_capacity(names.units.len());
@@ -95,6 +97,7 @@ pub(crate) fn build(
             document: &file.document,
             prefab: &|name| Some(names.find(unit.file, name).ok()?.entity(&roots)),
             handles: &handles[unit.file],
+            spellings: &spellings[index],
         };
         let name = match &**name {
             SCENE => file.document.path.to_string(),

@@ -28,7 +28,7 @@ pub(crate) fn is_due(library: Res<Library>, mut frame: Local<u32>) -> bool {
 
 pub(crate) fn collect(world: &mut World) {
     world.resource_scope(|world, mut library: Mut<Library>| {
-        let mut pinned = core::mem::take(&mut *world.get_resource_or_init::<Pinned>());
+        let mut pinned = core::mem::take(&mut *world.resource_mut::<Pinned>());
         pinned.forget_despawned(world);
         let unneeded = unneeded_files(world, &library, &mut pinned);
         world.insert_resource(pinned);

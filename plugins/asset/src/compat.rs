@@ -8,23 +8,6 @@ use bevy_reflect::TypePathTable;
 
 const MATERIAL: &str = "MeshMaterial3d";
 
-/// The components that have an effect only beside a mesh.
-pub const FOR_MESHES: [&str; 13] = [
-    MATERIAL,
-    "MeshTag",
-    "Lightmap",
-    "NoFrustumCulling",
-    "NoWireframe",
-    "NotShadowCaster",
-    "NotShadowReceiver",
-    "Pickable",
-    "RenderLayers",
-    "TransmittedShadowReceiver",
-    "VisibilityRange",
-    "Wireframe",
-    "WireframeColor",
-];
-
 /// The components that hold morph weights. They exist only with Bevy's `morph` feature.
 pub const MORPH_WEIGHTS: [&str; 2] = ["MorphWeights", "MeshMorphWeights"];
 
@@ -34,10 +17,6 @@ fn is_among(path: &TypePathTable, names: &[&str]) -> bool {
 
 pub(crate) fn is_material(path: &TypePathTable) -> bool {
     is_among(path, &[MATERIAL])
-}
-
-pub(crate) fn is_for_meshes(path: &TypePathTable) -> bool {
-    is_among(path, &FOR_MESHES)
 }
 
 pub(crate) fn is_morph_weights(path: &TypePathTable) -> bool {

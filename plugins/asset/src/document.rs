@@ -89,6 +89,24 @@ impl Node {
         self.base.iter().chain(&self.mixins)
     }
 
+    /// The components of this node, and those of `other` that it leaves open and that `pass`.
+    pub(crate) fn filled_from(&self, other: &Self, pass: impl Fn(&ComponentType) -> bool) -> Self {
+        let passes = |component: &ComponentType| {
+            let mut named =
+                (self.components.iter().map(|stated| &stated.component)).chain(&self.without);
+            pass(component) && !named.any(|other| other.info.ty() == component.info.ty())
+        };
+        let stated = other.components.iter().filter(|it| passes(&it.component));
+        let directives = other.directives.iter().filter(|it| passes(&it.1));
+        let without = other.without.iter().filter(|it| passes(it));
+        Self {
+            components: self.components.iter().chain(stated).cloned().collect(),
+            directives: self.directives.iter().chain(directives).cloned().collect(),
+            without: self.without.iter().chain(without).cloned().collect(),
+            ..Self::default()
+        }
+    }
+
     /// The node and all below it.
     pub(crate) fn tree(&self) -> Vec<&Self> {
         let (mut nodes, mut next) = (vec![self], 0);

@@ -49,7 +49,7 @@ pub use source::{PrefabSource, PrefabSourceTemplate};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        compat::{FOR_MESHES, MORPH_WEIGHTS},
+        compat::MORPH_WEIGHTS,
         outline::OUTLINED,
         pinned::pin,
         save::{is_outlined, prefabs_to_ron, save_prefabs, steps_to, unsupported},
@@ -109,6 +109,7 @@ fn add_loading(app: &mut App) {
     }
     app.init_asset::<PrefabAsset>()
         .init_resource::<build::Library>()
+        .init_resource::<pinned::Pinned>()
         .init_resource::<build::DerivedAssets>()
         .init_resource::<source::Waiting>()
         .init_resource::<loaded::Unannounced>()

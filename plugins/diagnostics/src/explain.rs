@@ -6,6 +6,7 @@ use bevy_lineage_groups::{
     internal::{GroupKey, MarkerPool},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
+use bevy_lineage_model::internal::Overrides;
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
     internal::{
@@ -63,6 +64,13 @@ impl DiagnosticsWorldExt for World {
         lines.push("components:".to_owned());
         lines.extend(components(self, entity));
         lines.extend(folding(self, entity));
+        let overrides = Overrides::of(self, id);
+        lines.extend((!overrides.is_empty()).then(|| "overrides:".to_owned()));
+        lines.extend(
+            overrides
+                .iter()
+                .map(|it| format!("  {}", it.describe(self))),
+        );
         if !is_prefab {
             lines.extend(grouping(self, entity));
             #[cfg(feature = "instancing")]

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use bevy_asset::AssetPath;
+pub use bevy_lineage_support::internal::suggest;
 use thiserror::Error;
 
 /// Why the prefabs of a file could not be built, or a saved game not loaded. Its message has the
@@ -94,27 +95,5 @@ impl Fault {
             message: fault.message,
         };
         faults.into_iter().map(locate).collect()
-    }
-}
-
-/// A sentence on which of `known` may have been meant by `name`. It starts with a space.
-pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 8;
-    // The distance takes quadratic time.
-    const COMPARED: usize = 64;
-    let start = |text: &str| text[..text.floor_char_boundary(COMPARED)].to_lowercase();
-
-    let mut known: Vec<&str> = known.into_iter().collect();
-    known.sort_unstable();
-    known.dedup();
-    let name = start(name);
-    let distances = (known.iter()).map(|other| (strsim::osa_distance(&name, &start(other)), other));
-    match distances.min() {
-        None => String::new(),
-        Some((distance, nearest)) if distance <= name.chars().count().div_ceil(3) => {
-            format!(" Did you mean `{nearest}`?")
-        }
-        Some((_, nearest)) if known.len() > LISTED => format!(" The nearest is `{nearest}`."),
-        Some(_) => format!(" Write one of `{}`.", known.join("`, `")),
     }
 }

@@ -37,11 +37,12 @@ mod tolerance;
 
 use bevy_app::{App, Last, Plugin, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
+use bevy_camera::visibility::VisibilitySystems;
 use bevy_ecs::prelude::*;
 use bevy_lineage_groups::GroupSystems;
 use bevy_lineage_model::{
     ModelPlugin,
-    internal::{has_wrong_index, index_own_sprites, must_spread, spread},
+    internal::{PlaceParts, has_wrong_index, index_own_sprites, must_spread, spread},
 };
 use bevy_lineage_spatial::{SpatialPlugin, SpatialSystems};
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
@@ -50,7 +51,7 @@ use bevy_render::{ExtractSchedule, GpuResourceAppExt, RenderApp};
 use bevy_transform::TransformSystems;
 
 pub use batch::proxy::InstancingProxy;
-pub use bevy_lineage_model::{AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint};
+pub use bevy_lineage_model::{AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint};
 pub use bevy_lineage_spatial::InstanceSearch;
 #[cfg(feature = "picking")]
 pub use bevy_lineage_spatial::{InstanceHit, InstanceRayCast};
@@ -89,6 +90,8 @@ pub enum InstancingSystems {
 enum Stage {
     /// In `PreStartup`: takes the place of two of Bevy's visibility systems, in their sets.
     Install,
+    /// In [`PostUpdate`]: reads how instances move their folded parts.
+    Bend,
     /// In [`PostUpdate`]: follows the edits of the draw groups' meshes and materials.
     Bounds,
     /// In [`PostUpdate`]: moves the stock entities that show folded parts which fall back.
@@ -131,6 +134,7 @@ impl Plugin for InstancingPlugin {
                 SpatialSystems::Index
                     .in_set(InstancingSystems::Index)
                     .after(InstancingSystems::Assign)
+                    .after(Stage::Bend)
                     .after(Stage::Bounds)
                     .after(Stage::Place),
             );
@@ -194,6 +198,7 @@ fn add_assigning(app: &mut App) {
             index_own_sprites.run_if(has_wrong_index),
             spread::<Tint>.run_if(must_spread::<Tint>),
             spread::<InstanceData>.run_if(must_spread::<InstanceData>),
+            spread::<Glow>.run_if(must_spread::<Glow>),
             source::assign::assign_instances.run_if(source::pending::must_assign),
         )
             .chain()
@@ -202,6 +207,17 @@ fn add_assigning(app: &mut App) {
             .before(TransformSystems::Propagate)
             .before(AssetEventSystems)
             .before(mark_3d_meshes_as_changed_if_their_assets_changed)
+            .ambiguous_with_all(),
+    )
+    .add_systems(
+        PostUpdate,
+        (source::bending::bend_instances.run_if(source::bending::must_bend))
+            .in_set(Stage::Bend)
+            .after(InstancingSystems::Assign)
+            .after(TransformSystems::Propagate)
+            .after(PlaceParts)
+            .after(VisibilitySystems::VisibilityPropagate)
+            .before(Stage::Bounds)
             .ambiguous_with_all(),
     );
 }

@@ -6,13 +6,19 @@
 //! Nested prefabs multiply, and a city may come to a hundred million leaves. So a model copies the
 //! leaves of only those subtrees that are small. It refers to the model of any other, which it
 //! shares with every other use of the same prefab.
+//!
+//! The instances that differ from their prefab share one model too, which is *dressed*. It has a leaf
+//! for each garment of their wardrobe, and the outfit of each tells which of those it shows.
 
+pub(crate) mod outfits;
 mod read;
 mod registry;
 
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::{Bond, Context, Folding, Placement, Rig, Styling};
+use bevy_lineage_model::internal::{
+    Bond, Context, Folding, Overrides, Placement, Rig, Styling, Subject,
+};
 use bevy_math::Affine3A;
 
 use crate::batch::groups::DrawGroupId;
@@ -32,6 +38,7 @@ pub(crate) struct ModelKey {
     pub(crate) context: Context,
     /// The draw group of the 3D mesh that a carrier has itself.
     pub(crate) own: Option<DrawGroupId>,
+    pub(crate) is_dressed: bool,
 }
 
 /// The least distance from a camera at which something is shown, and that at which it ends.
@@ -51,6 +58,8 @@ pub(crate) struct Leaf {
     pub(crate) styling: Styling,
     /// The prefab or prefab part. `Subject::part` tells what it shows.
     pub(crate) node: Entity,
+    /// With these laid over it.
+    pub(crate) overrides: Overrides,
     /// The draw group of its 3D mesh.
     pub(crate) group: Option<DrawGroupId>,
     /// Whether it has a sprite or a 2D mesh.
@@ -65,6 +74,28 @@ pub(crate) struct Leaf {
 }
 
 impl Leaf {
+    /// One at the root that shows only a 3D mesh, if even that.
+    fn of_root(node: Entity, group: Option<DrawGroupId>) -> Self {
+        Self {
+            offset: Affine3A::IDENTITY,
+            bond: Bond::Fixed,
+            styling: Styling::default(),
+            node,
+            overrides: Overrides::default(),
+            group,
+            is_flat: false,
+            layers: RenderLayers::default(),
+            range: None,
+            tag: None,
+            is_always_shown: false,
+        }
+    }
+
+    /// `None` if its part is disabled.
+    pub(crate) fn subject<'w>(&'w self, world: &'w World) -> Option<Subject<'w>> {
+        Some(Subject::part(world, self.node)?.with(&self.overrides))
+    }
+
     /// The same leaf in a model further up.
     pub(crate) fn below(&self, above: &Placement) -> Self {
         Self {
@@ -110,6 +141,8 @@ pub(crate) struct Model {
     pub(crate) amounts: Amounts,
     /// `None` if no leaf is posed. Those of nested models never are.
     pub(crate) rig: Option<Rig>,
+    /// Whether its leaves are the garments of a wardrobe, by their numbers.
+    pub(crate) is_dressed: bool,
     /// Whether any part has a tint.
     pub(crate) has_tints: bool,
     /// It is higher than every model that it was made from.
@@ -118,6 +151,6 @@ pub(crate) struct Model {
 
 impl Model {
     pub(crate) fn is_small(&self) -> bool {
-        self.amounts.all <= SMALL
+        self.amounts.all <= SMALL || self.is_dressed
     }
 }

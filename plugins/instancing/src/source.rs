@@ -6,6 +6,7 @@
 #[cfg(feature = "3d")]
 pub(crate) mod assets;
 pub(crate) mod assign;
+pub(crate) mod bending;
 mod flat_groups;
 mod lent_levels;
 pub(crate) mod members;
@@ -15,6 +16,7 @@ mod piles;
 pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod stand_ins;
+pub(crate) mod swarm_outfits;
 pub(crate) mod swarms;
 pub(crate) mod tinted;
 pub(crate) mod watch;

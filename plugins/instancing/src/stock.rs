@@ -1,4 +1,4 @@
-//! Reads the tint and the data of the entities that Bevy draws: instances that fall back or own
+//! Reads the styling of the entities that Bevy draws: instances that fall back or own
 //! their look, stand-ins, and any other mesh or sprite. `compat` puts them into Bevy's records.
 
 use bevy_app::SubApp;
@@ -72,7 +72,9 @@ fn extract(
             .entities()
             .iter()
             .zip(table.column::<SpriteTint>().unwrap_or_default());
-        sprites.extend(tints.map(|(&entity, tint)| (MainEntity::from(entity), tint.0.to_vec4())));
+        sprites.extend(
+            tints.map(|(&entity, tint)| (MainEntity::from(entity), [tint.0.to_vec4(), Vec4::ZERO])),
+        );
     }
     Sources::scope(
         &mut world,
@@ -117,7 +119,8 @@ fn extract(
                 }
                 if is_sprite {
                     for (entity, styled) in all() {
-                        *sprites.entry(entity).or_insert(Vec4::ONE) *= styled.values[0];
+                        let [tint, glow] = sprites.entry(entity).or_insert([Vec4::ONE; 2]);
+                        (*tint, *glow) = (*tint * styled.values[0], styled.values[2]);
                     }
                 }
                 if rows.is_tinted() {

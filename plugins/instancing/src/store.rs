@@ -14,13 +14,16 @@ mod inputs;
 pub(crate) mod motions;
 mod needs;
 pub(crate) mod rigs;
+mod scattered;
 mod seats;
 pub(crate) mod shapes;
 mod side_table;
 mod swarms;
+mod table;
 pub(crate) mod upload;
+mod wearers;
 
-use core::time::Duration;
+use core::{ops::Range, time::Duration};
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{
@@ -31,10 +34,12 @@ use bevy_lineage_spatial::internal::{CELL, Cells, Content, Item, Kind, Lot, Tidi
 use bevy_lineage_support::internal::{ChangeWindow, NONE, recycle, reset};
 use bevy_math::Affine3A;
 use bevy_platform::collections::HashMap;
+use bytemuck::Pod;
 
 use crate::{
     batch::{bounds::MeshBounds, groups::DrawGroupId},
     gpu::{Failure, Gpu},
+    model::outfits::Outfits,
     source::{Sources, rows::Rows},
     tolerance::stretch_of,
 };
@@ -42,19 +47,25 @@ use changes::Notice;
 use inputs::{Input, Inputs};
 use needs::{Needs, Stretches};
 use seats::{Owner, Pending, Seats};
+use shapes::Shapes;
 use side_table::{SideTable, Values};
 
-pub(crate) use changes::{HAS_STYLE, HIDDEN};
+pub(crate) use changes::{DRESSED, HAS_STYLE, HIDDEN};
 
 #[derive(Default)]
 pub(crate) struct Store {
     pub(crate) cells: Cells,
     pub(crate) pages: upload::Pages,
-    pub(crate) shapes: shapes::Shapes,
+    pub(crate) shapes: Shapes,
     pub(crate) growth: growth::Growth,
-    pub(crate) styles: SideTable<2>,
+    pub(crate) styles: SideTable<3>,
     pub(crate) playbacks: SideTable<3>,
     pub(crate) motions: motions::Motions,
+    pub(crate) table: table::Table,
+    pub(crate) wearers: wearers::Wearers,
+    pub(crate) bends: scattered::Scattered<3>,
+    /// What the bends that were written in this frame have as their frame.
+    pub(crate) bend_frame: u32,
     /// The moments that this frame and the one before show.
     pub(crate) moments: [Duration; 2],
     stretches: Stretches,
@@ -88,7 +99,7 @@ impl Store {
     ) -> Result<usize, Failure> {
         let _span = tracing::debug_span!("upload_instances").entered();
         let mut inputs = Inputs::new(recycle(core::mem::take(&mut self.spare_inputs)), window);
-        inputs.add_tables(world, &sources.resolver);
+        inputs.add_tables(world, sources);
         let (resized, needy) = self.follow_groups(sources, world.resource());
         let changed = sorted([&resized[..], &needy].concat());
         let reshaped = (self.shapes).follow(world, sources, (&self.extents, &self.needs), &changed);
@@ -131,6 +142,15 @@ impl Store {
             self.seat_anew(world, &inputs, movers, Some(job.size_class));
         }
 
+        let slots = self.pending.iter().map(|it| self.seats.get(it.owner).slot);
+        let outfits = &sources.models.outfits;
+        (self.wearers).follow(
+            (&self.cells, &self.shapes),
+            (&inputs, outfits),
+            slots,
+            reshaped.is_resorted,
+        );
+
         let mut jobs = recycle(core::mem::take(&mut self.spare_jobs));
         let scene = changes::Scene {
             world,
@@ -147,10 +167,68 @@ impl Store {
         let sent = (self.pages).upload(gpu, &scene, (&former, &jobs), arrivals, &mut self.notices);
         self.spare_jobs = recycle(jobs);
         let sent = sent
-            .and_then(|bytes| Ok(bytes + self.update_side_tables(world, sources, gpu, &inputs)?));
+            .and_then(|bytes| Ok(bytes + self.update_side_tables(world, sources, gpu, &inputs)?))
+            .and_then(|bytes| Ok(bytes + self.update_table(gpu, outfits)?));
         self.spare_inputs = recycle(inputs.into_memory());
         self.end_frame();
         sent
+    }
+
+    /// Returns the bytes of the outfits and the bends that it has sent.
+    fn update_table(&mut self, gpu: &Gpu, outfits: &Outfits) -> Result<usize, Failure> {
+        fn region<T: Pod>(
+            all: &[T],
+            unsent: impl Iterator<Item = Range<usize>>,
+        ) -> table::Region<'_> {
+            let in_bytes = unsent.map(|it| it.start * size_of::<T>()..it.end * size_of::<T>());
+            (bytemuck::cast_slice(all), in_bytes.collect())
+        }
+        let Shapes {
+            leaves,
+            unsent,
+            rigs,
+            has_unsent_rigs,
+            ..
+        } = &mut self.shapes;
+        let regions = [
+            region(leaves, unsent.drain(..)),
+            region(
+                rigs,
+                core::mem::take(has_unsent_rigs)
+                    .then_some(0..rigs.len())
+                    .into_iter(),
+            ),
+            region(&outfits.words, outfits.unsent.iter().cloned()),
+        ];
+        let bytes: usize = regions[2].1.iter().map(Range::len).sum();
+        match self.cells.live() {
+            0 => self.table = table::Table::default(),
+            _ => self.table.update(gpu, regions)?,
+        }
+        self.bend_frame = outfits.frame;
+        if outfits.bend_entries() == 0 {
+            self.bends.free();
+            return Ok(bytes);
+        }
+        // An entry has the bend of this frame and that of the one before.
+        (self.bends).resize(
+            gpu,
+            u64::from(outfits.bend_entries()) * size_of::<[[u32; 4]; 6]>() as u64,
+        )?;
+        Ok(bytes
+            + (self.bends).send(
+                gpu,
+                include_str!("store/bends.wgsl"),
+                &outfits.unsent_bends,
+                0,
+            )?)
+    }
+
+    /// What it takes on the GPU.
+    pub(crate) fn bytes(&self) -> u64 {
+        let side_tables =
+            self.styles.entries.bytes() + self.playbacks.entries.bytes() + self.bends.bytes();
+        self.pages.bytes() + self.table.bytes() + side_tables
     }
 
     fn update_side_tables(

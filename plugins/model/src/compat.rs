@@ -2,8 +2,14 @@
 //!
 //! Every module says which tests notice when it stops matching.
 
+#[cfg(feature = "looks")]
 pub(crate) mod gltf;
+#[cfg(feature = "looks")]
 pub(crate) mod material;
+#[cfg(feature = "looks")]
 pub(crate) mod morphs;
+pub(crate) mod primitives;
+#[cfg(feature = "looks")]
 pub(crate) mod renderer;
+#[cfg(feature = "looks")]
 pub(crate) mod visibility;

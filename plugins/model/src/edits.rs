@@ -11,7 +11,7 @@ use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 #[derive(Default)]
 pub struct PrefabEdits(Option<([u64; 2], Tick)>);
 
-fn counts(world: &World) -> [u64; 2] {
+pub(crate) fn counts(world: &World) -> [u64; 2] {
     [epoch(world), edit_count(world)]
 }
 

@@ -7,17 +7,23 @@
 extern crate alloc;
 
 mod edits;
+mod facts;
+mod finding;
+mod offsets;
 mod overrides;
+mod part_key;
 mod part_transform;
+mod placing;
 mod pose;
 mod swarm;
 
 #[cfg(feature = "looks")]
 mod boxes;
-#[cfg(feature = "looks")]
 mod compat;
 #[cfg(feature = "looks")]
 mod look;
+#[cfg(feature = "looks")]
+mod part_list;
 #[cfg(feature = "looks")]
 mod parts;
 #[cfg(feature = "looks")]
@@ -26,23 +32,49 @@ mod rig;
 mod sprite;
 #[cfg(feature = "looks")]
 mod style;
+#[cfg(feature = "looks")]
+mod wardrobe;
 
-use bevy_app::{App, Plugin};
-use bevy_lineage_prefab::PrefabPlugin;
-use bevy_lineage_support::internal::{add_needed, first_build};
+use bevy_app::{App, Plugin, PostUpdate, PreStartup};
+use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::{PrefabAppExt, PrefabPlugin, PrefabSystems};
+use bevy_lineage_support::internal::{Turn, add_needed, first_build};
+use bevy_transform::components::Transform;
 
-pub use part_transform::{PartTransformExt, PartTransforms};
+use overrides::waiting;
+
+pub use offsets::PartOffsets;
+pub use overrides::{Attached, PartEntityExt, PartWorldExt};
+pub use part_transform::PartTransforms;
+pub use placing::Socket;
 pub use swarm::{ReflectMemberComponent, Swarm};
 #[cfg(feature = "looks")]
 pub use {
     look::AutoLod,
     sprite::{AtlasIndex, SpriteTint},
-    style::{InstanceData, Tint},
+    style::{Glow, InstanceData, Tint},
 };
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::{
+        compat::primitives::{FOR_MESHES, Primitive, is_for_meshes, is_primitive},
+        edits::{PrefabEdits, prefabs_were_edited},
+        facts::Facts,
+        finding::{Differences, parts_base},
+        overrides::{
+            Attachment, Override, Overrides, Wildcards, is_folded_in, is_overridable,
+            mesh_for_material, restore_override, revert_wildcard, with_waiting_changes,
+        },
+        part_key::PartKey,
+        placing::PlaceParts,
+        pose::{
+            Bend, BendKind, Channels, ClipPose, HandedBends, KEYS_A_SECOND, Motion, Playback,
+            Poses, Run, TrackId, longest_bakeable,
+        },
+        swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
+    };
     #[cfg(feature = "looks")]
     pub use crate::{
         compat::{
@@ -51,7 +83,7 @@ pub mod internal {
             visibility::{Received, propagate_visibility},
         },
         look::{
-            HandsDown, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject, Surface,
+            HandsDown, Holder, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject, Surface,
             has_flat_look, ids_of,
             log::read_log,
             saving::{Lent, hide_loan, hide_loans},
@@ -65,12 +97,7 @@ pub mod internal {
             FromAbove, Styling, combine,
             spread::{Spreading, must_spread, spread},
         },
-    };
-    pub use crate::{
-        edits::{PrefabEdits, prefabs_were_edited},
-        overrides::{Override, Overrides, PartIndex},
-        pose::{Channels, KEYS_A_SECOND, Motion, Playback, Poses, Run, TrackId, longest_bakeable},
-        swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
+        wardrobe::{Outfit, Wardrobe, Worn, is_dressed},
     };
 
     /// Axis-aligned boxes.
@@ -80,17 +107,44 @@ pub mod internal {
     }
 }
 
-/// Adds [`Swarm`]s. The plugins that draw, search or save them add it.
+/// Adds overrides, attachments, sockets and [`Swarm`]s. The plugins that draw, search or save them
+/// add it.
 #[derive(Default)]
 pub struct ModelPlugin;
 
 impl Plugin for ModelPlugin {
     fn build(&self, app: &mut App) {
-        if first_build::<Self>(app) {
-            add_needed::<Self, _>(app, PrefabPlugin)
-                .register_type::<Swarm>()
-                .init_resource::<swarm::SwarmKinds>();
+        if !first_build::<Self>(app) {
+            return;
         }
+        add_needed::<Self, _>(app, PrefabPlugin)
+            .register_type::<Swarm>()
+            .register_type::<Transform>()
+            .register_type::<overrides::Overrides>()
+            .register_type::<overrides::Attachment>()
+            .register_type::<Attached>()
+            .register_type::<PartOffsets>()
+            .register_type::<Socket>()
+            .never_inherit::<overrides::Overrides>()
+            .init_resource::<swarm::SwarmKinds>()
+            .init_resource::<facts::Memory>()
+            .init_resource::<placing::Agenda>()
+            .init_resource::<waiting::Waiting>()
+            .add_systems(
+                PreStartup,
+                placing::install
+                    .in_set(placing::PlaceParts)
+                    .before(Turn::First)
+                    .ambiguous_with_all(),
+            )
+            .add_systems(
+                PostUpdate,
+                (waiting::maintain.run_if(waiting::has_work))
+                    .in_set(PrefabSystems::Maintain)
+                    .after(bevy_lineage_prefab::internal::Resolved)
+                    .ambiguous_with_all(),
+            );
+        overrides::settling::install(app.world_mut());
     }
 
     fn is_unique(&self) -> bool {

@@ -12,6 +12,8 @@ mod overlay;
 pub mod saving;
 pub mod sharing;
 
+use core::any::TypeId;
+
 use bevy_camera::{
     primitives::Aabb,
     visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers, VisibilityRange},
@@ -21,9 +23,10 @@ use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_prefab::{
     Instanced, IsA,
     internal::{
-        Blend, Carrier, author_of, base_of,
-        looks::{look_source, opt_out_of},
+        Blend, Carrier, author_of, base_of, is_folded,
+        looks::{copy_component, look_source, opt_out_of},
         marked_base,
+        overriding::insert_values,
     },
 };
 use bevy_lineage_support::internal::TableRef;
@@ -37,13 +40,15 @@ use crate::{
         material::{FLAT_MATERIAL, MaterialId, MaterialType, SOLID_MATERIAL},
         morphs::morph_weights_id,
     },
-    overrides::Overrides,
-    pose::Playback,
+    offsets::PartOffsets,
+    overrides::{Override, Overrides},
+    pose::{HandedBends, Playback},
     style::Styling,
 };
 use sharing::RendererTypes;
 
 pub use auto_lod::AutoLod;
+pub(crate) use folding::is_overridable;
 pub use loan::Loan;
 pub use overlay::{HandsDown, Layers, Overlaid, Overlay, set_or_remove};
 
@@ -67,7 +72,42 @@ enum Kind<'w> {
         /// What it has only for Bevy to draw it, and so does not own.
         lent: SmallVec<[ComponentId; 3]>,
     },
-    Part(Entity),
+    /// With its overrides, of which a later one wins.
+    Part(Entity, &'w [Override]),
+}
+
+/// What has the value of a component.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Holder {
+    Entity(Entity),
+    Override(Override),
+}
+
+impl Holder {
+    pub fn get<'a, T: Component>(&'a self, world: &'a World) -> Option<&'a T> {
+        match self {
+            Self::Entity(entity) => world.get(*entity),
+            Self::Override(entry) => entry.get(),
+        }
+    }
+
+    pub fn entity(&self) -> Option<Entity> {
+        match *self {
+            Self::Entity(entity) => Some(entity),
+            Self::Override(_) => None,
+        }
+    }
+
+    /// Gives an entity a copy of the component `id` that it holds.
+    pub fn copy_to(&self, world: &mut World, id: ComponentId, target: Entity) {
+        match self {
+            Self::Entity(entity) => copy_component(world, id, *entity, target),
+            Self::Override(entry) => {
+                let value = entry.value().reflect_clone().map(|it| (id, it));
+                insert_values(world, target, Vec::from_iter(value));
+            }
+        }
+    }
 }
 
 impl<'w> Subject<'w> {
@@ -77,8 +117,43 @@ impl<'w> Subject<'w> {
     }
 
     pub fn any_part(world: &'w World, node: Entity) -> Self {
-        let kind = Kind::Part(node);
+        let kind = Kind::Part(node, &[]);
         Self { world, kind }
+    }
+
+    /// The same part in one instance.
+    pub fn with(mut self, overrides: &'w [Override]) -> Self {
+        if let Kind::Part(_, own) = &mut self.kind {
+            *own = overrides;
+        }
+        self
+    }
+
+    /// Whether it has a mesh or a sprite.
+    pub(crate) fn may_show(&self, resolver: &Resolver) -> bool {
+        let ids = [
+            resolver.mesh(Space::Solid),
+            resolver.mesh(Space::Flat),
+            resolver.sprite,
+        ];
+        ids.into_iter().any(|id| self.shared(id).is_some())
+    }
+
+    /// Whether it is a part that nests a `Folded` prefab, or is such a prefab.
+    pub(crate) fn is_folded(&self) -> bool {
+        matches!(self.kind, Kind::Part(node, _) if is_folded(self.world, node))
+    }
+
+    fn overriding(&self, type_id: impl FnOnce() -> Option<TypeId>) -> Option<&'w Override> {
+        let Kind::Part(_, own @ [_, ..]) = self.kind else {
+            return None;
+        };
+        let type_id = type_id()?;
+        own.iter().rfind(|it| it.value_type() == type_id)
+    }
+
+    fn overriding_id(&self, id: ComponentId) -> Option<&'w Override> {
+        self.overriding(|| self.world.components().get_info(id)?.type_id())
     }
 
     fn if_enabled(self) -> Option<Self> {
@@ -86,26 +161,30 @@ impl<'w> Subject<'w> {
         (!disabling.any(|id| self.own(id).is_some())).then_some(self)
     }
 
-    /// The holder of a component that is never shared.
+    /// The entity with a component that is never shared, and is no override.
     pub fn own(&self, id: ComponentId) -> Option<Entity> {
         match &self.kind {
             Kind::Instance { entity, lent, .. } => {
                 (entity.contains_id(id) && !lent.contains(&id)).then(|| entity.id())
             }
-            &Kind::Part(node) => author_of(self.world, node, id),
+            &Kind::Part(node, _) => author_of(self.world, node, id),
         }
     }
 
     /// The value of a component that is never shared.
     pub fn get<T: Component>(&self) -> Option<&'w T> {
-        self.world.get(self.own(self.world.component_id::<T>()?)?)
+        match self.overriding(|| Some(TypeId::of::<T>())) {
+            Some(entry) => entry.get(),
+            None => self.world.get(self.own(self.world.component_id::<T>()?)?),
+        }
     }
 
-    /// The tint and the data that it has itself, and not from above.
+    /// The styling that it has itself, and not from above.
     pub fn styling(&self) -> Styling {
         Styling {
             tint: self.get().copied(),
             data: self.get().copied(),
+            glow: self.get().copied(),
         }
     }
 
@@ -114,11 +193,26 @@ impl<'w> Subject<'w> {
     }
 
     /// The holder of a component that `Instanced` shares.
-    pub fn shared(&self, id: ComponentId) -> Option<Entity> {
+    pub fn shared(&self, id: ComponentId) -> Option<Holder> {
+        match self.overriding_id(id) {
+            Some(entry) => Some(Holder::Override(entry.clone())),
+            None => self.sharer(id).map(Holder::Entity),
+        }
+    }
+
+    /// The value of such a component, whose id is `id`.
+    pub fn get_shared<T: Component>(&self, id: ComponentId) -> Option<&'w T> {
+        match self.overriding_id(id) {
+            Some(entry) => entry.get(),
+            None => self.world.get(self.sharer(id)?),
+        }
+    }
+
+    fn sharer(&self, id: ComponentId) -> Option<Entity> {
         let holder = match self.kind {
             Kind::Instance { .. } if self.is_override(id) => return self.own(id),
             Kind::Instance { base, .. } => look_source(self.world, base?, id)?,
-            Kind::Part(node) => author_of(self.world, node, id)?,
+            Kind::Part(node, _) => author_of(self.world, node, id)?,
         };
         let opt_out = opt_out_of(self.world, id).and_then(|opt_out| self.own(opt_out));
         opt_out.is_none().then_some(holder)
@@ -136,10 +230,10 @@ pub fn has_flat_look(world: &World, part: Entity) -> bool {
 }
 
 /// A mesh with its material, and their holders.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Surface {
-    pub mesh_holder: Entity,
-    pub material_holder: Entity,
+    pub mesh_holder: Holder,
+    pub material_holder: Holder,
     pub material: MaterialId,
 }
 
@@ -166,7 +260,7 @@ pub struct Resolver {
     pub individual: Vec<ComponentId>,
     pub morph_weights: Option<ComponentId>,
     /// The flags that [`Styling::ids`] lists.
-    pub styling: [ComponentId; 4],
+    pub styling: [ComponentId; 6],
 }
 
 pub fn ids_of<B: Bundle>(world: &mut World) -> Vec<ComponentId> {
@@ -200,6 +294,8 @@ impl Resolver {
             NoFrustumCulling,
             NoAutoAabb,
             Playback,
+            PartOffsets,
+            HandedBends,
         )>(world);
         let styling = Styling::ids(world);
         flags.extend(individual.iter().chain(&styling));
@@ -254,11 +350,11 @@ impl Resolver {
 
     /// The range that something owns or shares.
     pub fn range_of<'w>(&self, subject: &Subject<'w>) -> Option<&'w VisibilityRange> {
-        subject.world.get(subject.shared(self.range)?)
+        subject.get_shared(self.range)
     }
 
     /// The holder of the sprite that is ours to draw. Bevy draws one that an entity owns.
-    pub fn sprite(&self, subject: &Subject) -> Option<Entity> {
+    pub fn sprite(&self, subject: &Subject) -> Option<Holder> {
         if subject.is_override(self.sprite) {
             return None;
         }
@@ -274,13 +370,25 @@ impl Resolver {
         if own.is_some() && subject.is_override(*mesh) {
             return None;
         }
-        own.into_iter().chain(materials).find_map(|material| {
-            let material_holder = subject.shared(material.component)?;
-            Some(Surface {
-                mesh_holder,
-                material_holder,
-                material: material.read(subject.world.get_entity(material_holder).ok()?)?,
-            })
+        let overriding = match subject.kind {
+            Kind::Part(_, all) => {
+                (all.iter().rev()).find_map(|entry| materials.iter().find(|it| it.is_of(entry)))
+            }
+            Kind::Instance { .. } => None,
+        };
+        let (material_holder, material) = (own.or(overriding).into_iter().chain(materials))
+            .find_map(|kind| {
+                let holder = subject.shared(kind.component)?;
+                let material = match &holder {
+                    Holder::Entity(entity) => kind.read(subject.world.get_entity(*entity).ok()?)?,
+                    Holder::Override(entry) => kind.read_value(entry.value())?,
+                };
+                Some((holder, material))
+            })?;
+        Some(Surface {
+            mesh_holder,
+            material_holder,
+            material,
         })
     }
 

@@ -11,7 +11,7 @@ use core::{
 };
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
-use bevy_math::{Quat, Vec3, Vec4};
+use bevy_math::{Affine3A, Quat, Vec3, Vec4};
 use bevy_transform::components::Transform;
 
 /// How finely a motion is baked for the GPU. The keys of a clip that was made at 24, 30 or 60 frames
@@ -203,9 +203,66 @@ pub struct Poses {
 }
 
 impl Poses {
-    /// Where a prefab part that is at `rest` otherwise is in the latest frame, from its parent.
-    pub fn local(&self, playback: &Playback, part: Entity, rest: Transform) -> Transform {
-        let track = self.tracks.get(&part);
-        track.map_or(rest, |&track| playback.sample(track, self.now).over(rest))
+    /// What a playback sets of a prefab part in the latest frame.
+    pub fn sample(&self, playback: &Playback, part: Entity) -> Channels {
+        (self.tracks.get(&part)).map_or_else(Channels::default, |&it| playback.sample(it, self.now))
     }
+}
+
+/// On a part that stays an entity: where its clip alone would put it. If its `Transform` differs,
+/// the game has written that.
+#[derive(Component, Clone, Copy, Default)]
+#[component(clone_behavior = Ignore)]
+pub struct ClipPose(pub Transform);
+
+/// How one instance moves one part. They apply in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BendKind {
+    /// In place of the prefab's `Transform`, so a clip is laid over it.
+    Rest,
+    /// In place of what the clip makes of that.
+    Whole,
+    /// After all that.
+    Offset,
+}
+
+#[derive(Clone, Copy)]
+pub struct Bend {
+    /// In the list of parts.
+    pub part: u32,
+    pub kind: BendKind,
+    pub transform: Transform,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct HandedBend {
+    /// They lead to the part, from the entity that has this.
+    pub(crate) origins: Vec<Entity>,
+    pub(crate) kind: BendKind,
+    pub(crate) transform: Transform,
+}
+
+/// On an entity that carries parts: the bends that other entities of its instance have for those.
+#[derive(Component, PartialEq)]
+#[component(clone_behavior = Ignore)]
+pub struct HandedBends(pub(crate) Vec<HandedBend>);
+
+/// Where a part is from its parent, with what a clip sets of it and how its instance bends it.
+#[inline]
+pub(crate) fn bent(
+    rest: Transform,
+    channels: Channels,
+    bends: impl Iterator<Item = (BendKind, Transform)>,
+) -> Affine3A {
+    let (mut own, mut offset) = (channels.over(rest), None);
+    for (kind, transform) in bends {
+        match kind {
+            BendKind::Rest => own = channels.over(transform),
+            BendKind::Whole => own = transform,
+            BendKind::Offset => {
+                offset = Some(offset.unwrap_or(Affine3A::IDENTITY) * transform.compute_affine())
+            }
+        }
+    }
+    offset.map_or_else(|| own.compute_affine(), |it| own.compute_affine() * it)
 }

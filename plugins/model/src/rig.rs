@@ -1,115 +1,72 @@
 //! The parts of a prefab that a pose moves.
 //!
-//! A *rig* is a tree of *bones*: the root, the parts that a motion may move or that are
-//! joints of a skin, and the parts between and below those. A mesh has a *bond* to a bone or a
-//! skin.
+//! A *rig* is a tree of *bones*: the root, the parts that a motion or an instance may move, the
+//! joints of skins, and the parts above those. A mesh has a *bond* to a bone or a skin.
 
-use bevy_asset::{Assets, Handle};
+mod cover;
+mod skin;
+
 use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::internal::{descends_from, origin_of, parts_of};
-use bevy_lineage_support::internal::TableRef;
 use bevy_math::Affine3A;
-use bevy_mesh::{
-    Mesh,
-    skinning::{SkinnedMesh, SkinnedMeshBounds, SkinnedMeshInverseBindposes},
-};
+use bevy_mesh::Mesh;
 use bevy_transform::components::Transform;
-use tracing::error;
 
 use crate::{
     boxes::Extent,
-    look::Subject,
-    pose::{Channels, Poses, TrackId},
+    part_list::PartList,
+    pose::{Bend, Channels, TrackId, bent},
 };
-
-/// One thread on the GPU goes through all the bones of an instance.
-const MOST_BONES: usize = 1 << 14;
-
-/// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
-/// longest side that is added for that.
-pub const FADING_ROOM: f32 = 0.1;
+pub use cover::{FADING_ROOM, Leeway};
+pub use skin::Skin;
+pub(crate) use skin::{all_joints, best_fit, skin_of};
 
 /// A box that moves with a bone: the bone, the offset from that, and the box.
 pub type BoneBox = (usize, Affine3A, Extent);
 
 /// What places a mesh or a sprite.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Bond {
     /// Its offset does.
     Fixed,
     /// It is where this bone is.
     Bone(usize),
+    /// It is at one of the rig's grips.
+    Grip(usize),
     /// Its vertices follow the joints of this skin.
     Skin(usize),
 }
 
 pub struct Bone {
-    pub node: Entity,
+    /// Its index in the list of parts.
+    pub part: u32,
     /// It comes earlier. The root is its own.
     pub parent: usize,
-    /// The index after its last descendant.
-    end: usize,
     pub rest: Transform,
     pub track: Option<TrackId>,
-    /// Whether it or a bone above it has a track.
-    moves: bool,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Skin {
-    pub inverse_bindposes: Handle<SkinnedMeshInverseBindposes>,
-    /// The bone of each joint.
-    pub joints: Vec<usize>,
-}
-
-impl Skin {
-    /// The boxes that make up a mesh with this skin, whose own box is `whole`.
-    pub fn boxes(&self, world: &World, mesh: Option<&Mesh>, whole: Extent) -> Vec<BoneBox> {
-        let (bones, inverses) = (&self.joints, self.inverses(world));
-        let of_joint = |joint: usize, extent| Some((*bones.get(joint)?, inverses[joint], extent));
-        let measure = |mesh: &Mesh| {
-            SkinnedMeshBounds::from_mesh(mesh.try_attributes().ok().map(|_| mesh)?).ok()
-        };
-        let by_joint = if whole.is_bounded() { mesh } else { None };
-        match by_joint.and_then(|it| it.skinned_mesh_bounds().cloned().or_else(|| measure(it))) {
-            Some(by_joint) => (by_joint.iter())
-                .filter_map(|(joint, &it)| of_joint(joint.0.into(), Extent::around(&it.into())))
-                .collect(),
-            None => (0..bones.len())
-                .filter_map(|joint| of_joint(joint, whole))
-                .collect(),
-        }
-    }
-
-    /// The inverse bind pose of each joint. It is the identity until the asset has loaded.
-    pub fn inverses(&self, world: &World) -> Vec<Affine3A> {
-        let assets = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>();
-        let known = assets.and_then(|all| all.get(&self.inverse_bindposes));
-        let inverse = |joint| known?.get(joint).copied().map(Affine3A::from_mat4);
-        (0..self.joints.len())
-            .map(|joint| inverse(joint).unwrap_or_default())
-            .collect()
-    }
+    /// `Some` if instances bend it.
+    pub leeway: Option<Leeway>,
 }
 
 pub struct Rig {
-    /// The root comes first, and each bone is followed by those below it.
+    /// The root comes first.
     pub bones: Vec<Bone>,
+    /// A bone, and an offset from it. A sword in a hand needs no bone of its own.
+    pub grips: Vec<(usize, Affine3A)>,
     pub skins: Vec<Skin>,
     /// Whether its instances have a `Playback`. They are at rest otherwise.
     pub is_played: bool,
 }
 
-fn skin_of(world: &World, node: Entity) -> Option<&SkinnedMesh> {
-    Subject::any_part(world, node).get()
-}
-
 /// The prefab and those of its parts that have a track, a skin or a joint at or below them.
-fn find_rigged(world: &World, prefab: Entity, has_track: impl Fn(Entity) -> bool) -> EntityHashSet {
+pub(crate) fn find_rigged(
+    world: &World,
+    prefab: Entity,
+    has_track: impl Fn(Entity) -> bool,
+) -> EntityHashSet {
     let (mut parents, mut unvisited) = (EntityHashMap::<Vec<Entity>>::new(), vec![prefab]);
     parents.insert(prefab, Vec::new());
     while let Some(node) = unvisited.pop() {
@@ -119,12 +76,22 @@ fn find_rigged(world: &World, prefab: Entity, has_track: impl Fn(Entity) -> bool
         }
     }
     let skins = parents.keys().filter_map(|&node| skin_of(world, node));
-    let joints = skins.flat_map(|skin| &skin.joints);
-    let joints: EntityHashSet = joints.map(|&joint| origin_of(world, joint)).collect();
+    let joints: EntityHashSet = skins.flat_map(|it| it.joints.iter().copied()).collect();
+    let origins: EntityHashSet = parents.keys().map(|&it| origin_of(world, it)).collect();
+    // A part that merges those of several bases has the origin of only the first.
+    let merged = Vec::from_iter(
+        joints
+            .iter()
+            .filter(|&&it| !origins.contains(&origin_of(world, it))),
+    );
+    let of_joints: EntityHashSet = joints.iter().map(|&it| origin_of(world, it)).collect();
     unvisited.extend(parents.keys().filter(|&&node| {
         has_track(node)
             || skin_of(world, node).is_some()
-            || joints.contains(&origin_of(world, node))
+            || of_joints.contains(&origin_of(world, node))
+            || merged
+                .iter()
+                .any(|&&joint| descends_from(world, node, joint))
     }));
     let mut rigged = EntityHashSet::new();
     while let Some(node) = unvisited.pop() {
@@ -135,110 +102,181 @@ fn find_rigged(world: &World, prefab: Entity, has_track: impl Fn(Entity) -> bool
     rigged
 }
 
-impl Rig {
-    /// The bones of a prefab, without skins yet. `None` if nothing in it is posed.
-    pub fn of(world: &World, prefab: Entity, is_played: bool) -> Option<Self> {
-        if !is_played && TableRef::having::<SkinnedMesh>(world).next().is_none() {
-            return None;
-        }
-        let poses = if is_played {
-            world.get_resource::<Poses>()
-        } else {
-            None
-        };
-        let track_of = |node| poses?.tracks.get(&node).copied();
-        let rigged = find_rigged(world, prefab, |node| track_of(node).is_some());
-        let mut unvisited = Vec::from_iter(rigged.contains(&prefab).then_some((prefab, 0)));
-        let mut bones: Vec<Bone> = Vec::new();
-        while let Some((node, parent)) = unvisited.pop() {
-            let index = bones.len();
-            if index == MOST_BONES {
-                error!(
-                    "{} is not posed, because it has more than {MOST_BONES} joints and animated \
-                     parts. Give the characters that it nests `Unfolded`, so that each is an entity.",
-                    world.path(prefab)
-                );
-                return None;
+/// What a rig has to know of one listed part.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Motive {
+    pub(crate) track: Option<TrackId>,
+    pub(crate) leeway: Option<Leeway>,
+    /// Whether its mesh is drawn, so that its skin counts.
+    pub(crate) is_shown: bool,
+}
+
+/// Where a listed part is at rest, from the root, and what moves it.
+pub(crate) type Fixing = (Affine3A, Bond);
+
+/// How the parts of a list hang together.
+struct Skeleton {
+    /// The part that each is as good as: itself, or for a joint of an attachment the wearer's bone.
+    stands_for: Vec<usize>,
+    /// The parts that stand for themselves, each after its parent.
+    order: Vec<usize>,
+    /// Each shown part that has a skin, with the parts of its joints.
+    skins: Vec<(usize, Skin)>,
+}
+
+impl Skeleton {
+    fn of(world: &World, list: &PartList, motives: &[Motive]) -> Self {
+        let shown = (0..list.0.len()).filter(|&part| motives[part].is_shown);
+        let skins = shown.filter_map(|part| {
+            let skin = skin_of(world, list.0[part].node).filter(|it| !it.joints.is_empty())?;
+            let (joints, inverse_bindposes) = (
+                list.joints_of(world, part, skin)?,
+                skin.inverse_bindposes.clone(),
+            );
+            Some((
+                part,
+                Skin {
+                    inverse_bindposes,
+                    joints,
+                },
+            ))
+        });
+        let (mut skins, mut stands_for) = (Vec::from_iter(skins), Vec::from_iter(0..list.0.len()));
+        let attachment_of = |part| list.line(part).find(|&it| list.0[it].is_attachment);
+        for worn in skins.chunk_by(|a, b| attachment_of(a.0) == attachment_of(b.0)) {
+            if let Some(attachment) = attachment_of(worn[0].0) {
+                let mut joints =
+                    Vec::from_iter(worn.iter().flat_map(|it| it.1.joints.iter().copied()));
+                joints.retain(|joint| (attachment..list.0[attachment].end).contains(joint));
+                joints.sort_unstable();
+                joints.dedup();
+                for [joint, bone] in list.wearers_of(world, attachment, &joints) {
+                    stands_for[joint] = stands_for[bone];
+                }
             }
-            // The root is where its instance is.
-            let (rest, track) = match index {
-                0 => (None, None),
-                _ => (
-                    Subject::any_part(world, node).get().copied(),
-                    track_of(node),
-                ),
-            };
-            let moves = track.is_some() || bones.get(parent).is_some_and(|it| it.moves);
-            bones.push(Bone {
-                node,
-                parent,
-                end: index + 1,
-                rest: rest.unwrap_or_default(),
-                track,
-                moves,
-            });
-            let first = unvisited.len();
-            let parts = parts_of(world, node).filter(|part| moves || rigged.contains(part));
-            unvisited.extend(parts.map(|part| (part, index)));
-            unvisited[first..].reverse();
         }
-        for index in (1..bones.len()).rev() {
-            let Bone { parent, end, .. } = bones[index];
-            bones[parent].end = bones[parent].end.max(end);
+        for joint in skins.iter_mut().flat_map(|it| &mut it.1.joints) {
+            *joint = stands_for[*joint];
         }
-        (!bones.is_empty()).then_some(Self {
-            bones,
+        let (mut order, mut is_ordered, mut line) =
+            (vec![0], vec![false; list.0.len()], Vec::new());
+        is_ordered[0] = true;
+        for mut part in stands_for.iter().copied() {
+            while !core::mem::replace(&mut is_ordered[part], true) {
+                line.push(part);
+                part = stands_for[list.0[part].parent];
+            }
+            order.extend(line.drain(..).rev());
+        }
+        Self {
+            stands_for,
+            order,
+            skins,
+        }
+    }
+}
+
+impl Rig {
+    /// The rig of some listed parts, unless none is posed, and the fixing of each.
+    pub(crate) fn of(
+        world: &World,
+        list: &PartList,
+        motives: &[Motive],
+        is_played: bool,
+    ) -> (Option<Self>, Vec<Fixing>) {
+        let Skeleton {
+            stands_for,
+            order,
+            skins,
+        } = Skeleton::of(world, list, motives);
+        let parent_of = |part: usize| stands_for[list.0[part].parent];
+        let is_moved = |part: usize| {
+            part > 0 && (motives[part].track.is_some() || motives[part].leeway.is_some())
+        };
+
+        // Only what some mesh hangs from needs a bone.
+        let (mut is_used, mut is_bone) = (vec![false; list.0.len()], vec![false; list.0.len()]);
+        (0..list.0.len()).for_each(|part| is_used[stands_for[part]] |= motives[part].is_shown);
+        for &joint in skins.iter().flat_map(|it| &it.1.joints) {
+            (is_used[joint], is_bone[joint]) = (true, true);
+        }
+        for &part in order[1..].iter().rev() {
+            is_bone[part] |= is_used[part] && is_moved(part);
+            is_used[parent_of(part)] |= is_used[part];
+            is_bone[parent_of(part)] |= is_bone[part];
+        }
+        is_bone[0] = true;
+
+        let mut rig = Self {
+            bones: Vec::new(),
+            grips: Vec::new(),
             skins: Vec::new(),
             is_played,
-        })
-    }
-
-    /// The bones right below one.
-    pub fn children(&self, bone: usize) -> impl Iterator<Item = usize> {
-        let within = move |child: usize| (child < self.bones[bone].end).then_some(child);
-        core::iter::successors(within(bone + 1), move |&child| {
-            within(self.bones[child].end)
-        })
-    }
-
-    /// The bond of a bone's own mesh. It adds the skin of that, if it has one.
-    pub fn bond(&mut self, world: &World, bone: usize) -> Bond {
-        let Some(skin) = self.find_skin(world, bone) else {
-            return if self.bones[bone].moves {
-                Bond::Bone(bone)
-            } else {
-                Bond::Fixed
-            };
         };
-        // The primitives of one mesh have equal skins, and are neighbours.
-        if self.skins.last() != Some(&skin) {
-            self.skins.push(skin);
+        // For each part: its place at rest, its nearest bone, its offset from that, and whether it moves.
+        let mut held = vec![(Affine3A::IDENTITY, 0, Affine3A::IDENTITY, false); list.0.len()];
+        for &part in &order {
+            let ((above, bone, grip, moves), rest) = (held[parent_of(part)], list.0[part].rest);
+            let local = rest.compute_affine();
+            held[part] = (above * local, bone, grip * local, moves);
+            if is_bone[part] {
+                held[part] = (
+                    above * local,
+                    rig.bones.len(),
+                    Affine3A::IDENTITY,
+                    moves || is_moved(part),
+                );
+                let Motive { track, leeway, .. } = if part > 0 {
+                    motives[part]
+                } else {
+                    Motive::default()
+                };
+                rig.bones.push(Bone {
+                    part: part as u32,
+                    parent: bone,
+                    rest,
+                    track,
+                    leeway,
+                });
+            }
         }
-        Bond::Skin(self.skins.len() - 1)
+        let fix = |(&part, motive): (&usize, &Motive)| match held[part] {
+            (place, _, _, false) => (place, Bond::Fixed),
+            (place, ..) if !motive.is_shown => (place, Bond::Fixed),
+            (place, bone, grip, _) if grip == Affine3A::IDENTITY => (place, Bond::Bone(bone)),
+            (place, bone, grip, _) => {
+                rig.grips.push((bone, grip));
+                (place, Bond::Grip(rig.grips.len() - 1))
+            }
+        };
+        let mut fixings: Vec<Fixing> = stands_for.iter().zip(motives).map(fix).collect();
+        for (part, mut skin) in skins {
+            skin.joints.iter_mut().for_each(|it| *it = held[*it].1);
+            // Clothes for one skeleton mostly have equal skins, though each file has its own.
+            let is_equal = |it: &Skin| {
+                *it == skin
+                    || (it.joints == skin.joints && it.inverses(world) == skin.inverses(world))
+            };
+            let known = rig.skins.iter().position(is_equal);
+            fixings[part].1 = Bond::Skin(known.unwrap_or(rig.skins.len()));
+            rig.skins.extend(known.is_none().then_some(skin));
+        }
+        let is_posed = fixings.iter().any(|it| it.1 != Bond::Fixed);
+        (is_posed.then_some(rig), fixings)
     }
 
-    fn find_skin(&self, world: &World, bone: usize) -> Option<Skin> {
-        let skin = skin_of(world, self.bones[bone].node).filter(|it| !it.joints.is_empty())?;
-        let above = |&bone: &usize| (bone > 0).then(|| self.bones[bone].parent);
-        // A prefab may be nested twice. The joints are in the same use of it as the mesh.
-        let joints = core::iter::successors(Some(bone), above).find_map(|top| {
-            let below = (top..self.bones[top].end).rev();
-            let by_origin: EntityHashMap<usize> = below
-                .map(|it| (origin_of(world, self.bones[it].node), it))
-                .collect();
-            let find = |&joint: &Entity| {
-                let is_top = || descends_from(world, self.bones[top].node, joint).then_some(top);
-                by_origin
-                    .get(&origin_of(world, joint))
-                    .copied()
-                    .or_else(is_top)
-            };
-            skin.joints.iter().map(find).collect()
-        })?;
-        Some(Skin {
-            inverse_bindposes: skin.inverse_bindposes.clone(),
-            joints,
-        })
+    /// The bone that a rigid mesh moves with, and its offset from that.
+    pub fn hold_of(&self, bond: Bond) -> Option<(usize, Affine3A)> {
+        match bond {
+            Bond::Bone(bone) => Some((bone, Affine3A::IDENTITY)),
+            Bond::Grip(grip) => Some(self.grips[grip]),
+            Bond::Fixed | Bond::Skin(_) => None,
+        }
+    }
+
+    /// Where a rigid mesh is, in a pose that has moved it.
+    pub fn place_of(&self, bond: Bond, places: &[Affine3A]) -> Option<Affine3A> {
+        self.hold_of(bond).map(|(bone, grip)| places[bone] * grip)
     }
 
     /// The boxes that make up a mesh whose own box is `whole`.
@@ -250,24 +288,28 @@ impl Rig {
         whole: Extent,
     ) -> Vec<BoneBox> {
         match bond {
-            Bond::Fixed => Vec::new(),
-            Bond::Bone(bone) => vec![(bone, Affine3A::IDENTITY, whole)],
             Bond::Skin(skin) => self.skins[skin].boxes(world, mesh, whole),
+            _ => Vec::from_iter(self.hold_of(bond).map(|(bone, grip)| (bone, grip, whole))),
         }
     }
 
-    /// Fills `places` with the place of each bone, for a root that is at `root`.
+    /// Fills `places` with the place of each bone, for a root that is at `root`. The bends are sorted.
     pub fn pose(
         &self,
         root: Affine3A,
         sample: impl Fn(TrackId) -> Channels,
+        bends: &[Bend],
         places: &mut Vec<Affine3A>,
     ) {
         places.clear();
         places.push(root);
         for bone in &self.bones[1..] {
-            let local = bone.track.map(&sample).unwrap_or_default().over(bone.rest);
-            places.push(places[bone.parent] * local.compute_affine());
+            let own = bends[bends.partition_point(|it| it.part < bone.part)..].iter();
+            let own = own
+                .take_while(|it| it.part == bone.part)
+                .map(|it| (it.kind, it.transform));
+            let local = bent(bone.rest, bone.track.map(&sample).unwrap_or_default(), own);
+            places.push(places[bone.parent] * local);
         }
     }
 }

@@ -1,5 +1,5 @@
-//! What may differ among the instances of one draw group, besides their place: a tint, and data for
-//! a custom shader. Together they are an instance's *styling*.
+//! What may differ among the instances of one draw group, besides their place: a tint, a glow, and
+//! data for a custom shader. Together they are an instance's *styling*.
 
 pub mod spread;
 
@@ -51,6 +51,40 @@ impl Spreading for Tint {
     }
 }
 
+/// Adds light to the meshes and sprites at and below an entity, as for a selection or a hit. The
+/// nearest one wins.
+///
+/// Where a [`Tint`] multiplies, this adds: a yellow glow makes a blue roof brighter and yellower. It
+/// works with the same materials, as their `emissive` would, and lights nothing else. Its alpha is
+/// its strength, and values above 1 bloom.
+#[derive(Component, Reflect, Clone, Copy, Debug, PartialEq)]
+#[reflect(Component, MemberComponent, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct Glow(pub Color);
+
+/// It adds nothing.
+impl Default for Glow {
+    fn default() -> Self {
+        Self(Color::BLACK)
+    }
+}
+
+impl Glow {
+    #[doc(hidden)]
+    #[inline]
+    pub fn linear(self) -> Vec4 {
+        let color = self.0.to_linear();
+        (color.to_vec3() * color.alpha).extend(0.0)
+    }
+}
+
+impl Spreading for Glow {
+    #[inline]
+    fn below(self, _: Self) -> Self {
+        self
+    }
+}
+
 /// Four numbers for a custom shader, for the meshes at and below an entity. The nearest one wins.
 ///
 /// A shader reads them with `bevy_lineage::instance::get_instance_data(instance_index)`. They are
@@ -72,16 +106,19 @@ impl Spreading for InstanceData {
 pub struct Styling {
     pub tint: Option<Tint>,
     pub data: Option<InstanceData>,
+    pub glow: Option<Glow>,
 }
 
 impl Styling {
     /// The components that an entity's styling is read from, the two tints first.
-    pub fn ids(world: &mut World) -> [ComponentId; 4] {
+    pub fn ids(world: &mut World) -> [ComponentId; 6] {
         [
             world.register_component::<Tint>(),
             world.register_component::<FromAbove<Tint>>(),
             world.register_component::<InstanceData>(),
             world.register_component::<FromAbove<InstanceData>>(),
+            world.register_component::<Glow>(),
+            world.register_component::<FromAbove<Glow>>(),
         ]
     }
 
@@ -89,6 +126,7 @@ impl Styling {
         Self {
             tint: FromAbove::own_or_inherited(entity),
             data: FromAbove::own_or_inherited(entity),
+            glow: FromAbove::own_or_inherited(entity),
         }
     }
 
@@ -96,25 +134,29 @@ impl Styling {
         Self {
             tint: combine(self.tint, above.tint),
             data: combine(self.data, above.data),
+            glow: combine(self.glow, above.glow),
         }
     }
 
     pub fn is_set(&self) -> bool {
-        self.tint.is_some() || self.data.is_some()
+        self.tint.is_some() || self.data.is_some() || self.glow.is_some()
     }
 
-    /// The tint and the data, as shaders read them.
+    /// The tint, the data and the glow, as shaders read them.
     #[inline]
-    pub fn values(&self) -> [Vec4; 2] {
+    pub fn values(&self) -> [Vec4; 3] {
         [
             self.tint.map_or(Vec4::ONE, Tint::linear),
             self.data.unwrap_or_default().0,
+            self.glow.map_or(Vec4::ZERO, Glow::linear),
         ]
     }
 
     /// Tells `meshes.wgsl` which of the [values](Self::values) are set: 1 for the tint, 2 for the
-    /// data.
+    /// data, 4 for the glow.
     pub fn mask(&self) -> u32 {
-        u32::from(self.tint.is_some()) | u32::from(self.data.is_some()) << 1
+        u32::from(self.tint.is_some())
+            | u32::from(self.data.is_some()) << 1
+            | u32::from(self.glow.is_some()) << 2
     }
 }

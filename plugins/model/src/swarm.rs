@@ -17,7 +17,9 @@ use bevy_reflect::{
 };
 use bevy_transform::components::Transform;
 
+use crate::overrides::Overrides;
 pub use columns::Columns;
+pub(crate) use saving::member_text;
 pub use saving::{MemberText, ReflectMemberComponent, ReflectSavedAs, ReflectSwarm};
 
 /// A plain array of instances of a prefab, for things too simple to be entities: particles,
@@ -27,8 +29,8 @@ pub use saving::{MemberText, ReflectMemberComponent, ReflectSavedAs, ReflectSwar
 /// of the prefab and its parts. The `Visibility` and `RenderLayers` of the swarm's entity, if it
 /// has them, hold for all members. Removing one moves the last into its place.
 ///
-/// A member can also be [given](Self::insert) a `Tint`, an `InstanceData`, an `AtlasIndex` or a
-/// `ClipPlayer`.
+/// A member can also be [given](Self::insert) a `Tint`, a `Glow`, an `InstanceData`, an `AtlasIndex`,
+/// `PartOffsets` or a `ClipPlayer`.
 ///
 /// ```
 /// # use bevy_ecs::prelude::*;
@@ -61,6 +63,19 @@ pub struct Swarm<T: Send + Sync + 'static = ()> {
     /// Only reflection can find the entities in a `T`, so a swarm that it has made has this.
     #[reflect(ignore, clone = "saving::data_mapper")]
     map_data: DataMapper<T>,
+    #[reflect(ignore, clone)]
+    badge: Badge,
+}
+
+/// Tells a swarm from all others, for a command that looks for its entity. It is the first instance
+/// that has been promoted from it.
+#[derive(Debug, Default)]
+struct Badge(Option<Entity>);
+
+impl Clone for Badge {
+    fn clone(&self) -> Self {
+        Self(None)
+    }
 }
 
 type DataMapper<T> = Option<fn(&mut T, &mut dyn EntityMapper)>;
@@ -83,6 +98,7 @@ impl<T: Send + Sync + 'static> Swarm<T> {
             pushed: 0,
             columns: Columns::default(),
             map_data: None,
+            badge: Badge::default(),
         }
     }
 
@@ -151,17 +167,32 @@ impl<T: Send + Sync + 'static> Swarm<T> {
     }
 
     /// Takes a member out as [`swap_remove`](Self::swap_remove) does, and spawns an instance of the
-    /// prefab in its place, with the member's components. Returns the instance and the member's
-    /// data.
+    /// prefab in its place, with the member's components and with what the swarm has changed of its
+    /// parts. Returns the instance and the member's data.
     pub fn promote(&mut self, index: usize, commands: &mut Commands) -> Option<(Entity, T)> {
         let mut instance = commands.spawn((IsA(self.prefab), *self.transforms.get(index)?));
         let (_, data) = self.take(index, Some(&mut instance))?;
-        Some((instance.id(), data))
+        let instance = instance.id();
+        let badge = Some(*self.badge.0.get_or_insert(instance));
+        commands.queue(move |world: &mut World| {
+            let overrides = TableRef::having::<Overrides>(world).find_map(|table| {
+                let row = table
+                    .column::<Self>()?
+                    .iter()
+                    .position(|it| it.badge.0 == badge)?;
+                table.column::<Overrides>()?.get(row).cloned()
+            });
+            if let Some(overrides) = overrides {
+                overrides.give_to(world, instance);
+            }
+        });
+        Some((instance, data))
     }
 
     /// Gives a member a component. Returns `false` if there is no such member.
     ///
-    /// `Tint`, `InstanceData`, `AtlasIndex`, `SpriteTint` and `ClipPlayer` change how it is drawn.
+    /// `Tint`, `Glow`, `InstanceData`, `AtlasIndex`, `SpriteTint`, `PartOffsets` and `ClipPlayer` change
+    /// how it is drawn.
     /// Any other only stays with it, for when it is [promoted](Self::promote). The first of a type
     /// adds an array.
     pub fn insert<C: Component + Clone>(&mut self, index: usize, component: C) -> bool {
@@ -304,6 +335,17 @@ impl SwarmId {
             entities.map(move |&entity| Self { entity, kind })
         });
         all.filter(is_enabled)
+    }
+
+    /// The swarms of one entity.
+    pub(crate) fn on(world: &World, entity: Entity) -> impl Iterator<Item = Self> {
+        let kinds = world
+            .get_resource::<SwarmKinds>()
+            .map_or(&[][..], |it| &it.0);
+        let has = move |id| world.get_entity(entity).is_ok_and(|it| it.contains_id(id));
+        (0..kinds.len())
+            .filter(move |&kind| has(kinds[kind].0))
+            .map(move |kind| Self { entity, kind })
     }
 
     /// The swarm, if it is still there.

@@ -72,6 +72,25 @@ pub struct Folded;
 #[type_path = "bevy_lineage"]
 pub struct Unfolded;
 
+/// On a part of an instance: it stays an entity in this instance, though its prefab folds it.
+///
+/// `insert_at` gives it to a part that gets more than a look, and to the parts above that.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct KeptPart;
+
+/// Beside [`IsA`]: the instance gets its prefab's look and nothing else, as the ghost of a building
+/// that is being placed does. Removing it builds the instance.
+///
+/// A preview is one entity, and is drawn as a [`Folded`] instance is. It has no lights, no gameplay
+/// and no [`InstanceReady`](crate::InstanceReady) until it is built. On a variant, or on a part that
+/// nests a prefab, it makes all the instances of that previews.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct Preview;
+
 /// On an entity of a folded instance: it *carries* the parts of its base, which have no entities.
 ///
 /// It lists the exceptions, the parts that it was given as entities. So a part that the prefab
@@ -87,7 +106,13 @@ impl Carrier {
         Self((!origins.is_empty()).then(|| Arc::new(origins)))
     }
 
-    pub(crate) fn carries(&self, origin: Entity) -> bool {
+    /// Whether none of its parts is an entity.
+    pub fn carries_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Whether the part with an origin has no entity.
+    pub fn carries(&self, origin: Entity) -> bool {
         (self.0.as_ref()).is_none_or(|exceptions| exceptions.binary_search(&origin).is_err())
     }
 }

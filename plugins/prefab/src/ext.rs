@@ -99,6 +99,9 @@ impl PrefabWorldExt for World {
     fn despawn_with_instances(&mut self, prefab: Entity) {
         let instances = self.instances_of(prefab);
         despawn_trees(self, &instances);
+        if let Some(&rules) = self.get_resource::<crate::policy::OverrideRules>() {
+            (rules.detach_all)(self, prefab, false);
+        }
         self.despawn_tree(prefab);
     }
 
@@ -187,8 +190,9 @@ pub trait PrefabEntityExt {
     /// Despawns the parts that [`unfold`](Self::unfold) has spawned, and draws them from the prefab
     /// again.
     ///
-    /// If one of them has been changed or removed, or has a child attached, this logs an error that
-    /// says which, and does nothing.
+    /// A part's own place and look become overrides, and a [`KeptPart`](crate::KeptPart) stays. If a
+    /// part has changed in another way, has been removed or has a child that is no attachment, this
+    /// logs an error that says which, and does nothing.
     fn fold(&mut self) -> &mut Self;
 
     /// On a prefab or one of its parts: runs an observer for the events of all its instances,

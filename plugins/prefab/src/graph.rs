@@ -34,7 +34,7 @@ mod retire;
 mod tags;
 
 pub(crate) use blends::{Blends, free_unused_blends, has_idle_blends, merged_base};
-pub use blends::{blend_of, blended_bases, free_blend, named_base};
+pub use blends::{blend_of, blended_bases, free_blend, is_preview, named_base};
 pub(crate) use defaults::{is_left_to_hooks, looks_like_default, note_defaults};
 pub(crate) use edits::{Rosters, any_edited};
 pub(crate) use inheritors::{

@@ -18,7 +18,7 @@ pub use link::{forget_implied, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 
 use crate::{
-    components::{IS_A, IsA, Mixins, PREFAB},
+    components::{IS_A, IsA, Mixins, PREFAB, Preview},
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
@@ -34,6 +34,8 @@ pub(crate) fn observe(world: &mut World) {
     observe_directly(world, &[], link::on_link::<Mixins>);
     observe_directly(world, &[], link::on_unlink::<IsA>);
     observe_directly(world, &[], link::on_unlink::<Mixins>);
+    observe_directly(world, &[], link::on_preview::<Add>);
+    observe_directly(world, &[], link::on_preview::<Remove>);
     observe_directly(world, &[], membership::on_attach);
     observe_directly(world, &[], membership::on_detach);
     observe_directly(world, &[], membership::on_name);
@@ -88,6 +90,7 @@ fn on_new_observer(event: On<Add, Observer>, mut world: DeferredWorld) {
     let complete = watched
         .iter()
         .copied()
+        .filter(|&entity| world.get::<Preview>(entity).is_none())
         .filter(|&entity| is_root(&world, entity) && !world.resource::<Unready>().contains(entity));
     for entity in complete.collect::<Vec<_>>() {
         // Queued behind the command that registers the observer.

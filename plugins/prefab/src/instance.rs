@@ -12,6 +12,7 @@ mod differences;
 mod enroll;
 mod fold;
 mod handed;
+mod kept;
 mod layout;
 mod loss;
 mod marker;
@@ -42,12 +43,15 @@ pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs, postpo
 pub(crate) use bases::{copy_ordinary_bases, link};
 pub use differences::{
     Comparer, Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
+    origin_in_place,
 };
 pub(crate) use enroll::enroll;
 pub(crate) use fold::set_folded;
-pub use loss::is_derived;
+pub use kept::{keep_part, release_part};
+pub use loss::{has_lost_attachment, is_derived, is_whole, own_components};
 pub(crate) use observe::observe_instances;
-pub(crate) use overrides::{override_component, revert_component};
+pub(crate) use overrides::override_component;
+pub use overrides::revert_component;
 pub(crate) use ownership::disown;
 pub(crate) use ownership::{Stamp, note_insert, record_clone};
 pub use ownership::{note_restored, note_written};
@@ -60,11 +64,12 @@ pub(crate) use relink::{finish_loading, retry_waiting};
 pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};
 pub use root::{
-    announce, hold_announcements, is_loading, is_part, is_prefab_loading, set_incomplete,
+    announce, awaits_prefab, hold_announcements, is_any_prefab_loading, is_loading, is_part,
+    is_prefab_loading, set_incomplete,
 };
 pub(crate) use spawn::spawn_batch;
-pub use staying::staying_parts;
-pub(crate) use underway::when_idle;
+pub use staying::{folds_whole, staying_parts};
+pub use underway::{is_underway, when_idle};
 pub use values::{
     Values, give_directive, insert_values, make_instanced, note_given_in_place, spawn_with_values,
 };

@@ -50,12 +50,13 @@ use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 
 pub use app_ext::PrefabAppExt;
 pub use components::{
-    AutoOverride, Folded, Instanced, IsA, IsATemplate, Mixins, OptOut, Prefab, Unfolded,
+    AutoOverride, Folded, Instanced, IsA, IsATemplate, KeptPart, Mixins, OptOut, Prefab, Preview,
+    Unfolded,
 };
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
 pub use label::InstanceRoot;
 pub use query::{InstanceGroups, Shared, SharedRef, SharedValue};
-pub use ready::{InstanceReady, InstanceReadyTrigger};
+pub use ready::{InstanceReady, InstanceReadyTrigger, PartsAdded};
 pub use settings::PrefabSettings;
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
@@ -76,14 +77,18 @@ pub mod internal {
         query::{Bases, carried_parts},
     };
 
+    /// In [`PrefabSystems::Maintain`](crate::PrefabSystems): after it, all edits of prefabs are known.
+    #[derive(bevy_ecs::schedule::SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct Resolved;
+
     /// Reading and editing a prefab as a file states it.
     pub mod authoring {
         pub use crate::{
             graph::{
                 PartMerger, Receipt, allow_placements,
                 authoring::{
-                    claim_parts, depends_on, detach_from_renamed, drop_components, drop_parts,
-                    dropped_components, forget_lost_part, inherited_from, is_in_use,
+                    claim_parts, claim_tree, depends_on, detach_from_renamed, drop_components,
+                    drop_parts, dropped_components, forget_lost_part, inherited_from, is_in_use,
                     is_inheritable, is_stated, offered_components, release_parts, restore_parts,
                     state_bases, state_components, stated_bases, unstate_components,
                 },
@@ -117,6 +122,20 @@ pub mod internal {
             graph::{look_source, look_sources},
             instanced_log::{FormerPlaces, InstancedLog, LogReader, log_if_instanced},
             policy::{LookRules, PoseRules, opt_out_of},
+        };
+    }
+
+    /// Changing one part of one instance, which may need an entity for it.
+    pub mod overriding {
+        pub use crate::{
+            copy::copy_component,
+            graph::is_preview,
+            instance::{
+                awaits_prefab, folds_whole, has_lost_attachment, insert_values,
+                is_any_prefab_loading, is_underway, is_whole, keep_part, origin_in_place,
+                own_components, release_part, revert_component, when_idle,
+            },
+            policy::{OverrideRules, is_foldable, is_look},
         };
     }
 
@@ -158,6 +177,8 @@ impl Plugin for PrefabPlugin {
             .register_type::<Instanced>()
             .register_type::<Folded>()
             .register_type::<Unfolded>()
+            .register_type::<KeptPart>()
+            .register_type::<Preview>()
             .register_type::<components::Directives>()
             .init_resource::<label::WorldDirectory>()
             .register_type::<PrefabSettings>()
@@ -175,9 +196,15 @@ impl Plugin for PrefabPlugin {
                     graph::forget_inheritors,
                 )
                     .chain()
-                    .in_set(PrefabSystems::Maintain)
-                    .after(HierarchySystems::Maintain)
-                    .before(GroupSystems::Regroup),
+                    .in_set(internal::Resolved),
+            )
+            .configure_sets(
+                PostUpdate,
+                (
+                    internal::Resolved.in_set(PrefabSystems::Maintain),
+                    (PrefabSystems::Maintain.after(HierarchySystems::Maintain))
+                        .before(GroupSystems::Regroup),
+                ),
             );
         query::inspect_schedules(app);
         let world = app.world_mut();

@@ -8,12 +8,15 @@ mod directives;
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_support::internal::is_engine_owned;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_transform::components::{GlobalTransform, TransformTreeChanged};
+use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
 pub use directives::{Directive, opt_out_of};
 
 use crate::{
-    components::{Blend, Carrier, Directives, Folded, Instanced, IsA, Mixins, Prefab, Unfolded},
+    components::{
+        Blend, Carrier, Directives, Folded, Instanced, IsA, KeptPart, Mixins, Prefab, Preview,
+        Unfolded,
+    },
     copy::Tag,
     label::{InstanceRoot, NamedPrefabs},
 };
@@ -63,6 +66,37 @@ pub struct PoseRules {
     pub after_unfolding: fn(&mut World, Entity),
     /// Called when an instance is about to lose them.
     pub before_folding: fn(&mut World, Entity),
+    /// Called with an entity of a folded instance when parts below it have become entities.
+    pub after_keeping: fn(&mut World, Entity),
+}
+
+/// What lets a folded part differ in one instance. The model plugin inserts it.
+#[derive(Resource, Clone, Copy)]
+pub struct OverrideRules {
+    /// The component in which an entity has the overrides of its folded parts.
+    pub overrides: ComponentId,
+    /// Marks an attachment. A folded part may have it.
+    pub attached: ComponentId,
+    /// The components that are worked out from overrides, so that nothing is lost with them.
+    pub derived: [ComponentId; 5],
+    /// Called with the entities of an instance, parents first, and those of them that are new, when
+    /// it has been synced and any of them has overrides.
+    pub settle: fn(&mut World, &[Entity], &[Entity]),
+    /// Whether a part's own value of a component can become an override.
+    pub takes_component: fn(&World, Entity, ComponentId) -> bool,
+    /// A component that a part goes without, though all have been given it. No override can say that.
+    pub lacks_component: fn(&World, Entity) -> Option<ComponentId>,
+    /// Whether a child of a part is an attachment that can be folded.
+    pub takes_child: fn(&World, Entity) -> bool,
+    /// Makes overrides of what an instance's parts have of their own. Those in the list, parents
+    /// first, are about to be folded.
+    pub take_back: fn(&mut World, Entity, &[Entity]),
+    /// Gives an entity that marker.
+    pub mark_attached: fn(&mut World, Entity),
+    /// Whether a prefab is attached anywhere without an entity.
+    pub is_attached: fn(&World, Entity) -> bool,
+    /// Takes a prefab off wherever it is so attached. With `true` it returns those parts, as entities.
+    pub detach_all: fn(&mut World, Entity, bool) -> Vec<Entity>,
 }
 
 #[derive(Resource)]
@@ -105,6 +139,7 @@ impl Policies {
                 ChildOf,
             ),
             (GlobalTransform, TransformTreeChanged, NamedPrefabs),
+            (KeptPart, Preview),
         );
         let private = world.register_bundle::<Private>().explicit_components();
         let mut chosen: HashMap<_, _> = private.iter().map(|&id| (id, Policy::Private)).collect();
@@ -160,7 +195,18 @@ pub(crate) fn policy_of(world: &mut World, id: ComponentId) -> Policy {
     policy
 }
 
-pub(crate) fn is_look(world: &World, id: ComponentId) -> bool {
+/// Whether a part can do without an entity for a component.
+pub fn is_foldable(world: &World, id: ComponentId) -> bool {
+    let is = |other| other == Some(id);
+    is(world.component_id::<Name>())
+        || is(world.component_id::<Transform>())
+        || is(world.get_resource::<OverrideRules>().map(|it| it.attached))
+        || (world.resource::<Policies>().looks)
+            .is_some_and(|(rules, _)| (rules.is_foldable)(world, id))
+}
+
+/// Whether a component is shared under [`Instanced`].
+pub fn is_look(world: &World, id: ComponentId) -> bool {
     let looks = world
         .get_resource::<Policies>()
         .and_then(|policies| policies.looks);

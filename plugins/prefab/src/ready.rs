@@ -1,4 +1,4 @@
-//! The event that says an instance is complete.
+//! The events that say that an instance is complete, or has grown.
 
 use bevy_ecs::{
     event::{Trigger, trigger_entity_internal},
@@ -16,6 +16,17 @@ use bevy_ecs::{
 pub struct InstanceReady {
     /// The root of the instance.
     pub entity: Entity,
+}
+
+/// Triggered on an instance when a re-base, a refresh, `unfold()` or `insert_at` has given it new
+/// parts. They are complete by then, and have their overrides.
+#[derive(EntityEvent, Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartsAdded {
+    /// The root of the instance, or the nested instance that was changed.
+    pub entity: Entity,
+    /// The new entities, parents first.
+    pub parts: Vec<Entity>,
 }
 
 /// The [`Trigger`] of [`InstanceReady`].

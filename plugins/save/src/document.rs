@@ -137,6 +137,10 @@ pub(crate) struct OtherChanges {
     pub(crate) order: Vec<PartPath>,
     /// For each of its relationships: its place among the members of the target.
     pub(crate) ranks: Vec<(TypeId, u32)>,
+    /// What it has given to all its parts.
+    pub(crate) every_part: Vec<Statement>,
+    /// What it goes without, though an entity above has given that to all its parts.
+    pub(crate) reverted: Vec<ComponentType>,
 }
 
 pub(crate) type Removal = (Option<Directive>, ComponentType);

@@ -10,6 +10,7 @@
 mod changes;
 mod check;
 mod finder;
+mod overrides;
 mod postponed;
 mod side_effects;
 mod spawn;

@@ -25,7 +25,7 @@ pub(crate) const VERSION: u32 = 2;
 
 type Result<T, E = Fault> = core::result::Result<T, E>;
 
-const ENTRY_FIELDS: [&str; 21] = [
+const ENTRY_FIELDS: [&str; 23] = [
     "base",
     "id",
     "source",
@@ -47,10 +47,12 @@ const ENTRY_FIELDS: [&str; 21] = [
     "swarms",
     "order",
     "ranks",
+    "every_part",
+    "reverted",
 ];
 
 /// The fields that an override has too.
-const CHANGE_FIELDS: &[&str; 9] = ENTRY_FIELDS.last_chunk().unwrap();
+const CHANGE_FIELDS: &[&str; 11] = ENTRY_FIELDS.last_chunk().unwrap();
 
 pub(crate) fn read_game<'t>(
     text: Cow<'t, str>,
@@ -247,7 +249,7 @@ impl<'t> GameReader<'_, '_, 't> {
         Ok((*earlier, path))
     }
 
-    fn read_changes(&mut self, fields: [Option<Raw<'t>>; 9]) -> Result<Changes> {
+    fn read_changes(&mut self, fields: [Option<Raw<'t>>; 11]) -> Result<Changes> {
         let [components, inserted, added, inherited, other @ ..] = fields;
         let (mut stated, mut ends) = (Components::default(), [0; 4]);
         for (list, end) in [components, inserted, added, inherited]
@@ -273,7 +275,7 @@ impl<'t> GameReader<'_, '_, 't> {
             return Ok(changes);
         }
 
-        let [name, without, swarms, order, ranks] = other;
+        let [name, without, swarms, order, ranks, every_part, reverted] = other;
         let other = changes.other.insert(Box::new(OtherChanges {
             name: name.map(|it| self.read_name(it)).transpose()?,
             directives: stated.directives,
@@ -284,6 +286,12 @@ impl<'t> GameReader<'_, '_, 't> {
             let read = self.read_removal(raw);
             other.without.extend(self.game.omissions.unless_gone(read));
         }
+        let mut stated = Components::default();
+        self.read_components(every_part, &mut stated)?;
+        other.every_part = stated.statements;
+        // A type that has gone is reported where its value stands.
+        let reverted = items(reverted)?.map(|it| self.values.read_component_name(it));
+        other.reverted = reverted.flatten().collect();
         for raw in items(swarms)? {
             other.swarms.extend(self.read_swarm(raw)?);
         }

@@ -3,6 +3,7 @@
 mod changes;
 mod columns;
 mod names;
+mod overrides;
 mod ranks;
 mod scenes;
 mod survey;
@@ -17,6 +18,7 @@ use bevy_lineage_asset::{
     internal::{SourceState, source_state, unsupported},
 };
 use bevy_lineage_format::internal::{Refusal, Writer, quote_prefab_path};
+use bevy_lineage_model::internal::Overrides;
 use bevy_lineage_prefab::{
     IsA, Mixins, Prefab,
     internal::{has_prefab_plugin, saving::blended_bases},
@@ -42,6 +44,8 @@ struct GameWriter<'a, 'w> {
     lists: [String; 4],
     /// Whether anything in the world is disabled. Most saves need not look for that.
     has_disabled_trees: bool,
+    /// Whether anything in the world has overrides.
+    has_overrides: bool,
     /// The entries and members so far.
     count: usize,
     name: Option<ComponentId>,
@@ -70,12 +74,8 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
         plans: Plans::default(),
         ranks: Ranks::default(),
         lists: Default::default(),
-        has_disabled_trees: (world.component_id::<Disabled>()).is_some_and(|id| {
-            world
-                .archetypes()
-                .iter()
-                .any(|it| it.contains(id) && !it.is_empty())
-        }),
+        has_disabled_trees: is_present::<Disabled>(world),
+        has_overrides: is_present::<Overrides>(world),
         count: 0,
         name: world.component_id::<Name>(),
     };
@@ -97,6 +97,12 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
     let text = with_ids(text, &starts, writer.names.named_entries());
     check_size(&text).map_err(|reason| unsupported(world, first, reason))?;
     Ok(text)
+}
+
+fn is_present<T: Component>(world: &World) -> bool {
+    let mut archetypes = world.archetypes().iter();
+    (world.component_id::<T>())
+        .is_some_and(|id| archetypes.any(|it| it.contains(id) && !it.is_empty()))
 }
 
 fn check_size(text: &str) -> Result<(), Refusal> {
@@ -197,6 +203,10 @@ impl<'w> GameWriter<'_, 'w> {
                 overrides.extend([": (", &text[start..]]);
                 close(&mut overrides, "), ");
                 text.truncate(start);
+            }
+            if self.has_overrides {
+                (self.write_folded_parts(root.id(), item.entity.id(), &mut overrides))
+                    .map_err(|reason| unsupported(world, item.entity.id(), reason))?;
             }
             if let Some(scene) = &item.scene {
                 self.check_scene(item.entity, scene)?;

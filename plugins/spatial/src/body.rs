@@ -9,7 +9,8 @@ use bevy_asset::UntypedAssetId;
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{
-    self as model, Bond, Channels, Context, Folding, Overlay, Part, Rig, Shown, TrackId,
+    self as model, Bend, Bond, Channels, Context, Folding, Motion, Outfit, Overlay, Override,
+    Overrides, Part, Rig, Shown, TrackId, Wardrobe,
     boxes::{Extent, merge},
     read_parts,
 };
@@ -21,9 +22,19 @@ use crate::{
     skins::{Joints, Skinned},
 };
 
+/// The poses of a motion are measured so many times a second, up to a limit for all of it.
+const POSES_A_SECOND: f32 = 60.0;
+const MOST_POSES: f32 = 1024.0;
+
+pub(crate) fn measured_times(motion: &Motion) -> impl Iterator<Item = f32> {
+    let steps = (motion.duration * POSES_A_SECOND).ceil().min(MOST_POSES);
+    (0..=steps as u32).map(move |step| motion.duration * step as f32 / steps)
+}
+
 /// A part that has a mesh or a sprite, loaded or not.
 struct Leaf {
     node: Entity,
+    overrides: Overrides,
     /// At rest.
     offset: Affine3A,
     bond: Bond,
@@ -31,6 +42,43 @@ struct Leaf {
     /// With the overlays of the folded parts above it.
     outline: Outline,
     skinned: Option<Skinned>,
+}
+
+impl Leaf {
+    fn of(world: &World, outlines: &mut Outlines, part: &Part) -> Option<Self> {
+        let outline = outlines
+            .of_part(world, part.node, part.own)
+            .under(&part.context.overlay);
+        outline.may_show().then(|| Self {
+            node: part.node,
+            overrides: part.own.clone(),
+            offset: part.placement.offset,
+            bond: part.bond,
+            shown: part.context.shown,
+            outline,
+            skinned: None,
+        })
+    }
+
+    /// In place of a garment that shows nothing.
+    fn vacant() -> Self {
+        Self {
+            node: Entity::PLACEHOLDER,
+            overrides: Overrides::default(),
+            offset: Affine3A::IDENTITY,
+            bond: Bond::Fixed,
+            shown: Shown::Never,
+            outline: Outline::empty(),
+            skinned: None,
+        }
+    }
+}
+
+/// How one instance wears the body of a wardrobe.
+#[derive(Clone, Copy)]
+pub(crate) struct Attire<'a> {
+    pub(crate) outfit: Outfit<'a>,
+    pub(crate) bends: &'a [Bend],
 }
 
 /// Some folded parts.
@@ -55,20 +103,23 @@ impl Drop for Body {
     }
 }
 
-type Key = (Folding, Context);
+pub(crate) type Key = (Folding, Context);
+
+/// The prefabs and parts whose edits concern a body.
+pub(crate) fn prefabs_of((parts, context): &Key) -> impl Iterator<Item = Entity> {
+    parts
+        .nodes()
+        .iter()
+        .copied()
+        .chain(context.attached_prefabs())
+}
 
 /// The bodies that have been read.
 #[derive(Default)]
 pub(crate) struct Bodies(HashMap<Key, Arc<Body>>);
 
 impl Bodies {
-    pub(crate) fn get(
-        &mut self,
-        world: &World,
-        outlines: &mut Outlines,
-        parts: Folding,
-    ) -> Arc<Body> {
-        let top = (parts, Context::default());
+    pub(crate) fn get(&mut self, world: &World, outlines: &mut Outlines, top: Key) -> Arc<Body> {
         // Each comes up twice: to be read, and once all below it are there.
         let mut stack: Vec<(Key, Option<(Body, Vec<(Affine3A, Key)>)>)> = vec![(top.clone(), None)];
         while let Some((key, read)) = stack.pop() {
@@ -77,7 +128,8 @@ impl Bodies {
                     .into_iter()
                     .map(|(offset, key)| (offset, self.0[&key].clone()));
                 body.below = below.filter(|it| it.1.extent.is_some()).collect();
-                body.extent = (body.bounds(&|_| Channels::default()).as_ref()).map(Extent::around);
+                body.extent =
+                    (body.bounds(&|_| Channels::default(), None).as_ref()).map(Extent::around);
                 self.0.insert(key, Arc::new(body));
             } else if !self.0.contains_key(&key) {
                 let (body, below) = Body::read(world, outlines, &key);
@@ -91,12 +143,19 @@ impl Bodies {
 
     /// The prefab parts whose outlines depend on one of some assets.
     pub(crate) fn using(&self, assets: &HashSet<UntypedAssetId>) -> impl Iterator<Item = Entity> {
-        let leaves = self.0.values().flat_map(|body| &body.leaves);
-        leaves.filter_map(|leaf| leaf.outline.uses_any(assets).then_some(leaf.node))
+        self.0.values().flat_map(|body| body.using(assets))
     }
 
     pub(crate) fn retain(&mut self, is_current: impl Fn(Entity) -> bool) {
-        (self.0).retain(|(parts, _), _| parts.nodes().iter().all(|&node| is_current(node)));
+        (self.0).retain(|key, _| prefabs_of(key).all(&is_current));
+    }
+
+    /// Forgets those that were read for overrides which no figure has any more.
+    pub(crate) fn forget_unused(&mut self) {
+        let mut count = usize::MAX;
+        while self.0.len() < core::mem::replace(&mut count, self.0.len()) {
+            (self.0).retain(|key, body| key.1.overrides.is_empty() || Arc::strong_count(body) > 1);
+        }
     }
 }
 
@@ -108,6 +167,7 @@ impl Bodies {
 pub(crate) struct Piece<'a> {
     /// The prefab or prefab part that it comes from.
     pub(crate) part: Entity,
+    pub(crate) overrides: &'a [Override],
     /// Whether an entity shows it itself. Otherwise a part that is folded into one does.
     pub(crate) is_own: bool,
     pub(crate) outline: &'a Outline,
@@ -135,6 +195,7 @@ pub(crate) struct Stance<'a> {
     pub(crate) is_shown: bool,
     pub(crate) overlay: &'a Overlay,
     pub(crate) sample: &'a dyn Fn(TrackId) -> Channels,
+    pub(crate) attire: Option<Attire<'a>>,
 }
 
 impl Body {
@@ -144,39 +205,51 @@ impl Body {
         outlines: &mut Outlines,
         (parts, context): &Key,
     ) -> (Self, Vec<(Affine3A, Key)>) {
-        let keep = |it: Part| Some((it.node, it.placement.offset, it.bond, it.context.clone()));
-        let (pieces, rig) = read_parts((world, &outlines.resolver), parts, context, keep);
+        let resolver = outlines.resolver.clone();
+        let (pieces, rig) = read_parts((world, &resolver), parts, context, |it| {
+            Leaf::of(world, outlines, &it)
+        });
         let (mut leaves, mut below) = (Vec::new(), Vec::new());
         for piece in pieces {
             match piece {
-                model::Piece::Leaf((node, offset, bond, context)) => {
-                    let outline = outlines.of_part(world, node).under(&context.overlay);
-                    leaves.extend(outline.may_show().then(|| Leaf {
-                        skinned: match (&rig, bond) {
-                            (Some(rig), Bond::Skin(skin)) => {
-                                Skinned::of(world, &rig.skins[skin], &outline)
-                            }
-                            _ => None,
-                        },
-                        node,
-                        offset,
-                        bond,
-                        shown: context.shown,
-                        outline,
-                    }));
-                }
+                model::Piece::Leaf(leaf) => leaves.push(leaf),
                 model::Piece::Below(placement, parts, context) => {
                     below.push((placement.offset, (parts, context)))
                 }
             }
         }
-        let body = Self {
+        (Self::new(world, leaves, rig), below)
+    }
+
+    /// It has a leaf for each garment, and is walked with an [`Attire`].
+    pub(crate) fn of_wardrobe(
+        world: &World,
+        outlines: &mut Outlines,
+        wardrobe: &mut Wardrobe,
+    ) -> Self {
+        let (leaves, rig) = wardrobe.read(world, |it| Leaf::of(world, outlines, &it));
+        Self::new(
+            world,
+            leaves
+                .into_iter()
+                .map(|it| it.unwrap_or_else(Leaf::vacant))
+                .collect(),
+            rig,
+        )
+    }
+
+    fn new(world: &World, mut leaves: Vec<Leaf>, rig: Option<Rig>) -> Self {
+        for leaf in &mut leaves {
+            if let (Some(rig), Bond::Skin(skin)) = (&rig, leaf.bond) {
+                leaf.skinned = Skinned::of(world, &rig.skins[skin], &leaf.outline);
+            }
+        }
+        Self {
             leaves,
             below: Vec::new(),
             rig,
             extent: None,
-        };
-        (body, below)
+        }
     }
 
     /// Visits the pieces. It passes over parts that no pose moves if `enter` refuses the box around
@@ -189,18 +262,22 @@ impl Body {
     ) {
         let mut bones = Vec::new();
         if let Some(rig) = &self.rig {
-            rig.pose(stance.place, stance.sample, &mut bones);
+            let bends = stance.attire.map_or(&[][..], |it| it.bends);
+            rig.pose(stance.place, stance.sample, bends, &mut bones);
         }
         let (mut next, mut stack) = (Some((self, stance.place)), Vec::new());
         while let Some((body, above)) = next {
-            for leaf in &body.leaves {
+            let worn = stance.attire.iter().flat_map(|it| it.outfit.worn());
+            let all = body.leaves.iter().filter(|_| stance.attire.is_none());
+            for leaf in worn.map(|it| &body.leaves[it.garment as usize]).chain(all) {
                 let Some(own) = leaf.outline.bounds() else {
                     continue;
                 };
-                let place = match leaf.bond {
-                    Bond::Bone(bone) => bones[bone],
-                    Bond::Fixed | Bond::Skin(_) => above * leaf.offset,
-                };
+                let posed = body
+                    .rig
+                    .as_ref()
+                    .and_then(|it| it.place_of(leaf.bond, &bones));
+                let place = posed.unwrap_or(above * leaf.offset);
                 let joints = (leaf.skinned.as_ref()).map(|skinned| Joints {
                     skinned,
                     bones: &bones,
@@ -208,6 +285,7 @@ impl Body {
                 let posed = joints.as_ref().and_then(Joints::bounds);
                 visit(&Piece {
                     part: leaf.node,
+                    overrides: &leaf.overrides,
                     is_own: false,
                     outline: &leaf.outline,
                     place,
@@ -230,7 +308,11 @@ impl Body {
     }
 
     /// The box around all its pieces in one pose, from its root.
-    pub(crate) fn bounds(&self, sample: &dyn Fn(TrackId) -> Channels) -> Option<Aabb3d> {
+    pub(crate) fn bounds(
+        &self,
+        sample: &dyn Fn(TrackId) -> Channels,
+        attire: Option<Attire>,
+    ) -> Option<Aabb3d> {
         let all = core::cell::Cell::new(None::<Aabb3d>);
         let add = |bounds: &Aabb3d| {
             if bounds.min.is_finite() && bounds.max.is_finite() {
@@ -242,6 +324,7 @@ impl Body {
             is_shown: true,
             overlay: &Overlay::default(),
             sample,
+            attire,
         };
         let take_whole = |bounds: &Aabb3d| {
             add(bounds);
@@ -249,6 +332,43 @@ impl Body {
         };
         self.walk(&stance, &take_whole, &mut |piece| add(&piece.bounds));
         all.get()
+    }
+
+    /// For each leaf, the box that it keeps to in a motion and at rest.
+    pub(crate) fn cover_each(&self, motion: &Motion) -> Vec<Option<Aabb3d>> {
+        let boxes_of = |leaf: &Leaf| {
+            let whole = Extent::around(&leaf.outline.bounds()?);
+            let hold = self
+                .rig
+                .as_ref()?
+                .hold_of(leaf.bond)
+                .unwrap_or((0, leaf.offset));
+            Some(
+                leaf.skinned
+                    .as_ref()
+                    .map_or_else(|| vec![(hold.0, hold.1, whole)], |it| it.boxes.clone()),
+            )
+        };
+        let boxes = Vec::from_iter(
+            self.leaves
+                .iter()
+                .map(|it| boxes_of(it).unwrap_or_default()),
+        );
+        let poses = measured_times(motion).map(|time| move |track| motion.sample(track, time));
+        let all = self
+            .rig
+            .as_ref()
+            .map(|it| it.cover(&boxes, poses))
+            .unwrap_or_default();
+        all.into_iter()
+            .zip(&boxes)
+            .map(|(bounds, it)| (!it.is_empty()).then_some(bounds))
+            .collect()
+    }
+
+    /// The prefab parts whose outlines depend on one of some assets.
+    pub(crate) fn using(&self, assets: &HashSet<UntypedAssetId>) -> impl Iterator<Item = Entity> {
+        (self.leaves.iter()).filter_map(|leaf| leaf.outline.uses_any(assets).then_some(leaf.node))
     }
 
     pub(crate) fn is_posed(&self) -> bool {

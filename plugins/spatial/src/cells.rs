@@ -21,7 +21,7 @@ pub const BLOCK: usize = 32;
 const LOOSE: f32 = 3.0;
 
 /// Whose a slot is.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
     /// [`Self::ENTITIES`], or one more than the id of a swarm.
     pub source: u32,

@@ -5,29 +5,30 @@ use alloc::sync::{Arc, Weak};
 use bevy_asset::UntypedAssetId;
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_model::internal::{
-    Channels, FADING_ROOM, Folding, Motion, Overlay, Overrides, Playback, TrackId,
+    Channels, Context, Differences, FADING_ROOM, Folding, Motion, Overlay, Override, Overrides,
+    Playback, TrackId,
     boxes::{Extent, longest_side, merge},
+    is_dressed,
 };
 use bevy_lineage_prefab::{
     Prefab,
     internal::{Carrier, users_of},
 };
-use bevy_lineage_support::internal::Registry;
+use bevy_lineage_support::internal::{Registry, reset};
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bevy_platform::collections::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::{
-    body::{Bodies, Body, Piece, Stance},
+    body::{Bodies, Body, Key, Piece, Stance, measured_times, prefabs_of},
+    cells::Owner,
+    entries::Entries,
     outline::{Outline, Outlines},
     skins::Joints,
+    wearers::Wearers,
 };
 
 pub(crate) type FigureId = u32;
-
-/// The poses of a motion are measured so many times a second, up to a limit for all of it.
-const POSES_A_SECOND: f32 = 60.0;
-const MOST_POSES: f32 = 1024.0;
 
 /// The ids of a playback's motions. `None` is for something that has no playback.
 pub(crate) type Playing = Option<[Option<u64>; 2]>;
@@ -41,10 +42,32 @@ pub(crate) struct FigureKey {
     pub(crate) base: Entity,
     pub(crate) outline: Outline,
     pub(crate) carrier: Option<Carrier>,
+    /// Whether each of its entries is among the [`Wearers`].
+    pub(crate) is_dressed: bool,
+    /// Those of a prefab that is too large for that.
     pub(crate) overrides: Overrides,
     /// What it lays over the parts that it carries.
     pub(crate) overlay: Overlay,
     pub(crate) playing: Playing,
+}
+
+impl FigureKey {
+    fn parts(&self) -> Option<Folding> {
+        Some(Folding::Carried {
+            base: self.base,
+            carrier: self.carrier.clone()?,
+            is_played: self.playing.is_some(),
+        })
+    }
+
+    /// The same for something with some differences from its prefab.
+    pub(crate) fn differing(mut self, world: &World, differences: Differences) -> Self {
+        self.is_dressed = self.carrier.is_some() && is_dressed(world, self.base, differences);
+        if !self.is_dressed && self.carrier.is_some() {
+            self.overrides = differences.overrides.iter().cloned().collect();
+        }
+        self
+    }
 }
 
 struct Figure {
@@ -69,7 +92,8 @@ pub(crate) struct Figures {
     all: Registry<FigureKey, Figure>,
     /// Indexed by figure. They are read for every entry that moves, so they are kept apart.
     extents: Vec<Extent>,
-    covered: HashMap<Folding, KnownBody>,
+    covered: HashMap<Key, KnownBody>,
+    pub(crate) wearers: Wearers,
     bodies: Bodies,
 }
 
@@ -80,6 +104,7 @@ impl Figures {
             all: Registry::default(),
             extents: Vec::new(),
             covered: HashMap::new(),
+            wearers: Wearers::default(),
             bodies: Bodies::default(),
         }
     }
@@ -102,7 +127,7 @@ impl Figures {
                 .flat_map(Playback::motions)
                 .cloned()
                 .collect(),
-            base_outline: self.outlines.of_part(world, key.base),
+            base_outline: self.outlines.of_part(world, key.base, &[]),
             is_empty: true,
             is_kept: false,
         });
@@ -116,7 +141,58 @@ impl Figures {
     }
 
     pub(crate) fn release(&mut self, id: FigureId) {
-        self.all.release(id);
+        if let Some(FigureKey { overrides, .. }) = self.all.release(id).map(|it| it.key)
+            && !overrides.is_empty()
+        {
+            // The figures of one set of overrides are all that its bodies are for.
+            (self.covered)
+                .retain(|key, it| key.1.overrides.is_empty() || Arc::strong_count(&it.body) > 2);
+            self.bodies.forget_unused();
+        }
+    }
+
+    /// Gives the owner of an entry its outfit, or takes that away. [`Self::measure_wearers`] follows.
+    #[inline]
+    pub(crate) fn dress<'a>(
+        &mut self,
+        world: &World,
+        owner: Owner,
+        id: FigureId,
+        differences: impl FnOnce() -> Differences<'a>,
+    ) {
+        match Some(&self.all[id].key)
+            .filter(|it| it.is_dressed)
+            .and_then(FigureKey::parts)
+        {
+            Some(parts) => {
+                _ = (self.wearers).dress((world, &self.outlines), owner, parts, differences())
+            }
+            None => self.wearers.undress(owner),
+        }
+    }
+
+    /// Gives the entries that have been dressed or bent their boxes. `place_of` tells where each is.
+    pub(crate) fn measure_wearers(
+        &mut self,
+        world: &World,
+        entries: &mut Entries,
+        place_of: impl Fn(Owner) -> Option<Affine3A>,
+    ) {
+        self.wearers.refresh(world, &mut self.outlines);
+        let mut unmeasured = core::mem::take(&mut self.wearers.unmeasured);
+        for &owner in &unmeasured {
+            if let Some((id, place)) = entries.figure_of(owner).zip(place_of(owner))
+                && let Some(extent) = (self.wearers).measure(
+                    owner,
+                    &self.all[id].value.motions,
+                    self.all[id].key.outline.bounds(),
+                )
+            {
+                entries.shift(owner, extent.at(&place));
+            }
+        }
+        reset(&mut unmeasured);
+        self.wearers.unmeasured = unmeasured;
     }
 
     /// In place of [`Self::release`], for an empty figure whose entity gets no entry. The figure
@@ -147,16 +223,10 @@ impl Figures {
         let entry = &mut self.all[id];
         let (key, figure) = (&entry.key, &mut entry.value);
         let mut bounds = key.outline.bounds();
-        if let Some(carrier) = &key.carrier {
-            let parts = Folding::Carried {
-                base: key.base,
-                carrier: carrier.clone(),
-                overrides: key.overrides.clone(),
-                is_played: key.playing.is_some(),
-            };
+        if let Some(parts) = key.parts().filter(|_| !key.is_dressed) {
             let known = self
                 .covered
-                .entry(parts)
+                .entry((parts, Context::default().with_overrides(&key.overrides)))
                 .or_insert_with_key(|parts| KnownBody {
                     body: self.bodies.get(world, &mut self.outlines, parts.clone()),
                     covers: Vec::new(),
@@ -165,7 +235,8 @@ impl Figures {
             figure.body = Some(known.body.clone());
         }
         let extent = bounds.as_ref().map_or(Extent::POINT, Extent::around);
-        let was_empty = core::mem::replace(&mut figure.is_empty, bounds.is_none());
+        let was_empty =
+            core::mem::replace(&mut figure.is_empty, bounds.is_none() && !key.is_dressed);
         core::mem::replace(&mut self.extents[id as usize], extent) != extent
             || was_empty != figure.is_empty
     }
@@ -183,16 +254,23 @@ impl Figures {
         }
         let is_current = |node| !edited.contains(&node) && world.get::<Prefab>(node).is_some();
         self.bodies.retain(is_current);
-        self.covered.retain(|parts, _| is_current(parts.nodes()[0]));
+        self.covered
+            .retain(|key, _| prefabs_of(key).all(is_current));
 
         let mut outdated = EntityHashSet::new();
+        self.wearers.follow(is_current, assets, &mut outdated);
         for id in self.all.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             let entry = &mut self.all[id];
             let (base, seen) = (entry.key.base, &mut entry.value.base_outline);
             // An outline that an instance has of its own can be read only from that instance.
             let mut is_outdated = entry.key.outline != *seen && entry.key.outline.uses_any(assets);
-            if !is_current(base) || seen.uses_any(assets) {
-                let outline = self.outlines.of_part(world, base);
+            let mut attached = entry
+                .key
+                .overrides
+                .iter()
+                .filter_map(Override::attached_prefab);
+            if !is_current(base) || !attached.all(is_current) || seen.uses_any(assets) {
+                let outline = self.outlines.of_part(world, base, &[]);
                 is_outdated |= *seen != outline;
                 *seen = outline;
                 is_outdated |= self.measure(world, id);
@@ -211,7 +289,7 @@ impl Figures {
     /// Visits a figure's own piece, and then those of its body, as [`Body::walk`] does.
     pub(crate) fn walk(
         &self,
-        id: FigureId,
+        (id, owner): (FigureId, Owner),
         (place, is_shown, joints): (Affine3A, bool, Option<Joints>),
         sample: &dyn Fn(TrackId) -> Channels,
         enter: &dyn Fn(&Aabb3d) -> bool,
@@ -221,6 +299,7 @@ impl Figures {
         if let Some(own) = key.outline.bounds() {
             visit(&Piece {
                 part: key.base,
+                overrides: &[],
                 is_own: true,
                 outline: &key.outline,
                 place,
@@ -231,7 +310,12 @@ impl Figures {
                 overlay: &Overlay::default(),
             });
         }
-        if let Some(body) = &figure.body {
+        let worn = key
+            .is_dressed
+            .then(|| self.wearers.body_of(owner))
+            .flatten();
+        let (worn, attire) = worn.unzip();
+        if let Some(body) = worn.or(figure.body.as_deref()) {
             let overlay = &key.overlay;
             body.walk(
                 &Stance {
@@ -239,6 +323,7 @@ impl Figures {
                     is_shown,
                     overlay,
                     sample,
+                    attire,
                 },
                 enter,
                 visit,
@@ -254,7 +339,7 @@ fn merged(boxes: impl Iterator<Item = Aabb3d>) -> Option<Aabb3d> {
 impl KnownBody {
     /// The box that the body keeps to while it plays some motions, or rests.
     fn cover(&mut self, motions: &[Arc<Motion>]) -> Option<Aabb3d> {
-        let at_rest = self.body.bounds(&|_| Channels::default());
+        let at_rest = self.body.bounds(&|_| Channels::default(), None);
         if motions.is_empty() || !self.body.is_posed() {
             return at_rest;
         }
@@ -273,11 +358,10 @@ impl KnownBody {
         if let Some((_, known)) = self.covers.iter().find(|(old, _)| old.ptr_eq(&weak)) {
             return *known;
         }
-        let steps = (motion.duration * POSES_A_SECOND).ceil().min(MOST_POSES);
-        let cover = merged((0..=steps as u32).filter_map(|step| {
-            let time = motion.duration * step as f32 / steps;
-            self.body.bounds(&|track| motion.sample(track, time))
-        }));
+        let each = measured_times(motion);
+        let cover = merged(
+            each.filter_map(|time| self.body.bounds(&|track| motion.sample(track, time), None)),
+        );
         self.covers.push((weak, cover));
         cover
     }

@@ -8,9 +8,10 @@ use bevy_ecs::{
     archetype::ArchetypeId, change_detection::Tick, component::ComponentId, prelude::*,
 };
 use bevy_lineage_model::{
-    AtlasIndex,
+    AtlasIndex, PartOffsets,
     internal::{
-        Overlaid, Overlay, Overrides, Playback, PrefabEdits, boxes::merge, ids_of, read_log,
+        Differences, HandedBends, Overlaid, Overlay, Overrides, Playback, PrefabEdits,
+        boxes::merge, ids_of, read_log,
     },
 };
 use bevy_lineage_prefab::{
@@ -53,6 +54,8 @@ pub(crate) struct Index {
     individual: Vec<ComponentId>,
     /// The components whose values decide an entity's figure.
     valued: Vec<ComponentId>,
+    /// The components that only move some parts.
+    bending: Vec<ComponentId>,
     log: LogReader,
     /// The entities to enter again.
     touched: Vec<Entity>,
@@ -114,9 +117,11 @@ impl Index {
             ids_of::<(Carrier, Playback, Aabb, SkinnedMesh)>(world),
         ]
         .concat();
-        individual.extend(ids_of::<NoAutoAabb>(world));
+        let bending = ids_of::<(PartOffsets, HandedBends)>(world);
+        individual.extend(ids_of::<NoAutoAabb>(world).iter().chain(&bending));
         let present = [
             valued.clone(),
+            bending.clone(),
             ids_of::<(NoAutoAabb, GlobalTransform, InstanceRoot)>(world),
         ]
         .concat();
@@ -131,6 +136,7 @@ impl Index {
             skins: UnfoldedSkins::default(),
             views: Vec::new(),
             individual,
+            bending,
             valued,
             log: read_log(world, &present, &replaced),
             found: HashMap::new(),
@@ -191,9 +197,13 @@ impl Index {
                 self.entities.resize(index + 1, Entity::PLACEHOLDER);
             }
             self.entities[index] = entity;
+            (self.figures).dress(world, owner, figure, || {
+                Differences::of(world.entity(entity))
+            });
             let bounds = self.figures.extent(figure).at(&place.affine());
             self.entries.set(owner, figure, bounds)
         } else if self.entities.get(index) == Some(&entity) {
+            self.figures.wearers.undress(owner);
             self.entries.remove(owner)
         } else {
             None
@@ -257,13 +267,15 @@ impl Index {
             base,
             outline: outlines.outline(&subject),
             carrier,
-            overrides: entity.get().cloned().unwrap_or_default(),
+            is_dressed: false,
+            overrides: Overrides::default(),
             overlay: Overlay {
                 tag: None,
                 ..overlay.unwrap_or_default()
             },
             playing: playing(entity.get()),
         };
+        let key = key.differing(world, Differences::of(entity));
         Some(self.figures.acquire(world, &key, entity.get()))
     }
 
@@ -275,6 +287,11 @@ impl Index {
                 continue;
             };
             let entities = table.entities();
+            if table.column::<Overrides>().is_some() || self.bending.iter().any(|&id| table.has(id))
+            {
+                self.follow_wearers(world, table, (ticks, places), window);
+                continue;
+            }
             with_wide_vectors(
                 #[inline(always)]
                 || {
@@ -288,6 +305,41 @@ impl Index {
                 },
             );
         }
+    }
+
+    /// The same for a table whose rows may each have their own box.
+    fn follow_wearers(
+        &mut self,
+        world: &World,
+        table: TableRef,
+        (ticks, places): (&[Tick], &[GlobalTransform]),
+        window: ChangeWindow,
+    ) {
+        let (entities, figures) = (table.entities(), &mut self.figures);
+        let owner = |row: usize| Owner::entity(entities[row].index_u32());
+        for ticks in self
+            .bending
+            .iter()
+            .filter_map(|&id| table.changed_ticks(id))
+        {
+            window.for_each(ticks, |row| {
+                (figures.wearers).bend(
+                    world,
+                    owner(row),
+                    Differences::of(world.entity(entities[row])),
+                );
+            });
+        }
+        window.for_each(ticks, |row| {
+            if let Some(figure) = self.entries.figure_of(owner(row)) {
+                let extent = figures
+                    .wearers
+                    .extent(owner(row))
+                    .unwrap_or(figures.extent(figure));
+                self.entries
+                    .shift(owner(row), extent.at(&places[row].affine()));
+            }
+        });
     }
 
     /// A skinned mesh is where its joints are, wherever its own entity is.
@@ -307,7 +359,12 @@ impl Index {
                 if key.carrier.is_some()
                     && let Some(place) = world.get::<GlobalTransform>(entity)
                 {
-                    bounds = merge(&bounds, &self.figures.extent(figure).at(&place.affine()));
+                    let extent = self
+                        .figures
+                        .wearers
+                        .extent(owner)
+                        .unwrap_or(self.figures.extent(figure));
+                    bounds = merge(&bounds, &extent.at(&place.affine()));
                 }
                 self.entries.shift(owner, bounds);
             }
@@ -315,10 +372,22 @@ impl Index {
     }
 
     fn finish(&mut self, world: &World, window: ChangeWindow) {
-        self.follow_joints(world);
         if let Some(swarms) = &mut self.swarms {
             swarms.follow(world, window, &mut self.entries, &mut self.figures);
         }
+        (self.figures).measure_wearers(world, &mut self.entries, |owner| {
+            Some(
+                match self.swarms.as_ref().and_then(|it| it.get(owner.source)) {
+                    Some((_, swarm)) => {
+                        swarm.transforms.get(owner.index as usize)?.compute_affine()
+                    }
+                    None => world
+                        .get::<GlobalTransform>(self.entities[owner.index as usize])?
+                        .affine(),
+                },
+            )
+        });
+        self.follow_joints(world);
         self.entries.settle();
         self.views.clear();
         self.views.extend(View::all(world));

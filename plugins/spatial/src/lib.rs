@@ -32,6 +32,7 @@ mod search;
 mod skins;
 mod swarms;
 mod view;
+mod wearers;
 
 use bevy_app::{App, Plugin, PostUpdate};
 use bevy_asset::AssetEventSystems;

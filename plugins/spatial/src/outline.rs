@@ -1,5 +1,7 @@
 //! What one entity or one prefab part shows, as far as a search or a ray cares.
 
+use alloc::sync::Arc;
+
 use bevy_asset::{Asset, AssetEvent, AssetId, Assets, UntypedAssetId};
 use bevy_camera::{
     primitives::{Aabb, MeshAabb},
@@ -9,7 +11,7 @@ use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_image::{Image, TextureAtlasLayout};
 use bevy_lineage_model::{
     AtlasIndex,
-    internal::{Layers, Overlay, Resolver, Space, Subject, boxes::merge},
+    internal::{Holder, Layers, Overlay, Override, Resolver, Space, Subject, boxes::merge},
 };
 use bevy_math::{Vec2, Vec3A, bounding::Aabb3d};
 use bevy_mesh::{
@@ -24,7 +26,7 @@ use bevy_sprite::{Anchor, Sprite};
 pub(crate) struct Outline {
     pub(crate) mesh: Option<(AssetId<Mesh>, Space)>,
     /// The holder of a sprite that it shares.
-    pub(crate) sprite: Option<Entity>,
+    pub(crate) sprite: Option<Holder>,
     pub(crate) range: Option<VisibilityRange>,
     pub(crate) layers: Layers,
     /// The corners of the box around all that it shows, as bits, so that it can be a key.
@@ -73,7 +75,7 @@ impl Outline {
 
 /// Reads outlines, and tells when their assets have changed.
 pub(crate) struct Outlines {
-    pub(crate) resolver: Resolver,
+    pub(crate) resolver: Arc<Resolver>,
     mesh_bounds: HashMap<AssetId<Mesh>, Option<Aabb>>,
     /// The assets that any outline has depended on.
     used: HashSet<UntypedAssetId>,
@@ -86,7 +88,7 @@ pub(crate) struct Outlines {
 impl Outlines {
     pub(crate) fn new(world: &mut World) -> Self {
         Self {
-            resolver: Resolver::new(world, true),
+            resolver: Arc::new(Resolver::new(world, true)),
             mesh_bounds: HashMap::new(),
             used: HashSet::new(),
             meshes: MessageCursor::default(),
@@ -96,31 +98,19 @@ impl Outlines {
         }
     }
 
-    pub(crate) fn of_part(&mut self, world: &World, part: Entity) -> Outline {
-        Subject::part(world, part).map_or_else(Outline::empty, |it| self.outline(&it))
+    pub(crate) fn of_part(&mut self, world: &World, part: Entity, own: &[Override]) -> Outline {
+        Subject::part(world, part).map_or_else(Outline::empty, |it| self.outline(&it.with(own)))
     }
 
     pub(crate) fn outline(&mut self, subject: &Subject) -> Outline {
         let (world, resolver) = (subject.world, &self.resolver);
-        let solid = || {
-            Some((
-                world
-                    .get::<Mesh3d>(subject.shared(resolver.mesh(Space::Solid))?)?
-                    .id(),
-                Space::Solid,
-            ))
-        };
-        let flat = || {
-            Some((
-                world
-                    .get::<Mesh2d>(subject.shared(resolver.mesh(Space::Flat))?)?
-                    .id(),
-                Space::Flat,
-            ))
-        };
-        let mesh = solid().or_else(flat);
-        let sprite =
-            (subject.shared(resolver.sprite)).and_then(|holder| world.get::<Sprite>(holder));
+        let solid = (subject.get_shared::<Mesh3d>(resolver.mesh(Space::Solid)))
+            .map(|it| (it.id(), Space::Solid));
+        let mesh = solid.or_else(|| {
+            let flat = subject.get_shared::<Mesh2d>(resolver.mesh(Space::Flat))?;
+            Some((flat.id(), Space::Flat))
+        });
+        let sprite = subject.get_shared::<Sprite>(resolver.sprite);
 
         let fixed = subject.get::<NoAutoAabb>().and(subject.get::<Aabb>());
         let of_mesh = mesh.and_then(|(id, _)| {

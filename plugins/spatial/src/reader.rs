@@ -60,7 +60,7 @@ pub(crate) struct Target<'a> {
     pub(crate) entity: Entity,
     pub(crate) member: Option<(SwarmId, usize)>,
     pub(crate) is_shown: bool,
-    figure: FigureId,
+    figure: (FigureId, Owner),
     place: Affine3A,
     playback: Option<&'a Playback>,
 }
@@ -137,7 +137,7 @@ impl Reader<'_, '_> {
             entity,
             member: swarm.map(|(id, _)| (id, member)),
             is_shown: visibility.is_none_or(|it| it.get()),
-            figure: index.entries.figure_of(owner)?,
+            figure: (index.entries.figure_of(owner)?, owner),
             place,
             playback,
         })

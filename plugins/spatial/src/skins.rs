@@ -15,7 +15,7 @@ pub(crate) struct Skinned {
     /// The bone of each joint, with its inverse bind pose.
     joints: Vec<(usize, Affine3A)>,
     /// The boxes that make up the mesh.
-    boxes: Vec<BoneBox>,
+    pub(crate) boxes: Vec<BoneBox>,
 }
 
 impl Skinned {

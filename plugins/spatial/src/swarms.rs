@@ -1,7 +1,9 @@
 //! The entries of the members of swarms.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
-use bevy_lineage_model::internal::{Layers, Overlay, Playback, Subject, SwarmId, SwarmRef};
+use bevy_lineage_model::internal::{
+    Differences, Layers, Overlay, Overrides, Playback, Subject, SwarmId, SwarmRef,
+};
 use bevy_lineage_prefab::{
     Prefab,
     internal::{Carrier, is_folded},
@@ -63,9 +65,32 @@ impl Swarms {
                 key_of(world, swarm, members.prefab, figures),
             );
             copied.is_met = true;
-            if window.contains(members.changed) || copied.key.as_ref() != Some(&key) {
+            let overrides = world.entity(swarm.entity).get_ref::<Overrides>();
+            let is_overridden = overrides
+                .as_ref()
+                .is_some_and(|it| window.contains(it.last_changed()));
+            let differences = Differences::of_swarm(world, swarm, None);
+            let key = key.differing(world, differences);
+            if window.contains(members.changed)
+                || is_overridden
+                || copied.key.as_ref() != Some(&key)
+            {
                 copied.truncate(id + 1, members.transforms.len(), entries, figures);
                 enter_members(world, (id + 1, &members), key.clone(), entries, figures);
+                // Those that have been dressed so far lose their outfits by this too.
+                let was_dressed = copied.key.as_ref().is_none_or(|it| it.is_dressed);
+                for index in (0..members.transforms.len()).filter(|_| key.is_dressed || was_dressed)
+                {
+                    let owner = Owner {
+                        source: id + 1,
+                        index: index as u32,
+                    };
+                    if let Some(figure) = entries.figure_of(owner) {
+                        figures.dress(world, owner, figure, || {
+                            Differences::of_swarm(world, swarm, Some(index))
+                        });
+                    }
+                }
                 copied.key = Some(key);
                 members.transforms.clone_into(&mut copied.transforms);
                 (members.column().unwrap_or_default()).clone_into(&mut copied.playbacks);
@@ -85,13 +110,18 @@ impl Copied {
     fn truncate(&self, source: u32, count: usize, entries: &mut Entries, figures: &mut Figures) {
         let gone =
             (count as u32..self.transforms.len() as u32).map(|index| Owner { source, index });
-        gone.filter_map(|owner| entries.remove(owner))
-            .for_each(|old| figures.release(old));
+        for owner in gone {
+            figures.wearers.undress(owner);
+            entries
+                .remove(owner)
+                .into_iter()
+                .for_each(|old| figures.release(old));
+        }
     }
 }
 
 fn key_of(world: &World, swarm: SwarmId, prefab: Entity, figures: &mut Figures) -> FigureKey {
-    let mut outline = figures.outlines.of_part(world, prefab);
+    let mut outline = figures.outlines.of_part(world, prefab, &[]);
     let mut overlay = Overlay {
         layers: world.get(swarm.entity).cloned().map(Layers),
         ..Overlay::default()
@@ -107,7 +137,8 @@ fn key_of(world: &World, swarm: SwarmId, prefab: Entity, figures: &mut Figures) 
         base: prefab,
         outline,
         carrier: Some(Carrier::default()),
-        overrides: Default::default(),
+        is_dressed: false,
+        overrides: Overrides::default(),
         overlay,
         playing: None,
     }

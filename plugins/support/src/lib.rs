@@ -16,6 +16,7 @@ mod radix;
 mod recycle;
 mod registry;
 mod relationships;
+mod suggestion;
 mod table;
 mod ticks;
 mod turns;
@@ -43,6 +44,7 @@ pub mod internal {
         recycle::{recycle, reset},
         registry::{Entry, NONE, Registry},
         relationships::members_of,
+        suggestion::suggest,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
         turns::Turn,

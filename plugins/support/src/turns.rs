@@ -10,4 +10,6 @@ pub enum Turn {
     First,
     /// After [`Turn::First`].
     Second,
+    /// In `TransformSystems::Propagate`, after the system that propagates.
+    Propagated,
 }

@@ -86,5 +86,7 @@ fn remove_and_add(world: &mut World, schedule: &mut Schedule) {
         _ = schedule.remove_systems_in_set(propagate_parent_transforms, world, policy);
         _ = schedule.remove_systems_in_set(sync_simple_transforms, world, policy);
     }
-    schedule.add_systems(propagate_transforms.in_set(TransformSystems::Propagate));
+    schedule.add_systems(
+        (propagate_transforms.in_set(TransformSystems::Propagate)).before(Turn::Propagated),
+    );
 }

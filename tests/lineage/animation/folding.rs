@@ -94,7 +94,9 @@ fn a_ragdoll_keeps_its_pose_when_the_player_goes() {
     yard.frames(5);
     assert_near(yard.pose(hero), pose);
     yard.entity_mut(hero).fold();
-    logs::assert_error(&["not folded", "Transform"]);
+    yard.frames(2);
+    assert_eq!(yard.children(hero), []);
+    assert_near(yard.pose(hero), pose);
 }
 
 #[test]

@@ -4,7 +4,6 @@ use bevy::{asset::uuid::Uuid, prelude::*};
 use bevy_lineage::prelude::*;
 
 use super::{Yard, assert_near};
-use crate::logs;
 
 #[derive(Resource, Default)]
 struct Endings(u32);
@@ -50,7 +49,7 @@ fn a_clip_ends_once_whenever_the_game_is_saved() {
 }
 
 #[test]
-fn what_no_clip_drives_of_a_bone_is_saved_and_is_not_folded_away() {
+fn what_no_clip_drives_of_a_bone_is_saved_and_survives_folding() {
     let mut yard = yard();
     let player = yard.walking();
     let root = yard.spawn_with(player);
@@ -62,7 +61,7 @@ fn what_no_clip_drives_of_a_bone_is_saved_and_is_not_folded_away() {
 
     let (mut next, loaded) = reload(&yard, root);
     yard.entity_mut(root).fold();
-    logs::assert_error(&["not folded", "left thigh", "Transform"]);
+    assert_eq!(yard.children(root), []);
     yard.update();
     next.update();
     let scale = next

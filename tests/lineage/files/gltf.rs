@@ -425,8 +425,9 @@ fn any_labelled_asset_can_be_named_and_an_edit_beside_it_does_not_respawn_it() {
 
 #[test]
 fn the_names_of_bevys_types_still_match() {
-    use bevy_lineage::asset::internal::{FOR_MESHES, MORPH_WEIGHTS};
+    use bevy_lineage::asset::internal::MORPH_WEIGHTS;
     use bevy_lineage_format::internal::USUAL_MATERIALS;
+    use bevy_lineage_model::internal::FOR_MESHES;
 
     let project = Project::full();
     let registry = project.resource::<AppTypeRegistry>().read();

@@ -87,7 +87,7 @@ impl Band {
 }
 
 /// Bakes what is new. Then the next frame alone takes so long.
-fn advance(stage: &mut Stage, seconds: f32) {
+pub fn advance(stage: &mut Stage, seconds: f32) {
     (0..3).for_each(|_| stage.app.update());
     if stage.instanced {
         finish_preparing(&mut stage.app);
@@ -105,13 +105,13 @@ pub fn shoot_after(stage: &mut Stage, seconds: f32, paths: Paths) {
     stage.insert_resource(TimeUpdateStrategy::ManualDuration(Duration::ZERO));
 }
 
-fn folded(stage: &mut Stage, build: impl Fn(&mut EntityWorldMut) + 'static) -> Kind {
+pub fn folded(stage: &mut Stage, build: impl Fn(&mut EntityWorldMut) + 'static) -> Kind {
     let kind = stage.kind_with(build);
     kind.prefab.iter().for_each(|&it| stage.set(it, Folded));
     kind
 }
 
-fn place(index: usize) -> Transform {
+pub fn place(index: usize) -> Transform {
     let at = spot(index).translation.with_y(0.0) + Vec3::Z * 1.5;
     Transform::from_translation(at)
         .with_rotation(Quat::from_rotation_y(index as f32))

@@ -26,6 +26,13 @@ use crate::logs;
 /// A component that a game without the plugins would replace in order to tint an entity.
 trait Paint: Component<Mutability = Mutable> + Clone {
     fn tinted(&self, world: &mut World, tint: LinearRgba) -> Self;
+
+    /// It is right only for what has no texture.
+    fn glowing(&self, world: &mut World, glow: LinearRgba) -> Self;
+}
+
+fn plus(color: Color, glow: LinearRgba) -> Color {
+    (color.to_linear() + glow.with_alpha(0.0)).into()
 }
 
 fn times(color: Color, tint: LinearRgba) -> Color {
@@ -53,6 +60,10 @@ impl Paint for MeshMaterial3d<StandardMaterial> {
     fn tinted(&self, world: &mut World, tint: LinearRgba) -> Self {
         Self(edited(world, self, |it| tint_standard(it, tint)))
     }
+
+    fn glowing(&self, world: &mut World, glow: LinearRgba) -> Self {
+        Self(edited(world, self, |it| it.emissive += glow))
+    }
 }
 
 type Striped = ExtendedMaterial<StandardMaterial, Stripes>;
@@ -60,6 +71,10 @@ type Striped = ExtendedMaterial<StandardMaterial, Stripes>;
 impl Paint for MeshMaterial3d<Striped> {
     fn tinted(&self, world: &mut World, tint: LinearRgba) -> Self {
         Self(edited(world, self, |it| tint_standard(&mut it.base, tint)))
+    }
+
+    fn glowing(&self, world: &mut World, glow: LinearRgba) -> Self {
+        Self(edited(world, self, |it| it.base.emissive += glow))
     }
 }
 
@@ -72,11 +87,23 @@ impl Paint for MeshMaterial2d<ColorMaterial> {
             }
         }))
     }
+
+    fn glowing(&self, world: &mut World, glow: LinearRgba) -> Self {
+        Self(edited(world, self, |it| it.color = plus(it.color, glow)))
+    }
 }
 
 impl Paint for Sprite {
     fn tinted(&self, _: &mut World, tint: LinearRgba) -> Self {
         let color = times(self.color, tint);
+        Self {
+            color,
+            ..self.clone()
+        }
+    }
+
+    fn glowing(&self, _: &mut World, glow: LinearRgba) -> Self {
+        let color = plus(self.color, glow);
         Self {
             color,
             ..self.clone()
@@ -113,6 +140,10 @@ fn repaint<P: Paint>(world: &mut World) {
         let tinted = match tint_of(world, entity) {
             Some(tint) => paint.tinted(world, tint),
             None => paint.clone(),
+        };
+        let tinted = match nearest::<Glow>(world, entity) {
+            Some(glow) => tinted.glowing(world, glow.0.into()),
+            None => tinted,
         };
         world.entity_mut(entity).insert((tinted, Untinted(paint)));
     }

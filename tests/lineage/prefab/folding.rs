@@ -215,8 +215,12 @@ fn an_instance_can_be_spawned_unfolded() {
 fn folding_says_what_it_would_lose_and_does_nothing() {
     let changes: [(fn(&mut Game, Entity), &str); 6] = [
         (
-            |game, knob| game.get_mut::<Transform>(knob).unwrap().scale.x = 2.0,
-            "its own `Transform`",
+            |game, knob| {
+                let door = game.parent(knob).unwrap();
+                let house = game.parent(door).unwrap();
+                game.set(door, ChildOf(house));
+            },
+            "lost its part /House/door",
         ),
         (|game, knob| game.set(knob, Health(1)), "its own `Health`"),
         (
@@ -395,6 +399,16 @@ fn a_saved_instance_loads_folded_or_unfolded_as_it_was() {
     assert_eq!(place_of(&game, calm, "door"), Some(Vec2::X));
     assert_eq!(game.own(game.at(hit, "door")), Some(Health(1)));
     assert_eq!(logs::take(Level::ERROR), [""; 0]);
+}
+
+#[test]
+fn a_disabled_tree_gets_disabled_parts_from_its_first_prefab() {
+    let (mut game, house) = with_house();
+    let instance = game.spawn(Unfolded).disable_tree().insert(IsA(house)).id();
+    let knob = game.at(instance, "door/knob");
+    assert!(game.get::<Disabled>(knob).is_some());
+    game.entity_mut(instance).enable_tree();
+    assert!(game.get::<Disabled>(knob).is_none());
 }
 
 #[test]

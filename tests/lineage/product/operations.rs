@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
-use bevy_lineage::{hierarchy::internal::subtree, prelude::*};
+use bevy_lineage::{
+    hierarchy::internal::{is_in_disabled_tree, subtree},
+    prelude::*,
+};
 use proptest::{prelude::*, sample::Index};
 
 use super::{
+    parts::{OfPart, of_part},
     run::{Life, OwnedBy, Patch, Run, Wanted},
     view::Place,
 };
@@ -26,6 +30,8 @@ pub enum Operation {
     /// Of the entity at one of the places.
     Edit(Index, Edit),
     OfRoot(Index, OfRoot),
+    /// Of the part at one of the places, by its path.
+    OfPart(Index, OfPart),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +108,7 @@ pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
         1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
         2 => Just(Operation::SaveAndLoad),
         14 => (any::<Index>(), edit()).prop_map(|(at, it)| Operation::Edit(at, it)),
+        14 => (any::<Index>(), of_part()).prop_map(|(at, it)| Operation::OfPart(at, it)),
         9 => (any::<Index>(), of_root()).prop_map(|(at, it)| Operation::OfRoot(at, it)),
     ];
     prop::collection::vec(operation, 1..60)
@@ -143,7 +150,10 @@ impl Operation {
                 let root = *index.get(&run.roots);
                 operation.apply(run, root);
             }
-            Self::OfRoot(..) | Self::SaveAndLoad => {}
+            Self::OfPart(index, operation) if !places.is_empty() => {
+                operation.apply(run, index.get(places), step);
+            }
+            Self::OfRoot(..) | Self::OfPart(..) | Self::SaveAndLoad => {}
         }
         run.flush();
     }
@@ -223,7 +233,10 @@ impl OfRoot {
                 run.roots.push(clone);
             }
             Self::Disable(true) if !is_knight => _ = entity.insert(Disabled),
-            Self::Disable(false) => _ = entity.remove::<Disabled>(),
+            // That would wake the folded parts of a disabled tree, and not those that are entities.
+            Self::Disable(false) if !is_in_disabled_tree(entity.world(), root) => {
+                _ = entity.remove::<Disabled>()
+            }
             Self::Play { clip, once } if is_knight => {
                 let mut player = entity.get_mut::<ClipPlayer>().unwrap();
                 player

@@ -57,6 +57,8 @@ pub struct Run {
     /// The soldier, its variant, the house, and a camp that nests those.
     pub bases: [Entity; 4],
     pub mixin: Entity,
+    /// One that is only a look, and one with gameplay.
+    pub tools: [Entity; 2],
     pub knight: Entity,
     pub clips: [Handle<AnimationClip>; 2],
     patches: Vec<Patch>,
@@ -147,6 +149,10 @@ impl Run {
         let mixin = game.prefab((Name::new("Winged"), Attack(7)));
         game.child(mixin, "wing", (at(2.0), Health(3)));
 
+        let axe = game.prefab((Name::new("Axe"), at(0.3)));
+        game.child(axe, "blade", at(0.7));
+        let torch = game.prefab((Name::new("Torch"), at(0.4), Health(8)));
+
         let (knight, mut model) = (game.prefab(Name::new("Knight")), Knight::new(game));
         // A save can name a clip that has no file only by its UUID.
         let mut clips = game.resource_mut::<Assets<AnimationClip>>();
@@ -169,6 +175,7 @@ impl Run {
             roots: Vec::new(),
             bases: [soldier, captain, house, camp],
             mixin,
+            tools: [axe, torch],
             knight,
             clips: [model.walk, model.strike],
             patches: Vec::new(),

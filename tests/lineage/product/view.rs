@@ -100,6 +100,15 @@ fn gameplay(run: &Run, entity: Entity) -> String {
     format!("{values:?}")
 }
 
+/// What a part has whether it is folded or not.
+fn look(run: &Run, place: &Place) -> String {
+    let (root, path) = (run.roots[place.root], place.names.join("/"));
+    let attached = run
+        .attached_at(root, &path)
+        .and_then(|it| run.get::<Name>(it));
+    format!("{:?}", (run.get_at::<Tint>(root, &path), attached))
+}
+
 fn is_reached_by_transforms(run: &Run, entity: Entity) -> bool {
     run.get::<Disabled>(entity).is_none()
         && (run.parent(entity)).is_none_or(|it| is_reached_by_transforms(run, it))
@@ -127,6 +136,12 @@ pub fn assert_agree(folded: &Run, whole: &Run, context: &dyn Fn() -> String) {
         assert_eq!(
             gameplay(folded, seen),
             gameplay(whole, other),
+            "{place:?} of {}",
+            context()
+        );
+        assert_eq!(
+            look(folded, place),
+            look(whole, place),
             "{place:?} of {}",
             context()
         );

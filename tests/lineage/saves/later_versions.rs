@@ -39,7 +39,7 @@ fn a_patch_reaches_an_old_save() {
 }
 
 #[test]
-fn a_changed_part_unfolds_an_instance_whose_prefab_has_become_folded() {
+fn a_changed_part_keeps_its_change_when_its_prefab_has_become_folded() {
     let mut game = next_run();
     let house = game.prefab((Name::new("House"), Folded));
     game.child(house, "door", Transform::default());
@@ -48,10 +48,9 @@ fn a_changed_part_unfolds_an_instance_whose_prefab_has_become_folded() {
     );
     let roots = game.instances_from_ron(&text).unwrap();
     assert_eq!(game.outline(roots[0]), "");
+    assert_eq!(game.outline(roots[1]), "");
     assert_eq!(
-        game.own::<Transform>(game.at(roots[1], "door"))
-            .unwrap()
-            .scale,
+        game.get_at::<Transform>(roots[1], "door").unwrap().scale,
         vec3(2.0, 1.0, 1.0)
     );
 }

@@ -240,12 +240,12 @@ fn a_loaded_instance_folds_unless_it_has_something_to_lose() {
     });
     let roots = [(); 2].map(|()| game.add((IsA(prefab), Unfolded)));
     let body = game.at(roots[1], "body");
-    game.set(body, Transform::from_xyz(1.0, 0.0, 0.0));
+    game.set(body, Health(1));
     (0..3).for_each(|_| game.update());
     let entities = load(&mut next, &save(&game, &roots));
     next.update();
     let roots = roots.map(|it| next.entity_mut(entities[&it]).fold().id());
-    logs::assert_error(&["not folded", "Transform"]);
+    logs::assert_error(&["not folded", "Health"]);
     assert_eq!(roots.map(|it| next.outline(it)), ["", "body"]);
 }
 

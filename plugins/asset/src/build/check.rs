@@ -8,6 +8,7 @@ use alloc::rc::Rc;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*, relationship::RelationshipAccessor};
 use bevy_lineage_format::internal::{Fault, Link, PartPath, PrefabName};
+use bevy_lineage_model::internal::{Attachment, Overrides};
 use bevy_lineage_prefab::{
     Prefab, PrefabSettings,
     internal::authoring::{is_inheritable, resolve_tree},
@@ -18,6 +19,7 @@ use bevy_platform::collections::HashMap;
 use super::{
     names::{Names, Target},
     shape::{Budget, Origin, Part, Shape, spend},
+    wildcards::{Spellings, check_for_every_part, reaches},
 };
 use crate::{
     LoadError,
@@ -33,9 +35,15 @@ struct Checker<'a> {
     budget: Budget,
     /// The file of the unit that is being checked.
     file: usize,
+    spellings: Spellings,
 }
 
-pub(super) fn check(world: &mut World, names: &Names, order: &[usize]) -> Result<(), LoadError> {
+/// Returns what the paths of each unit mean.
+pub(super) fn check(
+    world: &mut World,
+    names: &Names,
+    order: &[usize],
+) -> Result<Vec<Spellings>, LoadError> {
     for file in &names.files {
         (file.document.dependencies.check_stores(world))
             .map_err(|fault| file.document.locate(fault))?;
@@ -51,7 +59,9 @@ pub(super) fn check(world: &mut World, names: &Names, order: &[usize]) -> Result
             merges: entities,
         },
         file: 0,
+        spellings: Spellings::default(),
     };
+    let mut spellings = vec![Spellings::default(); names.units.len()];
     for &index in order {
         let unit = &names.units[index];
         checker.file = unit.file;
@@ -59,8 +69,9 @@ pub(super) fn check(world: &mut World, names: &Names, order: &[usize]) -> Result
         checker.units[index] = Some(Rc::new(
             shape.map_err(|fault| names.document(unit).locate(fault))?,
         ));
+        spellings[index] = core::mem::take(&mut checker.spellings);
     }
-    Ok(())
+    Ok(spellings)
 }
 
 fn check_unmoved(node: &Node) -> Result<(), Fault> {
@@ -110,7 +121,9 @@ impl Checker<'_> {
         let statements = node.tree().into_iter().flat_map(|node| &node.components);
         for link in statements.flat_map(|statement| &statement.links) {
             match link {
-                Link::Part(path) => shape.check_path(path)?,
+                Link::Part(path) => {
+                    _ = shape.part_at(&self.spellings.spell(&shape, path, &mut self.budget)?)?
+                }
                 Link::Prefab(prefab) => _ = self.names.find(self.file, &prefab.0)?,
                 Link::Asset(_) | Link::InlineAsset(_) | Link::Instance(..) => {}
             }
@@ -182,14 +195,50 @@ impl Checker<'_> {
             moves.extend(part.before.as_deref().map(|path| (index, path)));
             self.apply(shape.open(index), part, depth + 1)?;
         }
+        let mut for_every_part = Vec::new();
         for (path, changes) in &node.overrides {
             check_unmoved(changes)?;
-            self.apply(shape.open_path(path)?, changes, depth + path.steps.len())?;
+            if let Some(above) = self
+                .spellings
+                .above_every_part(shape, path, &mut self.budget)?
+            {
+                for_every_part.push((above, changes));
+            } else {
+                let path = self.spellings.spell(shape, path, &mut self.budget)?;
+                self.apply(shape.open_path(&path)?, changes, depth + path.steps.len())?;
+            }
         }
         for path in &node.without_parts {
-            shape.open_path(path)?.edit.get_or_insert_default().dropped = true;
+            let path = self.spellings.spell(shape, path, &mut self.budget)?;
+            shape.open_path(&path)?.edit.get_or_insert_default().dropped = true;
+        }
+        for (above, changes) in for_every_part {
+            check_for_every_part(changes)?;
+            self.apply_everywhere(
+                shape.open_path(&above)?,
+                changes,
+                [depth + above.steps.len(); 2],
+            )?;
         }
         move_parts(shape, inherited, moves)
+    }
+
+    /// `top` is the depth of the shape whose parts are meant.
+    fn apply_everywhere(
+        &mut self,
+        shape: &mut Shape,
+        node: &Node,
+        [top, depth]: [usize; 2],
+    ) -> Result<(), Fault> {
+        if depth > limits::PART_DEPTH {
+            return Err(too_deep(node.at));
+        }
+        spend(&mut self.budget.merges, 1, node.at)?;
+        let has = |type_id| shape.components.contains(&type_id);
+        let reaching = Node::default().filled_from(node, |it| reaches(it, depth > top, has));
+        self.apply_components(shape, &reaching)?;
+        (0..shape.parts.len())
+            .try_for_each(|it| self.apply_everywhere(shape.open(it), node, [top, depth + 1]))
     }
 
     fn apply_components(&mut self, shape: &mut Shape, node: &Node) -> Result<(), Fault> {
@@ -200,6 +249,11 @@ impl Checker<'_> {
                 component.reflect.register_component(world),
                 component.info.type_id(),
             );
+            if component.info.is::<Attachment>() || component.info.is::<Overrides>() {
+                let message = "Only an instance has this. In a prefab, change a part under `overrides`, and attach \
+                               a prefab as a part with a `base` and the component `Attached`.";
+                return Err(Fault::new(component.at, message));
+            }
             let inherited = shape.components.contains(&type_id);
             if !inherited && let Some(gap) = statement.gap.as_ref() {
                 return Err(gap.fault());

@@ -193,12 +193,10 @@ impl Shape {
         })
     }
 
-    pub(super) fn check_path(&self, path: &PartPath) -> Result<(), Fault> {
-        let mut steps = path.steps.iter();
-        (steps.try_fold(self, |shape, step| {
+    pub(super) fn part_at(&self, path: &PartPath) -> Result<&Self, Fault> {
+        (path.steps.iter()).try_fold(self, |shape, step| {
             Ok(&*shape.parts[shape.find(step, path.at)?].shape)
-        }))
-        .map(drop)
+        })
     }
 
     pub(super) fn find(&self, step: &Step, at: usize) -> Result<usize, Fault> {

@@ -17,10 +17,11 @@ use bevy_ecs::{
 };
 use bevy_lineage_format::internal::{Handles, Link, PartPath, PrefabName};
 use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
+use bevy_lineage_model::internal::Primitive;
 use bevy_lineage_prefab::internal::{
     authoring::{
-        detach_from_renamed, drop_parts, forget_lost_part, release_parts, resolve_after,
-        restore_parts, state_bases, unstate_components,
+        claim_tree, detach_from_renamed, drop_parts, forget_lost_part, inherited_from,
+        release_parts, resolve_after, restore_parts, state_bases, unstate_components,
     },
     settle,
 };
@@ -29,7 +30,8 @@ use bevy_platform::collections::HashMap;
 use super::{
     Built,
     follow::Follower,
-    primitives::{Primitive, claim_primitives, with_mesh_components},
+    primitives::{claim_primitives, is_for_meshes},
+    wildcards::{Spellings, has_wildcard, reaches},
 };
 use crate::document::{Document, Likeness, Node};
 
@@ -51,6 +53,14 @@ pub(super) struct Context<'a> {
     pub(super) document: &'a Document,
     pub(super) prefab: &'a dyn Fn(&PrefabName) -> Option<Entity>,
     pub(super) handles: &'a Handles,
+    pub(super) spellings: &'a Spellings,
+}
+
+/// How the components of a node reach another entity than its own.
+#[derive(Clone, Copy)]
+enum Passed {
+    ToPrimitive,
+    ToAll { is_part: bool },
 }
 
 /// One update of one prefab. The document has been checked, so what cannot be found any more has
@@ -66,6 +76,8 @@ struct Update<'a> {
     /// The entity for each of an imported scene's.
     imported: EntityHashMap<Entity>,
     targets: Vec<(Entity, &'a Node)>,
+    /// The overrides of `"**"`, each with its entity. Inner ones come first.
+    for_every_part: Vec<(Entity, &'a Node)>,
     dropped: Vec<Entity>,
     /// The parts that come before an inherited one, each with that.
     moved: EntityHashMap<Entity>,
@@ -91,6 +103,7 @@ pub(super) fn update(
         changed: false,
         imported: EntityHashMap::new(),
         targets: Vec::new(),
+        for_every_part: Vec::new(),
         dropped: Vec::new(),
         moved: EntityHashMap::new(),
         namesakes: EntityHashMap::new(),
@@ -169,22 +182,57 @@ impl<'a> Update<'a> {
             .collect();
         self.follow_paths(self.root, &references);
 
-        let mut primitives = EntityIndexMap::new();
+        // What else reaches each entity. The earlier of two wins.
+        let mut passed = EntityIndexMap::<Vec<(Passed, &Node)>>::new();
         for &(entity, node) in &targets {
             for primitive in claim_primitives(self.world, entity, node) {
-                self.new.entry(primitive).or_default();
-                primitives.insert(primitive, node);
+                passed
+                    .entry(primitive)
+                    .or_default()
+                    .push((Passed::ToPrimitive, node));
+            }
+        }
+        for (top, node) in core::mem::take(&mut self.for_every_part) {
+            for entity in claim_tree(self.world, top) {
+                let is_part = entity != top;
+                passed
+                    .entry(entity)
+                    .or_default()
+                    .push((Passed::ToAll { is_part }, node));
             }
         }
         for (entity, node) in targets {
-            match primitives.swap_remove(&entity) {
-                Some(parent) => self.state_components(entity, &with_mesh_components(node, parent)),
+            match passed.swap_remove(&entity) {
+                Some(others) => self.state_with(entity, node, &others),
                 None => self.state_components(entity, node),
             }
         }
-        for (primitive, parent) in primitives {
-            self.state_components(primitive, &with_mesh_components(&Node::default(), parent));
+        for (entity, others) in passed {
+            self.new.entry(entity).or_default();
+            self.state_with(entity, &Node::default(), &others);
         }
+    }
+
+    fn state_with(&mut self, entity: Entity, own: &Node, others: &[(Passed, &Node)]) {
+        let has = |type_id| {
+            let id = self.world.components().get_id(type_id);
+            own.components
+                .iter()
+                .any(|it| it.component.info.type_id() == type_id)
+                || id.is_some_and(|id| inherited_from(self.world, entity, id).is_some())
+        };
+        let mut node = None;
+        for &(how, other) in others {
+            node = Some(
+                node.as_ref()
+                    .unwrap_or(own)
+                    .filled_from(other, |it| match how {
+                        Passed::ToPrimitive => is_for_meshes(it),
+                        Passed::ToAll { is_part } => reaches(it, is_part, has),
+                    }),
+            );
+        }
+        self.state_components(entity, node.as_ref().unwrap_or(own));
     }
 
     fn set_bases(&mut self, entity: Entity, node: &Node) {
@@ -231,17 +279,23 @@ impl<'a> Update<'a> {
             parts.for_each(|(part, node)| self.visit(part, node));
         }
         // A part's new base may bring what a longer path leads to.
-        for overrides in node
-            .overrides
-            .chunk_by(|a, b| a.0.steps.len() == b.0.steps.len())
+        let mut for_every_part = Vec::new();
+        for overrides in (node.overrides)
+            .chunk_by(|a, b| a.0.steps.len() == b.0.steps.len() && !has_wildcard(&b.0))
         {
             let paths: Vec<&PartPath> = overrides.iter().map(|(path, _)| path).collect();
-            for (part, (_, node)) in self.follow_paths(entity, &paths).into_iter().zip(overrides) {
-                if let Some(part) = part {
-                    self.visit(part, node);
+            for (part, (path, node)) in self.follow_paths(entity, &paths).into_iter().zip(overrides)
+            {
+                match part {
+                    Some(part) if self.context.spellings.is_every_part(path) => {
+                        for_every_part.push((part, node))
+                    }
+                    Some(part) => self.visit(part, node),
+                    None => {}
                 }
             }
         }
+        self.for_every_part.extend(for_every_part.into_iter().rev());
         let dropped = self.follow_paths(entity, &Vec::from_iter(&node.without_parts));
         self.dropped.extend(dropped.into_iter().flatten());
     }

@@ -197,7 +197,8 @@ fn read_node<'t>(reader: &mut Reader<'_, 't>, raw: Raw<'t>) -> Result<Node> {
         ));
     }
     // A part's new base may bring what a longer path leads to.
-    node.overrides.sort_by_key(|(path, _)| path.steps.len());
+    node.overrides
+        .sort_by_key(|(path, _)| (crate::build::has_wildcard(path), path.steps.len()));
     for path in items(without_parts)? {
         node.without_parts.push(read_downward_path(reader, path)?);
     }

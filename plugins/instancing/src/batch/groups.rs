@@ -123,7 +123,7 @@ impl DrawGroups {
         &mut self,
         world: &mut World,
         key: &DrawGroupKey,
-        surface: Surface,
+        surface: &Surface,
     ) -> DrawGroupId {
         let id = (self.all.find(key)).unwrap_or_else(|| self.start(world, key));
         let group = &mut self.all[id].value;

@@ -30,7 +30,7 @@ pub(crate) struct DrawGroupKey {
 pub(crate) struct Settings {
     pub(crate) range: Option<VisibilityRange>,
     /// The bits of an `Aabb` that the user has fixed.
-    bounds: Option<[[u32; 3]; 2]>,
+    pub(crate) bounds: Option<[[u32; 3]; 2]>,
     pub(crate) casts_shadows: bool,
     pub(crate) receives_shadows: bool,
     pub(crate) receives_transmitted_shadows: bool,
@@ -57,11 +57,11 @@ impl DrawGroupKey {
         let (world, surface) = (subject.world, resolver.surface(subject, space)?);
         let (mesh, settings) = match space {
             Space::Flat => (
-                world.get::<Mesh2d>(surface.mesh_holder)?.id(),
+                surface.mesh_holder.get::<Mesh2d>(world)?.id(),
                 Settings::default(),
             ),
             Space::Solid => (
-                world.get::<Mesh3d>(surface.mesh_holder)?.id(),
+                surface.mesh_holder.get::<Mesh3d>(world)?.id(),
                 Settings::of(resolver, subject),
             ),
         };
@@ -105,9 +105,8 @@ impl Settings {
         } else {
             None
         };
-        let range = subject.shared(resolver.range);
         Self {
-            range: range.and_then(|holder| subject.world.get(holder).cloned()),
+            range: resolver.range_of(subject).cloned(),
             bounds: bounds.map(|aabb| {
                 [aabb.center, aabb.half_extents].map(|vector| vector.to_array().map(f32::to_bits))
             }),

@@ -6,7 +6,6 @@ use bevy_ecs::{
     lifecycle::HookContext, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
 };
 use bevy_lineage_model::{Tint, internal::Surface};
-use bevy_lineage_prefab::internal::looks::copy_component;
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::Vec3;
 use bevy_mesh::Mesh2d;
@@ -50,8 +49,8 @@ pub(crate) fn despawn_loaded(world: &mut World) {
 }
 
 /// Spawns a 2D mesh that Bevy specialises and queues as it would the draw group's members.
-pub(super) fn spawn_flat(world: &mut World, key: &DrawGroupKey, surface: Surface) -> Entity {
-    let mesh = world.get::<Mesh2d>(surface.mesh_holder).cloned();
+pub(super) fn spawn_flat(world: &mut World, key: &DrawGroupKey, surface: &Surface) -> Entity {
+    let mesh = surface.mesh_holder.get::<Mesh2d>(world).cloned();
     let mut proxy = world.spawn((
         InstancingProxy,
         mesh.unwrap_or_default(),
@@ -70,7 +69,7 @@ pub(super) fn spawn_flat(world: &mut World, key: &DrawGroupKey, surface: Surface
     }
     let proxy = proxy.id();
     let material = key.material.component;
-    copy_component(world, material, surface.material_holder, proxy);
+    surface.material_holder.copy_to(world, material, proxy);
     proxy
 }
 

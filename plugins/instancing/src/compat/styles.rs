@@ -1,4 +1,4 @@
-//! Puts a tint and data into the records of the meshes that Bevy draws itself.
+//! Puts a styling into the records of the meshes that Bevy draws itself.
 //!
 //! Where the CPU builds those records, as it always does in 2D, Bevy's systems for that are replaced
 //! by the same systems with another source of records: [`WithStyles`].
@@ -21,14 +21,20 @@ use nonmax::NonMaxU32;
 /// The styling of one mesh, as its record has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Styled {
-    /// The tint and the data.
-    pub(crate) values: [Vec4; 2],
+    /// The tint, the data and the glow.
+    pub(crate) values: [Vec4; 3],
     pub(crate) flags: u32,
 }
 
 impl Styled {
     pub(super) fn fades(&self) -> bool {
         self.values[0].w < 1.0
+    }
+
+    /// What takes the place of the normal matrix.
+    pub(super) fn as_normals(&self) -> ([Vec4; 2], f32) {
+        let [tint, data, glow] = self.values;
+        ([tint, data], super::shaders::pack_glow(glow))
     }
 
     /// For a mesh that cannot be blended yet.
@@ -42,7 +48,8 @@ impl Styled {
 pub(crate) struct StockStyles {
     pub(crate) solid: MainEntityHashMap<Styled>,
     pub(crate) flat: MainEntityHashMap<Styled>,
-    pub(crate) sprites: MainEntityHashMap<Vec4>,
+    /// The tint and the glow.
+    pub(crate) sprites: MainEntityHashMap<[Vec4; 2]>,
     /// The proxies of 2D draw groups, which get their blended pipelines ahead of time.
     pub(crate) flat_proxies: Vec<MainEntity>,
 }

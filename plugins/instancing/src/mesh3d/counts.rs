@@ -126,18 +126,18 @@ impl Counts {
         wanted
     }
 
-    /// Counts the leaves of some draw groups, so many times over. Returns whether any is wanted.
+    /// Counts so many leaves of each of some draw groups. Returns whether any is wanted.
     #[inline]
     pub(super) fn add_leaves(
         &mut self,
-        (groups, times): (&[(DrawGroupId, u32)], u32),
+        groups: impl Iterator<Item = (DrawGroupId, u32)>,
         remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,
     ) -> bool {
         let before = self.total;
-        for &(group, leaves) in groups {
-            self.add_group((group, leaves * times), remoteness, view, catalog);
+        for leaves in groups {
+            self.add_group(leaves, remoteness, view, catalog);
         }
         self.total > before
     }

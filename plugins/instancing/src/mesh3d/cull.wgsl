@@ -108,7 +108,8 @@ fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_
         if mesh.bin == NONE || !is_in_view(mesh.transform, mesh.group) {
             continue;
         }
-        if is_occluded(mesh.previous, mesh.group, portion.last_clip_from_world) {
+        // An outfit may have more garments than `postponed` has bits.
+        if index < 32u && is_occluded(mesh.previous, mesh.group, portion.last_clip_from_world) {
             postponed |= 1u << index;
         } else {
             add_record(mesh, false);
@@ -164,7 +165,7 @@ fn join(@builtin(global_invocation_id) id: vec3<u32>) {
 }
 
 // Writes the record of each sorted mesh, in their order. Such an item has five words: its slot, its
-// leaf, the first entry of its cell's styles, where its placement is, and the draw group of its
+// leaf or its place in an outfit, the first entry of its cell's styles, where its placement is, and the draw group of its
 // level.
 @compute @workgroup_size(64)
 fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -178,11 +179,17 @@ fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     var task = task_of_slot(slot, word(at + 2u));
-    task.first_leaf = word(at + 1u);
+    var index = 0u;
+    if is_dressed(task.slot) {
+        dress(&task);
+        index = word(at + 1u);
+    } else {
+        task.first_leaf = word(at + 1u);
+    }
     if word(at + 3u) != NONE {
         place_model(&task, portion.extras_at + word(at + 3u));
     }
-    var mesh = mesh_of(task, 0u);
+    var mesh = mesh_of(task, index);
     mesh.group.first_vertex = groups[word(at + 4u)].first_vertex;
     records[portion.first_record + id.x] = record_of(mesh);
 }

@@ -46,10 +46,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 stats.fallbacks += lent + sources.stand_ins.count;
                 stats.draws += draws;
                 stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
-                stats.gpu_bytes += renderer.store.pages.bytes()
-                    + renderer.store.styles.bytes()
-                    + renderer.store.playbacks.bytes()
-                    + renderer.output.bytes();
+                stats.gpu_bytes += renderer.store.bytes() + renderer.output.bytes();
             });
         });
     });
@@ -61,8 +58,12 @@ fn meshes_of(world: &World, sources: &Sources) -> (u64, usize) {
         sources.groups.totals,
         sources.models.totals(&sources.groups),
     );
-    let drawn = (folded.saturating_add(sources.swarms.drawn(world, &sources.models)))
-        .saturating_add(totals.drawn_members as u64);
+    let drawn = (folded.saturating_add(sources.swarms.drawn(
+        world,
+        &sources.models,
+        &sources.groups,
+    )))
+    .saturating_add(totals.drawn_members as u64);
     (drawn, totals.fallen_back_members + lent)
 }
 

@@ -77,7 +77,7 @@ impl Lister<'_> {
         // The rest of the block gets room too, which is cheaper than counting slot by slot.
         let has_hidden = shapes.outlast_hiding && seen.iter().any(|it| it.models & !it.shown != 0);
         if seen.len() >= BLOCK * 3 / 4 && !has_hidden {
-            let tally = self.plan.tallies.of(block, catalog, shapes);
+            let tally = self.plan.tallies.of(block, catalog, self.store);
             let (records, draws) = (tally.records, tally.draws.len() as u32);
             self.make_room(records, draws)?;
             let plan = &mut *self.plan;
@@ -92,13 +92,15 @@ impl Lister<'_> {
 
     fn add_cell(&mut self, cell: &ShownCell) -> Result<(), Overflow> {
         let (sight, catalog, shapes) = (self.sight, self.catalog, &self.store.shapes);
-        let most = (CELL as u32 + cell.models.count_ones() * SMALL as u32) * self.levels();
+        let garments = self.store.wearers.groups_in(cell.index, shapes);
+        let worn: u32 = garments.clone().map(|it| it.1).sum();
+        let most = (CELL as u32 + cell.models.count_ones() * SMALL as u32 + worn) * self.levels();
         self.make_room(most, most.min(catalog.draws.len() as u32))?;
         let remoteness = &sight.remoteness(cell.bounds);
         let counts = &mut self.plan.counts;
         let mut wanted = counts.add_meshes(cell, remoteness, sight.view, catalog);
 
-        let mut large = 0;
+        let (mut large, mut dressed) = (0, 0);
         for (model, mut slots) in cell.by_model(cell.models) {
             let shape = shapes.get(model);
             if !shape.reach.outlasts_hiding {
@@ -106,12 +108,20 @@ impl Lister<'_> {
             }
             if shape.is_large {
                 large |= slots;
+            } else if shape.is_dressed {
+                dressed |= slots;
             } else if slots != 0 {
-                let groups = (shape.groups(), slots.count_ones());
+                let groups = shape
+                    .groups()
+                    .iter()
+                    .map(|&(group, leaves)| (group, leaves * slots.count_ones()));
                 if counts.add_leaves(groups, remoteness, sight.view, catalog) {
                     wanted |= slots;
                 }
             }
+        }
+        if dressed != 0 && counts.add_leaves(garments, remoteness, sight.view, catalog) {
+            wanted |= dressed;
         }
         self.push_cell(cell, wanted)?;
 
@@ -170,7 +180,7 @@ impl Lister<'_> {
         let bit = 1 << slot;
         let slot = self.in_page(cell) * CELL as u32 + slot as u32;
         let (plan, view) = (&mut *self.plan, self.sight.view);
-        if (plan.counts).add_leaves((groups, 1), &seen.remoteness, view, self.catalog) {
+        if (plan.counts).add_leaves(groups.iter().copied(), &seen.remoteness, view, self.catalog) {
             let styles = self.store.styles.first_entry(cell.index);
             plan.push_item(slot | CHUNK, u64::MAX >> (CELL as u32 - leaves), styles);
             plan.draft.extras.push(seen.first_leaf);

@@ -92,6 +92,6 @@ pub(super) fn push_placement(words: &mut Vec<u32>, Placement { offset, styling }
     words.push(styling.mask());
     if styling.is_set() {
         let values = styling.values().map(|value| value.to_array());
-        words.extend(bytemuck::cast::<_, [u32; 8]>(values));
+        words.extend(bytemuck::cast::<_, [u32; 12]>(values));
     }
 }

@@ -35,6 +35,8 @@ struct Portion {
     previous_at: u32,
     // Zero unless Bevy's shaders have been taught to read a styling.
     writes_styles: u32,
+    // In `table`, in words of four bytes.
+    outfits_at: u32,
 }
 
 struct DrawGroup {
@@ -59,6 +61,7 @@ struct Leaf {
     center: vec3<f32>,
     first_matrix: u32,
     half_extents: vec3<f32>,
+    grip: u32,
 }
 
 struct Styling {
@@ -78,6 +81,8 @@ struct Task {
     // `NONE` for a slot that has one mesh.
     first_leaf: u32,
     count: u32,
+    // Where the words of its outfit are, after the head. `NONE` if it has none.
+    outfit: u32,
     // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else
     // `NONE`.
     postponed_at: u32,
@@ -105,11 +110,14 @@ struct Mesh {
 @group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
 @group(0) @binding(5) var<storage> poses: array<mat4x4<f32>>;
 @group(0) @binding(6) var<storage, read_write> records: array<Record>;
-@group(0) @binding(7) var<storage> leaves: array<Leaf>;
+// The leaves, the rigs and the outfits.
+@group(0) @binding(7) var<storage> table: array<vec4<u32>>;
 @group(0) @binding(8) var<storage> styles: array<Style>;
 @group(1) @binding(0) var pyramid: texture_2d<f32>;
 
 const NONE = 0xffffffffu;
+const LEAF_WORDS = 9u;
+const OUTFIT_HEAD = 3u;
 
 // The words of an item: the index in the page of a cell, or with `CHUNK` that of a slot; two masks
 // with a bit for each thread; where its extras are; and the first entry of its cell's styles. The
@@ -129,6 +137,57 @@ const EARLY_COUNT = 3u;
 
 fn word(at: u32) -> u32 {
     return atomicLoad(&lists[at]);
+}
+
+fn table_word(at: u32) -> u32 {
+    return table[at / 4u][at % 4u];
+}
+
+fn table_floats(at: u32) -> vec4<f32> {
+    return bitcast<vec4<f32>>(vec4(table_word(at), table_word(at + 1u), table_word(at + 2u), table_word(at + 3u)));
+}
+
+fn vector(at: u32) -> vec4<f32> {
+    return bitcast<vec4<f32>>(table[at]);
+}
+
+fn offset_of(leaf: u32) -> Affine {
+    return Affine(vector(leaf * LEAF_WORDS), vector(leaf * LEAF_WORDS + 1u), vector(leaf * LEAF_WORDS + 2u));
+}
+
+fn leaf_at(index: u32) -> Leaf {
+    let at = index * LEAF_WORDS;
+    let style = Style(vector(at + 3u), vector(at + 4u), vector(at + 5u));
+    let numbers = table[at + 6u];
+    let center = table[at + 7u];
+    let half = table[at + 8u];
+    return Leaf(
+        offset_of(index), style, numbers.x, numbers.y, numbers.z, numbers.w,
+        bitcast<vec3<f32>>(center.xyz), center.w, bitcast<vec3<f32>>(half.xyz), half.w,
+    );
+}
+
+// One of the defaults of an outfit or, after those, one of its extras. Returns the garment, or
+// `NONE` if it is left off, and where its styling is, or zero. `outfit.rs` describes the words.
+fn worn_at(outfit: u32, index: u32) -> vec2<u32> {
+    let defaults = table_word(outfit) & 0xffffu;
+    if index < defaults {
+        let is_left_off = (table_word(outfit + 1u + index / 32u) & (1u << (index % 32u))) != 0u;
+        return vec2(select(index, NONE, is_left_off), 0u);
+    }
+    let extra = outfit + 1u + (defaults + 31u) / 32u + (index - defaults) * 2u;
+    return vec2(table_word(extra), table_word(extra + 1u));
+}
+
+// Gives a leaf the styling that an outfit has for it.
+fn style_leaf(leaf: ptr<function, Leaf>, at: u32) {
+    let mask = table_word(at);
+    (*leaf).style_mask = mask;
+    (*leaf).style = Style(
+        table_floats(at + 1u),
+        table_floats(at + 1u + (mask & 1u) * 4u),
+        table_floats(at + 1u + countOneBits(mask & 3u) * 4u),
+    );
 }
 
 // Where in `lists` one of a bin's two arguments is.
@@ -174,17 +233,31 @@ fn previous_transform(slot: Slot) -> Affine {
 fn restyle(above: Styling, own: Style, mask: u32) -> Styling {
     let tint = select(above.style.tint, vec4(own.tint.rgb, own.tint.a * above.style.tint.a), (mask & 1u) != 0u);
     let data = select(above.style.data, own.data, (mask & 2u) != 0u);
-    return Styling(Style(tint, data), above.is_set || mask != 0u);
+    let glow = select(above.style.glow, own.glow, (mask & 4u) != 0u);
+    return Styling(Style(tint, data, glow), above.is_set || mask != 0u);
 }
 
 // For the one mesh of a slot.
 fn task_of_slot(index: u32, first_style: u32) -> Task {
     let slot = slots[index];
-    var styling = Styling(Style(vec4(1.0), vec4(0.0)), false);
+    var styling = Styling(Style(vec4(1.0), vec4(0.0), vec4(0.0)), false);
     if (slot.content & HAS_STYLE) != 0u {
         styling = Styling(styles[first_style + index % 64u], true);
     }
-    return Task(slot, index, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE);
+    return Task(slot, index, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE, NONE);
+}
+
+fn is_dressed(slot: Slot) -> bool {
+    return (slot.content & (MODEL | DRESSED)) == (MODEL | DRESSED);
+}
+
+// Makes the meshes of a task those of its slot's outfit.
+fn dress(task: ptr<function, Task>) {
+    let head = portion.outfits_at + ((*task).slot.content & (DRESSED - 1u));
+    let counts = table_word(head + OUTFIT_HEAD);
+    (*task).first_leaf = word(table_word(head) * 2u);
+    (*task).count = (counts & 0xffffu) + (counts >> 16u);
+    (*task).outfit = head + OUTFIT_HEAD;
 }
 
 // Goes from a slot down to a model that is nested in it. The words of a placement are an offset, a
@@ -195,7 +268,7 @@ fn place_model(task: ptr<function, Task>, at: u32) {
     (*task).previous = compose((*task).previous, offset);
     let mask = word(at + 12u);
     if mask != 0u {
-        (*task).styling = restyle((*task).styling, Style(floats(at + 13u), floats(at + 17u)), mask);
+        (*task).styling = restyle((*task).styling, Style(floats(at + 13u), floats(at + 17u), floats(at + 21u)), mask);
     }
 }
 
@@ -208,6 +281,9 @@ fn task_of(item: u32, thread: u32) -> Task {
     if is_chunk {
         place_model(&task, extras + 1u);
         task.first_leaf = word(extras) + thread;
+    } else if is_dressed(task.slot) {
+        dress(&task);
+        task.postponed_at = extras + thread;
     } else if (task.slot.content & MODEL) != 0u {
         let model = task.slot.content & (MODEL - 1u);
         task.first_leaf = word(model * 2u);
@@ -223,8 +299,22 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
     var group = task.slot.content & (MODEL - 1u);
     var is_shown = (task.slot.content & HIDDEN) == 0u;
     var leaf = Leaf();
+    var worn = vec2(index, 0u);
+    mesh.group.draw = NONE;
+    if task.outfit != NONE {
+        worn = worn_at(task.outfit, index);
+        if worn.x == NONE {
+            return mesh;
+        }
+    }
     if task.first_leaf != NONE {
-        leaf = leaves[task.first_leaf + index];
+        leaf = leaf_at(task.first_leaf + worn.x);
+        if leaf.group == NONE {
+            return mesh;
+        }
+        if worn.y != 0u {
+            style_leaf(&leaf, task.outfit + worn.y);
+        }
         mesh.transform = compose(task.transform, leaf.offset);
         mesh.previous = compose(task.previous, leaf.offset);
         mesh.styling = restyle(task.styling, leaf.style, leaf.style_mask);
@@ -244,6 +334,11 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
         } else {
             mesh.transform = rows_of(poses[first]);
             mesh.previous = rows_of(poses[portion.previous_at + first]);
+            if leaf.grip != 0u {
+                let grip = offset_of(task.first_leaf + worn.x + leaf.grip);
+                mesh.transform = compose(mesh.transform, grip);
+                mesh.previous = compose(mesh.previous, grip);
+            }
         }
     }
     mesh.group.draw = select(NONE, mesh.group.draw, is_shown);
@@ -294,7 +389,7 @@ fn record_of(mesh: Mesh) -> Record {
         mesh.tag,
     );
     if mesh.styling.is_set && portion.writes_styles != 0u {
-        return with_style(record, mesh.styling.style.tint, mesh.styling.style.data);
+        return with_style(record, mesh.styling.style.tint, mesh.styling.style.data, mesh.styling.style.glow.rgb);
     }
     return record;
 }

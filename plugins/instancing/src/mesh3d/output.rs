@@ -37,7 +37,7 @@ use crate::{
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
     },
     lod::MOST_LEVELS,
-    store::{HAS_STYLE, HIDDEN, Store, shapes::LeafParams, upload::SLOTS_WGSL},
+    store::{DRESSED, HAS_STYLE, HIDDEN, Store, shapes::LeafParams, upload::SLOTS_WGSL},
 };
 
 /// This many records take a whole number of [`BINDING_ALIGNMENT`]s.
@@ -82,6 +82,8 @@ pub(super) struct PortionParams {
     poses_at: u32,
     previous_at: u32,
     writes_styles: u32,
+    outfits_at: u32,
+    padding: [u32; 3],
 }
 
 /// The entry points of `cull.wgsl`.
@@ -118,6 +120,7 @@ impl Kernels {
             ("MODEL", Content::MODEL),
             ("HIDDEN", HIDDEN),
             ("HAS_STYLE", HAS_STYLE),
+            ("DRESSED", DRESSED),
             ("CHUNK", CHUNK),
             ("TAKES_ROOT_TAG", LeafParams::TAKES_ROOT_TAG),
             ("ALWAYS_SHOWN", LeafParams::ALWAYS_SHOWN),
@@ -166,7 +169,6 @@ struct RecordKey {
 pub(super) struct Output {
     pub(super) kernels: Option<Kernels>,
     groups: ElasticBuffer,
-    leaves: ElasticBuffer,
     params: Uniforms<PortionParams>,
     /// `meshes.wgsl` describes it. It has the arguments of the draws too, since a shader may bind
     /// only eight buffers.
@@ -192,7 +194,7 @@ impl Output {
 
     pub(super) fn bytes(&self) -> u64 {
         let records = self.records.iter().map(|records| &records.buffer);
-        let buffers = records.chain([&self.groups, &self.leaves, &self.lists]);
+        let buffers = records.chain([&self.groups, &self.lists]);
         buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size() + self.posing.bytes()
     }
 
@@ -242,8 +244,6 @@ impl Output {
         self.note_matrices(plan);
         if !plan.portions.is_empty() {
             (self.groups).mirror(gpu, &catalog.params, catalog.unsent.take())?;
-            let shapes = &mut store.shapes;
-            (self.leaves).mirror(gpu, &shapes.leaves, shapes.unsent.drain(..))?;
             self.write_plan(gpu, plan, store)?;
             (self.posing).bind(gpu, store, &plan.posing, (&self.lists, plan.poses_at()))?;
             self.bind_culling(gpu, plan, store);
@@ -328,8 +328,8 @@ impl Output {
                     .or(self.groups.get())?
                     .as_entire_binding(),
                 self.records[buffer].buffer.binding()?,
-                self.leaves.binding()?,
-                store.styles.binding().or(self.groups.binding())?,
+                store.table.binding()?,
+                store.styles.entries.binding().or(self.groups.binding())?,
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
         };
@@ -445,5 +445,7 @@ fn params_of(
         poses_at: plan.poses_at() + portion.page as u32 * page_slots,
         previous_at,
         writes_styles: plan.writes_styles.into(),
+        outfits_at: store.table.outfits_at(),
+        padding: [0; 3],
     }
 }

@@ -190,7 +190,7 @@ impl Posing {
                     item.slots as u32,
                     (item.slots >> 32) as u32,
                     item.first_matrix,
-                    rig.map_or(0, |rig| rig.first_word),
+                    rig.map_or(0, |rig| store.table.rigs_at() + rig.first_word),
                     store.playbacks.first_entry(item.cell),
                     self.asked[item.cell as usize].1,
                 ]);

@@ -6,7 +6,7 @@ use bevy_lineage_spatial::internal::{Block, Cells};
 use bevy_lineage_support::internal::{NONE, set_bits};
 
 use super::catalog::Catalog;
-use crate::{batch::groups::DrawGroupId, store::shapes::Shapes};
+use crate::{batch::groups::DrawGroupId, store::Store};
 
 const NO_DISTANCE: [f32; 2] = [f32::INFINITY, 0.0];
 
@@ -41,7 +41,8 @@ impl Tallies {
         &self.all[block.index]
     }
 
-    pub(super) fn of(&mut self, block: &Block, catalog: &Catalog, shapes: &Shapes) -> &Tally {
+    pub(super) fn of(&mut self, block: &Block, catalog: &Catalog, store: &Store) -> &Tally {
+        let shapes = &store.shapes;
         let versions = [block.version, catalog.version, shapes.version];
         let tally = &mut self.all[block.index];
         if core::mem::replace(&mut tally.versions, versions) == versions {
@@ -53,8 +54,10 @@ impl Tallies {
             for slot in set_bits(cell.shown & !cell.models) {
                 tally.add(cell.contents[slot].0, 1, catalog, &mut self.places);
             }
+            let mut has_dressed = false;
             for (model, slots) in cell.by_model(cell.shown & cell.models) {
                 let shape = shapes.get(model);
+                has_dressed |= shape.is_dressed;
                 if shape.is_large {
                     tally.range = NO_DISTANCE;
                     continue;
@@ -67,6 +70,13 @@ impl Tallies {
                         &mut self.places,
                     );
                 }
+            }
+            for (group, meshes) in store
+                .wearers
+                .groups_in(cell.index, shapes)
+                .filter(|_| has_dressed)
+            {
+                tally.add(group, meshes, catalog, &mut self.places);
             }
         }
         for &(draw, _) in &tally.draws {

@@ -1,19 +1,23 @@
 //! The models that are in use, kept up to date with their prefabs.
 
+mod dressing;
+
 use core::ops::{ControlFlow, Index};
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::{Folding, Piece, Placement, PrefabEdits, Resolver, Rig};
+use bevy_lineage_model::internal::{Bend, Folding, Piece, Placement, PrefabEdits, Resolver, Rig};
 use bevy_lineage_spatial::internal::Content;
-use bevy_lineage_support::internal::Registry;
+use bevy_lineage_support::internal::{Entry, Registry};
 use bevy_platform::collections::HashSet;
 
-use super::{Amounts, Leaf, Model, ModelId, ModelKey, Nested, read::Reader};
+use super::{Amounts, Leaf, Model, ModelId, ModelKey, Nested, outfits::Outfits, read::Reader};
 use crate::batch::groups::{DrawGroupId, DrawGroups};
+use dressing::Dressed;
 
 #[derive(Default)]
 struct Known {
     model: Model,
+    dressed: Option<Box<Dressed>>,
     /// The draw groups and the models that it was made from, which last for as long as it does.
     groups: Vec<DrawGroupId>,
     sources: Vec<ModelId>,
@@ -36,6 +40,13 @@ pub(crate) struct Models {
     /// The models that have been built or have ended since the last extraction.
     changed: Vec<ModelId>,
     edits: PrefabEdits,
+    pub(crate) outfits: Outfits,
+    /// The entities whose outfits are new, and have no bends yet.
+    pub(crate) unbent: Vec<Entity>,
+    /// Whether the render world has begun anew, and so has to get all bends again.
+    pub(crate) has_lost_bends: bool,
+    has_changed_wardrobe: bool,
+    scratch: (Vec<u32>, Vec<Bend>),
 }
 
 /// What a model is put together from.
@@ -94,7 +105,18 @@ impl Models {
             } else if !core::mem::replace(&mut self.all[id].value.is_current, true) {
                 let mut sources = Vec::new();
                 let key = self.all[id].key.clone();
-                let (read, rig) = reader.read(&key);
+                let dressed = &mut self.all[id].value.dressed;
+                if key.is_dressed && dressed.is_none() {
+                    *dressed = Some(Box::new(Dressed::new(
+                        (reader.world, reader.resolver),
+                        &key,
+                        0,
+                    )));
+                }
+                let (read, rig) = match dressed.as_mut().and_then(|it| it.wardrobe.as_mut()) {
+                    Some(wardrobe) => reader.read_wardrobe(&key, wardrobe),
+                    None => reader.read(&key),
+                };
                 let with_id = |piece| match piece {
                     Piece::Leaf(leaf) => Ingredient::Leaf(leaf),
                     Piece::Below(placement, parts, context) => {
@@ -102,6 +124,7 @@ impl Models {
                             parts,
                             context,
                             own: None,
+                            is_dressed: false,
                         };
                         let source = self.id_of(&key, reader.groups);
                         sources.push((source, None));
@@ -124,6 +147,8 @@ impl Models {
     ) {
         let (mut model, mut own_groups, mut sources) = (Model::default(), Vec::new(), Vec::new());
         model.rig = rig;
+        model.is_dressed =
+            (self.all[id].value.dressed.as_ref()).is_some_and(|it| it.wardrobe.is_some());
         for piece in pieces {
             match piece {
                 Ingredient::Leaf(leaf) => {
@@ -192,12 +217,42 @@ impl Models {
             self.edits.skip(world);
         }
         let edited = self.edits.read(world);
-        if edited.is_empty() && rejudged.is_empty() {
+        let has_changed_wardrobe = core::mem::take(&mut self.has_changed_wardrobe);
+        if edited.is_empty() && rejudged.is_empty() && !has_changed_wardrobe {
             return Vec::new();
+        }
+        let mut redressed = Vec::new();
+        for id in self
+            .all
+            .iter()
+            .map(|(id, _)| id)
+            .filter(|_| !edited.is_empty())
+            .collect::<Vec<_>>()
+        {
+            let Entry { key, value, .. } = &mut self.all[id];
+            if let Some(dressed) = &mut value.dressed
+                && (dressed
+                    .wardrobe
+                    .iter()
+                    .flat_map(|it| it.prefabs())
+                    .chain([key.parts.nodes()[0]]))
+                .any(|it| edited.contains(&it))
+                && dressed.follow_edit((world, resolver), key)
+            {
+                redressed.push(id);
+            }
         }
         let is_rejudged = |group: &DrawGroupId| rejudged.binary_search(group).is_ok();
         let stale = self.with_users(|key, known| {
-            key.parts.nodes().iter().any(|node| edited.contains(node))
+            let prefabs = key.parts.nodes().iter().copied();
+            prefabs
+                .chain(key.context.attached_prefabs())
+                .any(|node| edited.contains(&node))
+                || known
+                    .dressed
+                    .iter()
+                    .flat_map(|it| &it.wardrobe)
+                    .any(|it| it.is_changed())
                 || known.groups.iter().chain(&key.own).any(is_rejudged)
         });
         let needs = |model: &Model| (model.amounts.drawn > 0, model.amounts.fallen_back > 0);
@@ -221,6 +276,7 @@ impl Models {
         let mut turned: Vec<ModelId> = (before.into_iter().filter(has_turned))
             .map(|(id, _)| id)
             .collect();
+        turned.extend(redressed);
         turned.sort_unstable();
         turned
     }
@@ -322,7 +378,8 @@ impl Models {
         self.all[id].value.members += 1;
     }
 
-    pub(crate) fn remove_member(&mut self, id: ModelId) {
+    pub(crate) fn remove_member(&mut self, id: ModelId, entity: Entity) {
+        self.undress(entity);
         let known = &mut self.all[id].value;
         known.members -= 1;
         if known.members == 0 {
@@ -345,7 +402,7 @@ impl Models {
 
     /// Whether any model may have to be built again or ended.
     pub(crate) fn has_work(&self, world: &World) -> bool {
-        self.edits.has_news(world) || !self.maybe_unused.is_empty()
+        self.edits.has_news(world) || !self.maybe_unused.is_empty() || self.has_changed_wardrobe
     }
 
     /// Returns whether any model has ended.
@@ -367,9 +424,17 @@ impl Models {
     /// The 3D meshes of all entities that show a model: those that we draw, and those on loan.
     pub(crate) fn totals(&self, groups: &DrawGroups) -> (u64, usize) {
         let (mut drawn, mut lent) = (0_u64, 0);
-        for (_, entry) in self.all.iter() {
-            let Known { model, members, .. } = &entry.value;
-            drawn = drawn.saturating_add(model.amounts.drawn.saturating_mul(*members as u64));
+        for (id, entry) in self.all.iter() {
+            let Known {
+                model,
+                members,
+                dressed,
+                ..
+            } = &entry.value;
+            drawn = drawn.saturating_add(match dressed.as_deref().filter(|_| model.is_dressed) {
+                Some(dressed) => self.drawn_garments(id, dressed, groups),
+                None => model.amounts.drawn.saturating_mul(*members as u64),
+            });
             if entry
                 .key
                 .own
@@ -430,6 +495,7 @@ impl Models {
     }
 
     pub(crate) fn clear_changed(&mut self) {
+        self.outfits.end_frame();
         for id in self.changed.drain(..) {
             if self.all.get(id).is_some() {
                 let known = &mut self.all[id].value;
@@ -442,11 +508,23 @@ impl Models {
     pub(crate) fn mark_all_changed(&mut self) {
         let ids: Vec<ModelId> = self.all.iter().map(|(id, _)| id).collect();
         ids.into_iter().for_each(|id| self.mark_changed(id));
+        self.has_lost_bends = !self.outfits.words.is_empty();
     }
 }
 
 /// Pairs leaves by their order, as far as the two models are built alike.
 fn note_successions(old: &Model, new: &Model, groups: &mut DrawGroups) {
+    if old.is_dressed && new.is_dressed {
+        // A new garment follows the first one of its part.
+        for (index, leaf) in new.leaves.iter().enumerate() {
+            let before = old.leaves.get(index).filter(|it| it.node == leaf.node);
+            let before = before.or_else(|| old.leaves.iter().find(|it| it.node == leaf.node));
+            if let Some((old, new)) = before.and_then(|it| it.group).zip(leaf.group) {
+                groups.note_succession([old, new]);
+            }
+        }
+        return;
+    }
     let are_as_many = old.leaves.len() == new.leaves.len();
     for (old, new) in old.leaves.iter().zip(&new.leaves) {
         if (are_as_many || old.node == new.node)

@@ -10,7 +10,10 @@ use wgpu::WriteOnly;
 
 use super::quads::{Frames, Quad};
 use crate::{
-    compat::sprite::records::{MeshRecord, SpriteRecord},
+    compat::{
+        shaders::{glowing_sprite, pack_glow},
+        sprite::records::{MeshRecord, SpriteRecord},
+    },
     gpu::mapped::fill,
     source::rows::{Column, Places, Rows, place_of_member},
 };
@@ -112,7 +115,10 @@ impl Rows<'_> {
 
     /// Whether the rows differ in nothing but their place.
     pub(super) fn have_one_style(&self) -> bool {
-        self.sprite_tints.is_same() && self.tints.is_same() && self.indices.is_same()
+        self.sprite_tints.is_same()
+            && self.tints.is_same()
+            && self.glows.is_same()
+            && self.indices.is_same()
     }
 
     /// A hidden row gets a quad without area.
@@ -138,7 +144,11 @@ impl Rows<'_> {
             .sprite_tints
             .get(row)
             .map_or(Vec4::ONE, |tint| tint.0.to_vec4());
-        (frames.color.to_vec4() * own * self.tint(row).map_or(Vec4::ONE, Tint::linear)).into()
+        let color = frames.color.to_vec4() * own * self.tint(row).map_or(Vec4::ONE, Tint::linear);
+        self.glows
+            .get(row)
+            .map_or(color, |it| glowing_sprite(color, it.linear()))
+            .into()
     }
 
     /// Writes the origins of rows that [have one style](Self::have_one_style), and their sides if
@@ -221,7 +231,8 @@ impl Rows<'_> {
         };
         let styling = self.styling(row);
         if styling.is_set() && flags != 0 {
-            let [tint, data] = styling.values();
+            let [tint, data, glow] = styling.values();
+            record.normals[8] = pack_glow(glow);
             tint.write_to_slice(&mut record.normals[..4]);
             data.write_to_slice(&mut record.normals[4..8]);
             record.flags = flags;

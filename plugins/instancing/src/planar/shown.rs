@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
-use bevy_lineage_model::{AtlasIndex, InstanceData, SpriteTint, Tint, internal::FromAbove};
+use bevy_lineage_model::{AtlasIndex, Glow, InstanceData, SpriteTint, Tint, internal::FromAbove};
 use bevy_lineage_support::internal::{BLOCK, ChangeWindow, TableRef, set_bits};
 use bevy_mesh::MeshTag;
 use bevy_sprite::Anchor;
@@ -17,7 +17,7 @@ use super::{sight::Sight, span::Span};
 use crate::source::runs::{Home, Selection};
 
 /// The components that a record is made from.
-const COLUMNS: usize = 10;
+const COLUMNS: usize = 12;
 
 /// What has been written in the home of some rows.
 #[derive(Clone, Copy)]
@@ -41,6 +41,8 @@ impl<'w> Writes<'w> {
             world.component_id::<FromAbove<Tint>>(),
             world.component_id::<InstanceData>(),
             world.component_id::<FromAbove<InstanceData>>(),
+            world.component_id::<Glow>(),
+            world.component_id::<FromAbove<Glow>>(),
         ];
         Self::Columns(ids.map(|id| {
             let ticks = id.and_then(|id| table.changed_ticks(id));

@@ -3,6 +3,7 @@
 use core::hash::{BuildHasher, Hash, Hasher};
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_lineage_model::internal::Holder;
 use bevy_lineage_support::internal::{ChangeWindow, TableRef, for_each_parallel, recycle};
 use bevy_math::Vec2;
 use bevy_platform::{collections::HashMap, hash::FixedHasher};
@@ -33,7 +34,7 @@ pub(super) struct Memory {
     /// Entries that this frame does not use are kept for their memory.
     frames: Vec<Frames>,
     /// By the holder of the sprite, and whether every atlas index is needed.
-    known_frames: HashMap<(Entity, bool), Option<usize>>,
+    known_frames: HashMap<(Holder, bool), Option<usize>>,
     /// By the order of the spans, each with its signature.
     shown: Vec<(u64, Shown)>,
     by_signature: HashMap<u64, Shown>,
@@ -118,12 +119,12 @@ impl<'w> Spans<'w> {
         let (selection, mut hasher) = (run.selection, FixedHasher.build_hasher());
         let mut is_repeated = false;
         let (paint, shape, reach) = match &run.look {
-            &Look::Sprite(holder) => {
-                let sprite = world.get::<Sprite>(holder)?;
+            Look::Sprite(holder) => {
+                let sprite = holder.get::<Sprite>(world)?;
                 let every_index = !selection.rows.indices.is_absent();
                 let index = self
                     .memory
-                    .frames_of(world, (holder, every_index), sprite)?;
+                    .frames_of(world, (holder.clone(), every_index), sprite)?;
                 let frames = &self.memory.frames[index];
                 frames.digest.hash(&mut hasher);
                 let paint = Paint::Image(sprite.image.id());
@@ -230,9 +231,9 @@ impl<'w> Spans<'w> {
 }
 
 impl Memory {
-    fn frames_of(&mut self, world: &World, key: (Entity, bool), sprite: &Sprite) -> Option<usize> {
+    fn frames_of(&mut self, world: &World, key: (Holder, bool), sprite: &Sprite) -> Option<usize> {
         let (all, next) = (&mut self.frames, self.known_frames.len());
-        *self.known_frames.entry(key).or_insert_with(|| {
+        *self.known_frames.entry(key).or_insert_with_key(|key| {
             all.resize_with(all.len().max(next + 1), Frames::default);
             all[next].read(world, sprite, key.1).map(|()| next)
         })

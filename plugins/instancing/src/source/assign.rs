@@ -7,7 +7,10 @@
 use bevy_ecs::{archetype::ArchetypeId, prelude::*};
 use bevy_lineage_model::{
     AutoLod, Tint,
-    internal::{Context, Folding, FromAbove, HandsDown, Loan, Overlaid, Overlay, Space},
+    internal::{
+        Context, Differences, Folding, FromAbove, HandsDown, Loan, Overlaid, Overlay, Overrides,
+        Space, is_dressed,
+    },
 };
 use bevy_lineage_prefab::{
     Instanced,
@@ -41,6 +44,9 @@ pub(crate) fn assign_instances(world: &mut World, mut flat: Local<FlatGroups>) {
             .is_empty();
         sources.assign_changed(world);
         sources.follow_swarms(world);
+        while sources.models.has_changed_wardrobe() {
+            sources.follow_wardrobes(world, &mut Vec::new());
+        }
         sources.follow_motions(world);
         sources.cast_stand_ins(world);
         sources.fallback_log.flush(world);
@@ -113,6 +119,18 @@ impl Sources {
         self.sorter.touched = touched;
     }
 
+    /// Gives the models of wardrobes their new garments. Returns whether it has assigned anything again.
+    pub(super) fn follow_wardrobes(
+        &mut self,
+        world: &mut World,
+        touched: &mut Vec<Entity>,
+    ) -> bool {
+        touched.clear();
+        self.review(world, &[], touched);
+        self.assign_all(world, touched);
+        !touched.is_empty()
+    }
+
     /// Updates the models, and adds the members of whatever must now be drawn another way.
     fn review(&mut self, world: &mut World, rejudged: &[DrawGroupId], touched: &mut Vec<Entity>) {
         let turned = (self.models).refresh(world, &self.resolver, &mut self.groups, rejudged);
@@ -149,7 +167,7 @@ impl Sources {
     }
 
     /// Assigning an entity may add its parts to the list.
-    fn assign_all(&mut self, world: &mut World, entities: &mut Vec<Entity>) {
+    pub(super) fn assign_all(&mut self, world: &mut World, entities: &mut Vec<Entity>) {
         // A batch of instances comes a table at a time, and a marked table has one base.
         let mut last: Option<(Kind, Option<Content>)> = None;
         let mut next = 0;
@@ -196,6 +214,7 @@ impl Sources {
         let is_instance = found.contains::<Instanced>();
         let mut is_like_its_kind = !found.contains::<Loan>()
             && !found.contains::<Overlaid>()
+            && Differences::of(found).is_empty()
             && !resolver.valued.iter().any(|&id| found.contains_id(id));
         let (has_children, has_handed_down) =
             (found.contains::<Children>(), found.contains::<HandsDown>());
@@ -221,29 +240,44 @@ impl Sources {
         let own = key.map(|(mut key, surface)| {
             (key.settings.is_faded, key.settings.has_levels) =
                 (is_faded, has_levels && !is_morphed);
-            self.groups.hold(world, &key, surface)
+            self.groups.hold(world, &key, &surface)
         });
         let model = carried.map(|(base, carrier)| {
+            let differences = Differences::of(world.entity(entity));
+            let is_dressed = is_dressed(world, base, differences);
+            let overrides = if is_dressed {
+                &[]
+            } else {
+                differences.overrides
+            };
             let key = ModelKey {
                 own,
+                is_dressed,
                 parts: Folding::Carried {
                     base,
                     carrier,
-                    overrides: world.get(entity).cloned().unwrap_or_default(),
                     is_played: world.entity(entity).contains_id(resolver.playback),
                 },
                 context: Context {
                     is_faded,
                     has_levels,
-                    ..Context::of_root(overlay)
+                    ..Context::of_root(overlay).with_overrides(overrides)
                 },
             };
             self.models.find(world, resolver, &mut self.groups, &key)
         });
         let content = model.map(Content::of_model).or(own.map(Content::of_group));
+        let overrides = world.get::<Overrides>(entity).map_or(&[][..], |it| it);
+        // Before the old one goes, so that the garments which both have stay.
+        let outfit = model.and_then(|it| self.models.dress((world, resolver), it, overrides));
+        let is_tinted =
+            kind.fades.is_some() || overrides.iter().any(|it| it.get::<Tint>().is_some());
         self.put(entity, content);
+        if let Some(outfit) = outfit {
+            self.models.put_on(entity, outfit);
+        }
         if let Some(content) = content {
-            self.note_tints(content, kind.fades.is_some());
+            self.note_tints(content, is_tinted);
         }
 
         let group = own.and_then(|own| self.groups.get(own));

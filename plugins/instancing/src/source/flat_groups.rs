@@ -71,7 +71,7 @@ impl Sources {
             known.tables.extend(table_sizes(world));
         }
         for (key, surface) in &known.wanted {
-            self.groups.hold(world, key, *surface);
+            self.groups.hold(world, key, surface);
             MeshBounds::add(world, key.mesh);
         }
     }

@@ -127,7 +127,7 @@ impl Members {
 
     fn release(&mut self, old: Member, (groups, models): Registries) {
         match old.content.model() {
-            Some(model) => models.remove_member(model),
+            Some(model) => models.remove_member(model, old.entity),
             None => groups.remove_member(old.content.0),
         }
         if old.has_stand_ins {

@@ -11,7 +11,7 @@ use bevy_ecs::{
     entity_disabling::DefaultQueryFilters,
     prelude::*,
 };
-use bevy_lineage_model::internal::{Layers, PrefabEdits, Resolver, Space};
+use bevy_lineage_model::internal::{Holder, Layers, PrefabEdits, Resolver, Space};
 use bevy_lineage_prefab::{Instanced, internal::marked_base};
 use bevy_lineage_support::internal::{ChangeWindow, Registry, TableRef};
 use bevy_platform::collections::HashMap;
@@ -20,7 +20,7 @@ use crate::batch::key::DrawGroupKey;
 
 /// The holder of a sprite, the key of a mesh, the layers and the range.
 type FlatLook = (
-    Option<Entity>,
+    Option<Holder>,
     Option<DrawGroupKey>,
     Layers,
     Option<VisibilityRange>,

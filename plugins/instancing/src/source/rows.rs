@@ -9,7 +9,7 @@ use bevy_camera::visibility::InheritedVisibility;
 use bevy_color::{Alpha, ColorToComponents};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::{
-    AtlasIndex, InstanceData, SpriteTint, Tint,
+    AtlasIndex, Glow, InstanceData, SpriteTint, Tint,
     internal::{FromAbove, Placement, Playback, Styling, Subject, SwarmId, SwarmRef, combine},
 };
 use bevy_lineage_support::internal::TableRef;
@@ -152,6 +152,7 @@ pub(crate) struct Rows<'w> {
     /// The tint of a folded part, which lies below `tints`.
     part_tint: Option<Tint>,
     data: Optional<'w, InstanceData>,
+    pub(crate) glows: Optional<'w, Glow>,
     playbacks: Option<Playbacks<'w>>,
     tags: Option<&'w [MeshTag]>,
     /// The tag of rows that have none of their own.
@@ -171,6 +172,7 @@ impl<'w> Rows<'w> {
             swarm_alpha: 1.0,
             part_tint: None,
             data: Optional::of_table(FromAbove::column(table), rows),
+            glows: Optional::of_table(FromAbove::column(table), rows),
             playbacks: (table.column()).map(|all| Playbacks::Entities(&all[rows.clone()])),
             tags: table.column().map(|tags| &tags[rows.clone()]),
             tag: 0,
@@ -195,6 +197,7 @@ impl<'w> Rows<'w> {
             swarm_alpha: above.tint.map_or(1.0, |it| it.0.alpha()),
             part_tint: None,
             data: Optional::of_swarm(&swarm, styling.data),
+            glows: Optional::of_swarm(&swarm, styling.glow),
             playbacks: swarm.column().map(Playbacks::Members),
             tags: None,
             tag: 0,
@@ -220,6 +223,7 @@ impl<'w> Rows<'w> {
         self.indices = self.indices.for_part(subject.get().copied());
         self.part_tint = combine(styling.tint, self.part_tint);
         self.data.set(styling.data);
+        self.glows.set(styling.glow);
         if let Some(tag) = leaf.tag {
             (self.tags, self.tag) = (None, tag);
         }
@@ -255,7 +259,7 @@ impl<'w> Rows<'w> {
     /// Whether any row may have a styling.
     #[inline]
     pub(crate) fn is_styled(&self) -> bool {
-        self.is_tinted() || !self.data.is_absent()
+        self.is_tinted() || !self.data.is_absent() || !self.glows.is_absent()
     }
 
     #[inline]
@@ -263,6 +267,7 @@ impl<'w> Rows<'w> {
         Styling {
             tint: self.tint(row),
             data: self.data.get(row),
+            glow: self.glows.get(row),
         }
     }
 
@@ -278,11 +283,12 @@ impl<'w> Rows<'w> {
         }
     }
 
-    /// The tint and data of the rows which have none of their own.
+    /// The styling of the rows which have none of their own.
     pub(crate) fn common_styling(&self) -> Styling {
         Styling {
             tint: combine(self.part_tint, self.tints.common()),
             data: self.data.common(),
+            glow: self.glows.common(),
         }
     }
 
@@ -325,6 +331,7 @@ impl<'w> Rows<'w> {
             self.common_styling().tint.map(Tint::linear),
             Some(Vec4::splat(self.swarm_alpha)),
             self.data.common().map(|data| data.0),
+            self.glows.common().map(Glow::linear),
         ];
         offset
             .map(|it| it.to_cols_array().map(f32::to_bits))
@@ -361,6 +368,7 @@ impl<'w> Rows<'w> {
             swarm_alpha: self.swarm_alpha,
             part_tint: self.part_tint,
             data: self.data.cut(&rows),
+            glows: self.glows.cut(&rows),
             playbacks: self.playbacks.map(|playbacks| match playbacks {
                 Playbacks::Entities(all) => Playbacks::Entities(&all[rows.clone()]),
                 Playbacks::Members(all) => Playbacks::Members(&all[rows.clone()]),

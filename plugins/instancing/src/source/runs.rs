@@ -4,15 +4,19 @@ use core::ops::ControlFlow;
 
 use bevy_camera::visibility::{NoAutoAabb, NoFrustumCulling, RenderLayers};
 use bevy_ecs::{prelude::*, storage::TableId};
-use bevy_lineage_model::internal::{Layers, Resolver, Space, Subject, Surface, SwarmId};
+use bevy_lineage_model::internal::{
+    Bend, Channels, Differences, Holder, Layers, Placement, Resolver, Space, Subject, Surface,
+    SwarmId,
+};
 use bevy_lineage_prefab::{Instanced, Prefab, internal::Carrier};
 use bevy_lineage_support::internal::{TableRef, settings};
+use bevy_math::Affine3A;
 
 use super::{Sources, piles::enabled_tables, rows::Rows};
 use crate::{
     InstancingSettings,
     batch::key::DrawGroupKey,
-    model::{Amounts, Distances, ModelId, distances},
+    model::{Amounts, Distances, Leaf, ModelId, distances, outfits::OutfitId},
 };
 
 /// A run takes about as much memory as this many rows, however few it has.
@@ -25,7 +29,7 @@ const ROWS_PER_RUN: usize = 4;
 )]
 pub(crate) enum Look {
     /// The holder of the sprite.
-    Sprite(Entity),
+    Sprite(Holder),
     /// It shows only those of the rows that are as faded as the key says.
     Mesh(DrawGroupKey, Surface),
 }
@@ -122,66 +126,154 @@ pub(crate) fn visit<'w>(
 ) -> bool {
     visit_entities(world, sources, &mut visit);
 
-    let mut room = settings::<InstancingSettings>(world).max_visible_meshes as usize;
-    let mut visit_model = |model: ModelId, home: Home<'w>, roots: Rows<'w>| {
-        let has_flat = |amounts: &Amounts| amounts.flat > 0;
-        // The piles count up from zero.
-        let mut number = u32::MAX;
-        sources.models.walk(model, has_flat, |leaf, placement| {
-            if !leaf.is_flat {
-                return ControlFlow::Continue(());
-            }
-            let Some(subject) = Subject::part(world, leaf.node) else {
-                return ControlFlow::Continue(());
-            };
-            let Some(left) = room.checked_sub(roots.len().max(ROWS_PER_RUN)) else {
-                return ControlFlow::Break(());
-            };
-            (room, number) = (left, number - 1);
-            let parts = Selection {
-                home,
-                rows: roots.of_leaf(&subject, leaf, placement),
-                picks: None,
-                number,
-            };
-            emit(
-                &sources.resolver,
-                &subject,
-                (&leaf.layers, leaf.range),
-                parts,
-                &mut visit,
-            );
-            ControlFlow::Continue(())
-        })
+    let mut walker = Walker {
+        world,
+        sources,
+        room: settings::<InstancingSettings>(world).max_visible_meshes as usize,
+        visit,
+        bends: Vec::new(),
+        bones: Vec::new(),
     };
     let mut has_room = true;
-    let carriers = sources
-        .models
-        .has_flat()
-        .then(|| TableRef::having::<Carrier>(world));
+    let carriers = (sources.models.has_flat()).then(|| TableRef::having::<Carrier>(world));
     for table in carriers.into_iter().flatten() {
+        let (entities, outfits) = (table.entities(), &sources.models.outfits);
         let content = |entity: &Entity| sources.members.content_of(*entity);
-        let mut start = 0;
-        for run in table.entities().chunk_by(|a, b| content(a) == content(b)) {
+        let outfit = |entity: &Entity| outfits.of_entity(entity.index_u32());
+        let (differences, mut start) = (Differences::of_table(table), 0);
+        // Whether two wearers show the same at the same places.
+        let are_alike = |(a, b)| {
+            !outfits.has_bends(a) && !outfits.has_bends(b) && outfits.get(a) == outfits.get(b)
+        };
+        for run in entities.chunk_by(|a, b| {
+            content(a) == content(b) && outfit(a).zip(outfit(b)).is_none_or(are_alike)
+        }) {
             let rows = start..start + run.len();
             start = rows.end;
             let model = content(&run[0]).and_then(|content| content.model());
             if let Some((model, roots)) = model.zip(Rows::of_table(table, &rows)) {
-                has_room &= visit_model(
-                    model,
-                    Home::Table(table.id(), table.entities(), rows.start),
-                    roots,
-                )
-                .is_continue();
+                let home = Home::Table(table.id(), entities, rows.start);
+                let worn = outfit(&run[0]).map(|it| (it, differences(rows.start)));
+                has_room &= walker.model(model, (home, roots, 0), worn).is_continue();
             }
         }
     }
-    for swarm in &sources.swarms.all {
-        if let Some(roots) = Rows::of_swarm(world, swarm.id) {
-            has_room &= visit_model(swarm.model, Home::Swarm(swarm.id), roots).is_continue();
+    for swarm in sources
+        .swarms
+        .all
+        .iter()
+        .filter(|it| sources.models[it.model].amounts.flat > 0)
+    {
+        let (home, Some(roots)) = (Home::Swarm(swarm.id), Rows::of_swarm(world, swarm.id)) else {
+            continue;
+        };
+        let Some(outfits) = sources.swarms.outfits.get(&swarm.id) else {
+            has_room &= walker
+                .model(swarm.model, (home, roots, 0), None)
+                .is_continue();
+            continue;
+        };
+        let mut start = 0;
+        while start < roots.len() {
+            let outfit = outfits.of(start);
+            let end = (start + 1..roots.len())
+                .find(|&it| outfits.of(it) != outfit)
+                .unwrap_or(roots.len());
+            let worn = outfit.map(|it| (it, Differences::of_swarm(world, swarm.id, Some(start))));
+            let model = outfit.map_or(swarm.model, |it| sources.models.outfits.model_of(it));
+            has_room &= walker
+                .model(model, (home, roots.cut(start..end), start as u32), worn)
+                .is_continue();
+            start = end;
         }
     }
     has_room
+}
+
+/// Goes through the flat leaves of models.
+struct Walker<'w, F> {
+    world: &'w World,
+    sources: &'w Sources,
+    room: usize,
+    visit: F,
+    bends: Vec<Bend>,
+    bones: Vec<Affine3A>,
+}
+
+/// Some roots with their home, and a number that tells them from others of a swarm.
+type Roots<'w> = (Home<'w>, Rows<'w>, u32);
+
+impl<'w, F: FnMut(Run<'w>)> Walker<'w, F> {
+    fn model(
+        &mut self,
+        id: ModelId,
+        roots: Roots<'w>,
+        worn: Option<(OutfitId, Differences)>,
+    ) -> ControlFlow<()> {
+        let (models, has_flat) = (&self.sources.models, |amounts: &Amounts| amounts.flat > 0);
+        // The piles count up from zero.
+        let mut number = u32::MAX.wrapping_sub(roots.2 << 12);
+        let Some((outfit, differences)) = worn.filter(|_| has_flat(&models[id].amounts)) else {
+            return models.walk(id, has_flat, |leaf, placement| {
+                self.leaf(leaf, placement, roots, &mut number)
+            });
+        };
+        let (model, outfit) = (&models[id], models.outfits.get(outfit));
+        if let Some(rig) = &model.rig {
+            models.bends_of(id, differences, &mut self.bends);
+            rig.pose(
+                Affine3A::IDENTITY,
+                |_| Channels::default(),
+                &self.bends,
+                &mut self.bones,
+            );
+        }
+        // What is worn beside the defaults is drawn after them, where both have the same z.
+        outfit.worn().try_for_each(|worn| {
+            let Some(leaf) = model.leaves.get(worn.garment as usize) else {
+                return ControlFlow::Continue(());
+            };
+            let posed = model
+                .rig
+                .as_ref()
+                .and_then(|it| it.place_of(leaf.bond, &self.bones));
+            let placement = Placement {
+                offset: posed.unwrap_or(leaf.offset),
+                styling: outfit.styling(worn).unwrap_or(leaf.styling),
+            };
+            self.leaf(leaf, placement, roots, &mut number)
+        })
+    }
+
+    fn leaf(
+        &mut self,
+        leaf: &'w Leaf,
+        placement: Placement,
+        (home, roots, _): Roots<'w>,
+        number: &mut u32,
+    ) -> ControlFlow<()> {
+        let Some(subject) = leaf.is_flat.then(|| leaf.subject(self.world)).flatten() else {
+            return ControlFlow::Continue(());
+        };
+        let Some(left) = self.room.checked_sub(roots.len().max(ROWS_PER_RUN)) else {
+            return ControlFlow::Break(());
+        };
+        (self.room, *number) = (left, number.wrapping_sub(1));
+        let parts = Selection {
+            home,
+            rows: roots.of_leaf(&subject, leaf, placement),
+            picks: None,
+            number: *number,
+        };
+        emit(
+            &self.sources.resolver,
+            &subject,
+            (&leaf.layers, leaf.range),
+            parts,
+            &mut self.visit,
+        );
+        ControlFlow::Continue(())
+    }
 }
 
 fn emit<'w>(
@@ -210,7 +302,7 @@ fn emit<'w>(
         if selection.any_fades() {
             let mut faded = key.clone();
             faded.settings.is_faded = true;
-            emit(Look::Mesh(faded, surface));
+            emit(Look::Mesh(faded, surface.clone()));
         }
         emit(Look::Mesh(key, surface));
     }

@@ -14,7 +14,8 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_model::internal::{
-    Bond, Placement, Resolver, Space, Subject, SwarmId, own_referred_weights, referred_weights,
+    Bond, Outfit, Placement, Resolver, Space, Subject, SwarmId, Worn, own_referred_weights,
+    referred_weights,
 };
 use bevy_lineage_prefab::internal::looks::copy_component;
 use bevy_lineage_support::internal::changed_tick;
@@ -51,22 +52,43 @@ impl Host {
             Self::Carrier(entity) | Self::Swarm(SwarmId { entity, .. }) => entity,
         }
     }
+
+    /// The members of a swarm all wear the same garments.
+    fn outfit(self, sources: &Sources) -> Option<Outfit<'_>> {
+        let outfits = &sources.models.outfits;
+        Some(outfits.get(match self {
+            Self::Carrier(entity) => outfits.of_entity(entity.index_u32())?,
+            Self::Swarm(swarm) => sources.swarms.outfits.get(&swarm)?.of(usize::MAX)?,
+        }))
+    }
 }
 
 /// A leaf that needs stand-ins.
 struct Role {
     leaf: Leaf,
+    /// In a dressed model: the number of the leaf.
+    garment: u32,
     group: DrawGroupId,
     reason: Reason,
     /// With as many joints as its stand-ins need, none of which is known yet.
     skin: Option<SkinnedMesh>,
 }
 
-/// The stand-ins of one host: member by member, and one for each role of its model.
+#[derive(Clone, Copy)]
+struct StandIn {
+    entity: Entity,
+    group: DrawGroupId,
+    member: u32,
+    role: u32,
+    /// The garment that it shows, if its member has an outfit.
+    worn: Option<Worn>,
+}
+
+/// The stand-ins of one host: member by member, and one for each role that the member has.
 #[derive(Default)]
 struct OfHost {
     roles: (ModelId, bool),
-    entities: Vec<(Entity, DrawGroupId)>,
+    entities: Vec<StandIn>,
     /// Whether the host has been met in this frame.
     is_current: bool,
 }
@@ -105,16 +127,44 @@ impl Sources {
 
         self.stand_ins.roles.clear();
         self.stand_ins.count = 0;
+        let mut wanted = Vec::new();
         for (host, model, members) in hosts {
             let key = (model, matches!(host, Host::Swarm(_)));
             if !self.stand_ins.roles.contains_key(&key) {
                 let roles = self.roles_of(world, host, model);
                 self.stand_ins.roles.insert(key, roles);
             }
-            for role in &self.stand_ins.roles[&key] {
+            let roles = &self.stand_ins.roles[&key];
+            for role in roles {
                 (self.fallback_log).note(role.reason, role.leaf.node, members);
             }
-            (self.stand_ins).cast(world, (&self.resolver, &self.groups), host, key, members);
+            wanted.clear();
+            let outfit = host.outfit(self);
+            for member in 0..members as u32 {
+                let worn = outfit.into_iter().flat_map(|it| it.worn());
+                let worn = worn.filter_map(|it| {
+                    Some((
+                        roles
+                            .binary_search_by_key(&it.garment, |it| it.garment)
+                            .ok()?,
+                        Some(it),
+                    ))
+                });
+                let all = (0..roles.len())
+                    .filter(|_| outfit.is_none())
+                    .map(|role| (role, None));
+                wanted.extend(worn.chain(all).map(|(role, worn)| StandIn {
+                    entity: Entity::PLACEHOLDER,
+                    group: roles[role].group,
+                    member,
+                    role: role as u32,
+                    worn,
+                }));
+                if wanted.len() > MOST {
+                    break;
+                }
+            }
+            (self.stand_ins).cast(world, (&self.resolver, &self.groups), host, key, &wanted);
         }
         self.stand_ins.by_host.retain(|_, of_host| {
             if !of_host.is_current {
@@ -126,8 +176,9 @@ impl Sources {
 
     fn roles_of(&mut self, world: &World, host: Host, model: ModelId) -> Vec<Role> {
         let mut roles = Vec::new();
-        let mut visits = 0;
+        let (mut visits, mut garments) = (0, 0..);
         let add = |leaf: &Leaf, placement: Placement| {
+            let garment = garments.next().unwrap_or_default();
             let fallback = |group| Some((group, self.groups.fallback(group)?));
             let Some((group, reason)) = leaf.group.and_then(fallback) else {
                 return ControlFlow::Continue(());
@@ -158,6 +209,7 @@ impl Sources {
                 };
                 roles.push(Role {
                     skin,
+                    garment,
                     leaf,
                     group,
                     reason,
@@ -181,13 +233,12 @@ impl StandIns {
         (resolver, groups): (&Resolver, &DrawGroups),
         host: Host,
         key: (ModelId, bool),
-        members: usize,
+        wanted: &[StandIn],
     ) {
         let (of_host, roles) = (self.by_host.entry(host).or_default(), &self.roles[&key]);
         (of_host.roles, of_host.is_current) = (key, true);
-        let wanted = members.saturating_mul(roles.len());
-        let count = wanted.min(MOST - self.count);
-        if count < wanted && !core::mem::replace(&mut self.has_warned, true) {
+        let count = wanted.len().min(MOST - self.count);
+        if count < wanted.len() && !core::mem::replace(&mut self.has_warned, true) {
             warn!(
                 "Some parts of {} are not drawn, because more than {MOST} folded meshes cannot be \
                  drawn by instancing, and each would need an entity. Spawn fewer.",
@@ -196,13 +247,20 @@ impl StandIns {
         }
         self.count += count;
         truncate(world, &mut of_host.entities, count);
-        of_host.entities.resize(count, (Entity::PLACEHOLDER, 0));
-        for ((entity, group), role) in of_host.entities.iter_mut().zip(roles.iter().cycle()) {
+        of_host
+            .entities
+            .extend(&wanted[of_host.entities.len()..count]);
+        for (stand_in, new) in of_host.entities.iter_mut().zip(wanted) {
+            let (old, role) = (stand_in.group, &roles[new.role as usize]);
+            *stand_in = StandIn {
+                entity: stand_in.entity,
+                ..*new
+            };
+            let entity = &mut stand_in.entity;
             let kind = |skin: &SkinnedMesh| (skin.inverse_bindposes.id(), skin.joints.len());
             let has_skin = world.get(*entity).map(kind) == role.skin.as_ref().map(kind);
             // The tint of a stand-in fades it, as it does any mesh that Bevy draws.
             let unfaded = |group| Some(groups.get(group)?.key.unfaded());
-            let old = core::mem::replace(group, role.group);
             let has_look = old == role.group || unfaded(old) == unfaded(role.group);
             if !has_look || !has_skin || !world.entities().contains_spawned(*entity) {
                 _ = world.try_despawn(*entity);
@@ -260,8 +318,8 @@ fn is_hidden(world: &World, entity: Entity) -> bool {
     line.find(|&&visibility| visibility != Visibility::Inherited) == Some(&Visibility::Hidden)
 }
 
-fn truncate(world: &mut World, entities: &mut Vec<(Entity, DrawGroupId)>, count: usize) {
-    for (entity, _) in entities.drain(count.min(entities.len())..) {
+fn truncate(world: &mut World, entities: &mut Vec<StandIn>, count: usize) {
+    for StandIn { entity, .. } in entities.drain(count.min(entities.len())..) {
         _ = world.try_despawn(entity);
     }
 }
@@ -272,7 +330,7 @@ fn spawn(
     groups: &DrawGroups,
     role: &Role,
 ) -> Option<Entity> {
-    let surface = resolver.surface(&Subject::part(world, role.leaf.node)?, Space::Solid)?;
+    let surface = resolver.surface(&role.leaf.subject(world)?, Space::Solid)?;
     let key = &groups.get(role.group)?.key;
     let settings = &key.settings;
     let mut entity = world.spawn((
@@ -316,18 +374,8 @@ fn spawn(
             .insert_if(NoFrustumCulling, !can_cull);
     }
     let entity = entity.id();
-    copy_component(
-        world,
-        resolver.mesh(Space::Solid),
-        surface.mesh_holder,
-        entity,
-    );
-    copy_component(
-        world,
-        surface.material.component,
-        surface.material_holder,
-        entity,
-    );
+    (surface.mesh_holder).copy_to(world, resolver.mesh(Space::Solid), entity);
+    (surface.material_holder).copy_to(world, surface.material.component, entity);
     if role.reason == Reason::Individual {
         copy_individual_values(world, resolver, role, entity);
     }

@@ -2,15 +2,20 @@
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_model::internal::{Context, Folding, Layers, Overlay, SwarmId};
+use bevy_lineage_model::internal::{
+    Context, Differences, Folding, Layers, Overlay, SwarmId, is_dressed,
+};
 use bevy_lineage_prefab::Prefab;
 use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::{HashMap, HashSet};
 use tracing::error;
 
-use super::{Sources, rows::Rows};
-use crate::model::{ModelId, ModelKey, Models};
+use super::{Sources, rows::Rows, swarm_outfits::SwarmOutfits};
+use crate::{
+    batch::groups::DrawGroups,
+    model::{ModelId, ModelKey, Models},
+};
 
 /// A swarm that has members and a prefab.
 #[derive(Clone, Copy)]
@@ -29,16 +34,30 @@ pub(crate) struct Swarms {
     /// The swarms whose prefab has been reported.
     broken: HashSet<(SwarmId, Entity)>,
     found: Vec<SwarmId>,
+    /// Of those whose models are dressed.
+    pub(crate) outfits: HashMap<SwarmId, SwarmOutfits>,
     /// Each swarm of the last frame, with its models.
     before: HashMap<SwarmId, (ModelId, Option<ModelId>)>,
 }
 
 impl Swarms {
     /// The 3D meshes that we draw, of all members.
-    pub(crate) fn drawn(&self, world: &World, models: &Models) -> u64 {
+    pub(crate) fn drawn(&self, world: &World, models: &Models, groups: &DrawGroups) -> u64 {
         let each = self.all.iter().filter_map(|&DrawnSwarm { id, model, .. }| {
             let members = id.read(world)?.transforms.len() as u64;
-            Some(models[model].amounts.drawn.saturating_mul(members))
+            let each = self
+                .outfits
+                .get(&id)
+                .and_then(|it| it.of(usize::MAX))
+                .map(|outfit| {
+                    let worn = models.outfits.get(outfit).worn();
+                    worn.filter(|it| models.is_drawn(model, it.garment, groups))
+                        .count() as u64
+                });
+            Some(
+                each.unwrap_or(models[model].amounts.drawn)
+                    .saturating_mul(members),
+            )
         });
         each.fold(0, u64::saturating_add)
     }
@@ -55,6 +74,7 @@ impl Sources {
             models.for_each(|model| self.models.remove_user(model));
         }
         (self.swarms.broken).retain(|(swarm, _)| swarm.read(world).is_some());
+        let mut undressed = core::mem::take(&mut self.swarms.outfits);
         let mut found = core::mem::take(&mut self.swarms.found);
         found.extend(SwarmId::all(world));
         for swarm in found.drain(..) {
@@ -77,6 +97,13 @@ impl Sources {
                 rows.map_or((false, false), |it| (it.is_tinted(), it.any_fades()));
             let is_played = rows.is_some_and(|it| it.is_played());
             let layers = world.get(swarm.entity).cloned().map(Layers);
+            let differences = Differences::of_swarm(world, swarm, None);
+            let is_dressed = is_dressed(world, prefab, differences);
+            let overrides = if is_dressed {
+                Vec::new()
+            } else {
+                differences.overrides.to_vec()
+            };
             let mut model_for = |is_faded| {
                 let overlay = Overlay {
                     layers: layers.clone(),
@@ -85,9 +112,10 @@ impl Sources {
                 let key = ModelKey {
                     parts: Folding::Member { prefab, is_played },
                     own: None,
+                    is_dressed,
                     context: Context {
                         is_faded,
-                        ..Context::of_root(overlay)
+                        ..Context::of_root(overlay).with_overrides(&overrides)
                     },
                 };
                 let model = (self.models).find(world, &self.resolver, &mut self.groups, &key);
@@ -103,7 +131,7 @@ impl Sources {
                     (self.models).note_succession(pair.map(Content::of_model), &mut self.groups);
                 }
             }
-            self.swarms.all.push(DrawnSwarm {
+            let drawn = DrawnSwarm {
                 id: swarm,
                 model,
                 faded_model,
@@ -111,8 +139,17 @@ impl Sources {
                     || swarm
                         .read(world)
                         .is_some_and(|it| window.contains(it.changed)),
-            });
+            };
+            if is_dressed {
+                let mut outfits = undressed.remove(&swarm).unwrap_or_default();
+                outfits.follow((world, &self.resolver), &mut self.models, &drawn, window);
+                self.swarms.outfits.insert(swarm, outfits);
+            }
+            self.swarms.all.push(drawn);
         }
+        undressed
+            .values_mut()
+            .for_each(|it| it.take_off(&mut self.models));
         (self.swarms.found, self.swarms.before) = (found, before);
     }
 }

@@ -36,6 +36,10 @@ pub(crate) const HIDDEN: u32 = Content::MODEL << 1;
 /// Set in the content of a slot that has an entry among the styles.
 pub(crate) const HAS_STYLE: u32 = Content::MODEL << 2;
 
+/// Set in the content of a slot that has an outfit. The rest then tells where that is, and the
+/// outfit names the model.
+pub(crate) const DRESSED: u32 = Content::MODEL >> 1;
+
 /// The new contents of one slot, as `slots.wgsl` has it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -286,6 +290,12 @@ impl<'a> Scene<'a> {
         }
     }
 
+    #[inline(never)]
+    fn dressed_content(&self, seat: Seat) -> Option<Content> {
+        let outfit = self.inputs.outfit_of(self.cells.owner_of(seat.slot))?;
+        Some(Content::of_model(DRESSED | outfit))
+    }
+
     /// The update for a mesh that stays in its slot.
     #[inline(always)]
     fn update(
@@ -296,10 +306,13 @@ impl<'a> Scene<'a> {
         row: usize,
         notices: &mut Notices,
     ) -> Update {
-        let (content, is_shown) = (seat.content(), rows.is_visible(row));
+        let (mut content, is_shown) = (seat.content(), rows.is_visible(row));
         let (extent, needs, is_large) = if let Some(model) = content.model() {
             let shape = self.shapes.get(model);
             self.growth.note_place(&place);
+            if shape.is_dressed {
+                content = self.dressed_content(seat).unwrap_or(content);
+            }
             (&shape.extent, shape.needs, shape.is_large)
         } else {
             let group = content.0 as usize;

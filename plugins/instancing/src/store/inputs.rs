@@ -3,22 +3,25 @@
 
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
-use bevy_lineage_model::internal::{Resolver, Space};
+use bevy_lineage_model::internal::Space;
 use bevy_lineage_prefab::{Instanced, Prefab};
 use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_mesh::MeshTag;
 use bevy_transform::components::GlobalTransform;
 
 use super::seats::{Owner, Seat};
-use crate::source::rows::Rows;
+use crate::{
+    model::outfits::{OutfitId, Outfits},
+    source::{Sources, rows::Rows, swarm_outfits::SwarmOutfits},
+};
 
 /// A missing column has no ticks.
 #[derive(Clone, Copy)]
 pub(super) struct Ticks<'w> {
     /// Of the transforms, the visibilities and the tags.
     pub(super) slot: [&'w [Tick]; 3],
-    /// Of the tints and the data.
-    pub(super) styling: [&'w [Tick]; 2],
+    /// Of the tints, the data and the glows.
+    pub(super) styling: [&'w [Tick]; 3],
     pub(super) playback: [&'w [Tick]; 1],
 }
 
@@ -34,6 +37,8 @@ pub(super) struct Input<'w> {
     pub(super) source: u32,
     /// Empty for a swarm.
     pub(super) entities: &'w [Entity],
+    /// Those of a swarm's members.
+    outfits: Option<&'w SwarmOutfits>,
     pub(super) changes: Changes<'w>,
 }
 
@@ -53,6 +58,7 @@ pub(super) struct Inputs<'w> {
     /// The tables by their id, and then the swarms by their source.
     all: Vec<Option<Input<'w>>>,
     tables: usize,
+    outfits: Option<&'w Outfits>,
     pub(super) window: ChangeWindow,
 }
 
@@ -61,6 +67,7 @@ impl<'w> Inputs<'w> {
         Self {
             all: memory,
             tables: 0,
+            outfits: None,
             window,
         }
     }
@@ -80,7 +87,9 @@ impl<'w> Inputs<'w> {
         self.all[index] = Some(input);
     }
 
-    pub(super) fn add_tables(&mut self, world: &'w World, resolver: &Resolver) {
+    pub(super) fn add_tables(&mut self, world: &'w World, sources: &'w Sources) {
+        let resolver = &sources.resolver;
+        self.outfits = Some(&sources.models.outfits);
         let watched = [
             world.component_id::<GlobalTransform>(),
             world.component_id::<InheritedVisibility>(),
@@ -96,13 +105,18 @@ impl<'w> Inputs<'w> {
             let entities = table.entities();
             if let Some(rows) = Rows::of_table(table, &(0..entities.len())) {
                 let ticks = watched.map(|id| id.and_then(|id| table.changed_ticks(id)));
-                let [tint, tint_above, data, data_above] =
+                let [tint, tint_above, data, data_above, glow, glow_above] =
                     resolver.styling.map(|id| table.changed_ticks(id));
-                let styling = [tint.or(tint_above), data.or(data_above)];
+                let styling = [
+                    tint.or(tint_above),
+                    data.or(data_above),
+                    glow.or(glow_above),
+                ];
                 let input = Input {
                     rows,
                     source: Owner::ENTITIES,
                     entities,
+                    outfits: None,
                     changes: Changes::Ticks(Ticks {
                         slot: ticks.map(Option::unwrap_or_default),
                         styling: styling.map(Option::unwrap_or_default),
@@ -116,11 +130,17 @@ impl<'w> Inputs<'w> {
         self.tables = self.all.len();
     }
 
-    pub(super) fn add_swarm(&mut self, source: u32, rows: Rows<'w>, has_changed: bool) {
+    pub(super) fn add_swarm(
+        &mut self,
+        source: u32,
+        (rows, outfits): (Rows<'w>, Option<&'w SwarmOutfits>),
+        has_changed: bool,
+    ) {
         let input = Input {
             rows,
             source,
             entities: &[],
+            outfits,
             changes: if has_changed {
                 Changes::All
             } else {
@@ -128,6 +148,18 @@ impl<'w> Inputs<'w> {
             },
         };
         self.insert(self.tables + source as usize, input);
+    }
+
+    #[inline]
+    pub(super) fn outfit_of(&self, owner: Owner) -> Option<OutfitId> {
+        if owner.source == Owner::ENTITIES {
+            return self.outfits?.of_entity(owner.index);
+        }
+        let input = self
+            .all
+            .get(self.tables + owner.source as usize)?
+            .as_ref()?;
+        input.outfits?.of(owner.index as usize)
     }
 
     /// The input and the row of an owner.

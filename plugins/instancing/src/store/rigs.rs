@@ -1,18 +1,15 @@
-//! A model's rig as the GPU needs it, and the bounds that its leaves keep to in all its motions.
+//! A model's rig as the GPU needs it.
 //!
 //! A *pose* on the GPU is a row of matrices in world space: first one for each joint of each skin,
 //! as Bevy's shaders read them, and then one for each bone that has no other *home*. A bone is
 //! first worked out in its home. If that is a joint's matrix, the last step turns it into that.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::{
-    Bond, BoneBox, Channels, FADING_ROOM, Rig,
-    boxes::{NOWHERE, finite, merge, rows_of},
-};
+use bevy_lineage_model::internal::{Bond, Rig, boxes::rows_of};
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bytemuck::cast;
 
-use crate::{baking::Baked, model::Leaf};
+use crate::model::Leaf;
 
 pub(crate) struct PosedRig {
     /// `pose.wgsl` describes them.
@@ -41,10 +38,8 @@ impl<'a> RigLayout<'a> {
                 matrices += 1;
             }
         }
-        for leaf in leaves {
-            if let Bond::Bone(bone) = leaf.bond {
-                homes[bone] = None;
-            }
+        for (bone, _) in leaves.iter().filter_map(|it| rig.hold_of(it.bond)) {
+            homes[bone] = None;
         }
         let homes = homes.into_iter().map(|home| {
             matrices += u32::from(home.is_none());
@@ -64,37 +59,9 @@ impl<'a> RigLayout<'a> {
         match bond {
             Bond::Fixed => 0,
             Bond::Bone(bone) => self.homes[bone],
+            Bond::Grip(grip) => self.homes[self.rig.grips[grip].0],
             Bond::Skin(skin) => self.skins[skin].0,
         }
-    }
-
-    /// For each list of [boxes](Rig::boxes_of), one that holds them at rest and in all motions.
-    pub(super) fn cover(&self, leaves: &[Vec<BoneBox>], motions: &[&Baked]) -> Vec<Aabb3d> {
-        let (mut all, mut places) = (vec![NOWHERE; leaves.len()], Vec::new());
-        let keys =
-            (motions.iter()).flat_map(|&it| (0..=it.steps()).map(move |key| Some((it, key))));
-        for key in keys.chain([None]) {
-            let sample =
-                |track| key.map_or_else(Channels::default, |(it, key)| it.sample(track, key));
-            self.rig.pose(Affine3A::IDENTITY, sample, &mut places);
-            for (bounds, boxes) in all.iter_mut().zip(leaves) {
-                for (bone, offset, extent) in boxes {
-                    *bounds = merge(bounds, &finite(extent.at(&(places[*bone] * *offset))));
-                }
-            }
-        }
-        let size = all
-            .iter()
-            .map(|it| (it.max - it.min).max_element())
-            .fold(0.0, f32::max);
-        let room = Vec3A::splat(size * FADING_ROOM);
-        let widen = |it: Aabb3d| {
-            finite(Aabb3d {
-                min: it.min - room,
-                max: it.max + room,
-            })
-        };
-        all.into_iter().map(widen).collect()
     }
 
     /// `bounds` holds all the meshes of the model.
@@ -127,6 +94,7 @@ impl<'a> RigLayout<'a> {
                 bone.rest.rotation.to_array().map(f32::to_bits),
                 with(floats(bone.rest.scale.into()), home),
                 cast(bone.track.unwrap_or(0)),
+                [bone.part, bone.leeway.is_some().into(), 0, 0],
             ]);
         }
         for (home, target, inverse) in joints {

@@ -13,8 +13,10 @@ use bevy_lineage_model::internal::{
     boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
 };
 use bevy_lineage_spatial::internal::{CELL, Content, Item, Kind, sort_into_cells};
+use bevy_lineage_support::internal::NONE;
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bevy_mesh::Mesh;
+use bevy_platform::collections::HashMap;
 use bytemuck::{Pod, Zeroable};
 
 use super::{
@@ -39,8 +41,8 @@ fn widen([least, most]: [f32; 2], other: [f32; 2]) -> [f32; 2] {
 #[repr(C)]
 pub(crate) struct LeafParams {
     offset: [[f32; 4]; 3],
-    /// The tint and the data.
-    style: [[f32; 4]; 2],
+    /// The tint, the data and the glow.
+    style: [[f32; 4]; 3],
     pub(crate) group: DrawGroupId,
     tag: u32,
     /// Which parts of `style` it has itself.
@@ -51,7 +53,8 @@ pub(crate) struct LeafParams {
     /// The matrix of a pose that it begins to read at.
     first_matrix: u32,
     half_extents: [f32; 3],
-    padding: u32,
+    /// For a leaf that is at an offset from its bone: so many leaves further is one with that offset.
+    grip: u32,
 }
 
 impl LeafParams {
@@ -63,7 +66,7 @@ impl LeafParams {
     fn of(leaf: &Leaf, group: DrawGroupId) -> Self {
         let bond = match leaf.bond {
             Bond::Fixed => 0,
-            Bond::Bone(_) => Self::ON_BONE,
+            Bond::Bone(_) | Bond::Grip(_) => Self::ON_BONE,
             Bond::Skin(_) => Self::SKINNED,
         };
         Self {
@@ -75,6 +78,14 @@ impl LeafParams {
             flags: bond
                 | (u32::from(leaf.tag.is_none()) * Self::TAKES_ROOT_TAG)
                 | (u32::from(leaf.is_always_shown) * Self::ALWAYS_SHOWN),
+            ..Self::zeroed()
+        }
+    }
+
+    /// One that no view draws.
+    fn vacant() -> Self {
+        Self {
+            group: NONE,
             ..Self::zeroed()
         }
     }
@@ -161,6 +172,11 @@ pub(crate) struct Shape {
     /// What the boxes of its slots are made from. It has room to spare once it has grown.
     pub(super) extent: Extent,
     pub(crate) is_large: bool,
+    /// Whether its leaves are the garments of a wardrobe, by their numbers. It counts as small, and
+    /// [`Wearers`](super::wearers::Wearers) knows the draw groups of its slots.
+    pub(crate) is_dressed: bool,
+    /// Those of its garments that may have to be sorted, in order.
+    pub(super) sorted_garments: Vec<u32>,
     /// What all its leaves need, at any depth.
     pub(crate) needs: Needs,
     /// The least and the most that a leaf with levels of detail is enlarged.
@@ -171,6 +187,8 @@ pub(crate) struct Shape {
     pub(crate) nested_chunks: Vec<Chunk>,
     /// In [`Shapes::leaves`].
     pub(crate) leaves: Range<u32>,
+    /// How many more come after those, which only hold the offset of a grip.
+    grips: u32,
     /// `None` if none of its leaves is posed.
     pub(crate) rig: Option<PosedRig>,
 }
@@ -180,6 +198,9 @@ impl Shape {
         reach: Reach::NONE,
         extent: Extent::UNBOUNDED,
         is_large: false,
+        is_dressed: false,
+        sorted_garments: Vec::new(),
+        grips: 0,
         needs: Needs {
             sorting: false,
             levels: false,
@@ -191,6 +212,11 @@ impl Shape {
         leaves: 0..0,
         rig: None,
     };
+
+    /// Its leaves with its grips.
+    fn stored(&self) -> Range<u32> {
+        self.leaves.start..self.leaves.end + self.grips
+    }
 
     /// Of a small shape.
     pub(crate) fn groups(&self) -> &[(DrawGroupId, u32)] {
@@ -227,12 +253,22 @@ pub(super) struct Reshaped {
     pub(super) needy: Vec<Content>,
     /// The most that a side of another model's extent has moved outwards.
     pub(super) growth: f32,
+    /// Whether a garment that is being worn has come to need sorting.
+    pub(super) is_resorted: bool,
 }
 
 impl Shapes {
     #[inline]
     pub(crate) fn get(&self, model: ModelId) -> &Shape {
         &self.all[model as usize]
+    }
+
+    /// `None` if the model has no such garment any more, or we do not draw it.
+    #[inline]
+    pub(crate) fn garment(&self, model: ModelId, garment: u32) -> Option<&LeafParams> {
+        let leaves = &self.all.get(model as usize)?.leaves;
+        let all = &self.leaves[leaves.start as usize..leaves.end as usize];
+        all.get(garment as usize).filter(|it| it.group != NONE)
     }
 
     pub(crate) fn has_rigs(&self) -> bool {
@@ -270,12 +306,32 @@ impl Shapes {
             (self.all).resize_with(self.all.len().max(index + 1), || Shape::EMPTY);
             let old = core::mem::replace(&mut self.all[index], Shape::EMPTY);
             let Some((model, is_known)) = models.to_extract(id) else {
-                self.abandoned += old.leaves.len();
+                self.abandoned += old.stored().len();
                 continue;
             };
             let (mut shape, leaves) = self.make((id, model), world, sources, extents);
             (shape.needs, shape.stretches) = self.needs_of(model, needs);
-            shape.leaves = self.store(old.leaves.clone(), &leaves);
+            if model.is_dressed {
+                let is_sorted = |&it: &u32| {
+                    needs
+                        .get(leaves[it as usize].group as usize)
+                        .is_some_and(|it| it.sorting)
+                };
+                shape.sorted_garments = (0..model.leaves.len() as u32).filter(is_sorted).collect();
+                let was_drawn = |it: u32| {
+                    it < old.leaves.len() as u32
+                        && self.leaves[(old.leaves.start + it) as usize].group != NONE
+                };
+                let is_news = |&it: &u32| old.sorted_garments.binary_search(&it).is_err();
+                // One that has just stopped falling back has been worn all along.
+                reshaped.is_resorted |= shape
+                    .sorted_garments
+                    .iter()
+                    .any(|it| is_news(it) && (was_drawn(*it) || !changed.is_empty()));
+                self.version += 1;
+            }
+            shape.leaves = self.store(old.stored(), &leaves);
+            shape.leaves.end -= shape.grips;
             if is_known && !old.is_empty() {
                 reshaped
                     .needy
@@ -333,13 +389,11 @@ impl Shapes {
     ) -> (Shape, Vec<LeafParams>) {
         let meshes = world.resource::<Assets<Mesh>>();
         let layout = (model.rig.as_ref()).map(|rig| RigLayout::new(world, rig, &model.leaves));
-        let mut boxes = Vec::new();
-        let drawn = model.leaves.iter().filter_map(|leaf| {
+        // The garments of one part mostly have one mesh, which is measured once.
+        let (mut boxes, mut boxes_by_mesh) = (Vec::new(), HashMap::new());
+        let mut describe = |leaf: &Leaf| {
             let group = leaf.group?;
-            let entry = sources
-                .groups
-                .get(group)
-                .filter(|it| it.value.fallback.is_none())?;
+            let entry = (sources.groups.get(group)).filter(|it| it.value.fallback.is_none())?;
             // A mesh that is still loading must not keep every instance from being culled.
             let extent = if meshes.contains(entry.key.mesh) {
                 extents[group as usize]
@@ -351,25 +405,81 @@ impl Shapes {
                 range: entry.key.settings.distances(),
                 outlasts_hiding: leaf.is_always_shown,
             };
-            let mut params = LeafParams::of(leaf, group);
-            if let Some((layout, rig)) = layout.as_ref().zip(model.rig.as_ref()) {
+            let (mut params, mut boxes_at) = (LeafParams::of(leaf, group), None);
+            if let Some((layout, rig)) = layout
+                .as_ref()
+                .zip(model.rig.as_ref())
+                .filter(|_| leaf.bond != Bond::Fixed)
+            {
                 params.first_matrix = layout.first_matrix(leaf.bond);
-                boxes.push(rig.boxes_of(world, leaf.bond, meshes.get(entry.key.mesh), extent));
-            }
-            Some((reach, params))
-        });
-        let mut drawn: Vec<_> = drawn.collect();
-        if let Some(layout) = &layout {
-            let motions = sources.models.motions_of(id).iter();
-            let motions: Vec<_> = motions.filter_map(|&it| sources.bakery.get(it)).collect();
-            for ((reach, params), bounds) in drawn.iter_mut().zip(layout.cover(&boxes, &motions)) {
-                if params.posed_box().is_some() {
-                    reach.bounds = params.keep_to(&bounds);
+                if let Bond::Grip(grip) = leaf.bond {
+                    params.grip = grip as u32 + 1;
                 }
+                let alike = (
+                    leaf.bond,
+                    entry.key.mesh,
+                    entry.key.settings.is_culled,
+                    entry.key.settings.bounds,
+                );
+                boxes_at = Some(*boxes_by_mesh.entry(alike).or_insert_with(|| {
+                    boxes.push(rig.boxes_of(world, leaf.bond, meshes.get(entry.key.mesh), extent));
+                    boxes.len() - 1
+                }));
             }
+            Some((reach, params, boxes_at))
+        };
+        let vacant = || {
+            model
+                .is_dressed
+                .then(|| (Reach::NONE, LeafParams::vacant(), None))
+        };
+        let drawn = Vec::from_iter(
+            model
+                .leaves
+                .iter()
+                .filter_map(|it| describe(it).or_else(vacant)),
+        );
+        let motions = sources
+            .models
+            .motions_of(id)
+            .iter()
+            .filter_map(|&it| sources.bakery.get(it));
+        let poses = motions
+            .flat_map(|it| (0..=it.steps()).map(move |key| move |track| it.sample(track, key)));
+        let covers = model
+            .rig
+            .as_ref()
+            .map(|it| it.cover(&boxes, poses))
+            .unwrap_or_default();
+        let drawn = drawn.into_iter().map(|(mut reach, mut params, boxes_at)| {
+            if let Some(index) = boxes_at {
+                reach.bounds = params.keep_to(&covers[index]);
+            }
+            (reach, params)
+        });
+        let (mut leaves, chunks) = if model.is_dressed {
+            let (reaches, leaves): (Vec<Reach>, Vec<LeafParams>) = drawn.unzip();
+            let chunk = Chunk {
+                reach: reaches.iter().fold(Reach::NONE, Reach::merge),
+                items: 0..leaves.len() as u32,
+                groups: Vec::new(),
+            };
+            let is_any_drawn = leaves.iter().any(|it| it.group != NONE);
+            (leaves, Vec::from_iter(is_any_drawn.then_some(chunk)))
+        } else {
+            let (leaves, mut chunks) = into_chunks(drawn.collect(), !model.is_small());
+            count_groups(&mut chunks, &leaves);
+            (leaves, chunks)
+        };
+        let grips = model.rig.as_ref().map_or(&[][..], |it| &it.grips);
+        let count = leaves.len() as u32;
+        for (index, leaf) in (0..).zip(&mut leaves).filter(|it| it.1.grip > 0) {
+            leaf.grip += count - 1 - index;
         }
-        let (leaves, mut chunks) = into_chunks(drawn, !model.is_small());
-        count_groups(&mut chunks, &leaves);
+        leaves.extend(grips.iter().map(|it| LeafParams {
+            offset: rows_of(it.1),
+            ..LeafParams::vacant()
+        }));
         let (nested, nested_chunks) = into_chunks(self.nested_in(model), true);
         let reaches = chunks.iter().chain(&nested_chunks).map(|it| &it.reach);
         let reach = reaches.fold(Reach::NONE, Reach::merge);
@@ -378,6 +488,8 @@ impl Shapes {
             reach,
             extent: Extent::around(&reach.bounds),
             is_large: !model.is_small(),
+            is_dressed: model.is_dressed,
+            grips: grips.len() as u32,
             chunks,
             nested,
             nested_chunks,
@@ -424,18 +536,15 @@ impl Shapes {
     fn compact(&mut self) {
         if self.abandoned * 2 > self.leaves.len() {
             let old = core::mem::take(&mut self.leaves);
-            for Shape { leaves, .. } in &mut self.all {
-                let start = self.leaves.len() as u32;
-                (self.leaves).extend(&old[leaves.start as usize..leaves.end as usize]);
-                *leaves = start..self.leaves.len() as u32;
+            for shape in &mut self.all {
+                let (start, stored) = (self.leaves.len() as u32, shape.stored());
+                (self.leaves).extend(&old[stored.start as usize..stored.end as usize]);
+                shape.leaves = start..start + shape.leaves.len() as u32;
             }
             self.abandoned = 0;
-        } else if self.unsent.len() <= self.all.len() {
-            // Otherwise nothing has been in view for a while, and the list would go on growing.
-            return;
+            self.unsent.clear();
+            self.unsent.push(0..self.leaves.len());
         }
-        self.unsent.clear();
-        self.unsent.push(0..self.leaves.len());
     }
 }
 

@@ -6,7 +6,7 @@ alias Affine = mat3x4<f32>;
 struct Slot {
     transform: Affine,
     // A draw group, or a model with the bit `MODEL`. A hidden slot has the bit `HIDDEN`, and one
-    // with a `Style` the bit `HAS_STYLE`.
+    // with a `Style` the bit `HAS_STYLE`. With `MODEL` and `DRESSED`, it tells where an outfit is.
     content: u32,
     tag: u32,
     // The upload that last wrote it. While that is the latest one, the mesh has moved in this
@@ -18,6 +18,7 @@ struct Slot {
 struct Style {
     tint: vec4<f32>,
     data: vec4<f32>,
+    glow: vec4<f32>,
 }
 
 struct Update {

@@ -106,14 +106,16 @@ impl SeatedSwarms {
             let id = (self.0.find(&key)).unwrap_or_else(|| self.0.acquire(&key, Seated::default));
             let (source, seated) = (source_of(id), &mut self.0[id].value);
             seated.is_current = true;
-            let has_other_model = seated.model.replace(model) != Some(model);
+            let outfits = sources.swarms.outfits.get(&key);
+            let has_other_model = (seated.model.replace(model) != Some(model))
+                | outfits.is_some_and(|it| it.is_redressed);
             let had_faded = core::mem::replace(&mut seated.faded_model, faded_model);
             let styling = rows.common_styling();
             let has_changed = has_other_model
                 | (had_faded != faded_model)
                 | (core::mem::replace(&mut seated.styling, styling) != styling)
                 | inputs.window.contains(swarm.changed);
-            inputs.add_swarm(source, rows, has_changed);
+            inputs.add_swarm(source, (rows, outfits), has_changed);
             if !has_changed {
                 continue;
             }

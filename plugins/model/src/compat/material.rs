@@ -6,7 +6,11 @@ use core::any::TypeId;
 
 use bevy_asset::{StrongHandle, UntypedAssetId, UntypedHandle};
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_reflect::{TypePathTable, TypeRegistration};
+use bevy_lineage_support::internal::type_path_of;
+use bevy_mesh::{Mesh2d, Mesh3d};
+use bevy_reflect::{Reflect, TypePathTable, TypeRegistration};
+
+use crate::overrides::Override;
 
 /// The module and the name of a generic component. `MaterialPlugin<M>` registers `MeshMaterial3d<M>`,
 /// so no material has to be announced to us.
@@ -16,6 +20,35 @@ pub const FLAT_MATERIAL: Generic = ("bevy_sprite_render::mesh2d::material", "Mes
 
 pub fn is_like(path: &TypePathTable, (module, name): Generic) -> bool {
     (path.module_path(), path.ident()) == (Some(module), Some(name))
+}
+
+/// For the path of a material: the type of the meshes that it is for.
+pub(crate) fn mesh_for(path: &TypePathTable) -> Option<TypeId> {
+    let kinds = [
+        (SOLID_MATERIAL, TypeId::of::<Mesh3d>()),
+        (FLAT_MATERIAL, TypeId::of::<Mesh2d>()),
+    ];
+    kinds
+        .into_iter()
+        .find(|it| is_like(path, it.0))
+        .map(|it| it.1)
+}
+
+/// Takes the materials for one type of mesh off an entity, except for one.
+pub(crate) fn remove_other_materials(
+    world: &mut World,
+    entity: Entity,
+    mesh: TypeId,
+    kept: ComponentId,
+) {
+    let found = world.get_entity(entity);
+    let mut ids = found
+        .map(|it| it.archetype().components().to_vec())
+        .unwrap_or_default();
+    ids.retain(|&id| id != kept && type_path_of(world, id).and_then(mesh_for) == Some(mesh));
+    if !ids.is_empty() {
+        world.entity_mut(entity).remove_by_ids(&ids);
+    }
 }
 
 /// Type data: the `ReflectComponent` of a type that shows its lent values too.
@@ -41,6 +74,7 @@ impl MaterialId {
             let registry = world.get_resource::<AppTypeRegistry>()?.read();
             let kind = MaterialType {
                 component: self.component,
+                type_id,
                 asset_type: self.asset.type_id(),
                 reflect: unfiltered(registry.get(type_id)?)?.clone(),
             };
@@ -53,6 +87,7 @@ impl MaterialId {
 /// One `MeshMaterial3d<M>` or `MeshMaterial2d<M>`.
 pub struct MaterialType {
     pub component: ComponentId,
+    type_id: TypeId,
     /// The type `M`.
     asset_type: TypeId,
     reflect: ReflectComponent,
@@ -70,6 +105,7 @@ impl MaterialType {
             let reflect = unfiltered(registration)?;
             Some(Self {
                 component: reflect.register_component(world),
+                type_id: registration.type_id(),
                 asset_type: registration.type_info().generics().first()?.ty().id(),
                 reflect: reflect.clone(),
             })
@@ -79,12 +115,16 @@ impl MaterialType {
 
     /// The material of this type that an entity owns.
     pub fn read(&self, entity: EntityRef) -> Option<MaterialId> {
-        let component = self
-            .reflect
-            .reflect(entity)?
-            .reflect_ref()
-            .as_tuple_struct()
-            .ok()?;
+        self.read_value(self.reflect.reflect(entity)?)
+    }
+
+    pub(crate) fn is_of(&self, entry: &Override) -> bool {
+        entry.value_type() == self.type_id
+    }
+
+    /// For a value of this type.
+    pub(crate) fn read_value(&self, value: &dyn Reflect) -> Option<MaterialId> {
+        let component = value.reflect_ref().as_tuple_struct().ok()?;
         let handle = component
             .field(0)?
             .reflect_ref()

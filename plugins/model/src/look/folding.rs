@@ -2,23 +2,25 @@
 
 use core::any::TypeId;
 
+use bevy_app::App;
 use bevy_camera::{
     primitives::Aabb,
     visibility::{
         InheritedVisibility, NoAutoAabb, NoCpuCulling, NoFrustumCulling, RenderLayers,
-        ViewVisibility, Visibility, VisibilityClass,
+        ViewVisibility, Visibility, VisibilityClass, VisibilityRange,
     },
 };
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
-use bevy_lineage_prefab::Instanced;
+use bevy_lineage_prefab::{Instanced, internal::overriding::is_look};
 use bevy_lineage_support::internal::type_path_of;
-use bevy_mesh::MeshTag;
-use bevy_sprite::Anchor;
+use bevy_mesh::{Mesh2d, Mesh3d, MeshTag};
+use bevy_sprite::{Anchor, Sprite};
 
 use super::{HandsDown, Loan, Overlaid, sharing::RendererTypes};
 use crate::{
-    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint, compat::gltf::is_gltf_note,
+    AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint,
+    compat::gltf::{is_asset_name, is_gltf_note},
     style::FromAbove,
 };
 
@@ -40,6 +42,7 @@ fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
         TypeId::of::<HandsDown>(),
         TypeId::of::<FromAbove<Tint>>(),
         TypeId::of::<FromAbove<InstanceData>>(),
+        TypeId::of::<FromAbove<Glow>>(),
     ];
     is_among(world, id, &types)
         || RendererTypes::of(world).is_some_and(|it| is_among(world, id, &it.bookkeeping))
@@ -47,6 +50,35 @@ fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
 
 /// Whether a part that has a component looks the same when it is drawn from a model.
 pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
+    is_setting(world, id)
+        || is_bookkeeping(world, id)
+        || type_path_of(world, id).is_some_and(is_gltf_note)
+}
+
+/// Whether a component is a look or a setting of one, which a folded part may have its own of.
+pub(crate) fn is_overridable(world: &World, id: ComponentId) -> bool {
+    is_setting(world, id)
+        || (is_look(world, id) && !type_path_of(world, id).is_some_and(is_asset_name))
+}
+
+pub(super) fn register_settings(app: &mut App) {
+    app.register_type::<Visibility>()
+        .register_type::<Aabb>()
+        .register_type::<NoAutoAabb>()
+        .register_type::<NoFrustumCulling>()
+        .register_type::<NotShadowCaster>()
+        .register_type::<NotShadowReceiver>()
+        .register_type::<TransmittedShadowReceiver>()
+        .register_type::<RenderLayers>()
+        .register_type::<VisibilityRange>()
+        .register_type::<MeshTag>()
+        .register_type::<Anchor>()
+        .register_type::<Mesh3d>()
+        .register_type::<Mesh2d>()
+        .register_type::<Sprite>();
+}
+
+fn is_setting(world: &World, id: ComponentId) -> bool {
     let types = [
         TypeId::of::<Visibility>(),
         TypeId::of::<Aabb>(),
@@ -62,11 +94,10 @@ pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
         TypeId::of::<AtlasIndex>(),
         TypeId::of::<Tint>(),
         TypeId::of::<InstanceData>(),
+        TypeId::of::<Glow>(),
         TypeId::of::<AutoLod>(),
     ];
     is_among(world, id, &types)
-        || is_bookkeeping(world, id)
-        || type_path_of(world, id).is_some_and(is_gltf_note)
 }
 
 /// Whether an entity has a component only in order to be drawn.

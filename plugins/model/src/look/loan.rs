@@ -65,7 +65,7 @@ impl Loan {
             Some(surface.material_holder),
             subject.shared(resolver.range),
         ]
-        .map(|holder| holder.filter(|&holder| holder != entity));
+        .map(|holder| holder?.entity().filter(|&holder| holder != entity));
         let loan = Self {
             mesh: mesh.and_then(|holder| Some(world.get::<Mesh3d>(holder)?.id())),
             material: material.and(Some(surface.material)),

@@ -12,6 +12,7 @@ use bevy_lineage_prefab::internal::{base_of, is_folded, is_part, looks::look_sou
 use bevy_mesh::MeshTag;
 
 use super::{Resolver, Space, Subject};
+use crate::overrides::Attached;
 
 /// `RenderLayers` that can be part of a key.
 #[derive(Clone, PartialEq, Eq)]
@@ -87,7 +88,9 @@ impl Overlay {
     pub fn hand_down(&self, world: &mut World, entity: Entity, parts: &mut Vec<Entity>) {
         let children = world.get::<Children>(entity).into_iter().flatten().copied();
         let first = parts.len();
-        parts.extend(children.filter(|&child| is_part(world, child)));
+        parts.extend(
+            children.filter(|&it| is_part(world, it) || world.get::<Attached>(it).is_some()),
+        );
         for &part in &parts[first..] {
             if let Ok(mut part) = world.get_entity_mut(part) {
                 let mut handed = part.entry::<Overlaid>().or_default();
@@ -150,7 +153,12 @@ impl Overlaid {
             return;
         };
         let (overlay, subject) = (&handed.overlay, resolver.any_instance(world, part));
-        let has_mesh = subject.is_some_and(|it| it.shared(resolver.mesh(Space::Solid)).is_some());
+        let mesh = resolver.mesh(Space::Solid);
+        // An attachment need not be `Instanced`.
+        let has_mesh = subject.map_or_else(
+            || world.entity(part).contains_id(mesh),
+            |it| it.shared(mesh).is_some(),
+        );
         let holder = base_of(world, part).and_then(|base| look_source(world, base, resolver.range));
         let shared = holder.and_then(|holder| world.get::<VisibilityRange>(holder).cloned());
 

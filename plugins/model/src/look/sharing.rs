@@ -32,7 +32,7 @@ use super::{
     folding::{is_among, is_derived, is_foldable},
 };
 use crate::{
-    AtlasIndex, AutoLod, InstanceData, SpriteTint, Tint,
+    AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint,
     compat::{
         gltf::is_asset_name,
         material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like},
@@ -74,7 +74,10 @@ pub fn share_looks(app: &mut App) {
         .register_type::<SpriteTint>()
         .register_type::<Tint>()
         .register_type::<InstanceData>()
+        .register_type::<Glow>()
         .register_type::<AutoLod>();
+    // An override is stored through reflection, and an app need not have registered Bevy's types.
+    super::folding::register_settings(app);
     if has_renderer(app) {
         let draws_all = RendererTypes::of(app.world()).is_some_and(|it| it.spaces.len() == 2);
         if !draws_all && !app.world().contains_resource::<BevyDraws>() {
@@ -92,6 +95,7 @@ pub fn share_looks(app: &mut App) {
     copy_by_clone::<SpriteTint>(world);
     copy_by_clone::<Tint>(world);
     copy_by_clone::<InstanceData>(world);
+    copy_by_clone::<Glow>(world);
     copy_by_clone::<AutoLod>(world);
     copy_by_clone::<Aabb>(world);
     copy_by_clone::<Visibility>(world);

@@ -153,9 +153,9 @@ pub struct MemberText {
     pub read: Arc<dyn Fn(&str, &TypeRegistry) -> Result<Box<dyn Reflect>, String> + Send + Sync>,
 }
 
-fn member_text(registry: &TypeRegistry) -> Result<&MemberText, String> {
+pub(crate) fn member_text(registry: &TypeRegistry) -> Result<&MemberText, String> {
     let missing = || {
-        "The members of a swarm have components, which only `SavePlugin` can save. Add it."
+        "Only `SavePlugin` can save overrides, and the components of a swarm's members. Add it."
             .to_owned()
     };
     registry

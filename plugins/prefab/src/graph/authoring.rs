@@ -15,7 +15,7 @@ use super::{
 use crate::{
     components::{IsA, Mixins},
     copy::{insert_row, remove_all},
-    policy::{Policy, policy_of},
+    policy::{OverrideRules, Policy, policy_of},
 };
 
 /// Works out what one prefab inherits, if it has been edited.
@@ -279,4 +279,18 @@ pub fn is_in_use(
         .iter()
         .any(|heir| !among.contains(heir) && !is_blend(heir))
         || has_instances(world, &heirs)
+        || (world.get_resource::<OverrideRules>())
+            .is_some_and(|rules| heirs.iter().any(|&it| (rules.is_attached)(world, it)))
+}
+
+/// A prefab, and a child of its own for each of its parts at any depth, parents first.
+pub fn claim_tree(world: &mut World, prefab: Entity) -> Vec<Entity> {
+    let (mut all, mut next) = (vec![prefab], 0);
+    while let Some(&parent) = all.get(next) {
+        settle(world, parent);
+        let parts: Vec<Entity> = parts_of(world, parent).collect();
+        all.extend(claim_parts(world, parent, &parts).into_iter().flatten());
+        next += 1;
+    }
+    all
 }

@@ -3,6 +3,8 @@
 //! The rest of the crate knows only instances with one base. So all instances that name the same
 //! list of bases share a *blend*: a variant of that list, which stands in as their base. It goes
 //! with its last instance.
+//!
+//! An instance with `Preview` has a blend too, which has `Preview` in its turn.
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
@@ -13,13 +15,16 @@ use super::{
     node::{Node, Prefabs, node},
     resolve::resolve,
 };
-use crate::components::{IsA, Mixins, Prefab};
+use crate::components::{IsA, Mixins, Prefab, Preview};
+
+/// The bases, and whether it is for previews.
+type Key = (Vec<Entity>, bool);
 
 #[derive(Resource, Default)]
 pub(crate) struct Blends {
-    by_bases: HashMap<Vec<Entity>, Entity>,
+    by_bases: HashMap<Key, Entity>,
     /// Each blend's key in `by_bases`, and the number of its instances.
-    uses: EntityHashMap<(Vec<Entity>, usize)>,
+    uses: EntityHashMap<(Key, usize)>,
     /// The blends that have had no instance at some time in this frame.
     idle: Vec<Entity>,
 }
@@ -44,17 +49,29 @@ pub(crate) fn merged_base(world: &mut World, entity: Entity) -> Option<(Entity, 
     let bases: Vec<Entity> = declared_bases(world, entity)
         .filter(|&base| node(world, base).is_some())
         .collect();
+    let is_preview = world.get::<Preview>(entity).is_some();
     match bases[..] {
         [] => return None,
-        [only] if world.get::<IsA>(entity) == Some(&IsA(only)) => return Some((only, false)),
+        [only] if !is_preview && world.get::<IsA>(entity) == Some(&IsA(only)) => {
+            return Some((only, false));
+        }
         _ => {}
     }
-    Some((blend_of(world, bases).0, true))
+    Some((find_or_make(world, (bases, is_preview)).0, true))
 }
 
 /// The blend of some prefabs, and whether it is new. Without an instance it goes with this frame.
 pub fn blend_of(world: &mut World, bases: Vec<Entity>) -> (Entity, bool) {
-    let known = world.resource::<Blends>().by_bases.get(&bases).copied();
+    find_or_make(world, (bases, false))
+}
+
+/// Whether the instances of a prefab are previews.
+pub fn is_preview(world: &World, base: Entity) -> bool {
+    node(world, base).is_some_and(|it| it.is_preview)
+}
+
+fn find_or_make(world: &mut World, key: Key) -> (Entity, bool) {
+    let known = world.resource::<Blends>().by_bases.get(&key).copied();
     if let Some(blend) = known.filter(|&blend| node(world, blend).is_some()) {
         return (blend, false);
     }
@@ -65,11 +82,12 @@ pub fn blend_of(world: &mut World, bases: Vec<Entity>) -> (Entity, bool) {
     };
     world.resource_mut::<Prefabs>().nodes.insert(blend, hidden);
     let mut blends = world.resource_mut::<Blends>();
-    blends.by_bases.insert(bases.clone(), blend);
-    blends.uses.insert(blend, (bases.clone(), 0));
+    blends.by_bases.insert(key.clone(), blend);
+    blends.uses.insert(blend, (key.clone(), 0));
     blends.idle.push(blend);
-    quietly(world, blend, |blend| {
-        _ = blend.insert((Prefab, Mixins(bases)))
+    quietly(world, blend, |blend| match key {
+        (bases, false) => _ = blend.insert((Prefab, Mixins(bases))),
+        (bases, true) => _ = blend.insert((Prefab, Preview, Mixins(bases))),
     });
     resolve(world, [blend]);
     (blend, true)
@@ -77,7 +95,7 @@ pub fn blend_of(world: &mut World, bases: Vec<Entity>) -> (Entity, bool) {
 
 /// The prefabs that a blend was made of.
 pub fn blended_bases(world: &World, blend: Entity) -> Option<&[Entity]> {
-    Some(&world.resource::<Blends>().uses.get(&blend)?.0)
+    Some(&world.resource::<Blends>().uses.get(&blend)?.0.0)
 }
 
 /// The prefab that the user knows a base as: the first base of a blend, or else that base itself.

@@ -138,6 +138,8 @@ pub(crate) struct Node {
     pub(crate) implicit: bool,
     /// Whether it is a hidden variant that merges the bases of instances with `Mixins`.
     pub(crate) is_blend: bool,
+    /// Whether it or a base has `Preview`, so that it inherits only a look, and all its parts fold.
+    pub(crate) is_preview: bool,
     /// What saves call it in place of its `Name`.
     pub(crate) label: Option<Arc<str>>,
     pub(crate) standing: Standing,
@@ -353,7 +355,10 @@ pub fn author_of(world: &World, base: Entity, id: ComponentId) -> Option<Entity>
 
 /// Whether a prefab or a part has or inherits `Folded`.
 pub fn is_folded(world: &World, prefab: Entity) -> bool {
-    (world.component_id::<Folded>()).is_some_and(|id| author_of(world, prefab, id).is_some())
+    node(world, prefab).is_some_and(|node| {
+        node.is_preview
+            || (world.component_id::<Folded>()).is_some_and(|id| node.value(id).is_some())
+    })
 }
 
 /// The prefabs and parts whose instances contain something that was edited in `window`.

@@ -9,6 +9,7 @@ use bevy_ecs::{
     archetype::Archetype,
     component::ComponentId,
     entity::{ComponentCloneCtx, EntityHashSet, SourceComponent},
+    event::EntityComponentsTrigger,
     lifecycle::{Discard, HookContext},
     prelude::*,
     relationship::RelationshipHookMode,
@@ -20,10 +21,10 @@ use tracing::error;
 
 use super::implied::{find_bundle, implied_components};
 use crate::{
-    components::{IsA, Mixins},
+    components::{IsA, Mixins, Preview},
     graph::{
         Links, Receipt, declared_bases, fault_of, hold, implied_before_link, is_pending,
-        is_template, node, resolve, resolve_soon, set_declared_bases,
+        is_preview, is_template, node, resolve, resolve_soon, set_declared_bases,
     },
     instance::{self, Cloning, Stamp, Unready, enroll, when_idle},
 };
@@ -179,6 +180,25 @@ pub(super) fn on_link<T: Component>(event: On<Insert, T>, mut world: DeferredWor
     queue_link(&mut world, entity, previous, implied);
 }
 
+/// A `Preview` that comes or goes by itself changes an instance's base, as a mixin does.
+pub(super) fn on_preview<E>(event: On<E, Preview>, mut world: DeferredWorld)
+where
+    E: EntityEvent + for<'a> Event<Trigger<'a> = EntityComponentsTrigger<'a>>,
+{
+    let (entity, trigger) = (event.event_target(), event.trigger());
+    let links = [world.component_id::<IsA>(), world.component_id::<Mixins>()];
+    let is_with_link = (links.iter().flatten()).any(|id| trigger.components.contains(id));
+    let previous = Previous::of(&world, entity);
+    if trigger.new_archetype.is_some()
+        && !is_with_link
+        && previous.stamp.is_some()
+        && !is_template(&world, entity)
+        && !world.resource::<Unready>().loaded.contains(&entity)
+    {
+        queue_link(&mut world, entity, previous, Vec::new());
+    }
+}
+
 /// Makes a component that gives its entity an `IsA` later count as if it were that `IsA`: what its
 /// bundle only requires does not hide the prefab's value. If no `IsA` comes, call [`forget_implied`].
 pub fn treat_as_link<T: Component>(world: &mut World) {
@@ -240,7 +260,9 @@ fn link(world: &mut World, entity: Entity, previous: Previous, implied: &[Compon
     world.resource_mut::<Links>().pending.remove(&entity);
 
     let unchanged = world.get::<IsA>(entity) == previous.is_a.as_ref()
-        && world.get::<Mixins>(entity) == previous.mixins.as_ref();
+        && world.get::<Mixins>(entity) == previous.mixins.as_ref()
+        && (previous.stamp.filter(|_| !is_template(world, entity)))
+            .is_none_or(|it| is_preview(world, it.base) == world.get::<Preview>(entity).is_some());
     if unchanged {
         return restore_stamp(world, entity, previous.stamp);
     }

@@ -3,6 +3,7 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 
 use super::{
+    fold::take_back,
     layout::{History, plan_of_instance},
     loss::is_derived,
     marker::stop_being_instance,
@@ -17,7 +18,8 @@ use crate::{
     components::{Blend, Instanced},
     copy::{Source, copy_all, defer_dependents, remove_all},
     graph::{
-        base_of, declared_bases, is_left_to_hooks, looks_like_default, merged_base, node, sees,
+        base_of, declared_bases, is_left_to_hooks, is_preview, looks_like_default, merged_base,
+        node, sees,
     },
     policy::{Policy, is_look, policy_of},
 };
@@ -41,7 +43,11 @@ pub(crate) fn link(
     previous: Option<Stamp>,
     implied: &[ComponentId],
 ) -> bool {
-    let is_new = previous.is_none() && !is_root(world, entity);
+    let is_new = match previous {
+        // A preview has had no `InstanceReady`.
+        Some(it) => node(world, it.base).is_some_and(|it| it.is_preview && it.is_blend),
+        None => !is_root(world, entity),
+    };
     let base = merged_base(world, entity);
     if let Some(previous) = previous.filter(|_| is_part(world, entity)) {
         keep_placement(world, entity, previous.base);
@@ -62,6 +68,9 @@ pub(crate) fn link(
             Spawner::new(world, &plan, 1).fill(world, entity, label, implied);
         }),
         (Some((base, plan)), Some(previous)) => hand_out(world, |world| {
+            if is_preview(world, base.0) {
+                take_back(world, (entity, entity), &plan, previous);
+            }
             set_blend(world, entity, base);
             sync_instance(world, entity, &plan, previous, implied, Missing::Keep);
         }),

@@ -1,12 +1,12 @@
 //! How one entity of an instance differs from its prefab, for a save to write down.
 
 use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
-use bevy_lineage_hierarchy::internal::{ancestors, children};
+use bevy_lineage_hierarchy::internal::children;
 use bevy_reflect::Reflect;
 
 use super::{
-    fold::set_folded,
     handed::{handed_values, has_handed, value_at},
+    kept::keep_part,
     loss::is_derived,
     matching::{is_in_place, origin_of_part},
     ownership::{Owners, Ownership},
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     components::{Carrier, Instanced},
-    graph::{Links, Node, Prefabs, base_of, is_folded, is_pending},
+    graph::{Links, Node, Prefabs, is_pending},
     label::InstanceRoot,
     policy::{Policies, Policy},
 };
@@ -173,7 +173,8 @@ pub fn is_unfinished(world: &World, entity: Entity) -> bool {
         || unready.waiting.contains(&entity)
 }
 
-fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
+/// The origin of a child's prefab part, if it is a part that has not been moved.
+pub fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
     (is_part(world, child) && is_in_place(world, child)).then(|| origin_of_part(world, child))?
 }
 
@@ -183,7 +184,7 @@ fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
 pub struct PartFinder(EntityHashMap<(usize, EntityHashMap<Entity>)>);
 
 impl PartFinder {
-    /// The child that an entity has for a part of its prefab. If that part is folded, it unfolds.
+    /// The child that an entity has for a part of its prefab. If that part is folded, it is kept.
     /// `index` is the part's place among its siblings, where its entity is most likely to be too.
     pub fn find(
         &mut self,
@@ -193,7 +194,9 @@ impl PartFinder {
     ) -> Option<Entity> {
         const FEW: usize = 16;
         let origin = world.resource::<Prefabs>().origin(part);
-        unfold_down_to(world, parent, origin)?;
+        if (world.get::<Carrier>(parent)).is_some_and(|it| it.carries(origin)) {
+            return keep_part(world, parent, &[origin]);
+        }
         let children = children(world, parent);
         let is_wanted = |&child: &Entity| origin_in_place(world, child) == Some(origin);
         if let Some(likely) = children.get(index).copied().filter(is_wanted) {
@@ -214,26 +217,4 @@ impl PartFinder {
         }
         look_up(by_origin)
     }
-}
-
-/// Unfolds whatever keeps one of an entity's parts from having an entity.
-fn unfold_down_to(world: &mut World, parent: Entity, origin: Entity) -> Option<()> {
-    while world
-        .get::<Carrier>(parent)
-        .is_some_and(|it| it.carries(origin))
-    {
-        let is_folded_root = |&it: &Entity| {
-            world.get::<Carrier>(it).is_some()
-                && base_of(world, it).is_some_and(|it| is_folded(world, it))
-        };
-        let root = core::iter::once(parent)
-            .chain(ancestors(world, parent))
-            .find(is_folded_root)?;
-        set_folded(world, root, false);
-        // It has been refused or put off.
-        if world.get::<Carrier>(root).is_some() {
-            break;
-        }
-    }
-    Some(())
 }

@@ -8,10 +8,10 @@ use bevy_transform::components::{GlobalTransform, Transform};
 use tracing::error;
 
 use super::{
-    layout::{History, Layout},
-    matching::is_in_place,
+    layout::{Change, History, Layout},
+    matching::{is_in_place, match_parts},
     ownership::Stamp,
-    plan::last_plan,
+    plan::{Plan, last_plan},
     relink::finish_loading,
     root::is_part,
     sync::{Missing, sync_instance},
@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     components::{Carrier, Unfolded},
-    graph::{base_of, is_folded, is_pending, is_template, resolve_tree},
+    graph::{base_of, is_folded, is_pending, is_preview, is_template, resolve_tree},
     instanced_log::FormerPlaces,
-    policy::PoseRules,
+    policy::{OverrideRules, PoseRules},
 };
 
 /// Folds or unfolds an instance, once no other work on instances is underway.
@@ -57,8 +57,12 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
     let Some(stamp) = Stamp::of(world, root) else {
         return;
     };
-    let toggled = (is_marked == is_wanted).then_some(entity);
-    let Some(layout) = Layout::of(world, (root, stamp.base), History::Since(stamp), toggled) else {
+    let change = Change {
+        toggled: (is_marked == is_wanted).then_some(entity),
+        takes_back: is_wanted,
+        kept: None,
+    };
+    let Some(layout) = Layout::of(world, (root, stamp.base), History::Since(stamp), change) else {
         return;
     };
     if let Some((_, loss)) = layout.spared.iter().find(|spared| spared.0 == entity) {
@@ -72,6 +76,7 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
     hand_out(world, |world| {
         let poses = world.get_resource::<PoseRules>().cloned();
         if is_wanted {
+            take_back(world, (root, entity), &layout.plan, stamp);
             poses
                 .iter()
                 .for_each(|it| (it.before_folding)(world, entity));
@@ -90,7 +95,23 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
     });
 }
 
+/// Makes overrides of the changes that would be lost with the parts which a plan has no step for.
+pub(super) fn take_back(
+    world: &mut World,
+    (root, entity): (Entity, Entity),
+    plan: &Plan,
+    stamp: Stamp,
+) {
+    if let Some(&rules) = world.get_resource::<OverrideRules>() {
+        let surplus = match_parts(world, root, plan, History::Since(stamp)).surplus;
+        (rules.take_back)(world, entity, &surplus);
+    }
+}
+
 fn fault_of(world: &World, entity: Entity, is_wanted: bool) -> Option<String> {
+    if !is_wanted && base_of(world, entity).is_some_and(|base| is_preview(world, base)) {
+        return Some("it is a `Preview`, which has no parts. Remove that first.".into());
+    }
     if is_template(world, entity) {
         return Some(
             "it is a prefab. Insert or remove `Folded` on it, and refresh its instances.".into(),
@@ -121,7 +142,7 @@ fn fault_of(world: &World, entity: Entity, is_wanted: bool) -> Option<String> {
 
 /// The entity to sync for the sake of one part. That is the part itself, so that the work does not
 /// grow with the city around a house, unless components refer to parts across the two.
-fn sync_root(world: &World, part: Entity) -> Entity {
+pub(super) fn sync_root(world: &World, part: Entity) -> Entity {
     let mut line = core::iter::once(part).chain(ancestors(world, part));
     let top = line.find(|&each| !is_part(world, each) || !is_in_place(world, each));
     let has_references = |&top: &Entity| {
@@ -134,7 +155,7 @@ fn sync_root(world: &World, part: Entity) -> Entity {
 }
 
 /// Gives a new part the place at which it was drawn while it was folded.
-fn place_part(world: &mut World, part: Entity) -> Option<()> {
+pub(super) fn place_part(world: &mut World, part: Entity) -> Option<()> {
     let parent = world.get::<ChildOf>(part)?.parent();
     let place = (placed_at(world, parent)?).mul_transform(*world.get::<Transform>(part)?);
     // In a tick of its own, by which it is told from the default.

@@ -13,10 +13,11 @@ use bevy_lineage_hierarchy::internal::children;
 use bevy_platform::collections::HashSet;
 
 use super::{
-    loss::{Loss, loss_in_tree, missing_parts},
+    kept,
+    loss::{Loss, is_attachment, loss_in_tree, missing_parts},
     matching::{Matched, match_parts, origin_of_part},
     ownership::Stamp,
-    plan::{Openings, Plan, plan_with},
+    plan::{Openings, Plan, plan_for, plan_with},
 };
 use crate::{
     components::{Carrier, Unfolded},
@@ -40,21 +41,38 @@ pub(super) struct Layout {
     pub(super) spared: Vec<(Entity, Loss)>,
 }
 
+/// What is about to be done to an instance.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Change<'a> {
+    /// An entity that counts as having `Unfolded` if it has not, and the other way round.
+    pub(super) toggled: Option<Entity>,
+    /// Whether changes of looks can become overrides, and so are no loss.
+    pub(super) takes_back: bool,
+    /// An entity, and the origins that lead from it to a part which is to be kept.
+    pub(super) kept: Option<(Entity, &'a [Entity])>,
+}
+
 impl Layout {
-    /// If there is none, the reason has been logged. `toggled` is an entity that counts as having
-    /// `Unfolded` if it has not, and the other way round.
+    /// If there is none, the reason has been logged.
     pub(super) fn of(
         world: &mut World,
         (root, base): (Entity, Entity),
         history: History,
-        toggled: Option<Entity>,
+        change: Change,
     ) -> Option<Self> {
         let is_unfolded = |world: &World, entity| {
-            world.get::<Unfolded>(entity).is_some() != (toggled == Some(entity))
+            world.get::<Unfolded>(entity).is_some() != (change.toggled == Some(entity))
         };
         let (mut openings, mut spared) = (Openings::default(), Vec::new());
         if is_unfolded(world, root) {
             openings.open([]);
+        }
+        if change.kept.is_some() || kept::has_kept_parts(world, root) {
+            let plan = plan_for(world, base)?;
+            if let Some(staying) = &plan.staying {
+                spared = kept::add_openings(world, (root, base), staying, change, &mut openings);
+                spared.retain(|it| !is_unfolded(world, it.0));
+            }
         }
         // Each round opens one more level of nested `Folded` prefabs.
         loop {
@@ -70,7 +88,7 @@ impl Layout {
                 .filter(|&step| is_unfolded(world, matched.entities[step]))
                 .collect();
             if steps.is_empty() {
-                for (step, loss) in find_losses(world, &plan, &matched, history) {
+                for (step, loss) in find_losses(world, &plan, &matched, (history, change)) {
                     steps.push(step);
                     spared.push((matched.entities[step], loss));
                 }
@@ -96,7 +114,7 @@ pub(super) fn plan_of_instance(
     base: Entity,
     history: History,
 ) -> Option<Arc<Plan>> {
-    let Layout { plan, spared } = Layout::of(world, (root, base), history, None)?;
+    let Layout { plan, spared } = Layout::of(world, (root, base), history, Change::default())?;
     for (entity, _) in spared {
         if let Ok(mut entity) = world.get_entity_mut(entity) {
             entity.insert(Unfolded);
@@ -107,7 +125,7 @@ pub(super) fn plan_of_instance(
 
 fn is_folded_root(plan: &Plan, step: usize) -> bool {
     let recipe = plan.recipe(step);
-    recipe.traits.is_folded && recipe.carrier.is_some()
+    recipe.traits.is_folded && recipe.carrier.is_some() && !recipe.traits.is_preview
 }
 
 /// The parts that a step carries, for telling whether some other part corresponds to one of them.
@@ -137,7 +155,7 @@ fn find_losses(
     world: &World,
     plan: &Plan,
     matched: &Matched,
-    history: History,
+    (history, change): (History, Change),
 ) -> impl Iterator<Item = (usize, Loss)> + use<> {
     let mut surplus = EntityHashMap::<Vec<Entity>>::new();
     for &part in &matched.surplus {
@@ -162,7 +180,7 @@ fn find_losses(
                 }
                 // One that the prefab no longer has goes in any case.
                 let is_carried = carried.has(origin_of_part(world, part), world.get(part));
-                is_carried.then(|| loss_in_tree(world, part))?
+                is_carried.then(|| loss_in_tree(world, part, change.takes_back))?
             });
         let missing = || {
             let stamp = match history {
@@ -171,6 +189,7 @@ fn find_losses(
                 History::Bare | History::Loaded => return None,
             };
             let part = missing_parts(world, entity, stamp)
+                .filter(|&part| !(change.takes_back && is_attachment(world, part)))
                 .find(|&part| carried.has(Some(origin_of(world, part)), world.get(part)))?;
             Some(Loss::Missing(entity, part))
         };

@@ -6,7 +6,7 @@
 use bevy_ecs::{prelude::*, system::IntoObserverSystem};
 use bevy_lineage_support::internal::{Audience, TableRef, observe_by_relay};
 
-use crate::graph::{Prefabs, base_of, node};
+use crate::graph::{Prefabs, base_of, is_preview, node};
 
 /// Makes an observer go with its prefab.
 #[derive(Component)]
@@ -27,7 +27,8 @@ impl Audience for OfBases {
                 .get(prefab)
                 .map_or(&[][..], |it: &InstanceObservers| &it.0)
         };
-        let mut next = base_of(world, target).filter(|_| node(world, target).is_none());
+        let mut next = base_of(world, target)
+            .filter(|&base| node(world, target).is_none() && !is_preview(world, base));
         let mut found = Vec::new();
         // Most prefabs have one line of bases, and following that allocates nothing.
         while let Some(base) = next {

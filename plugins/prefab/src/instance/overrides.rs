@@ -48,8 +48,8 @@ pub(crate) fn override_component(world: &mut World, entity: Entity, id: Componen
     Some(())
 }
 
-/// `None` if the entity inherits no such component.
-pub(crate) fn revert_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
+/// Has an entity follow its prefab in a component again. `None` if it inherits no such component.
+pub fn revert_component(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
     if node(world, entity).is_some() {
         author_above(world, entity, id)?;
         let variant = node_mut(world, entity)?;

@@ -32,7 +32,7 @@ use crate::{
 /// What an instance was last brought in step with, and when.
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp {
-    pub(super) base: Entity,
+    pub(crate) base: Entity,
     /// The component that carries the tick.
     component: ComponentId,
     pub(super) tick: Tick,
@@ -234,7 +234,7 @@ pub(super) fn is_given(world: &World, entity: Entity, id: ComponentId) -> bool {
 /// Components that were handed out one at a time, after the stamp.
 #[derive(Component, Default)]
 #[component(storage = "SparseSet", clone_behavior = Ignore)]
-struct Receipts(Vec<Receipt>);
+pub(super) struct Receipts(Vec<Receipt>);
 
 /// Declares that some components are, right now, as the prefab handed them out.
 pub fn note_restored(world: &mut World, entity: Entity, ids: &[ComponentId]) {

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     components::Carrier,
     copy::{Remap, is_watched},
-    graph::{Prefabs, is_current, is_folded, node, resolve_tree},
+    graph::{Prefabs, is_current, is_folded, is_preview, node, resolve_tree},
     settings::PrefabSettings,
 };
 
@@ -33,7 +33,8 @@ use crate::{
 #[derive(Resource, Default)]
 pub(super) struct Plans(pub(super) EntityHashMap<[Option<Arc<Plan>>; 2]>);
 
-/// Which entities of one instance are unfolded, as a tree of prefab parts.
+/// Which entities of one instance are unfolded, as a tree of prefab parts. Each part in that tree
+/// gets an entity.
 #[derive(Default)]
 pub(super) struct Openings {
     is_open: bool,
@@ -45,8 +46,12 @@ pub(super) struct Openings {
 impl Openings {
     /// Unfolds the entity that these parts lead to from the root.
     pub(super) fn open(&mut self, path: impl IntoIterator<Item = Entity>) {
-        let end = (path.into_iter()).fold(self, |at, part| at.parts.entry(part).or_default());
-        end.is_open = true;
+        self.keep(path).is_open = true;
+    }
+
+    /// Gives an entity to each of the parts that lead from the root to one.
+    pub(super) fn keep(&mut self, path: impl IntoIterator<Item = Entity>) -> &mut Self {
+        (path.into_iter()).fold(self, |at, part| at.parts.entry(part).or_default())
     }
 }
 
@@ -253,7 +258,7 @@ struct Seed<'a> {
 impl<'a> Seed<'a> {
     fn folds(self, world: &World) -> bool {
         (self.is_below_folded || is_folded(world, self.prefab))
-            && !self.openings.is_some_and(|openings| openings.is_open)
+            && (!self.openings.is_some_and(|it| it.is_open) || is_preview(world, self.prefab))
     }
 
     /// Its parts that get an entity, each with the tick at which it got that part.
@@ -264,18 +269,26 @@ impl<'a> Seed<'a> {
     ) -> impl DoubleEndedIterator<Item = (Self, Tick)> {
         let folding = if self.folds(world) { staying } else { None };
         let prefabs = world.resource::<Prefabs>();
-        (prefabs.nodes[&self.prefab].parts.iter())
-            .filter(move |part| {
-                prefabs.contains(part.entity) && folding.is_none_or(|it| it.stays(part.entity))
-            })
-            .map(move |part| {
-                let seed = Self {
-                    prefab: part.entity,
-                    is_below_folded: folding.is_some(),
-                    openings: self.openings.and_then(|it| it.parts.get(&part.entity)),
-                };
-                (seed, part.since)
-            })
+        let node = &prefabs.nodes[&self.prefab];
+        (if node.is_preview {
+            &[]
+        } else {
+            &node.parts[..]
+        })
+        .iter()
+        .filter(move |part| {
+            let is_kept = || (self.openings).is_some_and(|it| it.parts.contains_key(&part.entity));
+            prefabs.contains(part.entity)
+                && folding.is_none_or(|it| it.stays(part.entity) || is_kept())
+        })
+        .map(move |part| {
+            let seed = Self {
+                prefab: part.entity,
+                is_below_folded: folding.is_some(),
+                openings: self.openings.and_then(|it| it.parts.get(&part.entity)),
+            };
+            (seed, part.since)
+        })
     }
 
     /// Seeds with equal keys grow into the same entities.
@@ -316,14 +329,16 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
         occurrences: OnceLock::new(),
     };
     let staying = staying.as_deref();
-    let mut known = HashMap::<(Entity, bool, bool), u32>::new();
+    let mut known = HashMap::<_, u32>::new();
     let mut stack = vec![(root, None::<u32>, Tick::new(0))];
     while let Some((seed, parent, since)) = stack.pop() {
         let instanced = parent.map_or(root.openings.is_some_and(|it| it.is_instanced), |parent| {
             plan.recipe(parent as usize).traits.instanced
         });
         let folds = staying.is_some() && seed.folds(world);
-        let recipe = *(known.entry((seed.prefab, instanced, folds))).or_insert_with(|| {
+        let kept =
+            (seed.openings.filter(|it| folds && !it.parts.is_empty())).map(core::ptr::from_ref);
+        let recipe = *(known.entry((seed.prefab, instanced, folds, kept))).or_insert_with(|| {
             let carrier = folds.then(|| {
                 let prefabs = world.resource::<Prefabs>();
                 let kept = seed.parts(world, staying);

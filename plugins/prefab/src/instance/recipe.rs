@@ -8,7 +8,7 @@ use super::name::HandedName;
 use crate::{
     components::Carrier,
     copy::{Source, Tag, defer_dependents, is_required},
-    graph::{Prefabs, Value, is_folded, is_left_to_hooks, kind_of, node_mut},
+    graph::{Prefabs, Value, is_folded, is_left_to_hooks, is_preview, kind_of, node_mut},
     policy::{Policies, Policy},
 };
 
@@ -62,6 +62,7 @@ pub(super) struct Traits {
     pub(super) instanced: bool,
     /// Whether its prefab is `Folded`.
     pub(super) is_folded: bool,
+    pub(super) is_preview: bool,
     pub(super) has_transform: bool,
     /// Whether it has a transform, and is not disabled.
     pub(super) passes_transforms: bool,
@@ -164,6 +165,7 @@ pub(super) fn recipe(
             needs_finish: !lent.is_empty() || copies.iter().any(Source::is_late),
             instanced,
             is_folded,
+            is_preview: is_preview(world, prefab),
             has_transform,
             passes_transforms: has_transform && !disabling.any(|id| owned.contains(&id)),
         },

@@ -31,7 +31,7 @@ impl Relatives {
             drop(above);
             let root = root.filter(|root| !self.instances.contains_key(root))?;
             let instance = (root, base_of(world, root)?);
-            let plan = Layout::of(world, instance, History::Bare, None)?.plan;
+            let plan = Layout::of(world, instance, History::Bare, Default::default())?.plan;
             let entities = match_parts(world, root, &plan, History::Bare).entities;
             (self.places)
                 .extend((entities.iter().zip(0..)).map(|(&entity, step)| (entity, (root, step))));

@@ -18,7 +18,7 @@ use super::{
     underway::when_idle,
 };
 use crate::{
-    components::{Carrier, Instanced, IsA, Mixins, Unfolded},
+    components::{Carrier, Instanced, IsA, Mixins, Preview, Unfolded},
     copy::{Probed, insert_row, snapshot},
     graph::{
         Prefabs, Retired, Retirement, Value, authoring::origin_of, base_of, is_folded, merged_base,
@@ -82,7 +82,8 @@ pub(crate) fn leave_blends(world: &mut World, instances: Vec<Entity>) {
 fn leave_blend(world: &mut World, root: Entity) -> Option<()> {
     let stays = |base: &Entity| node(world, *base).is_some();
     let is_a = world.get::<IsA>(root).copied().filter(|it| stays(&it.0));
-    let mixins: Vec<Entity> = (world.get::<Mixins>(root)?.0.iter().copied())
+    let mixins: Vec<Entity> = (world.get::<Mixins>(root).into_iter())
+        .flat_map(|it| it.0.iter().copied())
         .filter(stays)
         .collect();
     set_declared_bases(
@@ -92,7 +93,9 @@ fn leave_blend(world: &mut World, root: Entity) -> Option<()> {
         (!mixins.is_empty()).then_some(Mixins(mixins)),
     );
 
-    let mut unvisited = vec![(root, merged_base(world, root).map(|it| it.0))];
+    let new = merged_base(world, root).map(|it| it.0);
+    // A preview has nothing to keep.
+    let mut unvisited = Vec::from_iter(world.get::<Preview>(root).is_none().then_some((root, new)));
     while let Some((entity, new)) = unvisited.pop() {
         let Some(old) = base_of(world, entity) else {
             continue;

@@ -12,12 +12,12 @@ use bevy_lineage_hierarchy::{
 use bevy_lineage_support::internal::settings;
 use tracing::error;
 
-use super::{loss::is_derived, root::is_root};
+use super::{loss::is_derived, root::is_root, sync::settle_overrides};
 use crate::{
     components::Carrier,
     copy::{Snapshot, insert_row, may_refer, references, retarget, snapshot},
-    graph::{Part, Prefabs, Value, base_of, instances_where, node},
-    policy::Policy,
+    graph::{Part, Prefabs, Value, base_of, instances_where, is_preview, node},
+    policy::{OverrideRules, Policy},
     settings::PrefabSettings,
 };
 
@@ -33,6 +33,8 @@ struct Remnant {
 pub(crate) struct Remains {
     /// Each carrier, with the prefab parts that it is about to lose.
     carriers: Vec<(Entity, Vec<Entity>)>,
+    /// The prefab, if it is attached to parts of other instances.
+    attached: Option<Entity>,
     remnants: EntityHashMap<Remnant>,
     /// For each prefab part, those that it is a copy of, itself included. It is filled only if a
     /// remnant names other parts.
@@ -65,6 +67,8 @@ impl Remains {
 
         let lost_parts = |entity: Entity| {
             let (carrier, base) = (world.get::<Carrier>(entity)?, base_of(world, entity)?);
+            // As plain entities, its parts would be more than a look.
+            (!is_preview(world, base)).then_some(())?;
             let is_lost = |part: &&Part| {
                 carrier.carries(part.origin)
                     && (going.contains(&base) || going.contains(&part.entity))
@@ -75,6 +79,10 @@ impl Remains {
         let carriers = instances_where(world, &bases, |archetype| archetype.contains(carrier));
         let mut remains = Self {
             carriers: carriers.into_iter().filter_map(lost_parts).collect(),
+            attached: Some(tree[0]).filter(|&prefab| {
+                (world.get_resource::<OverrideRules>())
+                    .is_some_and(|it| (it.is_attached)(world, prefab))
+            }),
             ..Self::default()
         };
         let limit = settings::<PrefabSettings>(world).max_instance_size;
@@ -111,7 +119,7 @@ impl Remains {
     /// Returns `false` if they would be more than `limit` entities.
     fn take_snapshots(&mut self, world: &World, limit: u32) -> bool {
         let lost = self.carriers.iter().flat_map(|(_, parts)| parts);
-        let mut unvisited: Vec<Entity> = lost.copied().collect();
+        let mut unvisited: Vec<Entity> = lost.copied().chain(self.attached).collect();
         for _ in 0..=limit {
             let Some(part) = unvisited.pop() else {
                 return true;
@@ -139,7 +147,12 @@ impl Remains {
 
     pub(crate) fn spawn(mut self, world: &mut World) {
         let child_of = world.register_component::<ChildOf>();
+        if let Some(prefab) = self.attached {
+            let holders = (world.resource::<OverrideRules>().detach_all)(world, prefab, true);
+            (self.carriers).extend(holders.into_iter().map(|holder| (holder, vec![prefab])));
+        }
         for (carrier, parts) in &self.carriers {
+            let mut spawned = vec![*carrier];
             let mut line = core::iter::once(*carrier).chain(ancestors(world, *carrier));
             let root = line.find(|it| self.instances.contains_key(it));
             drop(line);
@@ -155,11 +168,16 @@ impl Remains {
                     row.push(world, child_of, ChildOf(parent));
                 });
                 inherit_disabling(world, entity);
+                if self.attached == Some(*part) {
+                    (world.resource::<OverrideRules>().mark_attached)(world, entity);
+                }
+                spawned.push(entity);
                 instance
                     .iter_mut()
                     .for_each(|all| all.push((entity, *part)));
                 unvisited.extend(remnant.parts.iter().rev().map(|part| (entity, part)));
             }
+            settle_overrides(world, &spawned, &spawned[1..]);
         }
         for entities in self.instances.values() {
             self.point_into_instance(world, entities);

@@ -9,8 +9,8 @@ use bevy_platform::collections::HashMap;
 
 use super::plan::last_plan;
 use crate::{
-    components::{IsA, Mixins, Prefab},
-    graph::{Prefabs, base_of},
+    components::{IsA, Mixins, Prefab, Preview},
+    graph::{Links, Prefabs, base_of},
     label::{InstanceRoot, WorldDirectory},
     ready::InstanceReady,
 };
@@ -101,6 +101,23 @@ pub fn is_loading(world: &World, instance: Entity) -> bool {
         && plan().is_some_and(|plan| plan.nodes().any(|node| incomplete.contains(&node)))
 }
 
+/// Whether an entity is still to get its prefab, or some of that prefab's parts.
+pub fn awaits_prefab(world: &World, entity: Entity) -> bool {
+    let (links, unready) = (world.resource::<Links>(), world.resource::<Unready>());
+    links.pending.contains(&entity)
+        || links.implied.contains_key(&entity)
+        || unready.loaded.contains(&entity)
+        || unready.waiting.contains(&entity)
+        || unready.incomplete.contains(&entity)
+        || is_loading(world, entity)
+}
+
+/// Whether [`awaits_prefab`] or [`is_prefab_loading`] may hold for some prefab.
+pub fn is_any_prefab_loading(world: &World) -> bool {
+    let unready = world.resource::<Unready>();
+    !(unready.incomplete.is_empty() && unready.waiting.is_empty())
+}
+
 /// Whether a prefab, or one that it inherits from or contains, waits for a base.
 pub fn is_prefab_loading(world: &World, prefab: Entity) -> bool {
     let incomplete = &world.resource::<Unready>().incomplete;
@@ -122,10 +139,10 @@ pub fn hold_announcements<R>(
     (result, held.unwrap_or_default())
 }
 
-/// Triggers [`InstanceReady`], unless the root has gone or has become a prefab meanwhile.
+/// Triggers [`InstanceReady`], unless the root has gone, is a preview or has become a prefab.
 /// An instance of a prefab that is still loading is put off.
 pub fn announce(world: &mut World, entity: Entity) {
-    if !is_root(world, entity) {
+    if !is_root(world, entity) || world.get::<Preview>(entity).is_some() {
         return;
     }
     if let Some(held) = &mut world.resource_mut::<Unready>().held {

@@ -13,7 +13,7 @@ mod fill;
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_lineage_groups::internal::{GroupKey, MarkerPool, unmark};
-use bevy_lineage_hierarchy::internal::passes_transforms;
+use bevy_lineage_hierarchy::internal::{inherit_disabling, is_in_disabled_tree, passes_transforms};
 use smallvec::SmallVec;
 
 pub(crate) use batch::{Given, spawn_batch, spawn_given};
@@ -32,7 +32,7 @@ use crate::{
     graph::note_instances,
     instanced_log::InstancedLog,
     label::InstanceRoot,
-    policy::Policies,
+    policy::{OverrideRules, Policies},
 };
 
 /// An entity that waits for its late components, or has shared ones to give back.
@@ -187,6 +187,15 @@ impl<'a> Spawner<'a> {
         tree.fill(world, Insertion::new(world, &mut self.scratch), filling);
         self.check_root_passes_transforms(world, root);
         self.spawn_parts(world);
+        if is_in_disabled_tree(world, root) {
+            (self.entities[1..].iter()).for_each(|&part| inherit_disabling(world, part));
+        }
+        if let Some(rules) = world
+            .get_resource::<OverrideRules>()
+            .filter(|it| own.contains(&it.overrides))
+        {
+            (rules.settle)(world, &self.entities, &self.entities[1..]);
+        }
     }
 
     /// Nothing reaches the parts of a disabled root, so they get no depth markers.

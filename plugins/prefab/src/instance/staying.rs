@@ -14,14 +14,13 @@ use bevy_ecs::{
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use bevy_lineage_support::internal::{changed_tick, component_name};
 use bevy_platform::collections::HashMap;
-use bevy_transform::components::Transform;
 
 use super::observe::observed_prefabs;
 use crate::{
     components::Unfolded,
     copy::{may_refer, probe_references, references},
-    graph::{Prefabs, Value, is_folded, node},
-    policy::{Policies, Policy, PoseRules},
+    graph::{Prefabs, Value, is_folded, is_preview, node},
+    policy::{Policy, PoseRules, is_foldable},
 };
 
 #[derive(Clone, Copy)]
@@ -43,6 +42,8 @@ pub(super) struct Staying {
     searched: Vec<(ComponentId, Entity, Option<Tick>)>,
     /// The parts that have a skin which may fold, each with that value.
     skins: Vec<(Entity, Value)>,
+    /// The parts that fold, and that would part a skin from its joints if one instance kept them.
+    pub(super) holding_skins: EntityHashSet,
     /// The change ticks of the values that refer to a part.
     pub(super) referring: Vec<Tick>,
     /// The parts that a reference leads into or out of. `None` if that may be any.
@@ -61,12 +62,9 @@ impl Foldable {
             // Each instance is to own it.
             _ if value.owned => false,
             Policy::Look => true,
-            Policy::Copied | Policy::Shared => *self.0.entry(value.id).or_insert_with(|| {
-                let looks = world.resource::<Policies>().looks;
-                is(world.component_id::<Name>())
-                    || is(world.component_id::<Transform>())
-                    || looks.is_some_and(|(rules, _)| (rules.is_foldable)(world, value.id))
-            }),
+            Policy::Copied | Policy::Shared => {
+                *(self.0.entry(value.id)).or_insert_with(|| is_foldable(world, value.id))
+            }
         }
     }
 }
@@ -145,6 +143,7 @@ impl Staying {
             reasons,
             searched,
             skins,
+            holding_skins: EntityHashSet::new(),
             referring: Vec::new(),
             crossed: Some(EntityHashSet::new()),
         }
@@ -176,6 +175,9 @@ impl Staying {
                 .extract_if(.., |skin| self.must_keep(world, skin))
                 .collect();
             if staying.is_empty() {
+                let apart = skins.iter().flat_map(|it| apart_from_joints(world, it.1));
+                self.holding_skins = apart.flatten().flat_map(|it| prefabs.heirs(it)).collect();
+                self.holding_skins.extend(skins.iter().map(|it| it.0));
                 return;
             }
             for (part, skin) in staying {
@@ -231,7 +233,7 @@ impl Staying {
     }
 
     fn keep_ancestors(&mut self, world: &World) {
-        for &entity in &self.nodes {
+        for &entity in self.nodes.iter().filter(|&&it| !is_preview(world, it)) {
             let mut parts = node(world, entity).into_iter().flat_map(|it| &it.parts);
             if let Some(part) = parts.find(|part| self.stays(part.entity)) {
                 (self.reasons.entry(entity)).or_insert(Reason::Part(part.entity));
@@ -241,20 +243,11 @@ impl Staying {
 
     /// A skin can fold only into an entity that has all its joints at or below it.
     fn must_keep(&self, world: &World, &(part, skin): &(Entity, Value)) -> bool {
-        let joints = references(world, skin.id, skin.author).unwrap_or_default();
-        let line = |entity| core::iter::once(entity).chain(ancestors(world, entity));
-        let has_all = |top| {
-            joints
-                .iter()
-                .all(|&joint| line(joint).any(|above| above == top))
-        };
-        let mut apart = line(skin.author).take_while(|&above| !has_all(above));
         let prefabs = world.resource::<Prefabs>();
+        let stays = |&above: &Entity| prefabs.heirs(above).iter().any(|&heir| self.stays(heir));
         self.stays(part)
             || self.nodes.last() == Some(&part)
-            || joints.is_empty()
-            || !line(skin.author).any(has_all)
-            || apart.any(|above| prefabs.heirs(above).iter().any(|&heir| self.stays(heir)))
+            || apart_from_joints(world, skin).is_none_or(|apart| apart.iter().any(stays))
     }
 
     pub(super) fn stays(&self, part: Entity) -> bool {
@@ -267,8 +260,25 @@ impl Staying {
     }
 }
 
+/// The part with a skin, and those above it that lack some of its joints. `None` if all do.
+fn apart_from_joints(world: &World, skin: Value) -> Option<Vec<Entity>> {
+    let joints = references(world, skin.id, skin.author).filter(|it| !it.is_empty())?;
+    let line = |entity| core::iter::once(entity).chain(ancestors(world, entity));
+    let has_all = |top| (joints.iter()).all(|&joint| line(joint).any(|above| above == top));
+    let count = line(skin.author).position(has_all)?;
+    Some(line(skin.author).take(count).collect())
+}
+
+/// Whether a prefab could be a folded part of another, with all its own parts.
+pub fn folds_whole(world: &World, prefab: Entity) -> bool {
+    node(world, prefab).is_some() && !Staying::foresee(world, prefab).stays(prefab)
+}
+
 /// The parts that stay entities in the folded instances of a prefab, each with the reason in words.
 pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
+    if is_preview(world, prefab) {
+        return Vec::new();
+    }
     let staying = Staying::foresee(world, prefab);
     let describe = |&part: &Entity| {
         let reason = match *staying.reasons.get(&part)? {

@@ -23,12 +23,15 @@ use super::{
     plan::{IntoInstance, Plan},
     root::{Unready, is_part},
     spawn::{Arrival, Ids, Spawner},
+    underway::when_idle,
 };
 use crate::{
     components::Carrier,
     copy::Scratch,
     graph::{is_pending, is_template, pair_by},
     instanced_log::log_if_instanced,
+    policy::OverrideRules,
+    ready::PartsAdded,
 };
 
 /// What becomes of a part that the instance was given once and does not have any more.
@@ -107,7 +110,39 @@ pub(super) fn sync_instance(
         // What holds for all of an instance's parts has to reach the new ones.
         log_if_instanced(&mut world.into(), root);
     }
-    new_steps.iter().map(|&step| entities[step]).collect()
+    let parts: Vec<Entity> = new_steps.iter().map(|&step| entities[step]).collect();
+    settle_overrides(world, &entities, &parts);
+    if missing == Missing::Keep && !parts.is_empty() {
+        announce_parts(world, root, parts.clone());
+    }
+    parts
+}
+
+/// Hands the overrides of folded parts to those of them that are entities by now.
+pub(super) fn settle_overrides(world: &mut World, entities: &[Entity], new: &[Entity]) {
+    let Some(&rules) = world.get_resource::<OverrideRules>() else {
+        return;
+    };
+    let has_any = |&it: &Entity| {
+        world
+            .get_entity(it)
+            .is_ok_and(|it| it.contains_id(rules.overrides))
+    };
+    if entities.iter().any(has_any) {
+        (rules.settle)(world, entities, new);
+    }
+}
+
+fn announce_parts(world: &mut World, entity: Entity, mut parts: Vec<Entity>) {
+    when_idle(world, move |world| {
+        parts.retain(|&part| world.entities().contains_spawned(part));
+        // `InstanceReady` is still to come for an instance whose prefab has only just loaded.
+        let is_ready = !world.resource::<Unready>().contains(entity);
+        if is_ready && !parts.is_empty() && world.entities().contains_spawned(entity) {
+            world.trigger(PartsAdded { entity, parts });
+            world.flush();
+        }
+    });
 }
 
 /// Spawns an empty entity for each step that is to get a new part. Returns those steps, and each
@@ -220,13 +255,20 @@ fn drop_removed(
 /// Despawns parts. What the user attached to them moves up to the nearest entity that stays.
 fn remove_parts(world: &mut World, surplus: &[Entity]) {
     let going: EntityHashSet = surplus.iter().copied().collect();
+    let marker = world.get_resource::<OverrideRules>().map(|it| it.attached);
     for &part in surplus {
+        // What `attach_at` has put on a part goes with it, as any other override does.
+        let is_attachment = |it: Entity| {
+            marker
+                .zip(world.get_entity(it).ok())
+                .is_some_and(|(id, it)| it.contains_id(id))
+        };
         let Some(refuge) = ancestors(world, part).find(|ancestor| !going.contains(ancestor)) else {
             continue;
         };
         let attached = children(world, part)
             .iter()
-            .filter(|&child| !going.contains(child));
+            .filter(|&&child| !going.contains(&child) && !is_attachment(child));
         for child in attached.copied().collect::<Vec<_>>() {
             if let Ok(mut child) = world.get_entity_mut(child) {
                 child.insert(ChildOf(refuge));

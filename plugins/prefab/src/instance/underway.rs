@@ -44,7 +44,7 @@ pub(super) fn hand_out(world: &mut World, work: impl FnOnce(&mut World)) {
 }
 
 /// Runs `job` now, or else as soon as the present [`hand_out`] is over.
-pub(crate) fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send + Sync + 'static) {
+pub fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send + Sync + 'static) {
     let mut underway = world.resource_mut::<Underway>();
     if underway.depth == 0 {
         return job(world);
@@ -52,7 +52,8 @@ pub(crate) fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send +
     underway.postponed.push_back(Box::new(job));
 }
 
-pub(super) fn is_underway(world: &World) -> bool {
+/// Whether some instance is half spawned or half synced.
+pub fn is_underway(world: &World) -> bool {
     world.resource::<Underway>().depth > 0
 }
 

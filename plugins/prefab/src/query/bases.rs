@@ -56,6 +56,11 @@ impl Bases<'_, '_> {
         (self.prefabs.as_deref()).map_or(part, |prefabs| prefabs.origin(part))
     }
 
+    /// The two numbers that move on when a prefab may have been edited.
+    pub fn edit_counts(&self) -> [u64; 2] {
+        (self.prefabs.as_deref()).map_or([0; 2], |it| [it.epoch, it.edits])
+    }
+
     /// Whether an entity inherits from `prefab`, directly or through variants and mixins.
     pub fn includes(&self, entity: Entity, prefab: Entity) -> bool {
         (self.of(entity).zip(self.prefabs.as_deref()))

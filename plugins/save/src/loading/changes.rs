@@ -14,7 +14,7 @@ use bevy_lineage_prefab::{
     internal::saving::{give_directive, make_instanced},
 };
 
-use super::{Loading, postponed::Late};
+use super::{Loading, overrides::is_attachment, postponed::Late};
 use crate::document::{Changes, List, OtherChanges, Removal};
 
 /// An entity that gets changes.
@@ -57,6 +57,10 @@ impl Loading<'_> {
             Some(Some(name)) => _ = world.get_entity_mut(entity).ok()?.insert(Name::new(name)),
             None => {}
         }
+        if let Some(other) = &other {
+            self.change_every_part(world, target, other);
+        }
+        let mut attachment = None;
         let (mut due, without) = (Vec::new(), other.as_ref().map_or(&[][..], |it| &it.without));
         for (list, statement) in components {
             let type_id = statement.component.info.type_id();
@@ -64,11 +68,16 @@ impl Loading<'_> {
             let rank = (other.iter().flat_map(|it| &it.ranks))
                 .find(|it| it.0 == type_id)
                 .map(|it| it.1);
+            // Giving a folded part an entity syncs the instance, which undoes such a value.
+            let may_be_handed_anew =
+                list == List::Inherited && statement.links.iter().any(Link::is_entity);
             if type_id == TypeId::of::<Unfolded>() {
                 world.get_entity_mut(entity).ok()?.unfold();
             } else if type_id == TypeId::of::<Instanced>() {
                 make_instanced(world, entity);
-            } else if rank.is_some() || statement.links.iter().any(is_ahead) {
+            } else if is_attachment(&statement) {
+                attachment = Some(statement);
+            } else if rank.is_some() || may_be_handed_anew || statement.links.iter().any(is_ahead) {
                 // The component may bring a requirement back that the entity has been rid of.
                 self.postponed.add(
                     world,
@@ -86,7 +95,11 @@ impl Loading<'_> {
         if without.iter().any(|(_, it)| it.info.is::<Disabled>()) {
             enabled.insert(entity);
         }
-        self.change_other(world, target, *other?)
+        if let Some(other) = other {
+            self.change_other(world, target, *other);
+        }
+        self.attach(world, target, &attachment?);
+        Some(())
     }
 
     fn change_other(

@@ -2,6 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::{Fault, Link, PartPath, Statement};
+use bevy_lineage_model::Attached;
 use bevy_lineage_prefab::internal::author_of;
 
 use super::finder::Finder;
@@ -45,12 +46,21 @@ impl Check<'_, '_> {
             && !self.has_part(*parent, path, own)
         {
             path.steps = Default::default();
+            // What `attach_at` has put there goes with it.
+            let mut stated = entry.changes.components.iter();
+            entry.is_omitted |= stated.any(|(_, it)| it.component.info.is::<Attached>());
         }
         structure
             .without_parts
             .retain(|path| self.has_part(own.0, path, own));
+        // Without a base, the paths lead through the prefab of a swarm.
+        let swarms = entry.changes.other.iter().flat_map(|it| &it.swarms);
+        let swarms = Vec::from_iter(swarms.flat_map(|it| self.finder.prefabs[it.prefab].clone()));
         structure.overrides.retain_mut(|(path, changes)| {
-            let part = self.finder.part(self.world, own.1, path);
+            let mut part = self.finder.part(self.world, own.1, path);
+            for &prefab in swarms.iter().filter(|_| own.1.is_none()) {
+                part = part.or_else(|_| self.finder.part(self.world, Some(prefab), path));
+            }
             let part = self.game.omissions.unless_gone(part);
             part.inspect(|&part| self.prune_changes(changes, part, own))
                 .is_some()
@@ -133,6 +143,11 @@ impl Check<'_, '_> {
                 self.game.omissions.note(Fault::new(subject.at, message));
             }
         }
+        other.every_part.retain(|statement| {
+            let has_start = self.check_start(List::Added, statement, None);
+            self.game.omissions.unless_gone(has_start).is_some()
+                && self.check_links(&statement.links, own)
+        });
         // A part that has gone has no place to lose.
         other
             .order

@@ -19,7 +19,7 @@ use bevy_lineage_prefab::{
 };
 use smallvec::SmallVec;
 
-use super::{Loading, changes::Target, finder::label};
+use super::{Loading, changes::Target, finder::label, overrides::is_attachment};
 use crate::document::{Entry, List, Structure};
 
 /// An entry whose first components are ready.
@@ -170,7 +170,9 @@ impl Loading<'_> {
             &mut entry.changes.components,
         );
         later.extend(spawned_with.extract_if(.., |(list, statement)| {
-            if statement.component.info.is::<Instanced>() && base.is_some() {
+            if (statement.component.info.is::<Instanced>() && base.is_some())
+                || is_attachment(statement)
+            {
                 return true;
             }
             let id = statement.component.reflect.register_component(world);
@@ -257,7 +259,9 @@ impl Loading<'_> {
     ) -> bool {
         let mut has_disabled = false;
         for (path, changes) in structure.overrides {
-            if let Some(entity) = self.follow(world, root, &path) {
+            if self.change_folded(world, root, &path, &changes).is_none()
+                && let Some(entity) = self.follow(world, root, &path)
+            {
                 self.change(world, Target { entity, root }, (changes, &[]), enabled);
                 has_disabled |= is_in_disabled_tree(world, entity);
             }
@@ -279,8 +283,7 @@ impl Loading<'_> {
         has_disabled
     }
 
-    /// The entity of a part. A part that is folded now, though it was not when it was saved,
-    /// unfolds.
+    /// The entity of a part. One that is folded is spawned.
     pub(super) fn follow(
         &mut self,
         world: &mut World,

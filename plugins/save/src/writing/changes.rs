@@ -64,6 +64,9 @@ impl<'w> GameWriter<'_, 'w> {
             is_loose,
         };
         self.write_name(&subject, text);
+        if self.has_overrides {
+            self.write_own_overrides(item.entity.id(), subject.is_root, text)?;
+        }
         let (plan, mut swarms, mut ranks) = (self.plan_for(item), String::new(), String::new());
         for (column, inherited) in plan.columns.iter().zip(&plan.inherited) {
             let inherited = inherited.as_ref();

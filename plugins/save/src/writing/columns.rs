@@ -14,7 +14,7 @@ use bevy_lineage_asset::internal::is_outlined;
 use bevy_lineage_format::internal::{
     Origin, Refusal, Writable, is_required_only_by_bevy, origin_of_component,
 };
-use bevy_lineage_model::internal::{ReflectSavedAs, ReflectSwarm};
+use bevy_lineage_model::internal::{Overrides, ReflectSavedAs, ReflectSwarm};
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Unfolded,
     internal::{
@@ -155,6 +155,7 @@ impl<'w> GameWriter<'_, 'w> {
             TypeId::of::<InstanceRoot>(),
             TypeId::of::<Instanced>(),
             TypeId::of::<Blend>(),
+            TypeId::of::<Overrides>(),
         ];
         is_outlined(info)
             || info

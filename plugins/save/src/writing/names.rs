@@ -26,6 +26,9 @@ use indexmap::IndexSet;
 
 use super::survey::{Entry, Place, Survey};
 
+const SURVEYED: &str = "the survey has found each part among those of its parent's prefab";
+const JUST_EDITED: &str = "its prefab has just been edited. Save in the next frame.";
+
 /// The parts of one prefab.
 struct Siblings {
     parts: Vec<Entity>,
@@ -160,10 +163,7 @@ impl<'a, 'w> Names<'a, 'w> {
     ) -> Result<(Entity, Option<String>), Refusal> {
         let (world, mut top, mut steps) = (self.world, part, Vec::new());
         for parent in ancestors(world, part).take_while(|&it| world.get::<Prefab>(it).is_some()) {
-            steps.push(
-                self.step_to(parent, top)
-                    .ok_or("its prefab has just been edited. Save in the next frame.")?,
-            );
+            steps.push(self.step_to(parent, top).ok_or(JUST_EDITED)?);
             top = parent;
         }
         let mut path = (!steps.is_empty()).then(String::new);
@@ -177,14 +177,48 @@ impl<'a, 'w> Names<'a, 'w> {
     pub(super) fn write_path(
         &mut self,
         root: Entity,
-        mut entity: Entity,
+        entity: Entity,
         last: Option<usize>,
         out: &mut String,
     ) {
-        const SURVEYED: &str = "the survey has found each part among those of its parent's prefab";
+        let base = || base_of(self.world, entity).expect(SURVEYED);
+        let steps = Vec::from_iter(
+            last.map(|it| (base(), it))
+                .map(|(base, index)| self.step(base, index)),
+        );
+        self.write_path_with(root, entity, steps, out);
+    }
+
+    /// The path from the root of an entry to a folded part. Each of `nodes` is a part of the one
+    /// before, and the first is one of `base`.
+    pub(super) fn write_folded_path(
+        &mut self,
+        root: Entity,
+        carrier: Entity,
+        (mut base, nodes): (Entity, &[Entity]),
+        out: &mut String,
+    ) -> Result<(), Refusal> {
+        let step = |&node: &Entity| self.step_to(core::mem::replace(&mut base, node), node);
+        let mut steps = nodes
+            .iter()
+            .map(step)
+            .collect::<Option<Vec<_>>>()
+            .ok_or(JUST_EDITED)?;
+        steps.reverse();
+        self.write_path_with(root, carrier, steps, out);
+        Ok(())
+    }
+
+    /// `steps` lead on from `entity`, the last one first.
+    fn write_path_with(
+        &mut self,
+        root: Entity,
+        mut entity: Entity,
+        mut steps: Vec<Step>,
+        out: &mut String,
+    ) {
         let world = self.world;
         let base = |entity| base_of(world, entity).expect(SURVEYED);
-        let mut steps = Vec::from_iter(last.map(|index| self.step(base(entity), index)));
         while entity != root {
             let parent = world.get::<ChildOf>(entity).expect(SURVEYED).parent();
             steps.push(self.step_to(base(parent), base(entity)).expect(SURVEYED));

@@ -9,6 +9,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::ancestors;
+use bevy_lineage_model::internal::with_waiting_changes;
 use bevy_lineage_prefab::{
     Prefab,
     internal::saving::{Comparer, Differences, is_unfinished, may_be_unfinished},
@@ -89,6 +90,8 @@ pub(super) struct Survey<'w> {
     inner: EntityHashMap<usize>,
     child_of: Option<ComponentId>,
     may_be_unfinished: bool,
+    /// The entities whose changes of parts are still to be made.
+    waiting: EntityHashSet,
     incomplete: Option<&'w Incomplete>,
     /// `WorldAssetRoot`, unless that is left out.
     scene_root: Option<ComponentId>,
@@ -135,6 +138,7 @@ impl<'w> Survey<'w> {
             inner,
             child_of: world.component_id::<ChildOf>(),
             may_be_unfinished: may_be_unfinished(world),
+            waiting: with_waiting_changes(world).collect(),
             incomplete: world.get_resource(),
             comparer: Comparer::new(world),
             prefab: world.component_id::<Prefab>(),
@@ -206,6 +210,8 @@ impl<'w> Survey<'w> {
             "it is a part of an instance that is saved too. List only roots, which have `InstanceRoot`."
         } else if self.incomplete.is_some_and(|it| it.contains(entity)) {
             "it is still being loaded. Save after `InstancesLoaded`."
+        } else if !self.waiting.is_empty() && self.waiting.contains(&entity) {
+            "a change of one of its parts still waits for a file to load, or for its `Preview` to be built. Save it after that."
         } else if self.may_be_unfinished && is_unfinished(self.world, entity) {
             "it is still being spawned or linked to its prefab. Save after its `InstanceReady`."
         } else {

@@ -18,7 +18,7 @@ pub(super) fn hit(
     target: &Target,
     piece: &Piece,
 ) -> Option<RayMeshHit> {
-    let mut sprite = world.get::<Sprite>(piece.outline.sprite?)?.clone();
+    let mut sprite = piece.outline.sprite.as_ref()?.get::<Sprite>(world)?.clone();
     if let Some((atlas, index)) = sprite
         .texture_atlas
         .as_mut()
@@ -56,7 +56,12 @@ pub(super) fn hit(
 
 /// The `T` of the entity or the member that has the sprite, or else the `T` of the prefab's part.
 fn value_for<T: Component + Copy>(world: &World, target: &Target, piece: &Piece) -> Option<T> {
-    let of_part = || Subject::any_part(world, piece.part).get().copied();
+    let of_part = || {
+        Subject::any_part(world, piece.part)
+            .with(piece.overrides)
+            .get()
+            .copied()
+    };
     match target.member {
         Some((swarm, index)) => {
             let column = swarm.read(world)?.column::<T>();

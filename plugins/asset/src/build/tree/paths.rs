@@ -18,10 +18,12 @@ impl Update<'_> {
         from: Entity,
         paths: &[&PartPath],
     ) -> Vec<Option<Entity>> {
+        let spellings = self.context.spellings;
+        let paths = Vec::from_iter(paths.iter().map(|it| spellings.steps(it)));
         let mut reached = vec![Some(from); paths.len()];
         let mut going: Vec<usize> = (0..paths.len()).collect();
         for depth in 0.. {
-            going.retain(|&path| depth < paths[path].steps.len());
+            going.retain(|&path| depth < paths[path].len());
             let mut by_parent = EntityIndexMap::<Vec<usize>>::new();
             for &path in &going {
                 if let Some(parent) = reached[path] {
@@ -32,10 +34,7 @@ impl Update<'_> {
                 break;
             }
             for (parent, through) in by_parent {
-                let steps: Vec<&Step> = through
-                    .iter()
-                    .map(|&path| &paths[path].steps[depth])
-                    .collect();
+                let steps: Vec<&Step> = through.iter().map(|&path| &paths[path][depth]).collect();
                 for (path, part) in through.into_iter().zip(self.take_steps(parent, &steps)) {
                     reached[path] = part;
                 }

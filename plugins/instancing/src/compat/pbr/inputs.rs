@@ -3,7 +3,6 @@
 //! first names. `preprocess.wgsl` follows that link.
 
 use bevy_ecs::prelude::*;
-use bevy_math::Vec4;
 use bevy_pbr::{MeshCullingDataBuffer, MeshInputUniform, MeshUniform, RenderMeshInstances};
 use bevy_render::{
     batching::gpu_preprocessing::BatchedInstanceBuffers, sync_world::MainEntityHashMap,
@@ -60,7 +59,7 @@ pub(super) fn link_inputs(
             *(seconds.0.entry(entity)).or_insert_with(|| inputs.add(MeshInputUniform::default()));
         let (mut input, old) = (inputs.get_unchecked(first), inputs.get_unchecked(second));
         let mut new = MeshInputUniform {
-            world_from_local: [styled.values[0], styled.values[1], Vec4::ZERO],
+            world_from_local: styled.values,
             ..old
         };
         // Bevy writes the first input anew whenever the entity changes.

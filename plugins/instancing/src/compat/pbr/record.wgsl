@@ -15,15 +15,16 @@ struct Record {
     morph: u32,
 }
 
-// The same record with a tint and data. `shaders.rs` tells where they go.
-fn with_style(plain: Record, own_tint: vec4<f32>, data: vec4<f32>) -> Record {
+// The same record with a tint, data and a glow. `shaders.rs` tells where they go.
+fn with_style(plain: Record, own_tint: vec4<f32>, data: vec4<f32>, glow: vec3<f32>) -> Record {
     var record = plain;
     let tint = vec4(own_tint.rgb, select(own_tint.a, 1.0, (plain.flags & STAYS_SOLID) != 0u));
-    record.lightmap_rect = lineage_pack_tint(tint, data);
+    record.lightmap_rect = lineage_pack_tint(tint, data, glow);
     if record.lightmap_rect.x != 0u {
         record.flags |= $TINTED;
     } else {
         record.normal_matrix = mat2x4(tint, data);
+        record.normal_matrix_last = lineage_pack_glow(glow);
         record.flags |= $STYLED;
     }
     return record;

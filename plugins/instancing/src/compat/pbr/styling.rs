@@ -67,7 +67,10 @@ impl Record for MeshUniform {
         match pack_tint(styled.values).filter(|_| self.lightmap_uv_rect == UVec2::ZERO) {
             Some(packed) => (self.lightmap_uv_rect, self.flags) = (packed, self.flags | TINTED),
             None => {
-                self.local_from_world_transpose_a = styled.values;
+                (
+                    self.local_from_world_transpose_a,
+                    self.local_from_world_transpose_b,
+                ) = styled.as_normals();
                 self.flags |= styled.flags;
             }
         }

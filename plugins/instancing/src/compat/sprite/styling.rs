@@ -4,13 +4,17 @@ use bevy_app::SubApp;
 use bevy_color::{ColorToComponents, LinearRgba};
 use bevy_core_pipeline::core_2d::{AlphaMask2d, Opaque2d, Transparent2d};
 use bevy_ecs::prelude::*;
+use bevy_math::Vec4;
 use bevy_render::{GpuResourceAppExt, Render, RenderSystems, sync_world::MainEntity};
 use bevy_sprite_render::{ExtractedSprites, Mesh2dPipeline, Mesh2dUniform};
 
 use super::fades;
 use crate::{
     Stage,
-    compat::styles::{Record, StockStyles, style_records},
+    compat::{
+        shaders::glowing_sprite,
+        styles::{Record, StockStyles, style_records},
+    },
 };
 
 pub(crate) fn add_to(render_app: &mut SubApp) {
@@ -43,8 +47,13 @@ fn tint_sprites(styles: Res<StockStyles>, sprites: Option<ResMut<ExtractedSprite
         return;
     };
     for sprite in &mut sprites.sprites {
-        if let Some(&tint) = styles.sprites.get(&MainEntity::from(sprite.main_entity)) {
-            sprite.color = LinearRgba::from_vec4(sprite.color.to_vec4() * tint);
+        if let Some(&[tint, glow]) = styles.sprites.get(&MainEntity::from(sprite.main_entity)) {
+            let color = sprite.color.to_vec4() * tint;
+            sprite.color = LinearRgba::from_vec4(if glow == Vec4::ZERO {
+                color
+            } else {
+                glowing_sprite(color, glow)
+            });
         }
     }
 }
@@ -53,7 +62,10 @@ impl Record for Mesh2dUniform {
     #[inline]
     fn styled(mut self, styles: &StockStyles, entity: MainEntity) -> Self {
         if let Some(styled) = styles.flat.get(&entity) {
-            self.local_from_world_transpose_a = styled.values;
+            (
+                self.local_from_world_transpose_a,
+                self.local_from_world_transpose_b,
+            ) = styled.as_normals();
             self.flags |= styled.flags;
         }
         self

@@ -2,6 +2,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bevy_lineage_model::internal::BendKind;
 use bevy_lineage_spatial::internal::CELL;
 use bevy_render::{
     render_resource::{
@@ -25,7 +26,7 @@ use crate::{
         kernel::begin_pass,
     },
     store::{
-        Store,
+        DRESSED, Store,
         motions::{REPEATS, moment_words},
         upload::SLOTS_WGSL,
     },
@@ -48,7 +49,9 @@ struct BatchParams {
     motions_at: u32,
     motion_count: u32,
     poses_at: u32,
-    padding: u32,
+    outfits_at: u32,
+    bend_frame: u32,
+    padding: [u32; 3],
 }
 
 #[derive(Default)]
@@ -56,7 +59,6 @@ pub(in crate::mesh3d) struct PoseKernel {
     kernel: Option<(BindGroupLayout, ComputePipeline)>,
     params: Uniforms<BatchParams>,
     motions: ElasticBuffer,
-    rigs: ElasticBuffer,
     poses: ElasticBuffer,
     recent: RecentPeak,
     /// The first matrix of the poses of the frame before, or zero if no view needs them.
@@ -74,7 +76,7 @@ impl PoseKernel {
     }
 
     pub(in crate::mesh3d) fn bytes(&self) -> u64 {
-        self.motions.size() + self.rigs.size() + self.poses.size() + self.params.size()
+        self.motions.size() + self.poses.size() + self.params.size()
     }
 
     /// `None` if no model has a rig.
@@ -147,9 +149,6 @@ impl PoseKernel {
             return Ok(());
         }
         (self.motions).mirror(gpu, &store.motions.words, store.motions.unsent.take())?;
-        let shapes = &mut store.shapes;
-        let unsent = core::mem::take(&mut shapes.has_unsent_rigs).then_some(0..shapes.rigs.len());
-        self.rigs.mirror(gpu, &shapes.rigs, unsent)?;
         let params = posing.batches.iter().map(|batch| BatchParams {
             now: moment_words(store.moments[0]),
             before: moment_words(store.moments[1]),
@@ -160,7 +159,9 @@ impl PoseKernel {
             motions_at: posing.motions.start,
             motion_count: posing.motions.len() as u32,
             poses_at: poses_at + batch.page * store.pages.cells_per_page() * CELL as u32,
-            padding: 0,
+            outfits_at: store.table.outfits_at(),
+            bend_frame: store.bend_frame,
+            padding: [0; 3],
         });
         self.params.write(gpu, params)?;
 
@@ -172,11 +173,16 @@ impl PoseKernel {
                     store.pages.slots(batch.page as usize)?,
                     store.pages.updates()?,
                     lists.binding()?,
-                    // Without playbacks, any buffer will do that is only read.
-                    store.playbacks.binding().or(self.rigs.binding())?,
+                    // Without playbacks or bends, any buffer will do that is only read.
+                    store
+                        .playbacks
+                        .entries
+                        .binding()
+                        .or(self.motions.binding())?,
                     self.motions.binding()?,
-                    self.rigs.binding()?,
+                    store.table.binding()?,
                     self.poses.binding()?,
+                    store.bends.binding().or(self.motions.binding())?,
                 ));
                 Some((
                     gpu.device
@@ -217,12 +223,22 @@ fn make_kernel(gpu: &Gpu) -> (BindGroupLayout, ComputePipeline) {
         read,
         read,
         written,
+        read,
     );
     let entries = BindGroupLayoutEntries::sequential(ShaderStages::COMPUTE, entries);
     let layout = gpu
         .device
         .create_bind_group_layout("lineage pose", &entries);
-    let bits = format!("const STILL: u32 = {STILL}u;\nconst REPEATS: u32 = {REPEATS}u;\n");
+    let bits = [
+        ("STILL", STILL),
+        ("REPEATS", REPEATS),
+        ("DRESSED", DRESSED),
+        ("REST", BendKind::Rest as u32),
+        ("WHOLE", BendKind::Whole as u32),
+    ];
+    let bits = bits
+        .map(|(name, bit)| format!("const {name}: u32 = {bit}u;\n"))
+        .concat();
     let module = gpu.shader(
         "lineage pose",
         &[&bits, SLOTS_WGSL, include_str!("pose.wgsl")].concat(),

@@ -14,6 +14,23 @@ struct Batch {
     motions_at: u32,
     motion_count: u32,
     poses_at: u32,
+    // In `rigs`, in words of four bytes.
+    outfits_at: u32,
+    bend_frame: u32,
+}
+
+// A bone from its parent.
+struct Local {
+    translation: vec3<f32>,
+    rotation: vec4<f32>,
+    scale: vec3<f32>,
+}
+
+// Some entries of `bends`, in the order of their parts.
+struct Bends {
+    first: u32,
+    end: u32,
+    is_previous: bool,
 }
 
 struct Playback {
@@ -41,10 +58,13 @@ struct Cursor {
 @group(0) @binding(5) var<storage> motions: array<vec4<u32>>;
 // A rig begins with its numbers of bones, joints and matrices and whether it is played, and with
 // the middle and half the size of its bounds. Each bone then has its translation with its parent's
-// home, its rotation, its scale with its own home, and its track. Each joint has the three rows of
-// its inverse bind pose, and the home of its bone with its own matrix.
+// home, its rotation, its scale with its own home, its track, and its part with whether instances
+// bend that. Each joint has the three rows of its inverse bind pose, and the home of its bone with
+// its own matrix. The outfits are in this buffer too.
 @group(0) @binding(6) var<storage> rigs: array<vec4<u32>>;
 @group(0) @binding(7) var<storage, read_write> poses: array<mat4x4<f32>>;
+// Each entry has six words. `bends.wgsl` describes them.
+@group(0) @binding(8) var<storage> bends: array<vec4<u32>>;
 
 const NONE = 0xffffffffu;
 
@@ -54,6 +74,10 @@ const ITEM_WORDS = 7u;
 
 fn floats(word: vec4<u32>) -> vec4<f32> {
     return bitcast<vec4<f32>>(word);
+}
+
+fn outfit_word(at: u32) -> u32 {
+    return rigs[at / 4u][at % 4u];
 }
 
 // The upper half of a product.
@@ -137,27 +161,83 @@ fn matrix_of(translation: vec3<f32>, turn: vec4<f32>, scale: vec3<f32>) -> mat4x
     );
 }
 
-// A bone from its parent. As in Bevy, a channel that only one of two runs has counts in full.
-fn local_of(bone: u32, main: Cursor, former: Cursor, weight: f32) -> mat4x4<f32> {
-    let channels = channels_of(main, rigs[bone + 3u]);
-    var translation = sample_channel(main, channels.x, floats(vec4(rigs[bone].xyz, 0u))).xyz;
-    var rotation = normalize(sample_channel(main, channels.y, floats(rigs[bone + 1u])));
-    var scale = sample_channel(main, channels.z, floats(vec4(rigs[bone + 2u].xyz, 0u))).xyz;
+// As in Bevy, a channel that only one of two runs has counts in full.
+fn played(rest: Local, track: vec4<u32>, main: Cursor, former: Cursor, weight: f32) -> Local {
+    let channels = channels_of(main, track);
+    var translation = sample_channel(main, channels.x, vec4(rest.translation, 0.0)).xyz;
+    var rotation = normalize(sample_channel(main, channels.y, rest.rotation));
+    var scale = sample_channel(main, channels.z, vec4(rest.scale, 0.0)).xyz;
     if former.motion != NONE {
-        let old = channels_of(former, rigs[bone + 3u]);
+        let old = channels_of(former, track);
         let weights = select(vec3(weight), vec3(1.0), channels == vec3(NONE));
         translation = mix(translation, sample_channel(former, old.x, vec4(translation, 0.0)).xyz, weights.x);
         rotation = slerp(rotation, normalize(sample_channel(former, old.y, rotation)), weights.y);
         scale = mix(scale, sample_channel(former, old.z, vec4(scale, 0.0)).xyz, weights.z);
     }
-    return matrix_of(translation, rotation, scale);
+    return Local(translation, rotation, scale);
+}
+
+// The last number of the first and the third word is no float.
+fn local_in(translation: vec4<u32>, rotation: vec4<u32>, scale: vec4<u32>) -> Local {
+    return Local(bitcast<vec3<f32>>(translation.xyz), floats(rotation), bitcast<vec3<f32>>(scale.xyz));
+}
+
+// The first of some bends that is for a part, or for a later one.
+fn first_bend(own: Bends, part: u32) -> u32 {
+    var first = own.first;
+    var end = own.end;
+    while first < end {
+        let middle = (first + end) / 2u;
+        if bends[middle * 6u].w >> 2u < part {
+            first = middle + 1u;
+        } else {
+            end = middle;
+        }
+    }
+    return first;
+}
+
+fn bend_in(entry: u32, is_previous: bool) -> Local {
+    let now = entry * 6u;
+    // The entry may have been for another part then.
+    let has_changed = bends[now + 2u].w == batch.bend_frame && bends[now + 3u].w == bends[now].w;
+    let at = select(now, now + 3u, is_previous && has_changed);
+    return local_in(bends[at], bends[at + 1u], bends[at + 2u]);
+}
+
+// A bone from its parent. `bent` in the model crate must agree.
+fn local_of(bone: u32, main: Cursor, former: Cursor, weight: f32, own: Bends) -> mat4x4<f32> {
+    let part = rigs[bone + 4u];
+    var rest = local_in(rigs[bone], rigs[bone + 1u], rigs[bone + 2u]);
+    var track = rigs[bone + 3u];
+    var offset = mat4x4(vec4(1.0, 0.0, 0.0, 0.0), vec4(0.0, 1.0, 0.0, 0.0), vec4(0.0, 0.0, 1.0, 0.0), vec4(0.0, 0.0, 0.0, 1.0));
+    var has_offset = false;
+    if part.y != 0u {
+        for (var entry = first_bend(own, part.x); entry < own.end && bends[entry * 6u].w >> 2u == part.x; entry += 1u) {
+            let bend = bend_in(entry, own.is_previous);
+            let kind = bends[entry * 6u].w & 3u;
+            if kind == REST || kind == WHOLE {
+                rest = bend;
+                track = select(track, vec4(0u), kind == WHOLE);
+            } else {
+                offset = offset * matrix_of(bend.translation, bend.rotation, bend.scale);
+                has_offset = true;
+            }
+        }
+    }
+    let local = played(rest, track, main, former, weight);
+    let matrix = matrix_of(local.translation, local.rotation, local.scale);
+    if has_offset {
+        return matrix * offset;
+    }
+    return matrix;
 }
 
 fn square(rows: Affine) -> mat4x4<f32> {
     return transpose(mat4x4(rows[0], rows[1], rows[2], vec4(0.0, 0.0, 0.0, 1.0)));
 }
 
-fn write_pose(rig: u32, first: u32, root: Affine, playback: Playback, moment: vec2<u32>) {
+fn write_pose(rig: u32, first: u32, root: Affine, playback: Playback, moment: vec2<u32>, own: Bends) {
     let elapsed = time_between(playback.fade.xy, moment);
     let weight = bitcast<f32>(playback.fade.z) - bitcast<f32>(playback.fade.w) * seconds(elapsed);
     let main = cursor_of(playback.main, elapsed);
@@ -167,10 +247,10 @@ fn write_pose(rig: u32, first: u32, root: Affine, playback: Playback, moment: ve
         former.motion = NONE;
     }
 
-    let joints = rig + 3u + rigs[rig].x * 4u;
+    let joints = rig + 3u + rigs[rig].x * 5u;
     poses[first + rigs[rig + 5u].w] = square(root);
-    for (var bone = rig + 7u; bone < joints; bone += 4u) {
-        poses[first + rigs[bone + 2u].w] = poses[first + rigs[bone].w] * local_of(bone, main, former, weight);
+    for (var bone = rig + 8u; bone < joints; bone += 5u) {
+        poses[first + rigs[bone + 2u].w] = poses[first + rigs[bone].w] * local_of(bone, main, former, weight, own);
     }
     for (var joint = joints; joint < joints + rigs[rig].y * 4u; joint += 4u) {
         let inverse = square(Affine(floats(rigs[joint]), floats(rigs[joint + 1u]), floats(rigs[joint + 2u])));
@@ -218,12 +298,19 @@ fn pose(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if rigs[rig].w != 0u && lists[item + 5u] != NONE {
         playback = playbacks[lists[item + 5u] + thread];
     }
-    write_pose(rig, first, slot.transform, playback, batch.now);
+    var own = Bends(0u, 0u, false);
+    if (slot.content & DRESSED) != 0u {
+        let head = batch.outfits_at + (slot.content & (DRESSED - 1u));
+        own.first = outfit_word(head + 1u);
+        own.end = own.first + (outfit_word(head + 2u) & 0xffffu);
+    }
+    write_pose(rig, first, slot.transform, playback, batch.now, own);
+    own.is_previous = true;
     if batch.previous_at != 0u {
         var previous = slot.transform;
         if slot.upload == batch.upload {
             previous = updates[slot.update].transform;
         }
-        write_pose(rig, batch.previous_at + first, previous, playback, batch.before);
+        write_pose(rig, batch.previous_at + first, previous, playback, batch.before, own);
     }
 }

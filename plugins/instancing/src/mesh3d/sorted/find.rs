@@ -14,7 +14,10 @@ use crate::{
         large::{Found, Root, SeenChunk, push_placement},
         sight::Sight,
     },
-    store::{Store, shapes::Shape},
+    store::{
+        Store,
+        shapes::{LeafParams, Shape},
+    },
     tolerance::stretch_of,
 };
 
@@ -110,7 +113,14 @@ impl Finder<'_> {
         let (shapes, catalog, sight) = (&self.store.shapes, self.catalog, self.sight);
         let is_wanted = |shape: &Shape| shape.needs.sorting || catalog.has_unplaced;
         let shape = shapes.get(root.model);
-        if !shape.is_large {
+        if shape.is_dressed {
+            for worn in self.store.wearers.sorted_on(mesh.slot) {
+                if let Some(params) = shapes.garment(root.model, worn.garment) {
+                    self.add_leaf((worn.index, params), root.is_hidden, mesh, at);
+                }
+            }
+            return Ok(());
+        } else if !shape.is_large {
             self.add_leaves(shape.leaves.clone(), root.is_hidden, mesh, at);
             return Ok(());
         }
@@ -149,21 +159,37 @@ impl Finder<'_> {
         at: Whereabouts,
     ) {
         for leaf in leaves {
-            let params = &self.store.shapes.leaves[leaf as usize];
-            if self.catalog.sorting[params.group as usize].is_some()
-                && (!is_hidden || params.is_always_shown())
-            {
-                let (group, place) = (params.group, at.place * params.offset());
-                self.add(
-                    SortedMesh {
-                        leaf,
-                        group,
-                        ..mesh
-                    },
-                    &Whereabouts { place, ..at },
-                    params.posed_box(),
-                );
-            }
+            self.add_leaf(
+                (leaf, &self.store.shapes.leaves[leaf as usize]),
+                is_hidden,
+                mesh,
+                at,
+            );
+        }
+    }
+
+    /// `leaf` is an index among all leaves, or within the outfit of a slot that has one.
+    #[inline]
+    fn add_leaf(
+        &mut self,
+        (leaf, params): (u32, &LeafParams),
+        is_hidden: bool,
+        mesh: SortedMesh,
+        at: Whereabouts,
+    ) {
+        if self.catalog.sorting[params.group as usize].is_some()
+            && (!is_hidden || params.is_always_shown())
+        {
+            let (group, place) = (params.group, at.place * params.offset());
+            self.add(
+                SortedMesh {
+                    leaf,
+                    group,
+                    ..mesh
+                },
+                &Whereabouts { place, ..at },
+                params.posed_box(),
+            );
         }
     }
 

@@ -3,7 +3,9 @@
 
 use bevy_camera::visibility::{InheritedVisibility, Visibility};
 use bevy_ecs::{component::Mutable, prelude::*};
-use bevy_lineage_model::internal::{Bond, Playback, Poses, Rig, Styling, set_or_remove};
+use bevy_lineage_model::internal::{
+    Bend, Bond, Differences, Playback, Poses, Rig, Styling, set_or_remove,
+};
 use bevy_math::Affine3A;
 use bevy_mesh::{MeshTag, skinning::SkinnedMesh};
 use bevy_transform::components::GlobalTransform;
@@ -22,38 +24,55 @@ struct Root {
     tag: u32,
 }
 
-pub(crate) fn place_stand_ins(world: &mut World, mut bones: Local<Vec<Affine3A>>) {
-    Sources::scope(
-        world,
-        |world,
-         Sources {
-             stand_ins, models, ..
-         }| {
-            for (&host, of_host) in &stand_ins.by_host {
-                let (roles, rig) = (
-                    &stand_ins.roles[&of_host.roles],
-                    models[of_host.roles.0].rig.as_ref(),
-                );
-                for (member, entities) in of_host.entities.chunks(roles.len().max(1)).enumerate() {
-                    let Some((root, playback)) = read_root(world, host, member) else {
-                        break;
+pub(crate) fn place_stand_ins(
+    world: &mut World,
+    mut bones: Local<Vec<Affine3A>>,
+    mut bends: Local<Vec<Bend>>,
+) {
+    Sources::scope(world, |world, sources| {
+        let Sources {
+            stand_ins, models, ..
+        } = &*sources;
+        for (&host, of_host) in &stand_ins.by_host {
+            let (roles, model, outfit) = (
+                &stand_ins.roles[&of_host.roles],
+                of_host.roles.0,
+                host.outfit(sources),
+            );
+            let rig = models[model].rig.as_ref();
+            for of_member in of_host.entities.chunk_by(|a, b| a.member == b.member) {
+                let member = of_member[0].member as usize;
+                let Some((root, playback)) = read_root(world, host, member) else {
+                    break;
+                };
+                if let Some(rig) = rig {
+                    let playing = playback.zip(world.get_resource::<Poses>());
+                    let sample = |track| {
+                        (playing.map(|(it, poses)| it.sample(track, poses.now))).unwrap_or_default()
                     };
-                    if let Some(rig) = rig {
-                        let playing = playback.zip(world.get_resource::<Poses>());
-                        let sample = |track| {
-                            playing
-                                .map(|(it, poses)| it.sample(track, poses.now))
-                                .unwrap_or_default()
-                        };
-                        rig.pose(root.place, sample, &mut bones);
-                    }
-                    for (&(entity, _), role) in entities.iter().zip(roles) {
-                        place(world, entity, &root, &role.leaf, (rig, &bones));
-                    }
+                    let differences = match host {
+                        Host::Carrier(entity) => Differences::of(world.entity(entity)),
+                        Host::Swarm(swarm) => Differences::of_swarm(world, swarm, Some(member)),
+                    };
+                    models.bends_of(model, differences, &mut bends);
+                    rig.pose(root.place, sample, &bends, &mut bones);
+                }
+                for stand_in in of_member {
+                    let leaf = &roles[stand_in.role as usize].leaf;
+                    let styling = outfit
+                        .zip(stand_in.worn)
+                        .and_then(|(outfit, it)| outfit.styling(it));
+                    place(
+                        world,
+                        stand_in.entity,
+                        &root,
+                        (leaf, styling.unwrap_or(leaf.styling)),
+                        (rig, &bones),
+                    );
                 }
             }
-        },
-    );
+        }
+    });
 }
 
 fn read_root(world: &World, host: Host, member: usize) -> Option<(Root, Option<&Playback>)> {
@@ -86,13 +105,13 @@ fn place(
     world: &mut World,
     stand_in: Entity,
     root: &Root,
-    leaf: &Leaf,
+    (leaf, styling): (&Leaf, Styling),
     (rig, bones): (Option<&Rig>, &[Affine3A]),
 ) -> Option<()> {
     let mut place = root.place * leaf.offset;
     match leaf.bond {
         Bond::Fixed => {}
-        Bond::Bone(bone) => place = bones[bone],
+        Bond::Bone(_) | Bond::Grip(_) => place = rig?.place_of(leaf.bond, bones)?,
         Bond::Skin(skin) => {
             for (index, &bone) in rig?.skins[skin].joints.iter().enumerate() {
                 let joint = *world.get::<SkinnedMesh>(stand_in)?.joints.get(index)?;
@@ -113,9 +132,10 @@ fn place(
     set(&mut entity, MeshTag(leaf.tag.unwrap_or(root.tag)));
     set(&mut entity, visibility);
     set(&mut entity, inherited);
-    let Styling { tint, data } = leaf.styling.below(root.styling);
+    let Styling { tint, data, glow } = styling.below(root.styling);
     set_or_remove(&mut entity, tint);
     set_or_remove(&mut entity, data);
+    set_or_remove(&mut entity, glow);
     Some(())
 }
 

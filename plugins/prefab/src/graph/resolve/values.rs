@@ -7,14 +7,16 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_support::internal::changed_tick;
 
 use crate::{
+    components::Preview,
     copy::{Source, copy_all, defer_dependents, is_required, remove_all},
     graph::{
+        blends::is_preview,
         defaults::is_left_to_hooks,
         node::{Held, Prefabs, Value, node, node_mut},
         receipt::Receipt,
         tags::set_tags,
     },
-    policy::{Policies, Policy, policy_of},
+    policy::{Policies, Policy, is_foldable, policy_of},
 };
 
 #[derive(Default)]
@@ -39,6 +41,13 @@ pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
     else {
         return Outcome::default();
     };
+    let was_preview = is_preview(world, entity);
+    let bases = node(world, entity).map_or(&[][..], |it| &it.bases);
+    let previews = world.get::<Preview>(entity).is_some()
+        || bases.first().is_some_and(|&it| is_preview(world, it));
+    if let Some(node) = node_mut(world, entity) {
+        node.is_preview = previews;
+    }
     let mut inherited = offered_by_bases(world, entity);
     let held = still_held(world, entity, &inherited);
     let dropped = node(world, entity)
@@ -66,7 +75,8 @@ pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
 
     own.extend(update_copies(world, entity, held, &own, &inherited));
     own.extend(inherited);
-    let outcome = store(world, entity, own);
+    let mut outcome = store(world, entity, own);
+    outcome.changed |= previews != was_preview;
     set_tags(world, entity, Some(entity));
     outcome
 }
@@ -81,7 +91,15 @@ fn offered_by_bases(world: &World, entity: Entity) -> Vec<Found> {
         for value in &prefabs.nodes[base].values {
             // Only a part keeps the name of what it comes from.
             let inheritable = Some(value.id) != name || node.standing.stands_for.contains(base);
-            if inheritable && offered.iter().all(|found| found.id != value.id) {
+            let is_look = || {
+                value.policy == Policy::Look
+                    || is_foldable(world, value.id)
+                    || is_preview(world, *base)
+            };
+            if inheritable
+                && (!node.is_preview || is_look())
+                && offered.iter().all(|found| found.id != value.id)
+            {
                 offered.push(Found {
                     id: value.id,
                     author: value.author,

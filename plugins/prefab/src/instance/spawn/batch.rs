@@ -12,7 +12,7 @@ use tracing::{debug_span, error};
 
 use super::{Arrival, Filling, Spawner, Tree};
 use crate::{
-    components::{IsA, Mixins, Prefab, Unfolded},
+    components::{IsA, Mixins, Prefab, Preview, Unfolded},
     copy::{Insertion, Row, Scratch},
     graph::node,
     instance::{
@@ -137,7 +137,7 @@ pub(crate) fn spawn_given<G: Given>(
     };
     let batch = Batch::new(world, &plan, ids);
     let structural = world
-        .register_bundle::<(IsA, Mixins, Prefab, Unfolded, Children)>()
+        .register_bundle::<(IsA, Mixins, Prefab, Preview, Unfolded, Children)>()
         .explicit_components();
     if structural.iter().any(|id| batch.own.contains(id)) {
         return spawn_one_by_one(world, prefab, bundles);

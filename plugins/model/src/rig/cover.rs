@@ -1,0 +1,166 @@
+//! The boxes that a rig's meshes keep to, whatever it plays and however its instances bend it.
+
+use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
+use bevy_transform::components::Transform;
+
+use super::{BoneBox, Rig};
+use crate::{
+    boxes::{NOWHERE, finite, merge},
+    pose::{BendKind, Channels, TrackId},
+};
+
+/// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
+/// longest side that is added for that.
+pub const FADING_ROOM: f32 = 0.1;
+
+/// The most that a transform shifts and enlarges. It may turn in any way.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Span {
+    shift: f32,
+    scale: f32,
+}
+
+impl Span {
+    #[inline]
+    fn of(place: &Transform) -> Self {
+        Self {
+            shift: place.translation.length(),
+            scale: place.scale.abs().max_element(),
+        }
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self {
+            shift: self.shift.max(other.shift),
+            scale: self.scale.max(other.scale),
+        }
+    }
+
+    /// How far from its parent's origin a point may be that is so far from its own.
+    fn reach(self, distance: f32) -> f32 {
+        self.shift + self.scale * distance
+    }
+}
+
+/// The most that any instance has bent a part.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Leeway {
+    own: Span,
+    offset: Span,
+}
+
+impl Leeway {
+    /// Comes to allow for a bend. Returns whether it had to grow.
+    #[inline]
+    pub(crate) fn admit(&mut self, kind: BendKind, place: &Transform) -> bool {
+        let (span, new) = (
+            if kind == BendKind::Offset {
+                &mut self.offset
+            } else {
+                &mut self.own
+            },
+            Span::of(place),
+        );
+        let old = *span;
+        // A part that has moved out once may well go on moving.
+        for (most, value) in [(&mut span.shift, new.shift), (&mut span.scale, new.scale)] {
+            if value > *most && value.is_finite() {
+                *most = if *most == 0.0 {
+                    value * 1.01
+                } else {
+                    value * 1.25
+                };
+            }
+        }
+        *span != old
+    }
+}
+
+impl Rig {
+    /// For each list of [boxes](Rig::boxes_of), one that holds them at rest and in some poses.
+    ///
+    /// Below a bone that instances bend, any turn is possible. So a box there is only known to be
+    /// within some distance of that bone's parent: the sum of the lengths on the way.
+    pub fn cover(
+        &self,
+        leaves: &[Vec<BoneBox>],
+        poses: impl Iterator<Item = impl Fn(TrackId) -> Channels>,
+    ) -> Vec<Aabb3d> {
+        let bones = &self.bones;
+        // For each bone, the highest bent one at or above it.
+        let mut tops: Vec<Option<usize>> = Vec::with_capacity(bones.len());
+        for (index, bone) in bones.iter().enumerate() {
+            tops.push(
+                tops.get(bone.parent)
+                    .copied()
+                    .flatten()
+                    .or(bone.leeway.map(|_| index)),
+            );
+        }
+        let mut spans: Vec<Span> = bones
+            .iter()
+            .map(|it| it.leeway.unwrap_or_default().own)
+            .collect();
+        // For each of those: where the origin of its parent may be, and how much that enlarges.
+        let mut anchors = vec![(NOWHERE, 0.0_f32); bones.len()];
+        let (mut all, mut places) = (
+            vec![NOWHERE; leaves.len()],
+            vec![Affine3A::IDENTITY; bones.len()],
+        );
+        for sample in poses.map(Some).chain([None]) {
+            for (index, bone) in bones.iter().enumerate().skip(1) {
+                let channels = sample.as_ref().zip(bone.track).map(|(it, track)| it(track));
+                let (local, above) = (
+                    channels.unwrap_or_default().over(bone.rest),
+                    places[bone.parent],
+                );
+                places[index] = above * local.compute_affine();
+                if tops[index].is_some() {
+                    spans[index] = spans[index].max(Span::of(&local));
+                }
+                if tops[index] == Some(index) {
+                    let (origins, stretch) = &mut anchors[index];
+                    *origins = merge(origins, &Aabb3d::new(above.translation, Vec3A::ZERO));
+                    *stretch = stretch.max(most_stretch(&above));
+                }
+            }
+            for (bounds, boxes) in all.iter_mut().zip(leaves) {
+                for (bone, offset, extent) in boxes.iter().filter(|it| tops[it.0].is_none()) {
+                    *bounds = merge(bounds, &finite(extent.at(&(places[*bone] * *offset))));
+                }
+            }
+        }
+        for (bounds, boxes) in all.iter_mut().zip(leaves) {
+            for &(mut bone, offset, extent) in boxes {
+                let Some(top) = tops[bone] else {
+                    continue;
+                };
+                let own = extent.at(&offset);
+                let mut reach = own.min.abs().max(own.max.abs()).length();
+                while bone != bones[top].parent {
+                    let offset = bones[bone].leeway.unwrap_or_default().offset;
+                    reach = spans[bone].reach(offset.reach(reach).max(reach));
+                    bone = bones[bone].parent;
+                }
+                *bounds = merge(bounds, &grown(anchors[top].0, anchors[top].1 * reach));
+            }
+        }
+        let size = (all.iter().map(|it| (it.max - it.min).max_element())).fold(0.0, f32::max);
+        all.into_iter()
+            .map(|it| grown(it, size * FADING_ROOM))
+            .collect()
+    }
+}
+
+/// No length grows by more than this.
+fn most_stretch(place: &Affine3A) -> f32 {
+    let squares = (place.matrix3.transpose() * place.matrix3).abs();
+    (squares * Vec3A::ONE).max_element().sqrt()
+}
+
+fn grown(bounds: Aabb3d, by: f32) -> Aabb3d {
+    finite(Aabb3d {
+        min: bounds.min - by,
+        max: bounds.max + by,
+    })
+}

@@ -1,0 +1,203 @@
+//! Parts that are entities in one instance alone, though its prefab folds them.
+//!
+//! Such a part has `KeptPart`, and so has each part above it. The instance's plan is made from
+//! those marks, so they hold through a refresh, a re-base, a clone and a save.
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::internal::{ancestors, children};
+
+use super::{
+    differences::origin_in_place,
+    fold::{place_part, sync_root, take_back},
+    layout::{Change, History, Layout},
+    loss::{Loss, loss_in_tree},
+    matching::origin_of_part,
+    ownership::Stamp,
+    plan::Openings,
+    root::is_part,
+    staying::Staying,
+    sync::{Missing, sync_instance},
+    underway::hand_out,
+};
+use crate::{
+    components::{Carrier, KeptPart, Unfolded},
+    graph::{base_of, is_folded, is_preview, node},
+    policy::PoseRules,
+};
+
+fn is_kept(world: &World, entity: Entity) -> bool {
+    world.get::<KeptPart>(entity).is_some()
+}
+
+pub(super) fn has_kept_parts(world: &World, entity: Entity) -> bool {
+    children(world, entity).iter().any(|&it| is_kept(world, it))
+}
+
+/// An entity, then each above it for as long as the one before is a part.
+fn line(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
+    core::iter::successors(Some(entity), |&it| {
+        is_part(world, it).then(|| ancestors(world, it).next())?
+    })
+}
+
+/// The part of `prefab` that a sync will match an entity with.
+fn counterpart(world: &World, entity: Entity, prefab: Entity) -> Option<Entity> {
+    let (parts, origin) = (&node(world, prefab)?.parts, origin_of_part(world, entity));
+    let by_name = || {
+        let name = world.get::<Name>(entity)?;
+        parts.iter().find(|it| world.get(it.entity) == Some(name))
+    };
+    let by_origin = parts.iter().find(|it| Some(it.origin) == origin);
+    Some(by_origin.or_else(by_name)?.entity)
+}
+
+/// Adds the kept parts of an instance to `openings`. Returns the entities that it has had to
+/// unfold for the sake of a skin.
+pub(super) fn add_openings(
+    world: &World,
+    (root, base): (Entity, Entity),
+    staying: &Staying,
+    change: Change,
+    openings: &mut Openings,
+) -> Vec<(Entity, Loss)> {
+    let on_the_way = Vec::from_iter(change.kept.iter().flat_map(|it| line(world, it.0)));
+    // Each with its prefab part, the path to that, and the nearest `Folded` entity with its depth.
+    let mut unvisited = vec![(Some(root), base, Vec::new(), None)];
+    let mut spared: Vec<(Entity, Loss)> = Vec::new();
+    while let Some((entity, part, path, mut folded)) = unvisited.pop() {
+        openings.keep(path.iter().copied());
+        if let Some((above, depth)) = folded.filter(|_| staying.holding_skins.contains(&part)) {
+            openings.open(path[..depth].iter().copied());
+            spared.push((above, Loss::Skin(part)));
+        }
+        if let Some(entity) = entity.filter(|_| is_folded(world, part)) {
+            folded = Some((entity, path.len()));
+        }
+        let below = |part| [&path[..], &[part]].concat();
+        for &child in entity.map_or(&[][..], |it| children(world, it)) {
+            if (is_kept(world, child) || on_the_way.contains(&child))
+                && is_part(world, child)
+                && let Some(part) = counterpart(world, child, part)
+            {
+                unvisited.push((Some(child), part, below(part), folded));
+            }
+        }
+        if let Some((_, origins)) = change.kept.filter(|it| Some(it.0) == entity) {
+            let (mut part, mut path) = (part, path.clone());
+            for &origin in origins {
+                let mut parts = node(world, part).into_iter().flat_map(|it| &it.parts);
+                let Some(next) = parts.find(|it| it.origin == origin) else {
+                    break;
+                };
+                part = next.entity;
+                path.push(part);
+                unvisited.push((None, part, path.clone(), folded));
+            }
+        }
+    }
+    spared
+}
+
+/// Follows origins for as long as they lead to entities. Returns the last, and those that are left.
+fn descend<'a>(
+    world: &World,
+    mut entity: Entity,
+    mut origins: &'a [Entity],
+) -> (Entity, &'a [Entity]) {
+    while let [origin, rest @ ..] = origins
+        && let Some(&child) = (children(world, entity).iter())
+            .find(|&&child| origin_in_place(world, child) == Some(*origin))
+    {
+        (entity, origins) = (child, rest);
+    }
+    (entity, origins)
+}
+
+/// The nearest entity at or above one whose prefab is `Folded`.
+fn folded_root(world: &World, entity: Entity) -> Option<Entity> {
+    line(world, entity).find(|&it| base_of(world, it).is_some_and(|it| is_folded(world, it)))
+}
+
+/// The entity of the part that some origins lead to from `from`. It is spawned if it is folded, and
+/// is not folded again. No work on instances may be underway.
+pub fn keep_part(world: &mut World, from: Entity, origins: &[Entity]) -> Option<Entity> {
+    let (carrier, rest) = descend(world, from, origins);
+    if !rest.is_empty() {
+        world.get::<Carrier>(carrier)?;
+        let change = Change {
+            kept: Some((carrier, rest)),
+            ..Change::default()
+        };
+        resync(world, carrier, change)?;
+    }
+    let (part, []) = descend(world, from, origins) else {
+        return None;
+    };
+    mark(world, part);
+    Some(part)
+}
+
+fn mark(world: &mut World, part: Entity) {
+    let parts: Vec<Entity> = line(world, part).collect();
+    let is_folded = |it: &Entity| base_of(world, *it).is_some_and(|it| is_folded(world, it));
+    if parts[1..].iter().any(is_folded) {
+        for &part in &parts[..parts.len() - 1] {
+            if let Ok(mut part) = world.get_entity_mut(part) {
+                part.insert_if_new(KeptPart);
+            }
+        }
+    }
+}
+
+/// Lets a kept part fold again, and the parts above it, as far as nothing would be lost by that.
+pub fn release_part(world: &mut World, part: Entity) {
+    let mut highest = None;
+    for part in line(world, part).collect::<Vec<_>>() {
+        if !is_kept(world, part)
+            || has_kept_parts(world, part)
+            || loss_in_tree(world, part, true).is_some()
+        {
+            break;
+        }
+        highest = ancestors(world, part).next();
+        world.entity_mut(part).remove::<KeptPart>();
+    }
+    if let Some(above) = highest.filter(|&it| world.get::<Carrier>(it).is_some()) {
+        let change = Change {
+            takes_back: true,
+            ..Change::default()
+        };
+        resync(world, above, change);
+    }
+}
+
+/// Syncs the folded instance that `carrier` belongs to.
+fn resync(world: &mut World, carrier: Entity, change: Change) -> Option<()> {
+    let folded = folded_root(world, carrier)?;
+    let root = sync_root(world, folded);
+    let stamp = Stamp::of(world, root).filter(|it| !is_preview(world, it.base))?;
+    let layout = Layout::of(world, (root, stamp.base), History::Since(stamp), change)?;
+    hand_out(world, |world| {
+        if change.takes_back {
+            take_back(world, (root, folded), &layout.plan, stamp);
+        }
+        for &(entity, _) in &layout.spared {
+            if let Ok(mut entity) = world.get_entity_mut(entity) {
+                entity.insert(Unfolded);
+            }
+        }
+        let parts = sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep);
+        // An observer of `PartsAdded` may refresh the instance, and must find the marks.
+        if let Some((from, origins)) = change.kept {
+            mark(world, descend(world, from, origins).0);
+        }
+        if let Some(poses) = world.get_resource::<PoseRules>().cloned() {
+            (poses.after_keeping)(world, carrier);
+            (layout.spared.iter()).for_each(|it| (poses.after_unfolding)(world, it.0));
+        }
+        for part in parts {
+            place_part(world, part);
+        }
+    });
+    Some(())
+}

@@ -1,0 +1,97 @@
+//! Gives a part what a save states of it without unfolding it, where that can be done.
+
+use bevy_ecs::prelude::*;
+use bevy_lineage_format::internal::{PartPath, Statement};
+use bevy_lineage_model::internal::{
+    Attachment, PartKey, is_folded_in, is_overridable, parts_base, restore_override,
+    revert_wildcard,
+};
+
+use super::{Loading, changes::Target, values::author_for};
+use crate::document::{Changes, List, OtherChanges};
+
+pub(super) fn is_attachment(statement: &Statement) -> bool {
+    statement.component.info.is::<Attachment>()
+}
+
+fn can_stay_folded(world: &mut World, changes: &Changes) -> bool {
+    changes.other.is_none()
+        && changes.components.iter().all(|(list, statement)| {
+            let id = statement.component.reflect.register_component(world);
+            is_attachment(statement) || (*list != List::Inherited && is_overridable(world, id))
+        })
+}
+
+impl Loading<'_> {
+    /// The entity that carries the part at a path, and the prefab part of each step from there.
+    /// `None` if the part is an entity.
+    fn find_folded(
+        &mut self,
+        world: &mut World,
+        mut entity: Entity,
+        path: &PartPath,
+    ) -> Option<(Entity, Vec<Entity>)> {
+        let mut nodes = Vec::new();
+        for step in &*path.steps {
+            let above = nodes
+                .last()
+                .copied()
+                .or_else(|| parts_base(world, entity))?;
+            let part = self.finder.step(world, above, step).ok()?;
+            if !nodes.is_empty() || is_folded_in(world, entity, part.1) {
+                nodes.push(part.1);
+            } else {
+                entity = self.parts.find(world, entity, part)?;
+            }
+        }
+        (!nodes.is_empty()).then_some((entity, nodes))
+    }
+
+    /// `None` if the part is an entity, or has to become one for these changes.
+    pub(super) fn change_folded(
+        &mut self,
+        world: &mut World,
+        root: Entity,
+        path: &PartPath,
+        changes: &Changes,
+    ) -> Option<()> {
+        can_stay_folded(world, changes).then_some(())?;
+        let (carrier, nodes) = self.find_folded(world, root, path)?;
+        let key = PartKey::of(world, parts_base(world, carrier)?, &nodes);
+        let mut statements = Vec::from_iter(&changes.components);
+        // An attachment may give the part an entity, which takes over what it has got by then.
+        statements.sort_by_key(|(_, statement)| is_attachment(statement));
+        for (list, statement) in statements {
+            let id = statement.component.reflect.register_component(world);
+            let author = author_for(world, (*list, statement), id, nodes.last().copied());
+            if let Some(value) = self.evaluate(world, statement, author, root) {
+                restore_override(world, carrier, Some(key.clone()), value);
+            }
+        }
+        Some(())
+    }
+
+    /// This comes before an entity's other changes and those of its parts, which win over it.
+    pub(super) fn change_every_part(
+        &mut self,
+        world: &mut World,
+        Target { entity, root }: Target,
+        other: &OtherChanges,
+    ) {
+        for component in &other.reverted {
+            let id = component.reflect.register_component(world);
+            revert_wildcard(world, entity, id);
+        }
+        for statement in other.every_part.iter().rev() {
+            if let Some(value) = self.evaluate(world, statement, None, root) {
+                restore_override(world, entity, None, value);
+            }
+        }
+    }
+
+    pub(super) fn attach(&mut self, world: &mut World, target: Target, statement: &Statement) {
+        if let Some(value) = self.evaluate(world, statement, None, target.root) {
+            restore_override(world, target.entity, Some(PartKey::default()), value);
+        }
+    }
+}
