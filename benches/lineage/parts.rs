@@ -42,7 +42,9 @@ enum Kit {
     Uniform,
     /// Gear, a tool, one of a few colours for the sword, and a head that turns.
     Own,
-    /// The same with a colour that no other has.
+    /// The same, but the head does not turn.
+    Gear,
+    /// As `Own`, with a colour that no other has.
     OwnColor,
     /// A child that follows a hand.
     Socket,
@@ -82,7 +84,8 @@ fn color_of(number: usize) -> Color {
     Color::hsl((number / TOOLS % COLORS * 45) as f32, 0.8, 0.5)
 }
 
-fn dress(world: &mut World, build: Build, kit: Kit) {
+/// The parade's knights are followed by `recruits`, each of whom is dressed before the next comes.
+fn dress(world: &mut World, build: Build, kit: Kit, recruits: usize) {
     let knights = Vec::from_iter(world.query_filtered::<Entity, With<Walker>>().iter(world));
     let paint = MeshMaterial3d(world.add_asset::<StandardMaterial>(Color::WHITE));
     let mut look = |size: usize| {
@@ -146,23 +149,33 @@ fn dress(world: &mut World, build: Build, kit: Kit) {
         world.refresh_instances(prefab);
     }
     let paths = GEAR.map(|it| format!("**/{}", it.0));
-    for (number, knight) in knights.into_iter().enumerate() {
-        let mut knight = world.entity_mut(knight);
+    let player = world
+        .get::<ClipPlayer>(knights[0])
+        .expect("he walks")
+        .clone();
+    for number in 0..knights.len() + recruits {
+        let place = Transform::from_xyz((number % 300) as f32, 0.0, (number / 300) as f32);
+        let mut knight = match knights.get(number) {
+            Some(&knight) => world.entity_mut(knight),
+            None => world.spawn((IsA(prefab), player.clone(), Walker, place)),
+        };
         let color = match kit {
             Kit::Uniform | Kit::StayingPart => continue,
             Kit::Socket => {
                 knight.with_child((Torch, Socket::new("**/left hand")));
                 continue;
             }
-            Kit::Own => color_of(number >> GEAR.len()),
+            Kit::Own | Kit::Gear => color_of(number >> GEAR.len()),
             Kit::OwnColor => Color::linear_rgb(number as f32 / MANY as f32, 0.5, 0.5),
         };
         for piece in (0..GEAR.len()).filter(|&it| !is_worn(number, it)) {
             knight.insert_at(&paths[piece], Visibility::Hidden);
         }
         (knight.insert_at("**/sword", Tint(color)))
-            .attach_at("**/left hand", tools[(number >> GEAR.len()) % TOOLS])
-            .insert(PartOffsets::default());
+            .attach_at("**/left hand", tools[(number >> GEAR.len()) % TOOLS]);
+        if kit != Kit::Gear {
+            knight.insert(PartOffsets::default());
+        }
     }
 }
 
@@ -170,7 +183,7 @@ fn gaze(time: &Time, knight: Entity) -> Quat {
     Quat::from_rotation_y((time.elapsed_secs() + knight.index_u32() as f32).sin())
 }
 
-fn turn_heads(mut knights: Query<(Entity, &mut PartOffsets)>, time: Res<Time>) {
+fn turn_heads(mut knights: Query<(Entity, &mut PartOffsets), With<Walker>>, time: Res<Time>) {
     knights.par_iter_mut().for_each(|(knight, mut offsets)| {
         offsets.set("**/head", Transform::from_rotation(gaze(&time, knight)));
     });
@@ -180,11 +193,11 @@ fn turn_stock_heads(mut heads: Query<(Entity, &mut Transform), With<Head>>, time
     (heads.par_iter_mut()).for_each(|(head, mut place)| place.rotation = gaze(&time, head));
 }
 
-fn scene(build: Build, knights: usize, kit: Kit) -> impl Plugin {
+fn scene(build: Build, [knights, recruits]: [usize; 2], kit: Kit) -> impl Plugin {
     move |app: &mut App| {
         app.add_plugins(ParadePlugin { build, knights })
             .add_systems(PostStartup, move |world: &mut World| {
-                dress(world, build, kit)
+                dress(world, build, kit, recruits)
             });
         if build.has_prefabs() {
             app.add_systems(Update, turn_heads);
@@ -205,7 +218,7 @@ fn frames(
     kit: Kit,
     change: fn(&mut World, u32),
 ) -> Box<dyn Contestant> {
-    let mut app = settled(build, scene(build, knights, kit));
+    let mut app = settled(build, scene(build, [knights, 0], kit));
     if build.has_prefabs() {
         harness::finish_preparing(&mut app);
     }
@@ -263,7 +276,7 @@ pub fn all(comparisons: &mut Comparisons) {
 fn many(kit: Kit) -> App {
     let leave = |mut camera: Single<&mut Transform, With<Camera>>| camera.translation.y = -1e5;
     let mut app = settled_in_step(Build::Animated, move |app: &mut App| {
-        app.add_plugins(scene(Build::Animated, MANY, kit))
+        app.add_plugins(scene(Build::Animated, [1, MANY - 1], kit))
             .add_systems(PostStartup, leave);
     });
     harness::finish_preparing(&mut app);
@@ -291,6 +304,10 @@ fn change_gear() -> String {
         Vec::from_iter(world.query_filtered::<Entity, With<Walker>>().iter(world)),
         world.resource::<Tools>().0,
     );
+    // They stand still, so that the rest of a frame is short and steady.
+    knights
+        .iter()
+        .for_each(|&it| _ = world.entity_mut(it).remove::<Walker>());
     let mut later = Vec::new();
     let call = median(|| {
         let idle = time(|| app.update());
@@ -311,7 +328,11 @@ fn change_gear() -> String {
     )
 }
 
-pub const PROBES: [(&str, fn() -> String); 4] = [
+pub const PROBES: [(&str, fn() -> String); 5] = [
+    (
+        "parts: memory of 100,000 knights with their own gear alone",
+        || memory(Kit::Gear),
+    ),
     (
         "parts: memory of 100,000 knights that are all alike",
         || memory(Kit::Uniform),

@@ -11,6 +11,7 @@ mod bends;
 #[cfg(feature = "looks")]
 mod binding;
 mod sockets;
+mod tracks;
 
 use bevy_app::PostUpdate;
 use bevy_ecs::{
@@ -149,6 +150,7 @@ struct State {
     /// What comes between each entity's parent and its `Transform`.
     seats: EntityHashMap<Affine3A>,
     found: Vec<sockets::Found>,
+    tracks: tracks::Tracks,
     #[cfg(feature = "looks")]
     bindings: binding::Bindings,
 }
@@ -166,9 +168,10 @@ fn place_parts(world: &mut World, mut state: Local<State>) {
     let state = &mut *state;
     state.bends.follow(world, &mut state.complaints);
     state.seats.clear();
+    state.tracks.begin_frame(world);
     sockets::find_seats(
         world,
-        &mut state.found,
+        (&mut state.found, &state.tracks),
         &mut state.seats,
         &mut state.complaints,
     );

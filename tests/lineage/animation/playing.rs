@@ -196,3 +196,36 @@ fn a_saved_knight_goes_on_from_where_it_was() {
     yard.frames(4);
     yard.assert_same_pose(knight, loaded);
 }
+
+#[test]
+fn a_socket_is_where_bevy_has_its_bone_through_clips_fades_and_edits() {
+    let mut yard = Yard::new();
+    let (stock, prefab, strike) = (yard.stock(), yard.prefab, yard.knight.strike.clone());
+    stock.play(&mut yard, stock.walk, Duration::ZERO);
+    let player = yard.walking();
+    let knight = yard.spawn_with(player);
+    let torch = yard.add((Socket::new("**/right hand"), ChildOf(knight)));
+    let check = |yard: &mut Yard| {
+        for _ in 0..40 {
+            yard.update();
+            let [ours, bevys] = [(torch, ""), (stock.root, SWORD_HAND)]
+                .map(|it| yard.part_transform(it.0, it.1).unwrap().affine());
+            assert!(ours.abs_diff_eq(bevys, 1e-3), "{ours} against {bevys}");
+        }
+    };
+    check(&mut yard);
+    let fade = Duration::from_millis(300);
+    yard.player(knight).play(strike, fade);
+    stock.play(&mut yard, stock.strike, fade);
+    check(&mut yard);
+    for root in [prefab, stock.root] {
+        let chest = yard.at(root, "**/chest");
+        yard.set(chest, Transform::from_xyz(0.0, 2.0, 0.0));
+    }
+    check(&mut yard);
+    yard.entity_mut(knight)
+        .insert_at("**/right forearm", Transform::from_xyz(1.0, 0.0, 0.0));
+    let forearm = yard.at(stock.root, "**/right forearm");
+    yard.set(forearm, Transform::from_xyz(1.0, 0.0, 0.0));
+    check(&mut yard);
+}

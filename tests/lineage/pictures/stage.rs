@@ -13,7 +13,7 @@ use bevy::{
     prelude::*,
     render::{
         RenderApp,
-        render_resource::{CachedPipeline, CachedPipelineState, PipelineCache},
+        render_resource::{CachedPipeline, CachedPipelineState, PipelineCache, PipelineDescriptor},
     },
 };
 use bevy_lineage::{instancing::InstancingStats, prelude::*};
@@ -285,7 +285,36 @@ impl Stage {
     #[track_caller]
     pub fn shoot(&mut self, paths: Paths) {
         (0..SETTLING).for_each(|_| self.app.update());
+        // Bevy loads its shaders in the background, which a busy machine puts off.
+        while self.pictures.is_empty() && self.awaits_shader() {
+            (0..SETTLING).for_each(|_| self.app.update());
+        }
         self.shoot_next_frame(paths);
+    }
+
+    fn awaits_shader(&self) -> bool {
+        let cache = self
+            .app
+            .sub_app(RenderApp)
+            .world()
+            .resource::<PipelineCache>();
+        let server = self.resource::<AssetServer>();
+        let mut waiting = cache
+            .pipelines()
+            .filter(|it| !matches!(it.state, CachedPipelineState::Ok(_)));
+        waiting.any(|it| match &it.descriptor {
+            PipelineDescriptor::RenderPipelineDescriptor(it) => {
+                let mut shaders = it
+                    .fragment
+                    .iter()
+                    .map(|it| &it.shader)
+                    .chain([&it.vertex.shader]);
+                shaders.any(|it| server.load_state(it).is_loading())
+            }
+            PipelineDescriptor::ComputePipelineDescriptor(it) => {
+                server.load_state(&it.shader).is_loading()
+            }
+        })
     }
 
     /// Takes a picture of the very next frame.

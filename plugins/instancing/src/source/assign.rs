@@ -154,6 +154,12 @@ impl Sources {
 
     /// Notes the materials of some content, if a tint on its root or its parts reaches them.
     pub(super) fn note_tints(&mut self, content: Content, is_root_tinted: bool) {
+        // Each instance with an outfit comes here by itself.
+        if self.tinted.last_noted.replace((content, is_root_tinted))
+            == Some((content, is_root_tinted))
+        {
+            return;
+        }
         let groups = match content.model() {
             Some(model) if is_root_tinted || self.models[model].has_tints => {
                 self.models.groups_of(model)
@@ -171,6 +177,7 @@ impl Sources {
         // A batch of instances comes a table at a time, and a marked table has one base.
         let mut last: Option<(Kind, Option<Content>)> = None;
         let mut next = 0;
+        self.tinted.last_noted = None;
         while let Some(&entity) = entities.get(next) {
             next += 1;
             let Ok(location) = world.entities().get_spawned(entity) else {

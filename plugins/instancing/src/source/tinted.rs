@@ -6,6 +6,7 @@ use core::any::TypeId;
 use bevy_asset::{Assets, Handle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{MaterialId, Space};
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::{is_bevys_path, type_path_of};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_render::{MainWorld, render_resource::PipelineCache};
@@ -25,6 +26,8 @@ pub(crate) struct TintedMaterials {
     /// The types still to be looked at, each with an example and the frames that it has waited.
     waiting: HashMap<TypeId, (MaterialId, Space, u32)>,
     judged: HashSet<TypeId>,
+    /// What has just been looked at, and whether its root was tinted.
+    pub(super) last_noted: Option<(Content, bool)>,
 }
 
 impl TintedMaterials {

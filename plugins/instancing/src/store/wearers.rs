@@ -24,7 +24,12 @@ struct OfCell {
     /// A model, one of its garments, and how many slots wear that.
     counts: Vec<(ModelId, u32, u32)>,
     sorted: Vec<SortedGarment>,
+    /// The slots that have been counted on top, since all were counted.
+    added: usize,
 }
+
+/// Counting a whole cell for one changed slot would be most of the cost of that change.
+const MOST_ADDED: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Wearers {
@@ -73,32 +78,50 @@ impl Wearers {
         let is_dressed = |&slot: &u32| {
             (cells.content_of(slot).model()).is_some_and(|it| shapes.get(it).is_dressed)
         };
-        let mut stale: Vec<u32> = slots
-            .filter(is_dressed)
-            .map(|slot| slot / CELL as u32)
-            .collect();
-        if is_all_stale || self.cells.len() > cells.len() as usize {
+        let mut changed: Vec<u32> = slots.filter(is_dressed).collect();
+        let is_all_stale = is_all_stale || self.cells.len() > cells.len() as usize;
+        if is_all_stale {
             self.cells.retain(|&cell, _| cell < cells.len());
-            stale.extend(self.cells.keys());
+            changed.extend(self.cells.keys().map(|cell| cell * CELL as u32));
         }
-        stale.sort_unstable();
-        stale.dedup();
+        changed.sort_unstable();
+        changed.dedup();
         let mut worn: Vec<(ModelId, u32, Owner)> = Vec::new();
-        for cell in stale {
-            let OfCell { counts, sorted } = self.cells.entry(cell).or_default();
-            counts.clear();
-            sorted.clear();
+        for changed in changed.chunk_by(|a, b| a / CELL as u32 == b / CELL as u32) {
+            let cell = changed[0] / CELL as u32;
+            let OfCell {
+                counts,
+                sorted,
+                added,
+            } = self.cells.entry(cell).or_default();
+            *added += changed.len();
+            let is_anew = is_all_stale || counts.is_empty() || *added > MOST_ADDED;
+            if is_anew {
+                *added = 0;
+                counts.clear();
+            }
+            sorted.retain(|it| {
+                !is_anew && !changed.contains(&(cell * CELL as u32 + u32::from(it.bit)))
+            });
             worn.clear();
-            let slots = cells.slots_of(cell).filter(is_dressed);
+            let slots = cells
+                .slots_of(cell)
+                .filter(|it| (is_anew || changed.contains(it)) && is_dressed(it));
             worn.extend(
                 slots
                     .filter_map(|it| Some((cells.content_of(it).model()?, it, cells.owner_of(it)))),
             );
             worn.sort_by_key(|it| it.0);
             for alike in worn.chunk_by(|a, b| a.0 == b.0) {
-                let (first, shape) = (counts.len(), shapes.get(alike[0].0));
+                let shape = shapes.get(alike[0].0);
                 self.places
                     .resize(self.places.len().max(shape.leaves.len()), 0);
+                let places = self.places.len();
+                let is_own =
+                    |it: &(ModelId, u32, u32)| it.0 == alike[0].0 && (it.1 as usize) < places;
+                for (count, place) in counts.iter().zip(1..).filter(|it| is_own(it.0)) {
+                    self.places[count.1 as usize] = place;
+                }
                 for &(model, slot, owner) in alike {
                     let outfit = inputs
                         .outfit_of(owner)
@@ -123,8 +146,9 @@ impl Wearers {
                         }
                     }
                 }
-                counts[first..]
+                counts
                     .iter()
+                    .filter(|it| is_own(it))
                     .for_each(|it| self.places[it.1 as usize] = 0);
             }
             sorted.sort_by_key(|it| it.bit);

@@ -22,6 +22,8 @@ pub struct Override(Arc<Stated>);
 struct Stated {
     part: Option<PartKey>,
     value: Box<dyn Reflect>,
+    /// That of the value, which is asked for in every frame.
+    type_id: TypeId,
     hash: u64,
 }
 
@@ -81,8 +83,14 @@ impl Hash for Override {
 
 impl Override {
     pub(crate) fn new(part: Option<PartKey>, value: Box<dyn Reflect>) -> Self {
-        let hash = FixedHasher.hash_one((&part, value.as_any().type_id(), fingerprint_of(&*value)));
-        Self(Arc::new(Stated { part, value, hash }))
+        let type_id = value.as_any().type_id();
+        let hash = FixedHasher.hash_one((&part, type_id, fingerprint_of(&*value)));
+        Self(Arc::new(Stated {
+            part,
+            value,
+            type_id,
+            hash,
+        }))
     }
 
     /// `None` for every part.
@@ -95,11 +103,11 @@ impl Override {
     }
 
     pub fn get<T: 'static>(&self) -> Option<&T> {
-        self.value().downcast_ref()
+        (self.0.type_id == TypeId::of::<T>()).then(|| self.value().downcast_ref())?
     }
 
     pub(crate) fn value_type(&self) -> TypeId {
-        self.value().as_any().type_id()
+        self.0.type_id
     }
 
     pub(crate) fn has_value(&self, other: &dyn Reflect) -> bool {

@@ -1,6 +1,6 @@
 //! Children that follow a part of their parent.
 
-use alloc::borrow::Cow;
+use alloc::{borrow::Cow, sync::Arc};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::internal::children;
@@ -9,11 +9,22 @@ use bevy_lineage_support::internal::for_each_parallel;
 use bevy_math::Affine3A;
 use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
+use smallvec::SmallVec;
 
-use super::{Complaints, local_place, placed_tables};
-use crate::finding::Reader;
+use super::{
+    Complaints, local_place, placed_tables,
+    tracks::{Track, Tracks},
+};
+use crate::{
+    facts::Trail,
+    finding::{Differences, Reader},
+    offsets::PartOffsets,
+    pose::{Playback, Poses},
+};
 
 const SOCKETS_PER_JOB: usize = 128;
+/// The kinds of socket that a job keeps at hand.
+const KINDS: usize = 16;
 
 /// On a child of an instance: its `Transform` is from a part of that instance, in its present pose.
 ///
@@ -43,7 +54,7 @@ pub(super) type Found = Vec<(Entity, Option<Affine3A>)>;
 
 pub(super) fn find_seats(
     world: &World,
-    found: &mut Vec<Found>,
+    (found, tracks): (&mut Vec<Found>, &Tracks),
     seats: &mut EntityHashMap<Affine3A>,
     complaints: &mut Complaints,
 ) {
@@ -65,10 +76,16 @@ pub(super) fn find_seats(
         found,
         is_much,
         |(entities, (sockets, parents)), found| {
-            let places = sockets
-                .iter()
-                .zip(parents)
-                .map(|(it, parent)| seat(world, parent.parent(), it.path()));
+            let mut crowd = Crowd {
+                world,
+                tracks,
+                poses: world.get_resource(),
+                known: SmallVec::new(),
+            };
+            let places = sockets.iter().zip(parents).map(|(it, parent)| {
+                (crowd.seat(parent.parent(), it.path()))
+                    .or_else(|| seat(world, parent.parent(), it.path()))
+            });
             found.extend(entities.iter().copied().zip(places));
         },
     );
@@ -86,6 +103,54 @@ pub(super) fn find_seats(
                 socket.path(),
             );
         }
+    }
+}
+
+/// Finds the seats of sockets whose parts only follow one motion.
+struct Crowd<'w> {
+    world: &'w World,
+    tracks: &'w Tracks,
+    poses: Option<&'w Poses>,
+    /// For the latest kinds of socket, each by its prefab and path.
+    known: SmallVec<[((Entity, &'w str), Arc<Trail>, Arc<Track>); KINDS]>,
+}
+
+impl<'w> Crowd<'w> {
+    fn seat(&mut self, instance: Entity, path: &'w str) -> Option<Affine3A> {
+        let (world, now) = (self.world, self.poses?.now);
+        let found = world.get_entity(instance).ok()?;
+        let playback = found
+            .get::<Playback>()
+            .filter(|it| it.former_weight_at(now) == 0.0)?;
+        let (run, kind) = (playback.main.as_ref()?, (base_of(world, instance)?, path));
+        let known =
+            (self.known.iter()).position(|it| it.2.motion.id == run.motion.id && it.0 == kind);
+        if known.is_none() {
+            let trail = world.trail(kind.0, path)?;
+            let track = self.tracks.of(&trail, &run.motion);
+            self.known.truncate(KINDS - 1);
+            self.known.insert(0, (kind, trail, track));
+        }
+        let (_, trail, track) = &self.known[known.unwrap_or(0)];
+        let is_above = |origins: &[Entity]| trail.origins.starts_with(origins);
+        let own = Differences::of(found);
+        let mut moves = own
+            .overrides
+            .iter()
+            .filter(|it| it.get::<Transform>().is_some());
+        let mut offsets = own.offsets.into_iter().flat_map(PartOffsets::iter);
+        let is_bent = !own.handed.is_empty()
+            || moves.any(|it| it.part().is_none_or(|it| is_above(it.origins())))
+            || offsets.any(|it| {
+                world
+                    .trail(kind.0, it.0)
+                    .is_some_and(|it| is_above(&it.origins))
+            });
+        if is_bent || !found.get::<Carrier>()?.carries(*trail.origins.first()?) {
+            return None;
+        }
+        let time = run.position_after(now.saturating_sub(playback.since));
+        track.place_at(world, trail, time as f32)
     }
 }
 
