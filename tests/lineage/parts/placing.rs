@@ -121,3 +121,14 @@ fn an_offset_holds_while_a_nested_instance_unfolds_and_folds() {
     town.assert_place(fort, "**/hat", [5.0, 3.0]);
     assert!(town.is_solid(5.0, 3.0));
 }
+
+#[test]
+fn a_part_that_leaves_with_its_parent_leaves_its_offset_behind() {
+    let mut town = Town::new(false);
+    let guard = town.spawn_guard();
+    town.set(guard, PartOffsets::default().with("**/hand", at(0.0, 5.0)));
+    let [arm, hand] = ["arm", "arm/hand"].map(|it| town.at(guard, it));
+    assert_at(&mut town, hand, [2.0, 5.0]);
+    town.unset::<ChildOf>(arm);
+    assert_at(&mut town, hand, [2.0, 0.0]);
+}

@@ -232,11 +232,10 @@ impl OfRoot {
                 let clone = entity.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
                 run.roots.push(clone);
             }
+            // That would end a disabled tree for its folded parts, and not for those that are entities.
+            Self::Disable(_) if is_in_disabled_tree(entity.world(), root) => {}
             Self::Disable(true) if !is_knight => _ = entity.insert(Disabled),
-            // That would wake the folded parts of a disabled tree, and not those that are entities.
-            Self::Disable(false) if !is_in_disabled_tree(entity.world(), root) => {
-                _ = entity.remove::<Disabled>()
-            }
+            Self::Disable(false) => _ = entity.remove::<Disabled>(),
             Self::Play { clip, once } if is_knight => {
                 let mut player = entity.get_mut::<ClipPlayer>().unwrap();
                 player

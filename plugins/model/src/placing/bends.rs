@@ -98,19 +98,18 @@ impl Bends {
         );
         // A part that has been moved, folded or unfolded has its bends from elsewhere now.
         let watched = [world.component_id::<ChildOf>(), world.component_id::<IsA>()];
+        let has_changed = |entity: Entity| {
+            world.get_entity(entity).ok().is_none_or(|found| {
+                let mut ticks = watched.iter().map(|&id| found.get_change_ticks_by_id(id?));
+                ticks.any(|it| it.is_none_or(|it| window.contains(it.changed)))
+            })
+        };
         self.givers.retain(|&entity, &mut top| {
-            let Ok(found) = world.get_entity(entity) else {
-                changed.push(top);
-                return false;
-            };
-            let has_changed = |id: Option<_>| {
-                let ticks = id.and_then(|id| found.get_change_ticks_by_id(id));
-                ticks.is_none_or(|it| window.contains(it.changed))
-            };
-            if entity != top && watched.into_iter().any(has_changed) {
+            let line = core::iter::once(entity).chain(ancestors(world, entity));
+            if line.take_while(|&it| it != top).any(has_changed) {
                 changed.extend([entity, top]);
             }
-            true
+            world.entities().contains_spawned(entity)
         });
         self.written
             .retain(|&it| world.entities().contains_spawned(it));
