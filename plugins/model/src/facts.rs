@@ -27,7 +27,7 @@ pub struct Trail {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Facts {
-    /// Whether it has at most [`MOST_LISTED`] parts, at any depth.
+    /// Whether it has at most `MOST_LISTED` parts, at any depth.
     pub is_small: bool,
     /// Whether it could be a folded part, with all its own.
     pub(crate) folds_whole: bool,

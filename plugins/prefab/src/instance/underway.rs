@@ -43,7 +43,7 @@ pub(super) fn hand_out(world: &mut World, work: impl FnOnce(&mut World)) {
     }
 }
 
-/// Runs `job` now, or else as soon as the present [`hand_out`] is over.
+/// Runs `job` now, or else as soon as the present `hand_out` is over.
 pub fn when_idle(world: &mut World, job: impl FnOnce(&mut World) + Send + Sync + 'static) {
     let mut underway = world.resource_mut::<Underway>();
     if underway.depth == 0 {
