@@ -41,6 +41,10 @@ pub use sockets::Socket;
 /// On an attachment that is an entity: each of its joints, with the wearer's bone that it follows.
 #[derive(Component)]
 #[component(clone_behavior = Ignore)]
+#[cfg_attr(
+    not(feature = "looks"),
+    expect(dead_code, reason = "there are no skins")
+)]
 pub(crate) struct Binding(Vec<[Entity; 2]>);
 
 /// The components that are worked out here, or for what happens here.

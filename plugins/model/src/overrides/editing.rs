@@ -38,8 +38,11 @@ use crate::{
 
 /// Whether a folded part can have its own value of a component.
 pub fn is_overridable(world: &World, id: ComponentId) -> bool {
+    #[cfg(feature = "looks")]
+    if crate::look::is_overridable(world, id) {
+        return true;
+    }
     world.component_id::<Transform>() == Some(id)
-        || cfg_select! { feature = "looks" => crate::look::is_overridable(world, id), _ => false }
 }
 
 /// Takes bundles apart.
