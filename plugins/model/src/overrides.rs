@@ -26,8 +26,6 @@ use bevy_reflect::{
     std_traits::ReflectDefault,
 };
 
-#[cfg(feature = "looks")]
-pub(crate) use attaching::is_attached_part;
 pub use attaching::{Attached, Attachment};
 pub use editing::is_overridable;
 pub use ext::{PartEntityExt, PartWorldExt};

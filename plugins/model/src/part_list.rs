@@ -3,12 +3,13 @@
 use core::ops::Range;
 
 use bevy_ecs::prelude::*;
+use bevy_lineage_prefab::internal::overriding::is_attachment;
 use bevy_lineage_prefab::internal::{Carrier, origin_of, parts_of};
 use bevy_transform::components::Transform;
 
 use crate::{
     look::{Resolver, Subject},
-    overrides::{Overrides, is_attached_part},
+    overrides::Overrides,
     parts::Context,
     style::Styling,
 };
@@ -167,7 +168,7 @@ impl PartList {
             origin: origin_of(world, node),
             parent,
             end: self.0.len() + 1,
-            is_attachment: is_attached_part(world, node),
+            is_attachment: is_attachment(world, node),
             rest,
             state,
         });

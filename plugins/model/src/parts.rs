@@ -12,6 +12,7 @@ use alloc::{borrow::Cow, sync::Arc};
 use bevy_camera::visibility::Visibility;
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_prefab::internal::overriding::is_attachment;
 use bevy_lineage_prefab::internal::{Carrier, carried_parts, origin_of, parts_of};
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::Affine3A;
@@ -22,7 +23,7 @@ use tracing::error;
 use crate::{
     AutoLod,
     look::{Overlay, Resolver, Subject},
-    overrides::{Attachment, Override, Overrides, is_attached_part},
+    overrides::{Attachment, Override, Overrides},
     part_list::{Listed, PartList, Top},
     pose::Poses,
     rig::{Bond, Motive, Rig, find_rigged},
@@ -172,7 +173,7 @@ impl Context {
 
     /// Whether a part here is an attachment of the prefab's, which the instance goes without.
     pub(crate) fn displaces(&self, world: &World, node: Entity) -> bool {
-        self.attachment().is_some() && is_attached_part(world, node)
+        self.attachment().is_some() && is_attachment(world, node)
     }
 
     /// What holds for a part here that has its own `styling`, and what the parts below it get.

@@ -29,6 +29,7 @@ use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 use tracing::warn;
 
+pub use compare::type_data;
 pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, same_value};
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row, insert_row_with};

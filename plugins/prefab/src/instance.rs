@@ -48,7 +48,7 @@ pub use differences::{
 pub(crate) use enroll::enroll;
 pub(crate) use fold::set_folded;
 pub use kept::{keep_part, release_part};
-pub use loss::{has_lost_attachment, is_derived, is_whole, own_components};
+pub use loss::{has_lost_attachment, is_attachment, is_derived, is_whole, own_components};
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::override_component;
 pub use overrides::revert_component;

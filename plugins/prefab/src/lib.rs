@@ -128,12 +128,12 @@ pub mod internal {
     /// Changing one part of one instance, which may need an entity for it.
     pub mod overriding {
         pub use crate::{
-            copy::copy_component,
+            copy::{copy_component, type_data},
             graph::is_preview,
             instance::{
                 awaits_prefab, folds_whole, has_lost_attachment, insert_values,
-                is_any_prefab_loading, is_underway, is_whole, keep_part, origin_in_place,
-                own_components, release_part, revert_component, when_idle,
+                is_any_prefab_loading, is_attachment, is_underway, is_whole, keep_part,
+                origin_in_place, own_components, release_part, revert_component, when_idle,
             },
             policy::{OverrideRules, is_foldable, is_look},
         };

@@ -11,11 +11,11 @@ use bevy_lineage_hierarchy::{
 use bevy_lineage_prefab::{
     IsA, Prefab,
     internal::{
-        Carrier, author_of,
+        Carrier,
         authoring::{claim_parts, depends_on, drop_parts, resolve_tree},
         carried_parts, is_part,
         looks::log_if_instanced,
-        overriding::{is_preview, keep_part, release_part},
+        overriding::{is_attachment, is_preview, keep_part, release_part},
         parts_of,
     },
 };
@@ -26,7 +26,6 @@ use tracing::error;
 use super::{
     Override, Overrides, Recent,
     editing::entity_for,
-    itself,
     waiting::{Needs, when_ready},
 };
 use crate::{
@@ -55,10 +54,6 @@ pub struct Attachment(pub Entity);
 /// The prefabs that may be attached without entities, each with what was known of it then.
 #[derive(Resource, Default)]
 pub(crate) struct FoldedAttachments(pub(super) EntityHashMap<Facts>);
-
-pub(crate) fn is_attached_part(world: &World, node: Entity) -> bool {
-    (world.component_id::<Attached>()).is_some_and(|id| author_of(world, node, id).is_some())
-}
 
 fn holders(world: &World, prefab: Entity) -> impl Iterator<Item = (Entity, &Override)> {
     let is_known =
@@ -144,7 +139,7 @@ fn attach_now(world: &mut World, entity: Entity, path: &str, prefab: Option<Enti
 
 fn attach_to_prefab(world: &mut World, part: Entity, prefab: Option<Entity>) {
     let old: Vec<Entity> = parts_of(world, part)
-        .filter(|&it| is_attached_part(world, it))
+        .filter(|&it| is_attachment(world, it))
         .collect();
     let old: Vec<Entity> = claim_parts(world, part, &old)
         .into_iter()
@@ -192,7 +187,7 @@ pub(super) fn can_carry(world: &World, carrier: Entity, prefab: Entity) -> bool 
 /// Whether the prefab of an entity, or of its folded part, has an attachment that is folded.
 fn has_folded_part_attached(world: &World, carrier: Entity, key: &PartKey) -> Option<bool> {
     let base = parts_base(world, carrier)?;
-    let is_attached = |it| is_attached_part(world, it);
+    let is_attached = |it| is_attachment(world, it);
     Some(
         match (
             key.nodes(world, base)?.last(),
@@ -283,7 +278,7 @@ fn clear(world: &mut World, entity: Entity, key: &PartKey) {
 pub(super) fn give_entity(world: &mut World, holder: Entity, prefab: Entity) -> Option<Entity> {
     world.get::<Prefab>(prefab)?;
     world.get_entity(holder).ok()?;
-    clear(world, holder, &itself()?);
+    clear(world, holder, &PartKey::default());
     Some(spawn(world, holder, prefab))
 }
 
@@ -300,10 +295,10 @@ pub(super) fn attached_at(world: &World, spot: &Spot) -> Option<Entity> {
     let mut attached = match (child, own.next(), spot.nodes().last()) {
         (Some(child), ..) => prefab_of(child)?,
         (_, Some(own), _) => return own.attached_prefab(),
-        (.., Some(&node)) => parts_of(world, node).find(|&it| is_attached_part(world, it))?,
+        (.., Some(&node)) => parts_of(world, node).find(|&it| is_attachment(world, it))?,
         _ => {
             let (base, carrier) = (parts_base(world, spot.entity)?, world.get(spot.entity)?);
-            carried_parts(world, base, carrier).find(|&it| is_attached_part(world, it))?
+            carried_parts(world, base, carrier).find(|&it| is_attachment(world, it))?
         }
     };
     // A prefab's attachment is a part of it, which nests the prefab that is meant.

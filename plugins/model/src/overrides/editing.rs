@@ -14,11 +14,12 @@ use bevy_lineage_prefab::{
         Carrier, author_of,
         authoring::{claim_parts, claim_tree},
         base_of, is_folded, is_part, origin_of,
-        overriding::{copy_component, insert_values, keep_part},
+        overriding::{copy_component, insert_values, keep_part, type_data},
         parts_of,
         saving::note_given_in_place,
     },
 };
+use bevy_lineage_support::internal::type_path_of;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
@@ -54,15 +55,6 @@ struct Unpacker {
     known: HashMap<TypeId, Option<Arc<[ReflectComponent]>>>,
 }
 
-pub(super) fn reflection_of(world: &World, id: ComponentId) -> Option<ReflectComponent> {
-    let type_id = world.components().get_info(id)?.type_id()?;
-    (world
-        .get_resource::<AppTypeRegistry>()?
-        .read()
-        .get_type_data(type_id))
-    .cloned()
-}
-
 /// The components of a bundle if all can be overrides, and else the bundle.
 fn unpack<B: Bundle>(world: &mut World, bundle: B) -> Result<Vec<Box<dyn Reflect>>, B> {
     let known = world
@@ -72,9 +64,9 @@ fn unpack<B: Bundle>(world: &mut World, bundle: B) -> Result<Vec<Box<dyn Reflect
         .cloned();
     let types = known.unwrap_or_else(|| {
         let ids = world.register_bundle::<B>().explicit_components().to_vec();
-        let each = ids
-            .iter()
-            .map(|&id| reflection_of(world, id).filter(|_| is_overridable(world, id)));
+        let each = ids.iter().map(|&id| {
+            type_data::<ReflectComponent>(world, id).filter(|_| is_overridable(world, id))
+        });
         // A bundle without components may still do something to an entity.
         let types = each
             .collect::<Option<Arc<_>>>()
@@ -161,11 +153,13 @@ fn insert_looks(
 /// The part at a spot. A prefab, and an attachment, can be changed only on an entity.
 pub(super) fn target_at(world: &mut World, spot: &Spot) -> Option<Target> {
     let is_whole = spot.attached_at.is_some() || world.get::<Prefab>(spot.entity).is_some();
-    let (entity, nodes) = match is_whole {
-        true => (entity_for(world, spot)?, Vec::new()),
-        false => (spot.entity, spot.nodes().to_vec()),
-    };
-    Some(Target { entity, nodes })
+    if is_whole {
+        return entity_for(world, spot).map(Target::of);
+    }
+    Some(Target {
+        entity: spot.entity,
+        nodes: spot.nodes().to_vec(),
+    })
 }
 
 fn give_each(world: &mut World, mut targets: Vec<Target>, new: &Override) {
@@ -212,10 +206,7 @@ pub(super) fn give(world: &mut World, entity: Entity, new: &Override) -> Option<
 
 /// Whether an override for every part is of use to one that is an entity.
 pub(super) fn suits(world: &World, part: Entity, wildcard: &Override) -> bool {
-    let part = Target {
-        entity: part,
-        nodes: Vec::new(),
-    };
+    let part = Target::of(part);
     wildcard
         .mesh_for_material()
         .is_none_or(|mesh| part.has(world, mesh))
@@ -319,17 +310,8 @@ fn insert_others<B: Bundle>(world: &mut World, top: Entity, path: &str, bundle: 
 }
 
 fn pass_to_primitives(world: &mut World, entity: Entity, id: ComponentId) -> Option<()> {
-    let type_id = world.components().get_info(id)?.type_id()?;
-    let component = world
-        .resource::<AppTypeRegistry>()
-        .read()
-        .get_type_info(type_id)?
-        .type_path_table();
-    let part = Target {
-        entity,
-        nodes: Vec::new(),
-    };
-    for primitive in part.primitives_for(world, component) {
+    let component = type_path_of(world, id)?;
+    for primitive in Target::of(entity).primitives_for(world, component) {
         let primitive = primitive.keep(world)?;
         copy(world, id, entity, primitive);
     }

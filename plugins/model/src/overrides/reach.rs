@@ -59,6 +59,13 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub(super) fn of(entity: Entity) -> Self {
+        Self {
+            entity,
+            nodes: Vec::new(),
+        }
+    }
+
     /// The prefab or prefab part that it has its parts from.
     pub(super) fn base(&self, world: &World) -> Option<Entity> {
         (self.nodes.last().copied()).or_else(|| parts_base(world, self.entity))
@@ -98,17 +105,13 @@ impl Target {
             .into_iter()
             .flat_map(|it| parts_of(world, it));
         let wanted = Vec::from_iter(all.filter(|&it| is_wanted(world, it)));
-        let whole = |entity| Self {
-            entity,
-            nodes: Vec::new(),
-        };
         if wanted.is_empty() {
             return Vec::new();
         } else if world.get::<Prefab>(self.entity).is_some() {
             return claim_parts(world, self.entity, &wanted)
                 .into_iter()
                 .flatten()
-                .map(whole)
+                .map(Self::of)
                 .collect();
         }
         let children = children(world, self.entity)
@@ -119,7 +122,10 @@ impl Target {
         );
         let find = |part| {
             if self.nodes.is_empty() && !is_folded_in(world, self.entity, part) {
-                return by_origin.get(&origin_of(world, part)).copied().map(whole);
+                return by_origin
+                    .get(&origin_of(world, part))
+                    .copied()
+                    .map(Self::of);
             }
             Some(Self {
                 entity: self.entity,

@@ -14,9 +14,8 @@ use bevy_lineage_prefab::{
         overriding::{release_part, revert_component},
     },
 };
-use bevy_lineage_support::internal::component_name;
+use bevy_lineage_support::internal::{component_name, type_path_of};
 use bevy_platform::collections::HashSet;
-use bevy_reflect::TypeInfo;
 use tracing::error;
 
 use super::{
@@ -96,11 +95,7 @@ fn revert_everywhere(
 
 fn revert_now(world: &mut World, top: Entity, path: &str, id: ComponentId) -> Option<()> {
     let type_id = world.components().get_info(id)?.type_id()?;
-    let registry = world.resource::<AppTypeRegistry>();
-    let component = registry
-        .read()
-        .get_type_info(type_id)
-        .map(TypeInfo::type_path_table);
+    let component = type_path_of(world, id);
     let above = above_every_part(path);
     // A folded attachment has nothing of its own.
     let spot = locate_or_complain(world, top, above.unwrap_or(path))

@@ -4,7 +4,7 @@
 use core::any::TypeId;
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_prefab::internal::{Carrier, origin_of};
+use bevy_lineage_prefab::internal::{Carrier, origin_of, overriding::type_data};
 use bevy_reflect::{
     Reflect, TypeRegistry,
     serde::{DeserializeWithRegistry, SerializeWithRegistry},
@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::{
     Attachment, Override, Overrides, Recent,
     attaching::attach,
-    editing::{insert_everywhere, note_if_moving, reflection_of, suits},
+    editing::{insert_everywhere, note_if_moving, suits},
     reverting::revert_entity,
     settling::wildcards_above,
 };
@@ -37,7 +37,9 @@ impl<'w> Wildcards<'w> {
         let all = Overrides::of(world, entity);
         let has_kept = |wildcard: &Override| {
             let id = world.components().get_id(wildcard.value_type());
-            let value = id.and_then(|id| reflection_of(world, id)?.reflect(world.entity(entity)));
+            let value = id.and_then(|id| {
+                type_data::<ReflectComponent>(world, id)?.reflect(world.entity(entity))
+            });
             (!suits(world, entity, wildcard) || value.is_some_and(|it| wildcard.has_value(it)))
                 && (world.get::<Carrier>(entity).is_none() || all.contains(wildcard))
         };

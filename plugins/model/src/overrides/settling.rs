@@ -8,7 +8,7 @@ use bevy_lineage_prefab::{
         Carrier, base_of, is_part,
         overriding::{
             OverrideRules, awaits_prefab, has_lost_attachment, is_whole, origin_in_place,
-            own_components, when_idle,
+            own_components, type_data, when_idle,
         },
     },
 };
@@ -16,7 +16,7 @@ use bevy_lineage_prefab::{
 use super::{
     Attached, Attachment, Override, Overrides, Recent,
     attaching::{FoldedAttachments, attach, can_carry, detach_all, is_attached, note_folded},
-    editing::{give, is_overridable, part_entities, reflection_of, suits},
+    editing::{give, is_overridable, part_entities, suits},
     itself,
 };
 use crate::{
@@ -124,8 +124,8 @@ enum Home {
 }
 
 fn home_of(world: &World, entity: Entity, key: &PartKey) -> Home {
-    let Some(((name, nth), children)) = key.names().first().zip(Some(children(world, entity)))
-    else {
+    let children = children(world, entity);
+    let Some((name, nth)) = key.names().first() else {
         return Home::Here(key.clone());
     };
     let Some(base) = parts_base(world, entity) else {
@@ -208,7 +208,7 @@ fn attach_anew(world: &mut World, entity: Entity, entry: &Override) {
 
 fn takes_component(world: &World, part: Entity, id: ComponentId) -> bool {
     if world.component_id::<Overrides>() != Some(id) {
-        return is_overridable(world, id) && reflection_of(world, id).is_some();
+        return is_overridable(world, id) && type_data::<ReflectComponent>(world, id).is_some();
     }
     // An entity has no way to say "every part below this one" of a part that it carries.
     let above = wildcards_above(world, part, &[]);
@@ -300,7 +300,7 @@ fn own_values(world: &World, part: Entity) -> Vec<Override> {
         .into_iter()
         .filter(|&id| is_overridable(world, id))
         .filter_map(|id| {
-            let value = reflection_of(world, id)?.reflect(world.entity(part))?;
+            let value = type_data::<ReflectComponent>(world, id)?.reflect(world.entity(part))?;
             let is_common = wildcards.iter().any(|it| it.has_value(value));
             (!is_common).then(|| Some(Override::new(itself(), value.reflect_clone().ok()?)))?
         });

@@ -5,7 +5,8 @@ use bevy_reflect::{Reflect, ReflectFromPtr, TypeData, std_traits::ReflectDefault
 
 use super::row;
 
-pub(super) fn type_data<T: TypeData + Clone>(world: &World, id: ComponentId) -> Option<T> {
+/// What the type registry has for a component.
+pub fn type_data<T: TypeData + Clone>(world: &World, id: ComponentId) -> Option<T> {
     let type_id = world.components().get_info(id)?.type_id()?;
     let registry = world.get_resource::<AppTypeRegistry>()?.read();
     registry.get_type_data::<T>(type_id).cloned()

@@ -94,7 +94,7 @@ pub(super) fn loss_in_tree(world: &World, part: Entity, takes_back: bool) -> Opt
 }
 
 /// Whether a prefab's part is an attachment, which an instance may have in place of another.
-pub(super) fn is_attachment(world: &World, part: Entity) -> bool {
+pub fn is_attachment(world: &World, part: Entity) -> bool {
     let rules = world.get_resource::<OverrideRules>();
     rules.is_some_and(|it| author_of(world, part, it.attached).is_some())
 }
