@@ -12,7 +12,7 @@ use scenes::{
     variety::{Variety, VarietyPlugin},
 };
 
-use super::stage::{SIZE, assert_alike};
+use super::stage::{SIZE, assert_alike, cluster_on_cpu};
 
 fn work_of(build: Build, scene: impl FnOnce(&mut App)) -> (GpuWork, Triangles, App) {
     crate::logs::install();
@@ -27,6 +27,7 @@ fn work_of(build: Build, scene: impl FnOnce(&mut App)) -> (GpuWork, Triangles, A
                 .insert_resource(DirectionalLightShadowMap { size: 256 }),
         )
     });
+    cluster_on_cpu(app.world_mut());
     GpuWork::install(&mut app);
     (0..3).for_each(|_| app.update());
     let work = GpuWork::measure(&mut app, 0).expect("the renderer works");

@@ -96,6 +96,11 @@ impl DerefMut for Stage {
     }
 }
 
+/// Whether Bevy's clustering on the GPU finds a lamp depends on the order of its systems.
+pub fn cluster_on_cpu(world: &mut World) {
+    (world.resource_mut::<bevy::light::cluster::GlobalClusterSettings>()).gpu_clustering = None;
+}
+
 /// One of a grid of places, six wide, in front of the camera.
 pub fn spot(index: usize) -> Transform {
     let (column, row) = ((index % 6) as f32, (index / 6) as f32);
@@ -164,8 +169,7 @@ impl Stage {
             super::materials::add_shaders(app);
         });
         let world = app.world_mut();
-        // Whether Bevy's clustering on the GPU finds a lamp depends on the order of its systems.
-        (world.resource_mut::<bevy::light::cluster::GlobalClusterSettings>()).gpu_clustering = None;
+        cluster_on_cpu(world);
         let camera = world
             .spawn((
                 Camera3d::default(),
