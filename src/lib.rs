@@ -49,7 +49,7 @@ pub mod prelude {
 
     pub use crate::LineagePlugins;
     #[cfg(feature = "clips")]
-    pub use crate::animation::{ClipFinished, ClipPlayer};
+    pub use crate::animation::{BakeClips, ClipFinished, ClipPlayer};
     #[cfg(all(feature = "asset", feature = "streaming"))]
     pub use crate::asset::{InstanceCommandsExt as _, InstancesLoaded};
     #[cfg(feature = "asset")]

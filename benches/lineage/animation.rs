@@ -4,7 +4,13 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_lineage::prelude::*;
-use scenes::{Build, battle::BattlePlugin, parade::ParadePlugin, traffic::TrafficPlugin};
+use scenes::{
+    Build,
+    battle::BattlePlugin,
+    knight::Knight,
+    parade::{MaskedGraph, ParadePlugin},
+    traffic::TrafficPlugin,
+};
 
 use crate::{
     comparison::{Comparisons, Contestant},
@@ -29,11 +35,33 @@ fn parade(build: Build, knights: usize, change: fn(&mut World, u32)) -> Box<dyn 
     frames(build, ParadePlugin { build, knights }, knights * 2, change)
 }
 
+fn masked(build: Build, knights: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
+    let scene = move |app: &mut App| {
+        app.insert_resource(MaskedGraph)
+            .add_plugins(ParadePlugin { build, knights });
+    };
+    frames(build, scene, knights * 2, change)
+}
+
+/// The worst for graphs: each player has other weights in each frame, and in every other one clip less.
+fn reweigh(world: &mut World, frame: u32) {
+    for mut player in world.query::<&mut AnimationPlayer>().iter_mut(world) {
+        for (node, active) in player.playing_animations_mut() {
+            let is_off = node.index() == 3 && frame.is_multiple_of(2);
+            active.set_weight(if is_off {
+                0.0
+            } else {
+                0.5 + (frame % 7) as f32 * 0.1
+            });
+        }
+    }
+}
+
 /// The worst for players, which cost nothing only while they play on.
-fn restart(world: &mut World, _: u32) {
+fn restart(world: &mut World, frame: u32) {
+    let clip = Knight::clips()[frame as usize % 2].clone();
     for mut player in world.query::<&mut ClipPlayer>().iter_mut(world) {
-        let clip = player.clip().clone();
-        player.play(clip, Duration::from_millis(100));
+        player.play(clip.clone(), Duration::from_millis(100));
     }
     for mut player in world.query::<&mut AnimationPlayer>().iter_mut(world) {
         player.rewind_all();
@@ -41,10 +69,16 @@ fn restart(world: &mut World, _: u32) {
 }
 
 pub fn all(comparisons: &mut Comparisons) {
-    let scenes: [(&str, &dyn Fn(Build) -> Box<dyn Contestant>); 4] = [
+    let scenes: [(&str, &dyn Fn(Build) -> Box<dyn Contestant>); 6] = [
         ("5,000 walking knights", &|build| parade(build, 5000, still)),
         ("5,000 knights that all start a clip", &|build| {
             parade(build, 5000, restart)
+        }),
+        ("5,000 knights with a masked graph", &|build| {
+            masked(build, 5000, still)
+        }),
+        ("5,000 knights whose graphs all change", &|build| {
+            masked(build, 5000, reweigh)
         }),
         ("a battle of 5,000 in 200,000 pieces of scenery", &|build| {
             let battle = BattlePlugin {
@@ -68,6 +102,16 @@ pub fn all(comparisons: &mut Comparisons) {
             ],
         );
     }
+    comparisons.compare(
+        "animation: frame of 100,000 knights with a masked graph",
+        &[
+            ("folded", &|| masked(Build::Animated, 100_000, still)),
+            ("Bevy with 2,000", &|| masked(Build::Stock, 2000, still)),
+            ("Bevy with 2,000, NoCpuCulling", &|| {
+                masked(Build::StockGpuCulled, 2000, still)
+            }),
+        ],
+    );
     comparisons.compare(
         "animation: frame of 100,000 walking knights",
         &[

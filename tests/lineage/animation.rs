@@ -3,7 +3,10 @@
 mod events;
 mod faults;
 mod folding;
+mod graphs;
+mod like_bevy;
 mod playing;
+pub mod random_graphs;
 mod rays;
 mod saving;
 

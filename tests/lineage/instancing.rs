@@ -222,3 +222,23 @@ fn an_instance_that_falls_back_loses_its_mesh_with_its_base() {
     game.update();
     assert_eq!(game.own::<Mesh3d>(instance), None);
 }
+
+#[test]
+fn clips_are_baked_ahead_in_the_background() {
+    let (mut game, _) = with_crates(|_| {});
+    let knight = scenes::knight::Knight::new(&mut game);
+    let mut long = (game.resource::<Assets<AnimationClip>>().get(&knight.walk))
+        .unwrap()
+        .clone();
+    long.set_duration(60.0);
+    let (long, prefab) = (game.add_asset(long), game.prefab(Folded));
+    knight.build(&mut game.entity_mut(prefab));
+    game.add((IsA(prefab), ClipPlayer::new(knight.walk)));
+    (0..5).for_each(|_| game.update());
+    let before = next_frame(&mut game);
+    game.add(BakeClips(vec![long]));
+    assert_eq!((before.baking, next_frame(&mut game).baking), (0, 1));
+    while next_frame(&mut game).baking > 0 {}
+    (0..3).for_each(|_| game.update());
+    assert!(next_frame(&mut game).gpu_bytes > before.gpu_bytes + 2_000_000);
+}

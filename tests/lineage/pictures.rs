@@ -24,6 +24,7 @@ mod fallbacks;
 mod files;
 mod folding;
 mod gpu_work;
+mod graphs;
 mod looks;
 mod materials;
 mod normals;

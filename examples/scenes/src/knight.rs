@@ -74,16 +74,13 @@ pub struct Knight {
     inverse_bindposes: Handle<SkinnedMeshInverseBindposes>,
 }
 
-/// A clip from code has no path, so it needs a UUID for a saved game to name it by.
-fn add_clip(world: &mut World, number: u128, clip: AnimationClip) -> Handle<AnimationClip> {
-    let handle = Handle::from(bevy::asset::uuid::Uuid::from_u128(number));
-    _ = world
-        .resource_mut::<Assets<AnimationClip>>()
-        .insert(&handle, clip);
-    handle
-}
-
 impl Knight {
+    /// The walk, the strike and the fall. A clip from code has no path, so it needs a UUID for a saved
+    /// game to name it by.
+    pub fn clips() -> [Handle<AnimationClip>; 3] {
+        [1, 2, 3].map(|it| bevy::asset::uuid::Uuid::from_u128(it).into())
+    }
+
     /// Adds the assets.
     pub fn new(world: &mut World) -> Self {
         let inverses = JOINTS.map(|it| Mat4::from_translation(-Vec3::from(it.2)));
@@ -91,15 +88,45 @@ impl Knight {
             perceptual_roughness: 0.6,
             ..default()
         };
+        let mut assets = world.resource_mut::<Assets<AnimationClip>>();
+        for (handle, clip) in
+            Self::clips()
+                .iter()
+                .zip([clips::walk(), clips::strike(), clips::fall()])
+        {
+            _ = assets.insert(handle, clip);
+        }
+        let [walk, strike, fall] = Self::clips();
         Self {
-            walk: add_clip(world, 1, clips::walk()),
-            strike: add_clip(world, 2, clips::strike()),
-            fall: add_clip(world, 3, clips::fall()),
+            walk,
+            strike,
+            fall,
             paint: world.add_asset(paint),
             body: world.add_asset(body()),
             sword: world.add_asset(sword()),
             inverse_bindposes: world.add_asset(inverses.to_vec()),
         }
+    }
+
+    /// A graph in which the legs blend the walk with the fall, and the upper body strikes. Returns the
+    /// nodes of those three too.
+    pub fn masked_graph(&self) -> (AnimationGraph, Vec<AnimationNodeIndex>) {
+        const LEGS: u32 = 0;
+        const UPPER_BODY: u32 = 1;
+        let mut graph = AnimationGraph::new();
+        for (joint, ..) in JOINTS {
+            let is_low = ["hips", "thigh", "shin", "foot", "toe"]
+                .iter()
+                .any(|it| joint.ends_with(it));
+            graph.add_target_to_mask_group(target(joint), if is_low { LEGS } else { UPPER_BODY });
+        }
+        let legs = graph.add_blend_with_mask(1 << UPPER_BODY, 1.0, graph.root);
+        let nodes = vec![
+            graph.add_clip(self.walk.clone(), 1.0, legs),
+            graph.add_clip(self.fall.clone(), 1.0, legs),
+            graph.add_clip_with_mask(self.strike.clone(), 1 << LEGS, 1.0, graph.root),
+        ];
+        (graph, nodes)
     }
 
     /// Gives an entity or a prefab the parts of a knight, as a glTF would. Returns the `body` and the `sword`.

@@ -152,6 +152,22 @@ impl Model {
         }));
     }
 
+    /// Gives a node's cube a morph target, whose weight the last animation takes from zero to `weight`.
+    pub fn add_morph(&mut self, node: usize, weight: f32) {
+        let shifts = self.add_floats([[0.0, 0.5, 0.0]; 36].as_flattened(), "VEC3", 3);
+        self.primitives(node)[0]["targets"] = json!([{ "POSITION": shifts }]);
+        let times = self.add_floats(&[0.0, 1.0], "SCALAR", 1);
+        let weights = self.add_floats(&[0.0, weight], "SCALAR", 1);
+        let animation = self.animations.last_mut().expect("there is an animation");
+        let mut add =
+            |list: &str, entry| push(animation[list].as_array_mut().expect("it is a list"), entry);
+        let sampler = add("samplers", json!({ "input": times, "output": weights }));
+        add(
+            "channels",
+            json!({ "sampler": sampler, "target": { "node": node, "path": "weights" } }),
+        );
+    }
+
     /// Names the animation that [`add_skin`](Self::add_skin) has added in this place.
     pub fn name_animation(&mut self, index: usize, name: &str) {
         self.animations[index]["name"] = name.into();

@@ -16,6 +16,11 @@ pub struct ParadePlugin {
     pub knights: usize,
 }
 
+/// With this resource the knights have a graph of three clips, which Bevy's player plays: the legs
+/// blend two, and the upper body strikes.
+#[derive(Resource)]
+pub struct MaskedGraph;
+
 /// The root of a knight.
 #[derive(Component)]
 pub struct Walker;
@@ -42,19 +47,34 @@ impl ParadePlugin {
                 (index as f32 * 0.37).fract(),
             )
         });
+        let is_masked = world.contains_resource::<MaskedGraph>();
+        let (graph, nodes) = if is_masked {
+            knight.masked_graph()
+        } else {
+            let (graph, node) = AnimationGraph::from_clip(knight.walk.clone());
+            (graph, vec![node])
+        };
+        let graph = AnimationGraphHandle(world.add_asset(graph));
+        let bevys = |offset: f32| {
+            let mut player = AnimationPlayer::default();
+            for (&node, weight) in nodes.iter().zip([1.0, 0.2, 1.0]) {
+                (player.play(node).repeat().set_weight(weight)).set_seek_time(offset * 0.8);
+            }
+            (player, graph.clone())
+        };
         if self.build.has_prefabs() {
             let mut prefab = world.spawn((Prefab, Folded));
             let (_, prefab) = (knight.build(&mut prefab), prefab.id());
-            let player = |offset| ClipPlayer::new(knight.walk.clone()).with_offset(offset);
+            if is_masked {
+                world.spawn_instances(prefab, all.map(|(own, offset)| (own, bevys(offset))));
+                return;
+            }
+            let player = |offset| ClipPlayer::new(knight.walk.clone()).with_offset(offset * 0.8);
             world.spawn_instances(prefab, all.map(|(own, offset)| (own, player(offset))));
             return;
         }
-        let (graph, node) = AnimationGraph::from_clip(knight.walk.clone());
-        let graph = AnimationGraphHandle(world.add_asset(graph));
         for (own, offset) in all {
-            let mut player = AnimationPlayer::default();
-            player.play(node).repeat().set_seek_time(offset);
-            let mut root = world.spawn((own, player, graph.clone()));
+            let mut root = world.spawn((own, bevys(offset)));
             let (_, root) = (knight.build(&mut root), root.id());
             if self.build == Build::StockGpuCulled {
                 skip_cpu_culling(world, root);

@@ -1,6 +1,7 @@
 //! What is known of each clip that has been asked for.
 
 use alloc::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 
 use bevy_animation::{
     AnimationClip, VariableCurve, animated_field,
@@ -10,7 +11,7 @@ use bevy_asset::{AssetEvent, AssetId, AssetServer, Assets, Handle, LoadState};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_model::internal::{Channels, Motion, TrackId, longest_bakeable};
-use bevy_platform::collections::HashMap;
+use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::Transform;
 use tracing::error;
 
@@ -18,67 +19,101 @@ use crate::compat::{ClipEvent, events_of};
 
 pub(crate) type ClipId = AssetId<AnimationClip>;
 
+/// Beyond so many ways of masking one clip, those that nothing plays are forgotten.
+const MOST_MASKS: usize = 64;
+
 pub(crate) struct Clip {
+    /// What a message calls it.
+    pub(crate) name: String,
     pub(crate) motion: Arc<Motion>,
     /// By their time.
     pub(crate) events: Vec<ClipEvent>,
-    /// Whether it animates more than transforms, such as morph weights.
-    pub(crate) has_other_curves: bool,
+    /// The curves that animate more than transforms, such as morph weights.
+    pub(crate) other_curves: Vec<(TrackId, VariableCurve)>,
+    /// By the tracks that are left out.
+    masked: Mutex<HashMap<Vec<TrackId>, Arc<Motion>>>,
 }
 
-enum State {
-    Loading,
-    /// The reason has been logged.
-    Unplayable,
-    Ready(Clip),
+impl Clip {
+    /// Its motion without some tracks, which are in order.
+    pub(crate) fn without(&self, tracks: Vec<TrackId>) -> Arc<Motion> {
+        if tracks.is_empty() {
+            return self.motion.clone();
+        }
+        let mut known = self.masked.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() > MOST_MASKS {
+            known.retain(|_, it| Arc::strong_count(it) > 1);
+        }
+        (known
+            .entry(tracks)
+            .or_insert_with_key(|it| Arc::new(self.motion.without(it))))
+        .clone()
+    }
 }
 
-pub(crate) enum Found<'a> {
+#[derive(Clone)]
+pub(crate) enum Found {
     Loading,
     Unplayable,
-    Ready(&'a Clip),
+    Ready(Arc<Clip>),
 }
 
 #[derive(Default)]
 pub(crate) struct Clips {
-    all: HashMap<ClipId, State>,
+    all: HashMap<ClipId, Found>,
+    /// The clips whose problem has been logged.
+    said: HashSet<ClipId>,
     events: MessageCursor<AssetEvent<AnimationClip>>,
 }
 
 impl Clips {
     pub(crate) fn get(&self, id: ClipId) -> Option<&Clip> {
         match self.all.get(&id)? {
-            State::Ready(clip) => Some(clip),
+            Found::Ready(clip) => Some(clip),
             _ => None,
         }
     }
 
-    /// `player` is named if the clip turns out to be unplayable.
-    pub(crate) fn find(
+    pub(crate) fn find(&mut self, world: &World, handle: &Handle<AnimationClip>) -> Found {
+        let found =
+            self.all
+                .entry(handle.id())
+                .or_insert_with(|| match asset(world, handle.id()) {
+                    Some(clip) if has_length(clip) => {
+                        Found::Ready(Arc::new(prepare(clip, describe(handle))))
+                    }
+                    None if is_loading(world, handle.id()) => Found::Loading,
+                    _ => Found::Unplayable,
+                });
+        found.clone()
+    }
+
+    pub(crate) fn exists(&self, world: &World, handle: &Handle<AnimationClip>) -> bool {
+        asset(world, handle.id()).is_some()
+    }
+
+    /// Says once what is wrong with a clip, if anything, and what that means for an entity.
+    pub(crate) fn complain(
         &mut self,
         world: &World,
         handle: &Handle<AnimationClip>,
-        player: Entity,
-    ) -> Found<'_> {
-        let state = self.all.entry(handle.id()).or_insert_with(|| {
-            prepare(world, handle.id()).unwrap_or_else(|problem| {
-                error!(
-                    "{} keeps its rest pose, because {} {problem}",
-                    world.path(player),
-                    describe(handle)
-                );
-                State::Unplayable
-            })
-        });
-        match state {
-            State::Loading => Found::Loading,
-            State::Unplayable => Found::Unplayable,
-            State::Ready(clip) => Found::Ready(clip),
+        (entity, effect): (Entity, &str),
+    ) {
+        if self.all.contains_key(&handle.id())
+            && !self.said.contains(&handle.id())
+            && let Some(problem) = problem_of(world, handle.id())
+        {
+            self.said.insert(handle.id());
+            error!(
+                "{} {effect}, because {} {problem}",
+                world.path(entity),
+                describe(handle)
+            );
         }
     }
 
     pub(crate) fn any_loading(&self) -> bool {
-        self.all.values().any(|it| matches!(it, State::Loading))
+        self.all.values().any(|it| matches!(it, Found::Loading))
     }
 
     /// Forgets the clips that have been loaded, edited or dropped, or have failed to load. Returns
@@ -89,8 +124,8 @@ impl Clips {
         for event in events.into_iter().flatten() {
             // A clip that is added may have been found before it is announced.
             let is_known = |id| match self.all.get(&id) {
-                Some(State::Ready(_)) => true,
-                Some(State::Unplayable) => !can_play(world, id),
+                Some(Found::Ready(_)) => true,
+                Some(Found::Unplayable) => !asset(world, id).is_some_and(has_length),
                 _ => false,
             };
             match *event {
@@ -104,15 +139,16 @@ impl Clips {
                 AssetEvent::LoadedWithDependencies { .. } => {}
             }
         }
-        let has_ended = |&id: &ClipId, state: &mut State| {
-            matches!(state, State::Loading) && !is_loading(world, id)
+        let has_ended = |&id: &ClipId, state: &mut Found| {
+            matches!(state, Found::Loading) && !is_loading(world, id)
         };
         changed.extend(self.all.extract_if(has_ended).map(|(id, _)| id));
+        self.said.retain(|id| self.all.contains_key(id));
         changed
     }
 }
 
-pub(crate) fn describe(clip: &Handle<AnimationClip>) -> String {
+fn describe(clip: &Handle<AnimationClip>) -> String {
     clip.path().map_or_else(
         || "its clip".to_owned(),
         |path| format!("the clip `{path}`"),
@@ -135,42 +171,41 @@ fn is_loading(world: &World, id: ClipId) -> bool {
         )
 }
 
-fn can_play(world: &World, id: ClipId) -> bool {
-    asset(world, id).is_some_and(|clip| check(clip).is_ok())
+fn has_length(clip: &AnimationClip) -> bool {
+    clip.duration() >= 0.0 && clip.duration().is_finite()
 }
 
-/// An error goes on from the clip's name.
-fn check(clip: &AnimationClip) -> Result<(), String> {
+/// It goes on from the clip's name.
+fn problem_of(world: &World, id: ClipId) -> Option<String> {
+    let Some(clip) = asset(world, id) else {
+        return Some(match load_state(world, id) {
+            Some(LoadState::Failed(error)) => {
+                format!("failed to load. Check its path and its label. {error}")
+            }
+            _ => "does not exist. Load or add it, in an app that has Bevy's `AnimationPlugin`."
+                .to_owned(),
+        });
+    };
     let (duration, longest) = (clip.duration(), longest_bakeable(clip.curves().len()));
-    if duration.is_nan() || duration <= 0.0 {
-        return Err("has no length. Give it a second keyframe, or call `set_duration`.".to_owned());
-    }
-    if duration > longest {
-        return Err(format!(
-            "is too large to bake: it lasts {duration} s, and one with {} targets may last {longest:.0} s. \
-             Split it, or play it with Bevy's `AnimationPlayer` on an unfolded instance.",
-            clip.curves().len()
+    if duration.is_nan() || duration < 0.0 {
+        return Some(format!(
+            "has no length: it lasts {duration} s. Call `set_duration`."
         ));
     }
-    Ok(())
+    (duration > longest).then(|| {
+        format!(
+            "is too large to bake: it lasts {duration} s, and one with {} targets may last {longest:.0} s. \
+             Split it, or play it with Bevy's `AnimationPlayer`.",
+            clip.curves().len()
+        )
+    })
 }
 
-fn prepare(world: &World, id: ClipId) -> Result<State, String> {
-    let Some(clip) = asset(world, id) else {
-        return match load_state(world, id) {
-            _ if is_loading(world, id) => Ok(State::Loading),
-            Some(LoadState::Failed(error)) => Err(format!(
-                "failed to load. Check its path and its label. {error}"
-            )),
-            _ => Err(
-                "does not exist. Load or add it, in an app that has Bevy's `AnimationPlugin`."
-                    .to_owned(),
-            ),
-        };
-    };
-    check(clip)?;
-    let (mut tracks, mut has_other_curves) =
-        (HashMap::<TrackId, [Option<VariableCurve>; 3]>::new(), false);
+fn prepare(clip: &AnimationClip, name: String) -> Clip {
+    let (mut tracks, mut other_curves) = (
+        HashMap::<TrackId, [Option<VariableCurve>; 3]>::new(),
+        Vec::new(),
+    );
     let fields = (
         animated_field!(Transform::translation),
         animated_field!(Transform::rotation),
@@ -189,7 +224,7 @@ fn prepare(world: &World, id: ClipId) -> Result<State, String> {
                 .position(|field| *field == curve.0.evaluator_id())
             {
                 Some(field) => track[field] = Some(curve.clone()),
-                None => has_other_curves = true,
+                None => other_curves.push((target.0.as_u128(), curve.clone())),
             }
         }
     }
@@ -208,9 +243,11 @@ fn prepare(world: &World, id: ClipId) -> Result<State, String> {
                 }
             })
     };
-    Ok(State::Ready(Clip {
+    Clip {
+        name,
         motion: Arc::new(Motion::new(clip.duration(), ids, sample)),
         events: events_of(clip),
-        has_other_curves,
-    }))
+        other_curves,
+        masked: Mutex::default(),
+    }
 }

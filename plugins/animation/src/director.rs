@@ -9,23 +9,33 @@ use tracing::error;
 
 use crate::{
     ClipPlayer,
-    clips::{Clip, Clips, Found},
+    clips::{Clips, Found},
     fits::{Fit, Fits},
+    graphs::Plans,
 };
 
-#[derive(Default)]
+/// The time that one frame covers. As in Bevy, a player that has changed in it plays from its start.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Frame {
+    pub(crate) start: Duration,
+    pub(crate) end: Duration,
+}
+
+#[derive(Resource, Default)]
 pub(crate) struct Director {
     pub(crate) clips: Clips,
     pub(crate) fits: Fits,
-    /// When this frame began. As in Bevy, a player that has changed in it plays from then on.
-    pub(crate) start: Duration,
+    pub(crate) plans: Plans,
+    pub(crate) frame: Frame,
+    /// Whether a clip or a prefab has changed since the graphs were last followed.
+    pub(crate) has_news_for_graphs: bool,
     serial: u64,
     has_refused_numbers: bool,
 }
 
 /// What has come of a player.
-pub(crate) enum Outcome<'a> {
-    Plays(&'a Clip, Fit),
+pub(crate) enum Outcome {
+    Plays(Fit),
     /// Its clip is still loading, and it goes on with what it played before.
     Waits,
     Rests,
@@ -37,12 +47,12 @@ impl Director {
     pub(crate) fn direct(
         &mut self,
         world: &World,
-        (owner, prefab): (Entity, Option<Entity>),
+        (owner, prefab, is_halted): (Entity, Option<Entity>, bool),
         player: &mut ClipPlayer,
         playback: &mut Playback,
-    ) -> Outcome<'_> {
+    ) -> Outcome {
         let found = if player.is_finite() {
-            self.clips.find(world, player.clip(), owner)
+            self.clips.find(world, player.clip())
         } else {
             if !core::mem::replace(&mut self.has_refused_numbers, true) {
                 error!(
@@ -53,18 +63,30 @@ impl Director {
             }
             Found::Unplayable
         };
-        match found {
-            Found::Loading => Outcome::Waits,
-            Found::Unplayable => {
-                (*playback, player.progress) = Default::default();
-                Outcome::Rests
+        let clip = match found {
+            Found::Loading => return Outcome::Waits,
+            Found::Ready(clip) if clip.motion.is_bakeable() => clip,
+            _ => {
+                (self.clips).complain(world, player.clip(), (owner, "keeps its rest pose"));
+                *playback = Playback::default();
+                player.forget_progress();
+                return Outcome::Rests;
             }
-            Found::Ready(clip) => {
-                self.serial += 1;
-                player.follow(playback, clip.motion.clone(), self.start, self.serial);
-                let fit = prefab.map(|it| self.fits.of(world, it, (player.clip(), clip)));
-                Outcome::Plays(clip, fit.unwrap_or(Fit::Suits))
-            }
+        };
+        if (player.saved_clips()).any(|it| matches!(self.clips.find(world, it), Found::Loading)) {
+            return Outcome::Waits;
         }
+        self.serial += 1;
+        let motion_of = |handle: &_| match self.clips.find(world, handle) {
+            Found::Ready(clip) => Some(clip.motion.clone()).filter(|it| it.is_bakeable()),
+            _ => None,
+        };
+        let motions = (clip.motion.clone(), motion_of);
+        player.follow(playback, motions, (self.frame, is_halted), self.serial);
+        Outcome::Plays(prefab.map_or(Fit::Suits, |prefab| {
+            let fit = self.fits.of(world, prefab, (&clip, &clip.motion)).fit;
+            self.fits.say(world, prefab, &clip, fit);
+            fit
+        }))
     }
 }

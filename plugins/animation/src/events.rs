@@ -9,15 +9,9 @@ use core::{cmp::Reverse, time::Duration};
 use bevy_animation::AnimationClip;
 use bevy_asset::Handle;
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::Playback;
-use bevy_lineage_prefab::internal::Carrier;
+use bevy_lineage_prefab::internal::{Carrier, base_of};
 
-use crate::{
-    ClipPlayer,
-    clips::{Clip, Clips},
-    compat::ClipEvent,
-    player::Progress,
-};
+use crate::{ClipPlayer, clips::Clips, compat::ClipEvent, director::Director, player::Progress};
 
 /// Triggered on an entity whose [`ClipPlayer`] plays [once](ClipPlayer::once) and has reached the
 /// end.
@@ -41,15 +35,13 @@ struct Appointment {
 }
 
 impl Appointment {
-    fn player<'w>(&self, world: &'w World) -> Option<(&'w ClipPlayer, &'w Progress)> {
-        let player = world.get::<ClipPlayer>(self.entity)?;
-        Some((
-            player,
-            player
-                .progress
+    fn player<'w>(&self, world: &'w World) -> Option<&'w ClipPlayer> {
+        let is_current = |it: &&ClipPlayer| {
+            it.progress
                 .as_ref()
-                .filter(|it| it.serial == self.serial)?,
-        ))
+                .is_some_and(|it| it.serial == self.serial)
+        };
+        world.get(self.entity).filter(is_current)
     }
 }
 
@@ -61,8 +53,8 @@ struct Course<'a> {
 }
 
 impl<'a> Course<'a> {
-    fn new(progress: &'a Progress, clip: &'a Clip) -> Self {
-        let (events, duration) = (&clip.events, progress.run.motion.duration.into());
+    fn new(progress: &'a Progress, events: &'a [ClipEvent]) -> Self {
+        let duration = progress.run.motion.duration.into();
         Self {
             progress,
             events,
@@ -78,6 +70,11 @@ impl<'a> Course<'a> {
         }
     }
 
+    /// A single pose has nothing to repeat.
+    fn repeats(&self) -> bool {
+        self.progress.run.repeats && self.duration > 0.0
+    }
+
     fn speed(&self) -> f64 {
         self.progress.run.speed.abs().into()
     }
@@ -90,12 +87,12 @@ impl<'a> Course<'a> {
     /// The events from a point on, for at least one whole round, each with its point.
     fn events_from(&self, start: f64) -> impl Iterator<Item = (f64, &'a ClipEvent)> {
         let (run, count) = (&self.progress.run, self.events.len());
-        let first_round = if run.repeats {
+        let first_round = if self.repeats() {
             (start / self.duration).floor()
         } else {
             0.0
         };
-        let all = (0..count * (1 + usize::from(run.repeats))).map(move |index| {
+        let all = (0..count * (1 + usize::from(self.repeats()))).map(move |index| {
             let within = if run.speed < 0.0 {
                 count - 1 - index % count
             } else {
@@ -108,9 +105,9 @@ impl<'a> Course<'a> {
     }
 
     /// When the next thing happens after a moment.
-    fn next_due(&self, moment: Duration) -> Option<Duration> {
+    fn next_due(&self, moment: Duration, tells_end: bool) -> Option<Duration> {
         let reached = self.reached_at(moment);
-        let end = (!self.progress.run.repeats).then_some(self.duration);
+        let end = (tells_end && !self.progress.run.repeats).then_some(self.duration);
         let next = self.events_from(reached).next().map(|it| it.0).or(end)?;
         // A moment early, so that rounding cannot make it a frame late.
         let wait = Duration::try_from_secs_f64((next - reached).max(0.0) / self.speed()).ok()?;
@@ -121,97 +118,155 @@ impl<'a> Course<'a> {
 #[derive(Default)]
 pub(crate) struct Calendar {
     appointments: BinaryHeap<Reverse<Appointment>>,
+    /// The same for the ends of fades, at which the player has to be followed again.
+    fade_ends: BinaryHeap<Reverse<Appointment>>,
     /// Their number after the void ones were last taken out.
     swept: usize,
     due: Vec<Appointment>,
 }
 
+fn pop_due(heap: &mut BinaryHeap<Reverse<Appointment>>, now: Duration) -> Option<Appointment> {
+    heap.peek().filter(|next| next.0.due <= now)?;
+    heap.pop().map(|it| it.0)
+}
+
 impl Calendar {
     /// For a player that has just changed.
-    pub(crate) fn enter(&mut self, entity: Entity, player: &ClipPlayer, clip: &Clip) {
-        if let Some(progress) = &player.progress
-            && !player.ended
-        {
-            self.book(entity, &Course::new(progress, clip), progress.since);
+    pub(crate) fn enter(&mut self, entity: Entity, player: &ClipPlayer, clips: &Clips) {
+        if let Some(&Progress { since, serial, .. }) = player.progress.as_ref() {
+            self.book((entity, player), clips, (serial, since));
+            let at = |due| {
+                Reverse(Appointment {
+                    due,
+                    entity,
+                    serial,
+                    fired: since,
+                })
+            };
+            self.fade_ends.extend(player.fade_end().map(at));
         }
     }
 
-    fn book(&mut self, entity: Entity, course: &Course, fired: Duration) {
-        let serial = course.progress.serial;
-        let appointment = course.next_due(fired).map(|due| Appointment {
-            due,
-            entity,
-            serial,
-            fired,
+    fn book(
+        &mut self,
+        (entity, player): (Entity, &ClipPlayer),
+        clips: &Clips,
+        (serial, fired): (u64, Duration),
+    ) {
+        let next = player.runs().filter_map(|(clip, progress)| {
+            let is_main = clip == player.clip();
+            (progress.lasts_until(fired) && !(is_main && player.ended)).then_some(())?;
+            Course::new(progress, &clips.get(clip.id())?.events).next_due(fired, is_main)
         });
-        self.appointments.extend(appointment.map(Reverse));
+        let at = |due| {
+            Reverse(Appointment {
+                due,
+                entity,
+                serial,
+                fired,
+            })
+        };
+        self.appointments.extend(next.min().map(at));
     }
 
     pub(crate) fn next_due(&self) -> Option<Duration> {
-        self.appointments.peek().map(|next| next.0.due)
+        let heaps = [&self.appointments, &self.fade_ends];
+        heaps
+            .into_iter()
+            .filter_map(|it| Some(it.peek()?.0.due))
+            .min()
     }
 
-    pub(crate) fn fire(&mut self, world: &mut World, clips: &Clips, now: Duration) {
-        if self.appointments.len() > self.swept * 2 + 1024 {
+    /// Adds the players that have a fade which ends by a moment.
+    pub(crate) fn take_fade_ends(
+        &mut self,
+        world: &World,
+        now: Duration,
+        players: &mut Vec<Entity>,
+    ) {
+        let due = core::iter::from_fn(|| pop_due(&mut self.fade_ends, now));
+        players.extend(
+            due.filter(|it| it.player(world).is_some())
+                .map(|it| it.entity),
+        );
+    }
+
+    pub(crate) fn fire(&mut self, world: &mut World, director: &mut Director) {
+        if self.appointments.len() + self.fade_ends.len() > self.swept * 2 + 1024 {
             self.appointments.retain(|it| it.0.player(world).is_some());
-            self.swept = self.appointments.len();
+            self.fade_ends.retain(|it| it.0.player(world).is_some());
+            self.swept = self.appointments.len() + self.fade_ends.len();
         }
         let mut due = core::mem::take(&mut self.due);
-        while self
-            .appointments
-            .peek()
-            .is_some_and(|next| next.0.due <= now)
-        {
-            due.extend(self.appointments.pop().map(|it| it.0));
-        }
+        due.extend(core::iter::from_fn(|| {
+            pop_due(&mut self.appointments, director.frame.end)
+        }));
         for appointment in due.drain(..) {
-            self.keep(world, clips, &appointment, now);
+            self.keep(world, director, &appointment);
         }
         self.due = due;
-        world.flush();
     }
 
     fn keep(
         &mut self,
         world: &mut World,
-        clips: &Clips,
+        director: &mut Director,
         appointment: &Appointment,
-        now: Duration,
     ) -> Option<()> {
-        let (entity, (player, progress)) = (appointment.entity, appointment.player(world)?);
-        let (handle, progress) = (player.clip().clone(), progress.clone());
-        let course = Course::new(&progress, clips.get(handle.id())?);
-        let (start, end) = (course.reached_at(appointment.fired), course.reached_at(now));
-        let has_ended = !progress.run.repeats && end >= course.duration;
-
-        // Bevy fires those of an instance that is unfolded.
-        if world.get::<Carrier>(entity).is_some() {
-            let weight = 1.0 - world.get::<Playback>(entity)?.former_weight_at(now);
+        let (entity, mut player) = (appointment.entity, appointment.player(world)?.clone());
+        let Director {
+            clips, fits, frame, ..
+        } = director;
+        // Bevy fires the events of an instance that is unfolded.
+        let prefab = base_of(world, entity).filter(|_| world.get::<Carrier>(entity).is_some());
+        let (mut left, mut has_ended) = (1.0, false);
+        for (clip, progress) in player.runs().filter(|it| it.1.lasts_until(frame.start)) {
+            let (weight, is_main) = (progress.weight_at(frame.end) * left, clip == player.clip());
+            left -= weight;
+            let course = Course::new(progress, &clips.get(clip.id())?.events);
+            let (mut start, end) = (
+                course.reached_at(appointment.fired),
+                course.reached_at(frame.end),
+            );
+            let is_over = !course.repeats() && end >= course.duration;
+            has_ended = is_main
+                && is_over
+                && !progress.run.repeats
+                && !player.ended
+                && course.speed() > 0.0;
             // A frame that is longer than a loop fires each event once.
-            let start = if progress.run.repeats {
-                start.max(end - course.duration)
+            if course.repeats() {
+                start = start.max(end - course.duration);
+            }
+            let is_spent = if is_main {
+                player.ended
             } else {
-                start
+                start > 0.0 && start >= course.duration && !course.repeats()
             };
-            for (_, event) in course
+            let events = course
                 .events_from(start)
-                .take_while(|it| has_ended || it.0 < end)
-            {
-                (event.fire)(&mut world.commands(), entity, event.time, weight);
+                .take_while(|it| is_over || it.0 < end);
+            for (_, event) in events.filter(|_| !is_spent && course.speed() > 0.0) {
+                let has_target = |prefab| {
+                    event
+                        .target
+                        .is_none_or(|it| weight != 0.0 && fits.has_track(world, prefab, it))
+                };
+                if prefab.is_some_and(has_target) {
+                    (event.fire)(&mut world.commands(), entity, event.time, weight);
+                }
             }
         }
         if has_ended {
-            world
+            player.end(frame.end);
+            (world
                 .get_mut::<ClipPlayer>(entity)?
-                .bypass_change_detection()
-                .end(now);
-            world.commands().trigger(ClipFinished {
-                entity,
-                clip: handle,
-            });
-        } else {
-            self.book(entity, &course, now);
+                .bypass_change_detection())
+            .end(frame.end);
+            let clip = player.clip().clone();
+            world.commands().trigger(ClipFinished { entity, clip });
         }
+        self.book((entity, &player), clips, (appointment.serial, frame.end));
         Some(())
     }
 }

@@ -1,26 +1,25 @@
 //! Has Bevy's `AnimationPlayer` carry on with a clip where the parts are entities, and takes it
 //! back.
 
-use alloc::sync::Arc;
-use core::{any::TypeId, time::Duration};
+use core::time::Duration;
 
 use bevy_animation::{
-    AnimatedBy, AnimationClip, AnimationPlayer, AnimationTargetId, RepeatAnimation,
+    AnimatedBy, AnimationClip, AnimationPlayer, RepeatAnimation,
     graph::{AnimationGraph, AnimationGraphHandle, AnimationNodeIndex, AnimationNodeType},
     transition::AnimationTransitions,
 };
 use bevy_asset::{AssetId, Assets, Handle};
-use bevy_ecs::{component::ComponentId, entity_disabling::Disabled, prelude::*};
-use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_model::internal::{Motion, Playback, Poses, Run};
-use bevy_lineage_prefab::internal::{author_of, base_of};
-use bevy_platform::collections::HashMap;
-use bevy_transform::components::Transform;
+use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{Playback, Poses};
+use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{
     ClipPlayer,
     clips::ClipId,
-    staying::{governed, rest_of, share_playback, undo},
+    graphs::Followed,
+    halting::Halted,
+    held::{self, HeldPose},
+    staying::{governed, pose, take_in_parts, track_of},
 };
 
 /// Bevy applies a new graph only from the frame after the one in which it is announced.
@@ -33,167 +32,140 @@ pub(crate) struct HandedOver {
     /// The entities that have been given the graph.
     players: Vec<Entity>,
     graph: AssetId<AnimationGraph>,
-    /// The motions of the graph's clips, which tell the fields that Bevy writes.
-    motions: Vec<Arc<Motion>>,
 }
 
 #[derive(Resource, Default)]
 pub(crate) struct Graphs {
-    /// By the main clip and the one that fades out. The players keep them alive.
-    known: HashMap<[Option<ClipId>; 2], AssetId<AnimationGraph>>,
+    /// By their clips. The players keep them alive.
+    known: HashMap<Vec<ClipId>, AssetId<AnimationGraph>>,
+    ids: HashSet<AssetId<AnimationGraph>>,
     /// The players that we still pose ourselves, each with the frames that are left of that.
     bridged: Vec<(Entity, u32)>,
 }
 
-/// A graph of one clip or two, with the node of each.
+impl Graphs {
+    pub(crate) fn has(&self, graph: AssetId<AnimationGraph>) -> bool {
+        self.ids.contains(&graph)
+    }
+}
+
+/// A graph of some clips, with the node of each.
 fn graph_of(
     world: &mut World,
-    clips: [Option<Handle<AnimationClip>>; 2],
+    clips: Vec<Handle<AnimationClip>>,
 ) -> Option<(Handle<AnimationGraph>, Vec<AnimationNodeIndex>)> {
-    let key = clips.each_ref().map(|clip| clip.as_ref().map(Handle::id));
-    let (graph, nodes) = AnimationGraph::from_clips(clips.into_iter().flatten());
+    let key = Vec::from_iter(clips.iter().map(Handle::id));
+    let (graph, nodes) = AnimationGraph::from_clips(clips);
     let handle = world.try_resource_scope(|world, mut assets: Mut<Assets<AnimationGraph>>| {
-        let known = &mut world.get_resource_or_init::<Graphs>().into_inner().known;
-        known
-            .get(&key)
-            .and_then(|&id| assets.get_strong_handle(id))
-            .unwrap_or_else(|| {
-                known.retain(|_, &mut id| assets.contains(id));
-                let handle = assets.add(graph);
-                known.insert(key, handle.id());
-                handle
-            })
+        let Graphs { known, ids, .. } = world.get_resource_or_init::<Graphs>().into_inner();
+        (known.get(&key).and_then(|&id| assets.get_strong_handle(id))).unwrap_or_else(|| {
+            known.retain(|_, &mut id| assets.contains(id));
+            ids.retain(|&id| assets.contains(id));
+            let handle = assets.add(graph);
+            known.insert(key, handle.id());
+            ids.insert(handle.id());
+            handle
+        })
     })?;
     Some((handle, nodes))
 }
 
 pub(crate) fn after_unfolding(world: &mut World, root: Entity) {
-    if let Some(playback) = world.get::<Playback>(root).cloned() {
-        share_playback(world, root, Some(&playback));
-        hand_over(world, root);
+    take_in_parts(world, root);
+    // An observer of the new parts may have despawned it.
+    let Ok(mut own) = world.get_entity_mut(root) else {
+        return;
+    };
+    match (own.contains::<Followed>(), own.contains::<ClipPlayer>()) {
+        (true, _) => {}
+        (false, true) => _ = hand_over(world, root),
+        // The bones now have what it held.
+        (false, false) if own.contains::<HeldPose>() => _ = own.remove::<(HeldPose, Playback)>(),
+        (false, false) => {}
     }
 }
 
 /// Poses the entities below a player, and sets Bevy up to go on from there.
 pub(crate) fn hand_over(world: &mut World, root: Entity) -> Option<()> {
-    let (mut playback, player) = (
-        world.get::<Playback>(root)?.clone(),
-        world.get::<ClipPlayer>(root)?,
+    let (player, playback) = (
+        world.get::<ClipPlayer>(root)?.clone(),
+        world.get::<Playback>(root)?,
     );
-    playback.advance_to(world.get_resource::<Poses>()?.now.max(playback.since));
-    let Some(main) = &playback.main else {
+    let now = world.get_resource::<Poses>()?.now.max(playback.since);
+    if playback.layers.is_empty() {
         return release(world, root);
-    };
-    let former = if playback.former_weight > 0.0 {
-        playback.former.as_ref()
-    } else {
-        None
-    };
-    let clips = [
-        Some(player.clip().clone()),
-        former.and(player.former_clip.clone()),
-    ];
-    // Bevy would fire the events at the end of a clip that has ended once more.
-    let (speed, is_paused) = (player.speed(), player.is_paused() || player.ended);
-    let has_yielded = player.yielded;
+    }
     let players = find_players(world, root);
-    players.first()?;
-    if has_yielded {
-        let (graph, motions) = (AssetId::invalid(), playback.motions().cloned().collect());
-        world.entity_mut(root).insert(HandedOver {
-            players,
-            graph,
-            motions,
-        });
+    // A player that has been changed since it was followed is handed over when it has been.
+    player.progress.as_ref().and(players.first())?;
+    if player.yielded {
+        let graph = AssetId::invalid();
+        world.entity_mut(root).insert(HandedOver { players, graph });
         return Some(());
     }
     pose(world, root);
 
-    let (graph, nodes) = graph_of(world, clips)?;
+    let runs = Vec::from_iter(player.runs().filter(|it| it.1.weight_at(now) > 0.0));
+    let (graph, nodes) = graph_of(world, runs.iter().map(|it| it.0.clone()).collect())?;
     let (mut bevys, mut transitions) = (AnimationPlayer::default(), AnimationTransitions::new());
-    let mut start = |node, run: &Run, weight, fade| {
-        let repeat = if run.repeats {
+    let ((main, fades), mut fade) = (runs.split_last()?, Duration::ZERO);
+    let mut standing = Vec::new();
+    for (index, &(clip, progress)) in fades.iter().enumerate().rev().chain([(fades.len(), main)]) {
+        let own = player.fades.iter().find(|it| it.clip == *clip);
+        let repeat = if progress.run.repeats {
             RepeatAnimation::Forever
         } else {
             RepeatAnimation::Never
         };
-        let active = transitions.play(&mut bevys, node, fade);
-        (active
-            .set_seek_time(run.position as f32)
-            .set_speed(run.speed))
-        .set_repeat(repeat)
-        .set_weight(weight);
-    };
-    if let Some((&node, run)) = nodes.get(1).zip(former) {
-        start(node, run, playback.former_weight, Duration::ZERO);
+        (transitions.play(&mut bevys, nodes[index], fade))
+            .set_seek_time(progress.position_at(now) as f32)
+            .set_speed(own.map_or(player.speed(), |it| it.speed))
+            .set_repeat(repeat)
+            .set_weight(progress.weight_at(now));
+        fade = own
+            .and_then(|it| Duration::try_from_secs_f32(it.seconds).ok())
+            .unwrap_or_default();
+        // Bevy would fire the last events of a clip that has ended once more, and divide by the length
+        // of a single pose.
+        if player.is_paused()
+            || progress.is_finished_at(now) && (own.is_some() || player.ended)
+            || progress.run.motion.duration == 0.0
+        {
+            standing.push(nodes[index]);
+        }
     }
-    let fade = Duration::try_from_secs_f32(playback.fade_rate.recip()).unwrap_or_default();
-    start(nodes[0], main, 1.0, fade);
-    if is_paused {
-        bevys.play(nodes[0]).set_speed(speed).pause();
+    for node in standing {
+        bevys.play(node).pause();
     }
     for &player in &players {
         let handle = AnimationGraphHandle(graph.clone());
         (world.get_entity_mut(player).ok()?).insert((bevys.clone(), transitions.clone(), handle));
     }
-    let (graph, motions) = (graph.id(), playback.motions().cloned().collect());
-    (world.get_entity_mut(root).ok()?).insert(HandedOver {
-        players,
-        graph,
-        motions,
-    });
+    let graph = graph.id();
+    (world.get_entity_mut(root).ok()?).insert(HandedOver { players, graph });
     (world.resource_mut::<Graphs>().bridged).push((root, BRIDGED_FRAMES));
     Some(())
 }
 
-/// Whether the prefab of a part says which player moves it.
-fn inherits_player(world: &World, part: Entity) -> bool {
-    (base_of(world, part).zip(world.component_id::<AnimatedBy>()))
-        .is_some_and(|(base, id)| author_of(world, base, id).is_some())
-}
-
-/// Whether the game has taken a bone's `AnimatedBy` away, in order to move it itself.
-fn is_cut_loose(world: &World, part: Entity) -> bool {
-    world.get::<AnimatedBy>(part).is_none() && inherits_player(world, part)
-}
-
-/// The entities whose `AnimationPlayer` moves the targets below a root. A target that names none
-/// gets the root.
+/// The entities whose `AnimationPlayer` moves the targets at and below a root. A target that names
+/// none gets the root.
 fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
     let mut players = Vec::new();
-    for &part in &governed(world, root)[1..] {
-        if world.get::<AnimationTargetId>(part).is_some() && !is_cut_loose(world, part) {
-            let mut part = world.entity_mut(part);
-            players.push(part.entry().or_insert(AnimatedBy(root)).get().0);
+    for part in governed(world, root) {
+        if track_of(world, part).is_some() {
+            let player = world
+                .entity_mut(part)
+                .entry()
+                .or_insert(AnimatedBy(root))
+                .get()
+                .0;
+            // The root may be a bone of something else, whose player is not ours to change.
+            players.extend((part != root || player == root).then_some(player));
         }
     }
     players.sort_unstable();
     players.dedup();
     players
-}
-
-pub(crate) fn pose(world: &mut World, root: Entity) -> Option<()> {
-    let (playback, now) = (
-        world.get::<Playback>(root)?.clone(),
-        world.get_resource::<Poses>()?.now,
-    );
-    // The clips that Bevy has played so far may have moved what the present ones do not.
-    let earlier = world
-        .get::<HandedOver>(root)
-        .map(|it| it.motions.clone())
-        .unwrap_or_default();
-    for &part in &governed(world, root)[1..] {
-        let track = world
-            .get::<AnimationTargetId>(part)
-            .filter(|_| !is_cut_loose(world, part))
-            .map(|it| it.0.as_u128());
-        let rest = rest_of(world, part);
-        if let Some((track, mut place)) = track.zip(world.get_mut::<Transform>(part)) {
-            let unmoved = undo(&earlier, track, *place, rest.unwrap_or(*place));
-            place.set_if_neq(playback.sample(track, now).over(unmoved));
-        }
-    }
-    Some(())
 }
 
 pub(crate) fn is_bridging(world: &World) -> bool {
@@ -257,6 +229,7 @@ pub(crate) fn take_back(world: &mut World, root: Entity) {
     {
         *own = present;
     }
+    held::take_from_bones(world, root);
     release(world, root);
 }
 
@@ -267,7 +240,9 @@ pub(crate) fn as_bevy_plays(world: &World, root: Entity) -> Option<ClipPlayer> {
         world.get::<HandedOver>(root)?,
         world.get::<ClipPlayer>(root)?,
     );
-    own.has_led_to(world.get(root)?).then_some(())?;
+    let is_halted = world.get::<Halted>(root).is_some();
+    own.has_led_to(world.get(root)?, is_halted).then_some(())?;
+    (own.progress.as_ref()?.run.motion.duration > 0.0).then_some(())?;
     let graph = world
         .get_resource::<Assets<AnimationGraph>>()?
         .get(handed.graph)?;
@@ -277,7 +252,7 @@ pub(crate) fn as_bevy_plays(world: &World, root: Entity) -> Option<ClipPlayer> {
         .playing_animations();
     let (_, &active) = playing.filter(|it| is_main(*it.0)).min_by_key(|it| it.0)?;
     // Bevy's player is paused at the end of a clip, and stands still on a disabled entity.
-    if own.ended && (active.is_paused() || world.get::<Disabled>(root).is_some()) {
+    if own.ended && (active.is_paused() || is_halted) {
         return None;
     }
     let mut own = own.clone();
@@ -289,63 +264,4 @@ pub(crate) fn as_bevy_plays(world: &World, root: Entity) -> Option<ClipPlayer> {
         own.resume()
     };
     Some(own)
-}
-
-/// Whether an entity has a component, or its present value, only because a player is above it.
-pub(crate) fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
-    let type_id = world
-        .components()
-        .get_info(id)
-        .and_then(|info| info.type_id());
-    let root = || {
-        core::iter::once(entity)
-            .chain(ancestors(world, entity))
-            .find(|&it| {
-                world.get::<ClipPlayer>(it).is_some() || world.get::<HandedOver>(it).is_some()
-            })
-    };
-    let has_our_graph =
-        |root| (world.get::<HandedOver>(root)).is_some_and(|it| has_graph(world, entity, it.graph));
-    let is = |other| type_id == Some(other);
-    if is(TypeId::of::<Transform>()) {
-        let track = world
-            .get::<AnimationTargetId>(entity)
-            .filter(|_| !is_cut_loose(world, entity))
-            .map(|it| it.0.as_u128());
-        track.is_some_and(|track| {
-            root().is_some_and(|root| {
-                root != entity
-                    && world.get::<ClipPlayer>(root).is_some()
-                    && is_only_posed(world, root, entity, track)
-            })
-        })
-    } else if is(TypeId::of::<AnimationGraphHandle>()) {
-        root().is_some_and(has_our_graph)
-    } else if is(TypeId::of::<AnimationPlayer>()) || is(TypeId::of::<AnimationTransitions>()) {
-        // With a graph of the game's, it plays what the game has told it to.
-        root().is_some_and(|root| {
-            has_our_graph(root) || world.get::<AnimationGraphHandle>(entity).is_none()
-        })
-    } else {
-        is(TypeId::of::<Playback>())
-            || (is(TypeId::of::<AnimatedBy>())
-                && root().is_some()
-                && !inherits_player(world, entity))
-    }
-}
-
-/// Whether a part differs from its rest pose only in the fields that the clips of its player set.
-fn is_only_posed(world: &World, root: Entity, part: Entity, track: u128) -> bool {
-    let handed = world
-        .get::<HandedOver>(root)
-        .into_iter()
-        .flat_map(|it| &it.motions);
-    let motions = handed.chain(
-        world
-            .get::<Playback>(root)
-            .into_iter()
-            .flat_map(Playback::motions),
-    );
-    (world.get(part).zip(rest_of(world, part)))
-        .is_some_and(|(&place, rest)| undo(motions, track, place, rest) == rest)
 }

@@ -1,5 +1,7 @@
 //! The component that says what an instance plays.
 
+mod fades;
+
 use alloc::sync::Arc;
 use core::time::Duration;
 
@@ -8,12 +10,13 @@ use bevy_asset::{AssetId, Handle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::{
     ReflectMemberComponent,
-    internal::{Motion, Playback, ReflectSavedAs, Run},
+    internal::{Layer, Mix, Motion, Playback, ReflectSavedAs, Run, Weight},
 };
 use bevy_reflect::{FromType, Reflect, std_traits::ReflectDefault};
 use bevy_time::{Time, Virtual};
 
-use crate::handover;
+use crate::{clips::ClipId, director::Frame, graphs, handover};
+pub(crate) use fades::Fade;
 
 /// On a folded instance or a swarm's member: plays an animation clip on its parts, by virtual time.
 ///
@@ -40,19 +43,19 @@ pub struct ClipPlayer {
     offset: f32,
     once: bool,
     paused: bool,
-    /// Set by `play`, until that has been carried out.
+    /// What it played before, the oldest first.
     #[reflect(ignore, clone)]
-    fade: Option<Duration>,
-    /// What it played before that. Bevy needs it if the instance is unfolded during the fade.
-    #[reflect(ignore, clone)]
-    pub(crate) former_clip: Option<Handle<AnimationClip>>,
+    pub(crate) fades: Vec<Fade>,
+    /// Of a saved player: the fades that were under way.
+    #[reflect(default)]
+    fading: Vec<Fade>,
     /// `None` until it has begun at its offset.
     #[reflect(ignore, clone)]
     pub(crate) progress: Option<Progress>,
     /// Whether `ClipFinished` has been triggered, which a load must not do again.
     #[reflect(default)]
     pub(crate) ended: bool,
-    /// Of a saved player: Bevy plays a graph of the game's, until this player is changed.
+    /// Whether Bevy plays a graph of the game's, until this player is changed.
     #[reflect(default)]
     pub(crate) yielded: bool,
 }
@@ -60,11 +63,14 @@ pub struct ClipPlayer {
 /// Where a player was in its clip when it last changed.
 #[derive(Clone)]
 pub(crate) struct Progress {
-    /// The clip and the offset that it had then. Reflection can change them without our knowing.
+    /// The clip and the offset that the player had then. If they differ now, reflection has started
+    /// something else.
     source: (AssetId<AnimationClip>, u32),
     pub(crate) since: Duration,
     pub(crate) run: Run,
-    /// No other progress has it.
+    weight: Weight,
+    is_halted: bool,
+    /// Only the progress of the same change of the same player has it.
     pub(crate) serial: u64,
 }
 
@@ -75,11 +81,21 @@ impl core::fmt::Debug for Progress {
 }
 
 impl Progress {
-    fn position_at(&self, now: Duration) -> f64 {
+    pub(crate) fn position_at(&self, now: Duration) -> f64 {
         self.run.position_after(now.saturating_sub(self.since))
     }
 
-    fn is_finished_at(&self, now: Duration) -> bool {
+    /// Its share of what the newer fades leave.
+    pub(crate) fn weight_at(&self, now: Duration) -> f32 {
+        self.weight.after(now.saturating_sub(self.since))
+    }
+
+    /// Whether Bevy would still have its clip in a frame that starts at a moment.
+    pub(crate) fn lasts_until(&self, start: Duration) -> bool {
+        start <= self.since || self.weight_at(start) > 0.0
+    }
+
+    pub(crate) fn is_finished_at(&self, now: Duration) -> bool {
         let end = if self.run.speed < 0.0 {
             0.0
         } else {
@@ -103,7 +119,14 @@ impl FromType<ClipPlayer> for ReflectSavedAs {
             };
             let mut saved =
                 (entity.and_then(|it| handover::as_bevy_plays(world, it))).or_else(own)?;
-            saved.yielded |= entity.is_some_and(|it| handover::has_yielded(world, it));
+            saved.yielded |= entity.is_some_and(|it| {
+                handover::has_yielded(world, it) || graphs::plays_graph(world, world.entity(it))
+            });
+            fades::advance(
+                &mut saved.fades,
+                world.get_resource::<Time<Virtual>>()?.elapsed(),
+            );
+            saved.fading.append(&mut saved.fades);
             Some(Box::new(saved))
         })
     }
@@ -124,8 +147,8 @@ impl ClipPlayer {
             offset: 0.0,
             once: false,
             paused: false,
-            fade: None,
-            former_clip: None,
+            fades: Vec::new(),
+            fading: Vec::new(),
             progress: None,
             ended: false,
             yielded: false,
@@ -154,15 +177,27 @@ impl ClipPlayer {
     }
 
     /// Loops a clip from its start, and fades the present one out meanwhile. The speed stays.
+    ///
+    /// As with Bevy's `AnimationTransitions`, earlier fades go on, and a clip that is playing or fading
+    /// starts again.
     pub fn play(&mut self, clip: Handle<AnimationClip>, fade: Duration) -> &mut Self {
-        // A clip that it has not begun yet is not faded out.
-        let former_clip = self
-            .fade
-            .map_or(Some(self.clip.clone()), |_| self.former_clip.take());
+        let mut fades = core::mem::take(&mut self.fades);
+        if clip != self.clip {
+            fades.push(Fade {
+                clip: self.clip.clone(),
+                speed: self.speed,
+                offset: self.offset,
+                once: self.once,
+                weight: None,
+                seconds: fade.as_secs_f32(),
+                progress: self.current().cloned(),
+                is_layer: false,
+            });
+        }
         *self = Self {
-            former_clip,
+            fades,
+            fading: core::mem::take(&mut self.fading),
             speed: self.speed,
-            fade: Some(fade),
             ..Self::new(clip)
         };
         self
@@ -248,63 +283,154 @@ impl ClipPlayer {
         self.speed.is_finite() && self.offset.is_finite()
     }
 
-    fn pace(&self) -> f32 {
-        if self.paused { 0.0 } else { self.speed }
+    pub(crate) fn forget_progress(&mut self) {
+        self.progress = None;
+        self.fades.clear();
+    }
+
+    /// For when a graph of the game's takes over. Its events no longer fire.
+    pub(crate) fn give_way(&mut self) {
+        self.yielded = true;
+        self.fades.clear();
+        self.progress.iter_mut().for_each(|it| it.serial = 0);
+    }
+
+    /// The clips of the fades that a load has brought.
+    pub(crate) fn saved_clips(&self) -> impl Iterator<Item = &Handle<AnimationClip>> {
+        self.fading.iter().map(|it| &it.clip)
+    }
+
+    pub(crate) fn uses_any(&self, clips: &[ClipId]) -> bool {
+        let faded = self.fades.iter().chain(&self.fading).map(|it| &it.clip);
+        !clips.is_empty() && faded.chain([&self.clip]).any(|it| clips.contains(&it.id()))
+    }
+
+    /// The clips that it has begun, in the order of its layers: the newest fade first, and its own
+    /// clip last.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (&Handle<AnimationClip>, &Progress)> + Clone {
+        let fades = self.fades.iter().rev().map(|it| (&it.clip, &it.progress));
+        (fades.chain([(&self.clip, &self.progress)]))
+            .filter_map(|(clip, it)| Some((clip, it.as_ref()?)))
+    }
+
+    /// When the first fade ends whose clip sets other fields than its own clip. Those must be held then.
+    pub(crate) fn fade_end(&self) -> Option<Duration> {
+        let layout = self.progress.as_ref()?.run.motion.layout;
+        let fades = self
+            .fades
+            .iter()
+            .filter(|it| it.is_layer)
+            .filter_map(|it| it.progress.as_ref());
+        let ends = fades
+            .filter(|it| it.run.motion.layout != layout)
+            .filter_map(|it| {
+                it.since
+                    .checked_add(Duration::try_from_secs_f32(it.weight.rate.recip() * 0.9999).ok()?)
+            });
+        ends.min()
     }
 
     /// Whether a playback is what [`Self::follow`] has made of this player as it is now.
     #[inline]
-    pub(crate) fn has_led_to(&self, playback: &Playback) -> bool {
-        self.current().is_some_and(|Progress { since, run, .. }| {
-            (*since, run.speed, run.repeats) == (playback.since, self.pace(), !self.once)
-                && playback.main.as_ref().is_some_and(|main| {
-                    main.position == run.position && Arc::ptr_eq(&main.motion, &run.motion)
-                })
-        })
+    pub(crate) fn has_led_to(&self, playback: &Playback, is_halted: bool) -> bool {
+        let pace = if self.paused || is_halted {
+            0.0
+        } else {
+            self.speed
+        };
+        let main = playback.layers.last().and_then(|it| it.run.as_ref());
+        self.current()
+            .zip(main)
+            .is_some_and(|(own @ Progress { run, .. }, main)| {
+                (own.since, own.is_halted, run.speed, run.repeats)
+                    == (playback.since, is_halted, pace, !self.once)
+                    && main.position == run.position
+                    && Arc::ptr_eq(&main.motion, &run.motion)
+            })
     }
 
-    /// Makes a playback go on from a moment as the player says.
+    /// Makes a playback go on from the start of a frame as the player says. `motion_of` finds those of
+    /// its fades.
     pub(crate) fn follow(
         &mut self,
         playback: &mut Playback,
-        motion: Arc<Motion>,
-        now: Duration,
+        (motion, mut motion_of): (
+            Arc<Motion>,
+            impl FnMut(&Handle<AnimationClip>) -> Option<Arc<Motion>>,
+        ),
+        (frame, is_halted): (Frame, bool),
         serial: u64,
     ) {
-        playback.advance_to(now);
-        if let Some(fade) = self.fade.take() {
-            playback.former = playback.main.take();
-            let is_faded = playback.former.is_some() && !fade.is_zero();
-            playback.former_weight = is_faded.into();
-            playback.fade_rate = if is_faded {
-                fade.as_secs_f32().recip()
-            } else {
-                0.0
+        let (source, stands) = (self.source(), self.paused || is_halted);
+        let go_on = |motion,
+                     (old, offset): (Option<&Progress>, f32),
+                     (speed, once): (f32, bool),
+                     weight| {
+            let mut run = Run {
+                motion,
+                position: old.map_or(offset.into(), |it| it.position_at(frame.start)),
+                speed: if stands { 0.0 } else { speed },
+                repeats: !once,
             };
+            run.position = run.position_after(Duration::ZERO);
+            Progress {
+                source,
+                since: frame.start,
+                run,
+                weight,
+                is_halted,
+                serial,
+            }
+        };
+        // A player that has been loaded or cloned comes without the playback that it had.
+        let is_resumed = playback.layers.is_empty()
+            && (!self.fading.is_empty() || self.fades.iter().any(|it| it.progress.is_some()));
+        if !self.fading.is_empty() {
+            self.fades.splice(0..0, core::mem::take(&mut self.fading));
         }
-        let mut run = Run {
+        fades::advance(&mut self.fades, frame.start);
+        fades::begin(&mut self.fades, self.clip.id());
+        self.fades.retain_mut(|fade| {
+            fade.progress = motion_of(&fade.clip)
+                .filter(|_| fade.is_finite())
+                .map(|motion| {
+                    go_on(
+                        motion,
+                        (fade.progress.as_ref(), fade.offset),
+                        (fade.speed, fade.once),
+                        fade.course(is_halted),
+                    )
+                });
+            fade.is_layer = fade
+                .progress
+                .as_ref()
+                .is_some_and(|it| it.weight_at(frame.end) > 0.0);
+            fade.progress.is_some()
+        });
+        let progress = go_on(
             motion,
-            position: self
-                .current()
-                .map_or(self.offset.into(), |it| it.position_at(now)),
-            speed: self.pace(),
-            repeats: !self.once,
-        };
-        run.position = run.position_after(Duration::ZERO);
-        if let Some(former) = &mut playback.former
-            && (self.paused || former.speed == 0.0)
-            && playback.main.is_some()
-        {
-            former.speed = run.speed;
-        }
-        playback.main = Some(run.clone());
-        let progress = Progress {
-            source: self.source(),
-            since: now,
-            run,
-            serial,
-        };
-        self.ended &= progress.is_finished_at(now);
+            (self.current(), self.offset),
+            (self.speed, self.once),
+            Weight::steady(1.0),
+        );
+        self.ended &= progress.is_finished_at(frame.start) || (is_halted && self.once);
         self.progress = Some(progress);
+
+        let layer = |progress: &Progress, weight| Layer {
+            run: Some(progress.run.clone()),
+            weight,
+            mix: Mix::Fade,
+            depth: 0,
+        };
+        if is_resumed {
+            let fades = (self.fades.iter().rev())
+                .filter_map(|it| Some(layer(it.progress.as_ref()?, Weight::steady(it.weight?))));
+            playback.replace(fades.collect(), frame.start);
+        }
+        let shown = self.runs().filter(|it| it.1.weight_at(frame.end) > 0.0);
+        playback.replace(
+            shown.map(|(_, it)| layer(it, it.weight)).collect(),
+            frame.start,
+        );
     }
 }

@@ -5,6 +5,7 @@ use core::any::TypeId;
 
 use bevy_asset::{AssetPath, AssetServer, Assets, ReflectAsset, ReflectHandle, UntypedHandle};
 use bevy_ecs::prelude::*;
+use bevy_lineage_support::internal::ReflectWrittenAs;
 use bevy_mesh::Mesh;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::Reflect;
@@ -125,7 +126,17 @@ impl Handles {
                     .iter()
                     .map(|link| self.get(dependencies, link))
                     .collect();
-                let value = patch.evaluate(None, &links?, asset.key.0)?;
+                let registry = world.get_resource::<AppTypeRegistry>()?.read();
+                let written = registry
+                    .get_type_data::<ReflectWrittenAs>(asset.key.0)
+                    .cloned();
+                drop(registry);
+                let value = match written {
+                    Some(it) => {
+                        (it.read)(patch.evaluate(None, &links?, it.type_info.type_id())?)?
+                    }
+                    None => patch.evaluate(None, &links?, asset.key.0)?,
+                };
                 // `add` rebuilds the value, and so loses the fields that reflection does not see.
                 let handle = store.add(world, value.as_partial_reflect());
                 store.get_mut(world, handle.id())?.set(value).ok()?;

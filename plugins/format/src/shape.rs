@@ -8,7 +8,7 @@ use core::{any::TypeId, ops::Index};
 
 use bevy_asset::{ReflectAsset, ReflectHandle};
 use bevy_ecs::prelude::*;
-use bevy_lineage_support::internal::{ReflectHiddenField, is_bevys_path};
+use bevy_lineage_support::internal::{ReflectHiddenField, ReflectWrittenAs, is_bevys_path};
 use bevy_platform::collections::HashMap;
 use bevy_reflect::{
     NamedField, ReflectDeserialize, ReflectFromReflect, ReflectSerialize, Type, TypeInfo,
@@ -237,7 +237,13 @@ impl<'r> Shapes<'r> {
         } else if let Some(handle) = registration.and_then(TypeRegistration::data::<ReflectHandle>)
         {
             let asset = self.registry.get(handle.asset_type_id());
-            let asset = asset.and_then(|it| Some((it.data()?, it.type_info())));
+            let written = asset.and_then(TypeRegistration::data::<ReflectWrittenAs>);
+            let asset = asset.and_then(|it| {
+                Some((
+                    it.data()?,
+                    written.map_or(it.type_info(), |it| it.type_info),
+                ))
+            });
             let asset = asset.map(|(store, info)| (self.of(info), store));
             return Kind::Handle { handle, asset };
         }

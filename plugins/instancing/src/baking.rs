@@ -1,14 +1,15 @@
-//! Bakes each motion that is played, once and in the background.
+//! Bakes each motion once: ahead of time in the background, or else when it is first played.
 
 mod keys;
 
 use alloc::sync::{Arc, Weak};
 
-use bevy_lineage_model::internal::Motion;
+use bevy_ecs::prelude::*;
+use bevy_lineage_model::internal::{Motion, Poses};
 use bevy_lineage_support::internal::Registry;
 use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 
-pub(crate) use keys::{Baked, STILL};
+pub(crate) use keys::{Baked, SHARP, STILL};
 
 struct Known {
     /// It is kept for as long as anything else keeps the motion.
@@ -22,18 +23,37 @@ struct Known {
 pub(crate) struct Bakery(Registry<u64, Known>);
 
 impl Bakery {
-    pub(crate) fn order(&mut self, motion: &Arc<Motion>) {
-        if self.0.find(&motion.id).is_none() {
-            let (own, pool) = (
-                motion.clone(),
-                AsyncComputeTaskPool::get_or_init(TaskPool::new),
-            );
+    /// For a motion that this frame shows.
+    pub(crate) fn bake_now(&mut self, motion: &Arc<Motion>) {
+        if self.get(motion.id).is_some() || !motion.is_bakeable() {
+            return;
+        }
+        motion.whole.iter().for_each(|whole| self.bake_now(whole));
+        let baked = match motion.whole.as_ref().and_then(|it| self.get(it.id)) {
+            Some(whole) => whole.masked(motion),
+            None => Baked::of(motion),
+        };
+        let known = self.entry(motion);
+        (known.task, known.baked) = (None, Some(baked));
+    }
+
+    fn entry(&mut self, motion: &Arc<Motion>) -> &mut Known {
+        let index = self.index_of(motion.id).unwrap_or_else(|| {
             self.0.acquire(&motion.id, || Known {
                 motion: Arc::downgrade(motion),
-                task: Some(pool.spawn(async move { Baked::of(&own) })),
+                task: None,
                 baked: None,
-            });
-        }
+            })
+        });
+        &mut self.0[index].value
+    }
+
+    /// The motions that are to be baked ahead, and have not been begun.
+    pub(crate) fn unordered<'w>(&self, world: &'w World) -> impl Iterator<Item = &'w Arc<Motion>> {
+        let ahead = world
+            .get_resource::<Poses>()
+            .map_or(&[][..], |it| &it.ahead);
+        ahead.iter().filter(|it| self.index_of(it.id).is_none())
     }
 
     /// Whether any motion is being baked, or has gone.
@@ -42,13 +62,20 @@ impl Bakery {
         all.any(|it| it.task.is_some() || it.motion.strong_count() == 0)
     }
 
-    /// Forgets the motions that have gone. Returns those that have just been baked.
-    pub(crate) fn follow(&mut self) -> Vec<u64> {
-        let (mut finished, mut gone) = (Vec::new(), Vec::new());
+    /// Begins those that are to be baked ahead, takes in those that are done, and forgets those that
+    /// have gone.
+    pub(crate) fn follow(&mut self, world: &World) {
+        for motion in Vec::from_iter(self.unordered(world)) {
+            let (own, pool) = (
+                motion.clone(),
+                AsyncComputeTaskPool::get_or_init(TaskPool::new),
+            );
+            self.entry(motion).task = Some(pool.spawn(async move { Baked::of(&own) }));
+        }
+        let mut gone = Vec::new();
         for entry in self.0.iter_mut() {
             if let Some(baked) = entry.value.task.as_mut().and_then(check_ready) {
                 (entry.value.task, entry.value.baked) = (None, Some(baked));
-                finished.push(entry.key);
             }
             gone.extend((entry.value.motion.strong_count() == 0).then_some(entry.key));
         }
@@ -57,7 +84,6 @@ impl Bakery {
                 self.0.release(index);
             }
         }
-        finished
     }
 
     pub(crate) fn index_of(&self, motion: u64) -> Option<u32> {
@@ -73,7 +99,8 @@ impl Bakery {
         (self.0.iter()).filter_map(|(index, it)| Some((index, it.key, it.value.baked.as_ref()?)))
     }
 
-    pub(crate) fn pending(&self) -> usize {
-        self.0.len() - self.baked().count()
+    pub(crate) fn pending(&self, world: &World) -> usize {
+        let awaited = world.get_resource::<Poses>().map_or(0, |it| it.awaited);
+        self.0.len() - self.baked().count() + awaited
     }
 }

@@ -27,6 +27,7 @@ mod mesh3d;
 mod model;
 #[cfg(feature = "2d")]
 mod planar;
+mod ranges;
 mod settings;
 mod source;
 mod stats;

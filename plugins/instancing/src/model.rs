@@ -13,6 +13,7 @@
 pub(crate) mod outfits;
 mod read;
 mod registry;
+pub(crate) mod repertoire;
 
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;

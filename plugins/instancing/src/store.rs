@@ -9,15 +9,18 @@
 //! again when they have become loose or empty, a few in each frame.
 
 mod changes;
+mod covers;
 mod growth;
 mod inputs;
 pub(crate) mod motions;
 mod needs;
+pub(crate) mod playbacks;
 pub(crate) mod rigs;
 mod scattered;
 mod seats;
 pub(crate) mod shapes;
 mod side_table;
+pub(crate) mod stances;
 mod swarms;
 mod table;
 pub(crate) mod upload;
@@ -61,6 +64,7 @@ pub(crate) struct Store {
     pub(crate) styles: SideTable<3>,
     pub(crate) playbacks: SideTable<3>,
     pub(crate) motions: motions::Motions,
+    pub(crate) stances: stances::Stances,
     pub(crate) table: table::Table,
     pub(crate) wearers: wearers::Wearers,
     pub(crate) bends: scattered::Scattered<3>,
@@ -169,8 +173,9 @@ impl Store {
         let sent = sent
             .and_then(|bytes| Ok(bytes + self.update_side_tables(world, sources, gpu, &inputs)?))
             .and_then(|bytes| Ok(bytes + self.update_table(gpu, outfits)?));
-        self.spare_inputs = recycle(inputs.into_memory());
         self.end_frame();
+        self.note_stances(world, sources, &inputs);
+        self.spare_inputs = recycle(inputs.into_memory());
         sent
     }
 
@@ -244,16 +249,24 @@ impl Store {
         let styles = Values {
             are_in: |rows| rows.is_styled(),
             ticks: |all| &all.styling,
-            of_row: |rows: &Rows, row| {
-                rows.styling(row)
-                    .values()
-                    .map(|it| it.to_array().map(f32::to_bits))
+            of_row: |rows: &Rows, row, words: &mut Vec<_>| {
+                words.extend(
+                    rows.styling(row)
+                        .values()
+                        .map(|it| it.to_array().map(f32::to_bits)),
+                );
             },
         };
         let playbacks = Values {
             are_in: |rows| rows.is_played(),
             ticks: |all| &all.playback,
-            of_row: |rows: &Rows, row| motions::playback_words(rows.playback(row), &sources.bakery),
+            of_row: |rows: &Rows, row, words: &mut Vec<_>| {
+                playbacks::write(
+                    rows.playback(row),
+                    (&sources.bakery, self.moments[0]),
+                    words,
+                );
+            },
         };
         let (slots, pending) = ((&self.seats, &self.cells), &self.pending);
         Ok(self

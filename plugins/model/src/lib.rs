@@ -70,8 +70,9 @@ pub mod internal {
         part_key::PartKey,
         placing::PlaceParts,
         pose::{
-            Bend, BendKind, Channels, ClipPose, HandedBends, KEYS_A_SECOND, Motion, Playback,
-            Poses, Run, TrackId, longest_bakeable,
+            Bend, BendKind, Channels, ClipPose, Fields, GPU_DEPTH, HandedBends, Held,
+            KEYS_A_SECOND, Layer, Mix, Motion, Playback, Poses, Run, Span, Stack, TrackId, Weight,
+            longest_bakeable,
         },
         swarm::{Columns, MemberText, ReflectSavedAs, ReflectSwarm, SwarmId, SwarmRef},
     };
@@ -79,7 +80,7 @@ pub mod internal {
     pub use crate::{
         compat::{
             material::MaterialId,
-            morphs::{own_referred_weights, referred_weights},
+            morphs::{own_referred_weights, referred_weights, shared_weights},
             visibility::{Received, propagate_visibility},
         },
         look::{
@@ -91,7 +92,7 @@ pub mod internal {
             sharing::{RendererTypes, share_looks},
         },
         parts::{Context, Folding, Part, Piece, Placement, Shown, read_parts},
-        rig::{Bond, BoneBox, FADING_ROOM, Rig, Skin},
+        rig::{Bond, Bone, BoneBox, FADING_ROOM, Rig, Skin},
         sprite::{has_wrong_index, index_own_sprites},
         style::{
             FromAbove, Styling, combine,

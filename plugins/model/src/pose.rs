@@ -1,35 +1,72 @@
 //! How the parts of a folded instance move, though they have no entities.
 //!
 //! A [`Motion`] tells, for each of its *tracks*, where a part is at each time. A [`Playback`] says
-//! which motion an instance follows and where it was in that at one moment. The pose at any later
+//! which motions an instance mixes, and where it was in each at one moment. The pose at any later
 //! moment follows from those, so nothing is written while an instance plays on.
 
+mod motion;
+mod playback;
+mod spans;
+
 use alloc::sync::Arc;
-use core::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use core::{ops::BitOr, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
-use bevy_math::{Affine3A, Quat, Vec3, Vec4};
+use bevy_math::{Affine3A, Quat, Vec3};
 use bevy_transform::components::Transform;
 
-/// How finely a motion is baked for the GPU. The keys of a clip that was made at 24, 30 or 60 frames
-/// a second fall on these.
-pub const KEYS_A_SECOND: f32 = 120.0;
-/// The most bytes of one baked motion.
-const MOST_BYTES: f32 = (64 << 20) as f32;
-
-/// The longest motion with so many tracks that can be baked, in seconds.
-pub fn longest_bakeable(tracks: usize) -> f32 {
-    MOST_BYTES / (tracks.max(1) * size_of::<[Vec4; 3]>()) as f32 / KEYS_A_SECOND
-}
+pub use motion::{KEYS_A_SECOND, Motion, longest_bakeable};
+pub use playback::{GPU_DEPTH, Held, Layer, Mix, Playback, Run, Stack, Weight};
+pub use spans::Span;
 
 /// Names a part that a motion can move.
 pub type TrackId = u128;
 
+/// A set of the three fields of a `Transform`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fields([bool; 3]);
+
+impl Fields {
+    pub const NONE: Self = Self([false; 3]);
+
+    #[must_use]
+    pub fn without(self, other: Self) -> Self {
+        Self([0, 1, 2].map(|field| self.0[field] && !other.0[field]))
+    }
+
+    /// The fields in which two transforms differ by no more than rounding.
+    pub fn alike(a: Transform, b: Transform) -> Self {
+        const ROUNDING: f32 = 1e-4;
+        let is_near = |a: Vec3, b: Vec3| a.abs_diff_eq(b, ROUNDING * a.length().max(1.0));
+        Self([
+            is_near(a.translation, b.translation),
+            [b.rotation, -b.rotation]
+                .iter()
+                .any(|&it| a.rotation.abs_diff_eq(it, ROUNDING)),
+            is_near(a.scale, b.scale),
+        ])
+    }
+
+    /// These fields of a transform.
+    pub fn of(self, place: Transform) -> Channels {
+        Channels {
+            translation: self.0[0].then_some(place.translation),
+            rotation: self.0[1].then_some(place.rotation),
+            scale: self.0[2].then_some(place.scale),
+        }
+    }
+}
+
+impl BitOr for Fields {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self([0, 1, 2].map(|field| self.0[field] || other.0[field]))
+    }
+}
+
 /// The fields of a part's `Transform` that a motion sets.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Channels {
     pub translation: Option<Vec3>,
     pub rotation: Option<Quat>,
@@ -46,148 +83,29 @@ impl Channels {
         }
     }
 
-    /// As in Bevy, a field that only one of the two sets counts in full.
-    fn blend(self, other: Self, weight: f32) -> Self {
-        fn mix<T: Copy>(a: Option<T>, b: Option<T>, mix: impl Fn(T, T) -> T) -> Option<T> {
-            a.zip(b).map(|(a, b)| mix(a, b)).or(a).or(b)
-        }
+    pub fn fields(self) -> Fields {
+        Fields([
+            self.translation.is_some(),
+            self.rotation.is_some(),
+            self.scale.is_some(),
+        ])
+    }
+
+    #[must_use]
+    pub fn only(self, Fields(fields): Fields) -> Self {
         Self {
-            translation: mix(self.translation, other.translation, |a, b| {
-                a.lerp(b, weight)
-            }),
-            rotation: mix(self.rotation, other.rotation, |a, b| a.slerp(b, weight)),
-            scale: mix(self.scale, other.scale, |a, b| a.lerp(b, weight)),
+            translation: self.translation.filter(|_| fields[0]),
+            rotation: self.rotation.filter(|_| fields[1]),
+            scale: self.scale.filter(|_| fields[2]),
         }
     }
-}
 
-/// The movement of some parts over time. It never changes.
-pub struct Motion {
-    /// No other motion has it.
-    pub id: u64,
-    /// In seconds. It is finite and above zero.
-    pub duration: f32,
-    /// In order.
-    pub tracks: Vec<TrackId>,
-    sample: Box<dyn Fn(TrackId, f32) -> Channels + Send + Sync>,
-}
-
-impl Motion {
-    /// `sample` gives a track's values at a time.
-    pub fn new(
-        duration: f32,
-        mut tracks: Vec<TrackId>,
-        sample: impl Fn(TrackId, f32) -> Channels + Send + Sync + 'static,
-    ) -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        tracks.sort_unstable();
+    fn or(self, other: Self) -> Self {
         Self {
-            id: MADE.fetch_add(1, Relaxed),
-            duration,
-            tracks,
-            sample: Box::new(sample),
+            translation: self.translation.or(other.translation),
+            rotation: self.rotation.or(other.rotation),
+            scale: self.scale.or(other.scale),
         }
-    }
-
-    /// Whether it has a track.
-    pub fn moves(&self, track: TrackId) -> bool {
-        self.tracks.binary_search(&track).is_ok()
-    }
-
-    /// `place`, with the fields that this motion sets on a track put back to `rest`.
-    pub fn undo(&self, track: TrackId, place: Transform, rest: Transform) -> Transform {
-        let set = if self.moves(track) {
-            self.sample(track, 0.0)
-        } else {
-            Channels::default()
-        };
-        let at_rest = Channels {
-            translation: set.translation.and(Some(rest.translation)),
-            rotation: set.rotation.and(Some(rest.rotation)),
-            scale: set.scale.and(Some(rest.scale)),
-        };
-        at_rest.over(place)
-    }
-
-    /// A track's values at a time in seconds.
-    pub fn sample(&self, track: TrackId, time: f32) -> Channels {
-        (self.sample)(track, time)
-    }
-}
-
-/// A motion that is being followed.
-#[derive(Clone)]
-pub struct Run {
-    /// What is followed.
-    pub motion: Arc<Motion>,
-    /// The seconds into the motion at the moment that the run is told from.
-    pub position: f64,
-    /// It is zero for a pause.
-    pub speed: f32,
-    /// Whether it starts again at its end. It stays there otherwise.
-    pub repeats: bool,
-}
-
-impl Run {
-    /// The seconds into the motion, some time after that moment.
-    pub fn position_after(&self, elapsed: Duration) -> f64 {
-        let position = self.position + f64::from(self.speed) * elapsed.as_secs_f64();
-        if self.repeats {
-            position.rem_euclid(self.motion.duration.into())
-        } else {
-            position.clamp(0.0, self.motion.duration.into())
-        }
-    }
-}
-
-/// On an entity that carries folded parts, or a swarm's member: how those parts move.
-#[derive(Component, Clone, Default)]
-#[component(clone_behavior = Ignore)]
-pub struct Playback {
-    /// The moment on the clock of [`Poses`] that the rest is told from.
-    pub since: Duration,
-    /// `None` for the rest pose.
-    pub main: Option<Run>,
-    /// What is being faded out.
-    pub former: Option<Run>,
-    /// Its share of the pose.
-    pub former_weight: f32,
-    /// How much that falls in a second.
-    pub fade_rate: f32,
-}
-
-impl Playback {
-    /// The share of the former run at a moment.
-    pub fn former_weight_at(&self, now: Duration) -> f32 {
-        let elapsed = now.saturating_sub(self.since).as_secs_f32();
-        (self.former_weight - self.fade_rate * elapsed).max(0.0)
-    }
-
-    /// Tells the same from a later moment.
-    pub fn advance_to(&mut self, now: Duration) {
-        self.former_weight = self.former_weight_at(now);
-        let elapsed = now.saturating_sub(core::mem::replace(&mut self.since, now));
-        for run in [&mut self.main, &mut self.former].into_iter().flatten() {
-            run.position = run.position_after(elapsed);
-        }
-    }
-
-    /// The main motion and the former one.
-    pub fn motions(&self) -> impl Iterator<Item = &Arc<Motion>> {
-        self.main.iter().chain(&self.former).map(|run| &run.motion)
-    }
-
-    /// A track's values at a moment.
-    pub fn sample(&self, track: TrackId, now: Duration) -> Channels {
-        let elapsed = now.saturating_sub(self.since);
-        let of = |run: &Run| (run.motion).sample(track, run.position_after(elapsed) as f32);
-        let (main, weight) = (self.main.as_ref().map(of), self.former_weight_at(now));
-        let former = if weight > 0.0 {
-            self.former.as_ref().map(of)
-        } else {
-            None
-        };
-        (main.unwrap_or_default()).blend(former.unwrap_or_default(), weight)
     }
 }
 
@@ -200,6 +118,10 @@ pub struct Poses {
     pub before: Duration,
     /// The track of each prefab part that has one.
     pub tracks: EntityHashMap<TrackId>,
+    /// The motions to bake before anything plays them.
+    pub ahead: Vec<Arc<Motion>>,
+    /// How many more of those are still loading.
+    pub awaited: usize,
 }
 
 impl Poses {

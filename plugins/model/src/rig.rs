@@ -40,6 +40,7 @@ pub enum Bond {
     Skin(usize),
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Bone {
     /// Its index in the list of parts.
     pub part: u32,
@@ -49,6 +50,18 @@ pub struct Bone {
     pub track: Option<TrackId>,
     /// `Some` if instances bend it.
     pub leeway: Option<Leeway>,
+}
+
+impl Bone {
+    /// Where it is from its parent. The bends are sorted.
+    #[inline]
+    pub fn local(&self, sample: impl Fn(TrackId) -> Channels, bends: &[Bend]) -> Affine3A {
+        let own = bends[bends.partition_point(|it| it.part < self.part)..].iter();
+        let own = own
+            .take_while(|it| it.part == self.part)
+            .map(|it| (it.kind, it.transform));
+        bent(self.rest, self.track.map(sample).unwrap_or_default(), own)
+    }
 }
 
 pub struct Rig {
@@ -304,12 +317,7 @@ impl Rig {
         places.clear();
         places.push(root);
         for bone in &self.bones[1..] {
-            let own = bends[bends.partition_point(|it| it.part < bone.part)..].iter();
-            let own = own
-                .take_while(|it| it.part == bone.part)
-                .map(|it| (it.kind, it.transform));
-            let local = bent(bone.rest, bone.track.map(&sample).unwrap_or_default(), own);
-            places.push(places[bone.parent] * local);
+            places.push(places[bone.parent] * bone.local(&sample, bends));
         }
     }
 }

@@ -299,7 +299,7 @@ impl<'w> SwarmRef<'w> {
 }
 
 type Reader = fn(&World, Entity) -> Option<SwarmRef<'_>>;
-type Writer = fn(&mut World, Entity) -> Option<Mut<'_, Columns>>;
+type Writer = fn(&mut World, Entity) -> Option<(&mut [Transform], &mut Columns)>;
 
 /// The kinds of swarm that have been met, so that none has to be registered.
 #[derive(Resource, Default)]
@@ -312,7 +312,8 @@ fn announce<T: Send + Sync + 'static>(mut world: DeferredWorld, context: HookCon
         ))
     };
     let write: Writer = |world, entity| {
-        Some((world.get_mut::<Swarm<T>>(entity)?).map_unchanged(|swarm| &mut swarm.columns))
+        let swarm = world.get_mut::<Swarm<T>>(entity)?.into_inner();
+        Some((&mut swarm.transforms, &mut swarm.columns))
     };
     if let Some(mut kinds) = world.get_resource_mut::<SwarmKinds>()
         && kinds.0.iter().all(|&(id, ..)| id != context.component_id)
@@ -353,8 +354,8 @@ impl SwarmId {
         world.resource::<SwarmKinds>().0[self.kind].1(world, self.entity)
     }
 
-    /// The components of its members, to be written.
-    pub fn columns_mut(self, world: &mut World) -> Option<Mut<'_, Columns>> {
+    /// The transforms and the components of its members, which count as written.
+    pub fn write(self, world: &mut World) -> Option<(&mut [Transform], &mut Columns)> {
         world.resource::<SwarmKinds>().0[self.kind].2(world, self.entity)
     }
 }

@@ -57,8 +57,8 @@ pub struct PoseRules {
     pub foldable: Vec<ComponentId>,
     /// The one of those that refers to other parts, its *joints*.
     pub skin: ComponentId,
-    /// A prefab that has this anywhere is animated in another way, so those components stay.
-    pub veto: ComponentId,
+    /// Whether a prefab with these parts is animated in a way that needs those components to stay.
+    pub veto: fn(&World, &[Entity]) -> bool,
     /// Whether an entity has a component only because its instance plays, so that folding loses
     /// nothing.
     pub is_derived: fn(&World, Entity, ComponentId) -> bool,

@@ -10,7 +10,7 @@ use bevy_camera::visibility::{RenderLayers, VisibilityRange};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{
     self as model, Bend, Bond, Channels, Context, Folding, Motion, Outfit, Overlay, Override,
-    Overrides, Part, Rig, Shown, TrackId, Wardrobe,
+    Overrides, Part, Rig, Shown, Span, TrackId, Wardrobe,
     boxes::{Extent, merge},
     read_parts,
 };
@@ -21,15 +21,6 @@ use crate::{
     outline::{Outline, Outlines},
     skins::{Joints, Skinned},
 };
-
-/// The poses of a motion are measured so many times a second, up to a limit for all of it.
-const POSES_A_SECOND: f32 = 60.0;
-const MOST_POSES: f32 = 1024.0;
-
-pub(crate) fn measured_times(motion: &Motion) -> impl Iterator<Item = f32> {
-    let steps = (motion.duration * POSES_A_SECOND).ceil().min(MOST_POSES);
-    (0..=steps as u32).map(move |step| motion.duration * step as f32 / steps)
-}
 
 /// A part that has a mesh or a sprite, loaded or not.
 struct Leaf {
@@ -334,8 +325,13 @@ impl Body {
         all.get()
     }
 
-    /// For each leaf, the box that it keeps to in a motion and at rest.
-    pub(crate) fn cover_each(&self, motion: &Motion) -> Vec<Option<Aabb3d>> {
+    /// For each leaf, the box that it keeps to at rest, in a motion, and within the spans of a mixed
+    /// playback.
+    pub(crate) fn cover_each(
+        &self,
+        motion: Option<&Motion>,
+        mixed: &[(TrackId, Span)],
+    ) -> Vec<Option<Aabb3d>> {
         let boxes_of = |leaf: &Leaf| {
             let whole = Extent::around(&leaf.outline.bounds()?);
             let hold = self
@@ -354,11 +350,13 @@ impl Body {
                 .iter()
                 .map(|it| boxes_of(it).unwrap_or_default()),
         );
-        let poses = measured_times(motion).map(|time| move |track| motion.sample(track, time));
+        let poses = motion.into_iter().flat_map(|motion| {
+            (motion.measured_times()).map(move |time| move |track| motion.sample(track, time))
+        });
         let all = self
             .rig
             .as_ref()
-            .map(|it| it.cover(&boxes, poses))
+            .map(|it| it.cover(&boxes, poses, mixed))
             .unwrap_or_default();
         all.into_iter()
             .zip(&boxes)

@@ -6,7 +6,7 @@ use bevy_asset::UntypedAssetId;
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_lineage_model::internal::{
     Channels, Context, Differences, FADING_ROOM, Folding, Motion, Overlay, Override, Overrides,
-    Playback, TrackId,
+    Playback, Span, TrackId,
     boxes::{Extent, longest_side, merge},
     is_dressed,
 };
@@ -20,7 +20,7 @@ use bevy_platform::collections::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::{
-    body::{Bodies, Body, Key, Piece, Stance, measured_times, prefabs_of},
+    body::{Bodies, Body, Key, Piece, Stance, prefabs_of},
     cells::Owner,
     entries::Entries,
     outline::{Outline, Outlines},
@@ -30,11 +30,37 @@ use crate::{
 
 pub(crate) type FigureId = u32;
 
-/// The ids of a playback's motions. `None` is for something that has no playback.
-pub(crate) type Playing = Option<[Option<u64>; 2]>;
+/// The key of a playback's bounds. `None` is for something that has no playback.
+pub(crate) type Playing = Option<u64>;
 
 pub(crate) fn playing(playback: Option<&Playback>) -> Playing {
-    playback.map(|it| [&it.main, &it.former].map(|run| Some(run.as_ref()?.motion.id)))
+    playback.map(Playback::bounds_key)
+}
+
+/// What decides the bounds of a playback.
+pub(crate) enum Played {
+    Motions(SmallVec<[Arc<Motion>; 2]>),
+    /// With its key.
+    Mixed(u64, Vec<(TrackId, Span)>),
+}
+
+impl Played {
+    fn of(playback: Option<&Playback>) -> Self {
+        match playback {
+            Some(it) if it.is_mixed() => Self::Mixed(it.bounds_key(), it.spans()),
+            _ => Self::Motions(
+                playback
+                    .into_iter()
+                    .flat_map(Playback::motions)
+                    .cloned()
+                    .collect(),
+            ),
+        }
+    }
+
+    pub(crate) fn is_at_rest(&self) -> bool {
+        matches!(self, Self::Motions(all) if all.is_empty())
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -72,7 +98,7 @@ impl FigureKey {
 
 struct Figure {
     body: Option<Arc<Body>>,
-    motions: SmallVec<[Arc<Motion>; 2]>,
+    played: Played,
     /// The base's outline when the key was made. If it changes, the entries need other keys.
     base_outline: Outline,
     is_empty: bool,
@@ -122,11 +148,7 @@ impl Figures {
         }
         let id = self.all.acquire(key, || Figure {
             body: None,
-            motions: playback
-                .into_iter()
-                .flat_map(Playback::motions)
-                .cloned()
-                .collect(),
+            played: Played::of(playback),
             base_outline: self.outlines.of_part(world, key.base, &[]),
             is_empty: true,
             is_kept: false,
@@ -184,7 +206,7 @@ impl Figures {
             if let Some((id, place)) = entries.figure_of(owner).zip(place_of(owner))
                 && let Some(extent) = (self.wearers).measure(
                     owner,
-                    &self.all[id].value.motions,
+                    &self.all[id].value.played,
                     self.all[id].key.outline.bounds(),
                 )
             {
@@ -231,7 +253,7 @@ impl Figures {
                     body: self.bodies.get(world, &mut self.outlines, parts.clone()),
                     covers: Vec::new(),
                 });
-            bounds = merged(bounds.into_iter().chain(known.cover(&figure.motions)));
+            bounds = merged(bounds.into_iter().chain(known.cover(&figure.played)));
             figure.body = Some(known.body.clone());
         }
         let extent = bounds.as_ref().map_or(Extent::POINT, Extent::around);
@@ -338,11 +360,18 @@ fn merged(boxes: impl Iterator<Item = Aabb3d>) -> Option<Aabb3d> {
 
 impl KnownBody {
     /// The box that the body keeps to while it plays some motions, or rests.
-    fn cover(&mut self, motions: &[Arc<Motion>]) -> Option<Aabb3d> {
+    fn cover(&mut self, played: &Played) -> Option<Aabb3d> {
         let at_rest = self.body.bounds(&|_| Channels::default(), None);
-        if motions.is_empty() || !self.body.is_posed() {
+        if played.is_at_rest() || !self.body.is_posed() {
             return at_rest;
         }
+        let motions = match played {
+            Played::Motions(motions) => motions,
+            Played::Mixed(_, spans) => {
+                let each = self.body.cover_each(None, spans).into_iter().flatten();
+                return merged(each.chain(at_rest));
+            }
+        };
         let each = motions.iter().filter_map(|it| self.cover_of(it));
         let all = merged(each.chain(at_rest))?;
         let room = Vec3A::splat(longest_side(&all) * FADING_ROOM);
@@ -358,7 +387,7 @@ impl KnownBody {
         if let Some((_, known)) = self.covers.iter().find(|(old, _)| old.ptr_eq(&weak)) {
             return *known;
         }
-        let each = measured_times(motion);
+        let each = motion.measured_times();
         let cover = merged(
             each.filter_map(|time| self.body.bounds(&|track| motion.sample(track, time), None)),
         );

@@ -114,7 +114,7 @@ impl Index {
         let mut individual = ids_of::<Individual>(world);
         let valued = [
             individual.clone(),
-            ids_of::<(Carrier, Playback, Aabb, SkinnedMesh)>(world),
+            ids_of::<(Carrier, Aabb, SkinnedMesh)>(world),
         ]
         .concat();
         let bending = ids_of::<(PartOffsets, HandedBends)>(world);
@@ -122,7 +122,7 @@ impl Index {
         let present = [
             valued.clone(),
             bending.clone(),
-            ids_of::<(NoAutoAabb, GlobalTransform, InstanceRoot)>(world),
+            ids_of::<(NoAutoAabb, GlobalTransform, InstanceRoot, Playback)>(world),
         ]
         .concat();
         let replaced = ids_of::<ChildOf>(world);
@@ -168,9 +168,22 @@ impl Index {
 
     /// Adds the entities that own a part of their figure and have changed it.
     fn find_edited(&mut self, world: &World, window: ChangeWindow) {
+        let playback = world.component_id::<Playback>();
         for table in TableRef::having::<Instanced>(world) {
             for ticks in self.valued.iter().filter_map(|&id| table.changed_ticks(id)) {
                 window.for_each(ticks, |row| self.touched.push(table.entities()[row]));
+            }
+            // Most changes of a playback are to its weights or times, and leave its bounds as they are.
+            let ticks = playback.and_then(|id| table.changed_ticks(id));
+            if let Some((ticks, playbacks)) = ticks.zip(table.column::<Playback>()) {
+                window.for_each(ticks, |row| {
+                    let entity = table.entities()[row];
+                    let figure = self.entries.figure_of(Owner::entity(entity.index_u32()));
+                    let known = figure.map(|it| self.figures.key(it).playing);
+                    if known != Some(playing(Some(&playbacks[row]))) {
+                        self.touched.push(entity);
+                    }
+                });
             }
         }
     }

@@ -17,8 +17,11 @@ use smallvec::SmallVec;
 use crate::{
     body::{Attire, Body},
     cells::Owner,
+    figure::Played,
     outline::Outlines,
 };
+
+const MOST_MIXED_COVERS: usize = 256;
 
 /// A wardrobe, with what has been made of it.
 struct Known {
@@ -28,6 +31,8 @@ struct Known {
     body: Body,
     /// For each motion, the box that each garment keeps to.
     covers: Vec<(Weak<Motion>, Vec<Option<Aabb3d>>)>,
+    /// The same for the latest mixed playbacks, by their keys.
+    mixed_covers: HashMap<u64, Vec<Option<Aabb3d>>>,
     wearers: usize,
 }
 
@@ -65,6 +70,7 @@ impl Wearers {
                 parts: parts.clone(),
                 body: Body::default(),
                 covers: Vec::new(),
+                mixed_covers: HashMap::new(),
                 wearers: 0,
             };
             self.made += 1;
@@ -143,6 +149,7 @@ impl Wearers {
         {
             known.body = Body::of_wardrobe(world, outlines, &mut known.wardrobe);
             known.covers.clear();
+            known.mixed_covers.clear();
         }
     }
 
@@ -150,11 +157,19 @@ impl Wearers {
     pub(crate) fn measure(
         &mut self,
         owner: Owner,
-        motions: &[Arc<Motion>],
+        played: &Played,
         own: Option<Aabb3d>,
     ) -> Option<&Extent> {
         let wearer = self.all.get_mut(&owner)?;
-        let (Known { body, covers, .. }, outfit) = (
+        let (
+            Known {
+                body,
+                covers,
+                mixed_covers,
+                ..
+            },
+            outfit,
+        ) = (
             self.known.get_mut(&wearer.wardrobe)?,
             Outfit(&wearer.outfit),
         );
@@ -162,17 +177,23 @@ impl Wearers {
         let mut add = |more: Option<Aabb3d>| {
             bounds = bounds.into_iter().chain(more).reduce(|a, b| merge(&a, &b))
         };
-        if motions.is_empty() || !body.is_posed() {
+        if played.is_at_rest() || !body.is_posed() {
             let bends = &wearer.bends;
             add(body.bounds(&|_| Channels::default(), Some(Attire { outfit, bends })));
-        } else {
+        } else if let Played::Mixed(key, spans) = played {
+            if mixed_covers.len() > MOST_MIXED_COVERS {
+                mixed_covers.clear();
+            }
+            let cover = (mixed_covers.entry(*key)).or_insert_with(|| body.cover_each(None, spans));
+            (outfit.worn()).for_each(|it| add(cover[it.garment as usize]));
+        } else if let Played::Motions(motions) = played {
             covers.retain(|it| it.0.strong_count() > 0);
             for motion in motions {
                 let known = covers
                     .iter()
                     .position(|it| it.0.as_ptr() == Arc::as_ptr(motion));
                 let index = known.unwrap_or_else(|| {
-                    covers.push((Arc::downgrade(motion), body.cover_each(motion)));
+                    covers.push((Arc::downgrade(motion), body.cover_each(Some(motion), &[])));
                     covers.len() - 1
                 });
                 outfit

@@ -21,6 +21,7 @@ mod table;
 mod ticks;
 mod turns;
 mod vectors;
+mod written_as;
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
@@ -49,5 +50,6 @@ pub mod internal {
         ticks::{BLOCK, ChangeWindow, set_bits},
         turns::Turn,
         vectors::with_wide_vectors,
+        written_as::ReflectWrittenAs,
     };
 }

@@ -64,7 +64,7 @@ fn a_clip_that_targets_nothing() {
 
 #[test]
 fn a_clip_without_a_length() {
-    for duration in [0.0, -1.0, f32::NAN] {
+    for duration in [-1.0, f32::NAN] {
         assert_refused(&["no length"], |yard| lifting(yard, "hips", duration));
     }
 }
@@ -89,7 +89,7 @@ fn a_speed_or_an_offset_that_is_no_number() {
 #[test]
 fn a_clip_that_is_mended_plays() {
     let mut yard = Yard::new();
-    let player = lifting(&mut yard, "hips", 0.0);
+    let player = lifting(&mut yard, "hips", -1.0);
     let instance = yard.spawn_with(player.clone());
     yard.frames(2);
     let rest = yard.pose(instance);

@@ -125,15 +125,6 @@ fn a_skin_that_stays_keeps_its_joints_and_they_move() {
 }
 
 #[test]
-fn a_prefab_with_an_animation_graph_keeps_its_joints_for_bevy() {
-    let mut yard = Yard::new();
-    let prefab = yard.prefab;
-    yard.set(prefab, AnimationGraphHandle::default());
-    let instance = yard.add(IsA(prefab));
-    assert!(yard.lookup(instance, SWORD_HAND).is_some());
-}
-
-#[test]
 fn a_clip_that_animates_more_than_transforms_unfolds_and_says_why() {
     let mut yard = Yard::new();
     let mut clip = AnimationClip::default();

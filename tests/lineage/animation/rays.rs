@@ -4,7 +4,7 @@ use bevy_lineage::prelude::*;
 use super::Yard;
 
 /// The part of the prefab that a ray from the side meets first at a point.
-fn part_at(yard: &mut Yard, point: Vec3) -> Option<InstanceHit> {
+pub(super) fn part_at(yard: &mut Yard, point: Vec3) -> Option<InstanceHit> {
     yard.run(move |rays: InstanceRayCast| {
         let settings = MeshRayCastSettings::default().with_visibility(RayCastVisibility::Any);
         rays.hits(Ray3d::new(point.with_x(9.0), Dir3::NEG_X), &settings)

@@ -441,3 +441,21 @@ fn the_names_of_bevys_types_still_match() {
         assert!(bevys.any(|it| it.ident() == Some(name)), "{name}");
     }
 }
+
+#[test]
+fn morph_weights_that_a_clip_leaves_as_they_are_do_not_unfold() {
+    for (weight, unfolds) in [(0.0, false), (1.0, true)] {
+        let mut model = Model::default();
+        let rig = model.add_node(None, "rig", Vec3::ZERO);
+        let bone = model.add_node(Some(rig), "bone", Vec3::ZERO);
+        let [skin, face] =
+            ["skin", "face"].map(|it| model.add_box(Some(rig), it, Vec3::ZERO, Srgba::RED));
+        model.add_skin(skin, bone);
+        model.add_morph(face, weight);
+        let mut project = Project::full();
+        project.write("robot.glb", model.glb());
+        let robot = project.instance_of("Robot", r#""Robot": (base: "robot.glb", components: [Folded, ClipPlayer(clip: "robot.glb#Animation0")])"#);
+        (0..3).for_each(|_| project.update());
+        assert_eq!(project.lookup(robot, "rig/bone").is_some(), unfolds);
+    }
+}

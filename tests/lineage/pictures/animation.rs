@@ -37,7 +37,7 @@ pub struct Band {
 
 impl Band {
     /// Time stands still until [`advance`] is called.
-    fn new(stage: &mut Stage, clips: &[&Handle<AnimationClip>]) -> Self {
+    pub fn new(stage: &mut Stage, clips: &[&Handle<AnimationClip>]) -> Self {
         stage.insert_resource(TimeUpdateStrategy::ManualDuration(Duration::ZERO));
         let clips: Vec<_> = clips.iter().map(|&clip| clip.clone()).collect();
         let (graph, nodes) = AnimationGraph::from_clips(clips.clone());
@@ -69,7 +69,7 @@ impl Band {
         }
     }
 
-    fn fade_to(&self, stage: &mut Stage, entities: &[Entity], clip: usize) {
+    pub fn fade_to(&self, stage: &mut Stage, entities: &[Entity], clip: usize) {
         const FADE: Duration = Duration::from_millis(400);
         for &entity in entities {
             if let Some(mut player) = stage.get_mut::<ClipPlayer>(entity) {
@@ -132,7 +132,7 @@ pub fn knights(
     (kind, band)
 }
 
-fn twelve(stage: &mut Stage, kind: &Kind) -> Vec<Entity> {
+pub fn twelve(stage: &mut Stage, kind: &Kind) -> Vec<Entity> {
     (0..12)
         .map(|index| stage.place(kind, place(index)))
         .collect()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy::{animation::RepeatAnimation, ecs::entity_disabling::Disabled, prelude::*};
 use bevy_lineage::{
     hierarchy::internal::{is_in_disabled_tree, subtree},
     prelude::*,
@@ -24,6 +24,8 @@ pub enum Operation {
     /// With the index of a base.
     Spawn(usize),
     SpawnKnight,
+    /// One that has a graph of its own, and Bevy's player.
+    SpawnActor,
     SpawnSwarm(usize),
     Patch(Patch),
     SaveAndLoad,
@@ -61,7 +63,12 @@ pub enum OfRoot {
     Unfold,
     Clone,
     Disable(bool),
-    Play { clip: usize, once: bool },
+    /// The fade is in frames.
+    Play {
+        clip: usize,
+        once: bool,
+        fade: u8,
+    },
     SetSpeed(u8),
     AddMember(u32),
 }
@@ -93,7 +100,11 @@ fn of_root() -> impl Strategy<Value = OfRoot> {
         Just(OfRoot::Unfold),
         Just(OfRoot::Clone),
         any::<bool>().prop_map(OfRoot::Disable),
-        (0..2_usize, any::<bool>()).prop_map(|(clip, once)| OfRoot::Play { clip, once }),
+        (0..3_usize, any::<bool>(), 0..4_u8).prop_map(|(clip, once, fade)| OfRoot::Play {
+            clip,
+            once,
+            fade
+        }),
         (0..4_u8).prop_map(OfRoot::SetSpeed),
         (0..9_u32).prop_map(OfRoot::AddMember),
     ]
@@ -103,6 +114,7 @@ pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
     let operation = prop_oneof![
         3 => (0..4_usize).prop_map(Operation::Spawn),
         1 => Just(Operation::SpawnKnight),
+        1 => Just(Operation::SpawnActor),
         1 => (0..4_usize).prop_map(Operation::SpawnSwarm),
         1 => (0..9_u32).prop_map(|it| Operation::Patch(Patch::Rebalance(it))),
         1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
@@ -129,6 +141,19 @@ impl Operation {
                 let knight = (IsA(run.knight), ClipPlayer::new(run.clips[0].clone()), at);
                 let root = run.add(knight);
                 spawn(run, root);
+            }
+            Self::SpawnActor => {
+                let (graph, nodes) = AnimationGraph::from_clips(run.clips.clone());
+                let (mut player, mut transitions) =
+                    (AnimationPlayer::default(), AnimationTransitions::new());
+                transitions
+                    .play(&mut player, nodes[0], Duration::ZERO)
+                    .repeat();
+                let (graph, knight) = (AnimationGraphHandle(run.add_asset(graph)), run.knight);
+                let root = run.add((IsA(knight), graph, player, transitions, at));
+                spawn(run, root);
+                // Bevy plays a new graph only from the frame after next.
+                (0..2).for_each(|_| run.frame());
             }
             Self::SpawnSwarm(base) => {
                 let swarm = Swarm::<()>::new(run.bases[base]);
@@ -201,8 +226,6 @@ impl Edit {
             }
             Self::MoveTo(_) => {}
             Self::Despawn => _ = run.despawn(entity),
-            // A `ClipPlayer` goes on while it is disabled, and Bevy's player stops.
-            Self::DisableTree if run.get::<ClipPlayer>(entity).is_some() => {}
             Self::DisableTree => _ = run.entity_mut(entity).disable_tree(),
             Self::EnableTree => _ = run.entity_mut(entity).enable_tree(),
         }
@@ -236,17 +259,31 @@ impl OfRoot {
             Self::Disable(_) if is_in_disabled_tree(entity.world(), root) => {}
             Self::Disable(true) if !is_knight => _ = entity.insert(Disabled),
             Self::Disable(false) => _ = entity.remove::<Disabled>(),
-            Self::Play { clip, once } if is_knight => {
-                let mut player = entity.get_mut::<ClipPlayer>().unwrap();
-                player
-                    .play(clips[clip].clone(), Duration::ZERO)
-                    .set_once(once);
+            Self::Play { clip, once, fade } if is_knight => {
+                let fade = Duration::from_millis(137) * fade.into();
+                if let Some(mut player) = entity.get_mut::<ClipPlayer>() {
+                    player.play(clips[clip].clone(), fade).set_once(once);
+                } else {
+                    let (mut transitions, mut player) = (entity
+                        .get_components_mut::<(&mut AnimationTransitions, &mut AnimationPlayer)>())
+                    .unwrap();
+                    let repeat = if once {
+                        RepeatAnimation::Never
+                    } else {
+                        RepeatAnimation::Forever
+                    };
+                    (transitions.play(&mut player, AnimationNodeIndex::new(clip + 1), fade))
+                        .set_repeat(repeat);
+                }
             }
             Self::SetSpeed(speed) if is_knight => {
-                entity
-                    .get_mut::<ClipPlayer>()
-                    .unwrap()
-                    .set_speed(speed.into());
+                if let Some(mut player) = entity.get_mut::<ClipPlayer>() {
+                    player.set_speed(speed.into());
+                } else {
+                    let mut player = entity.get_mut::<AnimationPlayer>().unwrap();
+                    (player.playing_animations_mut())
+                        .for_each(|it| _ = it.1.set_speed(speed.into()));
+                }
             }
             Self::AddMember(number) => {
                 if let Some(mut swarm) = entity.get_mut::<Swarm>() {

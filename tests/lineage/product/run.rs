@@ -60,7 +60,8 @@ pub struct Run {
     /// One that is only a look, and one with gameplay.
     pub tools: [Entity; 2],
     pub knight: Entity,
-    pub clips: [Handle<AnimationClip>; 2],
+    /// The last moves only one arm.
+    pub clips: [Handle<AnimationClip>; 3],
     patches: Vec<Patch>,
     _house: Handle<PrefabAsset>,
 }
@@ -97,7 +98,11 @@ fn house_file(folds: bool, version: u32, mark: usize) -> String {
 }
 
 /// Each of these values of `Health` is gone by the time its command has been applied.
-fn meddle(event: On<Insert, Health>, all: Query<&Health>, mut commands: Commands) {
+fn meddle(
+    event: On<Insert, Health>,
+    all: Query<&Health, Allow<bevy::ecs::entity_disabling::Disabled>>,
+    mut commands: Commands,
+) {
     let mut entity = commands.entity(event.entity);
     match all.get(event.entity) {
         Ok(Health(0)) => entity.try_despawn(),
@@ -162,6 +167,10 @@ impl Run {
             clips.insert(&named, value).unwrap();
             *clip = named;
         }
+        let wave = Handle::from(bevy::asset::uuid::Uuid::from_u128(77));
+        let mut arm = clips.get(&model.strike).unwrap().clone();
+        (arm.curves_mut()).retain(|&id, _| id == scenes::knight::target("right arm"));
+        clips.insert(&wave, arm).unwrap();
         model.build(&mut game.entity_mut(knight));
         if folds {
             [captain, knight]
@@ -177,7 +186,7 @@ impl Run {
             mixin,
             tools: [axe, torch],
             knight,
-            clips: [model.walk, model.strike],
+            clips: [model.walk, model.strike, wave],
             patches: Vec::new(),
             _house: handle,
         }

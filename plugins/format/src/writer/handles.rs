@@ -4,6 +4,7 @@ use core::fmt::Write as _;
 
 use bevy_asset::{AssetPath, AssetServer, Assets, ReflectAsset, UntypedAssetId, UntypedHandle};
 use bevy_ecs::prelude::*;
+use bevy_lineage_support::internal::ReflectWrittenAs;
 use bevy_mesh::Mesh;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::Reflect;
@@ -177,6 +178,12 @@ impl ValueWriter<'_, '_> {
             has_store.then(|| store.get(self.world, id)).flatten(),
         );
         let value = value.ok_or(MISSING)?;
+        let written = self
+            .shapes
+            .registry
+            .get_type_data::<ReflectWrittenAs>(id.type_id());
+        let written = written.and_then(|it| (it.write)(value));
+        let value = written.as_deref().unwrap_or(value);
         if hides_data(shape, value) {
             return Err(format!(
                 "Reflection does not see all of a `{}`.",

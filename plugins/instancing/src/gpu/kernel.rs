@@ -6,7 +6,7 @@ use wgpu::ShaderModule;
 
 use super::Gpu;
 
-/// The threads in a workgroup of any kernel.
+/// The threads in a workgroup of any kernel but that of the poses.
 pub(crate) const WORKGROUP: u32 = 64;
 
 impl Gpu {
@@ -34,7 +34,11 @@ impl Gpu {
             layout: Some(&layout),
             module,
             entry_point: Some(entry_point),
-            compilation_options: Default::default(),
+            // Some drivers have one thread do it, and our kernels write before they read.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
             cache: None,
         })
     }

@@ -175,7 +175,7 @@ fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     // A slot of an earlier page wraps around.
     let slot = word(at) - portion.first_slot;
-    if slot >= portion.page_slots {
+    if slot >= portion.page_slots || (word(at) / 64u) >> portion.shelf_bits != portion.shelf {
         return;
     }
     var task = task_of_slot(slot, word(at + 2u));

@@ -37,10 +37,11 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 sources.former_places.clear();
 
                 let (drawn, lent) = meshes_of(world, sources);
+                let baking = sources.bakery.pending(world);
                 let mut stats = world.get_resource_or_init::<InstancingStats>();
                 stats.groups += sources.groups.drawn_count();
                 stats.simplifying = sources.levels.pending();
-                stats.baking = sources.bakery.pending();
+                stats.baking = baking;
                 let drawn = usize::try_from(drawn).unwrap_or(usize::MAX);
                 stats.instances = stats.instances.saturating_add(drawn);
                 stats.fallbacks += lent + sources.stand_ins.count;

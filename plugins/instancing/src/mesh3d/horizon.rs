@@ -52,7 +52,7 @@ impl Horizons {
         {
             warn!(
                 "The furthest instances are not drawn, because a view has room for only {room} \
-                 meshes, and for only as many animated poses as fit in one buffer of the device. \
+                 meshes, and for a gibibyte of animated poses at most. \
                  Give far things a `VisibilityRange`. For more meshes, raise \
                  `max_visible_meshes` and `max_camera_bytes` of `InstancingSettings`, if the GPU has the memory."
             );

@@ -63,6 +63,18 @@ impl Lister<'_> {
         Ok(())
     }
 
+    /// A portion is bound to the poses of one shelf.
+    #[inline]
+    fn go_to_shelf_of(&mut self, cell: &ShownCell) {
+        let shelf = self.plan.posing.shelf_of(cell.index);
+        if shelf != self.plan.draft.shelf {
+            if self.plan.posing.uses(self.plan.draft.shelf) {
+                self.finish_portion();
+            }
+            self.plan.draft.shelf = shelf;
+        }
+    }
+
     fn add_block(&mut self, block: &Block) -> Result<(), Overflow> {
         let (sight, catalog, shapes) = (self.sight, self.catalog, &self.store.shapes);
         let page = (block.index * BLOCK) as u32 / self.limits.cells_per_page;
@@ -76,7 +88,9 @@ impl Lister<'_> {
 
         // The rest of the block gets room too, which is cheaper than counting slot by slot.
         let has_hidden = shapes.outlast_hiding && seen.iter().any(|it| it.models & !it.shown != 0);
-        if seen.len() >= BLOCK * 3 / 4 && !has_hidden {
+        let is_on_one_shelf = 1 << self.plan.posing.shelf_bits() >= BLOCK;
+        if seen.len() >= BLOCK * 3 / 4 && !has_hidden && is_on_one_shelf {
+            self.go_to_shelf_of(&seen[0]);
             let tally = self.plan.tallies.of(block, catalog, self.store);
             let (records, draws) = (tally.records, tally.draws.len() as u32);
             self.make_room(records, draws)?;
@@ -92,6 +106,7 @@ impl Lister<'_> {
 
     fn add_cell(&mut self, cell: &ShownCell) -> Result<(), Overflow> {
         let (sight, catalog, shapes) = (self.sight, self.catalog, &self.store.shapes);
+        self.go_to_shelf_of(cell);
         let garments = self.store.wearers.groups_in(cell.index, shapes);
         let worn: u32 = garments.clone().map(|it| it.1).sum();
         let most = (CELL as u32 + cell.models.count_ones() * SMALL as u32 + worn) * self.levels();

@@ -37,6 +37,9 @@ struct Portion {
     writes_styles: u32,
     // In `table`, in words of four bytes.
     outfits_at: u32,
+    // The shelf that `poses` is for, and the bits of a cell's index that tell its place on a shelf.
+    shelf: u32,
+    shelf_bits: u32,
 }
 
 struct DrawGroup {
@@ -206,20 +209,6 @@ fn mask_at(item: u32, mask: u32, thread: u32) -> u32 {
 
 fn has_bit(item: u32, mask: u32, thread: u32) -> bool {
     return (word(mask_at(item, mask, thread)) & (1u << (thread % 32u))) != 0u;
-}
-
-// The transform of a child.
-fn compose(parent: Affine, local: Affine) -> Affine {
-    return Affine(
-        local * parent[0].xyz + vec4(0.0, 0.0, 0.0, parent[0].w),
-        local * parent[1].xyz + vec4(0.0, 0.0, 0.0, parent[1].w),
-        local * parent[2].xyz + vec4(0.0, 0.0, 0.0, parent[2].w),
-    );
-}
-
-fn rows_of(matrix: mat4x4<f32>) -> Affine {
-    let rows = transpose(matrix);
-    return Affine(rows[0], rows[1], rows[2]);
 }
 
 fn previous_transform(slot: Slot) -> Affine {

@@ -83,7 +83,9 @@ pub(super) struct PortionParams {
     previous_at: u32,
     writes_styles: u32,
     outfits_at: u32,
-    padding: [u32; 3],
+    shelf: u32,
+    shelf_bits: u32,
+    padding: u32,
 }
 
 /// The entry points of `cull.wgsl`.
@@ -175,8 +177,8 @@ pub(super) struct Output {
     pub(super) lists: ElasticBuffer,
     pub(super) posing: PoseKernel,
     records: Vec<Records>,
-    /// By the page and the buffer of records.
-    cull_bindings: HashMap<(usize, usize), BindGroup>,
+    /// By the page, the shelf and the buffer of records.
+    cull_bindings: HashMap<(usize, u32, usize), BindGroup>,
     /// Indexed by view.
     pub(super) pyramid_bindings: Vec<Option<BindGroup>>,
     /// Each with whether this frame needs it.
@@ -199,7 +201,12 @@ impl Output {
     }
 
     pub(super) fn cull_binding(&self, portion: &Portion) -> Option<&BindGroup> {
-        self.cull_bindings.get(&(portion.page, portion.buffer))
+        self.cull_bindings
+            .get(&(portion.page, portion.shelf, portion.buffer))
+    }
+
+    fn poses(&self, shelf: u32) -> Option<&Buffer> {
+        self.posing.poses(shelf)?.matrices.get()
     }
 
     fn record_key(&self, batch: &Batch, joints: Joints) -> Option<RecordKey> {
@@ -211,7 +218,7 @@ impl Output {
                 0
             },
             joints,
-            poses: self.posing.poses().map(Buffer::id),
+            poses: self.poses(batch.shelf).map(Buffer::id),
         })
     }
 
@@ -298,12 +305,14 @@ impl Output {
         };
         let usage = BufferUsages::STORAGE | BufferUsages::INDIRECT;
         (self.lists).write_parts(gpu, usage, &parts, (slots * size_of::<u32>()) as u64)?;
-        let previous_at = self.posing.previous_at;
+        let posing = &self.posing;
         let params = plan.views.iter().flat_map(|planned| {
             let last = self.matrices[1].get(&planned.view.id);
             let portions = plan.portions[planned.portions.clone()].iter();
-            portions
-                .map(move |portion| params_of(planned, portion, last, (store, plan), previous_at))
+            portions.map(move |portion| {
+                let previous_at = posing.poses(portion.shelf).map_or(0, |it| it.previous_at);
+                params_of(planned, portion, last, (store, plan), previous_at)
+            })
         });
         self.params.write(gpu, params)
     }
@@ -315,7 +324,7 @@ impl Output {
                 |name| gpu.kernel(&kernels.module, name, &[&kernels.buffers, &kernels.pyramid]);
             kernels.occluding = Some(["cull_early", "cull_late"].map(kernel));
         }
-        let bind = |page: usize, buffer: usize| {
+        let bind = |(page, shelf, buffer): (usize, u32, usize)| {
             let entries = BindGroupEntries::sequential((
                 self.params.binding()?,
                 store.pages.slots(page)?,
@@ -323,8 +332,7 @@ impl Output {
                 self.groups.binding()?,
                 self.lists.binding()?,
                 // Without poses or styles, any buffer will do that is only read.
-                self.posing
-                    .poses()
+                (self.posing.poses(shelf).and_then(|it| it.matrices.get()))
                     .or(self.groups.get())?
                     .as_entire_binding(),
                 self.records[buffer].buffer.binding()?,
@@ -333,9 +341,13 @@ impl Output {
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
         };
-        for &Portion { page, buffer, .. } in &plan.portions {
-            if !self.cull_bindings.contains_key(&(page, buffer)) {
-                (self.cull_bindings).extend(Some((page, buffer)).zip(bind(page, buffer)));
+        for key in plan
+            .portions
+            .iter()
+            .map(|it| (it.page, it.shelf, it.buffer))
+        {
+            if !self.cull_bindings.contains_key(&key) {
+                (self.cull_bindings).extend(Some(key).zip(bind(key)));
             }
         }
         self.pyramid_bindings
@@ -378,11 +390,11 @@ impl Output {
         let records = self.records[batch.buffer].buffer.get();
         let wanted = [
             (0, records, u64::from(key.first_record) * RECORD_BYTES),
-            (JOINT_BINDINGS[0], self.posing.poses(), 0),
+            (JOINT_BINDINGS[0], self.poses(batch.shelf), 0),
             (
                 JOINT_BINDINGS[1],
-                self.posing.poses(),
-                self.posing.previous_offset(),
+                self.poses(batch.shelf),
+                (self.posing.poses(batch.shelf)).map_or(0, |it| it.previous_offset()),
             ),
         ];
         let entries = wanted.into_iter().take(1 + key.joints as usize);
@@ -446,6 +458,8 @@ fn params_of(
         previous_at,
         writes_styles: plan.writes_styles.into(),
         outfits_at: store.table.outfits_at(),
-        padding: [0; 3],
+        shelf: portion.shelf,
+        shelf_bits: plan.posing.shelf_bits(),
+        padding: 0,
     }
 }

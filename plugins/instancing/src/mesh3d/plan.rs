@@ -1,7 +1,7 @@
 //! Works out, for each view, the items to cull on the GPU and the draws that may come of them.
 //!
 //! A view is cut into *portions*, each of which fits the device's bindings: its slots are on one
-//! page of the store, and its records in one buffer. Nearly every view is one portion.
+//! page of the store, its poses on one shelf, and its records in one buffer. Nearly every view is one portion.
 
 mod making;
 
@@ -51,6 +51,7 @@ pub(super) struct PlannedView {
 #[derive(Clone, Default)]
 pub(super) struct Portion {
     pub(super) page: usize,
+    pub(super) shelf: u32,
     /// Which of the buffers has its records.
     pub(super) buffer: usize,
     /// Where its four lists start in [`Plan::lists`]. `meshes.wgsl` describes them.
@@ -81,6 +82,7 @@ pub(super) struct Batch {
     pub(super) bins: u32,
     /// Which of the buffers has its records.
     pub(super) buffer: usize,
+    pub(super) shelf: u32,
     pub(super) first_record: u32,
     /// Whether its meshes are sorted. The CPU has then counted the instances of each bin.
     pub(super) is_sorted: bool,
@@ -141,6 +143,7 @@ pub(super) struct Plan {
 #[derive(Default)]
 pub(super) struct Draft {
     pub(super) page: u32,
+    pub(super) shelf: u32,
     items_at: u32,
     item_count: u32,
     /// What the items need besides their own words.
@@ -244,6 +247,7 @@ impl Plan {
                     arguments_at: self.arguments.len() as u32,
                     bins: 0,
                     buffer,
+                    shelf: self.draft.shelf,
                     first_record,
                     is_sorted: false,
                 });
@@ -261,6 +265,7 @@ impl Plan {
         self.arguments[0] = self.arguments[0].max(bin_count);
         self.portions.push(Portion {
             page: self.draft.page as usize,
+            shelf: self.draft.shelf,
             buffer,
             items_at: self.draft.items_at,
             extras_at,

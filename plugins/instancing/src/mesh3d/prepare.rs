@@ -129,6 +129,9 @@ pub(super) fn plan_views(
     };
     loop {
         plan.make(store, catalog, sorted, limits);
+        if plan.posing.shorten_shelves(store) {
+            continue;
+        }
         match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), layout) {
             Ok(()) => return,
             Err(Failure::OutOfMemory) if plan.horizons.economise() => output.free_records(),

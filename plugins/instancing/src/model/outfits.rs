@@ -9,44 +9,14 @@ use core::ops::Range;
 use bevy_lineage_model::internal::{Bend, Outfit};
 use bevy_lineage_support::internal::{NONE, reset};
 use bevy_math::Vec3;
-use bevy_platform::collections::HashMap;
 
 use super::ModelId;
+use crate::ranges::Ranges;
 
 /// Where an outfit's head is among the words.
 pub(crate) type OutfitId = u32;
 
 pub(crate) const HEAD: usize = 3;
-
-/// Hands out ranges of numbers. Outfits come in few lengths, so a freed range soon fits another.
-#[derive(Default)]
-struct Ranges {
-    end: u32,
-    taken: usize,
-    /// By their length.
-    free: HashMap<u32, Vec<u32>>,
-}
-
-impl Ranges {
-    fn take(&mut self, length: u32) -> u32 {
-        self.taken += 1;
-        self.free
-            .get_mut(&length)
-            .and_then(Vec::pop)
-            .unwrap_or_else(|| {
-                self.end += length;
-                self.end - length
-            })
-    }
-
-    fn give_back(&mut self, first: u32, length: u32) {
-        self.taken -= 1;
-        match self.taken {
-            0 => *self = Self::default(),
-            _ => self.free.entry(length).or_default().push(first),
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Outfits {

@@ -10,8 +10,10 @@ use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::{Entry, Registry};
 use bevy_platform::collections::HashSet;
 
+use super::repertoire::Repertoire;
 use super::{Amounts, Leaf, Model, ModelId, ModelKey, Nested, outfits::Outfits, read::Reader};
 use crate::batch::groups::{DrawGroupId, DrawGroups};
+use bevy_lineage_model::internal::Playback;
 use dressing::Dressed;
 
 #[derive(Default)]
@@ -21,8 +23,7 @@ struct Known {
     /// The draw groups and the models that it was made from, which last for as long as it does.
     groups: Vec<DrawGroupId>,
     sources: Vec<ModelId>,
-    /// The ids of the motions that it has been played with.
-    motions: Vec<u64>,
+    repertoire: Repertoire,
     /// The entities that show it.
     members: usize,
     /// The swarms and the models that use it.
@@ -341,34 +342,24 @@ impl Models {
         self.all[id].key.context.is_faded
     }
 
-    /// Notes that a model is played with a motion, and returns whether that is news. It then
-    /// forgets the motions of which `is_known` says that they have gone.
+    /// Notes that a model is shown with a playback. Returns `false` if it has been with a similar one.
     #[inline]
-    pub(crate) fn add_motion(
-        &mut self,
-        id: ModelId,
-        motion: u64,
-        is_known: impl Fn(u64) -> bool,
-    ) -> bool {
-        let motions = &mut self.all[id].value.motions;
-        if motions.contains(&motion) {
-            return false;
+    pub(crate) fn add_playback(&mut self, id: ModelId, playback: &Playback) -> bool {
+        let repertoire = &mut self.all[id].value.repertoire;
+        let is_new = repertoire.is_new(playback);
+        if is_new && repertoire.add(playback) {
+            self.mark_changed(id);
         }
-        motions.retain(|&old| is_known(old));
-        motions.push(motion);
-        self.mark_changed(id);
-        true
+        is_new
     }
 
-    pub(crate) fn motions_of(&self, id: ModelId) -> &[u64] {
-        &self.all[id].value.motions
+    pub(crate) fn repertoire_of(&self, id: ModelId) -> &Repertoire {
+        &self.all[id].value.repertoire
     }
 
-    /// Has the render world measure anew the models with a rig that `is_picked` picks by their
-    /// motions.
-    pub(crate) fn reshape_rigged(&mut self, is_picked: impl Fn(&[u64]) -> bool) {
-        let picked = (self.all.iter())
-            .filter(|(_, it)| it.value.model.rig.is_some() && is_picked(&it.value.motions));
+    /// Has the render world measure anew the models with a rig.
+    pub(crate) fn reshape_rigged(&mut self) {
+        let picked = (self.all.iter()).filter(|(_, it)| it.value.model.rig.is_some());
         for id in picked.map(|(id, _)| id).collect::<Vec<_>>() {
             self.mark_changed(id);
         }

@@ -22,7 +22,7 @@ pub(crate) fn follow_assets(
             sources.groups.follow_materials(world, edited);
         }
         if (world.get_resource()).is_some_and(|events| skins.read(events).count() > 0) {
-            sources.models.reshape_rigged(|_| true);
+            sources.models.reshape_rigged();
         }
         sources.levels.follow(world, &mut sources.groups);
     });

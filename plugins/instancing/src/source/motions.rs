@@ -13,10 +13,8 @@ impl Sources {
         let window = ChangeWindow::new(world.last_change_tick(), world.read_change_tick());
         let (bakery, models, members) = (&mut self.bakery, &mut self.models, &self.members);
         let mut note = |model: Option<ModelId>, playback: &Playback| {
-            for (model, motion) in playback.motions().filter_map(|it| Some((model?, it))) {
-                if models.add_motion(model, motion.id, |id| bakery.index_of(id).is_some()) {
-                    bakery.order(motion);
-                }
+            if model.is_some_and(|it| models.add_playback(it, playback)) {
+                playback.motions().for_each(|it| bakery.bake_now(it));
             }
         };
         let model_of = |entity| members.content_of(entity)?.model();
@@ -42,9 +40,6 @@ impl Sources {
                 note(drawn.faded_model, playback);
             }
         }
-        for motion in self.bakery.follow() {
-            self.models
-                .reshape_rigged(|motions| motions.contains(&motion));
-        }
+        self.bakery.follow(world);
     }
 }

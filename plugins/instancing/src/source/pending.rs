@@ -26,6 +26,7 @@ impl Sources {
             || self.groups.has_work(world)
             || self.models.has_work(world)
             || self.bakery.has_work()
+            || self.bakery.unordered(world).next().is_some()
     }
 }
 

@@ -14,7 +14,8 @@ struct Update {
 
 @compute @workgroup_size(64)
 fn write_entries(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x < arrayLength(&updates) {
+    // An entry may have been given back in the frame in which it was written.
+    if id.x < arrayLength(&updates) && updates[id.x].entry < arrayLength(&entries) {
         let update = updates[id.x];
         var before = update.bend;
         if update.is_anew == 0u {

@@ -20,6 +20,7 @@ use bevy_platform::collections::HashMap;
 use bytemuck::{Pod, Zeroable};
 
 use super::{
+    covers::Covers,
     needs::Needs,
     rigs::{PosedRig, RigLayout},
 };
@@ -51,10 +52,10 @@ pub(crate) struct LeafParams {
     /// For a leaf that is posed: a box that it keeps to, from its offset.
     center: [f32; 3],
     /// The matrix of a pose that it begins to read at.
-    first_matrix: u32,
+    pub(super) first_matrix: u32,
     half_extents: [f32; 3],
     /// For a leaf that is at an offset from its bone: so many leaves further is one with that offset.
-    grip: u32,
+    pub(super) grip: u32,
 }
 
 impl LeafParams {
@@ -115,6 +116,10 @@ impl LeafParams {
             .then(|| [self.center, self.half_extents].map(Into::into))
     }
 
+    pub(crate) fn is_on_bone(&self) -> bool {
+        self.flags & Self::ON_BONE != 0
+    }
+
     pub(crate) fn is_always_shown(&self) -> bool {
         self.flags & Self::ALWAYS_SHOWN != 0
     }
@@ -128,7 +133,7 @@ impl LeafParams {
 /// Where some meshes are, and between which distances any of them is drawn.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
-    bounds: Aabb3d,
+    pub(super) bounds: Aabb3d,
     pub(crate) range: [f32; 2],
     /// Whether any is shown under a hidden root too.
     pub(crate) outlasts_hiding: bool,
@@ -191,6 +196,9 @@ pub(crate) struct Shape {
     grips: u32,
     /// `None` if none of its leaves is posed.
     pub(crate) rig: Option<PosedRig>,
+    covers: Covers,
+    /// Whether a leaf that moves with a bone may have to be sorted.
+    pub(super) sorts_by_pose: bool,
 }
 
 impl Shape {
@@ -211,6 +219,8 @@ impl Shape {
         nested_chunks: Vec::new(),
         leaves: 0..0,
         rig: None,
+        covers: Covers::NONE,
+        sorts_by_pose: false,
     };
 
     /// Its leaves with its grips.
@@ -237,6 +247,7 @@ pub(crate) struct Shapes {
     pub(crate) version: u64,
     /// Whether any shape has leaves that are shown under a hidden root.
     pub(crate) outlast_hiding: bool,
+    pub(super) sort_by_pose: bool,
     /// The least and the most that any shape enlarges a leaf with levels of detail.
     pub(super) stretches: Option<[f32; 2]>,
     /// The words of all rigs, and whether the GPU has yet to get them.
@@ -304,13 +315,22 @@ impl Shapes {
         for id in ids {
             let index = id as usize;
             (self.all).resize_with(self.all.len().max(index + 1), || Shape::EMPTY);
-            let old = core::mem::replace(&mut self.all[index], Shape::EMPTY);
+            let mut old = core::mem::replace(&mut self.all[index], Shape::EMPTY);
             let Some((model, is_known)) = models.to_extract(id) else {
                 self.abandoned += old.stored().len();
                 continue;
             };
-            let (mut shape, leaves) = self.make((id, model), world, sources, extents);
+            let (mut shape, leaves) = self.make(
+                (id, model),
+                world,
+                sources,
+                extents,
+                core::mem::take(&mut old.covers),
+            );
             (shape.needs, shape.stretches) = self.needs_of(model, needs);
+            shape.sorts_by_pose = leaves.iter().any(|it| {
+                it.is_on_bone() && needs.get(it.group as usize).is_some_and(|it| it.sorting)
+            });
             if model.is_dressed {
                 let is_sorted = |&it: &u32| {
                     needs
@@ -349,6 +369,7 @@ impl Shapes {
             }
             self.all[index] = shape;
         }
+        self.sort_by_pose = self.all.iter().any(|shape| shape.sorts_by_pose);
         self.outlast_hiding = self.all.iter().any(|shape| shape.reach.outlasts_hiding);
         let stretches = self
             .all
@@ -386,6 +407,7 @@ impl Shapes {
         world: &World,
         sources: &Sources,
         extents: &[Extent],
+        mut covers: Covers,
     ) -> (Shape, Vec<LeafParams>) {
         let meshes = world.resource::<Assets<Mesh>>();
         let layout = (model.rig.as_ref()).map(|rig| RigLayout::new(world, rig, &model.leaves));
@@ -439,21 +461,12 @@ impl Shapes {
                 .iter()
                 .filter_map(|it| describe(it).or_else(vacant)),
         );
-        let motions = sources
-            .models
-            .motions_of(id)
-            .iter()
-            .filter_map(|&it| sources.bakery.get(it));
-        let poses = motions
-            .flat_map(|it| (0..=it.steps()).map(move |key| move |track| it.sample(track, key)));
-        let covers = model
-            .rig
-            .as_ref()
-            .map(|it| it.cover(&boxes, poses))
-            .unwrap_or_default();
+        let played = (sources.models.repertoire_of(id), &sources.bakery);
+        let bounds =
+            (model.rig.as_ref()).map_or_else(Vec::new, |rig| covers.of(rig, boxes, played));
         let drawn = drawn.into_iter().map(|(mut reach, mut params, boxes_at)| {
             if let Some(index) = boxes_at {
-                reach.bounds = params.keep_to(&covers[index]);
+                reach.bounds = params.keep_to(&bounds[index]);
             }
             (reach, params)
         });
@@ -494,10 +507,11 @@ impl Shapes {
             nested,
             nested_chunks,
             rig: if is_posed {
-                layout.map(|it| it.finish(&reach.bounds))
+                layout.map(|it| it.finish(&reach))
             } else {
                 None
             },
+            covers,
             ..Shape::EMPTY
         };
         (shape, leaves)

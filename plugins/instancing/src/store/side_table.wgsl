@@ -12,7 +12,7 @@ struct Update {
 
 @compute @workgroup_size(64)
 fn write_entries(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x < arrayLength(&updates) {
+    if id.x < arrayLength(&updates) && updates[id.x].entry < arrayLength(&entries) {
         entries[updates[id.x].entry] = updates[id.x].value;
     }
 }

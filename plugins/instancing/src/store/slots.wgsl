@@ -28,3 +28,17 @@ struct Update {
     tag: u32,
     before: u32,
 }
+
+// The transform of a child.
+fn compose(parent: Affine, local: Affine) -> Affine {
+    return Affine(
+        local * parent[0].xyz + vec4(0.0, 0.0, 0.0, parent[0].w),
+        local * parent[1].xyz + vec4(0.0, 0.0, 0.0, parent[1].w),
+        local * parent[2].xyz + vec4(0.0, 0.0, 0.0, parent[2].w),
+    );
+}
+
+fn rows_of(matrix: mat4x4<f32>) -> Affine {
+    let rows = transpose(matrix);
+    return Affine(rows[0], rows[1], rows[2]);
+}

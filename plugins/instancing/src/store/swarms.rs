@@ -43,6 +43,12 @@ struct Models {
     may_fade: bool,
 }
 
+impl SeatedSwarms {
+    pub(super) fn of_source(&self, source: u32) -> Option<SwarmId> {
+        Some(self.0.get(source.checked_sub(source_of(0))?)?.key)
+    }
+}
+
 impl Seated {
     /// Makes the seats match the members.
     fn seat_members(

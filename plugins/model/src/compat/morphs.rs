@@ -13,6 +13,11 @@ fn find(world: &World, path: &str) -> Option<ReflectComponent> {
     registry.get_with_type_path(path)?.data().cloned()
 }
 
+/// The component with the weights that clips animate.
+pub fn shared_weights(world: &World) -> Option<ReflectComponent> {
+    find(world, SHARED)
+}
+
 pub fn morph_weights_id(world: &mut World) -> Option<ComponentId> {
     Some(find(world, OF_MESH)?.register_component(world))
 }
@@ -21,7 +26,7 @@ pub fn morph_weights_id(world: &mut World) -> Option<ComponentId> {
 pub fn referred_weights(world: &mut World, mesh: Entity) -> Option<(Entity, ComponentId)> {
     let id = morph_weights_id(world).filter(|&id| world.entity(mesh).contains_id(id))?;
     let holder = *references(world, id, mesh)?.first()?;
-    Some((holder, find(world, SHARED)?.register_component(world)))
+    Some((holder, shared_weights(world)?.register_component(world)))
 }
 
 /// Gives a mesh a copy of the weights that it refers to. Bevy would not see those of a prefab.

@@ -119,10 +119,8 @@ impl<'w> Crowd<'w> {
     fn seat(&mut self, instance: Entity, path: &'w str) -> Option<Affine3A> {
         let (world, now) = (self.world, self.poses?.now);
         let found = world.get_entity(instance).ok()?;
-        let playback = found
-            .get::<Playback>()
-            .filter(|it| it.former_weight_at(now) == 0.0)?;
-        let (run, kind) = (playback.main.as_ref()?, (base_of(world, instance)?, path));
+        let playback = found.get::<Playback>()?;
+        let (run, kind) = (playback.only_run(now)?, (base_of(world, instance)?, path));
         let known =
             (self.known.iter()).position(|it| it.2.motion.id == run.motion.id && it.0 == kind);
         if known.is_none() {

@@ -3,44 +3,15 @@
 use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
 use bevy_transform::components::Transform;
 
-use super::{BoneBox, Rig};
+use super::{Bone, BoneBox, Rig};
 use crate::{
     boxes::{NOWHERE, finite, merge},
-    pose::{BendKind, Channels, TrackId},
+    pose::{BendKind, Channels, Span, TrackId},
 };
 
 /// A cross-fade may reach a little beyond both of its motions. This is the share of a box's
 /// longest side that is added for that.
 pub const FADING_ROOM: f32 = 0.1;
-
-/// The most that a transform shifts and enlarges. It may turn in any way.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Span {
-    shift: f32,
-    scale: f32,
-}
-
-impl Span {
-    #[inline]
-    fn of(place: &Transform) -> Self {
-        Self {
-            shift: place.translation.length(),
-            scale: place.scale.abs().max_element(),
-        }
-    }
-
-    fn max(self, other: Self) -> Self {
-        Self {
-            shift: self.shift.max(other.shift),
-            scale: self.scale.max(other.scale),
-        }
-    }
-
-    /// How far from its parent's origin a point may be that is so far from its own.
-    fn reach(self, distance: f32) -> f32 {
-        self.shift + self.scale * distance
-    }
-}
 
 /// The most that any instance has bent a part.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -80,13 +51,19 @@ impl Rig {
     /// For each list of [boxes](Rig::boxes_of), one that holds them at rest and in some poses.
     ///
     /// Below a bone that instances bend, any turn is possible. So a box there is only known to be
-    /// within some distance of that bone's parent: the sum of the lengths on the way.
+    /// within some distance of that bone's parent: the sum of the lengths on the way. The same goes
+    /// for the tracks of a mixed playback, whose spans are in `mixed`, in order.
     pub fn cover(
         &self,
         leaves: &[Vec<BoneBox>],
         poses: impl Iterator<Item = impl Fn(TrackId) -> Channels>,
+        mixed: &[(TrackId, Span)],
     ) -> Vec<Aabb3d> {
         let bones = &self.bones;
+        let mixed_span = |bone: &Bone| {
+            let index = mixed.binary_search_by_key(&bone.track?, |it| it.0).ok()?;
+            Some(mixed[index].1)
+        };
         // For each bone, the highest bent one at or above it.
         let mut tops: Vec<Option<usize>> = Vec::with_capacity(bones.len());
         for (index, bone) in bones.iter().enumerate() {
@@ -94,12 +71,12 @@ impl Rig {
                 tops.get(bone.parent)
                     .copied()
                     .flatten()
-                    .or(bone.leeway.map(|_| index)),
+                    .or((bone.leeway.is_some() || mixed_span(bone).is_some()).then_some(index)),
             );
         }
         let mut spans: Vec<Span> = bones
             .iter()
-            .map(|it| it.leeway.unwrap_or_default().own)
+            .map(|it| (it.leeway.unwrap_or_default().own).max(mixed_span(it).unwrap_or_default()))
             .collect();
         // For each of those: where the origin of its parent may be, and how much that enlarges.
         let mut anchors = vec![(NOWHERE, 0.0_f32); bones.len()];

@@ -69,7 +69,7 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
 pub struct Columns(Vec<Box<dyn Column>>);
 
 impl Columns {
-    pub(super) fn get<C: Component>(&self) -> Option<&[Option<C>]> {
+    pub fn get<C: Component>(&self) -> Option<&[Option<C>]> {
         let mut all = self.0.iter().map(|column| &**column as &dyn Any);
         all.find_map(|column| Some(column.downcast_ref::<Vec<_>>()?.as_slice()))
     }

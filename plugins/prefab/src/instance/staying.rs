@@ -113,8 +113,8 @@ impl Staying {
         let prefabs = world.resource::<Prefabs>();
         let (mut foldable, mut reasons) = (Foldable::default(), EntityHashMap::new());
         let (mut searched, mut skins) = (Vec::new(), Vec::new());
-        let has = |id| (nodes.iter()).any(|node| prefabs.nodes[node].value(id).is_some());
-        let poses = (world.get_resource::<PoseRules>()).filter(|rules| !has(rules.veto));
+        let poses =
+            (world.get_resource::<PoseRules>()).filter(|rules| !(rules.veto)(world, &nodes));
         (foldable.0).extend(
             poses
                 .iter()

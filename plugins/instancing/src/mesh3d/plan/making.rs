@@ -51,10 +51,8 @@ impl Plan {
         let mut horizons = core::mem::take(&mut self.horizons);
         horizons.begin_frame();
         // Less room for meshes, after the device has run out of memory, is less for poses too.
-        let matrices = limits
-            .pose_matrices
-            .min(horizons.room().max(1 << 10).saturating_mul(64));
-        self.posing.begin(store, matrices);
+        let matrices = horizons.room().max(1 << 10).saturating_mul(64);
+        self.posing.begin(store, limits.pose_matrices, matrices);
         self.pose_sorted(store, sorted);
         let mut views = core::mem::take(&mut self.views);
         for (view_index, planned) in views.iter_mut().enumerate() {

@@ -1,13 +1,13 @@
 //! The buffers of `pose.wgsl`, and its one run in each frame.
 
+use alloc::collections::BTreeMap;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bevy_lineage_model::internal::BendKind;
+use bevy_lineage_model::internal::{BendKind, GPU_DEPTH, Mix};
 use bevy_lineage_spatial::internal::CELL;
 use bevy_render::{
     render_resource::{
-        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer,
-        ComputePipeline,
+        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, ComputePipeline,
         binding_types::{
             storage_buffer_read_only_sized, storage_buffer_sized, uniform_buffer_sized,
         },
@@ -17,9 +17,9 @@ use bevy_render::{
 use bytemuck::{Pod, Zeroable};
 use wgpu::{BufferUsages, ShaderStages};
 
-use super::{BLANK_MATRICES, Posing};
+use super::{BLANK_MATRICES, MOST_MATRICES, Posing};
 use crate::{
-    baking::STILL,
+    baking::{SHARP, STILL},
     gpu::{
         Failure, Gpu,
         buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
@@ -27,14 +27,13 @@ use crate::{
     },
     store::{
         DRESSED, Store,
-        motions::{REPEATS, moment_words},
+        playbacks::{GROUP, HOLDS, REPEATS, moment_words},
+        rigs::{IN_HOME, LANES},
         upload::SLOTS_WGSL,
     },
 };
 
 const MATRIX_BYTES: u64 = 64;
-/// More would need one very large block of memory.
-const MOST_MATRICES: u64 = 1 << 24;
 
 /// `Batch` in `pose.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -45,7 +44,7 @@ struct BatchParams {
     upload: u32,
     previous_at: u32,
     items_at: u32,
-    planes_at: u32,
+    views_at: u32,
     motions_at: u32,
     motion_count: u32,
     poses_at: u32,
@@ -55,43 +54,71 @@ struct BatchParams {
 }
 
 #[derive(Default)]
+pub(in crate::mesh3d) struct PoseBuffer {
+    pub(in crate::mesh3d) matrices: ElasticBuffer,
+    /// The first matrix of the poses of the frame before, or zero if no view needs them.
+    pub(in crate::mesh3d) previous_at: u32,
+    recent: RecentPeak,
+}
+
+impl PoseBuffer {
+    /// Where the poses of the frame before begin, in bytes.
+    pub(in crate::mesh3d) fn previous_offset(&self) -> u64 {
+        u64::from(self.previous_at) * MATRIX_BYTES
+    }
+
+    fn fit(&mut self, gpu: &Gpu, matrices: u64, needs_previous: bool) -> Result<(), Failure> {
+        // A binding may begin only at every so many matrices.
+        let step = BINDING_ALIGNMENT as u64 / MATRIX_BYTES;
+        let bytes = (matrices.next_multiple_of(step) * MATRIX_BYTES) << u32::from(needs_previous);
+        let previous_at = |buffer: &ElasticBuffer| {
+            buffer.size() / MATRIX_BYTES / 2 / step * step * u64::from(needs_previous)
+        };
+        // The blank matrices of the second half must be zeros, which only a new buffer's are.
+        if previous_at(&self.matrices) != u64::from(self.previous_at) {
+            self.matrices = ElasticBuffer::default();
+        }
+        let kind = ("lineage poses", BufferUsages::STORAGE);
+        self.matrices.fit(gpu, kind, bytes, Slack::Half)?;
+        self.previous_at = previous_at(&self.matrices) as u32;
+        Ok(())
+    }
+}
+
+#[derive(Default)]
 pub(in crate::mesh3d) struct PoseKernel {
     kernel: Option<(BindGroupLayout, ComputePipeline)>,
     params: Uniforms<BatchParams>,
     motions: ElasticBuffer,
-    poses: ElasticBuffer,
-    recent: RecentPeak,
-    /// The first matrix of the poses of the frame before, or zero if no view needs them.
-    pub(in crate::mesh3d) previous_at: u32,
+    /// By their shelves. There is at least one if any model has a rig.
+    buffers: BTreeMap<u32, PoseBuffer>,
     /// Each with its number of workgroups.
     dispatches: Vec<(BindGroup, u32)>,
     has_run: AtomicBool,
 }
 
 impl PoseKernel {
-    /// The most matrices that one frame's poses may have.
+    /// The most matrices that one frame's poses may have on one shelf.
     pub(in crate::mesh3d) fn limit(gpu: &Gpu, needs_previous: bool) -> u64 {
         let all = (gpu.binding_limit() / MATRIX_BYTES).min(MOST_MATRICES);
         (all >> u32::from(needs_previous)).saturating_sub(BLANK_MATRICES)
     }
 
     pub(in crate::mesh3d) fn bytes(&self) -> u64 {
-        self.motions.size() + self.poses.size() + self.params.size()
+        let poses = self.buffers.values().map(|it| it.matrices.size());
+        self.motions.size() + poses.sum::<u64>() + self.params.size()
     }
 
-    /// `None` if no model has a rig.
-    pub(in crate::mesh3d) fn poses(&self) -> Option<&Buffer> {
-        self.poses.get()
-    }
-
-    /// Where the poses of the frame before begin, in bytes.
-    pub(in crate::mesh3d) fn previous_offset(&self) -> u64 {
-        u64::from(self.previous_at) * MATRIX_BYTES
+    /// Any will do for a shelf that has no poses. `None` if no model has a rig.
+    pub(in crate::mesh3d) fn poses(&self, shelf: u32) -> Option<&PoseBuffer> {
+        self.buffers
+            .get(&shelf)
+            .or_else(|| self.buffers.values().next())
     }
 
     pub(in crate::mesh3d) fn free_poses(&mut self) {
         self.dispatches.clear();
-        (self.poses, self.recent) = Default::default();
+        self.buffers.clear();
     }
 
     /// Makes room for this frame's poses.
@@ -112,28 +139,19 @@ impl PoseKernel {
             };
             return Ok(());
         }
-        // A binding may begin only at every so many matrices.
-        let step = BINDING_ALIGNMENT as u64 / MATRIX_BYTES;
-        let matrices = self
-            .recent
-            .note(posing.matrices)
-            .min(posing.limit)
-            .max(BLANK_MATRICES);
-        let bytes = (matrices.next_multiple_of(step) * MATRIX_BYTES) << u32::from(needs_previous);
-        let previous_at = |poses: &ElasticBuffer| {
-            poses.size() / MATRIX_BYTES / 2 / step * step * u64::from(needs_previous)
-        };
-        // The blank matrices of the second half must be zeros, which only a new buffer's are.
-        if previous_at(&self.poses) != u64::from(self.previous_at) {
-            self.poses = ElasticBuffer::default();
+        for &shelf in posing.shelves.keys().chain([&0]) {
+            self.buffers.entry(shelf).or_default();
         }
-        (self.poses).fit(
-            gpu,
-            ("lineage poses", BufferUsages::STORAGE),
-            bytes,
-            Slack::Half,
-        )?;
-        self.previous_at = previous_at(&self.poses) as u32;
+        let mut idle = Vec::new();
+        for (&shelf, buffer) in &mut self.buffers {
+            let lately = buffer
+                .recent
+                .note(posing.shelves.get(&shelf).copied().unwrap_or(0));
+            idle.extend((lately == 0 && shelf != 0).then_some(shelf));
+            let matrices = lately.min(posing.shelf_limit).max(BLANK_MATRICES);
+            buffer.fit(gpu, matrices, needs_previous)?;
+        }
+        self.buffers.retain(|shelf, _| !idle.contains(shelf));
         Ok(())
     }
 
@@ -153,9 +171,9 @@ impl PoseKernel {
             now: moment_words(store.moments[0]),
             before: moment_words(store.moments[1]),
             upload: store.pages.latest_upload(),
-            previous_at: self.previous_at,
+            previous_at: self.buffers[&batch.shelf].previous_at,
             items_at: batch.items_at,
-            planes_at: posing.planes_at,
+            views_at: posing.views_at,
             motions_at: posing.motions.start,
             motion_count: posing.motions.len() as u32,
             poses_at: poses_at + batch.page * store.pages.cells_per_page() * CELL as u32,
@@ -181,7 +199,7 @@ impl PoseKernel {
                         .or(self.motions.binding())?,
                     self.motions.binding()?,
                     store.table.binding()?,
-                    self.poses.binding()?,
+                    self.buffers[&batch.shelf].matrices.binding()?,
                     store.bends.binding().or(self.motions.binding())?,
                 ));
                 Some((
@@ -210,6 +228,12 @@ impl PoseKernel {
 }
 
 fn make_kernel(gpu: &Gpu) -> (BindGroupLayout, ComputePipeline) {
+    const {
+        assert!(
+            GPU_DEPTH == 4,
+            "`played.wgsl` has a variable for each depth"
+        )
+    };
     let (read, written) = (
         storage_buffer_read_only_sized(false, None),
         storage_buffer_sized(false, None),
@@ -231,7 +255,14 @@ fn make_kernel(gpu: &Gpu) -> (BindGroupLayout, ComputePipeline) {
         .create_bind_group_layout("lineage pose", &entries);
     let bits = [
         ("STILL", STILL),
+        ("SHARP", SHARP),
         ("REPEATS", REPEATS),
+        ("HOLDS", HOLDS),
+        ("GROUP", GROUP),
+        ("FADE", Mix::Fade as u32),
+        ("ADD", Mix::Add as u32),
+        ("LANES", LANES),
+        ("IN_HOME", IN_HOME),
         ("DRESSED", DRESSED),
         ("REST", BendKind::Rest as u32),
         ("WHOLE", BendKind::Whole as u32),
@@ -241,7 +272,13 @@ fn make_kernel(gpu: &Gpu) -> (BindGroupLayout, ComputePipeline) {
         .concat();
     let module = gpu.shader(
         "lineage pose",
-        &[&bits, SLOTS_WGSL, include_str!("pose.wgsl")].concat(),
+        &[
+            &bits,
+            SLOTS_WGSL,
+            include_str!("played.wgsl"),
+            include_str!("pose.wgsl"),
+        ]
+        .concat(),
     );
     let pipeline = gpu.kernel(&module, "pose", &[&layout]);
     (layout, pipeline)

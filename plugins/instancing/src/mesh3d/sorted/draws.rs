@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use bevy_lineage_spatial::internal::CELL;
 
-use super::{Sorted, SortedList};
+use super::{Sorted, SortedList, SortedMesh};
 use crate::{
     compat::pbr::views::View,
     mesh3d::{
@@ -65,7 +65,7 @@ impl Plan {
         at
     }
 
-    /// Adds one portion for each page that has a slot of the meshes.
+    /// Adds one portion for each page and shelf that have a slot of the meshes.
     fn add_sorted_portions(
         &mut self,
         sorted: &Sorted,
@@ -76,10 +76,20 @@ impl Plan {
         let (meshes, items_at) = (&sorted.meshes[meshes], self.lists.len() as u32);
         self.lists.extend_from_slice(bytemuck::cast_slice(meshes));
         let page_slots = limits.cells_per_page * CELL as u32;
-        let highest = meshes.iter().map(|mesh| mesh.slot).max().unwrap_or(0);
+        let place_of = |mesh: &SortedMesh| {
+            (
+                mesh.slot / page_slots,
+                self.posing.shelf_of(mesh.slot / CELL as u32),
+            )
+        };
+        let mut places = Vec::new();
+        for place in meshes.iter().map(place_of) {
+            places.extend((!places.contains(&place)).then_some(place));
+        }
         self.portions
-            .extend((0..=highest / page_slots).map(|page| Portion {
+            .extend(places.into_iter().map(|(page, shelf)| Portion {
                 page: page as usize,
+                shelf,
                 items_at,
                 item_count: meshes.len() as u32,
                 ..portion.clone()
@@ -97,10 +107,12 @@ impl Plan {
     ) {
         let draw_of = |group: u32| catalog.draw_of[group as usize];
         let mut open = None;
-        for run in sorted.meshes[meshes].chunk_by(|a, b| draw_of(a.group) == draw_of(b.group)) {
-            let draw = draw_of(run[0].group);
+        let bits = self.posing.shelf_bits();
+        let kind_of = |mesh: &SortedMesh| (draw_of(mesh.group), (mesh.slot / CELL as u32) >> bits);
+        for run in sorted.meshes[meshes].chunk_by(|a, b| kind_of(a) == kind_of(b)) {
+            let (draw, shelf) = kind_of(&run[0]);
             let (key, count) = (&catalog.draws[draw].key, run.len() as u32);
-            let call = Some((key.shading, key.material_slab, key.geometry.slabs));
+            let call = Some((key.shading, key.material_slab, key.geometry.slabs, shelf));
             let is_full = self
                 .batches
                 .last()
@@ -115,6 +127,7 @@ impl Plan {
                     arguments_at: self.arguments.len() as u32,
                     bins: 0,
                     buffer,
+                    shelf,
                     first_record: 0,
                     is_sorted: true,
                 });

@@ -14,10 +14,7 @@ use crate::{
         large::{Found, Root, SeenChunk, push_placement},
         sight::Sight,
     },
-    store::{
-        Store,
-        shapes::{LeafParams, Shape},
-    },
+    store::{Store, shapes::Shape},
     tolerance::stretch_of,
 };
 
@@ -98,7 +95,7 @@ impl Finder<'_> {
                     };
                     self.add_model(&root, mesh, at)?;
                 }
-                None => self.add(mesh, &at, None),
+                None => self.add(mesh, &at, None, || None),
             }
         }
         self.check_room()
@@ -115,8 +112,9 @@ impl Finder<'_> {
         let shape = shapes.get(root.model);
         if shape.is_dressed {
             for worn in self.store.wearers.sorted_on(mesh.slot) {
-                if let Some(params) = shapes.garment(root.model, worn.garment) {
-                    self.add_leaf((worn.index, params), root.is_hidden, mesh, at);
+                if shapes.garment(root.model, worn.garment).is_some() {
+                    let leaf = shape.leaves.start + worn.garment;
+                    self.add_leaf((leaf, worn.index), root.is_hidden, mesh, at);
                 }
             }
             return Ok(());
@@ -159,27 +157,24 @@ impl Finder<'_> {
         at: Whereabouts,
     ) {
         for leaf in leaves {
-            self.add_leaf(
-                (leaf, &self.store.shapes.leaves[leaf as usize]),
-                is_hidden,
-                mesh,
-                at,
-            );
+            self.add_leaf((leaf, leaf), is_hidden, mesh, at);
         }
     }
 
-    /// `leaf` is an index among all leaves, or within the outfit of a slot that has one.
+    /// `index` is among all leaves. So is `leaf`, or else it is within the outfit of a slot that has one.
     #[inline]
     fn add_leaf(
         &mut self,
-        (leaf, params): (u32, &LeafParams),
+        (index, leaf): (u32, u32),
         is_hidden: bool,
         mesh: SortedMesh,
         at: Whereabouts,
     ) {
+        let params = &self.store.shapes.leaves[index as usize];
         if self.catalog.sorting[params.group as usize].is_some()
             && (!is_hidden || params.is_always_shown())
         {
+            let store = self.store;
             let (group, place) = (params.group, at.place * params.offset());
             self.add(
                 SortedMesh {
@@ -189,17 +184,24 @@ impl Finder<'_> {
                 },
                 &Whereabouts { place, ..at },
                 params.posed_box(),
+                || {
+                    (params
+                        .is_on_bone()
+                        .then(|| store.posed_offset(mesh.slot, index))?)
+                    .map(|it| at.place * it)
+                },
             );
         }
     }
 
-    /// A mesh that is posed has a box of its own, and is sorted by where it is at rest.
+    /// A mesh that is posed has a box of its own. `posed_place` tells where it is if a bone moves it.
     #[inline]
     fn add(
         &mut self,
         mut mesh: SortedMesh,
         Whereabouts { place, is_exact }: &Whereabouts,
         posed_box: Option<[Vec3A; 2]>,
+        posed_place: impl FnOnce() -> Option<Affine3A>,
     ) {
         let (catalog, view) = (self.catalog, self.sight.view);
         let Some(sorting) = &catalog.sorting[mesh.group as usize] else {
@@ -235,6 +237,7 @@ impl Finder<'_> {
             let allowed = detail.tolerance.at(gap.max(Vec3A::ZERO).length()) / stretch_of(place);
             mesh.group = catalog.level_for(mesh.group, allowed);
         }
+        let place = posed_place().unwrap_or(*place);
         let distance = view.depth_of(place.transform_point3a(sorting.center)) + sorting.depth_bias;
         self.keys[usize::from(sorting.phase == Phase::Transmissive)].push(Key {
             // Bevy draws such a mesh first.
