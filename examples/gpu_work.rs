@@ -1,5 +1,5 @@
 //! Prints what Traffic and a battle ask of the GPU, as instances and as stock entities, and the
-//! triangles that `AutoLod` saves in a forest.
+//! triangles that `AutoLod` saves in a forest and in Metropolis.
 //!
 //! `--scale` sets the size of the scenes, and `--frames` the number that are timed. Memory and time
 //! are what a scene adds to the same view of nothing.
@@ -13,6 +13,7 @@ use scenes::{
     Build,
     battle::BattlePlugin,
     forest::ForestPlugin,
+    metropolis::MetropolisPlugin,
     traffic::{TrafficPlugin, Viewpoint},
 };
 
@@ -56,6 +57,7 @@ fn main() {
     if !args.noop {
         print_battle(&meter, args.scale);
         print_forest(&meter.device, args.scale);
+        print_metropolis(&meter, args.scale);
     }
 }
 
@@ -138,6 +140,24 @@ fn print_forest(device: &Device, scale: f32) {
     }
 }
 
+fn print_metropolis(meter: &Meter, scale: f32) {
+    println!("\n| Metropolis | {COLUMNS} |\n|---|---|---|---|---|---|---|");
+    let (build, size) = (Build::Folded, FULL_SIZE);
+    let empty = meter.measure_empty(size, |app| {
+        app.add_plugins(TrafficPlugin {
+            build: Build::Stock,
+            scale: 0.0,
+        })
+        .add_systems(PostStartup, despawn_city);
+    });
+    for scale in [scale, scale * 10.0] {
+        let work = meter.measure(size, build, |app| {
+            app.add_plugins(MetropolisPlugin { build, scale });
+        });
+        println!("| `--scale {scale}` | {} |", row(work, empty));
+    }
+}
+
 impl Meter {
     fn measure_empty(&self, size: UVec2, add_scene: impl FnOnce(&mut App)) -> GpuWork {
         let work = self.measure(size, Build::Stock, add_scene);
@@ -165,7 +185,7 @@ impl Meter {
             }
         });
         GpuWork::install(&mut app);
-        if build == Build::Animated {
+        if build.has_prefabs() {
             harness::finish_preparing(&mut app);
         }
         for _ in 0..SETTLING {

@@ -190,17 +190,17 @@ pub fn all(comparisons: &mut Comparisons) {
             ("Bevy", &|| thicket(Build::Stock)),
         ],
     );
-    let (build, scale) = (Build::Folded, 1.0);
+    let metropolis = |scale| {
+        let build = Build::Folded;
+        let mut app = settled(build, MetropolisPlugin { build, scale });
+        harness::finish_preparing(&mut app);
+        changing(app, 100 * MILLION, still)
+    };
     comparisons.compare_each(
         "folding: frame of Metropolis",
         &[
-            ("folded", &|| {
-                changing(
-                    settled(build, MetropolisPlugin { build, scale }),
-                    100 * MILLION,
-                    still,
-                )
-            }),
+            ("folded", &|| metropolis(1.0)),
+            ("ten times as large", &|| metropolis(10.0)),
             ("a camera and sun alone", &|| {
                 plantation(Build::Folded, 0, still)
             }),

@@ -87,6 +87,16 @@ impl Yard {
         self.add((IsA(prefab), player))
     }
 
+    /// A folded prefab with the knight as a part.
+    fn cart(&mut self) -> Entity {
+        let (cart, knight) = (
+            self.game.prefab((Folded, Transform::default())),
+            self.prefab,
+        );
+        self.child(cart, "rider", IsA(knight));
+        cart
+    }
+
     fn player(&mut self, instance: Entity) -> Mut<'_, ClipPlayer> {
         self.game.get_mut(instance).unwrap()
     }

@@ -85,7 +85,8 @@ fn a_loaded_level_is_culled_at_once_whatever_its_scale() {
         let mut field = Field::new(unit);
         field.scatter(COUNT);
         field.game.update();
-        assert_eq!(next_frame(&mut field.game).uploaded_bytes, 0);
+        // That leaves room for the view's lists, and for no cell of 64 slots.
+        assert!(next_frame(&mut field.game).uploaded_bytes < 1024);
         // The shaders take a few frames to load.
         (0..3).for_each(|_| field.game.update());
         let stats = next_frame(&mut field.game);

@@ -44,7 +44,8 @@ fn editing_a_folded_part_uploads_no_instance() {
     );
     let after = |game: &mut Game| {
         let stats = next_frame(game);
-        assert_eq!(stats.uploaded_bytes, 0);
+        // The view's lists change. The instances would take 32,000 bytes.
+        assert!(stats.uploaded_bytes < 1024);
         (stats.instances, stats.groups)
     };
 

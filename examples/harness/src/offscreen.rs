@@ -138,8 +138,26 @@ pub fn stop_pipelining(app: &mut App) {
 pub fn finish_preparing(app: &mut App) {
     (0..2).for_each(|_| app.update());
     let pending = |stats: &InstancingStats| stats.simplifying + stats.baking;
-    while pending(app.world().resource()) > 0 {
-        app.update();
+    // A software adapter would take the cores from the work that is waited for.
+    let mut cameras = app.world_mut().query::<(Entity, &mut Camera)>();
+    let active = cameras
+        .iter_mut(app.world_mut())
+        .filter(|it| it.1.is_active);
+    let active = Vec::from_iter(active.map(|it| it.0));
+    let mut switch = |app: &mut App, is_on| {
+        for &entity in &active {
+            if let Ok((_, mut camera)) = cameras.get_mut(app.world_mut(), entity) {
+                camera.is_active = is_on;
+            }
+        }
+    };
+    if pending(app.world().resource()) > 0 {
+        switch(app, false);
+        while pending(app.world().resource()) > 0 {
+            app.update();
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        switch(app, true);
     }
     (0..2).for_each(|_| app.update());
 }

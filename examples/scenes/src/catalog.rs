@@ -1,10 +1,6 @@
 //! Models that nest other models, and the two ways to put them into a world.
 
-use bevy::{
-    camera::visibility::{NoCpuCulling, VisibilityRange},
-    ecs::bundle::NoBundleEffect,
-    prelude::*,
-};
+use bevy::{camera::visibility::NoCpuCulling, ecs::bundle::NoBundleEffect, prelude::*};
 use bevy_lineage::prelude::*;
 
 use crate::Build;
@@ -20,8 +16,6 @@ struct Model {
     look: Option<(Mesh3d, MeshMaterial3d<StandardMaterial>)>,
     /// Adds the components of the game.
     extras: Option<fn(&mut EntityWorldMut)>,
-    /// It holds for all the model's meshes.
-    range: Option<VisibilityRange>,
     parts: Vec<Part>,
     prefab: Option<Entity>,
 }
@@ -37,6 +31,8 @@ pub(crate) struct Catalog<'w> {
     draws: bool,
     /// Whether instances are queued, and spawned under the frame budget.
     pub(crate) streams: bool,
+    /// Whether prefabs get `AutoLod`.
+    pub(crate) simplifies: bool,
     models: Vec<Model>,
 }
 
@@ -48,6 +44,7 @@ impl<'w> Catalog<'w> {
             build,
             draws,
             streams: false,
+            simplifies: false,
             models: Vec::new(),
         }
     }
@@ -107,7 +104,6 @@ impl<'w> Catalog<'w> {
             name,
             look: None,
             extras: None,
-            range: None,
             parts: parts.into_iter().collect(),
             prefab: None,
         });
@@ -116,11 +112,6 @@ impl<'w> Catalog<'w> {
 
     pub(crate) fn set_extras(&mut self, model: ModelId, extras: fn(&mut EntityWorldMut)) {
         self.models[model.0].extras = Some(extras);
-    }
-
-    /// Draws a model only between two distances. In prefabs, this needs [`Build::Folded`].
-    pub(crate) fn set_range(&mut self, model: ModelId, start: f32, end: f32) {
-        self.models[model.0].range = Some(VisibilityRange::abrupt(start, end));
     }
 
     /// The number of meshes in a model.
@@ -165,7 +156,7 @@ impl<'w> Catalog<'w> {
         } else {
             bundles
                 .into_iter()
-                .for_each(|bundle| self.spawn_stock(model, bundle, None));
+                .for_each(|bundle| self.spawn_stock(model, bundle));
         }
     }
 
@@ -183,8 +174,8 @@ impl<'w> Catalog<'w> {
         if matches!(self.build, Build::Folded | Build::Animated) {
             prefab.insert(Folded);
         }
-        if let Some(range) = model.range.clone() {
-            prefab.insert(range);
+        if self.simplifies && self.draws {
+            prefab.insert(AutoLod::default());
         }
         if let Some(look) = model.look.clone() {
             prefab.insert(look);
@@ -203,10 +194,8 @@ impl<'w> Catalog<'w> {
         prefab
     }
 
-    fn spawn_stock(&mut self, id: ModelId, bundle: impl Bundle, range: Option<&VisibilityRange>) {
+    fn spawn_stock(&mut self, id: ModelId, bundle: impl Bundle) {
         let model = &self.models[id.0];
-        // A range further down is never the wider.
-        let range = model.range.as_ref().or(range).cloned();
         let visible = Visibility::default();
         let mut entity = match (model.look.clone(), self.build == Build::StockGpuCulled) {
             _ if !self.draws => self.world.spawn(bundle),
@@ -218,9 +207,6 @@ impl<'w> Catalog<'w> {
         if let Some(extras) = model.extras {
             extras(&mut entity);
         }
-        if let Some(range) = range.as_ref().filter(|_| model.look.is_some()) {
-            entity.insert(range.clone());
-        }
         let parent = entity.id();
         for index in 0..model.parts.len() {
             let (transform, part) = self.models[id.0].parts[index];
@@ -231,7 +217,6 @@ impl<'w> Catalog<'w> {
                     Name::new(self.models[part.0].name),
                     ChildOf(parent),
                 ),
-                range.as_ref(),
             );
         }
     }

@@ -14,12 +14,6 @@ const DISTRICTS_ACROSS: f32 = 5.0;
 const SHAPES_PER_BLOCK: usize = 2300;
 const BLOCK: Vec2 = Vec2::new(56.0, 42.0);
 pub(crate) const DISTRICT: Vec2 = Vec2::new(BLOCK.x * 2.0, BLOCK.y * 2.0);
-/// With levels of detail, a building's floors end here. The plain box that follows starts a little
-/// nearer, since each mesh measures its own distance.
-const DETAIL_ENDS: f32 = 320.0;
-const SHELL_STARTS: f32 = 280.0;
-/// The haze hides all beyond this.
-const HORIZON: f32 = 3000.0;
 const WIDTH: f32 = 10.0;
 const STOREY: f32 = 3.0;
 const WALLS: [u32; 6] = [0xe9d8b8, 0xc4694a, 0xf0ebe0, 0xd9a55b, 0x9fb4c4, 0x8fae8b];
@@ -91,7 +85,6 @@ pub(crate) struct Town<'a, 'w> {
     leaves: ModelId,
     window: ModelId,
     door: ModelId,
-    has_levels_of_detail: bool,
 }
 
 fn cuboid(model: ModelId, center: [f32; 3], size: [f32; 3]) -> Part {
@@ -142,13 +135,7 @@ impl<'a, 'w> Town<'a, 'w> {
             trim,
             dark,
             leaves,
-            has_levels_of_detail: false,
         }
-    }
-
-    pub(crate) fn with_levels_of_detail(mut self) -> Self {
-        self.has_levels_of_detail = true;
-        self
     }
 
     /// Four blocks.
@@ -156,23 +143,7 @@ impl<'a, 'w> Town<'a, 'w> {
         let blocks = [0, 1, 2, 3].map(|kind| self.block(kind));
         let corners = [(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5)]
             .map(|(x, z)| Transform::from_xyz(x * BLOCK.x, 0.0, z * BLOCK.y));
-        let district = (self.catalog).group("district", corners.into_iter().zip(blocks));
-        if self.has_levels_of_detail {
-            self.catalog.set_range(district, 0.0, HORIZON);
-        }
-        district
-    }
-
-    /// Some parts as one, which is drawn between two distances.
-    fn level(
-        &mut self,
-        name: &'static str,
-        parts: impl IntoIterator<Item = Part>,
-        [start, end]: [f32; 2],
-    ) -> Part {
-        let level = self.catalog.group(name, parts);
-        self.catalog.set_range(level, start, end);
-        (Transform::IDENTITY, level)
+        (self.catalog).group("district", corners.into_iter().zip(blocks))
     }
 
     fn side(&mut self, wall: ModelId, with_door: bool) -> ModelId {
@@ -222,16 +193,7 @@ impl<'a, 'w> Town<'a, 'w> {
             ),
             cuboid(wall, [2.0, top + 1.2, -1.5], [2.6, 1.6, 3.0]),
         ];
-        let mut parts: Vec<Part> = floors.collect();
-        if self.has_levels_of_detail {
-            let shell = cuboid(wall, [0.0, top / 2.0, 0.0], [WIDTH - 0.1, top, WIDTH - 0.1]);
-            parts = vec![
-                self.level("floors", parts, [0.0, DETAIL_ENDS]),
-                self.level("shell", [shell], [SHELL_STARTS, HORIZON]),
-            ];
-        }
-        parts.extend(roof);
-        let building = self.catalog.group("building", parts);
+        let building = self.catalog.group("building", floors.chain(roof));
         let lawn = cuboid(self.leaves, [0.0, 0.0, 0.0], [13.0, 0.1, 13.0]);
         self.catalog
             .group("lot", [(Transform::IDENTITY, building), lawn])
@@ -278,11 +240,7 @@ impl<'a, 'w> Town<'a, 'w> {
                 [0.16, 0.7, 0.16],
             )
         });
-        if self.has_levels_of_detail {
-            parts.push(self.level("bollards", bollards, [0.0, DETAIL_ENDS]));
-        } else {
-            parts.extend(bollards);
-        }
+        parts.extend(bollards);
         self.catalog.group("block", parts)
     }
 }

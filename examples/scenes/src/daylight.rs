@@ -4,7 +4,8 @@ use bevy::{light::CascadeShadowConfigBuilder, prelude::*};
 
 use crate::shape::hex;
 
-pub(crate) fn spawn_daylight(world: &mut World, camera: Transform) {
+/// Returns the camera.
+pub(crate) fn spawn_daylight(world: &mut World, camera: Transform) -> Entity {
     let sky = hex(0xbfd8ee);
     world.insert_resource(ClearColor(sky));
     world.insert_resource(GlobalAmbientLight {
@@ -27,13 +28,15 @@ pub(crate) fn spawn_daylight(world: &mut World, camera: Transform) {
         .build(),
         Transform::default().looking_to(Vec3::new(0.72, -0.66, -0.2), Vec3::Y),
     ));
-    world.spawn((
-        Camera3d::default(),
-        camera,
-        DistanceFog {
-            color: sky,
-            falloff: FogFalloff::ExponentialSquared { density: 0.0007 },
-            ..default()
-        },
-    ));
+    world
+        .spawn((
+            Camera3d::default(),
+            camera,
+            DistanceFog {
+                color: sky,
+                falloff: FogFalloff::ExponentialSquared { density: 0.0007 },
+                ..default()
+            },
+        ))
+        .id()
 }

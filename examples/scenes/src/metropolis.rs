@@ -1,4 +1,4 @@
-//! City's blocks, repeated until they come to a hundred million boxes, with two levels of detail.
+//! City's blocks, repeated until they come to a hundred million boxes, and drawn to the horizon.
 
 mod demolition;
 
@@ -15,6 +15,8 @@ use crate::{
 
 const BOROUGHS_ACROSS: f32 = 11.0;
 const DISTRICTS_ACROSS: f32 = 10.0;
+/// So thin that the edge of the city shows.
+const HAZE: f32 = 0.00015;
 /// In metres a second.
 const FLYING_SPEED: f32 = 12.0;
 
@@ -45,16 +47,18 @@ impl MetropolisPlugin {
         let districts = (across / boroughs).round().max(1.0);
 
         let mut catalog = Catalog::new(world, self.build);
-        let district = Town::new(&mut catalog).with_levels_of_detail().district();
+        catalog.simplifies = true;
+        let district = Town::new(&mut catalog).district();
         let borough = catalog.group("borough", grid(district, districts as usize, DISTRICT));
         let city = grid(borough, boroughs as usize, DISTRICT * districts);
         let city = catalog.group("city", city);
         catalog.spawn(city, [Transform::IDENTITY]);
         let camera = Transform::from_xyz(-4.0, 48.0, 75.0);
-        spawn_daylight(
-            world,
-            camera.looking_to(Vec3::new(0.35, -0.3, -1.0), Vec3::Y),
-        );
+        let camera = camera.looking_to(Vec3::new(0.35, -0.3, -1.0), Vec3::Y);
+        let camera = spawn_daylight(world, camera);
+        if let Some(mut fog) = world.get_mut::<DistanceFog>(camera) {
+            fog.falloff = FogFalloff::Exponential { density: HAZE };
+        }
     }
 }
 

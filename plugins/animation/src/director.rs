@@ -29,6 +29,7 @@ pub(crate) struct Director {
     pub(crate) frame: Frame,
     /// Whether a clip or a prefab has changed since the graphs were last followed.
     pub(crate) has_news_for_graphs: bool,
+    pub(crate) has_refused_swarm_graph: bool,
     serial: u64,
     has_refused_numbers: bool,
 }

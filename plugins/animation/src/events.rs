@@ -11,7 +11,10 @@ use bevy_asset::Handle;
 use bevy_ecs::prelude::*;
 use bevy_lineage_prefab::internal::{Carrier, base_of};
 
-use crate::{ClipPlayer, clips::Clips, compat::ClipEvent, director::Director, player::Progress};
+use crate::{
+    ClipPlayer, clips::Clips, compat::ClipEvent, director::Director, fits::Fits,
+    handover::is_played_by_bevy, player::Progress, staying::entity_of,
+};
 
 /// Triggered on an entity whose [`ClipPlayer`] plays [once](ClipPlayer::once) and has reached the
 /// end.
@@ -130,6 +133,27 @@ fn pop_due(heap: &mut BinaryHeap<Reverse<Appointment>>, now: Duration) -> Option
     heap.pop().map(|it| it.0)
 }
 
+/// The entity on which we fire an event of a player's clip. `None` if that is left to Bevy.
+fn target_of(
+    world: &World,
+    fits: &mut Fits,
+    (root, has_yielded): (Entity, bool),
+    event: &ClipEvent,
+) -> Option<Entity> {
+    let is_folded = world.get::<Carrier>(root).is_some();
+    (is_folded || !has_yielded).then_some(())?;
+    let Some(track) = event.target else {
+        return (!is_played_by_bevy(world, root, false)).then_some(root);
+    };
+    match (!is_folded)
+        .then(|| entity_of(world, root, track))
+        .flatten()
+    {
+        Some(bone) => (!is_played_by_bevy(world, root, true)).then_some(bone),
+        None => (fits.has_track(world, base_of(world, root)?, track)).then_some(root),
+    }
+}
+
 impl Calendar {
     /// For a player that has just changed.
     pub(crate) fn enter(&mut self, entity: Entity, player: &ClipPlayer, clips: &Clips) {
@@ -217,8 +241,6 @@ impl Calendar {
         let Director {
             clips, fits, frame, ..
         } = director;
-        // Bevy fires the events of an instance that is unfolded.
-        let prefab = base_of(world, entity).filter(|_| world.get::<Carrier>(entity).is_some());
         let (mut left, mut has_ended) = (1.0, false);
         for (clip, progress) in player.runs().filter(|it| it.1.lasts_until(frame.start)) {
             let (weight, is_main) = (progress.weight_at(frame.end) * left, clip == player.clip());
@@ -247,13 +269,10 @@ impl Calendar {
                 .events_from(start)
                 .take_while(|it| is_over || it.0 < end);
             for (_, event) in events.filter(|_| !is_spent && course.speed() > 0.0) {
-                let has_target = |prefab| {
-                    event
-                        .target
-                        .is_none_or(|it| weight != 0.0 && fits.has_track(world, prefab, it))
-                };
-                if prefab.is_some_and(has_target) {
-                    (event.fire)(&mut world.commands(), entity, event.time, weight);
+                if let Some(target) = target_of(world, fits, (entity, player.yielded), event)
+                    && (weight != 0.0 || event.target.is_none())
+                {
+                    (event.fire)(&mut world.commands(), target, event.time, weight);
                 }
             }
         }

@@ -45,10 +45,22 @@ const MOST_DRIFT: f32 = 1e-4;
 
 /// On an instance whose playback follows Bevy's player.
 #[derive(Component)]
-#[component(clone_behavior = Ignore)]
+#[component(clone_behavior = Custom(held::give_clone_the_pose))]
 pub(crate) struct Followed {
     arrangement: Arc<Arrangement>,
     drift: f32,
+}
+
+/// Whether the game has changed which clips a graph plays, since its playback was last updated.
+pub(crate) fn is_outdated(entity: EntityRef) -> bool {
+    entity.get().is_some_and(|Followed { arrangement, .. }| {
+        let graph = entity.get::<AnimationGraphHandle>().map(|it| it.id());
+        graph != Some(arrangement.graph)
+            || entity
+                .get()
+                .and_then(|it| arrangement.actives(it))
+                .is_none()
+    })
 }
 
 /// Whether an entity has a graph that is not one of those which stand for a `ClipPlayer`.
@@ -77,6 +89,7 @@ pub(crate) fn dismiss(world: &mut World, root: Entity) {
     (world.entity_mut(root))
         .remove::<(Followed, AnimationGraphHandle, AnimationTransitions)>()
         .insert(AnimationPlayer::default());
+    held::drop_if_empty(&mut world.entity_mut(root));
 }
 
 type MayFold = Or<(With<Carrier>, With<Unfolded>)>;
@@ -179,13 +192,10 @@ pub(crate) fn follow_graphs(
                 let times = [since, frame.start].map(|it| frame.end.saturating_sub(it));
                 let difference = arrangement.tell(&mut own.layers, &actives, times);
                 *drift += difference.drift;
-                if difference.is_steered || *drift > MOST_DRIFT || !own.suits_gpu() {
+                if difference.is_steered || *drift > MOST_DRIFT || arrangement.is_beyond_gpu {
                     *drift = 0.0;
                     playback.measure();
-                    errands.extend(
-                        (children.is_some() && carrier.is_some())
-                            .then_some((entity, Errand::Share)),
-                    );
+                    errands.extend(children.map(|_| (entity, Errand::Share)));
                 }
                 errands.extend(due_events(arrangement, &actives).map(|it| (entity, it)));
             },
@@ -272,7 +282,7 @@ fn let_go(world: &mut World, root: Entity, frame: Frame) -> Option<()> {
     world.get_entity(root).ok()?;
     wiring::unwire(world, root);
     let mut own = world.entity_mut(root);
-    own.remove::<Followed>();
+    held::drop_if_empty(own.remove::<Followed>());
     if let Some(mut player) = own.get_mut::<ClipPlayer>() {
         player.yielded = false;
     } else if !own.contains::<Carrier>() {

@@ -39,6 +39,8 @@ pub(crate) struct Graphs {
     /// By their clips. The players keep them alive.
     known: HashMap<Vec<ClipId>, AssetId<AnimationGraph>>,
     ids: HashSet<AssetId<AnimationGraph>>,
+    /// Those that Bevy does not know yet in this frame.
+    new: Vec<AssetId<AnimationGraph>>,
     /// The players that we still pose ourselves, each with the frames that are left of that.
     bridged: Vec<(Entity, u32)>,
 }
@@ -57,13 +59,16 @@ fn graph_of(
     let key = Vec::from_iter(clips.iter().map(Handle::id));
     let (graph, nodes) = AnimationGraph::from_clips(clips);
     let handle = world.try_resource_scope(|world, mut assets: Mut<Assets<AnimationGraph>>| {
-        let Graphs { known, ids, .. } = world.get_resource_or_init::<Graphs>().into_inner();
+        let Graphs {
+            known, ids, new, ..
+        } = world.get_resource_or_init::<Graphs>().into_inner();
         (known.get(&key).and_then(|&id| assets.get_strong_handle(id))).unwrap_or_else(|| {
             known.retain(|_, &mut id| assets.contains(id));
             ids.retain(|&id| assets.contains(id));
             let handle = assets.add(graph);
             known.insert(key, handle.id());
             ids.insert(handle.id());
+            new.push(handle.id());
             handle
         })
     })?;
@@ -170,6 +175,16 @@ fn find_players(world: &mut World, root: Entity) -> Vec<Entity> {
 
 pub(crate) fn is_bridging(world: &World) -> bool {
     (world.get_resource::<Graphs>()).is_some_and(|graphs| !graphs.bridged.is_empty())
+}
+
+/// Whether Bevy fires the events of a player's entities in this frame.
+pub(crate) fn is_played_by_bevy(world: &World, root: Entity, needs_graph: bool) -> bool {
+    let is_known = |it: &HandedOver| !world.resource::<Graphs>().new.contains(&it.graph);
+    (world.get(root)).is_some_and(|it| !needs_graph || is_known(it))
+}
+
+pub(crate) fn end_frame(world: &mut World) {
+    world.get_resource_or_init::<Graphs>().new.clear();
 }
 
 /// Poses those that have just been handed over, so that they do not stand still for a frame.

@@ -129,6 +129,7 @@ impl Plugin for ClipPlugin {
             after_unfolding: handover::after_unfolding,
             before_folding: handover::take_back,
             after_keeping: staying::after_keeping,
+            after_placing: held::after_placing,
         };
         world.insert_resource(rules);
     }

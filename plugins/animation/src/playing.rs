@@ -113,6 +113,7 @@ pub(crate) fn play(
         world.resource_mut::<Poses>().now = frame.end;
         handover::bridge(world);
         state.calendar.fire(world, &mut director);
+        handover::end_frame(world);
         let mut outlook = world.resource_mut::<Outlook>();
         outlook.is_waiting = !state.early.is_empty() || director.clips.any_loading();
         outlook.next_event = state.calendar.next_due();

@@ -42,6 +42,18 @@ pub(crate) fn governed(world: &World, root: Entity) -> Vec<Entity> {
     all
 }
 
+/// The target of a track, unless that is folded.
+pub(crate) fn entity_of(world: &World, root: Entity, track: TrackId) -> Option<Entity> {
+    let is_target = |it: &AnimationTargetId| it.0.as_u128() == track;
+    (governed(world, root).into_iter()).find(|&it| world.get(it).is_some_and(is_target))
+}
+
+/// The entity with the playback that moves a part.
+pub(crate) fn player_above(world: &World, part: Entity) -> Option<Entity> {
+    let mut line = core::iter::once(part).chain(ancestors(world, part));
+    line.find(|&it| world.get_entity(it).is_ok_and(is_player) || !is_part(world, it))
+}
+
 /// Where a part is at rest.
 pub(crate) fn rest_of(world: &World, part: Entity) -> Option<Transform> {
     world.get(world.get::<IsA>(part)?.0).copied()
@@ -145,10 +157,7 @@ pub(crate) fn take_in_parts(world: &mut World, root: Entity) -> Option<()> {
 
 /// Poses the parts that have just become entities below `carrier`, in a folded instance.
 pub(crate) fn after_keeping(world: &mut World, carrier: Entity) {
-    let mut line = core::iter::once(carrier).chain(ancestors(world, carrier));
-    let root = line.find(|&it| world.get_entity(it).is_ok_and(is_player) || !is_part(world, it));
-    drop(line);
-    root.and_then(|root| take_in_parts(world, root));
+    player_above(world, carrier).and_then(|root| take_in_parts(world, root));
 }
 
 /// A root has no `ClipPose`.

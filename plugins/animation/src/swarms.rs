@@ -2,10 +2,13 @@
 
 use core::time::Duration;
 
+use bevy_animation::graph::AnimationGraphHandle;
 use bevy_ecs::prelude::*;
+use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_model::internal::{Playback, Poses, SwarmId, SwarmRef, TrackId};
 use bevy_lineage_support::internal::ChangeWindow;
 use bevy_platform::collections::HashMap;
+use tracing::warn;
 
 use crate::{
     ClipPlayer,
@@ -116,7 +119,17 @@ fn follow_members(
         swarm.column::<HeldPose>(),
     );
     let (mut updates, mut prospect) = (Vec::new(), Prospect::default());
+    let has_graph = |it| world.get::<AnimationGraphHandle>(it).is_some();
     if players.is_none() && inherited.is_none() {
+        if (has_graph(swarm.prefab) || has_graph(id.entity))
+            && !core::mem::replace(&mut director.has_refused_swarm_graph, true)
+        {
+            warn!(
+                "The members of the swarm {} keep their rest pose, because Bevy plays a graph only \
+                 on an entity. Give them or their prefab a `ClipPlayer`.",
+                world.path(id.entity)
+            );
+        }
         return (updates, prospect);
     }
     let root_track = world.resource::<Poses>().tracks.get(&swarm.prefab).copied();

@@ -3,10 +3,13 @@
 //! A mesh of an `AutoLod` prefab gets a few *levels*, each with fewer triangles than the one
 //! before and an *error*: how far, in the mesh's own units, its surface may be from the original.
 //! Each level is a draw group of its own, which the mesh's draw group links to. A view draws the
-//! last level whose error it shows as no more than so many pixels.
+//! last level whose error it shows as no more than so many pixels. `merges` has the levels of whole
+//! models.
 
 #[cfg(feature = "simplifier")]
-mod simplify;
+pub(crate) mod merges;
+#[cfg(feature = "simplifier")]
+mod skeleton;
 
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_ecs::{message::MessageCursor, prelude::*};
@@ -18,6 +21,8 @@ use tracing::warn;
 use crate::batch::groups::{DrawGroupId, DrawGroups, Level};
 
 pub(crate) const MOST_LEVELS: usize = 8;
+#[cfg(feature = "simplifier")]
+const _: () = assert!(MOST_LEVELS == bevy_lineage_detail::internal::MOST_LEVELS);
 
 #[derive(Default)]
 struct Known {
@@ -47,12 +52,14 @@ impl Levels {
         self.tasks.len()
     }
 
-    pub(crate) fn are_any(&self) -> bool {
-        !self.all.is_empty()
+    /// Whether a mesh has all the levels that it will get.
+    #[cfg(feature = "simplifier")]
+    fn are_done(&self, mesh: AssetId<Mesh>) -> bool {
+        !self.tasks.contains_key(&mesh)
     }
 
-    pub(crate) fn is_making(&self) -> bool {
-        !self.tasks.is_empty()
+    pub(crate) fn are_any(&self) -> bool {
+        !self.all.is_empty()
     }
 
     /// Starts and ends the tasks, and links the draw groups to their levels.
@@ -141,7 +148,7 @@ impl Levels {
         known.is_stale = false;
         if mesh.try_attributes().is_ok() {
             self.tasks
-                .extend(start_simplifying(mesh).map(|task| (id, task)));
+                .extend(start_simplifying(world, id, mesh).map(|task| (id, task)));
         } else if !core::mem::replace(&mut self.has_warned, true) {
             warn!(
                 "`AutoLod` makes no levels for some meshes, because only the GPU has their vertices. \
@@ -152,14 +159,18 @@ impl Levels {
 }
 
 #[cfg(feature = "simplifier")]
-fn start_simplifying(mesh: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
+fn start_simplifying(
+    world: &World,
+    id: AssetId<Mesh>,
+    mesh: &Mesh,
+) -> Option<Task<Vec<(Mesh, f32)>>> {
     let pool = bevy_tasks::AsyncComputeTaskPool::get_or_init(bevy_tasks::TaskPool::new);
-    let mesh = mesh.clone();
-    Some(pool.spawn(async move { simplify::levels_of(&mesh) }))
+    let (mesh, joints) = (mesh.clone(), skeleton::joints_of(world, id));
+    Some(pool.spawn(async move { bevy_lineage_detail::internal::simplify(&mesh, &joints) }))
 }
 
 #[cfg(not(feature = "simplifier"))]
-fn start_simplifying(_: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
+fn start_simplifying(_: &World, _: AssetId<Mesh>, _: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
     static WARNING: std::sync::Once = std::sync::Once::new();
     WARNING.call_once(|| {
         warn!("`AutoLod` makes no levels. Turn on the cargo feature `simplifier` of bevy_lineage.");

@@ -18,6 +18,7 @@ mod draw;
 mod extract;
 mod horizon;
 mod items;
+mod kernels;
 mod large;
 mod output;
 mod plan;
@@ -25,7 +26,9 @@ mod posing;
 mod prepare;
 mod sight;
 mod sorted;
+mod switches;
 mod tally;
+mod thinning;
 
 use bevy_app::{App, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
@@ -67,6 +70,8 @@ struct Renderer {
     is_filled: bool,
     /// Whether Bevy draws all instances at present.
     stands_back: bool,
+    /// Whether levels of detail were being made in the last frame.
+    has_simplified: bool,
     /// The number of meshes in the main world.
     meshes: u64,
     /// The number at which memory ran out. Nothing is tried until there are fewer.

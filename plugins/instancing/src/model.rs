@@ -16,13 +16,14 @@ mod registry;
 pub(crate) mod repertoire;
 
 use bevy_camera::visibility::{RenderLayers, VisibilityRange};
+use bevy_color::Color;
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{
     Bond, Context, Folding, Overrides, Placement, Rig, Styling, Subject,
 };
 use bevy_math::Affine3A;
 
-use crate::batch::groups::DrawGroupId;
+use crate::{Tint, batch::groups::DrawGroupId};
 
 pub(crate) use registry::Models;
 
@@ -134,6 +135,30 @@ impl Amounts {
     }
 }
 
+/// What becomes of a model from afar, under `AutoLod`.
+#[derive(Clone, Default)]
+pub(crate) struct Merging {
+    /// For each leaf, whether the merged levels have it: the model's own, and those of a model that
+    /// takes this one in. It is empty if they have none.
+    pub(crate) leaves: Vec<bool>,
+    /// The same for each nested model. Its leaves that cannot be merged are drawn all the same.
+    pub(crate) nested: Vec<bool>,
+    /// The draw groups of its merged meshes, each with whether a tint from above leaves it as it is.
+    pub(crate) groups: Vec<(DrawGroupId, bool)>,
+    /// The error from which those are drawn.
+    pub(crate) error: f32,
+}
+
+impl Merging {
+    pub(crate) fn far_leaves(&self) -> impl Iterator<Item = Leaf> {
+        self.groups.iter().map(|&(group, is_tinted)| {
+            let mut leaf = Leaf::of_root(Entity::PLACEHOLDER, Some(group));
+            leaf.styling.tint = is_tinted.then_some(Tint(Color::WHITE));
+            leaf
+        })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Model {
     pub(crate) leaves: Vec<Leaf>,
@@ -148,6 +173,7 @@ pub(crate) struct Model {
     pub(crate) has_tints: bool,
     /// It is higher than every model that it was made from.
     pub(crate) height: u32,
+    pub(crate) merging: Merging,
 }
 
 impl Model {

@@ -47,6 +47,8 @@ pub(crate) struct Sources {
     pub(crate) swarms: swarms::Swarms,
     pub(crate) stand_ins: stand_ins::StandIns,
     pub(crate) levels: Levels,
+    #[cfg(feature = "simplifier")]
+    pub(crate) merges: crate::lod::merges::Merges,
     pub(crate) bakery: Bakery,
     /// What each active camera allows of the levels of detail that are on loan.
     pub(crate) cameras: Vec<Tolerance>,
@@ -85,6 +87,8 @@ impl Sources {
             swarms: swarms::Swarms::default(),
             stand_ins: stand_ins::StandIns::default(),
             levels: Levels::default(),
+            #[cfg(feature = "simplifier")]
+            merges: Default::default(),
             bakery: Bakery::default(),
             cameras: Vec::new(),
             tinted: TintedMaterials::default(),
@@ -95,6 +99,13 @@ impl Sources {
             sorter,
             log,
         }))));
+    }
+
+    /// The meshes and the models whose levels of detail are still being made.
+    #[cfg(feature = "3d")]
+    pub(crate) fn simplifying(&self) -> usize {
+        self.levels.pending()
+            + cfg_select! { feature = "simplifier" => self.merges.pending(), _ => 0 }
     }
 
     /// `None` in an app without a renderer.

@@ -20,11 +20,12 @@ pub struct InstancingStats {
     /// The draw calls of all views and passes, of which a multi-draw is one. It lags a frame behind
     /// the others.
     pub draws: usize,
-    /// The bytes of instance data that were sent to the GPU.
+    /// The bytes that were sent to the GPU: instance data, and what has changed in the lists of the views.
+    /// Those lists lag a frame behind.
     pub uploaded_bytes: usize,
     /// The size of the GPU buffers.
     pub gpu_bytes: u64,
-    /// The meshes whose levels of [`AutoLod`](crate::AutoLod) are still being made.
+    /// The meshes and prefabs whose levels of [`AutoLod`](crate::AutoLod) are still being made.
     pub simplifying: usize,
     /// The animation clips that are still being baked.
     pub baking: usize,

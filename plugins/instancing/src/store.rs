@@ -12,6 +12,7 @@ mod changes;
 mod covers;
 mod growth;
 mod inputs;
+pub(crate) mod leaves;
 pub(crate) mod motions;
 mod needs;
 pub(crate) mod playbacks;
@@ -44,11 +45,10 @@ use crate::{
     gpu::{Failure, Gpu},
     model::outfits::Outfits,
     source::{Sources, rows::Rows},
-    tolerance::stretch_of,
 };
 use changes::Notice;
 use inputs::{Input, Inputs};
-use needs::{Needs, Stretches};
+use needs::Needs;
 use seats::{Owner, Pending, Seats};
 use shapes::Shapes;
 use side_table::{SideTable, Values};
@@ -61,6 +61,8 @@ pub(crate) struct Store {
     pub(crate) pages: upload::Pages,
     pub(crate) shapes: Shapes,
     pub(crate) growth: growth::Growth,
+    /// Whether `AutoLod` holds for any draw group.
+    pub(crate) has_levels: bool,
     pub(crate) styles: SideTable<3>,
     pub(crate) playbacks: SideTable<3>,
     pub(crate) motions: motions::Motions,
@@ -72,7 +74,6 @@ pub(crate) struct Store {
     pub(crate) bend_frame: u32,
     /// The moments that this frame and the one before show.
     pub(crate) moments: [Duration; 2],
-    stretches: Stretches,
     seats: Seats,
     swarms: swarms::SeatedSwarms,
     /// This and the next are indexed by draw group.
@@ -105,6 +106,7 @@ impl Store {
         let mut inputs = Inputs::new(recycle(core::mem::take(&mut self.spare_inputs)), window);
         inputs.add_tables(world, sources);
         let (resized, needy) = self.follow_groups(sources, world.resource());
+        self.has_levels = sources.levels.are_any();
         let changed = sorted([&resized[..], &needy].concat());
         let reshaped = (self.shapes).follow(world, sources, (&self.extents, &self.needs), &changed);
         let contents = |groups: Vec<DrawGroupId>, models: Vec<Content>| {
@@ -163,7 +165,6 @@ impl Store {
             cells: &self.cells,
             extents: &self.extents,
             needs: &self.needs,
-            stretches: &self.stretches,
             shapes: &self.shapes,
             growth: &self.growth,
         };
@@ -277,15 +278,6 @@ impl Store {
                 .update((world, gpu), inputs, slots, pending, playbacks)?)
     }
 
-    /// The least and the most that a mesh with levels of detail may be enlarged, if there is one.
-    pub(crate) fn stretches(&self) -> Option<[f32; 2]> {
-        let (slots, leaves) = (
-            self.stretches.get()?,
-            self.shapes.stretches.unwrap_or([1.0; 2]),
-        );
-        Some([slots[0] * leaves[0].min(1.0), slots[1] * leaves[1].max(1.0)])
-    }
-
     fn end_frame(&mut self) {
         for notices in &mut self.notices {
             for &(slot, ref notice) in &*notices {
@@ -300,6 +292,7 @@ impl Store {
                         self.tidier.note_changes(0, 1);
                     }
                     Notice::Place(place) => self.cells.set_place(slot, place),
+                    Notice::Grain(grain) => self.cells.add_grain(slot, grain),
                     Notice::Gone => {
                         self.cells.blank(slot);
                         let owner = self.cells.owner_of(slot);
@@ -317,7 +310,7 @@ impl Store {
         self.cells.refit_blocks();
         self.tidier.end_frame(&self.cells);
         if self.cells.live() == 0 {
-            (self.growth, self.stretches) = Default::default();
+            self.growth = Default::default();
         }
     }
 
@@ -341,6 +334,7 @@ impl Store {
                 let needs = Needs {
                     sorting: group.value.may_be_sorted,
                     levels: group.key.settings.has_levels,
+                    stays_whole: !group.key.settings.has_levels || group.key.settings.is_skinned,
                 };
                 let has_other_needs = core::mem::replace(&mut self.needs[index], needs) != needs;
                 // A new draw group has no slots to search for.
@@ -411,6 +405,18 @@ impl Store {
         }
     }
 
+    fn note_grain(&mut self, slot: u32, place: &Affine3A) {
+        let content = self.cells.content_of(slot);
+        let needs = (content.model()).map_or_else(
+            || self.needs[content.0 as usize],
+            |it| self.shapes.get(it).needs,
+        );
+        let grain = needs
+            .levels
+            .then(|| needs.grain_of(slot, place, self.extent_of(content)));
+        self.cells.add_grain(slot, grain.unwrap_or_default());
+    }
+
     /// Makes a cell's box hold what its models have grown to.
     fn refit(&mut self, world: &World, inputs: &Inputs, cell: u32) {
         for slot in self.cells.slots_of(cell) {
@@ -418,6 +424,7 @@ impl Store {
                 let extent = self.extent_of(self.cells.content_of(slot));
                 let bounds = boxes::finite(extent.at(&input.rows.place(row)));
                 self.cells.widen(cell, bounds);
+                self.note_grain(slot, &input.rows.place(row));
             }
         }
     }
@@ -453,9 +460,7 @@ impl Store {
             } else {
                 self.cells.forget_place(slot);
             }
-            if needs.levels {
-                self.stretches.note(stretch_of(&place));
-            }
+            self.note_grain(slot, &place);
         }
     }
 

@@ -44,6 +44,11 @@ impl Extent {
         }
     }
 
+    pub fn longest_side(&self) -> f32 {
+        self.half.max_element() * 2.0
+    }
+
+    #[inline]
     pub fn is_bounded(&self) -> bool {
         self.half.is_finite()
     }
@@ -153,4 +158,11 @@ pub fn longest_side(bounds: &Aabb3d) -> f32 {
 /// The exponent of the lowest power of two that is no shorter than any side.
 pub fn size_class(bounds: &Aabb3d) -> i32 {
     longest_side(bounds).max(1e-18).log2().ceil() as i32
+}
+
+/// No length grows by more than this. It is exact unless the transform shears.
+#[inline]
+pub fn stretch_of(place: &Affine3A) -> f32 {
+    let squares = (place.matrix3.transpose() * place.matrix3).abs();
+    (squares * Vec3A::ONE).max_element().sqrt()
 }

@@ -92,7 +92,7 @@ pub mod internal {
             sharing::{RendererTypes, share_looks},
         },
         parts::{Context, Folding, Part, Piece, Placement, Shown, read_parts},
-        rig::{Bond, Bone, BoneBox, FADING_ROOM, Rig, Skin},
+        rig::{Bond, Bone, BoneBox, Cover, FADING_ROOM, Rig, Skin},
         sprite::{has_wrong_index, index_own_sprites},
         style::{
             FromAbove, Styling, combine,

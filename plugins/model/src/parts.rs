@@ -241,7 +241,7 @@ pub enum Piece<L> {
     Below(Placement, Folding, Context),
 }
 
-/// One thread on the GPU goes through all the bones of an instance.
+/// One workgroup on the GPU goes through all the bones of an instance.
 const MOST_BONES: usize = 1 << 14;
 
 /// Reads one level of some parts, with their rig. `leaf` makes what the caller keeps of each part.

@@ -20,7 +20,7 @@ use crate::{
     part_list::PartList,
     pose::{Bend, Channels, TrackId, bent},
 };
-pub use cover::{FADING_ROOM, Leeway};
+pub use cover::{Cover, FADING_ROOM, Leeway};
 pub use skin::Skin;
 pub(crate) use skin::{all_joints, best_fit, skin_of};
 

@@ -68,6 +68,8 @@ pub struct PoseRules {
     pub before_folding: fn(&mut World, Entity),
     /// Called with an entity of a folded instance when parts below it have become entities.
     pub after_keeping: fn(&mut World, Entity),
+    /// Called with a carrier and a part of its prefab, when the game has given that another place.
+    pub after_placing: fn(&mut World, Entity, Entity) -> Option<()>,
 }
 
 /// What lets a folded part differ in one instance. The model plugin inserts it.

@@ -360,7 +360,7 @@ impl Body {
             .unwrap_or_default();
         all.into_iter()
             .zip(&boxes)
-            .map(|(bounds, it)| (!it.is_empty()).then_some(bounds))
+            .map(|(cover, it)| (!it.is_empty()).then_some(cover.bounds))
             .collect()
     }
 

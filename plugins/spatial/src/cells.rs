@@ -60,9 +60,31 @@ struct Cell {
     models: u64,
     /// The slots whose places the CPU keeps.
     placed: u64,
+    grain: Grain,
     lot: Lot,
     /// The longest side of its box when it got its lot.
     size: f32,
+}
+
+/// What the renderer knows of the slots of a cell that have levels of detail. Its numbers only grow.
+#[derive(Clone, Copy, Default)]
+pub struct Grain {
+    /// The most that one is shrunk, and the most that one is enlarged. They are zero if there is none.
+    pub shrinking: f32,
+    pub stretch: f32,
+    /// The slots that may be thinned out from afar, and the longest side of any.
+    pub thinned: u64,
+    pub size: f32,
+}
+
+impl Grain {
+    #[inline]
+    pub fn holds(&self, other: &Self) -> bool {
+        (self.shrinking >= other.shrinking)
+            & (self.stretch >= other.stretch)
+            & (self.size >= other.size)
+            & (other.thinned & !self.thinned == 0)
+    }
 }
 
 /// A cell that may have something to show.
@@ -77,6 +99,7 @@ pub struct ShownCell<'a> {
     /// One for each slot that has an entry in `places`: large models, and what may be sorted.
     pub placed: u64,
     pub places: Option<&'a [Affine3A; CELL]>,
+    pub grain: &'a Grain,
 }
 
 impl ShownCell<'_> {
@@ -169,6 +192,7 @@ impl Cells {
             contents: &self.contents[index],
             placed: self.cells[index].placed,
             places: self.places[index].as_deref(),
+            grain: &self.cells[index].grain,
         }
     }
 
@@ -221,6 +245,7 @@ impl Cells {
         let (cell, bit) = (&mut self.cells[slot as usize / CELL], slot as usize % CELL);
         cell.models = cell.models & !(1 << bit) | u64::from(content.model().is_some()) << bit;
         cell.placed &= !(1 << bit);
+        cell.grain.thinned &= !(1 << bit);
         self.note_edit(slot);
     }
 
@@ -242,6 +267,22 @@ impl Cells {
         if cell.placed == 0 {
             self.places[slot as usize / CELL] = None;
         }
+    }
+
+    #[inline]
+    pub fn grain_around(&self, slot: u32) -> &Grain {
+        &self.cells[slot as usize / CELL].grain
+    }
+
+    /// Takes in the grain of one slot.
+    pub fn add_grain(&mut self, slot: u32, own: Grain) {
+        let grain = &mut self.cells[slot as usize / CELL].grain;
+        *grain = Grain {
+            shrinking: grain.shrinking.max(own.shrinking),
+            stretch: grain.stretch.max(own.stretch),
+            thinned: grain.thinned & !(1 << (slot as usize % CELL)) | own.thinned,
+            size: grain.size.max(own.size),
+        };
     }
 
     pub fn set_shown(&mut self, slot: u32, is_shown: bool) {

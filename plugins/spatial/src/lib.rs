@@ -54,7 +54,7 @@ pub use search::InstanceSearch;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cells::{
-        BLOCK, Block, CELL, Cells, Content, Lot, Owner, ShownCell,
+        BLOCK, Block, CELL, Cells, Content, Grain, Lot, Owner, ShownCell,
         cluster::{Item, Kind, fill_cells, sort_into_cells},
         tidy::Tidier,
     };

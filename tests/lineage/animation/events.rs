@@ -128,3 +128,35 @@ fn an_unfolded_instance_fires_each_event_once() {
     yard.frames(50);
     assert_eq!(heard_from(&yard, unfolded), heard_from(&yard, folded));
 }
+
+#[test]
+fn an_event_of_a_bone_fires_in_the_very_frame_of_unfolding() {
+    let mut yard = with_footsteps();
+    let player = yard.walking().with_offset(0.74);
+    let [unfolded, folded] = [(); 2].map(|()| yard.spawn_with(player.clone()));
+    yard.entity_mut(unfolded).unfold();
+    yard.frames(3);
+    assert_eq!(heard_from(&yard, folded).len(), 1);
+    assert_eq!(heard_from(&yard, unfolded), heard_from(&yard, folded));
+}
+
+#[test]
+fn a_folded_rider_in_an_unfolded_instance_fires_its_events() {
+    let mut yard = with_footsteps();
+    let (player, cart, stock) = (yard.walking(), yard.cart(), yard.stock());
+    let graph = yard.own::<AnimationGraphHandle>(stock.root).unwrap();
+    stock.play(&mut yard, stock.walk, Duration::ZERO);
+    let bevys = yard.own::<AnimationPlayer>(stock.root).unwrap();
+    let carts = [
+        yard.add((IsA(cart), player)),
+        yard.add((IsA(cart), graph, bevys)),
+    ];
+    for cart in carts {
+        yard.entity_mut(cart).unfold();
+    }
+    yard.frames(50);
+    assert_eq!(heard_from(&yard, stock.root).len(), 4);
+    for cart in carts {
+        assert_eq!(heard_from(&yard, cart), heard_from(&yard, stock.root));
+    }
+}

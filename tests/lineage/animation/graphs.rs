@@ -360,3 +360,70 @@ fn transitions_of_bevys_work_from_a_system() {
         agree_for(&mut yard, 3, [instance, stock.root]);
     }
 }
+
+#[test]
+fn a_folded_rider_in_an_unfolded_instance_obeys_the_graph_on_the_root() {
+    let mut yard = Yard::new();
+    let (cart, (own, stock)) = (yard.cart(), masked(&mut yard));
+    let instance = yard.add((IsA(cart), own));
+    yard.frames(3);
+    yard.entity_mut(instance).unfold();
+    let orders: [fn(&mut AnimationPlayer) -> &mut AnimationPlayer; 3] = [
+        AnimationPlayer::pause_all,
+        AnimationPlayer::resume_all,
+        AnimationPlayer::stop_all,
+    ];
+    for order in orders {
+        yard.frames(3);
+        for root in [instance, stock] {
+            order(&mut yard.get_mut(root).unwrap());
+        }
+        yard.frames(5);
+        assert!(sword(&yard, instance).distance(sword(&yard, stock)) < 1e-3);
+    }
+}
+
+#[test]
+fn a_save_or_a_clone_right_after_a_stop_has_the_pose() {
+    let mut yard = Yard::new();
+    let ((own, stock), prefab) = (masked(&mut yard), yard.prefab);
+    let instance = yard.add((IsA(prefab), own));
+    yard.frames(9);
+    for root in [instance, stock] {
+        yard.get_mut::<AnimationPlayer>(root).unwrap().stop_all();
+    }
+    let text = yard.instances_to_ron(&[instance]).unwrap();
+    let loaded = yard.instances_from_ron(&text).unwrap()[0];
+    let clone = yard.entity_mut(instance).clone_and_spawn();
+    agree_for(&mut yard, 2, [loaded, stock]);
+    agree_for(&mut yard, 2, [clone, stock]);
+}
+
+#[test]
+fn a_bone_that_a_clip_has_left_behind_can_be_put_elsewhere() {
+    let mut yard = Yard::new();
+    let ((own, stock), prefab) = (masked(&mut yard), yard.prefab);
+    let instance = yard.add((IsA(prefab), own));
+    yard.frames(9);
+    for root in [instance, stock] {
+        yard.get_mut::<AnimationPlayer>(root).unwrap().stop_all();
+    }
+    yard.update();
+    let (path, place) = ("hips/left thigh", Transform::from_xyz(0.5, 0.5, 0.0));
+    yard.entity_mut(instance).insert_at(path, place);
+    let thigh = yard.at(stock, path);
+    yard.set(thigh, place);
+    agree_for(&mut yard, 2, [instance, stock]);
+}
+
+#[test]
+fn a_swarm_says_that_it_cannot_play_a_graph() {
+    let mut yard = Yard::new();
+    let ((own, _), prefab) = (masked(&mut yard), yard.prefab);
+    yard.set(prefab, own);
+    let mut swarm = Swarm::<()>::new(prefab);
+    swarm.push(Transform::default(), ());
+    yard.add(swarm);
+    yard.frames(2);
+    logs::assert_one(Level::WARN, &["swarm", "ClipPlayer"]);
+}

@@ -22,6 +22,7 @@ pub(super) fn spawn(world: &mut World, build: Build, count: usize, width: f32) {
     world.spawn((ground, grass));
 
     let mut catalog = Catalog::new(world, build);
+    catalog.simplifies = true;
     let (bark, mut shape) = (hex(0x5d4330), Shape::default());
     let pine = |shape: &mut Shape, needles| {
         shape.post([0.0; 3], 0.22, 2.6, bark);

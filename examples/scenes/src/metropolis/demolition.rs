@@ -7,7 +7,7 @@ use fastrand::Rng;
 /// From the city down to a building, the name of the parts to choose among.
 const LEVELS: [&str; 5] = ["borough", "district", "block", "lot", "building"];
 /// The parts of a building that are unfolded in turn. Their parts are what flies.
-const WHOLES: [&str; 3] = ["building", "floors", "floor"];
+const WHOLES: [&str; 2] = ["building", "floor"];
 const GRAVITY: f32 = 9.8;
 /// One building falls by itself, as soon as the city has its place.
 const FIRST_FALL: u32 = 1;
@@ -72,8 +72,6 @@ fn demolish(world: &mut World, hit: Entity, point: Vec3) -> Option<()> {
         if is_named(world, part, &WHOLES) {
             world.entity_mut(part).unfold();
             unvisited.extend(world.get::<Children>(part).into_iter().flatten());
-        } else if is_named(world, part, &["shell"]) {
-            world.despawn(part);
         } else {
             let outwards = world.get::<Transform>(part)?.translation.with_y(0.0);
             let mut jitter = || Vec3::new(rng.f32(), rng.f32(), rng.f32()) * 2.0 - 1.0;

@@ -48,6 +48,8 @@ pub(crate) struct Arrangement {
     pub(super) events: Vec<(usize, ClipEvent)>,
     /// Whether only Bevy knows what the graph makes of these clips.
     pub(super) is_unknown: bool,
+    /// Whether the CPU has to send the pose in each frame.
+    pub(super) is_beyond_gpu: bool,
     /// Set when the graph, a clip or a prefab has changed.
     pub(super) is_stale: AtomicBool,
 }

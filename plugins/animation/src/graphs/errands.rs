@@ -2,10 +2,10 @@
 
 use core::time::Duration;
 
-use bevy_animation::{AnimationPlayer, AnimationTargetId, graph::AnimationGraphHandle};
+use bevy_animation::{AnimationPlayer, graph::AnimationGraphHandle};
 use bevy_ecs::prelude::*;
 use bevy_lineage_hierarchy::internal::ancestors;
-use bevy_lineage_model::internal::{ClipPose, Playback, TrackId, Weight};
+use bevy_lineage_model::internal::{ClipPose, Playback, Weight};
 use bevy_lineage_prefab::{
     PrefabEntityExt,
     internal::{Carrier, base_of, is_folded, is_loading},
@@ -21,8 +21,9 @@ use crate::{
     director::{Director, Frame},
     fits::Fit,
     halting::is_disabled,
-    handover, held,
-    staying::{self, MovedByBevy, governed, track_of},
+    handover,
+    held::{self, HeldPose},
+    staying::{self, MovedByBevy, entity_of, track_of},
 };
 
 /// What the pass over all players leaves to be done one by one.
@@ -61,9 +62,8 @@ impl Follower<'_> {
             }
             Errand::Fire(event, weight) => {
                 let (prefab, track) = (base_of(world, root)?, event.target?);
-                world.get::<Carrier>(root)?;
                 if self.director.fits.has_track(world, prefab, track)
-                    && !has_entity(world, root, track)
+                    && entity_of(world, root, track).is_none()
                 {
                     world
                         .resource_mut::<DueEvents>()
@@ -120,7 +120,9 @@ impl Follower<'_> {
         } else {
             handover::release(world, root);
             let mut own = world.entity_mut(root);
-            own.insert((followed, own.get::<Playback>().cloned().unwrap_or_default()));
+            let playback = own.get::<Playback>().cloned().unwrap_or_default();
+            let held = HeldPose::of(&playback).unwrap_or_default();
+            own.insert((followed, playback, held));
             own.remove::<(ClipPose, MovedByBevy)>();
             if let Some(mut player) = own.get_mut::<ClipPlayer>() {
                 player.bypass_change_detection().give_way();
@@ -129,7 +131,7 @@ impl Follower<'_> {
         held::store(&mut world.entity_mut(root), playback);
         if is_new || has_other_parts {
             staying::take_in_parts(world, root);
-        } else if has_children && world.get::<Carrier>(root).is_some() {
+        } else if has_children {
             self.run(world, root, Errand::Share);
         }
         if needs_entities {
@@ -154,7 +156,10 @@ impl Follower<'_> {
         let (fits, mut needs_entities) = (&mut self.director.fits, arrangement.is_unknown);
         for (clip, motion) in &arrangement.clips {
             let verdict = fits.of(world, prefab, (clip, motion));
-            let is_needy = verdict.needy.iter().any(|&it| !has_entity(world, root, it));
+            let is_needy = verdict
+                .needy
+                .iter()
+                .any(|&it| entity_of(world, root, it).is_none());
             // A graph may be for the instance's own children, or have a clip only for its events.
             let is_idle = verdict.fit == Fit::TargetsNothing
                 && motion.whole.is_none()
@@ -169,16 +174,4 @@ impl Follower<'_> {
         }
         needs_entities
     }
-}
-
-/// Whether the target of a track is an entity, which Bevy moves.
-fn has_entity(world: &World, root: Entity, track: TrackId) -> bool {
-    let target = |part| {
-        world
-            .get::<AnimationTargetId>(part)
-            .map(|it| it.0.as_u128())
-    };
-    governed(world, root)
-        .into_iter()
-        .any(|it| target(it) == Some(track))
 }

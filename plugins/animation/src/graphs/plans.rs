@@ -151,6 +151,7 @@ impl Plans {
                 only => lay_out(&mut made, Vec::from_iter(only), (Mix::Blend, 0)),
             }
         }
+        made.is_beyond_gpu = !made.layers.iter().all(Layer::suits_gpu);
         if plan.arrangements.len() > plan.kept * 2 + MOST_SPARE {
             plan.arrangements.retain(|_, it| Arc::strong_count(it) > 1);
             plan.kept = plan.arrangements.len();

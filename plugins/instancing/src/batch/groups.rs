@@ -139,6 +139,21 @@ impl DrawGroups {
         id
     }
 
+    /// Finds or starts the draw group of a merged mesh, with its coarser levels. It needs a user.
+    #[cfg(feature = "simplifier")]
+    pub(crate) fn of_merged(
+        &mut self,
+        world: &mut World,
+        key: &DrawGroupKey,
+        levels: &[Level],
+    ) -> DrawGroupId {
+        self.all.find(key).unwrap_or_else(|| {
+            let id = self.start(world, key);
+            self.set_levels(world, id, levels);
+            id
+        })
+    }
+
     fn start(&mut self, world: &mut World, key: &DrawGroupKey) -> DrawGroupId {
         let id = self.all.acquire(key, DrawGroup::default);
         if key.space == Space::Flat {

@@ -76,7 +76,7 @@ impl DrawGroupKey {
     }
 
     /// The key of one of its levels of detail.
-    pub(super) fn of_level(&self, mesh: AssetId<Mesh>) -> Self {
+    pub(crate) fn of_level(&self, mesh: AssetId<Mesh>) -> Self {
         let mut key = self.clone();
         (key.mesh, key.settings.has_levels, key.settings.is_level) = (mesh, false, true);
         key

@@ -1,5 +1,6 @@
 //! The holds on Bevy's 3D renderer.
 
+mod cascades;
 pub(crate) mod cull_mode;
 mod fades;
 mod inputs;

@@ -97,28 +97,89 @@ impl ElasticBuffer {
         usage: BufferUsages,
         bytes: &[u8],
     ) -> Result<(), Failure> {
-        self.write_parts(gpu, usage, &[bytes], 0)
+        self.fit_loosely(gpu, usage, bytes.len() as u64)?;
+        (self.0.iter()).for_each(|buffer| gpu.queue.write_buffer(buffer, 0, bytes));
+        Ok(())
     }
 
-    /// The same from several `parts`. After them come `spare` bytes, which only the GPU writes.
-    pub(crate) fn write_parts(
+    /// For contents that are small, and whose length may vary much from frame to frame.
+    pub(crate) fn fit_loosely(
         &mut self,
         gpu: &Gpu,
         usage: BufferUsages,
-        parts: &[&[u8]],
-        spare: u64,
+        bytes: u64,
     ) -> Result<(), Failure> {
-        let length = parts.iter().map(|part| part.len() as u64).sum::<u64>() + spare;
-        if !(length..=length.max(MIN_BYTES) * 4).contains(&self.size()) || self.0.is_none() {
+        if !(bytes..=bytes.max(MIN_BYTES) * 4).contains(&self.size()) || self.0.is_none() {
             let kind = ("lineage parameters", usage | BufferUsages::COPY_DST);
-            self.fit(gpu, kind, length, Slack::Half)?;
-        }
-        let mut offset = 0;
-        for (part, buffer) in parts.iter().zip(self.0.iter().cycle()) {
-            gpu.queue.write_buffer(buffer, offset, part);
-            offset += part.len() as u64;
+            self.fit(gpu, kind, bytes, Slack::Half)?;
         }
         Ok(())
+    }
+}
+
+/// A buffer whose words are made anew in each frame, and mostly come out as before.
+#[derive(Default)]
+pub(crate) struct KeptBuffer {
+    buffer: ElasticBuffer,
+    words: Vec<u32>,
+}
+
+impl KeptBuffer {
+    /// The words that are compared and sent as one.
+    const BLOCK: usize = 64;
+    /// Sending so many equal blocks between two changes is cheaper than another write.
+    const GAP: usize = 8;
+
+    pub(crate) fn buffer(&self) -> &ElasticBuffer {
+        &self.buffer
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        size_of_val(&self.words[..]) as u64
+    }
+
+    /// Returns the bytes that it had to send.
+    pub(crate) fn write(
+        &mut self,
+        gpu: &Gpu,
+        usage: BufferUsages,
+        words: &[u32],
+    ) -> Result<usize, Failure> {
+        let before = self.buffer.get().map(Buffer::id);
+        // Shaders read four words at a time.
+        (self.buffer).fit_loosely(
+            gpu,
+            usage,
+            size_of_val(words).next_multiple_of(16) as u64 + 16,
+        )?;
+        if before != self.buffer.get().map(Buffer::id) {
+            self.words = Vec::new();
+        }
+        let known = self.words.len().min(words.len());
+        self.words.resize(words.len(), 0);
+        let mut changes: Vec<Range<usize>> = Vec::new();
+        for start in (0..words.len()).step_by(Self::BLOCK) {
+            let block = start..words.len().min(start + Self::BLOCK);
+            if block.end > known || self.words[block.clone()] != words[block.clone()] {
+                match changes
+                    .last_mut()
+                    .filter(|it| start <= it.end + Self::GAP * Self::BLOCK)
+                {
+                    Some(last) => last.end = block.end,
+                    None => changes.push(block),
+                }
+            }
+        }
+        for (range, buffer) in changes.iter().zip(self.buffer.get().into_iter().cycle()) {
+            let changed = &words[range.clone()];
+            self.words[range.clone()].copy_from_slice(changed);
+            (gpu.queue).write_buffer(
+                buffer,
+                size_of_val(&words[..range.start]) as u64,
+                bytemuck::cast_slice(changed),
+            );
+        }
+        Ok(changes.iter().map(Range::len).sum::<usize>() * size_of::<u32>())
     }
 }
 

@@ -6,7 +6,6 @@
 mod former;
 
 use alloc::sync::Arc;
-use core::ops::Range;
 
 use bevy_asset::AssetId;
 use bevy_camera::{primitives::Aabb, visibility::RenderLayers};
@@ -211,8 +210,6 @@ pub(super) struct Catalog {
     stale: Vec<DrawGroupId>,
     /// The draw groups whose pipelines may not be compiled yet.
     waiting: Vec<DrawGroupId>,
-    /// The parameters that the GPU has yet to get.
-    pub(super) unsent: Option<Range<usize>>,
     /// What the main world has yet to hear.
     verdicts: Vec<(DrawGroupId, Verdict)>,
 }
@@ -253,6 +250,14 @@ impl Catalog {
             group = next;
         }
         group
+    }
+
+    /// Whether a draw group has its mesh, its material and its pipelines.
+    pub(super) fn is_ready(&self, group: DrawGroupId) -> bool {
+        let known = self.groups.get(group as usize).and_then(Option::as_ref);
+        known.is_some_and(|it| {
+            it.progress.compiled.is_some() && self.draw_of[group as usize] != NONE
+        })
     }
 
     #[cold]
@@ -349,8 +354,6 @@ impl Catalog {
             {
                 self.shadings.release(draw.key.shading);
             }
-            let unsent = self.unsent.get_or_insert(index..index);
-            *unsent = unsent.start.min(index)..unsent.end.max(index + 1);
         }
     }
 

@@ -95,15 +95,15 @@ impl Counts {
         is_wanted
     }
 
-    /// Counts the slots of a cell that have one mesh and are wanted, and returns them.
+    /// Counts those of some slots of a cell that have one mesh and are wanted, and returns them.
     pub(super) fn add_meshes(
         &mut self,
-        cell: &ShownCell,
+        (cell, slots): (&ShownCell, u64),
         remoteness: &Remoteness,
         view: &View,
         catalog: &Catalog,
     ) -> u64 {
-        let mut wanted = cell.shown & !cell.models;
+        let mut wanted = slots & cell.shown & !cell.models;
         if remoteness.matters() {
             for slot in set_bits(wanted) {
                 let is_wanted =
@@ -155,7 +155,7 @@ impl Counts {
         if !remoteness.may_be_within(catalog.params[group as usize].range) {
             return false;
         }
-        let (before, [least, most]) = (self.total, remoteness.errors.unwrap_or([0.0; 2]));
+        let (before, [least, most]) = (self.total, remoteness.errors.widened().0);
         group = catalog.level_for(group, least);
         loop {
             if let Some(count) = self.wanted(catalog.draw_of[group as usize], view, catalog) {

@@ -9,7 +9,8 @@ use bevy_render::{
 
 use super::{
     Renderer,
-    output::{Kernels, PortionParams},
+    kernels::Kernels,
+    output::PortionParams,
     plan::{PlannedView, Portion},
 };
 use crate::gpu::{
@@ -20,8 +21,8 @@ use crate::gpu::{
 /// A kernel, and the number of its workgroups for a portion.
 type Dispatch<'a> = Option<(&'a ComputePipeline, fn(&Portion) -> u32)>;
 
-fn each_item(portion: &Portion) -> u32 {
-    portion.item_count
+fn each_thread(portion: &Portion) -> u32 {
+    portion.threads.div_ceil(WORKGROUP)
 }
 
 fn each_mesh(portion: &Portion) -> u32 {
@@ -79,14 +80,14 @@ pub(super) fn cull_early(
     renderer: Res<Renderer>,
     mut context: RenderContext,
 ) {
-    renderer.output.posing.run(&mut context);
+    renderer.output.begin_frame(&mut context);
     renderer.dispatch(
         root.0,
         &mut context,
         ("lineage cull", false),
         |kernels, planned| match planned.pyramid {
-            Some(_) => Some((&kernels.occluding.as_ref()?[0], each_item)),
-            None => Some((&kernels.cull, each_item)),
+            Some(_) => Some((&kernels.occluding.as_ref()?[0], each_thread)),
+            None => Some((&kernels.cull, each_thread)),
         },
     );
     renderer.dispatch(
@@ -129,7 +130,7 @@ pub(super) fn cull_late(
             planned
                 .pyramid
                 .is_some()
-                .then_some((&kernels.occluding.as_ref()?[1], each_item))
+                .then_some((&kernels.occluding.as_ref()?[1], each_thread))
         },
     );
 }

@@ -1,4 +1,4 @@
-// Culls the meshes of one portion of a view, an item to each workgroup, and writes the records of
+// Culls the meshes of one portion of a view, and writes the records of
 // those that are left. `meshes.wgsl` comes before it.
 
 fn is_in_view(transform: Affine, group: DrawGroup) -> bool {
@@ -70,23 +70,33 @@ fn is_occluded(transform: Affine, group: DrawGroup, clip_from_world: mat4x4<f32>
     return high.z < farthest * 0.9999;
 }
 
+// Where in `results` the number of a bin's early records is noted.
+fn early_count_at(bin: u32) -> u32 {
+    return portion.notes_at + (bin - portion.bins_at) / BIN_WORDS;
+}
+
+// The same for a thread's bits, one for each mesh that it has postponed.
+fn postponed_at(thread: u32) -> u32 {
+    return portion.notes_at + portion.bin_count + thread;
+}
+
 // The late records of a bin follow its early ones.
 fn add_record(mesh: Mesh, is_late: bool) {
     let bin = mesh.bin;
-    var index = word(bin + FIRST_RECORD) + atomicAdd(&lists[argument(bin, INSTANCE_COUNT_AT)], 1u);
+    var index = word(bin + FIRST_RECORD) + atomicAdd(&results[word(bin + INSTANCE_COUNT_AT)], 1u);
     if is_late {
-        index += word(bin + EARLY_COUNT);
+        index += atomicLoad(&results[early_count_at(bin)]);
     }
     records[index] = record_of(mesh);
 }
 
 // For a view without occlusion culling.
 @compute @workgroup_size(64)
-fn cull(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    if !has_bit(item.x, WANTED, thread) {
+fn cull(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x >= portion.threads {
         return;
     }
-    let task = task_of(item.x, thread);
+    let task = task_of(id.x);
     for (var index = 0u; index < task.count; index += 1u) {
         let mesh = binned_mesh_of(task, index);
         if mesh.bin != NONE && is_in_view(mesh.transform, mesh.group) {
@@ -97,11 +107,11 @@ fn cull(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_index)
 
 // Postpones what was hidden in the last frame.
 @compute @workgroup_size(64)
-fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    if !has_bit(item.x, WANTED, thread) {
+fn cull_early(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x >= portion.threads {
         return;
     }
-    let task = task_of(item.x, thread);
+    let task = task_of(id.x);
     var postponed = 0u;
     for (var index = 0u; index < task.count; index += 1u) {
         let mesh = binned_mesh_of(task, index);
@@ -115,12 +125,7 @@ fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_
             add_record(mesh, false);
         }
     }
-    if postponed != 0u {
-        atomicOr(&lists[mask_at(item.x, POSTPONED, thread)], 1u << (thread % 32u));
-        if task.postponed_at != NONE {
-            atomicStore(&lists[task.postponed_at], postponed);
-        }
-    }
+    atomicStore(&results[postponed_at(id.x)], postponed);
 }
 
 // Makes each bin draw only the records that `cull_late` adds.
@@ -128,25 +133,28 @@ fn cull_early(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_
 fn begin_late(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x < portion.bin_count {
         let bin = portion.bins_at + id.x * BIN_WORDS;
-        let early = atomicExchange(&lists[argument(bin, INSTANCE_COUNT_AT)], 0u);
-        atomicStore(&lists[bin + EARLY_COUNT], early);
-        atomicAdd(&lists[argument(bin, FIRST_INSTANCE_AT)], early);
+        let early = atomicExchange(&results[word(bin + INSTANCE_COUNT_AT)], 0u);
+        atomicStore(&results[early_count_at(bin)], early);
+        atomicAdd(&results[word(bin + FIRST_INSTANCE_AT)], early);
     }
 }
 
 // Adds what was postponed and is not hidden by this frame's early pass.
 @compute @workgroup_size(64)
-fn cull_late(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    if !has_bit(item.x, POSTPONED, thread) {
+fn cull_late(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x >= portion.threads {
         return;
     }
-    let task = task_of(item.x, thread);
-    var postponed = 1u;
-    if task.postponed_at != NONE {
-        postponed = word(task.postponed_at);
+    let postponed = atomicLoad(&results[postponed_at(id.x)]);
+    if postponed == 0u {
+        return;
     }
-    for (; postponed != 0u; postponed &= postponed - 1u) {
-        let mesh = binned_mesh_of(task, firstTrailingBit(postponed));
+    let task = task_of(id.x);
+    for (var index = 0u; index < min(task.count, 32u); index += 1u) {
+        if (postponed & (1u << index)) == 0u {
+            continue;
+        }
+        let mesh = binned_mesh_of(task, index);
         if !is_occluded(mesh.transform, mesh.group, portion.clip_from_world) {
             add_record(mesh, true);
         }
@@ -158,9 +166,9 @@ fn cull_late(@builtin(workgroup_id) item: vec3<u32>, @builtin(local_invocation_i
 fn join(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x < portion.bin_count {
         let bin = portion.bins_at + id.x * BIN_WORDS;
-        let early = word(bin + EARLY_COUNT);
-        atomicAdd(&lists[argument(bin, INSTANCE_COUNT_AT)], early);
-        atomicSub(&lists[argument(bin, FIRST_INSTANCE_AT)], early);
+        let early = atomicLoad(&results[early_count_at(bin)]);
+        atomicAdd(&results[word(bin + INSTANCE_COUNT_AT)], early);
+        atomicSub(&results[word(bin + FIRST_INSTANCE_AT)], early);
     }
 }
 
@@ -190,6 +198,6 @@ fn place_sorted(@builtin(global_invocation_id) id: vec3<u32>) {
         place_model(&task, portion.extras_at + word(at + 3u));
     }
     var mesh = mesh_of(task, index);
-    mesh.group.first_vertex = groups[word(at + 4u)].first_vertex;
+    mesh.group.first_vertex = group_at(word(at + 4u)).first_vertex;
     records[portion.first_record + id.x] = record_of(mesh);
 }

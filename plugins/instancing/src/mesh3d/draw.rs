@@ -154,9 +154,8 @@ impl<'w> Painter<'w> {
             self.meshes.mesh_vertex_slice(&batch.mesh)?.buffer.slice(..),
         );
 
-        let arguments = output.lists.get()?;
-        let count_at = size_of_val(&self.renderer.plan.lists[..]) as u64;
-        let offset = count_at + u64::from(batch.arguments_at) * size_of::<u32>() as u64;
+        let (arguments, count_at) = (output.results.get()?, 0);
+        let offset = u64::from(batch.arguments_at) * size_of::<u32>() as u64;
         let bins = batches.iter().map(|batch| batch.bins).sum();
         if let Some(format) = batch.geometry.index_format {
             let indices = self.meshes.mesh_index_slice(&batch.mesh)?;

@@ -28,6 +28,7 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 sources.groups.set_device_can_cull(can_cull);
 
                 let draws = renderer.output.take_draw_count();
+                let list_bytes = core::mem::take(&mut renderer.output.sent_bytes);
                 let gpu = render_world.resource::<Gpu>();
                 let sent = renderer.extract(world, sources, (gpu, can_cull), window);
                 let uploaded_bytes = sent.map_err(|failure| renderer.give_up(failure));
@@ -40,13 +41,13 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 let baking = sources.bakery.pending(world);
                 let mut stats = world.get_resource_or_init::<InstancingStats>();
                 stats.groups += sources.groups.drawn_count();
-                stats.simplifying = sources.levels.pending();
+                stats.simplifying = sources.simplifying();
                 stats.baking = baking;
                 let drawn = usize::try_from(drawn).unwrap_or(usize::MAX);
                 stats.instances = stats.instances.saturating_add(drawn);
                 stats.fallbacks += lent + sources.stand_ins.count;
                 stats.draws += draws;
-                stats.uploaded_bytes += uploaded_bytes.unwrap_or(0);
+                stats.uploaded_bytes += uploaded_bytes.unwrap_or(0) + list_bytes;
                 stats.gpu_bytes += renderer.store.bytes() + renderer.output.bytes();
             });
         });
@@ -89,8 +90,12 @@ impl Renderer {
         let registries = (&mut sources.groups, &mut sources.models);
         (sources.members).remove_replaced(world, newcomers, registries);
         self.meshes = meshes_of(world, sources).0;
-        self.plan.horizons.warn_once();
-        self.sorted.horizons.warn_once();
+        // Merged levels that are still being made may well make room.
+        let may_warn =
+            sources.simplifying() == 0 && !core::mem::replace(&mut self.has_simplified, false);
+        self.has_simplified |= sources.simplifying() > 0;
+        self.plan.horizons.warn_once(may_warn);
+        self.sorted.horizons.warn_once(may_warn);
         let settings = settings::<InstancingSettings>(world);
         self.plan.most_meshes = settings.max_visible_meshes.into();
         self.plan.camera_bytes = settings.max_camera_bytes;

@@ -46,8 +46,8 @@ impl Horizons {
         self.most_used = 0;
     }
 
-    pub(super) fn warn_once(&mut self) {
-        if let Some(room) = self.first_shortage
+    pub(super) fn warn_once(&mut self, may_warn: bool) {
+        if let Some(room) = self.first_shortage.take().filter(|_| may_warn)
             && !core::mem::replace(&mut self.has_warned, true)
         {
             warn!(

@@ -1,12 +1,16 @@
 //! Finds the chunks of a large model that one view may see, through all that is nested in it.
 
-use bevy_lineage_model::internal::{Placement, boxes::rows_of};
+use bevy_lineage_model::internal::{
+    Placement,
+    boxes::{rows_of, stretch_of},
+};
 use bevy_math::Affine3A;
 use smallvec::SmallVec;
 
 use super::{
     horizon::Overflow,
     sight::{Remoteness, Sight},
+    switches::Switches,
 };
 use crate::{
     model::ModelId,
@@ -18,10 +22,14 @@ pub(super) struct Root {
     pub(super) model: ModelId,
     pub(super) place: Affine3A,
     pub(super) is_hidden: bool,
+    /// Whether the view shows its merged levels, so that only its remainder is left to find.
+    pub(super) is_merged: bool,
 }
 
 pub(super) enum Found<'a> {
     Chunk(SeenChunk<'a>),
+    /// A chunk of the nested models of a shape, with a bit for each that is shown merged.
+    Far(SeenChunk<'a>, &'a Shape, u64),
     /// So many nested models will be looked into.
     Nested(usize),
 }
@@ -32,43 +40,85 @@ pub(super) struct SeenChunk<'a> {
     pub(super) first_leaf: u32,
     /// Of the chunk's model, from the root.
     pub(super) placement: &'a Placement,
+    /// In the units of its meshes.
     pub(super) remoteness: Remoteness,
 }
 
 impl Root {
+    /// Whether the view allows a shape some error everywhere.
+    #[inline]
+    pub(super) fn is_far(&self, shape: &Shape, error: f32, sight: &Sight) -> bool {
+        allows(sight, shape, &self.place, error)
+    }
+
     /// It passes over the models of which `is_wanted` says that they have nothing to find.
     #[inline]
     pub(super) fn search(
         &self,
-        shapes: &Shapes,
+        (shapes, switches): (&Shapes, &Switches),
         sight: &Sight,
         is_wanted: impl Fn(&Shape) -> bool,
         mut found: impl FnMut(Found) -> Result<(), Overflow>,
     ) -> Result<(), Overflow> {
         let mut unvisited: SmallVec<[_; 8]> = SmallVec::new();
-        unvisited.push((self.model, Placement::default()));
-        while let Some((model, placement)) = unvisited.pop() {
+        unvisited.push((self.model, Placement::default(), self.is_merged));
+        while let Some((model, placement, is_merged)) = unvisited.pop() {
             let (shape, place) = (shapes.get(model), self.place * placement.offset);
             if !is_wanted(shape) || self.look_at(sight, &shape.reach, &place).is_none() {
                 continue;
             }
-            for chunk in &shape.chunks {
+            let stretch = sight.tolerance.map_or(1.0, |_| stretch_of(&place));
+            let seen = |chunk, remoteness: Remoteness| SeenChunk {
+                chunk,
+                first_leaf: shape.leaves.start + chunk.items.start,
+                placement: &placement,
+                remoteness: remoteness.within(chunk.reach.stretches.map(|it| it * stretch)),
+            };
+            for chunk in shape
+                .chunks
+                .iter()
+                .filter(|it| !(is_merged && it.is_merged))
+            {
                 if let Some(remoteness) = self.look_at(sight, &chunk.reach, &place) {
-                    found(Found::Chunk(SeenChunk {
-                        chunk,
-                        first_leaf: shape.leaves.start + chunk.items.start,
-                        placement: &placement,
-                        remoteness,
-                    }))?;
+                    found(Found::Chunk(seen(chunk, remoteness)))?;
                 }
             }
-            for Chunk { reach, items, .. } in &shape.nested_chunks {
-                if self.look_at(sight, reach, &place).is_some() {
-                    let nested = &shape.nested[items.start as usize..items.end as usize];
-                    unvisited.extend(
-                        (nested.iter()).map(|it| (it.model, it.placement.below(&placement))),
-                    );
-                    found(Found::Nested(nested.len()))?;
+            for chunk @ Chunk { reach, items, .. } in &shape.nested_chunks {
+                let Some(remoteness) = self.look_at(sight, reach, &place) else {
+                    continue;
+                };
+                let (is_taken_in, [least, most]) =
+                    (is_merged && chunk.is_merged, remoteness.errors.0);
+                if !is_taken_in && switches.are_ready && least >= chunk.far_error * stretch {
+                    found(Found::Far(
+                        seen(chunk, remoteness),
+                        shape,
+                        u64::MAX >> (u64::BITS as usize - items.len()),
+                    ))?;
+                    continue;
+                }
+                let (mut far, before) = (0, unvisited.len());
+                for (bit, nested) in shape.nested[items.start as usize..items.end as usize]
+                    .iter()
+                    .enumerate()
+                {
+                    let (below, switch) = (shapes.get(nested.model), switches.of(nested.model));
+                    let is_far = !is_taken_in
+                        && most > 0.0
+                        && switch.is_finite()
+                        && allows(sight, below, &(place * nested.placement.offset), switch);
+                    far |= u64::from(is_far) << bit;
+                    if below.has_remainder || !(is_far || is_taken_in) {
+                        unvisited.push((
+                            nested.model,
+                            nested.placement.below(&placement),
+                            is_far || is_taken_in,
+                        ));
+                    }
+                }
+                found(Found::Nested(unvisited.len() - before))?;
+                if far != 0 {
+                    found(Found::Far(seen(chunk, remoteness), shape, far))?;
                 }
             }
         }
@@ -84,6 +134,11 @@ impl Root {
         }
         Some(sight.remoteness(&bounds)).filter(|it| it.may_be_within(reach.range))
     }
+}
+
+#[inline]
+fn allows(sight: &Sight, shape: &Shape, place: &Affine3A, error: f32) -> bool {
+    sight.errors(&shape.reach.bounds_at(place)).0[0] >= error * stretch_of(place)
 }
 
 /// Adds the words that `place_model` in `meshes.wgsl` reads.

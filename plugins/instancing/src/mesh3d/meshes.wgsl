@@ -1,8 +1,8 @@
 // What the kernels of `cull.wgsl` are bound to, and how a thread finds its meshes there.
 // `record.wgsl`, `slots.wgsl` and the constants of some bits come before it.
 //
-// An item is a cell, with a slot for each thread, or a chunk of a large model, with a leaf for
-// each.
+// An item is some slots of a cell, or some leaves of a chunk of a large model. Each of those has one
+// thread. The items' threads follow each other without gaps, so that all workgroups are full.
 
 struct Portion {
     planes: array<vec4<f32>, 6>,
@@ -14,12 +14,12 @@ struct Portion {
     viewport: vec4<f32>,
     lod_origin: vec3<f32>,
     upload: u32,
-    // The error that a level of detail may have at the eye, and how that grows with distance.
-    eye: vec3<f32>,
+    // Its product with a point is the error that a level of detail may have there.
+    tolerance: vec4<f32>,
     first_record: u32,
-    tolerance: vec2<f32>,
-    // The least and the most that a mesh counts as enlarged.
-    stretches: vec2<f32>,
+    workgroups_at: u32,
+    threads: u32,
+    models_at: u32,
     items_at: u32,
     extras_at: u32,
     table_at: u32,
@@ -28,8 +28,8 @@ struct Portion {
     first_slot: u32,
     page_slots: u32,
     item_count: u32,
-    // Where in `lists` the arguments begin, and the word that has the first slot's pose.
-    arguments_at: u32,
+    // Where in `results` its notes begin, and the word that has the first slot's pose.
+    notes_at: u32,
     poses_at: u32,
     // Where in `poses` those of the frame before begin.
     previous_at: u32,
@@ -86,9 +86,11 @@ struct Task {
     count: u32,
     // Where the words of its outfit are, after the head. `NONE` if it has none.
     outfit: u32,
-    // For a small model, the place in `lists` of a bit for each leaf that was postponed. Else
-    // `NONE`.
-    postponed_at: u32,
+    // The least and the most error that the CPU has made room for, in the units of the meshes.
+    errors: vec2<f32>,
+    // For a slot that stands for others too: how much it is enlarged, and about which of its points.
+    enlargement: f32,
+    pivot: vec3<f32>,
 }
 
 struct Mesh {
@@ -99,6 +101,8 @@ struct Mesh {
     tag: u32,
     // Its first joint in `poses`, or `NONE`.
     skin: u32,
+    // The most that it is enlarged, if its transform does not tell.
+    skin_stretch: f32,
     // Where its bin is in `lists`, or `NONE` if the view does not show it.
     bin: u32,
 }
@@ -106,11 +110,12 @@ struct Mesh {
 @group(0) @binding(0) var<uniform> portion: Portion;
 @group(0) @binding(1) var<storage> slots: array<Slot>;
 @group(0) @binding(2) var<storage> updates: array<Update>;
-@group(0) @binding(3) var<storage> groups: array<DrawGroup>;
-// The first leaf and the number of leaves of each model. Then four lists for each portion: its
-// items, their extras, a table of where the bin of each draw is, and its bins. Then the arguments
-// of the draws, and last the first matrix of each slot's pose.
-@group(0) @binding(4) var<storage, read_write> lists: array<atomic<u32>>;
+// The draw groups and the models. Then five lists for each portion: its items, the item that each of its
+// workgroups begins in, their extras, a table of where the bin of each draw is, and its bins.
+@group(0) @binding(3) var<storage> lists: array<vec4<u32>>;
+// The arguments of the draws, the lists of `pose.wgsl`, the notes of each portion, and the first matrix
+// of each slot's pose.
+@group(0) @binding(4) var<storage, read_write> results: array<atomic<u32>>;
 @group(0) @binding(5) var<storage> poses: array<mat4x4<f32>>;
 @group(0) @binding(6) var<storage, read_write> records: array<Record>;
 // The leaves, the rigs and the outfits.
@@ -122,24 +127,60 @@ const NONE = 0xffffffffu;
 const LEAF_WORDS = 9u;
 const OUTFIT_HEAD = 3u;
 
-// The words of an item: the index in the page of a cell, or with `CHUNK` that of a slot; two masks
-// with a bit for each thread; where its extras are; and the first entry of its cell's styles. The
-// extras of a cell are a word for each thread. Those of a chunk are its first leaf and a placement.
-const ITEM_WORDS = 7u;
+// The words of an item: the index in the page of a cell, or with `CHUNK` that of a slot; a mask of its
+// slots or leaves; its first thread; where its extras are; the first entry of its cell's styles; its
+// errors; and its enlargement. The extras of a chunk are its first leaf and a placement.
+const ITEM_WORDS = 9u;
 const WANTED = 1u;
-const POSTPONED = 3u;
-const EXTRAS = 5u;
-const STYLES = 6u;
+const FIRST_THREAD = 3u;
+const EXTRAS = 4u;
+const STYLES = 5u;
+const ERRORS = 6u;
+const ENLARGEMENT = 8u;
 
 // The words of a bin. The first two are places among the arguments.
-const BIN_WORDS = 4u;
+const BIN_WORDS = 3u;
 const INSTANCE_COUNT_AT = 0u;
 const FIRST_INSTANCE_AT = 1u;
 const FIRST_RECORD = 2u;
-const EARLY_COUNT = 3u;
+
+// The vectors of a model. `switches.rs` describes them.
+const MODEL_VECTORS = 4u;
 
 fn word(at: u32) -> u32 {
-    return atomicLoad(&lists[at]);
+    return lists[at / 4u][at % 4u];
+}
+
+fn group_at(index: u32) -> DrawGroup {
+    let first = lists[index * 4u];
+    let second = lists[index * 4u + 1u];
+    let third = lists[index * 4u + 2u];
+    let last = lists[index * 4u + 3u];
+    return DrawGroup(
+        bitcast<vec3<f32>>(first.xyz), first.w, bitcast<vec3<f32>>(second.xyz), second.w,
+        bitcast<vec2<f32>>(third.xy), third.z, third.w, last.x, bitcast<f32>(last.y),
+    );
+}
+
+fn model_vector(model: u32, index: u32) -> vec4<u32> {
+    return lists[portion.models_at / 4u + model * MODEL_VECTORS + index];
+}
+
+// `stretch_of` in the model crate must agree.
+fn stretch_of(transform: Affine) -> f32 {
+    let rows = mat3x3(transform[0].xyz, transform[1].xyz, transform[2].xyz);
+    let squares = rows * transpose(rows);
+    let sums = abs(squares[0]) + abs(squares[1]) + abs(squares[2]);
+    return sqrt(max(sums.x, max(sums.y, sums.z)));
+}
+
+// The error that the view allows all of a box, in the units of something that is enlarged so much.
+fn allowed_error(transform: Affine, center: vec3<f32>, half: vec3<f32>, stretch: f32, errors: vec2<f32>) -> f32 {
+    let plane = transform * portion.tolerance.xyz;
+    let least = dot(plane, vec4(center, 1.0)) + portion.tolerance.w - dot(abs(plane.xyz), half);
+    let allowed = least / stretch;
+    // These comparisons leave the least error for what is no number.
+    return select(errors.x, min(allowed, errors.y), allowed > errors.x);
 }
 
 fn table_word(at: u32) -> u32 {
@@ -193,22 +234,8 @@ fn style_leaf(leaf: ptr<function, Leaf>, at: u32) {
     );
 }
 
-// Where in `lists` one of a bin's two arguments is.
-fn argument(bin: u32, which: u32) -> u32 {
-    return portion.arguments_at + word(bin + which);
-}
-
 fn floats(at: u32) -> vec4<f32> {
     return bitcast<vec4<f32>>(vec4(word(at), word(at + 1u), word(at + 2u), word(at + 3u)));
-}
-
-// The word of one of an item's masks that has a thread's bit.
-fn mask_at(item: u32, mask: u32, thread: u32) -> u32 {
-    return portion.items_at + item * ITEM_WORDS + mask + thread / 32u;
-}
-
-fn has_bit(item: u32, mask: u32, thread: u32) -> bool {
-    return (word(mask_at(item, mask, thread)) & (1u << (thread % 32u))) != 0u;
 }
 
 fn previous_transform(slot: Slot) -> Affine {
@@ -233,7 +260,7 @@ fn task_of_slot(index: u32, first_style: u32) -> Task {
     if (slot.content & HAS_STYLE) != 0u {
         styling = Styling(styles[first_style + index % 64u], true);
     }
-    return Task(slot, index, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE, NONE);
+    return Task(slot, index, slot.transform, previous_transform(slot), styling, NONE, 1u, NONE, vec2(0.0), 1.0, vec3(0.0));
 }
 
 fn is_dressed(slot: Slot) -> bool {
@@ -244,7 +271,8 @@ fn is_dressed(slot: Slot) -> bool {
 fn dress(task: ptr<function, Task>) {
     let head = portion.outfits_at + ((*task).slot.content & (DRESSED - 1u));
     let counts = table_word(head + OUTFIT_HEAD);
-    (*task).first_leaf = word(table_word(head) * 2u);
+    (*task).first_leaf = model_vector(table_word(head), 0u).x;
+    (*task).errors /= bitcast<vec2<f32>>(model_vector(table_word(head), 3u).yx);
     (*task).count = (counts & 0xffffu) + (counts >> 16u);
     (*task).outfit = head + OUTFIT_HEAD;
 }
@@ -261,30 +289,84 @@ fn place_model(task: ptr<function, Task>, at: u32) {
     }
 }
 
-fn task_of(item: u32, thread: u32) -> Task {
-    let at = portion.items_at + item * ITEM_WORDS;
+// Makes the meshes of a task the leaves of its slot's model, or from afar its merged ones.
+fn show_model(task: ptr<function, Task>) {
+    let model = (*task).slot.content & (MODEL - 1u);
+    var leaves = model_vector(model, 0u);
+    if (*task).errors.y > 0.0 {
+        let center = bitcast<vec4<f32>>(model_vector(model, 1u));
+        let half = bitcast<vec3<f32>>(model_vector(model, 2u).xyz);
+        let transform = (*task).transform;
+        // A large model has no leaves here. The CPU has found that it is far.
+        if leaves.y == 0u || allowed_error(transform, center.xyz, half, stretch_of(transform), (*task).errors) >= center.w {
+            leaves = leaves.zwzw;
+        }
+        (*task).errors /= bitcast<vec2<f32>>(model_vector(model, 3u).yx);
+        (*task).pivot = clamp(vec3(0.0), center.xyz - half, center.xyz + half);
+    }
+    (*task).first_leaf = leaves.x;
+    (*task).count = leaves.y;
+}
+
+// Where the words of a thread's item are.
+fn item_of(thread: u32) -> u32 {
+    var first = word(portion.workgroups_at + thread / 64u);
+    var last = word(portion.workgroups_at + thread / 64u + 1u);
+    while first < last {
+        let middle = (first + last + 1u) / 2u;
+        if word(portion.items_at + middle * ITEM_WORDS + FIRST_THREAD) <= thread {
+            first = middle;
+        } else {
+            last = middle - 1u;
+        }
+    }
+    return portion.items_at + first * ITEM_WORDS;
+}
+
+// The place of the bit that has so many others before it.
+fn nth_bit(mask: vec2<u32>, others: u32) -> u32 {
+    let is_high = others >= countOneBits(mask.x);
+    let bits = select(mask.x, mask.y, is_high);
+    let rank = others - select(0u, countOneBits(mask.x), is_high);
+    var place = 0u;
+    for (var step = 16u; step > 0u; step /= 2u) {
+        place += select(0u, step, countOneBits(bits & ((1u << (place + step)) - 1u)) <= rank);
+    }
+    return place + select(0u, 32u, is_high);
+}
+
+fn task_of(thread: u32) -> Task {
+    let at = item_of(thread);
     let first = word(at);
-    let extras = portion.extras_at + word(at + EXTRAS);
+    let bit = nth_bit(vec2(word(at + WANTED), word(at + WANTED + 1u)), thread - word(at + FIRST_THREAD));
     let is_chunk = (first & CHUNK) != 0u;
-    var task = task_of_slot(select(first * 64u + thread, first & ~CHUNK, is_chunk), word(at + STYLES));
+    var task = task_of_slot(select(first * 64u + bit, first & ~CHUNK, is_chunk), word(at + STYLES));
+    task.errors = bitcast<vec2<f32>>(vec2(word(at + ERRORS), word(at + ERRORS + 1u)));
+    task.enlargement = bitcast<f32>(word(at + ENLARGEMENT));
     if is_chunk {
+        let extras = portion.extras_at + word(at + EXTRAS);
         place_model(&task, extras + 1u);
-        task.first_leaf = word(extras) + thread;
+        task.first_leaf = word(extras) + bit;
     } else if is_dressed(task.slot) {
         dress(&task);
-        task.postponed_at = extras + thread;
     } else if (task.slot.content & MODEL) != 0u {
-        let model = task.slot.content & (MODEL - 1u);
-        task.first_leaf = word(model * 2u);
-        task.count = word(model * 2u + 1u);
-        task.postponed_at = extras + thread;
+        show_model(&task);
+    } else if task.enlargement != 1.0 {
+        let group = group_at(task.slot.content & (MODEL - 1u));
+        task.pivot = clamp(vec3(0.0), group.center - group.half_extents, group.center + group.half_extents);
     }
     return task;
 }
 
+// Enlarges a mesh about a point of the world.
+fn enlarged(transform: Affine, pivot: vec3<f32>, factor: f32) -> Affine {
+    let shift = pivot * (1.0 - factor);
+    return transform * factor + Affine(vec4(0.0, 0.0, 0.0, shift.x), vec4(0.0, 0.0, 0.0, shift.y), vec4(0.0, 0.0, 0.0, shift.z));
+}
+
 // One of a task's meshes, without a bin. If it is hidden, its draw group has no draw.
 fn mesh_of(task: Task, index: u32) -> Mesh {
-    var mesh = Mesh(task.transform, task.previous, task.styling, DrawGroup(), task.slot.tag, NONE, NONE);
+    var mesh = Mesh(task.transform, task.previous, task.styling, DrawGroup(), task.slot.tag, NONE, 0.0, NONE);
     var group = task.slot.content & (MODEL - 1u);
     var is_shown = (task.slot.content & HIDDEN) == 0u;
     var leaf = Leaf();
@@ -311,13 +393,14 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
         group = leaf.group;
         is_shown |= (leaf.flags & ALWAYS_SHOWN) != 0u;
     }
-    mesh.group = groups[group];
+    mesh.group = group_at(group);
     if (leaf.flags & (ON_BONE | SKINNED)) != 0u {
-        let pose = word(portion.poses_at + task.index);
+        let pose = atomicLoad(&results[portion.poses_at + task.index]);
         let first = select(pose + leaf.first_matrix, 0u, pose == 0u);
         is_shown &= pose != 0u;
         if (leaf.flags & SKINNED) != 0u {
             mesh.skin = first;
+            mesh.skin_stretch = stretch_of(task.transform) * bitcast<f32>(leaf.grip);
             mesh.group.center = leaf.center;
             mesh.group.half_extents = leaf.half_extents;
         } else {
@@ -335,19 +418,17 @@ fn mesh_of(task: Task, index: u32) -> Mesh {
 }
 
 // The coarsest level of detail whose error the view allows a mesh, going by its nearest point.
-fn level_of(mesh: Mesh) -> DrawGroup {
-    let rows = mat3x3(mesh.transform[0].xyz, mesh.transform[1].xyz, mesh.transform[2].xyz);
-    let center = vec4(mesh.group.center, 1.0) * mesh.transform;
-    let half = mesh.group.half_extents * mat3x3(abs(rows[0]), abs(rows[1]), abs(rows[2]));
-    let distance = length(max(abs(center - portion.eye) - half, vec3(0.0)));
-    let squares = rows[0] * rows[0] + rows[1] * rows[1] + rows[2] * rows[2];
-    let stretch = sqrt(max(squares.x, max(squares.y, squares.z)));
-    let allowed = (portion.tolerance.x + portion.tolerance.y * distance)
-        / clamp(stretch, portion.stretches.x, portion.stretches.y);
-
+// `next_level` in `catalog.rs` must agree.
+fn level_of(mesh: Mesh, errors: vec2<f32>) -> DrawGroup {
+    let stretch = select(stretch_of(mesh.transform), mesh.skin_stretch, mesh.skin != NONE);
+    let allowed = allowed_error(mesh.transform, mesh.group.center, mesh.group.half_extents, stretch, errors);
     var level = mesh.group;
-    while level.coarser != NONE && level.coarser_error <= allowed && groups[level.coarser].draw != NONE {
-        level = groups[level.coarser];
+    while level.coarser != NONE && level.coarser_error <= allowed {
+        let next = group_at(level.coarser);
+        if next.draw == NONE {
+            break;
+        }
+        level = next;
     }
     return level;
 }
@@ -359,9 +440,13 @@ fn binned_mesh_of(task: Task, index: u32) -> Mesh {
         return mesh;
     }
     if mesh.group.coarser != NONE {
-        let level = level_of(mesh);
+        let level = level_of(mesh, task.errors);
         mesh.group.draw = level.draw;
         mesh.group.first_vertex = level.first_vertex;
+    }
+    if task.enlargement != 1.0 {
+        mesh.transform = enlarged(mesh.transform, vec4(task.pivot, 1.0) * task.transform, task.enlargement);
+        mesh.previous = enlarged(mesh.previous, vec4(task.pivot, 1.0) * task.previous, task.enlargement);
     }
     mesh.bin = word(portion.table_at + mesh.group.draw);
     return mesh;

@@ -1,43 +1,34 @@
 //! Puts the plan on the GPU, with the buffers that culling writes and the draws read.
 
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use bevy_lineage_spatial::internal::{CELL, Content};
+use bevy_lineage_spatial::internal::CELL;
 use bevy_math::{Mat4, Vec2};
 use bevy_platform::collections::HashMap;
 use bevy_render::{
-    render_resource::{
-        BindGroup, BindGroupEntries, BindGroupLayout, BindGroupLayoutEntries, Buffer, BufferId,
-        ComputePipeline,
-        binding_types::{
-            storage_buffer_read_only_sized, storage_buffer_sized, texture_2d, uniform_buffer_sized,
-        },
-    },
+    render_resource::{BindGroup, BindGroupEntries, BindGroupLayout, Buffer, BufferId},
+    renderer::RenderContext,
     view::RetainedViewEntity,
 };
 use bytemuck::{Pod, Zeroable};
-use wgpu::{
-    BindGroupEntry, BindingResource, BufferBinding, BufferUsages, Features, ShaderModule,
-    ShaderStages, TextureSampleType,
-};
+use wgpu::{BindGroupEntry, BindingResource, BufferBinding, BufferUsages, Features};
 
 use super::{
-    catalog::Catalog,
-    items::CHUNK,
+    kernels::Kernels,
     plan::{Batch, Limits, Plan, PlannedView, Portion},
     posing::PoseKernel,
 };
 use crate::{
     compat::pbr::{
         pipelines::{Joints, Pipeline},
-        record::{JOINT_BINDINGS, RECORD_BYTES, record_wgsl},
+        record::{JOINT_BINDINGS, RECORD_BYTES},
     },
     gpu::{
         Failure, Gpu,
-        buffer::{BINDING_ALIGNMENT, ElasticBuffer, RecentPeak, Slack, Uniforms},
+        buffer::{BINDING_ALIGNMENT, ElasticBuffer, KeptBuffer, RecentPeak, Slack, Uniforms},
     },
     lod::MOST_LEVELS,
-    store::{DRESSED, HAS_STYLE, HIDDEN, Store, shapes::LeafParams, upload::SLOTS_WGSL},
+    store::Store,
 };
 
 /// This many records take a whole number of [`BINDING_ALIGNMENT`]s.
@@ -66,10 +57,11 @@ pub(super) struct PortionParams {
     viewport: [[f32; 2]; 2],
     lod_origin: [f32; 3],
     upload: u32,
-    eye: [f32; 3],
+    tolerance: [f32; 4],
     first_record: u32,
-    tolerance: [f32; 2],
-    stretches: [f32; 2],
+    workgroups_at: u32,
+    threads: u32,
+    models_at: u32,
     items_at: u32,
     extras_at: u32,
     table_at: u32,
@@ -78,7 +70,7 @@ pub(super) struct PortionParams {
     first_slot: u32,
     page_slots: u32,
     item_count: u32,
-    arguments_at: u32,
+    notes_at: u32,
     poses_at: u32,
     previous_at: u32,
     writes_styles: u32,
@@ -86,70 +78,6 @@ pub(super) struct PortionParams {
     shelf: u32,
     shelf_bits: u32,
     padding: u32,
-}
-
-/// The entry points of `cull.wgsl`.
-pub(super) struct Kernels {
-    buffers: BindGroupLayout,
-    pyramid: BindGroupLayout,
-    pub(super) cull: ComputePipeline,
-    module: ShaderModule,
-    /// `cull_early` and `cull_late`. They are compiled for the first view that has a pyramid.
-    pub(super) occluding: Option<[ComputePipeline; 2]>,
-    pub(super) begin_late: ComputePipeline,
-    pub(super) join: ComputePipeline,
-    pub(super) place_sorted: ComputePipeline,
-}
-
-impl Kernels {
-    fn new(gpu: &Gpu) -> Self {
-        let (read, written) = (
-            storage_buffer_read_only_sized(false, None),
-            storage_buffer_sized(false, None),
-        );
-        let (params, stage) = (uniform_buffer_sized(true, None), ShaderStages::COMPUTE);
-        let entries = (params, read, read, read, written, read, written, read, read);
-        let buffers = (gpu.device).create_bind_group_layout(
-            "lineage cull",
-            &BindGroupLayoutEntries::sequential(stage, entries),
-        );
-        let depths = texture_2d(TextureSampleType::Float { filterable: false });
-        let pyramid = (gpu.device).create_bind_group_layout(
-            "lineage occlusion",
-            &BindGroupLayoutEntries::single(stage, depths),
-        );
-        let bits = [
-            ("MODEL", Content::MODEL),
-            ("HIDDEN", HIDDEN),
-            ("HAS_STYLE", HAS_STYLE),
-            ("DRESSED", DRESSED),
-            ("CHUNK", CHUNK),
-            ("TAKES_ROOT_TAG", LeafParams::TAKES_ROOT_TAG),
-            ("ALWAYS_SHOWN", LeafParams::ALWAYS_SHOWN),
-            ("ON_BONE", LeafParams::ON_BONE),
-            ("SKINNED", LeafParams::SKINNED),
-        ];
-        let bits = bits.map(|(name, bit)| format!("const {name}: u32 = {bit}u;\n"));
-        let source = [
-            &bits.concat(),
-            &record_wgsl(),
-            SLOTS_WGSL,
-            include_str!("meshes.wgsl"),
-            include_str!("cull.wgsl"),
-        ]
-        .concat();
-        let module = gpu.shader("lineage cull", &source);
-        Self {
-            cull: gpu.kernel(&module, "cull", &[&buffers]),
-            occluding: None,
-            begin_late: gpu.kernel(&module, "begin_late", &[&buffers]),
-            join: gpu.kernel(&module, "join", &[&buffers]),
-            place_sorted: gpu.kernel(&module, "place_sorted", &[&buffers]),
-            module,
-            buffers,
-            pyramid,
-        }
-    }
 }
 
 #[derive(Default)]
@@ -170,11 +98,16 @@ struct RecordKey {
 #[derive(Default)]
 pub(super) struct Output {
     pub(super) kernels: Option<Kernels>,
-    groups: ElasticBuffer,
     params: Uniforms<PortionParams>,
-    /// `meshes.wgsl` describes it. It has the arguments of the draws too, since a shader may bind
-    /// only eight buffers.
-    pub(super) lists: ElasticBuffer,
+    lists: KeptBuffer,
+    /// What `results` begins with in each frame.
+    arguments: KeptBuffer,
+    /// All that culling writes besides the records. `meshes.wgsl` describes it.
+    pub(super) results: ElasticBuffer,
+    /// Whether this frame has yet to begin on the GPU.
+    is_fresh: AtomicBool,
+    /// What has been sent of the lists and the arguments since this was last taken.
+    pub(super) sent_bytes: usize,
     pub(super) posing: PoseKernel,
     records: Vec<Records>,
     /// By the page, the shelf and the buffer of records.
@@ -196,8 +129,24 @@ impl Output {
 
     pub(super) fn bytes(&self) -> u64 {
         let records = self.records.iter().map(|records| &records.buffer);
-        let buffers = records.chain([&self.groups, &self.lists]);
+        let buffers = records.chain([self.lists.buffer(), self.arguments.buffer(), &self.results]);
         buffers.map(ElasticBuffer::size).sum::<u64>() + self.params.size() + self.posing.bytes()
+    }
+
+    /// Empties the bins, and poses. Only the first call in a frame does anything.
+    pub(super) fn begin_frame(&self, context: &mut RenderContext) {
+        if self.is_fresh.swap(false, Relaxed)
+            && let Some((from, to)) = self.arguments.buffer().get().zip(self.results.get())
+        {
+            (context.command_encoder()).copy_buffer_to_buffer(
+                from,
+                0,
+                to,
+                0,
+                self.arguments.bytes(),
+            );
+            self.posing.run(context);
+        }
     }
 
     pub(super) fn cull_binding(&self, portion: &Portion) -> Option<&BindGroup> {
@@ -230,12 +179,13 @@ impl Output {
     pub(super) fn prepare(
         &mut self,
         gpu: &Gpu,
-        (store, catalog, plan): (&mut Store, &mut Catalog, &Plan),
+        (store, plan): (&mut Store, &Plan),
         (limits, meshes): (Limits, u64),
         record_layout: impl Fn(Joints) -> BindGroupLayout,
     ) -> Result<(), Failure> {
         // The old bind groups would keep buffers alive while their successors are made.
         self.cull_bindings.clear();
+        *self.is_fresh.get_mut() = false;
         self.pyramid_bindings.clear();
         if store.cells.live() == 0 {
             let kernels = self.kernels.take();
@@ -250,9 +200,8 @@ impl Output {
         (self.posing).fit(gpu, store, &plan.posing, plan.has_motion_vectors())?;
         self.note_matrices(plan);
         if !plan.portions.is_empty() {
-            (self.groups).mirror(gpu, &catalog.params, catalog.unsent.take())?;
             self.write_plan(gpu, plan, store)?;
-            (self.posing).bind(gpu, store, &plan.posing, (&self.lists, plan.poses_at()))?;
+            (self.posing).bind(gpu, store, &plan.posing, (&self.results, plan.poses_at()))?;
             self.bind_culling(gpu, plan, store);
         }
         self.bind_records(gpu, plan, record_layout);
@@ -297,14 +246,22 @@ impl Output {
     }
 
     fn write_plan(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) -> Result<(), Failure> {
-        let parts = [&plan.lists, &plan.arguments].map(|words| bytemuck::cast_slice(words));
         let slots = if store.shapes.has_rigs() {
             store.cells.len() as usize * CELL
         } else {
             0
         };
-        let usage = BufferUsages::STORAGE | BufferUsages::INDIRECT;
-        (self.lists).write_parts(gpu, usage, &parts, (slots * size_of::<u32>()) as u64)?;
+        self.sent_bytes += self.lists.write(gpu, BufferUsages::STORAGE, &plan.lists)?;
+        self.sent_bytes += self
+            .arguments
+            .write(gpu, BufferUsages::COPY_SRC, &plan.arguments)?;
+        let bytes = (plan.poses_at() as usize + slots) * size_of::<u32>();
+        (self.results).fit_loosely(
+            gpu,
+            BufferUsages::STORAGE | BufferUsages::INDIRECT,
+            bytes as u64,
+        )?;
+        *self.is_fresh.get_mut() = true;
         let posing = &self.posing;
         let params = plan.views.iter().flat_map(|planned| {
             let last = self.matrices[1].get(&planned.view.id);
@@ -319,25 +276,27 @@ impl Output {
 
     fn bind_culling(&mut self, gpu: &Gpu, plan: &Plan, store: &Store) {
         let kernels = self.kernels.get_or_insert_with(|| Kernels::new(gpu));
-        if kernels.occluding.is_none() && plan.views.iter().any(|it| it.pyramid.is_some()) {
-            let kernel =
-                |name| gpu.kernel(&kernels.module, name, &[&kernels.buffers, &kernels.pyramid]);
-            kernels.occluding = Some(["cull_early", "cull_late"].map(kernel));
+        if plan.views.iter().any(|it| it.pyramid.is_some()) {
+            kernels.prepare_occluding(gpu);
         }
         let bind = |(page, shelf, buffer): (usize, u32, usize)| {
             let entries = BindGroupEntries::sequential((
                 self.params.binding()?,
                 store.pages.slots(page)?,
                 store.pages.updates()?,
-                self.groups.binding()?,
-                self.lists.binding()?,
+                self.lists.buffer().binding()?,
+                self.results.binding()?,
                 // Without poses or styles, any buffer will do that is only read.
                 (self.posing.poses(shelf).and_then(|it| it.matrices.get()))
-                    .or(self.groups.get())?
+                    .or(self.lists.buffer().get())?
                     .as_entire_binding(),
                 self.records[buffer].buffer.binding()?,
                 store.table.binding()?,
-                store.styles.entries.binding().or(self.groups.binding())?,
+                store
+                    .styles
+                    .entries
+                    .binding()
+                    .or(self.lists.buffer().binding())?,
             ));
             Some((gpu.device).create_bind_group("lineage cull", &kernels.buffers, &entries))
         };
@@ -412,7 +371,7 @@ impl Output {
 
 /// The most records that one mesh may have room for in one view.
 fn records_per_mesh(plan: &Plan) -> u64 {
-    let has_levels = plan.views.iter().any(|view| view.detail.is_some());
+    let has_levels = plan.views.iter().any(|view| view.tolerance.is_some());
     if has_levels {
         MOST_LEVELS as u64 + 1
     } else {
@@ -444,16 +403,17 @@ fn params_of(
         table_at: portion.table_at,
         bins_at: portion.bins_at,
         bin_count: portion.bin_count,
-        eye: view.tolerance.eye.into(),
+        tolerance: planned
+            .tolerance
+            .map_or([0.0; 4], |it| it.as_plane().into()),
         first_record: portion.first_record.unwrap_or(0),
-        tolerance: (planned.detail).map_or([0.0; 2], |it| {
-            [it.tolerance.base, it.tolerance.per_distance]
-        }),
-        stretches: planned.detail.map_or([1.0; 2], |it| it.stretches),
+        workgroups_at: portion.workgroups_at,
+        threads: portion.threads,
+        models_at: plan.models_at,
         first_slot: portion.page as u32 * page_slots,
         page_slots,
         item_count: portion.item_count,
-        arguments_at: plan.lists.len() as u32,
+        notes_at: plan.arguments.len() as u32 + portion.notes_at,
         poses_at: plan.poses_at() + portion.page as u32 * page_slots,
         previous_at,
         writes_styles: plan.writes_styles.into(),

@@ -17,12 +17,14 @@ use super::{
     counts::Counts,
     horizon::Horizons,
     posing::Posing,
-    sight::Detail,
+    sight::Errors,
+    switches::Switches,
     tally::Tallies,
 };
 use crate::compat::pbr::{
     occlusion::Pyramid, phases::Phase, pipelines::Pipeline, record::RECORD_BYTES, views::View,
 };
+use crate::{gpu::kernel::WORKGROUP, tolerance::Tolerance};
 
 /// The most workgroups that every device can dispatch at once.
 const MOST_ITEMS: u32 = 65_535;
@@ -43,7 +45,7 @@ pub(super) struct PlannedView {
     /// Whether Bevy draws its prepass or its shadows twice.
     pub(super) has_late_pass: bool,
     pub(super) pyramid: Option<Pyramid>,
-    pub(super) detail: Option<Detail>,
+    pub(super) tolerance: Option<Tolerance>,
     /// In [`Plan::portions`].
     pub(super) portions: Range<usize>,
 }
@@ -54,13 +56,19 @@ pub(super) struct Portion {
     pub(super) shelf: u32,
     /// Which of the buffers has its records.
     pub(super) buffer: usize,
-    /// Where its four lists start in [`Plan::lists`]. `meshes.wgsl` describes them.
+    /// Where its five lists start in [`Plan::lists`]. `meshes.wgsl` describes them.
     pub(super) items_at: u32,
+    pub(super) workgroups_at: u32,
     pub(super) extras_at: u32,
     pub(super) table_at: u32,
     pub(super) bins_at: u32,
     pub(super) item_count: u32,
     pub(super) bin_count: u32,
+    /// One for each slot or leaf of its items.
+    pub(super) threads: u32,
+    /// In the notes that culling keeps between its passes: a word for each bin, and in a view that
+    /// culls by occlusion one for each thread.
+    pub(super) notes_at: u32,
     /// `Some` if its items are sorted meshes, each with the next record. It then has no bins.
     pub(super) first_record: Option<u32>,
     /// In [`Plan::batches`].
@@ -114,10 +122,15 @@ pub(super) struct Plan {
     pub(super) batches: Vec<Batch>,
     /// The batches of each item of [`Sorted`](super::sorted::Sorted).
     pub(super) sorted_batches: Vec<Range<usize>>,
-    /// It begins with the first leaf and the number of leaves of each model.
+    /// What culling only reads. It begins with the draw groups, and the models follow.
     pub(super) lists: Vec<u32>,
-    /// The most bins in a portion, and then the indirect draws, each with no instances yet.
+    pub(super) models_at: u32,
+    /// The most bins in a portion, and then the indirect draws, each with no instances yet. The lists of
+    /// the poses come last.
     pub(super) arguments: Vec<u32>,
+    /// The words that all portions need for their notes.
+    notes: u32,
+    pub(super) switches: Switches,
     /// The records that each buffer needs room for. Roots are drawn one after another, so they take
     /// turns with the buffers.
     pub(super) buffers: Vec<u32>,
@@ -139,6 +152,18 @@ pub(super) struct Plan {
     order: Vec<Order>,
 }
 
+/// Some slots of a cell, or some leaves of a chunk. `meshes.wgsl` describes its words.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub(super) first_word: u32,
+    pub(super) wanted: u64,
+    pub(super) styles: u32,
+    /// In the units of its slots, or of its leaves.
+    pub(super) errors: Errors,
+    /// For slots that stand for others too.
+    pub(super) enlargement: f32,
+}
+
 /// The portion that is being made.
 #[derive(Default)]
 pub(super) struct Draft {
@@ -146,6 +171,11 @@ pub(super) struct Draft {
     pub(super) shelf: u32,
     items_at: u32,
     item_count: u32,
+    threads: u32,
+    /// The item that each workgroup's first thread has.
+    workgroups: Vec<u32>,
+    /// Whether its view culls by occlusion.
+    pub(super) postpones: bool,
     /// What the items need besides their own words.
     pub(super) extras: Vec<u32>,
 }
@@ -163,9 +193,9 @@ impl Plan {
         passes.any(|pass| pass.has_motion_vectors())
     }
 
-    /// On the GPU the lists are followed by the arguments, and those by a word for each slot.
+    /// On the GPU the arguments are followed by the notes, and those by a word for each slot.
     pub(super) fn poses_at(&self) -> u32 {
-        (self.lists.len() + self.arguments.len()) as u32
+        self.arguments.len() as u32 + self.notes
     }
 
     pub(super) fn unsorted_portions(&self, view: &PlannedView) -> impl Iterator<Item = &Portion> {
@@ -183,21 +213,28 @@ impl Plan {
 
     /// Adds an item, whose extras are those that come next.
     #[inline]
-    pub(super) fn push_item(&mut self, first_word: u32, wanted: u64, styles: u32) {
-        if self.draft.item_count == 0 {
-            self.draft.items_at = self.lists.len() as u32;
+    pub(super) fn push_item(&mut self, item: Item) {
+        let draft = &mut self.draft;
+        if draft.item_count == 0 {
+            draft.items_at = self.lists.len() as u32;
         }
-        self.draft.item_count += 1;
-        let extra = self.draft.extras.len() as u32;
+        let [least, most] = item.errors.0.map(f32::to_bits);
         (self.lists).extend([
-            first_word,
-            wanted as u32,
-            (wanted >> 32) as u32,
-            0,
-            0,
-            extra,
-            styles,
+            item.first_word,
+            item.wanted as u32,
+            (item.wanted >> 32) as u32,
+            draft.threads,
+            draft.extras.len() as u32,
+            item.styles,
+            least,
+            most,
+            item.enlargement.to_bits(),
         ]);
+        draft.threads += item.wanted.count_ones();
+        if draft.threads > draft.workgroups.len() as u32 * WORKGROUP {
+            draft.workgroups.push(draft.item_count);
+        }
+        draft.item_count += 1;
     }
 
     /// Turns the counts into bins and batches.
@@ -214,7 +251,8 @@ impl Plan {
             self.add_portion(&order, view, catalog, limits);
         }
         self.counts.reset(catalog);
-        self.draft.item_count = 0;
+        (self.draft.item_count, self.draft.threads) = (0, 0);
+        self.draft.workgroups.clear();
         self.draft.extras.clear();
         self.order = order;
     }
@@ -228,6 +266,9 @@ impl Plan {
         let records: u32 = bins().map(room).sum();
         let (buffer, mut first_record) = self.reserve(records, limits);
 
+        let workgroups_at = self.lists.len() as u32;
+        self.lists.extend(&self.draft.workgroups);
+        self.lists.push(self.draft.item_count - 1);
         let extras_at = self.lists.len() as u32;
         self.lists.extend(&self.draft.extras);
         let (table_at, first_batch) = (self.lists.len(), self.batches.len());
@@ -273,9 +314,13 @@ impl Plan {
             bins_at: bins_at as u32,
             item_count: self.draft.item_count,
             bin_count,
+            workgroups_at,
+            threads: self.draft.threads,
+            notes_at: self.notes,
             first_record: None,
             batches: first_batch..self.batches.len(),
         });
+        self.notes += bin_count + self.draft.threads * u32::from(self.draft.postpones);
     }
 
     /// Finds room for some records. Returns their buffer and the first of them.
@@ -309,7 +354,7 @@ impl Plan {
         let first_instance = limits.bin_alignment.map_or(first_record, |_| 0);
         self.add_arguments(geometry, 0, first_instance);
         let first_instance_at = self.arguments.len() as u32 - 1;
-        (self.lists).extend([instance_count_at, first_instance_at, first_record, 0]);
+        (self.lists).extend([instance_count_at, first_instance_at, first_record]);
     }
 }
 

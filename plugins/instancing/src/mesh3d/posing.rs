@@ -47,7 +47,7 @@ struct Item {
 pub(super) struct PoseBatch {
     page: u32,
     shelf: u32,
-    /// In the plan's lists.
+    /// In the lists.
     items_at: u32,
     item_count: u32,
 }
@@ -75,7 +75,7 @@ pub(super) struct Posing {
     halvings: u32,
     is_shelf_full: bool,
     batches: Vec<PoseBatch>,
-    /// Where the views and the places of the motions are in the plan's lists.
+    /// Where the views and the places of the motions are in the lists.
     views_at: u32,
     motions: Range<u32>,
 }
@@ -234,7 +234,7 @@ impl Posing {
         self.items.is_empty()
     }
 
-    /// Adds what `pose.wgsl` reads to the plan's lists.
+    /// Adds what `pose.wgsl` reads to some lists.
     pub(super) fn finish<'a>(
         &mut self,
         store: &Store,

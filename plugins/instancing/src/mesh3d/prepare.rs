@@ -72,7 +72,7 @@ pub(super) fn list_views(
             pyramid: has_late_pass.then(|| occlusion.pyramid(&view)).flatten(),
             has_late_pass,
             view,
-            detail: None,
+            tolerance: None,
             portions: 0..0,
         }
     }));
@@ -132,7 +132,7 @@ pub(super) fn plan_views(
         if plan.posing.shorten_shelves(store) {
             continue;
         }
-        match output.prepare(&gpu, (store, catalog, plan), (limits, *meshes), layout) {
+        match output.prepare(&gpu, (store, plan), (limits, *meshes), layout) {
             Ok(()) => return,
             Err(Failure::OutOfMemory) if plan.horizons.economise() => output.free_records(),
             Err(failure) => return renderer.give_up(failure),

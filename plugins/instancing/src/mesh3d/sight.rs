@@ -18,24 +18,39 @@ pub(super) struct Sight<'a> {
     pub(super) horizon: f32,
     /// Whether any draw group has a visibility range.
     pub(super) has_ranges: bool,
-    /// `None` if no mesh has levels of detail.
-    pub(super) detail: Option<Detail>,
+    /// What it picks levels of detail by. `None` if it draws all meshes in full.
+    pub(super) tolerance: Option<Tolerance>,
 }
 
-/// What a view picks levels of detail by.
-#[derive(Clone, Copy)]
-pub(super) struct Detail {
-    pub(super) tolerance: Tolerance,
-    /// The least and the most that a mesh counts as enlarged.
-    pub(super) stretches: [f32; 2],
+/// The least and the most error that some meshes may be allowed. The GPU keeps to it whatever it finds
+/// for each, so no bin can overflow.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Errors(pub(super) [f32; 2]);
+
+impl Errors {
+    /// In the units of meshes that are enlarged by a least and a most.
+    #[inline]
+    pub(super) fn within(self, [least, most]: [f32; 2]) -> Self {
+        if least > most {
+            return Self::default();
+        }
+        Self([self.0[0] / most, self.0[1] / least].map(|it| it.min(f32::MAX / 4.0)))
+    }
+
+    /// With room for the GPU's rounding.
+    #[inline]
+    pub(super) fn widened(self) -> Self {
+        Self([self.0[0] * (1.0 - ROUNDING), self.0[1] * (1.0 + ROUNDING)])
+    }
 }
 
-/// How far from a view the meshes in some box may be. What does not matter is `None`.
+/// How far from a view the meshes in some box may be.
 #[derive(Clone, Copy)]
 pub(super) struct Remoteness {
+    /// `None` if no mesh has a range.
     distances: Option<[f32; 2]>,
-    /// The least and the most error that one of them may be allowed, in its own units.
-    pub(super) errors: Option<[f32; 2]>,
+    /// At first it is in the units of the world.
+    pub(super) errors: Errors,
 }
 
 impl Remoteness {
@@ -46,7 +61,16 @@ impl Remoteness {
     }
 
     pub(super) fn matters(&self) -> bool {
-        self.distances.is_some() || self.errors.is_some()
+        self.distances.is_some() || self.errors.0[1] > 0.0
+    }
+
+    /// See [`Errors::within`].
+    #[inline]
+    pub(super) fn within(self, stretches: [f32; 2]) -> Self {
+        Self {
+            errors: self.errors.within(stretches),
+            ..self
+        }
     }
 }
 
@@ -62,32 +86,27 @@ impl<'a> Sight<'a> {
             margin: store.growth.margin(),
             horizon,
             has_ranges: catalog.ranged > 0,
-            detail: match store.stretches() {
-                Some(stretches) if lod_error > 0.0 => Some(Detail {
-                    tolerance: view.tolerance.times(lod_error),
-                    stretches,
-                }),
-                _ => None,
-            },
+            tolerance: (store.has_levels && lod_error > 0.0)
+                .then(|| view.tolerance.times(lod_error)),
         }
     }
 
     #[inline]
     pub(super) fn remoteness(&self, bounds: &Aabb3d) -> Remoteness {
-        let errors = |Detail {
-                          tolerance,
-                          stretches,
-                      }: Detail| {
-            let [nearest, farthest] = self.distances_from(tolerance.eye.into(), bounds);
-            [
-                tolerance.at(nearest) / stretches[1] * (1.0 - ROUNDING),
-                tolerance.at(farthest) / stretches[0] * (1.0 + ROUNDING),
-            ]
-        };
         Remoteness {
             distances: self.has_ranges.then(|| self.distances(bounds)),
-            errors: self.detail.map(errors),
+            errors: self.errors(bounds),
         }
+    }
+
+    /// In the units of the world.
+    #[inline]
+    pub(super) fn errors(&self, bounds: &Aabb3d) -> Errors {
+        let within = |it: Tolerance| {
+            let (min, max) = (bounds.min / 2.0, bounds.max / 2.0);
+            Errors(it.within(min + max, max - min + self.margin))
+        };
+        self.tolerance.map(within).unwrap_or_default()
     }
 
     /// Whether any of the box of one mesh may be in view.
@@ -125,10 +144,7 @@ impl<'a> Sight<'a> {
 
     /// The least and the greatest distance that a visibility range may find for a mesh in a box.
     pub(super) fn distances(&self, bounds: &Aabb3d) -> [f32; 2] {
-        self.distances_from(self.view.lod_origin.into(), bounds)
-    }
-
-    fn distances_from(&self, origin: Vec3A, bounds: &Aabb3d) -> [f32; 2] {
+        let origin = Vec3A::from(self.view.lod_origin);
         let bounds = &self.widened(bounds);
         let farthest = (bounds.min - origin).abs().max((bounds.max - origin).abs());
         [

@@ -1,19 +1,24 @@
 //! The models that are in use, kept up to date with their prefabs.
 
 mod dressing;
+#[cfg(feature = "simplifier")]
+mod merging;
 
 use core::ops::{ControlFlow, Index};
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::{Bend, Folding, Piece, Placement, PrefabEdits, Resolver, Rig};
+use bevy_lineage_model::internal::{
+    Bend, Folding, Piece, Placement, Playback, PrefabEdits, Resolver, Rig,
+};
 use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::{Entry, Registry};
 use bevy_platform::collections::HashSet;
 
-use super::repertoire::Repertoire;
-use super::{Amounts, Leaf, Model, ModelId, ModelKey, Nested, outfits::Outfits, read::Reader};
+use super::{
+    Amounts, Leaf, Model, ModelId, ModelKey, Nested, outfits::Outfits, read::Reader,
+    repertoire::Repertoire,
+};
 use crate::batch::groups::{DrawGroupId, DrawGroups};
-use bevy_lineage_model::internal::Playback;
 use dressing::Dressed;
 
 #[derive(Default)]
@@ -197,7 +202,11 @@ impl Models {
 
     fn let_go(&mut self, id: ModelId, groups: &mut DrawGroups) {
         let known = &mut self.all[id].value;
-        for group in core::mem::take(&mut known.groups) {
+        let merged = core::mem::take(&mut known.model.merging)
+            .groups
+            .into_iter()
+            .map(|it| it.0);
+        for group in core::mem::take(&mut known.groups).into_iter().chain(merged) {
             groups.remove_user(group);
         }
         for source in core::mem::take(&mut known.sources) {

@@ -25,6 +25,12 @@ pub(crate) fn follow_assets(
             sources.models.reshape_rigged();
         }
         sources.levels.follow(world, &mut sources.groups);
+        #[cfg(feature = "simplifier")]
+        (sources.merges).follow(
+            world,
+            &sources.levels,
+            (&mut sources.models, &mut sources.groups),
+        );
     });
 }
 
@@ -35,12 +41,18 @@ pub(crate) fn must_follow_assets(
     materials: Edits<StandardMaterial>,
     meshes: Edits<Mesh>,
     skins: Edits<SkinnedMeshInverseBindposes>,
+    images: Edits<bevy_image::Image>,
 ) -> bool {
     let edits = [
         materials.map(|mut it| it.read().count()),
         meshes.map(|mut it| it.read().count()),
         skins.map(|mut it| it.read().count()),
     ];
-    let has_work = |it: &Sources| it.levels.is_making() || !it.groups.changed().is_empty();
+    let is_any_image_edited = images.is_some_and(|mut it| it.read().count() > 0);
+    let has_work = |it: &Sources| {
+        it.simplifying() > 0
+            || !it.groups.changed().is_empty()
+            || (it.levels.are_any() && (is_any_image_edited || !it.models.changed().is_empty()))
+    };
     edits.into_iter().flatten().any(|count| count > 0) || cell.0.as_deref().is_some_and(has_work)
 }

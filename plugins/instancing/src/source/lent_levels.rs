@@ -1,20 +1,23 @@
 //! An instance that Bevy draws, such as a skinned one, has one mesh for all views. So it is lent
 //! the level that the most demanding camera needs.
 
-use bevy_asset::Handle;
+use bevy_asset::{Assets, Handle};
 use bevy_camera::Camera;
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::Loan;
+use bevy_lineage_model::internal::{Loan, boxes::stretch_of};
 use bevy_lineage_support::internal::{TableRef, settings};
-use bevy_math::Vec3A;
-use bevy_mesh::{Mesh, Mesh3d};
+use bevy_math::Affine3A;
+use bevy_mesh::{
+    Mesh, Mesh3d,
+    skinning::{SkinnedMesh, SkinnedMeshInverseBindposes},
+};
 use bevy_transform::components::GlobalTransform;
 
 use super::Sources;
 use crate::{
     InstancingSettings,
     batch::{bounds::MeshBounds, key::DrawGroupKey},
-    tolerance::{Tolerance, stretch_of},
+    tolerance::Tolerance,
 };
 
 impl Sources {
@@ -34,7 +37,7 @@ impl Sources {
                     .is_active
                     .then(|| camera.physical_viewport_size())??
                     .y;
-                let one = Tolerance::of_view(place.translation(), &camera.clip_from_view(), height);
+                let one = Tolerance::of_view(place, &camera.clip_from_view(), height);
                 Some(one.times(pixels))
             }));
         }
@@ -66,15 +69,29 @@ impl Sources {
         if !key.settings.has_levels {
             return None;
         }
-        let place = world.get::<GlobalTransform>(entity)?.affine();
         let bounds = (world.resource::<MeshBounds>().0.get(&key.mesh)).and_then(|it| *it)?;
-        let center = place.transform_point3a(bounds.center);
-        let half = place.matrix3.abs() * bounds.half_extents;
-        let tolerances = self.cameras.iter().map(|camera| {
-            let gap = (center - Vec3A::from(camera.eye)).abs() - half;
-            camera.at(gap.max(Vec3A::ZERO).length())
-        });
-        let allowed = tolerances.reduce(f32::min)? / stretch_of(&place);
+        let allowed_at = |place: Affine3A| {
+            let center = place.transform_point3a(bounds.center);
+            let half = place.matrix3.abs() * bounds.half_extents;
+            let tolerances = self.cameras.iter().map(|it| it.all_around(center, half));
+            Some(tolerances.reduce(f32::min)? / stretch_of(&place))
+        };
+        let place_of = |entity| Some(world.get::<GlobalTransform>(entity)?.affine());
+        // A skin is where its joints put it, and as large as they make it.
+        let allowed = match world.get::<SkinnedMesh>(entity) {
+            Some(skin) => {
+                let all = world.get_resource::<Assets<SkinnedMeshInverseBindposes>>()?;
+                let joints = skin
+                    .joints
+                    .iter()
+                    .zip(all.get(&skin.inverse_bindposes)?.iter());
+                let places = joints.filter_map(|(&it, &inverse)| {
+                    Some(place_of(it)? * Affine3A::from_mat4(inverse))
+                });
+                places.filter_map(allowed_at).reduce(f32::min)?
+            }
+            None => allowed_at(place_of(entity)?)?,
+        };
         let levels = self.levels.of(key.mesh).iter();
         Some(
             &levels

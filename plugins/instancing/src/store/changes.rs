@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::boxes::{Extent, finite, holds, rows_of};
-use bevy_lineage_spatial::internal::{CELL, Cells, Content};
+use bevy_lineage_spatial::internal::{CELL, Cells, Content, Grain};
 use bevy_lineage_support::internal::{
     BLOCK, ChangeWindow, NONE, for_each_parallel, set_bits, with_wide_vectors,
 };
@@ -15,14 +15,13 @@ use wgpu::WriteOnly;
 use super::{
     growth::Growth,
     inputs::{Changes, Input, Inputs, Ticks},
-    needs::{Needs, Stretches},
+    needs::Needs,
     seats::{Pending, Seat, Seats},
     shapes::Shapes,
 };
 use crate::{
     gpu::mapped::{put, share_out},
     source::rows::{Places, Rows},
-    tolerance::stretch_of,
 };
 
 const BLOCKS_PER_JOB: usize = 32;
@@ -71,6 +70,7 @@ pub(super) enum Notice {
     Bounds(Aabb3d),
     /// It has a large model, or meshes that are sorted.
     Place(Affine3A),
+    Grain(Grain),
     /// Its entity was despawned at the end of the frame.
     Gone,
 }
@@ -171,7 +171,6 @@ pub(super) struct Scene<'a> {
     pub(super) extents: &'a [Extent],
     /// Indexed by draw group.
     pub(super) needs: &'a [Needs],
-    pub(super) stretches: &'a Stretches,
     pub(super) shapes: &'a Shapes,
     pub(super) growth: &'a Growth,
 }
@@ -322,7 +321,10 @@ impl<'a> Scene<'a> {
             notices.push((seat.slot, Notice::Place(place)));
         }
         if needs.levels {
-            self.stretches.note(stretch_of(&place));
+            let grain = needs.grain_of(seat.slot, &place, extent);
+            if !self.cells.grain_around(seat.slot).holds(&grain) {
+                notices.push((seat.slot, Notice::Grain(grain)));
+            }
         }
         let bounds = extent.at(&place);
         let cell_bounds = &self.cells.boxes()[seat.slot as usize / CELL];

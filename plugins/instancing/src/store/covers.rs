@@ -3,8 +3,7 @@
 //! Going through a motion's keys takes a while, and a character comes to play dozens. So each is
 //! measured once, for as long as the rig and its meshes stay the same.
 
-use bevy_lineage_model::internal::{Bone, BoneBox, Channels, Rig, TrackId, boxes::merge};
-use bevy_math::bounding::Aabb3d;
+use bevy_lineage_model::internal::{Bone, BoneBox, Channels, Cover, Rig, TrackId};
 
 use crate::{baking::Bakery, model::repertoire::Repertoire};
 
@@ -13,8 +12,8 @@ pub(super) struct Covers {
     /// What has been measured.
     bones: Vec<Bone>,
     boxes: Vec<Vec<BoneBox>>,
-    /// The id of each motion, with a box for each of `boxes`.
-    of_motions: Vec<(u64, Vec<Aabb3d>)>,
+    /// The id of each motion, with a cover for each of `boxes`.
+    of_motions: Vec<(u64, Vec<Cover>)>,
 }
 
 impl Covers {
@@ -30,7 +29,7 @@ impl Covers {
         rig: &Rig,
         boxes: Vec<Vec<BoneBox>>,
         (repertoire, bakery): (&Repertoire, &Bakery),
-    ) -> Vec<Aabb3d> {
+    ) -> Vec<Cover> {
         if self.bones != rig.bones || self.boxes != boxes {
             (self.bones, self.boxes) = (rig.bones.clone(), boxes);
             self.of_motions.clear();
@@ -52,7 +51,7 @@ impl Covers {
             .iter()
             .flat_map(|it| it.1.iter().enumerate())
         {
-            all[index] = merge(&all[index], more);
+            all[index] = all[index].with(more);
         }
         all
     }

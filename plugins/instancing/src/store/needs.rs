@@ -1,6 +1,8 @@
 //! What the CPU must know of a slot besides its box, which depends on the slot's content.
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use bevy_lineage_model::internal::boxes::{Extent, stretch_of};
+use bevy_lineage_spatial::internal::{CELL, Grain};
+use bevy_math::Affine3A;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Needs {
@@ -8,6 +10,8 @@ pub(crate) struct Needs {
     pub(crate) sorting: bool,
     /// It has levels of detail, which are picked by how much it is enlarged.
     pub(crate) levels: bool,
+    /// It cannot stand for others by being enlarged, so it is never thinned out.
+    pub(crate) stays_whole: bool,
 }
 
 impl Needs {
@@ -15,35 +19,30 @@ impl Needs {
         Self {
             sorting: self.sorting || other.sorting,
             levels: self.levels || other.levels,
+            stays_whole: self.stays_whole || other.stays_whole,
         }
     }
-}
 
-/// The least and the most that any slot with levels of detail is enlarged, or has been.
-///
-/// They tell a view which levels a cell may need room for. The GPU keeps to them too, so a bin
-/// cannot overflow. They are kept as bits, which for positive numbers sort as the numbers do.
-pub(crate) struct Stretches([AtomicU32; 2]);
-
-impl Default for Stretches {
-    fn default() -> Self {
-        Self([f32::MAX.to_bits(), 0].map(AtomicU32::new))
-    }
-}
-
-impl Stretches {
+    /// What a slot with levels of detail adds to its cell. `extent` is that of its content.
     #[inline]
-    pub(super) fn note(&self, stretch: f32) {
-        let (bits, [least, most]) = (stretch.to_bits(), &self.0);
+    pub(super) fn grain_of(self, slot: u32, place: &Affine3A, extent: &Extent) -> Grain {
+        let stretch = stretch_of(place);
         // Games hide things by scaling them to nothing.
-        if stretch.is_normal() && !(least.load(Relaxed)..=most.load(Relaxed)).contains(&bits) {
-            least.fetch_min(bits, Relaxed);
-            most.fetch_max(bits, Relaxed);
+        let stretch = if stretch.is_normal() {
+            stretch
+        } else {
+            return Grain::default();
+        };
+        let thins = !self.sorting && !self.stays_whole && extent.is_bounded();
+        Grain {
+            shrinking: stretch.recip(),
+            stretch,
+            thinned: u64::from(thins) << (slot as usize % CELL),
+            size: if thins {
+                extent.longest_side() * stretch
+            } else {
+                0.0
+            },
         }
-    }
-
-    pub(super) fn get(&self) -> Option<[f32; 2]> {
-        let [least, most] = self.0.each_ref().map(|it| f32::from_bits(it.load(Relaxed)));
-        (least <= most).then_some([least, most])
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn write(
         return words.extend([[0; 4]; 3]);
     };
     let whole_pose: Vec<_>;
-    let (layers, held) = if playback.suits_gpu() {
+    let (layers, held) = if playback.layers.iter().all(Layer::suits_gpu) {
         (
             &playback.layers[..],
             playback.held.as_deref().unwrap_or_default(),

@@ -3,140 +3,37 @@
 //! A small model is one list of leaves, and the GPU's thread for a slot goes through all of it. A
 //! large one is cut into *chunks* of leaves that are near each other, as slots are into cells, and
 //! the CPU culls the chunks of each instance that it may see.
+//!
+//! From afar, a model with merged levels shows those in place of its merged leaves. Its other leaves
+//! are its *remainder*, which is drawn at any distance.
+
+mod making;
 
 use core::ops::Range;
 
-use bevy_asset::Assets;
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::{
-    Bond,
-    boxes::{Extent, NOWHERE, finite, is_unbounded, merge, rows_of},
-};
-use bevy_lineage_spatial::internal::{CELL, Content, Item, Kind, sort_into_cells};
+use bevy_lineage_model::internal::boxes::{Extent, NOWHERE, finite, merge};
+use bevy_lineage_spatial::internal::Content;
 use bevy_lineage_support::internal::NONE;
-use bevy_math::{Affine3A, Vec3A, bounding::Aabb3d};
-use bevy_mesh::Mesh;
-use bevy_platform::collections::HashMap;
-use bytemuck::{Pod, Zeroable};
+use bevy_math::{Affine3A, bounding::Aabb3d};
 
-use super::{
-    covers::Covers,
-    needs::Needs,
-    rigs::{PosedRig, RigLayout},
-};
+use super::{covers::Covers, leaves::LeafParams, needs::Needs, rigs::PosedRig};
 use crate::{
-    batch::{groups::DrawGroupId, key::ANY_DISTANCE},
-    model::{Leaf, Model, ModelId, Nested},
+    batch::groups::DrawGroupId,
+    model::{ModelId, Nested},
     source::Sources,
-    tolerance::stretch_of,
 };
-
-const NO_STRETCHES: [f32; 2] = [f32::MAX, 0.0];
-
-fn widen([least, most]: [f32; 2], other: [f32; 2]) -> [f32; 2] {
-    [least.min(other[0]), most.max(other[1])]
-}
-
-/// `Leaf` in `meshes.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct LeafParams {
-    offset: [[f32; 4]; 3],
-    /// The tint, the data and the glow.
-    style: [[f32; 4]; 3],
-    pub(crate) group: DrawGroupId,
-    tag: u32,
-    /// Which parts of `style` it has itself.
-    style_mask: u32,
-    flags: u32,
-    /// For a leaf that is posed: a box that it keeps to, from its offset.
-    center: [f32; 3],
-    /// The matrix of a pose that it begins to read at.
-    pub(super) first_matrix: u32,
-    half_extents: [f32; 3],
-    /// For a leaf that is at an offset from its bone: so many leaves further is one with that offset.
-    pub(super) grip: u32,
-}
-
-impl LeafParams {
-    pub(crate) const TAKES_ROOT_TAG: u32 = 1;
-    pub(crate) const ALWAYS_SHOWN: u32 = 2;
-    pub(crate) const ON_BONE: u32 = 4;
-    pub(crate) const SKINNED: u32 = 8;
-
-    fn of(leaf: &Leaf, group: DrawGroupId) -> Self {
-        let bond = match leaf.bond {
-            Bond::Fixed => 0,
-            Bond::Bone(_) | Bond::Grip(_) => Self::ON_BONE,
-            Bond::Skin(_) => Self::SKINNED,
-        };
-        Self {
-            offset: rows_of(leaf.offset),
-            group,
-            tag: leaf.tag.unwrap_or(0),
-            style: leaf.styling.values().map(Into::into),
-            style_mask: leaf.styling.mask(),
-            flags: bond
-                | (u32::from(leaf.tag.is_none()) * Self::TAKES_ROOT_TAG)
-                | (u32::from(leaf.is_always_shown) * Self::ALWAYS_SHOWN),
-            ..Self::zeroed()
-        }
-    }
-
-    /// One that no view draws.
-    fn vacant() -> Self {
-        Self {
-            group: NONE,
-            ..Self::zeroed()
-        }
-    }
-
-    /// Gives a posed leaf its box, which is told from the root. Returns one that holds that.
-    fn keep_to(&mut self, bounds: &Aabb3d) -> Aabb3d {
-        // A part may be scaled to nothing while it is at rest.
-        if !self.offset().inverse().is_finite() {
-            self.offset = rows_of(Affine3A::IDENTITY);
-        }
-        let own = finite(Extent::around(bounds).at(&self.offset().inverse()));
-        self.center = ((own.min + own.max) / 2.0).into();
-        self.half_extents = ((own.max - own.min) / 2.0).into();
-        let origin = self.offset().translation;
-        merge(
-            &finite(Extent::around(&own).at(&self.offset())),
-            &Aabb3d {
-                min: origin,
-                max: origin,
-            },
-        )
-    }
-
-    /// The middle and half the size of its box, if it is posed.
-    pub(crate) fn posed_box(&self) -> Option<[Vec3A; 2]> {
-        (self.flags & (Self::ON_BONE | Self::SKINNED) != 0)
-            .then(|| [self.center, self.half_extents].map(Into::into))
-    }
-
-    pub(crate) fn is_on_bone(&self) -> bool {
-        self.flags & Self::ON_BONE != 0
-    }
-
-    pub(crate) fn is_always_shown(&self) -> bool {
-        self.flags & Self::ALWAYS_SHOWN != 0
-    }
-
-    pub(crate) fn offset(&self) -> Affine3A {
-        let [x, y, z] = self.offset;
-        Affine3A::from_cols_array_2d(&core::array::from_fn(|axis| [x[axis], y[axis], z[axis]]))
-    }
-}
+use making::Maker;
 
 /// Where some meshes are, and between which distances any of them is drawn.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
-    pub(super) bounds: Aabb3d,
+    pub(crate) bounds: Aabb3d,
     pub(crate) range: [f32; 2],
     /// Whether any is shown under a hidden root too.
     pub(crate) outlasts_hiding: bool,
+    /// The least and the most that one with levels of detail is enlarged.
+    pub(crate) stretches: [f32; 2],
 }
 
 impl Reach {
@@ -144,6 +41,7 @@ impl Reach {
         bounds: NOWHERE,
         range: [f32::MAX, 0.0],
         outlasts_hiding: false,
+        stretches: [f32::MAX, 0.0],
     };
 
     fn merge(self, other: &Self) -> Self {
@@ -154,6 +52,10 @@ impl Reach {
                 self.range[1].max(other.range[1]),
             ],
             outlasts_hiding: self.outlasts_hiding || other.outlasts_hiding,
+            stretches: [
+                self.stretches[0].min(other.stretches[0]),
+                self.stretches[1].max(other.stretches[1]),
+            ],
         }
     }
 
@@ -168,8 +70,22 @@ pub(crate) struct Chunk {
     pub(crate) reach: Reach,
     /// Among those of its shape.
     pub(crate) items: Range<u32>,
-    /// Each draw group with its number of leaves. Empty for nested models.
+    /// Each draw group with its number of leaves. For nested models those are the merged meshes.
     pub(crate) groups: Vec<(DrawGroupId, u32)>,
+    /// Whether the merged levels of its shape have it.
+    pub(crate) is_merged: bool,
+    /// For nested models: the error from which each is shown merged, and has no remainder.
+    pub(crate) far_error: f32,
+}
+
+/// What a slot shows in place of its shape's leaves, in a view that allows a large enough error.
+pub(crate) struct Far {
+    pub(crate) error: f32,
+    /// Counted from the shape's first leaf: the remainder if the shape is small, and the merged meshes.
+    pub(crate) leaves: Range<u32>,
+    /// Each draw group of those with its number of leaves.
+    pub(crate) groups: Vec<(DrawGroupId, u32)>,
+    pub(crate) merged: Vec<DrawGroupId>,
 }
 
 pub(crate) struct Shape {
@@ -184,16 +100,18 @@ pub(crate) struct Shape {
     pub(super) sorted_garments: Vec<u32>,
     /// What all its leaves need, at any depth.
     pub(crate) needs: Needs,
-    /// The least and the most that a leaf with levels of detail is enlarged.
-    stretches: [f32; 2],
+    pub(crate) far: Option<Far>,
+    pub(crate) has_remainder: bool,
+    /// Counted from its first leaf: rows with a merged mesh of each nested model, or a vacant leaf.
+    pub(crate) nested_far: Range<u32>,
     /// A small shape has one.
     pub(crate) chunks: Vec<Chunk>,
     pub(crate) nested: Vec<Nested>,
     pub(crate) nested_chunks: Vec<Chunk>,
     /// In [`Shapes::leaves`].
     pub(crate) leaves: Range<u32>,
-    /// How many more come after those, which only hold the offset of a grip.
-    grips: u32,
+    /// How many more come after those: merged meshes, and leaves that only hold the offset of a grip.
+    more_leaves: u32,
     /// `None` if none of its leaves is posed.
     pub(crate) rig: Option<PosedRig>,
     covers: Covers,
@@ -208,12 +126,15 @@ impl Shape {
         is_large: false,
         is_dressed: false,
         sorted_garments: Vec::new(),
-        grips: 0,
+        more_leaves: 0,
         needs: Needs {
             sorting: false,
             levels: false,
+            stays_whole: false,
         },
-        stretches: NO_STRETCHES,
+        far: None,
+        has_remainder: true,
+        nested_far: 0..0,
         chunks: Vec::new(),
         nested: Vec::new(),
         nested_chunks: Vec::new(),
@@ -223,9 +144,23 @@ impl Shape {
         sorts_by_pose: false,
     };
 
-    /// Its leaves with its grips.
+    /// All that it has among the leaves.
     fn stored(&self) -> Range<u32> {
-        self.leaves.start..self.leaves.end + self.grips
+        self.leaves.start..self.leaves.end + self.more_leaves
+    }
+
+    /// The least and the most that a slot's thread enlarges a leaf. Merged meshes are at the root.
+    #[inline]
+    pub(crate) fn own_stretches(&self) -> [f32; 2] {
+        match (self.reach.stretches, &self.far) {
+            ([least, most], _) if self.is_large || least > most => [1.0; 2],
+            ([least, most], Some(_)) => [least.min(1.0), most.max(1.0)],
+            (stretches, None) => stretches,
+        }
+    }
+
+    pub(crate) fn longest_side(&self) -> f32 {
+        self.extent.longest_side()
     }
 
     /// Of a small shape.
@@ -248,8 +183,6 @@ pub(crate) struct Shapes {
     /// Whether any shape has leaves that are shown under a hidden root.
     pub(crate) outlast_hiding: bool,
     pub(super) sort_by_pose: bool,
-    /// The least and the most that any shape enlarges a leaf with levels of detail.
-    pub(super) stretches: Option<[f32; 2]>,
     /// The words of all rigs, and whether the GPU has yet to get them.
     pub(crate) rigs: Vec<[u32; 4]>,
     pub(crate) has_unsent_rigs: bool,
@@ -320,14 +253,14 @@ impl Shapes {
                 self.abandoned += old.stored().len();
                 continue;
             };
-            let (mut shape, leaves) = self.make(
-                (id, model),
+            let maker = Maker {
+                shapes: self,
                 world,
                 sources,
                 extents,
-                core::mem::take(&mut old.covers),
-            );
-            (shape.needs, shape.stretches) = self.needs_of(model, needs);
+                needs,
+            };
+            let (mut shape, leaves) = maker.make((id, model), core::mem::take(&mut old.covers));
             shape.sorts_by_pose = leaves.iter().any(|it| {
                 it.is_on_bone() && needs.get(it.group as usize).is_some_and(|it| it.sorting)
             });
@@ -351,7 +284,7 @@ impl Shapes {
                 self.version += 1;
             }
             shape.leaves = self.store(old.stored(), &leaves);
-            shape.leaves.end -= shape.grips;
+            shape.leaves.end -= shape.more_leaves;
             if is_known && !old.is_empty() {
                 reshaped
                     .needy
@@ -371,163 +304,9 @@ impl Shapes {
         }
         self.sort_by_pose = self.all.iter().any(|shape| shape.sorts_by_pose);
         self.outlast_hiding = self.all.iter().any(|shape| shape.reach.outlasts_hiding);
-        let stretches = self
-            .all
-            .iter()
-            .map(|shape| shape.stretches)
-            .fold(NO_STRETCHES, widen);
-        self.stretches = (stretches[0] <= stretches[1]).then_some(stretches);
         self.compact();
         self.gather_rigs();
         reshaped
-    }
-
-    /// The needs of a model, and its stretches.
-    fn needs_of(&self, model: &Model, of_groups: &[Needs]) -> (Needs, [f32; 2]) {
-        let leaves = (model.leaves.iter())
-            .filter_map(|leaf| Some((of_groups[leaf.group? as usize], &leaf.offset, [1.0; 2])));
-        let nested = model.nested.iter().filter_map(|nested| {
-            let shape = self.all.get(nested.model as usize)?;
-            Some((shape.needs, &nested.placement.offset, shape.stretches))
-        });
-        let (mut all, mut stretches) = (Needs::default(), NO_STRETCHES);
-        for (needs, offset, below) in leaves.chain(nested) {
-            all = all.with(needs);
-            let stretch = stretch_of(offset);
-            if needs.levels && stretch.is_normal() {
-                stretches = widen(stretches, below.map(|it| it * stretch));
-            }
-        }
-        (all, stretches)
-    }
-
-    fn make(
-        &self,
-        (id, model): (ModelId, &Model),
-        world: &World,
-        sources: &Sources,
-        extents: &[Extent],
-        mut covers: Covers,
-    ) -> (Shape, Vec<LeafParams>) {
-        let meshes = world.resource::<Assets<Mesh>>();
-        let layout = (model.rig.as_ref()).map(|rig| RigLayout::new(world, rig, &model.leaves));
-        // The garments of one part mostly have one mesh, which is measured once.
-        let (mut boxes, mut boxes_by_mesh) = (Vec::new(), HashMap::new());
-        let mut describe = |leaf: &Leaf| {
-            let group = leaf.group?;
-            let entry = (sources.groups.get(group)).filter(|it| it.value.fallback.is_none())?;
-            // A mesh that is still loading must not keep every instance from being culled.
-            let extent = if meshes.contains(entry.key.mesh) {
-                extents[group as usize]
-            } else {
-                Extent::POINT
-            };
-            let reach = Reach {
-                bounds: finite(extent.at(&leaf.offset)),
-                range: entry.key.settings.distances(),
-                outlasts_hiding: leaf.is_always_shown,
-            };
-            let (mut params, mut boxes_at) = (LeafParams::of(leaf, group), None);
-            if let Some((layout, rig)) = layout
-                .as_ref()
-                .zip(model.rig.as_ref())
-                .filter(|_| leaf.bond != Bond::Fixed)
-            {
-                params.first_matrix = layout.first_matrix(leaf.bond);
-                if let Bond::Grip(grip) = leaf.bond {
-                    params.grip = grip as u32 + 1;
-                }
-                let alike = (
-                    leaf.bond,
-                    entry.key.mesh,
-                    entry.key.settings.is_culled,
-                    entry.key.settings.bounds,
-                );
-                boxes_at = Some(*boxes_by_mesh.entry(alike).or_insert_with(|| {
-                    boxes.push(rig.boxes_of(world, leaf.bond, meshes.get(entry.key.mesh), extent));
-                    boxes.len() - 1
-                }));
-            }
-            Some((reach, params, boxes_at))
-        };
-        let vacant = || {
-            model
-                .is_dressed
-                .then(|| (Reach::NONE, LeafParams::vacant(), None))
-        };
-        let drawn = Vec::from_iter(
-            model
-                .leaves
-                .iter()
-                .filter_map(|it| describe(it).or_else(vacant)),
-        );
-        let played = (sources.models.repertoire_of(id), &sources.bakery);
-        let bounds =
-            (model.rig.as_ref()).map_or_else(Vec::new, |rig| covers.of(rig, boxes, played));
-        let drawn = drawn.into_iter().map(|(mut reach, mut params, boxes_at)| {
-            if let Some(index) = boxes_at {
-                reach.bounds = params.keep_to(&bounds[index]);
-            }
-            (reach, params)
-        });
-        let (mut leaves, chunks) = if model.is_dressed {
-            let (reaches, leaves): (Vec<Reach>, Vec<LeafParams>) = drawn.unzip();
-            let chunk = Chunk {
-                reach: reaches.iter().fold(Reach::NONE, Reach::merge),
-                items: 0..leaves.len() as u32,
-                groups: Vec::new(),
-            };
-            let is_any_drawn = leaves.iter().any(|it| it.group != NONE);
-            (leaves, Vec::from_iter(is_any_drawn.then_some(chunk)))
-        } else {
-            let (leaves, mut chunks) = into_chunks(drawn.collect(), !model.is_small());
-            count_groups(&mut chunks, &leaves);
-            (leaves, chunks)
-        };
-        let grips = model.rig.as_ref().map_or(&[][..], |it| &it.grips);
-        let count = leaves.len() as u32;
-        for (index, leaf) in (0..).zip(&mut leaves).filter(|it| it.1.grip > 0) {
-            leaf.grip += count - 1 - index;
-        }
-        leaves.extend(grips.iter().map(|it| LeafParams {
-            offset: rows_of(it.1),
-            ..LeafParams::vacant()
-        }));
-        let (nested, nested_chunks) = into_chunks(self.nested_in(model), true);
-        let reaches = chunks.iter().chain(&nested_chunks).map(|it| &it.reach);
-        let reach = reaches.fold(Reach::NONE, Reach::merge);
-        let is_posed = leaves.iter().any(|it| it.posed_box().is_some());
-        let shape = Shape {
-            reach,
-            extent: Extent::around(&reach.bounds),
-            is_large: !model.is_small(),
-            is_dressed: model.is_dressed,
-            grips: grips.len() as u32,
-            chunks,
-            nested,
-            nested_chunks,
-            rig: if is_posed {
-                layout.map(|it| it.finish(&reach))
-            } else {
-                None
-            },
-            covers,
-            ..Shape::EMPTY
-        };
-        (shape, leaves)
-    }
-
-    /// The large models that one refers to, each with what it reaches there.
-    fn nested_in(&self, model: &Model) -> Vec<(Reach, Nested)> {
-        let nested = model.nested.iter().filter_map(|&nested| {
-            let shape = (self.all.get(nested.model as usize)).filter(|shape| !shape.is_empty())?;
-            let reach = Reach {
-                bounds: shape.reach.bounds_at(&nested.placement.offset),
-                ..shape.reach
-            };
-            Some((reach, nested))
-        });
-        nested.collect()
     }
 
     /// Puts a shape's leaves where its `old` ones were if they are as many, or else at the end.
@@ -565,49 +344,5 @@ impl Shapes {
 impl Shape {
     fn is_empty(&self) -> bool {
         self.chunks.is_empty() && self.nested.is_empty()
-    }
-}
-
-/// Orders things into chunks. With `are_many` these are clustered, and levels of detail get chunks
-/// of their own, so that a far instance leaves all its near detail out at once.
-fn into_chunks<T: Copy>(mut things: Vec<(Reach, T)>, are_many: bool) -> (Vec<T>, Vec<Chunk>) {
-    let level = |reach: &Reach| {
-        let range = if are_many { reach.range } else { ANY_DISTANCE };
-        range.map(|distance| distance.log2() as i32)
-    };
-    things.sort_by_key(|(reach, _)| level(reach));
-    let (mut ordered, mut chunks) = (Vec::with_capacity(things.len()), Vec::new());
-    for alike in things.chunk_by(|a, b| level(&a.0) == level(&b.0)) {
-        let item = |(index, (reach, _)): (usize, &(Reach, T))| {
-            let kind = if are_many && is_unbounded(&reach.bounds) {
-                Kind::Unbounded
-            } else {
-                Kind::Still
-            };
-            Item::new(reach.bounds, kind, index)
-        };
-        let mut items: Vec<Item> = alike.iter().enumerate().map(item).collect();
-        sort_into_cells(&mut items);
-        let kinds = items.chunk_by(|a, b| a.kind == b.kind);
-        for near in kinds.flat_map(|kind| kind.chunks(CELL)) {
-            let (start, near) = (ordered.len(), near.iter().map(|item| &alike[item.index()]));
-            ordered.extend(near.clone().map(|&(_, thing)| thing));
-            chunks.push(Chunk {
-                reach: near.map(|(reach, _)| reach).fold(Reach::NONE, Reach::merge),
-                items: start as u32..ordered.len() as u32,
-                groups: Vec::new(),
-            });
-        }
-    }
-    (ordered, chunks)
-}
-
-/// Notes in each chunk how many of its leaves each draw group has.
-fn count_groups(chunks: &mut [Chunk], leaves: &[LeafParams]) {
-    for Chunk { items, groups, .. } in chunks {
-        let leaves = &leaves[items.start as usize..items.end as usize];
-        let mut ids: Vec<DrawGroupId> = leaves.iter().map(|leaf| leaf.group).collect();
-        ids.sort_unstable();
-        groups.extend((ids.chunk_by(u32::eq)).map(|same| (same[0], same.len() as u32)));
     }
 }

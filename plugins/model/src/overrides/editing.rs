@@ -8,6 +8,7 @@ use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{children, subtree},
 };
+use bevy_lineage_prefab::internal::looks::PoseRules;
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabEntityExt, PrefabWorldExt,
     internal::{
@@ -141,6 +142,12 @@ fn insert_looks(
                 } else {
                     note_if_moving(world, first.entity, new.value_type());
                     Overrides::add(world, first.entity, new.clone());
+                    if new.value_type() == TypeId::of::<Transform>()
+                        && let Some((rules, &node)) =
+                            world.get_resource::<PoseRules>().zip(first.nodes.last())
+                    {
+                        (rules.after_placing)(world, first.entity, node);
+                    }
                 }
                 first.primitives_for(world, component)
             }

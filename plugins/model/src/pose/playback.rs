@@ -87,6 +87,13 @@ pub struct Layer {
     pub depth: u8,
 }
 
+impl Layer {
+    /// If any layer of a playback does not, the CPU sends the GPU the pose in each frame.
+    pub fn suits_gpu(&self) -> bool {
+        self.depth < GPU_DEPTH && self.run.as_ref().is_none_or(|it| it.motion.is_bakeable())
+    }
+}
+
 pub type Stack = SmallVec<[Layer; 1]>;
 
 /// In the order of the tracks.
@@ -196,12 +203,6 @@ impl Playback {
         all.sort();
         all.dedup();
         all
-    }
-
-    /// Whether the GPU can work it out. If not, the CPU sends it the pose in each frame.
-    pub fn suits_gpu(&self) -> bool {
-        self.layers.iter().all(|it| it.depth < GPU_DEPTH)
-            && self.motions().all(|it| it.is_bakeable())
     }
 
     /// The run that the pose at a moment comes from, if there is nothing else to it.

@@ -5,7 +5,7 @@ use bevy_transform::components::Transform;
 
 use super::{Bone, BoneBox, Rig};
 use crate::{
-    boxes::{NOWHERE, finite, merge},
+    boxes::{NOWHERE, finite, merge, stretch_of},
     pose::{BendKind, Channels, Span, TrackId},
 };
 
@@ -47,6 +47,24 @@ impl Leeway {
     }
 }
 
+/// What a mesh keeps to, from the root.
+#[derive(Clone, Copy)]
+pub struct Cover {
+    pub bounds: Aabb3d,
+    /// The most that it is enlarged.
+    pub stretch: f32,
+}
+
+impl Cover {
+    #[must_use]
+    pub fn with(self, other: &Self) -> Self {
+        Self {
+            bounds: merge(&self.bounds, &other.bounds),
+            stretch: self.stretch.max(other.stretch),
+        }
+    }
+}
+
 impl Rig {
     /// For each list of [boxes](Rig::boxes_of), one that holds them at rest and in some poses.
     ///
@@ -58,7 +76,7 @@ impl Rig {
         leaves: &[Vec<BoneBox>],
         poses: impl Iterator<Item = impl Fn(TrackId) -> Channels>,
         mixed: &[(TrackId, Span)],
-    ) -> Vec<Aabb3d> {
+    ) -> Vec<Cover> {
         let bones = &self.bones;
         let mixed_span = |bone: &Bone| {
             let index = mixed.binary_search_by_key(&bone.track?, |it| it.0).ok()?;
@@ -81,7 +99,13 @@ impl Rig {
         // For each of those: where the origin of its parent may be, and how much that enlarges.
         let mut anchors = vec![(NOWHERE, 0.0_f32); bones.len()];
         let (mut all, mut places) = (
-            vec![NOWHERE; leaves.len()],
+            vec![
+                Cover {
+                    bounds: NOWHERE,
+                    stretch: 0.0
+                };
+                leaves.len()
+            ],
             vec![Affine3A::IDENTITY; bones.len()],
         );
         for sample in poses.map(Some).chain([None]) {
@@ -98,41 +122,48 @@ impl Rig {
                 if tops[index] == Some(index) {
                     let (origins, stretch) = &mut anchors[index];
                     *origins = merge(origins, &Aabb3d::new(above.translation, Vec3A::ZERO));
-                    *stretch = stretch.max(most_stretch(&above));
+                    *stretch = stretch.max(stretch_of(&above));
                 }
             }
-            for (bounds, boxes) in all.iter_mut().zip(leaves) {
+            for (cover, boxes) in all.iter_mut().zip(leaves) {
                 for (bone, offset, extent) in boxes.iter().filter(|it| tops[it.0].is_none()) {
-                    *bounds = merge(bounds, &finite(extent.at(&(places[*bone] * *offset))));
+                    let place = places[*bone] * *offset;
+                    *cover = cover.with(&Cover {
+                        bounds: finite(extent.at(&place)),
+                        stretch: stretch_of(&place),
+                    });
                 }
             }
         }
-        for (bounds, boxes) in all.iter_mut().zip(leaves) {
+        for (cover, boxes) in all.iter_mut().zip(leaves) {
             for &(mut bone, offset, extent) in boxes {
                 let Some(top) = tops[bone] else {
                     continue;
                 };
                 let own = extent.at(&offset);
                 let mut reach = own.min.abs().max(own.max.abs()).length();
+                let mut stretch = anchors[top].1 * stretch_of(&offset);
                 while bone != bones[top].parent {
                     let offset = bones[bone].leeway.unwrap_or_default().offset;
                     reach = spans[bone].reach(offset.reach(reach).max(reach));
+                    stretch *= spans[bone].scale * offset.scale.max(1.0);
                     bone = bones[bone].parent;
                 }
-                *bounds = merge(bounds, &grown(anchors[top].0, anchors[top].1 * reach));
+                let bounds = grown(anchors[top].0, anchors[top].1 * reach);
+                *cover = cover.with(&Cover { bounds, stretch });
             }
         }
-        let size = (all.iter().map(|it| (it.max - it.min).max_element())).fold(0.0, f32::max);
+        let size = (all
+            .iter()
+            .map(|it| (it.bounds.max - it.bounds.min).max_element()))
+        .fold(0.0, f32::max);
         all.into_iter()
-            .map(|it| grown(it, size * FADING_ROOM))
+            .map(|it| Cover {
+                bounds: grown(it.bounds, size * FADING_ROOM),
+                ..it
+            })
             .collect()
     }
-}
-
-/// No length grows by more than this.
-fn most_stretch(place: &Affine3A) -> f32 {
-    let squares = (place.matrix3.transpose() * place.matrix3).abs();
-    (squares * Vec3A::ONE).max_element().sqrt()
 }
 
 fn grown(bounds: Aabb3d, by: f32) -> Aabb3d {

@@ -9,15 +9,15 @@ use bevy_core_pipeline::{
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_math::{Mat4, Vec3, Vec3A, Vec4, primitives::ViewFrustum};
 use bevy_pbr::{
-    ExtractedPointLight, LightEntity, LightKeyCache, Shadow, ViewKeyCache, ViewKeyPrepassCache,
-    ViewLightEntities,
+    ExtractedDirectionalLight, ExtractedPointLight, LightEntity, LightKeyCache, Shadow,
+    ViewKeyCache, ViewKeyPrepassCache, ViewLightEntities,
 };
 use bevy_render::{
     render_phase::{BinnedPhaseItem, ViewBinnedRenderPhases},
     view::{ExtractedView, RenderShadowLodOrigin, RetainedViewEntity},
 };
 
-use super::pipelines::Pass;
+use super::{cascades, pipelines::Pass};
 use crate::tolerance::Tolerance;
 
 /// A plane that everything is inside of.
@@ -66,6 +66,7 @@ pub(crate) struct BevyViews<'w, 's> {
     views: Query<'w, 's, (Entity, &'static ExtractedView, &'static Frustum)>,
     cameras: Query<'w, 's, (Option<&'static ViewLightEntities>, Has<DeferredPrepass>)>,
     shadows: Query<'w, 's, &'static LightEntity>,
+    suns: Query<'w, 's, &'static ExtractedDirectionalLight>,
     lamps: Query<'w, 's, &'static ExtractedPointLight>,
     layers: Query<'w, 's, &'static RenderLayers>,
     main_phases: Phases<'w, Opaque3d>,
@@ -114,7 +115,7 @@ impl BevyViews<'_, '_> {
             reach: None,
             lod_origin: view.world_from_view.translation(),
             tolerance: Tolerance::of_view(
-                view.world_from_view.translation(),
+                &view.world_from_view,
                 &view.clip_from_view,
                 view.viewport.w,
             ),
@@ -146,13 +147,25 @@ impl BevyViews<'_, '_> {
     }
 
     fn cascade(&self, entity: Entity, camera: Entity, lod_origin: Vec3) -> Option<View> {
-        let &LightEntity::Directional { light_entity, .. } = self.shadows.get(entity).ok()? else {
+        let &LightEntity::Directional {
+            light_entity,
+            cascade_index,
+        } = self.shadows.get(entity).ok()?
+        else {
             return None;
         };
         let mut view = self.shadow(entity, light_entity)?;
         (view.root, view.lod_origin) = (camera, lod_origin);
         // What is between the sun and the cascade casts its shadow too.
         view.planes[ViewFrustum::NEAR_PLANE_IDX] = NO_PLANE;
+        let [own, camera] = [entity, camera].map(|it| self.views.get(it).ok().map(|it| it.1));
+        if let Some(sides) = cascades::sides(
+            self.suns.get(light_entity).ok()?,
+            cascade_index,
+            [own?, camera?],
+        ) {
+            view.planes[..sides.len()].copy_from_slice(&sides.map(|it| it.unwrap_or(NO_PLANE)));
+        }
         Some(view)
     }
 

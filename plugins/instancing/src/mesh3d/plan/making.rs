@@ -24,6 +24,7 @@ struct Checkpoint {
     lengths: [usize; 4],
     buffers: SmallVec<[u32; 8]>,
     cursor: (usize, u32),
+    notes: u32,
     posing: PosingCheckpoint,
 }
 
@@ -41,8 +42,10 @@ impl Plan {
         self.portions.clear();
         self.batches.clear();
         self.lists.clear();
-        let leaves = store.shapes.all.iter().map(|shape| &shape.leaves);
-        (self.lists).extend(leaves.flat_map(|leaves| [leaves.start, leaves.len() as u32]));
+        (self.lists).extend_from_slice(bytemuck::cast_slice(&catalog.params));
+        (self.models_at, self.notes) = (self.lists.len() as u32, 0);
+        let mut switches = core::mem::take(&mut self.switches);
+        switches.list_models(&store.shapes, catalog, &mut self.lists);
         self.arguments.clear();
         self.arguments.push(0);
         self.buffers.clear();
@@ -62,7 +65,8 @@ impl Plan {
             }
             let lod_error = self.lod_error;
             let sight = |horizon| Sight::new(view, (store, catalog), lod_error, horizon);
-            planned.detail = sight(0.0).detail;
+            planned.tolerance = sight(0.0).tolerance;
+            self.draft.postpones = planned.pyramid.is_some();
             let room = horizons.room();
             let plan_view = |horizon, must_keep: bool| {
                 let before = self.checkpoint();
@@ -73,7 +77,7 @@ impl Plan {
                     catalog,
                     sight: sight(horizon),
                     limits,
-                    postpones: planned.pyramid.is_some(),
+                    switches: &switches,
                     room,
                     used: 0,
                     visits: 0,
@@ -89,8 +93,8 @@ impl Plan {
             planned.portions = first..self.portions.len();
         }
         let planes = views.iter().map(|planned| &planned.view);
-        self.posing.finish(store, planes, &mut self.lists);
-        (self.views, self.horizons) = (views, horizons);
+        self.posing.finish(store, planes, &mut self.arguments);
+        (self.views, self.horizons, self.switches) = (views, horizons, switches);
     }
 
     fn pose_sorted(&mut self, store: &Store, sorted: &Sorted) {
@@ -114,6 +118,7 @@ impl Plan {
             ],
             buffers: self.buffers.as_slice().into(),
             cursor: self.cursor,
+            notes: self.notes,
             posing: self.posing.checkpoint(),
         }
     }
@@ -124,6 +129,7 @@ impl Plan {
         self.batches.truncate(batches);
         self.lists.truncate(lists);
         self.arguments.truncate(arguments);
+        self.notes = checkpoint.notes;
         self.posing.go_back_to(checkpoint.posing);
         (self.buffers, self.cursor) = (checkpoint.buffers.into_vec(), checkpoint.cursor);
     }

@@ -1,7 +1,6 @@
 //! The buffers of `pose.wgsl`, and its one run in each frame.
 
 use alloc::collections::BTreeMap;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bevy_lineage_model::internal::{BendKind, GPU_DEPTH, Mix};
 use bevy_lineage_spatial::internal::CELL;
@@ -94,7 +93,6 @@ pub(in crate::mesh3d) struct PoseKernel {
     buffers: BTreeMap<u32, PoseBuffer>,
     /// Each with its number of workgroups.
     dispatches: Vec<(BindGroup, u32)>,
-    has_run: AtomicBool,
 }
 
 impl PoseKernel {
@@ -130,7 +128,6 @@ impl PoseKernel {
         needs_previous: bool,
     ) -> Result<(), Failure> {
         self.dispatches.clear();
-        *self.has_run.get_mut() = false;
         if !store.shapes.has_rigs() {
             let kernel = self.kernel.take();
             *self = Self {
@@ -211,11 +208,9 @@ impl PoseKernel {
         Ok(())
     }
 
-    /// Only the first call in a frame does anything.
     pub(in crate::mesh3d) fn run(&self, context: &mut RenderContext) {
         if let Some((_, pipeline)) = &self.kernel
             && !self.dispatches.is_empty()
-            && !self.has_run.swap(true, Relaxed)
         {
             let mut pass = begin_pass(context.command_encoder(), "lineage pose");
             pass.set_pipeline(pipeline);

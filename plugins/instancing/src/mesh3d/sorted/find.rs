@@ -1,5 +1,6 @@
 //! Lists the sorted meshes that one camera sees, each with its distance.
 
+use bevy_lineage_model::internal::boxes::stretch_of;
 use bevy_lineage_spatial::internal::{CELL, ShownCell};
 use bevy_lineage_support::internal::{NONE, set_bits};
 use bevy_math::{Affine3A, Vec3A};
@@ -13,9 +14,9 @@ use crate::{
         horizon::Overflow,
         large::{Found, Root, SeenChunk, push_placement},
         sight::Sight,
+        switches::Switches,
     },
     store::{Store, shapes::Shape},
-    tolerance::stretch_of,
 };
 
 pub(super) struct Finder<'a> {
@@ -92,10 +93,11 @@ impl Finder<'_> {
                         model,
                         place: at.place,
                         is_hidden: cell.shown >> bit & 1 == 0,
+                        is_merged: false,
                     };
                     self.add_model(&root, mesh, at)?;
                 }
-                None => self.add(mesh, &at, None, || None),
+                None => self.add(mesh, &at, (None, || stretch_of(&at.place)), || None),
             }
         }
         self.check_room()
@@ -122,7 +124,8 @@ impl Finder<'_> {
             self.add_leaves(shape.leaves.clone(), root.is_hidden, mesh, at);
             return Ok(());
         }
-        root.search(shapes, &sight, is_wanted, |found| {
+        // Sorted meshes are never merged.
+        root.search((shapes, &Switches::default()), &sight, is_wanted, |found| {
             let is_sorted =
                 |&(group, _): &(DrawGroupId, u32)| catalog.sorting[group as usize].is_some();
             match found {
@@ -142,7 +145,7 @@ impl Finder<'_> {
                     self.add_leaves(leaves, root.is_hidden, mesh, Whereabouts { place, ..at });
                     self.visits += 1;
                 }
-                Found::Chunk(_) => self.visits += 1,
+                Found::Chunk(_) | Found::Far(..) => self.visits += 1,
                 Found::Nested(count) => self.visits += count as u64,
             }
             self.check_room()
@@ -183,7 +186,11 @@ impl Finder<'_> {
                     ..mesh
                 },
                 &Whereabouts { place, ..at },
-                params.posed_box(),
+                (params.posed_box(), || {
+                    params
+                        .skin_stretch()
+                        .map_or_else(|| stretch_of(&place), |it| it * stretch_of(&at.place))
+                }),
                 || {
                     (params
                         .is_on_bone()
@@ -200,7 +207,7 @@ impl Finder<'_> {
         &mut self,
         mut mesh: SortedMesh,
         Whereabouts { place, is_exact }: &Whereabouts,
-        posed_box: Option<[Vec3A; 2]>,
+        (posed_box, stretch): (Option<[Vec3A; 2]>, impl FnOnce() -> f32),
         posed_place: impl FnOnce() -> Option<Affine3A>,
     ) {
         let (catalog, view) = (self.catalog, self.sight.view);
@@ -231,10 +238,9 @@ impl Finder<'_> {
         }
         if *is_exact
             && group.coarser != NONE
-            && let Some(detail) = self.sight.detail
+            && let Some(tolerance) = self.sight.tolerance
         {
-            let gap = (center - Vec3A::from(detail.tolerance.eye)).abs() - reach;
-            let allowed = detail.tolerance.at(gap.max(Vec3A::ZERO).length()) / stretch_of(place);
+            let allowed = tolerance.within(center, reach)[0] / stretch();
             mesh.group = catalog.level_for(mesh.group, allowed);
         }
         let place = posed_place().unwrap_or(*place);
