@@ -457,3 +457,41 @@ fn bevys_systems_may_be_added_a_second_time() {
         assert_eq!(assert_propagated(&mut game), 101);
     }
 }
+
+#[test]
+fn bevys_systems_are_replaced_in_the_schedule_of_a_physics_engine_too() {
+    use bevy::{ecs::schedule::ScheduleLabel, transform::systems::*};
+
+    #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
+    struct Step;
+
+    let mut game = Game::new();
+    let again = (
+        mark_dirty_trees,
+        propagate_parent_transforms,
+        sync_simple_transforms,
+    );
+    game.app.add_systems(Step, again.chain());
+    let root = game.add(x(1.0));
+    (0..100).for_each(|_| _ = game.add((x(2.0), ChildOf(root))));
+    game.update();
+    for frame in 0..10_u8 {
+        for step in 0..frame % 3 {
+            game.set(root, x(f32::from(frame + step) + 0.5));
+            game.add((x(3.0), ChildOf(root)));
+            game.run_schedule(Step);
+            assert!(assert_propagated(&mut game) > 101);
+        }
+        game.set(root, x(frame.into()));
+        game.update();
+        assert_propagated(&mut game);
+    }
+    let bevys = IntoSystem::into_system(propagate_parent_transforms).system_type();
+    let mut systems = game
+        .resource::<Schedules>()
+        .get(Step)
+        .unwrap()
+        .systems()
+        .unwrap();
+    assert!(systems.all(|it| it.1.system_type() != bevys));
+}

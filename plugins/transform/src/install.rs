@@ -27,7 +27,14 @@ pub(crate) fn install_at_startup(app: &mut App) {
 }
 
 fn install(world: &mut World) {
-    for label in [PostStartup.intern(), PostUpdate.intern()] {
+    // A physics engine propagates before each of its steps too.
+    let usual = [PostStartup.intern(), PostUpdate.intern()];
+    for (_, schedule) in world.resource_mut::<Schedules>().iter_mut() {
+        if !usual.contains(&schedule.label()) {
+            swap_in_place(schedule);
+        }
+    }
+    for label in usual {
         world.schedule_scope(label, |world, schedule| {
             // Bevy refuses an order against a system that has been added twice, as avian's set-up
             // does. A run is right even if the markers have not been updated before it.
