@@ -140,6 +140,8 @@ enum Route {
     Early,
     Typed(Typed),
     Reflected(Arc<(ReflectFromPtr, ReflectComponent)>),
+    /// In the row too, since the cloner would leave its entities as they are.
+    Mapped,
     Late,
 }
 
@@ -186,10 +188,16 @@ impl Source {
     }
 
     fn route(world: &World, id: ComponentId, author: Entity) -> Option<Route> {
+        let behavior = world.components().get_info(id)?.clone_behavior();
+        if !matches!(behavior, ComponentCloneBehavior::Ignore)
+            && references::reflected_mapping(world, id, author).is_some()
+        {
+            return Some(Route::Mapped);
+        }
         if let Some(&typed) = world.resource::<Copiers>().typed.get(&id) {
             return Some(Route::Typed(typed));
         }
-        let has_clone = match world.components().get_info(id)?.clone_behavior() {
+        let has_clone = match behavior {
             ComponentCloneBehavior::Ignore => return None,
             ComponentCloneBehavior::Custom(_) => true,
             ComponentCloneBehavior::Default => {
@@ -263,7 +271,7 @@ pub(crate) fn defer_dependents(world: &World, sources: &mut [Source]) {
             continue;
         }
         for source in sources.iter_mut() {
-            if is_required(world, id, [source.id]) {
+            if is_required(world, id, [source.id]) && !matches!(source.route, Route::Mapped) {
                 source.route = Route::Late;
             }
         }

@@ -163,3 +163,30 @@ fn the_skins_of_folded_instances_get_their_own_joints_when_the_prefab_goes() {
         assert!((skin.joints.iter()).all(|&it| crate::fixture::root_of(&yard, it) == hero));
     }
 }
+
+#[test]
+fn parts_stay_for_the_observers_of_their_extras_and_their_player() {
+    use bevy::gltf::GltfExtras;
+
+    #[derive(Component)]
+    struct Found;
+
+    let mut yard = Yard::new();
+    yard.add_observer(
+        |new: On<Add, (GltfExtras, AnimationPlayer)>, mut commands: Commands| {
+            commands.entity(new.entity).insert(Found);
+        },
+    );
+    let house = yard.game.prefab((Folded, Transform::default()));
+    yard.child(house, "door", GltfExtras::default());
+    yard.child(house, "mill", AnimationPlayer::default());
+    yard.child(house, "wall", Transform::default());
+    let mut on_prefabs = yard.query_filtered::<Entity, (With<Found>, With<Prefab>)>();
+    for part in Vec::from_iter(on_prefabs.iter(&yard)) {
+        yard.unset::<Found>(part);
+    }
+    let instances = yard.spawn_instances(house, [(); 100]);
+    yard.update();
+    assert_eq!(yard.query::<&Found>().iter(&yard).len(), 200);
+    assert_eq!(yard.children(instances[0]).len(), 2);
+}

@@ -227,3 +227,40 @@ fn a_relationship_that_cannot_outlast_its_base_is_reported() {
     let errors = crate::logs::take(bevy::log::Level::ERROR);
     assert!(matches!(&errors[..], [it] if it.contains("EquippedBy") && it.contains("Reflect")));
 }
+
+#[test]
+fn entities_that_only_reflection_maps_point_into_the_instance() {
+    use bevy::ecs::{entity::MapEntities, reflect::ReflectMapEntities};
+
+    #[derive(Component, Reflect, MapEntities, Clone, Debug, PartialEq)]
+    #[reflect(Component, MapEntities)]
+    struct Tiles(#[entities] Vec<Entity>);
+
+    #[derive(Reflect, Clone, Debug, PartialEq)]
+    #[reflect(Component, MapEntities)]
+    struct Map(Entity);
+
+    impl Component for Map {
+        const STORAGE_TYPE: bevy::ecs::component::StorageType =
+            bevy::ecs::component::StorageType::Table;
+        type Mutability = bevy::ecs::component::Mutable;
+    }
+
+    impl MapEntities for Map {
+        fn map_entities<M: EntityMapper>(&mut self, mapper: &mut M) {
+            self.0 = mapper.get_mapped(self.0);
+        }
+    }
+
+    let mut game = Game::new();
+    game.app.register_type::<Map>().register_type::<Tiles>();
+    let base = game.prefab(Folded);
+    let [a, b] = ["a", "b"].map(|name| game.child(base, name, ()));
+    game.set(base, (Map(a), Tiles(vec![b])));
+    let variant = game.prefab(IsA(base));
+    for instance in [game.add(IsA(base)), game.spawn_instances(variant, [()])[0]] {
+        let [a, b] = ["a", "b"].map(|name| game.at(instance, name));
+        assert_eq!(game.own(instance), Some(Map(a)));
+        assert_eq!(game.own(instance), Some(Tiles(vec![b])));
+    }
+}

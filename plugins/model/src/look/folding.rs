@@ -13,6 +13,7 @@ use bevy_camera::{
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
 use bevy_lineage_prefab::{Instanced, internal::overriding::is_look};
+use bevy_lineage_support::internal::is_insert_watched;
 use bevy_lineage_support::internal::type_path_of;
 use bevy_mesh::{Mesh2d, Mesh3d, MeshTag};
 use bevy_sprite::{Anchor, Sprite};
@@ -52,7 +53,8 @@ fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
 pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
     is_setting(world, id)
         || is_bookkeeping(world, id)
-        || type_path_of(world, id).is_some_and(is_gltf_note)
+        // An observer may turn extras into the components of a game.
+        || (type_path_of(world, id).is_some_and(is_gltf_note) && !is_insert_watched(world, id))
 }
 
 /// Whether a component is a look or a setting of one, which a folded part may have its own of.

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 
 use super::{
     Copiers, Route, Source,
-    compare::{clone_reflected, type_data},
+    compare::clone_reflected,
     fields::merge_fields,
+    references::clone_mapped,
     row::{self, Row, as_copy},
 };
 
@@ -200,6 +201,11 @@ impl<'a> Insertion<'a> {
                     None => {}
                 }
             }
+            Route::Mapped => {
+                if let Some(value) = clone_mapped(world, id, author, &mut mapper) {
+                    self.row.push_reflected(world, id, value);
+                }
+            }
             Route::Late => self.late.push((author, id)),
         }
     }
@@ -214,13 +220,10 @@ impl<'a> Insertion<'a> {
         old: &dyn Reflect,
         remap: &dyn Remap,
     ) -> bool {
-        let values = clone_reflected(world, id, target).zip(clone_reflected(world, id, author));
-        let Some((mut own, mut new)) = values else {
+        let new = clone_mapped(world, id, author, &mut Mapper::new(remap, author, None));
+        let Some((mut own, new)) = clone_reflected(world, id, target).zip(new) else {
             return false;
         };
-        if let Some(component) = type_data::<ReflectComponent>(world, id) {
-            component.map_entities(&mut *new, &mut Mapper::new(remap, author, None));
-        }
         let has_changed = merge_fields(&mut *own, old, &*new);
         if has_changed {
             self.row.push_reflected(world, id, own);

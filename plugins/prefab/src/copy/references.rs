@@ -8,6 +8,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityMapper},
     entity_disabling::Disabled,
     prelude::*,
+    reflect::ReflectMapEntities,
 };
 use bevy_lineage_support::internal::changed_tick;
 use bevy_reflect::Reflect;
@@ -46,10 +47,43 @@ pub fn may_refer(world: &World, id: ComponentId) -> bool {
     })
 }
 
+/// A clone of a value whose entities only `#[reflect(MapEntities)]` tells, with that mapping. Bevy's
+/// cloner knows nothing of it.
+pub(super) fn reflected_mapping(
+    world: &World,
+    id: ComponentId,
+    holder: Entity,
+) -> Option<(ReflectMapEntities, Box<dyn Reflect>)> {
+    let mapping = type_data::<ReflectMapEntities>(world, id)?;
+    let (mut value, mut known) = (clone_reflected(world, id, holder)?, Collector(Vec::new()));
+    type_data::<ReflectComponent>(world, id)?.map_entities(&mut *value, &mut known);
+    known.0.is_empty().then_some((mapping, value))
+}
+
+/// A clone of a reflected component, with its entities replaced.
+pub(super) fn clone_mapped(
+    world: &World,
+    id: ComponentId,
+    holder: Entity,
+    mapper: &mut dyn EntityMapper,
+) -> Option<Box<dyn Reflect>> {
+    if let Some((mapping, mut value)) = reflected_mapping(world, id, holder) {
+        mapping.map_entities(value.as_partial_reflect_mut(), mapper);
+        return Some(value);
+    }
+    let mut value = clone_reflected(world, id, holder)?;
+    if let Some(component) = type_data::<ReflectComponent>(world, id) {
+        component.map_entities(&mut *value, mapper);
+    }
+    Some(value)
+}
+
 /// The entities in a value. `None` if only Bevy's cloner can tell, and it has not been asked.
 pub fn references(world: &World, id: ComponentId, author: Entity) -> Option<Vec<Entity>> {
     let mut collector = Collector(Vec::new());
-    if let Some(typed) = world.resource::<Copiers>().typed.get(&id) {
+    if let Some((mapping, mut value)) = reflected_mapping(world, id, author) {
+        mapping.map_entities(value.as_partial_reflect_mut(), &mut collector);
+    } else if let Some(typed) = world.resource::<Copiers>().typed.get(&id) {
         (typed.push)(None, world, id, author, &mut collector);
     } else if let Some(component) = type_data::<ReflectComponent>(world, id)
         && let Some(mut value) = clone_reflected(world, id, author)
@@ -78,10 +112,9 @@ pub(crate) fn redirect(
     id: ComponentId,
     mapper: &mut dyn EntityMapper,
 ) {
-    if let Some((component, mut value)) =
-        type_data::<ReflectComponent>(world, id).zip(clone_reflected(world, id, entity))
+    if type_data::<ReflectComponent>(world, id).is_some()
+        && let Some(value) = clone_mapped(world, id, entity, mapper)
     {
-        component.map_entities(&mut *value, mapper);
         insert_row(world, entity, |row, world| {
             row.push_reflected(world, id, value)
         });

@@ -12,7 +12,7 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
-use bevy_lineage_support::internal::{changed_tick, component_name};
+use bevy_lineage_support::internal::{changed_tick, component_name, is_insert_watched};
 use bevy_platform::collections::HashMap;
 
 use super::observe::observed_prefabs;
@@ -119,7 +119,13 @@ impl Staying {
             poses
                 .iter()
                 .flat_map(|it| &it.foldable)
-                .map(|&id| (id, true)),
+                // A game finds the player of a glTF by observing it.
+                .map(|&id| {
+                    (
+                        id,
+                        poses.is_some_and(|it| it.skin == id) || !is_insert_watched(world, id),
+                    )
+                }),
         );
         for &entity in &nodes {
             for value in &prefabs.nodes[&entity].values {
