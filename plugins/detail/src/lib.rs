@@ -12,6 +12,9 @@ mod merging;
 mod simplifying;
 mod tree;
 
+/// Those of a box. With fewer, a thing no longer has a top and sides, and so is lit and coloured wrongly.
+const FEWEST_TRIANGLES: usize = 12;
+
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {

@@ -15,6 +15,7 @@ use bevy_math::{Affine3A, Vec3A, Vec4};
 use bevy_mesh::Mesh;
 
 use crate::{
+    FEWEST_TRIANGLES,
     cover::{LEEWAY, Rays, calibrate},
     geometry::{Triangle, box_around},
     internal::{Level, MOST_LEVELS},
@@ -33,7 +34,7 @@ const MESH_COST: f32 = 16.0;
 /// A level must cost less than this share of what would be drawn otherwise.
 const LEAST_GAIN: f32 = 0.8;
 /// A level that hides this share too much even with holes is of no use.
-const MOST_EXCESS: f32 = 0.2;
+const MOST_EXCESS: f32 = 0.08;
 
 /// A mesh with its material.
 pub struct Source {
@@ -103,7 +104,15 @@ pub fn merge(
             |it| it.0.triangles.len() as f32 + MESH_COST,
         );
         let skin = voxels.wrap(&scene.tree);
-        if !skin.is_empty() && skin.len() as f32 + MESH_COST <= before * LEAST_GAIN {
+        // Many flat pieces may well be one plane.
+        let fewest = if levels.is_empty() && pieces.len() > 1 {
+            1
+        } else {
+            FEWEST_TRIANGLES
+        };
+        if (fewest as u64..=triangles).contains(&(skin.len() as u64))
+            && skin.len() as f32 + MESH_COST <= before * LEAST_GAIN
+        {
             levels.extend(fit(&scene, skin, voxels.side, (&rays, cover)).map(|it| (it, error)));
         }
         voxels = voxels.halved();

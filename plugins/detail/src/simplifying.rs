@@ -5,12 +5,14 @@ mod looks;
 mod quadric;
 mod skin;
 mod specks;
+mod touch_up;
 
 use bevy_math::Vec3A;
 use bevy_mesh::{Indices, Mesh};
 use bevy_platform::collections::HashMap;
 
 use crate::{
+    FEWEST_TRIANGLES,
     cover::Rays,
     geometry::{Geometry, box_around},
     internal::{Level, MOST_LEVELS},
@@ -18,6 +20,7 @@ use crate::{
 use collapse::{Collapser, Corner};
 pub use skin::Joint;
 use skin::Skin;
+use touch_up::Original;
 
 /// The least and the greatest error that is tried, as shares of the mesh's diagonal.
 const ERRORS: [f32; 2] = [1.0 / 1500.0, 0.7];
@@ -25,6 +28,8 @@ const ERRORS: [f32; 2] = [1.0 / 1500.0, 0.7];
 const STEP: f32 = 1.35;
 /// A level that keeps more than this share of the triangles does not repay its draw.
 const LEAST_GAIN: f32 = 0.85;
+/// A level whose error is below this share of the diagonal has the shape of its original.
+const EXACT: f32 = 0.01;
 /// Vertices that are nearer to each other than this share of the diagonal are one point. The two
 /// sides of a seam often differ by rounding.
 const SEAM: f32 = 1e-5;
@@ -69,7 +74,12 @@ pub fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
             .last()
             .map_or(geometry.triangles.len(), |it| it.triangles.len());
         let gathered = specks::gather(&collapser, skin.as_ref(), error.min(diagonal / 3.0));
-        if gathered.count() > 0 && gathered.count() as f32 <= before as f32 * LEAST_GAIN {
+        let fewest = if error < diagonal * EXACT {
+            1
+        } else {
+            FEWEST_TRIANGLES
+        };
+        if gathered.count() >= fewest && gathered.count() as f32 <= before as f32 * LEAST_GAIN {
             let (places, triangles) = gathered.keeping_cover(&rays, cover);
             drafts.push(Draft {
                 places,
@@ -91,9 +101,10 @@ pub fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
         let least = (0..drafts.len() - 1).min_by(|&a, &b| worth(a).total_cmp(&worth(b)));
         drafts.remove(least.unwrap_or(0));
     }
+    let original = Original::new(&geometry, &points);
     drafts
         .iter()
-        .map(|it| (it.to_mesh(&mesh), it.error))
+        .map(|it| (it.to_mesh(&mesh, &original), it.error))
         .collect()
 }
 
@@ -105,15 +116,23 @@ struct Draft {
 }
 
 impl Draft {
-    fn to_mesh(&self, original: &Mesh) -> Mesh {
-        let (mut corners, mut numbers) = (Vec::new(), HashMap::new());
-        let mut number = |&corner: &Corner| {
-            *numbers.entry(corner).or_insert_with(|| {
-                corners.push(corner);
-                corners.len() as u32 - 1
-            })
-        };
-        let indices = Vec::from_iter(self.triangles.as_flattened().iter().map(&mut number));
+    fn to_mesh(&self, original: &Mesh, surface: &Original) -> Mesh {
+        let (mut corners, mut normals) = (Vec::new(), Vec::new());
+        let (mut numbers, mut indices) = (HashMap::new(), Vec::new());
+        for triangle in &self.triangles {
+            let shape = triangle.map(|it| self.places[it.point as usize]);
+            let better = surface.better_vertex(triangle.map(|it| it.vertex), shape, self.error);
+            for &(mut corner) in triangle {
+                let normal = surface.normal_at(corner, shape);
+                corner.vertex = better.unwrap_or(corner.vertex);
+                let key = (corner, normal.map(|it| it.to_array().map(f32::to_bits)));
+                indices.push(*numbers.entry(key).or_insert_with(|| {
+                    corners.push(corner);
+                    normals.extend(normal);
+                    corners.len() as u32 - 1
+                }));
+            }
+        }
         let gather = |pick: fn(&Corner) -> u32| {
             let picked = Indices::U32(corners.iter().map(pick).collect());
             original
@@ -129,6 +148,9 @@ impl Draft {
                     mesh.insert_attribute(attribute, values);
                 }
             }
+        }
+        if !normals.is_empty() {
+            mesh.insert_attribute(Mesh::ATTRIBUTE_NORMAL, normals);
         }
         let places = Vec::from_iter(
             corners

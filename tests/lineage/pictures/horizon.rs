@@ -157,6 +157,9 @@ fn instances_below_a_pixel_are_few_and_keep_their_cover() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_device_that_cannot_cull_shows_the_same_towers() {
+    if !crate::process::is_alone() {
+        return crate::process::run_alone();
+    }
     let (mut stage, ..) = towers(super::devices::webgl2());
     let shots = shoot_both(&mut stage, "horizon.webgl2");
     assert_same_outline(&shots);
@@ -179,4 +182,25 @@ fn a_views_lists_are_uploaded_only_when_they_change() {
     let camera = stage.camera;
     stage.set(camera, Transform::from_xyz(20.0, 0.0, -10.0));
     assert!(uploads(&mut stage) > 0);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn a_floor_of_tiles_stays_closed() {
+    let mut stage = void(Device::adapter());
+    let tile = group(&mut stage);
+    let look = (
+        stage.mesh(Cuboid::new(1.0, 1.0, 0.1)),
+        unlit(&mut stage, Srgba::GREEN),
+    );
+    stage.set(tile, look);
+    let place = |index: u32| {
+        Transform::from_xyz(
+            (index % 200) as f32 - 100.0,
+            (index / 200) as f32 - 100.0,
+            -900.0,
+        )
+    };
+    stage.spawn_instances(tile, Vec::from_iter((0..40_000).map(place)));
+    assert_same_outline(&shoot_both(&mut stage, "horizon.tiles"));
 }

@@ -123,6 +123,15 @@ picture_tests! {
         stage.shoot(grouped(30));
     }
 
+    fn deferred_without_any_ordinary_mesh(stage) {
+        let (camera, floor) = (stage.camera, stage.query_filtered::<Entity, With<Mesh3d>>().single(stage));
+        stage.despawn(floor.unwrap());
+        stage.insert_resource(DefaultOpaqueRendererMethod::deferred());
+        stage.set(camera, (DepthPrepass, DeferredPrepass));
+        crowd(stage);
+        stage.shoot(grouped(30));
+    }
+
     fn multisampling(stage) {
         let camera = stage.camera;
         stage.set(camera, Msaa::Sample4);

@@ -268,3 +268,58 @@ fn a_fence_of_thin_slats_keeps_its_cover() {
     // Cover is kept on average over all sides, and from above a fence has next to none.
     all.iter().for_each(|it| assert_same_light(it, 0.15));
 }
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn a_faceted_mesh_with_a_palette_keeps_its_colour_and_its_light() {
+    let mut ball = Sphere::new(0.5)
+        .mesh()
+        .ico(4)
+        .unwrap()
+        .with_duplicated_vertices()
+        .with_computed_flat_normals();
+    let points = ball
+        .attribute(Mesh::ATTRIBUTE_POSITION)
+        .unwrap()
+        .as_float3()
+        .unwrap();
+    // The top is red and the rest is green. The blue between them in the palette is not used.
+    let uvs = points
+        .chunks(3)
+        .flat_map(|it| [[if it[0][1] > 0.1 { 0.1 } else { 0.9 }, 0.5_f32]; 3]);
+    ball.insert_attribute(Mesh::ATTRIBUTE_UV_0, Vec::from_iter(uvs));
+    let all = at_sizes("palette", &[8.0, 4.0, 2.5], |stage, prefab| {
+        let texels = [Srgba::RED, Srgba::BLUE, Srgba::BLUE, Srgba::GREEN].map(Srgba::to_u8_array);
+        let size = wgpu::Extent3d {
+            width: 4,
+            ..default()
+        };
+        let (dimension, format) = (
+            wgpu::TextureDimension::D2,
+            wgpu::TextureFormat::Rgba8UnormSrgb,
+        );
+        let palette: Handle<Image> = stage.add_asset(Image::new(
+            size,
+            dimension,
+            texels.concat(),
+            format,
+            default(),
+        ));
+        let look = (
+            stage.mesh(ball.clone()),
+            stage.material(StandardMaterial::from(palette)),
+        );
+        // A part that stays an entity has only the levels of its mesh.
+        stage.spawn((look, Unfolded, Glow(Color::BLACK), ChildOf(prefab)));
+        let sun = DirectionalLight {
+            illuminance: 2500.0,
+            ..default()
+        };
+        stage.spawn((
+            sun,
+            Transform::default().looking_to(Vec3::new(-1.0, -0.3, -0.5), Vec3::Y),
+        ));
+    });
+    all.iter().for_each(|it| assert_same_light(it, 0.15));
+    assert_saves(&all[1], 5);
+}

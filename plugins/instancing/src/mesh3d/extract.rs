@@ -101,7 +101,7 @@ impl Renderer {
         self.plan.camera_bytes = settings.max_camera_bytes;
         self.plan.share_out_room();
         self.plan.writes_styles = EditedShaders::of(world).read_solid();
-        self.plan.lod_error = settings.lod_error;
+        self.plan.lod_error = settings.lod_error.clamp(0.0, 1e4);
         if self.failed_at.is_some_and(|count| self.meshes >= count) {
             return Ok(0);
         }

@@ -122,6 +122,11 @@ impl Lister<'_> {
         if slots & grain.thinned != 0
             && let Some((kept, enlargement)) =
                 thinning::of_cell(cell.index, size, remoteness.errors.0[0])
+            && !thinning::may_be_tiles(
+                (slots & grain.thinned).count_ones(),
+                grain.size,
+                cell.bounds,
+            )
         {
             self.add_slots(
                 (cell, slots & grain.thinned & kept),

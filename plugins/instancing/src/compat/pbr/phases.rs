@@ -21,8 +21,8 @@ use bevy_pbr::{
 };
 use bevy_render::{
     render_phase::{
-        BinnedPhaseItem, BinnedRenderPhaseType, DrawFunctionId, DrawFunctions, InputUniformIndex,
-        RenderCommand, RenderCommandState, ViewBinnedRenderPhases,
+        BinnedPhaseItem, BinnedRenderPhase, BinnedRenderPhaseType, DrawFunctionId, DrawFunctions,
+        InputUniformIndex, RenderCommand, RenderCommandState, ViewBinnedRenderPhases,
     },
     render_resource::CachedRenderPipelineId,
     view::RetainedViewEntity,
@@ -135,15 +135,35 @@ fn set_items_of<P: MeshPhase>(
     let (keys, nobody) = (P::keys(function), Entity::PLACEHOLDER);
     for (&view, phase) in phases.iter_mut() {
         let has_item = phase.non_mesh_items.contains_key(&keys);
-        match (has_item, is_wanted(view, P::PHASE)) {
-            (false, true) => phase.add(
-                keys.0.clone(),
-                keys.1.clone(),
+        let add = |phase: &mut BinnedRenderPhase<P>, kind| {
+            let (set, bin) = keys.clone();
+            phase.add(
+                set,
+                bin,
                 (nobody, nobody.into()),
                 InputUniformIndex::default(),
-                BinnedRenderPhaseType::NonMesh,
-            ),
-            (true, false) => phase.remove(nobody.into()),
+                kind,
+            );
+        };
+        match (has_item, is_wanted(view, P::PHASE)) {
+            (false, true) => {
+                // Bevy skips this phase unless it has a bin for meshes. An empty one will do, and only
+                // adding an item can make one.
+                if P::PHASE == Phase::OpaqueDeferred {
+                    add(phase, BinnedRenderPhaseType::UnbatchableMesh);
+                    let bin = phase.unbatchable_meshes.swap_remove(&keys);
+                    phase.remove(nobody.into());
+                    if let Some(mut bin) = bin {
+                        bin.entities.clear();
+                        phase.unbatchable_meshes.insert(keys.clone(), bin);
+                    }
+                }
+                add(phase, BinnedRenderPhaseType::NonMesh);
+            }
+            (true, false) => {
+                phase.remove(nobody.into());
+                phase.unbatchable_meshes.swap_remove(&keys);
+            }
             _ => {}
         }
     }

@@ -50,12 +50,14 @@ impl Manner {
         };
         let is_mergeable = is_opaque
             && material.specular_transmission == 0.0
+            && material.base_color.to_linear().to_vec3().max_element() <= 1.0
             && channels.iter().all(|it| **it == UvChannel::Uv0)
             && images_of(material).all(can_read);
         let numbers = [
             material.reflectance,
             material.diffuse_transmission,
             material.clearcoat,
+            material.clearcoat_perceptual_roughness,
             material.emissive_exposure_weight,
             material.depth_bias,
         ];

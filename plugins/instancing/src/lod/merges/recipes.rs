@@ -7,6 +7,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Bond, Placement, Styling};
 use bevy_mesh::{Mesh, PrimitiveTopology};
 use bevy_platform::{collections::HashMap, hash::FixedHasher};
+use wgpu::Face;
 
 use super::manners::{Manner, images_of, material_of};
 use crate::{
@@ -73,6 +74,7 @@ impl Cook<'_> {
             }
             let mesh = self.world.resource::<Assets<Mesh>>().get(key.mesh)?;
             (mesh.asset_usage.contains(RenderAssetUsages::MAIN_WORLD)
+                && mesh.contains_attribute(Mesh::ATTRIBUTE_NORMAL)
                 && mesh.primitive_topology() == PrimitiveTopology::TriangleList)
                 .then_some(())?;
             Some((Manner::of(self.world, key)?, hasher.finish()))
@@ -83,13 +85,20 @@ impl Cook<'_> {
     fn of_leaf(&mut self, leaf: &Leaf) -> Option<((u64, bool), u64)> {
         let is_plain =
             leaf.bond == Bond::Fixed && !leaf.is_always_shown && leaf.styling.glow.is_none();
+        let world = self.world;
         let (manner, assets) =
             self.of_group(leaf.group.filter(|_| is_plain && leaf.offset.is_finite())?)?;
         let is_in_range = (manner.key.settings.range.as_ref()).is_none_or(|range| {
             range.start_margin.end == 0.0
                 && leaf.offset.translation.length() <= range.end_margin.end * RANGE_LEEWAY
         });
-        is_in_range.then_some(((manner.fingerprint, leaf.styling.tint.is_some()), *assets))
+        // A merged mesh shows only outsides. Bevy shows the inside of a mesh that is mirrored, unless its
+        // material culls front faces, as that of a glTF's does.
+        let is_mirrored = leaf.offset.matrix3.determinant() < 0.0;
+        let shows_outside = (material_of(world, &manner.key)?.cull_mode)
+            .is_none_or(|it| (it == Face::Front) == is_mirrored);
+        (is_in_range && shows_outside)
+            .then_some(((manner.fingerprint, leaf.styling.tint.is_some()), *assets))
     }
 
     /// `None` if nothing can be merged. `recipes` has those of the nested models.
@@ -122,7 +131,9 @@ impl Cook<'_> {
             count(&self.of_group(leaf.group?)?.0, is_tinted, 1);
         }
         let of_nested = Vec::from_iter(model.nested.iter().map(|it| {
-            let is_plain = it.placement.styling.glow.is_none() && it.placement.offset.is_finite();
+            let is_plain = it.placement.styling.glow.is_none()
+                && it.placement.offset.is_finite()
+                && it.placement.offset.matrix3.determinant() > 0.0;
             let recipe = recipes.get(&it.model)?.as_ref().filter(|_| is_plain)?;
             recipe
                 .manners
