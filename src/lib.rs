@@ -78,10 +78,10 @@ pub mod prelude {
         PrefabWorldExt as _, Preview, ReflectMemberComponent, Shared, SharedRef, Socket, Swarm,
         Unfolded,
     };
-    #[cfg(feature = "spatial")]
-    pub use crate::spatial::InstanceSearch;
     #[cfg(feature = "rays")]
     pub use crate::spatial::{InstanceHit, InstanceRayCast};
+    #[cfg(feature = "spatial")]
+    pub use crate::spatial::{InstanceMesh, InstanceMeshes, InstanceSearch};
     #[cfg(feature = "image_streaming")]
     pub use crate::streaming::ImageStreams;
     #[cfg(feature = "streaming")]

@@ -1,5 +1,6 @@
 //! Searches and rays. Only the pointers need a renderer.
 
+mod listing;
 mod model;
 mod pointers;
 mod rays;

@@ -23,6 +23,7 @@ mod compat;
 mod entries;
 mod figure;
 mod index;
+mod listing;
 mod outline;
 #[cfg(feature = "picking")]
 mod picking;
@@ -46,6 +47,7 @@ use bevy_lineage_support::internal::{add_needed, first_build};
 use bevy_transform::TransformSystems;
 
 use index::Index;
+pub use listing::{InstanceMesh, InstanceMeshes};
 #[cfg(feature = "picking")]
 pub use picking::{InstanceHit, InstanceRayCast};
 pub use search::InstanceSearch;

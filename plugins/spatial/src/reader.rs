@@ -51,10 +51,6 @@ pub(crate) struct Reader<'w, 's> {
 }
 
 /// The entity or the member that has an entry.
-#[cfg_attr(
-    not(feature = "picking"),
-    expect(dead_code, reason = "only rays ask whose entry it is")
-)]
 pub(crate) struct Target<'a> {
     /// For a member, the entity of its swarm.
     pub(crate) entity: Entity,

@@ -38,6 +38,17 @@ impl Swarms {
         Some((entry.key, &entry.value))
     }
 
+    /// Those of the swarms on an entity.
+    pub(crate) fn members_of(&self, entity: Entity) -> impl Iterator<Item = Owner> {
+        let swarms = self.0.iter().filter(move |it| it.1.key.entity == entity);
+        swarms.flat_map(|(id, it)| {
+            (0..it.value.transforms.len() as u32).map(move |index| Owner {
+                source: id + 1,
+                index,
+            })
+        })
+    }
+
     pub(crate) fn outdate(&mut self, prefabs: &EntityHashSet) {
         for entry in self.0.iter_mut() {
             entry.value.key.take_if(|key| prefabs.contains(&key.base));
