@@ -61,6 +61,7 @@ pub enum OfRoot {
     MixIn(bool),
     Fold,
     Unfold,
+    AutoLod(bool),
     Clone,
     Disable(bool),
     /// The fade is in frames.
@@ -98,6 +99,7 @@ fn of_root() -> impl Strategy<Value = OfRoot> {
         any::<bool>().prop_map(OfRoot::MixIn),
         Just(OfRoot::Fold),
         Just(OfRoot::Unfold),
+        any::<bool>().prop_map(OfRoot::AutoLod),
         Just(OfRoot::Clone),
         any::<bool>().prop_map(OfRoot::Disable),
         (0..3_usize, any::<bool>(), 0..4_u8).prop_map(|(clip, once, fade)| OfRoot::Play {
@@ -251,6 +253,8 @@ impl OfRoot {
             Self::MixIn(false) => _ = entity.remove::<Mixins>(),
             Self::Fold if is_folded => _ = entity.fold(),
             Self::Unfold => _ = entity.unfold(),
+            Self::AutoLod(true) => _ = entity.insert(AutoLod::default()),
+            Self::AutoLod(false) => _ = entity.remove::<AutoLod>(),
             Self::Clone if can_clone => {
                 let clone = entity.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
                 run.roots.push(clone);

@@ -8,8 +8,9 @@ use bevy_math::{Vec3A, bounding::Aabb3d};
 
 use crate::store::shapes::Shape;
 
-/// A skin cannot be enlarged, so a shadow map goes without one whose box is fewer errors long.
-const LEAST_SHADOW: f32 = 3.0;
+/// A skin cannot be enlarged, so a shadow map goes without one whose box is fewer errors long. A person
+/// is then about one texel wide.
+const LEAST_SHADOW: f32 = 6.0;
 
 /// This leaves one instance in a cell, on average.
 const MOST_HALVINGS: u32 = 6;
@@ -52,5 +53,5 @@ pub(super) fn casts_no_shadow(shape: &Shape, error: f32) -> bool {
     shape.rig.is_some()
         && shape.needs.levels
         && shape.needs.stays_whole
-        && shape.longest_side() < error * LEAST_SHADOW
+        && shape.side_at_rest < error * LEAST_SHADOW
 }

@@ -92,6 +92,8 @@ pub(crate) struct Shape {
     pub(crate) reach: Reach,
     /// What the boxes of its slots are made from. It has room to spare once it has grown.
     pub(super) extent: Extent,
+    /// The longest side of its box while it plays nothing.
+    pub(crate) side_at_rest: f32,
     pub(crate) is_large: bool,
     /// Whether its leaves are the garments of a wardrobe, by their numbers. It counts as small, and
     /// [`Wearers`](super::wearers::Wearers) knows the draw groups of its slots.
@@ -123,6 +125,7 @@ impl Shape {
     const EMPTY: Self = Self {
         reach: Reach::NONE,
         extent: Extent::UNBOUNDED,
+        side_at_rest: f32::MAX,
         is_large: false,
         is_dressed: false,
         sorted_garments: Vec::new(),
@@ -157,10 +160,6 @@ impl Shape {
             ([least, most], Some(_)) => [least.min(1.0), most.max(1.0)],
             (stretches, None) => stretches,
         }
-    }
-
-    pub(crate) fn longest_side(&self) -> f32 {
-        self.extent.longest_side()
     }
 
     /// Of a small shape.

@@ -8,9 +8,13 @@ use bevy_lineage_model::internal::{
     Bond,
     boxes::{Extent, finite, is_unbounded, stretch_of},
 };
+use bevy_lineage_model::internal::{
+    Channels, TrackId,
+    boxes::{longest_side, merge},
+};
 use bevy_lineage_spatial::internal::{CELL, Item, Kind, sort_into_cells};
 use bevy_lineage_support::internal::NONE;
-use bevy_math::Affine3A;
+use bevy_math::{Affine3A, bounding::Aabb3d};
 use bevy_mesh::Mesh;
 use bevy_platform::collections::HashMap;
 
@@ -48,7 +52,7 @@ impl Maker<'_> {
         mut covers: Covers,
     ) -> (Shape, Vec<LeafParams>) {
         let layout = (model.rig.as_ref()).map(|rig| RigLayout::new(self.world, rig, &model.leaves));
-        let drawn = self.leaves_of((id, model), layout.as_ref(), &mut covers);
+        let (drawn, at_rest) = self.leaves_of((id, model), layout.as_ref(), &mut covers);
         let remainder = drawn.iter().filter(|it| !it.is_merged).count() as u32;
         let (mut leaves, mut chunks) = if model.is_dressed {
             let is_any_drawn = drawn.iter().any(|it| it.value.group != NONE);
@@ -111,6 +115,9 @@ impl Maker<'_> {
         let shape = Shape {
             reach,
             extent: Extent::around(&reach.bounds),
+            side_at_rest: longest_side(
+                &(nested_chunks.iter()).fold(at_rest, |all, it| merge(&all, &it.reach.bounds)),
+            ),
             is_large: !model.is_small(),
             is_dressed: model.is_dressed,
             more_leaves: leaves.len() as u32 - near,
@@ -134,7 +141,7 @@ impl Maker<'_> {
         (id, model): (ModelId, &Model),
         layout: Option<&RigLayout>,
         covers: &mut Covers,
-    ) -> Vec<Thing<LeafParams>> {
+    ) -> (Vec<Thing<LeafParams>>, Aabb3d) {
         let meshes = self.world.resource::<Assets<Mesh>>();
         // The garments of one part mostly have one mesh, which is measured once.
         let (mut boxes, mut boxes_by_mesh) = (Vec::new(), HashMap::new());
@@ -200,6 +207,12 @@ impl Maker<'_> {
             Vec::from_iter(all.filter_map(|it| {
                 describe(it.0, it.1).or(model.is_dressed.then_some((vacant, None)))
             }));
+        let no_poses = core::iter::empty::<fn(TrackId) -> Channels>;
+        let posed_at_rest = (model.rig.iter()).flat_map(|it| it.cover(&boxes, no_poses(), &[]));
+        let fixed = drawn.iter().filter(|it| it.1.is_none());
+        let at_rest = (posed_at_rest.map(|it| it.bounds))
+            .chain(fixed.map(|it| it.0.reach.bounds))
+            .fold(Reach::NONE.bounds, |a, b| merge(&a, &b));
         let played = (self.sources.models.repertoire_of(id), &self.sources.bakery);
         let covers =
             (model.rig.as_ref()).map_or_else(Vec::new, |rig| covers.of(rig, boxes, played));
@@ -216,7 +229,7 @@ impl Maker<'_> {
             }
             leaf
         };
-        drawn.into_iter().map(posed).collect()
+        (drawn.into_iter().map(posed).collect(), at_rest)
     }
 
     /// The large models that one refers to, each with what it reaches there.
