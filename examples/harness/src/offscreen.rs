@@ -136,7 +136,7 @@ pub fn stop_pipelining(app: &mut App) {
 
 /// Runs frames until the levels of `AutoLod` have been made, the clips baked, and all are in use.
 pub fn finish_preparing(app: &mut App) {
-    (0..2).for_each(|_| app.update());
+    app.update();
     let pending = |stats: &InstancingStats| stats.simplifying + stats.baking;
     // A software adapter would take the cores from the work that is waited for.
     let mut cameras = app.world_mut().query::<(Entity, &mut Camera)>();
@@ -151,14 +151,13 @@ pub fn finish_preparing(app: &mut App) {
             }
         }
     };
-    if pending(app.world().resource()) > 0 {
-        switch(app, false);
-        while pending(app.world().resource()) > 0 {
-            app.update();
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        switch(app, true);
+    switch(app, false);
+    app.update();
+    while pending(app.world().resource()) > 0 {
+        app.update();
+        std::thread::sleep(std::time::Duration::from_millis(1));
     }
+    switch(app, true);
     (0..2).for_each(|_| app.update());
 }
 
