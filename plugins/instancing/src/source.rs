@@ -104,8 +104,8 @@ impl Sources {
     /// The meshes and the models whose levels of detail are still being made.
     #[cfg(feature = "3d")]
     pub(crate) fn simplifying(&self) -> usize {
-        self.levels.pending()
-            + cfg_select! { feature = "simplifier" => self.merges.pending(), _ => 0 }
+        let merging = cfg_select! { feature = "simplifier" => self.merges.pending(), _ => 0 };
+        self.levels.pending() + merging
     }
 
     /// `None` in an app without a renderer.
