@@ -28,6 +28,8 @@ pub use bevy_lineage_transform as transform;
 /// Prefabs with `IsA` inheritance and shared components, folding, and swarms.
 #[cfg(feature = "prefab")]
 pub mod prefab {
+    #[cfg(feature = "spatial")]
+    pub use bevy_lineage_model::MeshAppExt;
     pub use bevy_lineage_model::{
         Attached, ModelPlugin, PartEntityExt, PartOffsets, PartTransforms, PartWorldExt,
         ReflectMemberComponent, Socket, Swarm,
@@ -45,7 +47,9 @@ pub mod asset {
 /// What most programs need.
 pub mod prelude {
     #[cfg(feature = "spatial")]
-    pub use bevy_lineage_model::{AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint};
+    pub use bevy_lineage_model::{
+        AtlasIndex, AutoLod, Glow, InstanceData, MeshAppExt as _, SpriteTint, Tint,
+    };
 
     pub use crate::LineagePlugins;
     #[cfg(feature = "clips")]
@@ -75,8 +79,8 @@ pub mod prelude {
         Attached, AutoOverride, Folded, InstanceGroups, InstanceReady, InstanceRoot, Instanced,
         IsA, Mixins, OptOut, PartEntityExt as _, PartOffsets, PartTransforms, PartWorldExt as _,
         PartsAdded, Prefab, PrefabAppExt as _, PrefabCommandsExt as _, PrefabEntityExt as _,
-        PrefabWorldExt as _, Preview, ReflectMemberComponent, Shared, SharedRef, Socket, Swarm,
-        Unfolded,
+        PrefabLabel, PrefabWorldExt as _, Preview, ReflectMemberComponent, Shared, SharedRef,
+        Socket, Swarm, Unfolded, UnfoldedNearby,
     };
     #[cfg(feature = "rays")]
     pub use crate::spatial::{InstanceHit, InstanceRayCast};
@@ -87,6 +91,7 @@ pub mod prelude {
     #[cfg(feature = "streaming")]
     pub use crate::streaming::{
         StreamFailed, StreamFinished, StreamProgress, StreamingCommandsExt as _, StreamingSettings,
+        UnfoldRadius,
     };
 }
 
@@ -138,6 +143,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]
+#[doc = include_str!("../docs/other-crates.md")]
 #[doc = include_str!("../docs/adopting.md")]
 #[doc = include_str!("../docs/groups.md")]
 #[doc = include_str!("../docs/diagnostics.md")]

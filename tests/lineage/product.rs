@@ -21,10 +21,14 @@ fn play(operations: &[Operation]) {
         for run in [&mut folded, &mut twin, &mut saved] {
             operation.apply(run, &places, step);
         }
-        if matches!(operation, Operation::SaveAndLoad) {
+        if matches!(
+            operation,
+            Operation::SaveAndLoad | Operation::Travel { saves: true }
+        ) {
             saved = saved.save_and_load();
         }
         for run in [&mut folded, &mut twin, &mut saved] {
+            run.walk(false);
             run.frame();
         }
         let context = || format!("after step {step}, {operation:?}\n{}", folded.text());

@@ -128,8 +128,15 @@ impl Model {
     }
 
     /// Gives a node one extra.
-    pub fn add_extra(&mut self, node: usize, key: &str, value: u32) {
+    pub fn add_extra(&mut self, node: usize, key: &str, value: impl Into<serde_json::Value>) {
         self.nodes[node]["extras"][key] = value.into();
+    }
+
+    /// Gives a node's cube indices, which a physics engine asks of a mesh.
+    pub fn add_indices(&mut self, node: usize) {
+        let accessor = json!({ "componentType": BYTE, "type": "SCALAR", "count": 36 });
+        let indices = self.add_accessor(&Vec::from_iter(0..36), accessor);
+        self.primitives(node)[0]["indices"] = indices.into();
     }
 
     /// Binds a node's cube to `joint`, and adds an animation that lifts that by one in a second.

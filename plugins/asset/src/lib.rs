@@ -82,6 +82,10 @@ impl Plugin for PrefabAssetPlugin {
                 .follow_by_field::<Projection>()
                 .register_type::<PrefabSource>()
                 .init_resource::<LoadedPrefabs>();
+            bevy_lineage_prefab::internal::authoring::set_loadable_labels(
+                app.world_mut(),
+                pinned::is_loadable,
+            );
             bevy_lineage_prefab::internal::authoring::treat_as_link::<PrefabSource>(
                 app.world_mut(),
             );

@@ -44,15 +44,17 @@ impl Pinned {
     }
 }
 
-/// Loads the prefabs that instances from Bevy's world serialization wait for. Each handle comes
+pub(crate) fn is_loadable(label: &str) -> bool {
+    names_file(label) && AssetPath::try_parse(label).is_ok()
+}
+
+/// Loads the prefabs that labels name, as those from Bevy's world serialization do. Each handle comes
 /// with whether its failure has been logged.
 pub(crate) fn load_awaited(
     world: &mut World,
     mut loading: Local<HashMap<&'static str, (Handle<PrefabAsset>, bool)>>,
 ) {
-    let awaited = awaited_labels(world, |label| {
-        names_file(label) && AssetPath::try_parse(label).is_ok()
-    });
+    let awaited = awaited_labels(world);
     for (_, (handle, _)) in loading.extract_if(|label, _| !awaited.contains(label)) {
         let prefab = world
             .get_resource::<LoadedPrefabs>()

@@ -14,6 +14,7 @@ use alloc::sync::Arc;
 use bevy_math::{Affine3A, Vec3A, Vec4};
 use bevy_mesh::Mesh;
 
+use crate::pause;
 use crate::{
     FEWEST_TRIANGLES,
     cover::{LEEWAY, Rays, calibrate},
@@ -81,29 +82,26 @@ impl Source {
 }
 
 /// `None` if no level would be cheaper than the pieces, or could look like them. `triangles` is how many
-/// those have in full, and `goes_on` is asked now and then whether the result is still wanted.
-pub fn merge(
-    sources: &[Source],
-    pieces: &[Piece],
-    triangles: u64,
-    goes_on: &dyn Fn() -> bool,
-) -> Option<Merged> {
+/// those have in full.
+pub async fn merge(sources: &[Source], pieces: &[Piece], triangles: u64) -> Option<Merged> {
     let faces = (triangles as f32 * FACES.0).clamp(FACES.1[0], FACES.1[1]);
     let (scene, side) = Scene::new(sources, pieces, faces)?;
+    pause().await;
     let mut voxels = Voxels::of(&scene, side, faces);
+    pause().await;
     let bounds @ [min, max] = scene.tree.bounds();
     let rays = Rays::around(bounds);
     let cover = rays.cover(&scene.tree, |it| scene.stops(it));
 
     let mut levels = Vec::<(Painted, f32)>::new();
     while levels.len() < MOST_LEVELS && voxels.side < (max - min).max_element() * 1.5 {
-        goes_on().then_some(())?;
+        pause().await;
         let error = voxels.side + scene.error / 2.0;
         let before = levels.last().map_or_else(
             || scene.cost_at(error),
             |it| it.0.triangles.len() as f32 + MESH_COST,
         );
-        let skin = voxels.wrap(&scene.tree);
+        let skin = voxels.wrap(&scene.tree).await;
         // Many flat pieces may well be one plane.
         let fewest = if levels.is_empty() && pieces.len() > 1 {
             1

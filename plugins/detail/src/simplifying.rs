@@ -16,6 +16,7 @@ use crate::{
     cover::Rays,
     geometry::{Geometry, box_around},
     internal::{Level, MOST_LEVELS},
+    pause, pause_at,
 };
 use collapse::{Collapser, Corner};
 pub use skin::Joint;
@@ -37,7 +38,7 @@ const SEAM: f32 = 1e-5;
 /// The finest first. There are none for a mesh that is not made of triangles, or is broken.
 ///
 /// `joints` are those of its skin, if they are known. The errors then hold in any pose.
-pub fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
+pub async fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
     let mut mesh = without_morph_targets(original);
     if Geometry::of(&mesh).is_none()
         || (mesh.indices().is_none() && mesh.merge_duplicate_vertices().is_err())
@@ -64,12 +65,13 @@ pub fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
         triangles,
         Some((&geometry, skin.as_ref())),
     );
+    pause().await;
     let rays = Rays::around(bounds);
     let cover = rays.cover(&collapser.original, |_| true);
 
     let (mut drafts, mut error) = (Vec::<Draft>::new(), diagonal * ERRORS[0]);
     while error < diagonal * ERRORS[1] {
-        collapser.collapse_within(error);
+        collapser.collapse_within(error).await;
         let before = drafts
             .last()
             .map_or(geometry.triangles.len(), |it| it.triangles.len());
@@ -102,10 +104,11 @@ pub fn simplify(original: &Mesh, joints: &[Joint]) -> Vec<Level> {
         drafts.remove(least.unwrap_or(0));
     }
     let original = Original::new(&geometry, &points);
-    drafts
-        .iter()
-        .map(|it| (it.to_mesh(&mesh, &original), it.error))
-        .collect()
+    let mut levels = Vec::new();
+    for draft in &drafts {
+        levels.push((draft.to_mesh(&mesh, &original).await, draft.error));
+    }
+    levels
 }
 
 struct Draft {
@@ -116,10 +119,11 @@ struct Draft {
 }
 
 impl Draft {
-    fn to_mesh(&self, original: &Mesh, surface: &Original) -> Mesh {
+    async fn to_mesh(&self, original: &Mesh, surface: &Original<'_>) -> Mesh {
         let (mut corners, mut normals) = (Vec::new(), Vec::new());
         let (mut numbers, mut indices) = (HashMap::new(), Vec::new());
-        for triangle in &self.triangles {
+        for (step, triangle) in self.triangles.iter().enumerate() {
+            pause_at(step).await;
             let shape = triangle.map(|it| self.places[it.point as usize]);
             let better = surface.better_vertex(triangle.map(|it| it.vertex), shape, self.error);
             for &(mut corner) in triangle {

@@ -5,8 +5,11 @@ use core::cmp::Reverse;
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
-    InstanceRoot,
-    internal::{base_of, explaining::entities_if_folded, group_of, is_folded, named_base},
+    InstanceRoot, UnfoldedNearby,
+    internal::{
+        base_of, explaining::entities_if_folded, group_of, is_folded, named_base,
+        nearby::why_not_away,
+    },
 };
 use bevy_lineage_support::internal::TableRef;
 
@@ -26,6 +29,9 @@ pub(crate) fn audit(world: &World) -> String {
     add_section(&mut lines, "would gain from `Instanced`:", repeated);
     add_section(&mut lines, "would gain from `Folded`:", foldable(world));
     add_section(&mut lines, "falls back to Bevy:", fallbacks);
+    #[cfg(feature = "looks")]
+    add_section(&mut lines, "is lent its look:", loans(world));
+    add_section(&mut lines, "cannot fold when it is far:", stuck(world));
     if lines.is_empty() {
         lines.push("nothing was found".to_owned());
     }
@@ -70,6 +76,46 @@ fn foldable(world: &World) -> Vec<Finding> {
         .into_iter()
         .filter(|&(prefab, _)| !is_folded(world, prefab));
     unfolded.filter_map(finding).collect()
+}
+
+/// The `UnfoldedNearby` parts that have a change which no override can hold, by their prefab.
+fn stuck(world: &World) -> Vec<Finding> {
+    let mut tallies = EntityHashMap::<(String, usize)>::new();
+    for &part in TableRef::having::<UnfoldedNearby>(world).flat_map(TableRef::entities) {
+        if let Some((base, loss)) = base_of(world, part).zip(why_not_away(world, part)) {
+            tallies.entry(base).or_insert((loss, 0)).1 += 1;
+        }
+    }
+    let finding = |(base, (loss, count))| {
+        (
+            count,
+            format!("{count} of {}, as when {loss}", world.path(base)),
+        )
+    };
+    tallies.into_iter().map(finding).collect()
+}
+
+/// The instances that have their meshes for the sake of a system.
+#[cfg(feature = "looks")]
+fn loans(world: &World) -> Vec<Finding> {
+    use std::collections::BTreeMap;
+
+    use bevy_lineage_model::internal::{borrowers, why_asked};
+
+    let mut tallies = BTreeMap::<_, (Entity, usize)>::new();
+    for (entity, lent) in borrowers(world).filter(|it| !it.1.is_empty()) {
+        if let Some(cause) = why_asked(world, entity) {
+            tallies.entry((cause, lent)).or_insert((entity, 0)).1 += 1;
+        }
+    }
+    let finding = |((cause, lent), (example, count)): ((String, Vec<String>), _)| {
+        let (example, lent) = (world.path(example), lent.join("`, `"));
+        (
+            count,
+            format!("{count}, such as {example}: `{lent}`, because {cause}"),
+        )
+    };
+    tallies.into_iter().map(finding).collect()
 }
 
 #[cfg(not(feature = "instancing"))]

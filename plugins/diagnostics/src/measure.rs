@@ -4,6 +4,7 @@ use bevy_app::{App, Last, Plugin};
 use bevy_diagnostic::{Diagnostic, DiagnosticPath, Diagnostics, RegisterDiagnostic};
 use bevy_ecs::{archetype::Archetypes, prelude::*};
 use bevy_lineage_groups::Markers;
+use bevy_lineage_support::internal::Turn;
 use bevy_lineage_support::internal::first_build;
 
 /// Adds the diagnostics that its constants name. Like Bevy's own, it is in no plugin group.
@@ -48,7 +49,10 @@ impl Plugin for LineageDiagnosticsPlugin {
         ] {
             app.register_diagnostic(Diagnostic::new(path));
         }
-        app.add_systems(Last, measure.in_set(LineageDiagnosticsSystems));
+        app.add_systems(
+            Last,
+            measure.in_set(LineageDiagnosticsSystems).after(Turn::First),
+        );
     }
 
     fn is_unique(&self) -> bool {

@@ -46,6 +46,10 @@ pub fn decode_text<'a>(
 
 /// Writes beside the file, and then takes its place in one step, so half a file is never left.
 pub fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    if cfg!(all(target_family = "wasm", target_os = "unknown")) {
+        let message = "a browser has no files. Take the text of `instances_to_ron` or `prefabs_to_ron`, and put it into its storage";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+    }
     // A link stays one, and its target is replaced.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(&path);

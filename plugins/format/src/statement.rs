@@ -1,6 +1,7 @@
 //! One entry of a list of components, checked against the app's types.
 
 use alloc::sync::Arc;
+use core::any::TypeId;
 
 use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, TypeInfo, TypeRegistration};
@@ -34,6 +35,11 @@ impl ComponentType {
     /// Clones a value of this type, even if it has fields that reflection does not see.
     pub fn clone_value(&self, value: &dyn Reflect) -> Option<Box<dyn Reflect>> {
         self.maker.clone_value(value.as_partial_reflect())
+    }
+
+    /// What a value of it is read by.
+    pub fn key(&self) -> (TypeId, &ReflectComponent) {
+        (self.info.type_id(), &self.reflect)
     }
 
     pub fn name(&self) -> &'static str {

@@ -123,8 +123,10 @@ fn reasons(sources: &Sources, content: Content) -> Vec<Reason> {
     let groups = content
         .model()
         .map_or(vec![content.0], |it| sources.models.groups_of(it));
+    // The audit has a heading of its own for what is asked for.
     let applies = |reason: &Reason| {
-        (groups.iter()).any(|&group| sources.groups.fallback(group) == Some(*reason))
+        *reason != Reason::Asked
+            && (groups.iter()).any(|&group| sources.groups.fallback(group) == Some(*reason))
     };
     Reason::ALL.into_iter().filter(applies).collect()
 }

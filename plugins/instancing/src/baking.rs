@@ -4,17 +4,17 @@ mod keys;
 
 use alloc::sync::{Arc, Weak};
 
+use crate::job::{Job, Shift};
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Motion, Poses};
 use bevy_lineage_support::internal::Registry;
-use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 
 pub(crate) use keys::{Baked, SHARP, STILL};
 
 struct Known {
     /// It is kept for as long as anything else keeps the motion.
     motion: Weak<Motion>,
-    task: Option<Task<Baked>>,
+    task: Option<Job<Baked>>,
     baked: Option<Baked>,
 }
 
@@ -66,15 +66,12 @@ impl Bakery {
     /// have gone.
     pub(crate) fn follow(&mut self, world: &World) {
         for motion in Vec::from_iter(self.unordered(world)) {
-            let (own, pool) = (
-                motion.clone(),
-                AsyncComputeTaskPool::get_or_init(TaskPool::new),
-            );
-            self.entry(motion).task = Some(pool.spawn(async move { Baked::of(&own) }));
+            let own = motion.clone();
+            self.entry(motion).task = Some(Job::start(async move { Baked::of(&own) }));
         }
-        let mut gone = Vec::new();
+        let (mut gone, shift) = (Vec::new(), Shift::begin());
         for entry in self.0.iter_mut() {
-            if let Some(baked) = entry.value.task.as_mut().and_then(check_ready) {
+            if let Some(baked) = entry.value.task.as_mut().and_then(|it| it.check(&shift)) {
                 (entry.value.task, entry.value.baked) = (None, Some(baked));
             }
             gone.extend((entry.value.motion.strong_count() == 0).then_some(entry.key));

@@ -3,6 +3,7 @@
 //! `tests/lineage/compat` tries each of them without a GPU.
 
 pub(crate) mod device;
+pub(crate) mod extraction;
 pub(crate) mod items;
 #[cfg(feature = "3d")]
 pub(crate) mod pbr;

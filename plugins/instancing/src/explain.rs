@@ -1,7 +1,7 @@
 //! Says how an entity is drawn.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_model::internal::Space;
+use bevy_lineage_model::internal::{Space, why_asked};
 use bevy_lineage_prefab::{Instanced, PrefabWorldExt};
 use bevy_lineage_spatial::internal::Content;
 use bevy_mesh::{Mesh2d, Mesh3d};
@@ -33,6 +33,9 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     }
     if !entity.contains::<Instanced>() {
         return "no, Bevy draws it, because it is no instance of an `Instanced` prefab".to_owned();
+    }
+    if let Some(cause) = why_asked(world, id) {
+        return format!("no, Bevy draws it, because {cause}");
     }
     if let Some(group) = sources.and_then(|all| all.groups.get(content?.group()?)) {
         return match group.value.fallback {

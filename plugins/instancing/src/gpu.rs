@@ -3,6 +3,7 @@
 pub(crate) mod buffer;
 pub(crate) mod kernel;
 pub(crate) mod mapped;
+pub(crate) mod refusals;
 pub(crate) mod staging;
 
 use bevy_ecs::prelude::*;
@@ -27,6 +28,7 @@ pub(crate) enum Failure {
 pub(crate) struct Gpu {
     pub(crate) device: RenderDevice,
     pub(crate) queue: RenderQueue,
+    pub(crate) refusals: refusals::Refusals,
     probe: Buffer,
 }
 
@@ -42,6 +44,7 @@ impl FromWorld for Gpu {
         Self {
             device,
             queue: world.resource::<RenderQueue>().clone(),
+            refusals: Default::default(),
             probe,
         }
     }
@@ -69,8 +72,13 @@ impl Gpu {
         // Outside a scope, Bevy would quit on this error.
         let scope = (self.device.wgpu_device()).push_error_scope(ErrorFilter::OutOfMemory);
         let buffer = self.device.create_buffer(descriptor);
-        let error = bevy_tasks::futures::now_or_never(scope.pop()).flatten();
-        error.map_or(Ok(buffer), |_| Err(Failure::OutOfMemory))
+        let mut answer = Box::pin(scope.pop());
+        match bevy_tasks::futures::check_ready(&mut answer) {
+            Some(Some(_)) => return Err(Failure::OutOfMemory),
+            Some(None) => {}
+            None => self.refusals.await_answer(answer),
+        }
+        Ok(buffer)
     }
 
     pub(crate) fn encoder(&self) -> wgpu::CommandEncoder {

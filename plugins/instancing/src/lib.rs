@@ -20,6 +20,7 @@ mod batch;
 mod compat;
 mod explain;
 mod gpu;
+mod job;
 mod lod;
 mod looks;
 #[cfg(feature = "3d")]
@@ -35,6 +36,7 @@ mod stock;
 #[cfg(feature = "3d")]
 mod store;
 mod tolerance;
+mod wireframes;
 
 use bevy_app::{App, Last, Plugin, PostUpdate, SubApp};
 use bevy_asset::AssetEventSystems;
@@ -165,8 +167,16 @@ impl Plugin for InstancingPlugin {
                 .after(TransformSystems::Propagate),
         );
         compat::shaders::add_libraries(app);
+        if cfg!(target_family = "wasm") {
+            gpu::refusals::pass_over_aftermath(app);
+        }
         app.init_resource::<compat::shaders::EditedShaders>()
-            .add_systems(Last, compat::shaders::edit_shaders.in_set(Stage::Shaders));
+            .add_systems(
+                Last,
+                compat::shaders::edit_shaders
+                    .in_set(Stage::Shaders)
+                    .after(Turn::First),
+            );
         source::Sources::init(app.world_mut(), flat, solid);
         source::Sources::scope(app.world_mut(), |_, sources| {
             sources.groups.set_device_can_cull(can_cull);
@@ -190,12 +200,14 @@ fn add_render_systems(render_app: &mut SubApp) {
             .ambiguous_with_all(),
     );
     stock::add_to(render_app);
+    compat::extraction::inspect_before_first_run(render_app);
 }
 
 fn add_assigning(app: &mut App) {
     app.add_systems(
         PostUpdate,
         (
+            wireframes::follow.run_if(wireframes::were_switched),
             index_own_sprites.run_if(has_wrong_index),
             spread::<Tint>.run_if(must_spread::<Tint>),
             spread::<InstanceData>.run_if(must_spread::<InstanceData>),

@@ -11,11 +11,11 @@ pub(crate) mod merges;
 #[cfg(feature = "simplifier")]
 mod skeleton;
 
+use crate::job::{Job, Shift};
 use bevy_asset::{AssetEvent, AssetId, Assets};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_mesh::Mesh;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_tasks::{Task, futures::check_ready};
 use tracing::warn;
 
 use crate::batch::groups::{DrawGroupId, DrawGroups, Level};
@@ -37,7 +37,7 @@ pub(crate) struct Levels {
     all: HashMap<AssetId<Mesh>, Known>,
     /// One at a time for each mesh, so that a mesh which changes in every frame cannot pile them
     /// up.
-    tasks: HashMap<AssetId<Mesh>, Task<Vec<(Mesh, f32)>>>,
+    tasks: HashMap<AssetId<Mesh>, Job<Vec<(Mesh, f32)>>>,
     events: MessageCursor<AssetEvent<Mesh>>,
     has_warned: bool,
 }
@@ -121,8 +121,9 @@ impl Levels {
 
     /// Takes the results of the tasks that have ended, and adds their meshes to `changed`.
     fn collect(&mut self, world: &mut World, changed: &mut HashSet<AssetId<Mesh>>) {
+        let shift = Shift::begin();
         self.tasks.retain(|id, task| {
-            let Some(made) = check_ready(task) else {
+            let Some(made) = task.check(&shift) else {
                 return true;
             };
             if let Some(known) = self.all.get_mut(id).filter(|known| !known.is_stale) {
@@ -163,14 +164,15 @@ fn start_simplifying(
     world: &World,
     id: AssetId<Mesh>,
     mesh: &Mesh,
-) -> Option<Task<Vec<(Mesh, f32)>>> {
-    let pool = bevy_tasks::AsyncComputeTaskPool::get_or_init(bevy_tasks::TaskPool::new);
+) -> Option<Job<Vec<(Mesh, f32)>>> {
     let (mesh, joints) = (mesh.clone(), skeleton::joints_of(world, id));
-    Some(pool.spawn(async move { bevy_lineage_detail::internal::simplify(&mesh, &joints) }))
+    Some(Job::start(async move {
+        bevy_lineage_detail::internal::simplify(&mesh, &joints).await
+    }))
 }
 
 #[cfg(not(feature = "simplifier"))]
-fn start_simplifying(_: &World, _: AssetId<Mesh>, _: &Mesh) -> Option<Task<Vec<(Mesh, f32)>>> {
+fn start_simplifying(_: &World, _: AssetId<Mesh>, _: &Mesh) -> Option<Job<Vec<(Mesh, f32)>>> {
     static WARNING: std::sync::Once = std::sync::Once::new();
     WARNING.call_once(|| {
         warn!("`AutoLod` makes no levels. Turn on the cargo feature `simplifier` of bevy_lineage.");

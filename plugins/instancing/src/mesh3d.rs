@@ -79,6 +79,16 @@ struct Renderer {
 }
 
 impl Renderer {
+    /// For when the device has had no memory for one of the buffers, and it is not known which.
+    fn start_with_less(&mut self) {
+        if !self.plan.horizons.economise_blindly() {
+            return self.give_up(Failure::OutOfMemory);
+        }
+        let horizons = core::mem::take(&mut self.plan.horizons);
+        *self = Self::default();
+        self.plan.horizons = horizons;
+    }
+
     /// Gives all the memory back, so that Bevy can go on drawing everything else.
     fn give_up(&mut self, failure: Failure) {
         let meshes = self.meshes;

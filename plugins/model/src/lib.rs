@@ -21,6 +21,8 @@ mod swarm;
 mod boxes;
 mod compat;
 #[cfg(feature = "looks")]
+mod lending;
+#[cfg(feature = "looks")]
 mod look;
 #[cfg(feature = "looks")]
 mod part_list;
@@ -50,6 +52,7 @@ pub use placing::Socket;
 pub use swarm::{ReflectMemberComponent, Swarm};
 #[cfg(feature = "looks")]
 pub use {
+    lending::MeshAppExt,
     look::AutoLod,
     sprite::{AtlasIndex, SpriteTint},
     style::{Glow, InstanceData, Tint},
@@ -83,9 +86,10 @@ pub mod internal {
             morphs::{own_referred_weights, referred_weights, shared_weights},
             visibility::{Received, propagate_visibility},
         },
+        lending::{borrowers, is_bevys_usual, lend_all_flat, serve, why_asked},
         look::{
-            HandsDown, Holder, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject, Surface,
-            has_flat_look, ids_of,
+            Asked, HandsDown, Holder, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject,
+            Surface, has_flat_look, ids_of,
             log::read_log,
             saving::{Lent, hide_loan, hide_loans},
             set_or_remove,
@@ -141,10 +145,13 @@ impl Plugin for ModelPlugin {
             .add_systems(
                 PostUpdate,
                 (waiting::maintain.run_if(waiting::has_work))
+                    .in_set(waiting::MakeChanges)
                     .in_set(PrefabSystems::Maintain)
                     .after(bevy_lineage_prefab::internal::Resolved)
                     .ambiguous_with_all(),
             );
+        #[cfg(feature = "looks")]
+        lending::add_systems(app);
         overrides::settling::install(app.world_mut());
     }
 

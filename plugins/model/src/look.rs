@@ -48,8 +48,9 @@ use crate::{
 use sharing::RendererTypes;
 
 pub use auto_lod::AutoLod;
-pub(crate) use folding::is_overridable;
-pub use loan::Loan;
+pub(crate) use folding::{is_common, is_overridable};
+pub(crate) use loan::Opened;
+pub use loan::{Asked, Loan};
 pub use overlay::{HandsDown, Layers, Overlaid, Overlay, set_or_remove};
 
 /// Which of Bevy's renderers a mesh is for.
@@ -250,6 +251,7 @@ pub struct Resolver {
     pub sprite: ComponentId,
     pub range: ComponentId,
     pub playback: ComponentId,
+    pub asked: ComponentId,
     /// The components whose values decide how a 3D mesh is drawn.
     pub valued: Vec<ComponentId>,
     /// The same for a sprite or a 2D mesh.
@@ -296,6 +298,7 @@ impl Resolver {
             Playback,
             PartOffsets,
             HandedBends,
+            Asked,
         )>(world);
         let styling = Styling::ids(world);
         flags.extend(individual.iter().chain(&styling));
@@ -304,6 +307,7 @@ impl Resolver {
             sprite: world.register_component::<Sprite>(),
             range: world.register_component::<VisibilityRange>(),
             playback: world.register_component::<Playback>(),
+            asked: world.register_component::<Asked>(),
             valued,
             flat_valued,
             flags,

@@ -12,6 +12,7 @@ use crate::{
     components::{AutoOverride, Inherits, OptOut},
     copy::{Tag, copy_by_clone},
     graph::{Prefabs, resolve_all},
+    hooks::stow_on_prefabs,
     policy::{LookRules, Policies, Policy, watch},
 };
 
@@ -26,6 +27,11 @@ pub trait PrefabAppExt {
 
     /// Keeps `T` from instances and variants.
     fn never_inherit<T: Component>(&mut self) -> &mut Self;
+
+    /// Has prefabs hand a `T` to their instances, and keep it from every query, hook and observer
+    /// themselves. It suits a marker that another crate looks for in all archetypes, as those for
+    /// networking do. [`get_shared`](crate::PrefabWorldExt::get_shared) still reads it on a prefab.
+    fn only_on_instances<T: Component + Clone>(&mut self) -> &mut Self;
 
     /// Makes the fields of a copied `T` follow a refresh one by one. A field that an instance has
     /// changed in place stays, and no longer holds the others back. A `T` that was inserted stays
@@ -53,6 +59,12 @@ impl PrefabAppExt for App {
         if choose::<T>(self, Policy::Private).is_some() {
             resolve_all(self.world_mut());
         }
+        self
+    }
+
+    fn only_on_instances<T: Component + Clone>(&mut self) -> &mut Self {
+        choose::<T>(self, Policy::Copied);
+        stow_on_prefabs::<T>(self.world_mut());
         self
     }
 

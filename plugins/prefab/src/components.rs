@@ -9,6 +9,7 @@ use core::marker::PhantomData;
 use bevy_ecs::{intern::Interner, prelude::*};
 use bevy_lineage_support::internal::Known;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Marks a template.
 ///
@@ -71,6 +72,41 @@ pub struct Folded;
 #[reflect(Component, Default, Clone, Debug, PartialEq)]
 #[type_path = "bevy_lineage"]
 pub struct Unfolded;
+
+/// On a part of a [`Folded`] prefab: it and the parts below it are entities only while their instance is
+/// near an `UnfoldRadius`. It suits a collider or a light. Their look is drawn at any distance.
+///
+/// What the game has changed of them is kept as an override while they are away.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct UnfoldedNearby;
+
+/// On a carrier: there is an [`UnfoldedNearby`] part among those of its base, at some depth.
+#[derive(Component, Clone, Default)]
+pub struct CarriesNearby;
+
+/// Names the prefab of an instance in a way that holds in another process, where an [`IsA`] does not.
+///
+/// An instance that is given the default has it filled in, and keeps it up to date. An entity that is
+/// given another becomes an instance of the prefab with that label, which is the path of its file or
+/// else its name. It waits if there is none yet, and a file is loaded for it.
+#[derive(Reflect, Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct PrefabLabel(pub String);
+
+impl Serialize for PrefabLabel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for PrefabLabel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self)
+    }
+}
 
 /// On a part of an instance: it stays an entity in this instance, though its prefab folds it.
 ///

@@ -22,22 +22,22 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_lineage_hierarchy::HierarchyWorldExt;
-use bevy_lineage_support::internal::{is_insert_watched, requirements};
+use bevy_lineage_support::internal::{Stowed, is_insert_watched, requirements};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::ReflectFromPtr;
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 use tracing::warn;
 
-pub use compare::type_data;
 pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, same_value};
+pub use compare::{type_data, value_on};
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row, insert_row_with};
 pub use references::entities_in;
 pub(crate) use references::{Probed, probe_references, redirect, retarget};
 pub use references::{may_refer, references};
-pub use row::reflect_any;
 pub(crate) use row::{Row, take_copy_target};
+pub use row::{read, reflect_any};
 
 /// A component without data of its own, and the way to add one.
 #[derive(Clone, Copy)]
@@ -105,7 +105,7 @@ impl Copiers {
                 }
             },
             snapshot: |world, id, from| {
-                let value = world.get::<T>(from)?.clone();
+                let value = row::read::<T>(world, from, id)?.clone();
                 Some(Arc::new(move |row, world| {
                     row.push(world, id, value.clone())
                 }))
@@ -271,7 +271,10 @@ pub(crate) fn defer_dependents(world: &World, sources: &mut [Source]) {
             continue;
         }
         for source in sources.iter_mut() {
-            if is_required(world, id, [source.id]) && !matches!(source.route, Route::Mapped) {
+            // The cloner would not find a stowed value.
+            let is_for_cloner = !matches!(source.route, Route::Mapped)
+                && Stowed::id_for(world, source.id).is_none();
+            if is_required(world, id, [source.id]) && is_for_cloner {
                 source.route = Route::Late;
             }
         }

@@ -43,15 +43,17 @@ pub(crate) use inheritors::{
 pub use inheritors::{instances_with_base, marked_base};
 pub use labels::{Catalogue, describe_ambiguity, label_of, set_label};
 pub(crate) use links::{
-    Links, declared_bases, fault_of, hush, implied_before_link, is_instance_of, is_pending,
-    is_template, prefab_parent, quietly, set_declared_bases,
+    Links, declared_bases, fault_of, hush, implied_before_link, is_instance_of, is_template,
+    prefab_parent, quietly, set_declared_bases,
 };
-pub use links::{base_of, set_base};
+pub use links::{base_of, is_pending, set_base};
 pub use merge::{PartMerger, pair_by};
 pub(crate) use node::{
     Copies, Held, Node, Part, Prefabs, Standing, Value, age_ticks, hold, kind_of, node, node_mut,
 };
-pub use node::{author_of, edited_users, epoch, is_folded, look_source, look_sources};
+pub use node::{
+    author_of, edited_users, epoch, is_folded, look_source, look_sources, nests_prefab,
+};
 pub use placements::{allow_placements, group_of, instances_in_groups};
 pub use receipt::Receipt;
 pub use resolve::{inherited_parts, resolve_after, resolve_edited, resolve_tree};

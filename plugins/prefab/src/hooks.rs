@@ -8,6 +8,7 @@ mod link;
 mod membership;
 mod retire;
 mod sharing;
+mod stowing;
 
 use bevy_ecs::{
     change_detection::CheckChangeTicks, lifecycle::HookContext, prelude::*, world::DeferredWorld,
@@ -16,9 +17,10 @@ use bevy_lineage_support::internal::{Known, observe_directly};
 
 pub use link::{forget_implied, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
+pub(crate) use stowing::stow_on_prefabs;
 
 use crate::{
-    components::{IS_A, IsA, Mixins, PREFAB, Preview},
+    components::{IS_A, IsA, Mixins, PREFAB, PrefabLabel, Preview},
     copy::take_copy_target,
     graph::{self, Prefabs},
     instance::{self, Unready, is_root},
@@ -40,6 +42,7 @@ pub(crate) fn observe(world: &mut World) {
     observe_directly(world, &[], membership::on_detach);
     observe_directly(world, &[], membership::on_name);
     observe_directly(world, &[], defaults::on_become_prefab);
+    treat_as_link::<PrefabLabel>(world);
     observe_directly(world, &[], on_any_insert);
     observe_directly(world, &[], on_new_observer);
     observe_directly(world, &[], on_tick_check);

@@ -8,6 +8,7 @@
 
 mod adopt;
 mod bases;
+mod by_label;
 mod differences;
 mod enroll;
 mod fold;
@@ -31,6 +32,7 @@ mod release;
 mod relink;
 mod remains;
 mod root;
+mod setting_up;
 mod spawn;
 mod staying;
 mod sync;
@@ -41,13 +43,15 @@ use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*, world::DeferredWo
 
 pub(crate) use adopt::{Cloning, adopt, adopt_clone, adopt_former_prefabs, postpone_rebase};
 pub(crate) use bases::{copy_ordinary_bases, link};
+pub(crate) use by_label::{on_insert_label, update_label, wants_other_bases};
 pub use differences::{
     Comparer, Differences, PartFinder, follows_by_field, is_unfinished, may_be_unfinished,
     origin_in_place,
 };
 pub(crate) use enroll::enroll;
+pub use fold::fold_if_whole;
 pub(crate) use fold::set_folded;
-pub use kept::{keep_part, release_part};
+pub use kept::{keep_part, put_away, release_part, why_not_away};
 pub use loss::{has_lost_attachment, is_attachment, is_derived, is_whole, own_components};
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::override_component;
@@ -59,7 +63,7 @@ pub use plan::entities_if_folded;
 pub use provenance::{Provenance, bases_of, provenance};
 pub use refresh::refresh_instances;
 pub(crate) use release::{leave_blends, release_instances};
-pub use relink::{are_labels_awaited, awaited_labels};
+pub use relink::{are_labels_awaited, awaited_labels, set_loadable_labels};
 pub(crate) use relink::{finish_loading, retry_waiting};
 pub(crate) use remains::Remains;
 pub(crate) use root::{Unready, is_root};
@@ -67,9 +71,10 @@ pub use root::{
     announce, awaits_prefab, hold_announcements, is_any_prefab_loading, is_loading, is_part,
     is_prefab_loading, set_incomplete,
 };
+pub use setting_up::{SettingUp, can_keep, is_keepable};
 pub(crate) use spawn::spawn_batch;
-pub use staying::{folds_whole, staying_parts};
-pub use underway::{is_underway, when_idle};
+pub use staying::{folds_whole, parts_away, staying_parts};
+pub use underway::{call_after_work, is_underway, when_idle};
 pub use values::{
     Values, give_directive, insert_values, make_instanced, note_given_in_place, spawn_with_values,
 };

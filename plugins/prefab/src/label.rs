@@ -34,7 +34,7 @@ use bevy_reflect::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use referrers::may_name_prefabs;
-pub(crate) use referrers::{NamedPrefabs, Unlabelled, give_labels};
+pub(crate) use referrers::{NamedPrefabs, Unlabelled, can_hold_entity, give_labels};
 pub use referrers::{Referrer, ReflectNamesPrefab};
 
 use crate::{
@@ -43,7 +43,7 @@ use crate::{
 };
 
 /// Stands between the fields of a root's text. A root that 0.1 has saved has only the first.
-const SEPARATOR: char = '\u{1f}';
+pub(crate) const SEPARATOR: char = '\u{1f}';
 /// The label of a prefab's part is that of its whole prefab, and then two fields for each step down:
 /// the part's name, and its place among its namesakes. This stands before each field.
 pub(crate) const STEP: char = '\u{1e}';

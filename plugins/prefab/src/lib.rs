@@ -50,8 +50,8 @@ use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 
 pub use app_ext::PrefabAppExt;
 pub use components::{
-    AutoOverride, Folded, Instanced, IsA, IsATemplate, KeptPart, Mixins, OptOut, Prefab, Preview,
-    Unfolded,
+    AutoOverride, Folded, Instanced, IsA, IsATemplate, KeptPart, Mixins, OptOut, Prefab,
+    PrefabLabel, Preview, Unfolded, UnfoldedNearby,
 };
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
 pub use label::InstanceRoot;
@@ -64,7 +64,7 @@ pub use settings::PrefabSettings;
 pub mod internal {
     pub use crate::{
         components::{Blend, Carrier},
-        copy::{references, reflect_any},
+        copy::{read as component_on, references, reflect_any, value_on},
         graph::{
             author_of,
             authoring::{descends_from, has_prefab_plugin, origin_of, parts_of, settle, users_of},
@@ -95,7 +95,10 @@ pub mod internal {
                 inherited_parts, pair_by, resolve_after, resolve_tree, set_base, set_label,
             },
             hooks::{forget_implied, share_implied, treat_as_link},
-            instance::{are_labels_awaited, awaited_labels, refresh_instances, set_incomplete},
+            instance::{
+                are_labels_awaited, awaited_labels, refresh_instances, set_incomplete,
+                set_loadable_labels,
+            },
             label::Referrer,
         };
     }
@@ -129,13 +132,23 @@ pub mod internal {
     pub mod overriding {
         pub use crate::{
             copy::{copy_component, type_data},
-            graph::is_preview,
+            graph::{is_pending, is_preview},
             instance::{
-                awaits_prefab, folds_whole, has_lost_attachment, insert_values,
-                is_any_prefab_loading, is_attachment, is_underway, is_whole, keep_part,
-                origin_in_place, own_components, release_part, revert_component, when_idle,
+                awaits_prefab, call_after_work, fold_if_whole, folds_whole, has_lost_attachment,
+                insert_values, is_any_prefab_loading, is_attachment, is_underway, is_whole,
+                keep_part, origin_in_place, own_components, release_part, revert_component,
+                when_idle,
             },
             policy::{OverrideRules, is_foldable, is_look},
+        };
+    }
+
+    /// The parts that are entities only while they are near.
+    pub mod nearby {
+        pub use crate::{
+            components::CarriesNearby,
+            graph::nests_prefab,
+            instance::{SettingUp, can_keep, is_keepable, parts_away, put_away, why_not_away},
         };
     }
 
@@ -177,6 +190,8 @@ impl Plugin for PrefabPlugin {
             .register_type::<Instanced>()
             .register_type::<Folded>()
             .register_type::<Unfolded>()
+            .register_type::<UnfoldedNearby>()
+            .register_type::<PrefabLabel>()
             .register_type::<KeptPart>()
             .register_type::<Preview>()
             .register_type::<components::Directives>()

@@ -5,7 +5,7 @@
 
 mod directives;
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, prelude::*, query::FilteredAccess};
 use bevy_lineage_support::internal::is_engine_owned;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
@@ -14,8 +14,8 @@ pub use directives::{Directive, opt_out_of};
 
 use crate::{
     components::{
-        Blend, Carrier, Directives, Folded, Instanced, IsA, KeptPart, Mixins, Prefab, Preview,
-        Unfolded,
+        Blend, Carrier, CarriesNearby, Directives, Folded, Instanced, IsA, KeptPart, Mixins,
+        Prefab, PrefabLabel, Preview, Unfolded,
     },
     copy::Tag,
     label::{InstanceRoot, NamedPrefabs},
@@ -48,6 +48,12 @@ pub struct LookRules {
     /// Whether an entity has a component only in order to be drawn, so that nothing is lost with
     /// it.
     pub is_derived: fn(&World, Entity, ComponentId) -> bool,
+    /// Whether a look is of no use to the renderer on a prefab with these looks, so that each
+    /// instance gets a copy.
+    pub is_stray: fn(&World, ComponentId, &[ComponentId]) -> bool,
+    /// Called with the name and the queries of a system, before it first runs. Returns the indices
+    /// of the queries for which instances will be lent their looks.
+    pub serve: fn(&mut World, &str, &[FilteredAccess]) -> Vec<usize>,
 }
 
 /// What lets the parts of an animated prefab fold. The animation plugin inserts it.
@@ -141,7 +147,7 @@ impl Policies {
                 ChildOf,
             ),
             (GlobalTransform, TransformTreeChanged, NamedPrefabs),
-            (KeptPart, Preview),
+            (KeptPart, Preview, PrefabLabel, CarriesNearby),
         );
         let private = world.register_bundle::<Private>().explicit_components();
         let mut chosen: HashMap<_, _> = private.iter().map(|&id| (id, Policy::Private)).collect();
@@ -152,7 +158,12 @@ impl Policies {
         }
         world.register_component::<Blend>();
         type Structure = (
-            (GlobalTransform, TransformTreeChanged, Children),
+            (
+                GlobalTransform,
+                TransformTreeChanged,
+                Children,
+                CarriesNearby,
+            ),
             (Carrier, Unfolded, Instanced, Directives, NamedPrefabs),
         );
         Self {

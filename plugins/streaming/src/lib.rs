@@ -24,6 +24,7 @@ mod despawn;
 mod ext;
 #[cfg(feature = "images")]
 mod image;
+mod nearby;
 mod queue;
 mod settings;
 mod spawn;
@@ -31,12 +32,13 @@ mod stream;
 
 use bevy_app::{App, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
-use bevy_lineage_prefab::PrefabPlugin;
+use bevy_lineage_model::ModelPlugin;
 use bevy_lineage_support::internal::{Turn, add_needed, first_build};
 
 pub use ext::StreamingCommandsExt;
 #[cfg(feature = "images")]
 pub use image::{ImageStreams, StreamedImageSettings};
+pub use nearby::UnfoldRadius;
 pub use settings::{StreamingSettings, StreamingStats};
 pub use stream::{StreamFailed, StreamFinished, StreamProgress};
 
@@ -65,7 +67,7 @@ impl Plugin for StreamingPlugin {
         if !first_build::<Self>(app) {
             return;
         }
-        add_needed::<Self, _>(app, PrefabPlugin)
+        add_needed::<Self, _>(app, ModelPlugin)
             .register_type::<StreamProgress>()
             .register_type::<StreamingSettings>()
             .register_type::<StreamingStats>()
@@ -81,6 +83,7 @@ impl Plugin for StreamingPlugin {
                     .after(Turn::First)
                     .ambiguous_with_all(),
             );
+        nearby::add_to(app);
     }
 
     #[cfg(feature = "images")]

@@ -8,7 +8,7 @@ use bevy_lineage_support::internal::settings;
 use bevy_platform::{cell::SyncCell, time::Instant};
 use tracing::error;
 
-use crate::{StreamProgress, StreamingSettings, StreamingStats, stream};
+use crate::{StreamProgress, StreamingSettings, StreamingStats, nearby, stream};
 
 /// A slice aims at this share of the budget, so one that takes twice as long overruns it little.
 const SLICES_PER_FRAME: u32 = 8;
@@ -51,20 +51,28 @@ pub(crate) fn enqueue(world: &mut World, stream: Entity, work: impl Work) {
 }
 
 /// It also runs once after its last stream, to set the time back.
-pub(crate) fn has_work(queue: Res<Queue>, stats: Option<Res<StreamingStats>>) -> bool {
+pub(crate) fn has_work(world: &World) -> bool {
     let _span = tracing::debug_span!("stream_entities").entered();
-    !queue.0.is_empty() || stats.is_some_and(|it| !it.time.is_zero())
+    !world.resource::<Queue>().0.is_empty()
+        || (world.get_resource::<StreamingStats>()).is_some_and(|it| !it.time.is_zero())
+        || nearby::has_work(world)
 }
 
-pub(crate) fn serve(world: &mut World) {
+pub(crate) fn serve(world: &mut World, mut nearby: Local<nearby::Memory>) {
     let _span = tracing::debug_span!("stream_entities").entered();
     let (start, budget) = (
         Instant::now(),
         settings::<StreamingSettings>(world).time_per_frame,
     );
     let (mut spent, mut has_worked) = (Duration::ZERO, false);
+    // What the player is about to walk into comes first, and leaves the streams at least half.
+    if nearby::has_work(world) {
+        let sharers = 1 + u32::from(!world.resource::<Queue>().0.is_empty());
+        nearby::serve(world, &mut nearby, start, budget / sharers);
+        spent = start.elapsed();
+    }
     let mut waiting = Vec::new();
-    while spent < budget
+    while (spent < budget || !(has_worked || budget.is_zero()))
         && let Some(mut job) = world.resource_mut::<Queue>().0.pop_front()
     {
         if stream::is_cancelled(world, job.stream) {
@@ -74,7 +82,7 @@ pub(crate) fn serve(world: &mut World) {
             waiting.push(job);
             continue;
         }
-        let left = budget - spent;
+        let left = budget.saturating_sub(spent);
         if has_worked && job.pace.is_some_and(|(_, step)| step > left) {
             world.resource_mut::<Queue>().0.push_front(job);
             break;

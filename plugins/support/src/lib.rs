@@ -16,6 +16,7 @@ mod radix;
 mod recycle;
 mod registry;
 mod relationships;
+mod stowed;
 mod suggestion;
 mod table;
 mod ticks;
@@ -45,6 +46,7 @@ pub mod internal {
         recycle::{recycle, reset},
         registry::{Entry, NONE, Registry},
         relationships::members_of,
+        stowed::Stowed,
         suggestion::suggest,
         table::{TableRef, changed_tick, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},

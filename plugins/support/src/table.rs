@@ -11,6 +11,8 @@ use bevy_ecs::{
     storage::{Table, TableId},
 };
 
+use crate::stowed::Stowed;
+
 /// A table of a world that nothing can write to.
 #[derive(Clone, Copy)]
 pub struct TableRef<'w> {
@@ -90,10 +92,11 @@ impl<'w> TableRef<'w> {
     }
 }
 
-/// The tick at which an entity's component last changed.
+/// The tick at which an entity's component last changed, be it stowed or not.
 pub fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Tick> {
     let entity = world.get_entity(entity).ok()?;
-    Some(entity.get_change_ticks_by_id(id)?.changed)
+    let stowed = || entity.get_change_ticks_by_id(Stowed::id_for(world, id)?);
+    Some(entity.get_change_ticks_by_id(id).or_else(stowed)?.changed)
 }
 
 /// Sets the tick at which a component last changed, be it mutable or not. Runs no hook.

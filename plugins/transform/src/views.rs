@@ -51,7 +51,7 @@ pub(crate) struct ViewIndex {
 }
 
 /// Room for views, which themselves borrow from the world.
-pub(crate) type SpareViews = Vec<[usize; size_of::<View>() / size_of::<usize>()]>;
+pub(crate) type SpareViews = Vec<[u64; size_of::<View>() / size_of::<u64>()]>;
 
 impl<'w> View<'w> {
     pub(crate) fn has_hidden_rows(&self) -> bool {

@@ -127,3 +127,75 @@ fn a_device_without_compute_shaders() {
         }
     });
 }
+
+mod wireframes {
+    use bevy::{
+        pbr::wireframe::{Wireframe, WireframeConfig, WireframePlugin},
+        sprite_render::{Wireframe2d, Wireframe2dConfig, Wireframe2dPlugin},
+    };
+    use bevy_lineage::prelude::*;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a Vulkan driver"]
+    fn show_one_instance_or_all() {
+        let setup = |app: &mut App| _ = app.add_plugins(WireframePlugin::default());
+        compare_with("wireframes", Device::adapter(), setup, |stage| {
+            let (cubes, snowmen) = (stage.cubes(Srgba::RED), stage.snowmen());
+            snowmen
+                .prefab
+                .into_iter()
+                .for_each(|it| stage.set(it, Folded));
+            let first = stage.fill(&cubes, 0..6)[0];
+            stage.fill(&snowmen, 6..12);
+            stage.set(first, Wireframe);
+            let one = Paths {
+                grouped: 17,
+                fallen_back: 1,
+            };
+            stage.shoot(one);
+            for (global, paths) in [(true, fallen_back(18)), (false, one)] {
+                stage.resource_mut::<WireframeConfig>().global = global;
+                stage.shoot(paths);
+            }
+            logs::take(Level::INFO);
+        });
+    }
+
+    #[test]
+    #[ignore = "needs a Vulkan driver"]
+    fn show_one_instance_or_all_in_2d() {
+        let setup = |app: &mut App| _ = app.add_plugins(Wireframe2dPlugin::default());
+        compare_with("wireframes_2d", Device::adapter(), setup, |stage| {
+            let camera = stage.camera;
+            stage.despawn(camera);
+            stage.spawn(Camera2d);
+            let mesh = Mesh2d(stage.add_asset(RegularPolygon::new(24.0, 6)));
+            let look = (
+                mesh,
+                MeshMaterial2d::<ColorMaterial>(stage.add_asset(Color::from(Srgba::RED))),
+            );
+            let coins = stage.kind(look.clone());
+            let purses = stage.kind((Transform::default(), Visibility::default()));
+            let purse = purses.prefab.unwrap_or_else(|| {
+                stage
+                    .spawn((Transform::default(), Visibility::default()))
+                    .id()
+            });
+            stage.spawn((look, Transform::from_xyz(0.0, 60.0, 0.0), ChildOf(purse)));
+            if stage.instanced {
+                stage.set(purse, Folded);
+                stage.spawn(IsA(purse));
+            }
+            let [first, _] =
+                [-60.0, 60.0].map(|x| stage.place(&coins, Transform::from_xyz(x, 0.0, 0.0)));
+            stage.set(first, Wireframe2d);
+            stage.shoot(grouped(2));
+            for (global, count) in [(true, 0), (false, 2)] {
+                stage.resource_mut::<Wireframe2dConfig>().global = global;
+                stage.shoot(grouped(count));
+            }
+        });
+    }
+}

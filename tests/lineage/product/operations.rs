@@ -11,7 +11,7 @@ use proptest::{prelude::*, sample::Index};
 
 use super::{
     parts::{OfPart, of_part},
-    run::{Life, OwnedBy, Patch, Run, Wanted},
+    run::{Life, OwnedBy, Patch, Run, Selected, Wanted},
     view::Place,
 };
 use crate::{
@@ -29,6 +29,10 @@ pub enum Operation {
     SpawnSwarm(usize),
     Patch(Patch),
     SaveAndLoad,
+    /// The player leaves and comes back, perhaps in a game that was saved meanwhile.
+    Travel {
+        saves: bool,
+    },
     /// Of the entity at one of the places.
     Edit(Index, Edit),
     OfRoot(Index, OfRoot),
@@ -62,6 +66,7 @@ pub enum OfRoot {
     Fold,
     Unfold,
     AutoLod(bool),
+    Select(bool),
     Clone,
     Disable(bool),
     /// The fade is in frames.
@@ -100,6 +105,7 @@ fn of_root() -> impl Strategy<Value = OfRoot> {
         Just(OfRoot::Fold),
         Just(OfRoot::Unfold),
         any::<bool>().prop_map(OfRoot::AutoLod),
+        any::<bool>().prop_map(OfRoot::Select),
         Just(OfRoot::Clone),
         any::<bool>().prop_map(OfRoot::Disable),
         (0..3_usize, any::<bool>(), 0..4_u8).prop_map(|(clip, once, fade)| OfRoot::Play {
@@ -121,6 +127,7 @@ pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
         1 => (0..9_u32).prop_map(|it| Operation::Patch(Patch::Rebalance(it))),
         1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
         2 => Just(Operation::SaveAndLoad),
+        3 => any::<bool>().prop_map(|saves| Operation::Travel { saves }),
         14 => (any::<Index>(), edit()).prop_map(|(at, it)| Operation::Edit(at, it)),
         14 => (any::<Index>(), of_part()).prop_map(|(at, it)| Operation::OfPart(at, it)),
         9 => (any::<Index>(), of_root()).prop_map(|(at, it)| Operation::OfRoot(at, it)),
@@ -163,6 +170,7 @@ impl Operation {
                 spawn(run, root);
             }
             Self::Patch(patch) => run.patch(patch),
+            Self::Travel { .. } => run.walk(true),
             Self::Edit(index, edit) => {
                 // A clip writes the joints, whatever a game does to them.
                 let is_free = |it: &&Place| {
@@ -205,7 +213,7 @@ impl Edit {
             Self::AimAt(other) => {
                 let other = other.get(places).unfold(run);
                 run.set(entity, Aim(other));
-                run.set(other, Wanted);
+                run.set(other, Wanted(other));
             }
             Self::GiveTo(other) => {
                 let other = other.get(places).unfold(run);
@@ -255,6 +263,8 @@ impl OfRoot {
             Self::Unfold => _ = entity.unfold(),
             Self::AutoLod(true) => _ = entity.insert(AutoLod::default()),
             Self::AutoLod(false) => _ = entity.remove::<AutoLod>(),
+            Self::Select(true) => _ = entity.insert(Selected),
+            Self::Select(false) => _ = entity.remove::<Selected>(),
             Self::Clone if can_clone => {
                 let clone = entity.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
                 run.roots.push(clone);

@@ -32,10 +32,16 @@ pub struct OwnedBy(pub Entity);
 #[relationship_target(relationship = OwnedBy)]
 pub struct Owns(Vec<Entity>);
 
-/// Keeps a part from being folded, and so despawned, while something names it.
+/// Keeps a part from being folded, and so despawned, while something names it. It names
+/// the part too, so that it cannot be an override.
+#[derive(Component, Reflect, Clone)]
+#[reflect(Component)]
+pub struct Wanted(#[entities] pub Entity);
+
+/// It needs meshes.
 #[derive(Component, Reflect, Clone, Default)]
 #[reflect(Component, Default)]
-pub struct Wanted;
+pub struct Selected;
 
 /// How often a `ClipFinished` has been triggered on an entity.
 #[derive(Component, Reflect, Clone, Debug, Default, PartialEq)]
@@ -62,6 +68,8 @@ pub struct Run {
     pub knight: Entity,
     /// The last moves only one arm.
     pub clips: [Handle<AnimationClip>; 3],
+    /// Everything is near it, except during [`Run::walk`].
+    player: Entity,
     patches: Vec<Patch>,
     _house: Handle<PrefabAsset>,
 }
@@ -84,12 +92,16 @@ const FILE: &str = "house.prefab.ron";
 
 fn house_file(folds: bool, version: u32, mark: usize) -> String {
     let chimney = [r#"(name: "chimney", components: [Transform])"#, ""][version as usize % 2];
+    let nearby = if folds { "UnfoldedNearby" } else { "" };
     format!(
         r#"(prefabs: {{ "mark {mark}": (), "House": (components: [Transform, Visibility, Health({}), {}], parts: [
             (name: "door", components: [Transform(translation: ({version}, 0, 0))], parts: [
                 (name: "knob", components: [Transform(translation: (0, 1, 0))]),
             ]),
             (name: "stove", components: [Transform, Attack({version})]),
+            (name: "cellar", components: [Transform, Life(now: 3, most: 3), {nearby}], parts: [
+                (name: "cask", components: [Transform(translation: (0, -1, 0)), Health(6)]),
+            ]),
             {chimney}
         ]) }})"#,
         version + 20,
@@ -130,6 +142,8 @@ impl Run {
         let mut project = Project::animated();
         let step = TimeUpdateStrategy::ManualDuration(Duration::from_millis(137));
         (project.app.insert_resource(step).follow_by_field::<Life>())
+            .needs_meshes::<Selected>()
+            .insert_resource(StreamingSettings::default().with_time_per_frame(Duration::MAX))
             .add_observer(meddle)
             .add_observer(autosave)
             .add_observer(count_ending);
@@ -177,6 +191,7 @@ impl Run {
                 .into_iter()
                 .for_each(|it| game.set(it, Folded));
         }
+        let player = game.add(UnfoldRadius(1e6));
         (0..2).for_each(|_| game.update());
         Self {
             project,
@@ -187,6 +202,7 @@ impl Run {
             tools: [axe, torch],
             knight,
             clips: [model.walk, model.strike, wave],
+            player,
             patches: Vec::new(),
             _house: handle,
         }
@@ -201,6 +217,16 @@ impl Run {
         let roots = std::mem::take(&mut self.roots);
         self.roots = roots.into_iter().filter(|&it| self.exists(it)).collect();
         assert_sound(self);
+    }
+
+    /// Takes the player far away, or back.
+    pub fn walk(&mut self, is_away: bool) {
+        let player = self.player;
+        self.set(
+            player,
+            Transform::from_xyz(if is_away { 1e7 } else { 0.0 }, 0.0, 0.0),
+        );
+        (0..3).for_each(|_| self.update());
     }
 
     pub fn patch(&mut self, patch: Patch) {

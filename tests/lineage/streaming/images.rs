@@ -141,7 +141,11 @@ fn bad_images_fail_with_their_cause_and_hold_nothing_up() {
     huge.texture_descriptor.size.width = 1 << 20;
     let mut cut = ktx2_bc1(16, &[noise(128)]);
     cut.truncate(cut.len() - 20);
+    const R8G8B8_SRGB: u8 = 29;
+    let mut sparse = ktx2_bc1(16, &[noise(128)]);
+    sparse[12] = R8G8B8_SRGB;
     let bad = [
+        (load(&mut game, "sparse.ktx2", Some(sparse)), "fewer texels"),
         (
             load(&mut game, "missing.png", None),
             "missing.png` stays, because it cannot be read",

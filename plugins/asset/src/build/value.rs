@@ -5,7 +5,7 @@ use bevy_lineage_format::internal::{Links, Patch, Statement};
 use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::ancestors};
 use bevy_lineage_prefab::internal::{
     authoring::{inherited_from, is_stated},
-    descends_from,
+    descends_from, value_on,
 };
 use bevy_reflect::Reflect;
 use tracing::error;
@@ -41,8 +41,7 @@ pub(super) fn evaluate(
         inherited_from(world, entity, id)
     };
     let start = author.and_then(|author| {
-        let mut value =
-            component.clone_value(component.reflect.reflect(world.get_entity(author).ok()?)?)?;
+        let mut value = component.clone_value(value_on(world, author, component.key())?)?;
         // In the base, its own root meant the instance. From here it would mean the base.
         let base = ancestors(world, author).last().unwrap_or(author);
         let mut here = core::iter::once(entity).chain(ancestors(world, entity));
@@ -87,7 +86,7 @@ pub(super) fn has_value(
     value: &dyn Reflect,
 ) -> bool {
     is_stated(world, entity, id)
-        && (statement.component.reflect.reflect(world.entity(entity)))
+        && value_on(world, entity, statement.component.key())
             .and_then(|own| own.reflect_partial_eq(value.as_partial_reflect()))
             == Some(true)
 }

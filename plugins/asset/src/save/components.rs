@@ -10,9 +10,9 @@ use bevy_lineage_format::internal::{
 use bevy_lineage_prefab::internal::{
     Directive,
     authoring::{dropped_components, inherited_from, is_stated},
-    is_prefab_loading,
+    is_prefab_loading, value_on,
 };
-use bevy_lineage_support::internal::requirements;
+use bevy_lineage_support::internal::{Stowed, changed_tick, requirements};
 use bevy_transform::components::Transform;
 
 use super::{PrefabWriter, layout::Written};
@@ -37,6 +37,7 @@ impl PrefabWriter<'_> {
                 .filter(|info| !is_outlined(info))
         };
         let stated: Vec<_> = (prefab.archetype().iter_components())
+            .map(|id| Stowed::meaning_of(world, id))
             .filter(|&id| is_stated(world, entity, id))
             .collect();
         for info in stated.iter().copied().filter_map(info_of) {
@@ -51,8 +52,9 @@ impl PrefabWriter<'_> {
         }
         // A load would bring a requirement back that the prefab has been rid of.
         let required = stated.iter().flat_map(|&id| requirements(world, id));
-        let lacking = required
-            .filter(|&id| !prefab.contains_id(id) && inherited_from(world, entity, id).is_none());
+        let lacking = required.filter(|&id| {
+            changed_tick(world, entity, id).is_none() && inherited_from(world, entity, id).is_none()
+        });
         let lacking = (lacking.filter_map(info_of)).filter(|info| {
             matches!(
                 origin_of_component(world, registry, prefab, info),
@@ -82,13 +84,10 @@ impl PrefabWriter<'_> {
             return Ok(None);
         }
         let type_ = self.values.writable(info.id())?;
-        let value = type_
-            .reflect
-            .reflect(prefab)
-            .ok_or("it has lost a component.")?;
+        let value_of = |entity| value_on(world, entity, (type_.type_id, &type_.reflect));
+        let value = value_of(prefab.id()).ok_or("it has lost a component.")?;
         let author = inherited_from(world, prefab.id(), info.id());
-        let inherited =
-            author.and_then(|author| type_.reflect.reflect(world.get_entity(author).ok()?));
+        let inherited = author.and_then(value_of);
         // The fields that are left out would come from a base that is not known yet.
         let start = inherited
             .or(type_.default.as_deref())

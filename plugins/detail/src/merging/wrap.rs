@@ -127,9 +127,10 @@ impl Voxels {
         faces.into_iter()
     }
 
-    pub(super) fn wrap(&self, original: &Tree) -> Vec<Triangle> {
+    pub(super) async fn wrap(&self, original: &Tree) -> Vec<Triangle> {
         let (mut places, mut numbers, mut triangles) = (Vec::new(), HashMap::new(), Vec::new());
         for (outside, axis, way) in self.faces() {
+            crate::pause_at(triangles.len() / 2).await;
             let start = outside + IVec3::AXES[axis] * way.max(0);
             let [across, up] = [1, 2].map(|it| IVec3::AXES[(axis + it) % 3]);
             let mut quad = [start, start + across, start + across + up, start + up].map(|corner| {
@@ -161,8 +162,8 @@ impl Voxels {
         }
         let mut collapser = Collapser::new(places, triangles, None);
         // What is flat goes first, so that edges and corners are not rounded for its sake.
-        collapser.collapse_within(self.side * TOLERANCE / 8.0);
-        collapser.collapse_within(self.side * TOLERANCE);
+        collapser.collapse_within(self.side * TOLERANCE / 8.0).await;
+        collapser.collapse_within(self.side * TOLERANCE).await;
         let shapes = collapser.triangles().map(|it| collapser.shape(it));
         shapes
             .filter(|&it| crate::geometry::normal_of(it).length() > self.side * self.side * 1e-6)

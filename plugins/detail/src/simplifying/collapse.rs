@@ -12,6 +12,7 @@ use bevy_math::{Vec3, Vec3A};
 use smallvec::SmallVec;
 
 use super::{looks, quadric::Quadric, skin::Skin};
+use crate::pause_at;
 use crate::{
     geometry::{Geometry, Triangle, nearest_shares, normal_of, point_at},
     tree::Tree,
@@ -175,7 +176,7 @@ impl<'a> Collapser<'a> {
     }
 
     /// Collapses what can be, so that no probe is further than `error` from its triangle.
-    pub(crate) fn collapse_within(&mut self, error: f32) {
+    pub(crate) async fn collapse_within(&mut self, error: f32) {
         // The mean distance from the planes is seldom above the true error. Lengths count a little too.
         let dearest = (error * error * 2.0).to_bits();
         let is_worth_a_try = |own: &Self, &Reverse((cost, [a, b])): &Reverse<(u32, [u32; 2])>| {
@@ -186,6 +187,7 @@ impl<'a> Collapser<'a> {
         for _ in 0..3 {
             let mut offers = Vec::new();
             for point in 0..self.places.len() as u32 {
+                pause_at(point as usize).await;
                 let mut others = self.neighbours(point);
                 others.dedup();
                 others.retain(|it| {
@@ -200,7 +202,10 @@ impl<'a> Collapser<'a> {
             }
             is_stirred.fill(false);
             let mut offers = BinaryHeap::from(offers);
+            let mut step = 0;
             while let Some(offer @ Reverse((_, [a, b]))) = offers.pop() {
+                step += 1;
+                pause_at(step).await;
                 let is_gone = |it: u32| self.fans[it as usize].is_empty();
                 if is_gone(a) || is_gone(b) || self.offer([a, b]).0.0 != offer.0.0 {
                     continue;

@@ -14,10 +14,18 @@ pub(crate) enum Reason {
     Device,
     Deformed,
     Individual,
+    Asked,
+    Wireframes,
 }
 
 impl Reason {
-    pub(crate) const ALL: [Self; 3] = [Self::Device, Self::Deformed, Self::Individual];
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Device,
+        Self::Deformed,
+        Self::Individual,
+        Self::Asked,
+        Self::Wireframes,
+    ];
 
     pub(crate) fn explain(self) -> &'static str {
         match self {
@@ -26,6 +34,8 @@ impl Reason {
             }
             Self::Deformed => "its mesh has joints or morph targets",
             Self::Individual => "it has a skin, morph weights or a lightmap",
+            Self::Asked => "a system asks for its mesh",
+            Self::Wireframes => "`WireframeConfig::global` is on",
         }
     }
 }

@@ -85,6 +85,7 @@ pub(crate) struct DrawGroups {
     /// Pairs of draw groups: meshes have gone from the first to the second in this frame.
     successions: Vec<[DrawGroupId; 2]>,
     device_falls_short: bool,
+    has_wireframes: bool,
     pub(crate) totals: Totals,
 }
 
@@ -229,9 +230,11 @@ impl DrawGroups {
     fn judge(&mut self, id: DrawGroupId) -> bool {
         let Entry { key, value, .. } = &self.all[id];
         let fallback = [
+            (key.settings.is_asked, Reason::Asked),
             (key.settings.is_individual, Reason::Individual),
             (value.verdict.is_deformed, Reason::Deformed),
             (self.device_falls_short, Reason::Device),
+            (self.has_wireframes, Reason::Wireframes),
         ]
         .into_iter()
         .find_map(|(applies, reason)| applies.then_some(reason));
@@ -402,6 +405,12 @@ impl DrawGroups {
     pub(crate) fn set_device_can_cull(&mut self, can_cull: bool) {
         if self.device_falls_short == can_cull {
             self.device_falls_short = !can_cull;
+            self.doubted = self.solid_ids();
+        }
+    }
+
+    pub(crate) fn set_wireframes(&mut self, are_global: bool) {
+        if core::mem::replace(&mut self.has_wireframes, are_global) != are_global {
             self.doubted = self.solid_ids();
         }
     }

@@ -37,6 +37,8 @@ pub(crate) struct Settings {
     pub(crate) is_culled: bool,
     /// Whether the entities have a skin, morph weights or a lightmap, which are per entity.
     pub(crate) is_individual: bool,
+    /// Whether a system wants to find the mesh on the entities.
+    pub(crate) is_asked: bool,
     /// Whether its joints come from the pose of a model.
     pub(crate) is_skinned: bool,
     /// Whether a tint has it blended, whatever its material says. 2D meshes have this too.
@@ -117,6 +119,7 @@ impl Settings {
             is_culled: subject.get::<NoFrustumCulling>().is_none()
                 && (bounds.is_some() || !is_fixed),
             is_individual: (resolver.individual.iter()).any(|&id| subject.own(id).is_some()),
+            is_asked: subject.own(resolver.asked).is_some(),
             ..Self::default()
         }
     }

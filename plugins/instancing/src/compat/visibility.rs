@@ -17,6 +17,7 @@ pub(crate) fn install_at_startup(app: &mut App) {
         PreStartup,
         install
             .in_set(crate::Stage::Install)
+            .in_set(Turn::Second)
             .after(Turn::First)
             .ambiguous_with_all(),
     );

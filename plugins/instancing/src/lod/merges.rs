@@ -8,8 +8,7 @@ mod manners;
 mod orders;
 mod recipes;
 
-use alloc::sync::Arc;
-
+use crate::job::{Job, Shift};
 use bevy_asset::{Asset, AssetEvent, Assets, Handle, UntypedAssetId};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_image::Image;
@@ -17,7 +16,6 @@ use bevy_lineage_detail::internal::Merged;
 use bevy_mesh::Mesh;
 use bevy_pbr::StandardMaterial;
 use bevy_platform::collections::{HashMap, HashSet};
-use bevy_tasks::{AsyncComputeTaskPool, Task, TaskPool, futures::check_ready};
 
 use super::Levels;
 use crate::{
@@ -48,12 +46,7 @@ struct MergedMesh {
 enum Progress {
     /// With the frames that it has waited for.
     Waiting(u8),
-    /// The task stops early if nothing else has the `Arc`.
-    Making(
-        Task<Option<Vec<(Merged, u64)>>>,
-        Vec<Manner>,
-        #[expect(dead_code, reason = "it is only dropped")] Arc<()>,
-    ),
+    Making(Job<Option<Vec<(Merged, u64)>>>, Vec<Manner>),
     /// `None` if merging does not pay.
     Done(Option<Vec<MergedMesh>>),
 }
@@ -151,15 +144,15 @@ impl Merges {
 
     /// Returns whether any merge has ended, or has waited for long enough.
     fn take_results(&mut self, world: &mut World) -> bool {
-        let mut has_moved_on = false;
+        let (mut has_moved_on, shift) = (false, Shift::begin());
         for progress in self.progress.values_mut() {
             match progress {
                 Progress::Waiting(frames) => {
                     *frames = frames.saturating_add(1);
                     has_moved_on |= *frames == PATIENCE;
                 }
-                Progress::Making(task, manners, _) => {
-                    if let Some(result) = check_ready(task) {
+                Progress::Making(task, manners) => {
+                    if let Some(result) = task.check(&shift) {
                         let add = |(manner, merged)| MergedMesh::add_to(world, manner, merged);
                         *progress = Progress::Done(
                             result.and_then(|all| manners.iter().zip(all).map(add).collect()),
@@ -223,18 +216,8 @@ impl Merges {
                 && clerk.can_begin(self, id)
             {
                 let progress = clerk.order(self, id).map_or(Progress::Done(None), |order| {
-                    let (wish, pool) = (
-                        Arc::new(()),
-                        AsyncComputeTaskPool::get_or_init(TaskPool::new),
-                    );
-                    let watch = Arc::downgrade(&wish);
-                    let task =
-                        pool.spawn(async move { order.carry_out(&|| watch.strong_count() > 0) });
-                    Progress::Making(
-                        task,
-                        recipe.manners.iter().map(|it| it.0.clone()).collect(),
-                        wish,
-                    )
+                    let manners = recipe.manners.iter().map(|it| it.0.clone());
+                    Progress::Making(Job::start(order.carry_out()), manners.collect())
                 });
                 self.progress.insert(recipe.fingerprint, progress);
             }

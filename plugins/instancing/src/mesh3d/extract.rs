@@ -3,6 +3,7 @@
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_lineage_prefab::internal::looks::InstancedLog;
 use bevy_lineage_support::internal::{ChangeWindow, settings};
+use bevy_platform::time::Instant;
 use bevy_render::MainWorld;
 
 use super::Renderer;
@@ -16,7 +17,11 @@ use crate::{
     source::Sources,
 };
 
-pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Tick>) {
+pub(super) fn extract_instances(
+    render_world: &mut World,
+    mut last_run: Local<Tick>,
+    mut refusal: Local<Option<Instant>>,
+) {
     let can_cull = can_cull(render_world);
     render_world.resource_scope(|render_world, mut main_world: Mut<MainWorld>| {
         render_world.try_resource_scope(|render_world, mut renderer: Mut<Renderer>| {
@@ -30,6 +35,9 @@ pub(super) fn extract_instances(render_world: &mut World, mut last_run: Local<Ti
                 let draws = renderer.output.take_draw_count();
                 let list_bytes = core::mem::take(&mut renderer.output.sent_bytes);
                 let gpu = render_world.resource::<Gpu>();
+                if gpu.refusals.is_any_new(&mut refusal) {
+                    renderer.start_with_less();
+                }
                 let sent = renderer.extract(world, sources, (gpu, can_cull), window);
                 let uploaded_bytes = sent.map_err(|failure| renderer.give_up(failure));
                 sources.groups.clear_changed();

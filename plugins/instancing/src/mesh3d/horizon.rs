@@ -65,6 +65,15 @@ impl Horizons {
         self.room() >= LEAST_ROOM
     }
 
+    /// The same where it is not known which buffer was too much, so the least room gets a try too.
+    pub(super) fn economise_blindly(&mut self) -> bool {
+        let had_more = self.room() > LEAST_ROOM;
+        if !self.economise() {
+            self.afforded = Some(LEAST_ROOM);
+        }
+        had_more
+    }
+
     /// Calls `plan` with ever nearer horizons until what it uses fits. It is told whether it must
     /// keep what it has planned even if that is not all. `extent` is how far the scene reaches.
     pub(super) fn fit(

@@ -1,6 +1,7 @@
 //! Fills the frame and the GPU's buffers from the main world.
 
 use bevy_ecs::prelude::*;
+use bevy_platform::time::Instant;
 use bevy_render::{MainWorld, renderer::RenderAdapterInfo};
 use tracing::{error, warn};
 use wgpu::BufferUsages;
@@ -80,12 +81,15 @@ pub(super) fn extract(
     (buffers, gpu): (Option<ResMut<Buffers>>, Option<Res<Gpu>>),
     adapter: Res<RenderAdapterInfo>,
     (mut memory, mut scratch): (Local<Memory>, Local<Scratch>),
-    mut has_warned: Local<bool>,
+    (mut has_warned, mut refusal): (Local<bool>, Local<Option<Instant>>),
 ) {
     let _span = tracing::debug_span!("extract_2d_instances").entered();
     let Some((mut buffers, gpu)) = buffers.zip(gpu) else {
         return;
     };
+    if gpu.refusals.is_any_new(&mut refusal) {
+        (*frame, *buffers) = Default::default();
+    }
     if !Sources::of(&world).is_some_and(|sources| runs::is_needed(&world, sources, true)) {
         if frame.stacks.iter().any(|it| it.rows > 0) || !frame.batches.is_empty() {
             (*frame, *buffers, *memory, *scratch) = Default::default();

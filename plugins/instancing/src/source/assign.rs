@@ -238,6 +238,7 @@ impl Sources {
         let has_levels = base_of(world, entity).is_some_and(|base| AutoLod::holds_for(world, base));
         let is_morphed =
             (resolver.morph_weights).is_some_and(|id| world.entity(entity).contains_id(id));
+        let is_asked = world.entity(entity).contains_id(resolver.asked);
         let carried = if subject.is_some() {
             kind.base.zip(kind.carrier.clone())
         } else {
@@ -246,7 +247,7 @@ impl Sources {
         let key = subject.and_then(|subject| DrawGroupKey::of(resolver, &subject, Space::Solid));
         let own = key.map(|(mut key, surface)| {
             (key.settings.is_faded, key.settings.has_levels) =
-                (is_faded, has_levels && !is_morphed);
+                (is_faded, has_levels && !is_morphed && !is_asked);
             self.groups.hold(world, &key, &surface)
         });
         let model = carried.map(|(base, carrier)| {
@@ -297,7 +298,7 @@ impl Sources {
             Loan::lend(world, &self.resolver, entity, level);
         } else if is_like_its_kind {
             self.sorter.known.insert(kind.clone(), content);
-        } else {
+        } else if !is_asked {
             // An entity whose prefab has gone keeps what it shows.
             Loan::end(world, &self.resolver, entity, !is_instance);
         }

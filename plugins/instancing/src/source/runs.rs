@@ -297,7 +297,9 @@ fn emit<'w>(
     if let Some(holder) = resolver.sprite(subject) {
         emit(Look::Sprite(holder));
     }
-    if let Some((mut key, surface)) = DrawGroupKey::of(resolver, subject, Space::Flat) {
+    if let Some((mut key, surface)) = DrawGroupKey::of(resolver, subject, Space::Flat)
+        && subject.own(resolver.asked).is_none()
+    {
         key.layers = Layers(layers.clone());
         if selection.any_fades() {
             let mut faded = key.clone();

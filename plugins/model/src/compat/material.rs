@@ -10,7 +10,7 @@ use bevy_lineage_support::internal::type_path_of;
 use bevy_mesh::{Mesh2d, Mesh3d};
 use bevy_reflect::{Reflect, TypePathTable, TypeRegistration};
 
-use crate::overrides::Override;
+use crate::{look::Space, overrides::Override};
 
 /// The module and the name of a generic component. `MaterialPlugin<M>` registers `MeshMaterial3d<M>`,
 /// so no material has to be announced to us.
@@ -32,6 +32,12 @@ pub(crate) fn mesh_for(path: &TypePathTable) -> Option<TypeId> {
         .into_iter()
         .find(|it| is_like(path, it.0))
         .map(|it| it.1)
+}
+
+/// For a material's component: the kind of mesh that it is for.
+pub(crate) fn space_of(world: &World, id: ComponentId) -> Option<Space> {
+    let is_solid = mesh_for(type_path_of(world, id)?)? == TypeId::of::<Mesh3d>();
+    Some(if is_solid { Space::Solid } else { Space::Flat })
 }
 
 /// Takes the materials for one type of mesh off an entity, except for one.

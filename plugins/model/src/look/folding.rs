@@ -10,15 +10,16 @@ use bevy_camera::{
         ViewVisibility, Visibility, VisibilityClass, VisibilityRange,
     },
 };
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
 use bevy_light::{NotShadowCaster, NotShadowReceiver, TransmittedShadowReceiver};
-use bevy_lineage_prefab::{Instanced, internal::overriding::is_look};
+use bevy_lineage_prefab::{InstanceRoot, Instanced, IsA, internal::overriding::is_look};
 use bevy_lineage_support::internal::is_insert_watched;
 use bevy_lineage_support::internal::type_path_of;
 use bevy_mesh::{Mesh2d, Mesh3d, MeshTag};
 use bevy_sprite::{Anchor, Sprite};
+use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
-use super::{HandsDown, Loan, Overlaid, sharing::RendererTypes};
+use super::{Asked, HandsDown, Loan, Opened, Overlaid, sharing::RendererTypes};
 use crate::{
     AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint,
     compat::gltf::{is_asset_name, is_gltf_note},
@@ -39,6 +40,8 @@ fn is_bookkeeping(world: &World, id: ComponentId) -> bool {
         TypeId::of::<VisibilityClass>(),
         TypeId::of::<NoCpuCulling>(),
         TypeId::of::<Loan>(),
+        TypeId::of::<Asked>(),
+        TypeId::of::<Opened>(),
         TypeId::of::<Overlaid>(),
         TypeId::of::<HandsDown>(),
         TypeId::of::<FromAbove<Tint>>(),
@@ -55,6 +58,26 @@ pub(super) fn is_foldable(world: &World, id: ComponentId) -> bool {
         || is_bookkeeping(world, id)
         // An observer may turn extras into the components of a game.
         || (type_path_of(world, id).is_some_and(is_gltf_note) && !is_insert_watched(world, id))
+}
+
+/// Whether a component tells no more of an instance than its name, its place or its look.
+pub(crate) fn is_common(world: &World, id: ComponentId) -> bool {
+    let types = [
+        TypeId::of::<Name>(),
+        TypeId::of::<Transform>(),
+        TypeId::of::<GlobalTransform>(),
+        TypeId::of::<TransformTreeChanged>(),
+        TypeId::of::<ChildOf>(),
+        TypeId::of::<Children>(),
+        TypeId::of::<IsA>(),
+        TypeId::of::<InstanceRoot>(),
+        TypeId::of::<Instanced>(),
+    ];
+    is_among(world, id, &types)
+        || is_setting(world, id)
+        || is_bookkeeping(world, id)
+        || is_look(world, id)
+        || (world.resource::<DefaultQueryFilters>().disabling_ids()).any(|it| it == id)
 }
 
 /// Whether a component is a look or a setting of one, which a folded part may have its own of.

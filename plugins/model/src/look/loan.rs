@@ -1,19 +1,34 @@
-//! An instance that cannot be drawn by instancing is lent its mesh and material, and Bevy draws it.
+//! An instance is lent its mesh and its material if it cannot be drawn by instancing, or if a system
+//! asks for them. Bevy draws it then.
+
+use core::any::TypeId;
 
 use bevy_asset::{AssetId, Handle};
-use bevy_camera::visibility::VisibilityRange;
+use bevy_camera::{
+    primitives::Aabb,
+    visibility::{NoAutoAabb, NoCpuCulling, VisibilityClass, VisibilityRange},
+};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::internal::looks::copy_component;
-use bevy_mesh::{Mesh, Mesh3d};
+use bevy_mesh::{Mesh, Mesh2d, Mesh3d};
 use smallvec::SmallVec;
 
-use super::{Resolver, Space};
+use super::{Holder, Resolver, Space};
 use crate::compat::material::MaterialId;
 
-/// The components that an instance has only for Bevy to draw it. One whose value has changed since
-/// is the user's.
+/// On an instance whose mesh some system wants to find on it.
 #[derive(Component, Clone)]
+pub struct Asked;
+
+/// On an entity that is unfolded, or a part that is kept, only because its meshes are asked for.
+#[derive(Component, Clone)]
+#[component(storage = "SparseSet")]
+pub(crate) struct Opened;
+
+/// The components that an instance has only on loan. One whose value has changed since is the user's.
+#[derive(Component, Clone, PartialEq)]
 pub struct Loan {
+    pub(super) space: Space,
     pub(super) mesh: Option<AssetId<Mesh>>,
     pub material: Option<MaterialId>,
     pub(super) range: Option<VisibilityRange>,
@@ -22,17 +37,35 @@ pub struct Loan {
 /// Components to lend, each with its holder.
 type Wanted = [Option<(ComponentId, Entity)>; 3];
 
+fn mesh_of(entity: EntityRef, space: Space) -> Option<AssetId<Mesh>> {
+    match space {
+        Space::Flat => entity.get::<Mesh2d>().map(|it| it.id()),
+        Space::Solid => entity.get::<Mesh3d>().map(|it| it.id()),
+    }
+}
+
+fn mesh_type(space: Space) -> TypeId {
+    match space {
+        Space::Flat => TypeId::of::<Mesh2d>(),
+        Space::Solid => TypeId::of::<Mesh3d>(),
+    }
+}
+
 impl Loan {
-    pub(super) fn still_lent(
+    fn has_mesh(&self, entity: EntityRef) -> bool {
+        self.mesh.is_some() && mesh_of(entity, self.space) == self.mesh
+    }
+
+    pub(crate) fn still_lent(
         &self,
         resolver: &Resolver,
         entity: EntityRef,
     ) -> SmallVec<[ComponentId; 3]> {
         let mut lent = SmallVec::new();
-        if self.mesh.is_some() && entity.get::<Mesh3d>().map(|own| own.id()) == self.mesh {
-            lent.push(resolver.mesh(Space::Solid));
+        if self.has_mesh(entity) {
+            lent.push(resolver.mesh(self.space));
         }
-        let mut types = resolver.surfaces[Space::Solid as usize].materials.iter();
+        let mut types = resolver.surfaces[self.space as usize].materials.iter();
         if let Some(material) = self.material
             && types.any(|kind| kind.read(entity) == Some(material))
         {
@@ -49,31 +82,32 @@ impl Loan {
         let Some(loan) = world.get::<Self>(entity) else {
             return false;
         };
-        let is_mesh = world.component_id::<Mesh3d>() == Some(id);
+        let is_mesh = world.components().get_id(mesh_type(loan.space)) == Some(id);
         let is_range = world.component_id::<VisibilityRange>() == Some(id);
-        (is_mesh && world.get::<Mesh3d>(entity).map(|own| own.id()) == loan.mesh)
+        (is_mesh && loan.has_mesh(world.entity(entity)))
             || (is_range && world.get(entity) == loan.range.as_ref())
             || (loan.material).is_some_and(|lent| lent.component == id && lent.is_on(world, entity))
     }
 
-    /// What an instance shows and does not own.
+    /// What an instance shows and does not own. On a server, a mesh may have no material.
     fn due_to(world: &World, resolver: &Resolver, entity: Entity) -> Option<(Self, Wanted)> {
-        let subject = resolver.instance(world, entity)?;
-        let surface = resolver.surface(&subject, Space::Solid)?;
-        let [mesh, material, range] = [
-            Some(surface.mesh_holder),
-            Some(surface.material_holder),
-            subject.shared(resolver.range),
-        ]
-        .map(|holder| holder?.entity().filter(|&holder| holder != entity));
+        let subject = resolver.any_instance(world, entity)?;
+        let (space, mesh) = ([Space::Solid, Space::Flat].into_iter())
+            .find_map(|space| Some((space, subject.shared(resolver.mesh(space))?)))?;
+        let surface = resolver.surface(&subject, space);
+        let foreign = |holder: Option<Holder>| holder?.entity().filter(|&it| it != entity);
+        let material =
+            surface.and_then(|it| Some((it.material, foreign(Some(it.material_holder))?)));
+        let (mesh, range) = (foreign(Some(mesh)), foreign(subject.shared(resolver.range)));
         let loan = Self {
-            mesh: mesh.and_then(|holder| Some(world.get::<Mesh3d>(holder)?.id())),
-            material: material.and(Some(surface.material)),
+            space,
+            mesh: mesh.and_then(|holder| mesh_of(world.get_entity(holder).ok()?, space)),
+            material: material.map(|it| it.0),
             range: range.and_then(|holder| world.get(holder).cloned()),
         };
         let wanted = [
-            Some(resolver.mesh(Space::Solid)).zip(mesh),
-            Some(surface.material.component).zip(material),
+            Some(resolver.mesh(space)).zip(mesh),
+            material.map(|(material, holder)| (material.component, holder)),
             Some(resolver.range).zip(range),
         ];
         Some((loan, wanted))
@@ -99,12 +133,13 @@ impl Loan {
         surplus.retain(|id| wanted.iter().flatten().all(|(wanted, _)| wanted != id));
 
         let mut borrower = world.entity_mut(entity);
-        borrower.insert(loan);
+        super::set_or_remove(&mut borrower, Some(loan));
         if !surplus.is_empty() {
             borrower.remove_by_ids(&surplus);
         }
         for (id, holder) in wanted.into_iter().flatten() {
-            if right.contains(&id) {
+            // An observer may have despawned it.
+            if right.contains(&id) || !world.entities().contains_spawned(entity) {
                 continue;
             }
             if id == resolver.mesh(Space::Solid)
@@ -122,12 +157,27 @@ impl Loan {
         let Some(loan) = world.get::<Self>(entity) else {
             return;
         };
-        let mut ids = if keep {
-            SmallVec::new()
-        } else {
-            loan.still_lent(resolver, world.entity(entity))
-        };
+        let (space, mut ids) = (loan.space, loan.still_lent(resolver, world.entity(entity)));
+        ids.retain(|_| !keep);
+        let loses_mesh = ids.contains(&resolver.mesh(space));
         ids.push(world.register_component::<Self>());
         world.entity_mut(entity).remove_by_ids(&ids);
+        if loses_mesh && let Ok(entity) = world.get_entity_mut(entity) {
+            leave_bevys_culling(entity, space);
+        }
+    }
+}
+
+/// Takes away what came with a mesh, by which Bevy would go on testing the entity in every frame.
+fn leave_bevys_culling(mut entity: EntityWorldMut, space: Space) {
+    let Some(mut classes) = entity.get_mut::<VisibilityClass>() else {
+        return;
+    };
+    classes.retain(|it| *it != mesh_type(space));
+    if classes.is_empty() {
+        if !entity.contains::<NoAutoAabb>() {
+            entity.remove::<Aabb>();
+        }
+        entity.remove::<VisibilityClass>().insert(NoCpuCulling);
     }
 }

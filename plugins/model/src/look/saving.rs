@@ -13,7 +13,7 @@ use bevy_camera::{
 use bevy_ecs::{prelude::*, reflect::ReflectComponentFns, world::FilteredEntityRef};
 use bevy_light::NotShadowCaster;
 use bevy_lineage_prefab::{Instanced, Prefab};
-use bevy_mesh::{Mesh3d, MeshTag};
+use bevy_mesh::{Mesh2d, Mesh3d, MeshTag};
 use bevy_reflect::{FromReflect, Reflect, TypePath};
 
 use super::{Loan, Overlaid};
@@ -40,6 +40,10 @@ macro_rules! lent_types {
 }
 
 lent_types! {
+    Mesh2d => |it| {
+        let lent = it.get::<Loan>().and_then(|loan| loan.mesh);
+        it.get::<Self>().filter(|mesh| lent != Some(mesh.id()))
+    },
     Mesh3d => |it| {
         let lent = it.get::<Loan>().and_then(|loan| loan.mesh);
         it.get::<Self>().filter(|mesh| lent != Some(mesh.id()))

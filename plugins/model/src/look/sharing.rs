@@ -35,7 +35,7 @@ use crate::{
     AtlasIndex, AutoLod, Glow, InstanceData, SpriteTint, Tint,
     compat::{
         gltf::is_asset_name,
-        material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like},
+        material::{FLAT_MATERIAL, SOLID_MATERIAL, is_like, mesh_for},
         renderer::has_renderer,
     },
     swarm::SwarmId,
@@ -111,6 +111,8 @@ pub fn share_looks(app: &mut App) {
             bars_companion,
             is_foldable,
             is_derived,
+            is_stray,
+            serve: crate::lending::serve,
         },
     );
     observe_directly(world, &[], resume_cpu_culling);
@@ -130,6 +132,12 @@ fn is_look(world: &World, id: ComponentId) -> bool {
         || is_shared(Space::Flat, flat, FLAT_MATERIAL)
         || ours.is_some_and(|it| is_among(world, id, &it.materials))
         || path.is_some_and(is_asset_name)
+}
+
+/// A material without a mesh of ours is for something else that Bevy draws, such as a meshlet.
+fn is_stray(world: &World, id: ComponentId, looks: &[ComponentId]) -> bool {
+    let mesh = type_path_of(world, id).and_then(mesh_for);
+    mesh.is_some_and(|mesh| !looks.iter().any(|&it| is_among(world, it, &[mesh])))
 }
 
 /// The members of a swarm are no entities, so Bevy cannot draw them in our place.

@@ -14,7 +14,7 @@ use bevy_lineage_prefab::{
     internal::{
         Carrier, author_of,
         authoring::{claim_parts, claim_tree},
-        base_of, is_folded, is_part, origin_of,
+        base_of, component_on, is_folded, is_part, origin_of,
         overriding::{copy_component, insert_values, keep_part, type_data},
         parts_of,
         saving::note_given_in_place,
@@ -301,6 +301,7 @@ fn insert_others<B: Bundle>(world: &mut World, top: Entity, path: &str, bundle: 
     if above.is_none() {
         world.get_entity_mut(part).ok()?.insert(bundle);
         for id in world.register_bundle::<B>().explicit_components().to_vec() {
+            note_given_in_place(world, part, id);
             pass_to_primitives(world, part, id);
         }
         return Some(());
@@ -309,6 +310,7 @@ fn insert_others<B: Bundle>(world: &mut World, top: Entity, path: &str, bundle: 
     let (&first, others) = all[1..].split_first()?;
     world.get_entity_mut(first).ok()?.insert(bundle);
     for id in world.register_bundle::<B>().explicit_components().to_vec() {
+        note_given_in_place(world, first, id);
         others
             .iter()
             .for_each(|&other| copy(world, id, first, other));
@@ -373,6 +375,9 @@ pub(super) fn get_at<'w, T: Component>(world: &'w World, spot: &Spot) -> Option<
     let own = reaching.rfind(|it| it.get::<T>().is_some());
     match own {
         Some(own) => own.get(),
-        None => world.get(author_of(world, node, world.component_id::<T>()?)?),
+        None => {
+            let id = world.component_id::<T>()?;
+            component_on(world, author_of(world, node, id)?, id)
+        }
     }
 }

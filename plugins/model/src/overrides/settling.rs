@@ -6,6 +6,7 @@ use bevy_lineage_prefab::{
     InstanceRoot, IsA, Prefab,
     internal::{
         Carrier, base_of, is_part,
+        nearby::can_keep,
         overriding::{
             OverrideRules, awaits_prefab, has_lost_attachment, is_whole, origin_in_place,
             own_components, type_data, when_idle,
@@ -206,9 +207,14 @@ fn attach_anew(world: &mut World, entity: Entity, entry: &Override) {
     }
 }
 
+fn can_override(world: &World, part: Entity, id: ComponentId) -> bool {
+    is_overridable(world, id)
+        || (world.component_id::<Overrides>() != Some(id) && can_keep(world, part, id))
+}
+
 fn takes_component(world: &World, part: Entity, id: ComponentId) -> bool {
     if world.component_id::<Overrides>() != Some(id) {
-        return is_overridable(world, id) && type_data::<ReflectComponent>(world, id).is_some();
+        return can_override(world, part, id) && type_data::<ReflectComponent>(world, id).is_some();
     }
     // An entity has no way to say "every part below this one" of a part that it carries.
     let above = wildcards_above(world, part, &[]);
@@ -298,7 +304,7 @@ fn own_values(world: &World, part: Entity) -> Vec<Override> {
     ids.dedup();
     let own = ids
         .into_iter()
-        .filter(|&id| is_overridable(world, id))
+        .filter(|&id| can_override(world, part, id))
         .filter_map(|id| {
             let value = type_data::<ReflectComponent>(world, id)?.reflect(world.entity(part))?;
             let is_common = wildcards.iter().any(|it| it.has_value(value));

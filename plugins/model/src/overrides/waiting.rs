@@ -25,10 +25,14 @@ use crate::{
 
 /// What a change has to wait for, besides the prefab of its instance.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Needs {
+pub(crate) struct Needs {
     /// Entities for parts, which a preview does not have.
     pub(super) entities: bool,
 }
+
+/// In `PrefabSystems::Maintain`: makes the changes whose prefabs have come.
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MakeChanges;
 
 type Change = Box<dyn FnOnce(&mut World, &str) + Send + Sync>;
 
@@ -89,7 +93,7 @@ fn lacks_part(world: &World, entity: Entity, needs: Needs, path: &str) -> bool {
 }
 
 /// Makes a change with its path now if it can be made, and else as soon as it can.
-pub(super) fn when_ready(
+pub(crate) fn when_ready(
     world: &mut World,
     entity: Entity,
     path: &str,

@@ -1,6 +1,9 @@
 //! Comparing components through reflection. Those that are not reflected are never equal.
 
+use core::any::TypeId;
+
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_support::internal::Stowed;
 use bevy_reflect::{Reflect, ReflectFromPtr, TypeData, std_traits::ReflectDefault};
 
 use super::row;
@@ -14,6 +17,20 @@ pub fn type_data<T: TypeData + Clone>(world: &World, id: ComponentId) -> Option<
 
 pub(super) fn reflected(world: &World, id: ComponentId, entity: Entity) -> Option<&dyn Reflect> {
     row::reflect(world, entity, id, &type_data::<ReflectFromPtr>(world, id)?)
+}
+
+/// An entity's value of a component, also one that only its instances are to have.
+pub fn value_on<'w>(
+    world: &'w World,
+    entity: Entity,
+    (type_id, component): (TypeId, &ReflectComponent),
+) -> Option<&'w dyn Reflect> {
+    component
+        .reflect(world.get_entity(entity).ok()?)
+        .or_else(|| {
+            let id = world.components().get_id(type_id)?;
+            Stowed::id_for(world, id).and_then(|_| reflected(world, id, entity))
+        })
 }
 
 pub(crate) fn clone_reflected(

@@ -17,7 +17,7 @@ use bevy_ecs::{
     world::WorldId,
 };
 use bevy_lineage_groups::internal::ZeroSized;
-use bevy_lineage_support::internal::component_name;
+use bevy_lineage_support::internal::{Stowed, component_name};
 use bevy_reflect::{Reflect, ReflectFromPtr};
 use tracing::error;
 
@@ -62,11 +62,22 @@ fn is_type(world: &World, id: ComponentId, type_id: TypeId) -> bool {
         == Some(type_id)
 }
 
+/// An entity's value of a component, be it stowed or not. Either is of the component's type.
+#[inline]
+fn find(world: &World, entity: Entity, id: ComponentId) -> Option<Ptr<'_>> {
+    let entity = world.get_entity(entity).ok()?;
+    entity.get_by_id(id).ok().or_else(|| {
+        let type_id = world.components().get_info(id)?.type_id()?;
+        let stowed = Stowed::id_for(world, id).filter(|&it| is_type(world, it, type_id))?;
+        entity.get_by_id(stowed).ok()
+    })
+}
+
 /// An entity's component, without looking its id up by type.
 #[inline]
-pub(super) fn read<T: Component>(world: &World, entity: Entity, id: ComponentId) -> Option<&T> {
+pub fn read<T: Component>(world: &World, entity: Entity, id: ComponentId) -> Option<&T> {
     assert!(is_type(world, id, TypeId::of::<T>()));
-    let value = world.get_entity(entity).ok()?.get_by_id(id).ok()?;
+    let value = find(world, entity, id)?;
     // SAFETY: the component is a `T`, as asserted.
     Some(unsafe { value.deref() })
 }
@@ -78,7 +89,7 @@ pub(super) fn reflect<'w>(
     id: ComponentId,
     from_ptr: &ReflectFromPtr,
 ) -> Option<&'w dyn Reflect> {
-    let value = world.get_entity(entity).ok()?.get_by_id(id).ok()?;
+    let value = find(world, entity, id)?;
     if !is_type(world, id, from_ptr.type_id()) {
         return None;
     }

@@ -6,6 +6,8 @@ use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_hierarchy::internal::{despawn_trees, subtree};
 use bevy_reflect::Reflect;
 
+use bevy_lineage_support::internal::{Stowed, changed_tick};
+
 use super::{
     inheritors::has_instances,
     links::set_declared_bases,
@@ -208,8 +210,9 @@ pub fn inherited_from(world: &World, prefab: Entity, id: ComponentId) -> Option<
 
 /// Whether a prefab has a component that is neither a base's nor a requirement's default.
 pub fn is_stated(world: &World, prefab: Entity, id: ComponentId) -> bool {
-    node(world, prefab)
-        .is_some_and(|node| !node.holds(world, prefab, id) && world.entity(prefab).contains_id(id))
+    node(world, prefab).is_some_and(|node| {
+        !node.holds(world, prefab, id) && changed_tick(world, prefab, id).is_some()
+    })
 }
 
 /// Inserts components in one go. What they require gives way to what the prefab inherits.
@@ -247,7 +250,8 @@ pub fn unstate_components(world: &mut World, prefab: Entity, ids: &[ComponentId]
             .held
             .retain(|held| !ids.contains(&held.receipt.id));
     }
-    remove_all(world, prefab, ids.iter().copied());
+    let stowed = Vec::from_iter(ids.iter().filter_map(|&id| Stowed::id_for(world, id)));
+    remove_all(world, prefab, ids.iter().copied().chain(stowed));
     resolve(world, [prefab]);
 }
 

@@ -83,7 +83,8 @@ pub(crate) fn implied_before_link(
     (receipts.filter(move |it| it.is_untouched(world, entity))).map(|it| it.id)
 }
 
-pub(crate) fn is_pending(world: &World, entity: Entity) -> bool {
+/// Whether a command is still to link an entity to the bases that it has just been given.
+pub fn is_pending(world: &World, entity: Entity) -> bool {
     world.resource::<Links>().pending.contains(&entity)
 }
 

@@ -30,7 +30,7 @@ pub(crate) struct Value {
     /// The prefab on which the value was set.
     pub(crate) author: Entity,
     pub(crate) policy: Policy,
-    /// Whether an `AutoOverride` asks for a copy.
+    /// Whether instances get a copy whatever its policy, as when an `AutoOverride` asks for one.
     pub(crate) owned: bool,
     /// Whether the author has the component only because another requires it.
     pub(crate) is_default: bool,
@@ -358,6 +358,14 @@ pub fn is_folded(world: &World, prefab: Entity) -> bool {
     node(world, prefab).is_some_and(|node| {
         node.is_preview
             || (world.component_id::<Folded>()).is_some_and(|id| node.value(id).is_some())
+    })
+}
+
+/// Whether a part is an instance of a whole prefab, or a copy of such a part.
+pub fn nests_prefab(world: &World, part: Entity) -> bool {
+    let mut bases = node(world, part).into_iter().flat_map(|it| &it.bases);
+    bases.any(|&base| {
+        node(world, base).is_some_and(|it| it.parent.is_none() || nests_prefab(world, base))
     })
 }
 

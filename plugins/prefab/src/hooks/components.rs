@@ -14,8 +14,11 @@ use bevy_lineage_hierarchy::internal::is_being_filled;
 
 use super::{directives, link, membership, retire, sharing};
 use crate::{
-    components::{AutoOverride, Blend, Directives, Instanced, IsA, Mixins, OptOut, Prefab},
+    components::{
+        AutoOverride, Blend, Directives, Instanced, IsA, Mixins, OptOut, Prefab, PrefabLabel,
+    },
     graph::Blends,
+    instance::on_insert_label,
     instanced_log::InstancedLog,
     policy::Directive,
 };
@@ -74,6 +77,12 @@ impl_component! {
     clone: ComponentCloneBehavior::Custom(link::clone_link::<Self>),
     entities: 0,
     hooks: { on_insert: link::note_mode },
+}
+
+impl_component! {
+    PrefabLabel: Immutable,
+    clone: ComponentCloneBehavior::clone::<Self>(),
+    hooks: { on_insert: on_insert_label },
 }
 
 impl_component! {

@@ -21,7 +21,7 @@ use tracing::error;
 
 use super::implied::{find_bundle, implied_components};
 use crate::{
-    components::{IsA, Mixins, Preview},
+    components::{IsA, Mixins, PrefabLabel, Preview},
     graph::{
         Links, Receipt, declared_bases, fault_of, hold, implied_before_link, is_pending,
         is_preview, is_template, node, resolve, resolve_soon, set_declared_bases,
@@ -207,6 +207,9 @@ pub fn treat_as_link<T: Component>(world: &mut World) {
         &[],
         |event: On<Insert, T>, mut world: DeferredWorld| {
             let (entity, bundle) = (event.entity, find_bundle(&mut world, event.trigger()));
+            if !gives_base::<T>(&world, entity) {
+                return;
+            }
             let implied = match world.resource_mut::<Links>().implied_on_clone.take() {
                 Some((clone, implied)) if clone == entity => implied,
                 _ => implied_components(&world, entity, &bundle),
@@ -220,6 +223,14 @@ pub fn treat_as_link<T: Component>(world: &mut World) {
                 .insert(entity, receipts);
         },
     );
+}
+
+/// A label that only tells the bases which an entity has is no link.
+fn gives_base<T: Component>(world: &World, entity: Entity) -> bool {
+    core::any::TypeId::of::<T>() != core::any::TypeId::of::<PrefabLabel>()
+        || (!is_template(world, entity)
+            && !is_pending(world, entity)
+            && instance::wants_other_bases(world, entity))
 }
 
 /// Call it before an entity that waits for its link is cloned. What was only required on `source`
@@ -264,7 +275,8 @@ fn link(world: &mut World, entity: Entity, previous: Previous, implied: &[Compon
         && (previous.stamp.filter(|_| !is_template(world, entity)))
             .is_none_or(|it| is_preview(world, it.base) == world.get::<Preview>(entity).is_some());
     if unchanged {
-        return restore_stamp(world, entity, previous.stamp);
+        restore_stamp(world, entity, previous.stamp);
+        return instance::update_label(world, entity);
     }
     let mixins = previous
         .mixins
@@ -280,9 +292,10 @@ fn link(world: &mut World, entity: Entity, previous: Previous, implied: &[Compon
     } else if !instance::postpone_rebase(world, entity)
         && apply(world, entity, previous.stamp, implied)
     {
-        return;
+        return instance::update_label(world, entity);
     }
     restore(world, entity, previous);
+    instance::update_label(world, entity);
 }
 
 /// Returns `false` if the bases were refused, which has been logged.

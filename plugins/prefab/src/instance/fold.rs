@@ -31,31 +31,42 @@ pub(crate) fn set_folded(world: &mut World, entity: Entity, is_wanted: bool) {
         finish_loading(world);
         if is_pending(world, entity) {
             // Its new base is linked by a command, or by a job that waits as this one did.
-            let retry = move |world: &mut World| apply(world, entity, is_wanted);
+            let retry = move |world: &mut World| apply_or_complain(world, entity, is_wanted);
             return world.commands().queue(retry);
         }
-        apply(world, entity, is_wanted);
+        apply_or_complain(world, entity, is_wanted);
     });
 }
 
-fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
+/// Folds an instance unless something would be lost by that. No work on instances may be underway.
+pub fn fold_if_whole(world: &mut World, entity: Entity) {
+    _ = apply(world, entity, true);
+}
+
+fn apply_or_complain(world: &mut World, entity: Entity, is_wanted: bool) {
+    if let Err(reason) = apply(world, entity, is_wanted) {
+        error!("{} {reason}", world.path(entity));
+    }
+}
+
+fn apply(world: &mut World, entity: Entity, is_wanted: bool) -> Result<(), String> {
     // Its prefab may have got `Folded` only just now.
     if let Some(base) = base_of(world, entity) {
         resolve_tree(world, base);
     }
     let Ok(found) = world.get_entity(entity) else {
-        return;
+        return Ok(());
     };
     let (is_carrier, is_marked) = (found.contains::<Carrier>(), found.contains::<Unfolded>());
     if let Some(fault) = fault_of(world, entity, is_wanted) {
-        return error!("{} stays as it is, because {fault}", world.path(entity));
+        return Err(format!("stays as it is, because {fault}"));
     }
     if is_carrier == is_wanted {
-        return;
+        return Ok(());
     }
     let root = sync_root(world, entity);
     let Some(stamp) = Stamp::of(world, root) else {
-        return;
+        return Ok(());
     };
     let change = Change {
         toggled: (is_marked == is_wanted).then_some(entity),
@@ -63,14 +74,13 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
         kept: None,
     };
     let Some(layout) = Layout::of(world, (root, stamp.base), History::Since(stamp), change) else {
-        return;
+        return Ok(());
     };
     if let Some((_, loss)) = layout.spared.iter().find(|spared| spared.0 == entity) {
-        return error!(
-            "{} is not folded, because {}. Undo that, or leave it unfolded.",
-            world.path(entity),
-            loss.describe(world),
-        );
+        let loss = loss.describe(world);
+        return Err(format!(
+            "is not folded, because {loss}. Undo that, or leave it unfolded."
+        ));
     }
 
     hand_out(world, |world| {
@@ -93,6 +103,7 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) {
             place_part(world, part);
         }
     });
+    Ok(())
 }
 
 /// Makes overrides of the changes that would be lost with the parts which a plan has no step for.

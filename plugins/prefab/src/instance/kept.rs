@@ -4,23 +4,24 @@
 //! those marks, so they hold through a refresh, a re-base, a clone and a save.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_hierarchy::internal::{ancestors, children};
+use bevy_lineage_hierarchy::internal::{ancestors, children, subtree};
 
 use super::{
     differences::origin_in_place,
     fold::{place_part, sync_root, take_back},
     layout::{Change, History, Layout},
-    loss::{Loss, loss_in_tree},
+    loss::{Loss, loss_in_tree, missing_parts},
     matching::origin_of_part,
     ownership::Stamp,
     plan::Openings,
     root::is_part,
+    setting_up::SettingUp,
     staying::Staying,
     sync::{Missing, sync_instance},
     underway::hand_out,
 };
 use crate::{
-    components::{Carrier, KeptPart, Unfolded},
+    components::{Carrier, CarriesNearby, KeptPart, Unfolded},
     graph::{base_of, is_folded, is_preview, node},
     policy::PoseRules,
 };
@@ -31,6 +32,13 @@ fn is_kept(world: &World, entity: Entity) -> bool {
 
 pub(super) fn has_kept_parts(world: &World, entity: Entity) -> bool {
     children(world, entity).iter().any(|&it| is_kept(world, it))
+}
+
+pub(super) fn may_lack_nearby_part(world: &World, entity: Entity) -> bool {
+    world.get::<CarriesNearby>(entity).is_some()
+        && world
+            .get::<Carrier>(entity)
+            .is_some_and(|it| !it.carries_all())
 }
 
 /// An entity, then each above it for as long as the one before is a part.
@@ -80,6 +88,16 @@ pub(super) fn add_openings(
                 && let Some(part) = counterpart(world, child, part)
             {
                 unvisited.push((Some(child), part, below(part), folded));
+            }
+        }
+        // A tree that has been felled while it was near must not unfold its forest.
+        if let Some(entity) = entity.filter(|&it| may_lack_nearby_part(world, it))
+            && let Some(stamp) = Stamp::of(world, entity)
+        {
+            let leads_away =
+                |it: &Entity| staying.away.contains(it) || staying.leading_away.contains(it);
+            for gone in missing_parts(world, entity, stamp).filter(leads_away) {
+                openings.keep(below(gone));
             }
         }
         if let Some((_, origins)) = change.kept.filter(|it| Some(it.0) == entity) {
@@ -169,6 +187,36 @@ pub fn release_part(world: &mut World, part: Entity) {
         };
         resync(world, above, change);
     }
+}
+
+/// Folds a kept `UnfoldedNearby` part with all below it, and returns whether that could be done.
+/// `None` while it is being set up.
+pub fn put_away(world: &mut World, part: Entity) -> Option<bool> {
+    if !is_kept(world, part) || SettingUp::is_new(world, part) {
+        return None;
+    } else if loss_in_tree(world, part, true).is_some() {
+        return Some(false);
+    }
+    for below in subtree(world, part, |_| true)
+        .into_iter()
+        .filter(|&it| it != part)
+    {
+        if is_kept(world, below) {
+            world.entity_mut(below).remove::<KeptPart>();
+        }
+    }
+    release_part(world, part);
+    Some(true)
+}
+
+/// What would be lost if a kept `UnfoldedNearby` part were folded, in words.
+pub fn why_not_away(world: &World, part: Entity) -> Option<String> {
+    let is_due = is_kept(world, part) && !SettingUp::is_new(world, part);
+    Some(
+        is_due
+            .then(|| loss_in_tree(world, part, true))??
+            .describe(world),
+    )
 }
 
 /// Syncs the folded instance that `carrier` belongs to.

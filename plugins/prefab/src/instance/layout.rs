@@ -67,7 +67,10 @@ impl Layout {
         if is_unfolded(world, root) {
             openings.open([]);
         }
-        if change.kept.is_some() || kept::has_kept_parts(world, root) {
+        if change.kept.is_some()
+            || kept::has_kept_parts(world, root)
+            || kept::may_lack_nearby_part(world, root)
+        {
             let plan = plan_for(world, base)?;
             if let Some(staying) = &plan.staying {
                 spared = kept::add_openings(world, (root, base), staying, change, &mut openings);

@@ -11,9 +11,10 @@ use super::{
     matching::{given_parts, is_in_place, origin_of_part},
     ownership::{Ownership, Receipts, Stamp, is_marker},
     root::is_part,
+    setting_up::{comes_and_goes, is_set_up, is_set_up_child},
 };
 use crate::{
-    components::KeptPart,
+    components::{CarriesNearby, IsA, KeptPart, PrefabLabel},
     copy::same_value,
     graph::{Value, author_of, implied_before_link, node},
     policy::{OverrideRules, Policies, Policy, PoseRules},
@@ -55,15 +56,24 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
         || (world.get_resource::<OverrideRules>()).is_some_and(|it| it.derived.contains(&id))
         || implied_before_link(world, entity).any(|it| it == id)
         || is_inherited_disabling(world, entity, id)
+        || is_set_up(world, entity, id)
+        || (world.component_id::<KeptPart>() == Some(id) && is_kept_for_being_near(world, entity))
+        || (world.component_id::<PrefabLabel>() == Some(id) && world.get::<IsA>(entity).is_some())
         || looks.is_some_and(|(rules, _)| (rules.is_derived)(world, entity, id))
         || (world.get_resource::<PoseRules>()).is_some_and(|it| (it.is_derived)(world, entity, id))
+}
+
+fn is_kept_for_being_near(world: &World, part: Entity) -> bool {
+    world.get::<CarriesNearby>(part).is_some() || comes_and_goes(world, part)
 }
 
 /// The first thing that a part, or an entity below it, has of its own. What can become an override
 /// does not count if the caller `takes_back`.
 pub(super) fn loss_in_tree(world: &World, part: Entity, takes_back: bool) -> Option<Loss> {
     let rules = (world.get_resource::<OverrideRules>()).filter(|_| takes_back);
-    let is_taken = |child| rules.is_some_and(|it| (it.takes_child)(world, child));
+    let is_taken = |child| {
+        rules.is_some_and(|it| (it.takes_child)(world, child) || is_set_up_child(world, child))
+    };
     let tree = subtree(world, part, |it| !is_taken(it));
     (tree.into_iter().filter(|&it| !is_taken(it))).find_map(|entity| {
         let own = if is_part(world, entity) && is_in_place(world, entity) {

@@ -16,15 +16,15 @@ use bevy_lineage_groups::internal::Kind;
 use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_support::internal::settings;
 use bevy_platform::collections::{HashMap, HashSet};
-use tracing::error;
+use tracing::{error, warn};
 
 use super::{
     recipe::{Recipe, recipe},
     staying::Staying,
 };
 use crate::{
-    components::Carrier,
-    copy::{Remap, is_watched},
+    components::{Carrier, CarriesNearby, UnfoldedNearby},
+    copy::{Remap, Tag, is_watched},
     graph::{Prefabs, is_current, is_folded, is_preview, node, resolve_tree},
     settings::PrefabSettings,
 };
@@ -241,10 +241,32 @@ pub(super) fn plan_with(
         return None;
     }
     let plan = Arc::new(build(world, root, staying));
+    if slot == Some(0) && last_plan(world, prefab).is_none() {
+        warn_of_idle_markers(world, &plan);
+    }
     if let Some(slot) = slot {
         world.resource_mut::<Plans>().0.entry(prefab).or_default()[slot] = Some(plan.clone());
     }
     Some(plan)
+}
+
+/// An `UnfoldedNearby` does nothing on a root, or where nothing folds.
+fn warn_of_idle_markers(world: &World, plan: &Plan) {
+    let has_marker = |it: &&Recipe| {
+        (world.component_id::<UnfoldedNearby>())
+            .is_some_and(|id| it.copies.iter().any(|it| it.id == id))
+    };
+    let count = if plan.staying.is_some() {
+        1
+    } else {
+        usize::MAX
+    };
+    if let Some(recipe) = plan.recipes.iter().take(count).find(has_marker) {
+        warn!(
+            "{} is an entity at any distance. `UnfoldedNearby` is for a part of a `Folded` prefab.",
+            world.path(recipe.prefab),
+        );
+    }
 }
 
 /// A prefab or a part, with all that decides which entities an instance gets for it.
@@ -344,7 +366,11 @@ fn build(world: &mut World, root: Seed, staying: Option<Arc<Staying>>) -> Plan {
                 let kept = seed.parts(world, staying);
                 Carrier::except(kept.map(|(part, _)| prefabs.origin(part.prefab)).collect())
             });
-            (plan.recipes).push(recipe(world, seed.prefab, instanced, carrier));
+            let mut recipe = recipe(world, seed.prefab, instanced, carrier);
+            if folds && staying.is_some_and(|it| it.leading_away.contains(&seed.prefab)) {
+                recipe.tags.push(Tag::of::<CarriesNearby>(world));
+            }
+            plan.recipes.push(recipe);
             plan.recipes.len() as u32 - 1
         });
         plan.recipes[recipe as usize].uses.own += 1;

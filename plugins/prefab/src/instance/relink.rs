@@ -21,6 +21,7 @@ use tracing::{error, warn};
 use super::{
     adopt::{adopt_with, finish_clones, spawn_missing_parts},
     bases::link,
+    by_label::{link_by_label, wants_other_bases},
     enroll::enroll,
     layout::{History, plan_of_instance},
     matching::match_parts,
@@ -30,7 +31,7 @@ use super::{
     spawn::Ids,
 };
 use crate::{
-    components::{IsA, Mixins, Prefab},
+    components::{IsA, Mixins, Prefab, PrefabLabel},
     copy::{
         copy_all, insert_row, is_default, is_reflected, may_refer, redirect, references,
         remove_all, same_value,
@@ -47,24 +48,37 @@ use crate::{
 
 /// Why a loaded root has no prefab yet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Obstacle {
+pub(super) enum Obstacle {
     Missing(&'static str),
     Ambiguous(&'static str),
 }
 
 /// Finds the prefabs of many roots.
 #[derive(Default)]
-struct Finder(OnceCell<Catalogue>);
+pub(super) struct Finder(OnceCell<Catalogue>);
 
 impl Finder {
-    fn candidates(&self, world: &World, labels: &Labels, label: &str) -> &[Entity] {
+    fn candidates(&self, world: &World, label: &str, is_from_0_1: bool) -> &[Entity] {
         let catalogue = self.0.get_or_init(|| Catalogue::of(world));
         // 0.1 saved the name of a prefab from a file too.
-        let is_old = labels.count.is_none() && !catalogue.with_name(label).is_empty();
+        let is_old = is_from_0_1 && !catalogue.with_name(label).is_empty();
         if is_old {
             catalogue.with_name(label)
         } else {
             catalogue.find(label)
+        }
+    }
+
+    pub(super) fn whole_prefab(
+        &self,
+        world: &World,
+        label: &'static str,
+        is_from_0_1: bool,
+    ) -> Result<Entity, Obstacle> {
+        match *self.candidates(world, label, is_from_0_1) {
+            [] => Err(Obstacle::Missing(label)),
+            [only] => Ok(only),
+            _ => Err(Obstacle::Ambiguous(label)),
         }
     }
 
@@ -76,11 +90,7 @@ impl Finder {
     ) -> Result<Entity, Obstacle> {
         let mut fields = label.split(STEP);
         let label = fields.next().unwrap_or_default();
-        let mut found = match *self.candidates(world, labels, label) {
-            [] => return Err(Obstacle::Missing(label)),
-            [only] => only,
-            _ => return Err(Obstacle::Ambiguous(label)),
-        };
+        let mut found = self.whole_prefab(world, label, labels.count.is_none())?;
         while let Some((name, nth)) = fields.next().zip(fields.next()) {
             let mut namesakes = parts_of(world, found).filter(|&it| name_of(world, it) == name);
             let Some(part) = nth.parse().ok().and_then(|nth| namesakes.nth(nth)) else {
@@ -181,19 +191,30 @@ fn enroll_loaded(world: &mut World, prefabs: &[Entity]) {
 }
 
 /// A root that cannot be linked waits. Each obstacle is logged once.
-fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
+pub(super) fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
     let finder = Finder::default();
     for root in roots {
-        let (labels, outcome, trouble) = match (world.get(root), world.get(root)) {
+        let (is_from_0_1, outcome, trouble) = match (world.get(root), world.get(root)) {
+            _ if wants_other_bases(world, root) => (
+                false,
+                link_by_label(world, root, &finder),
+                "has no prefab yet",
+            ),
+            // It has waited with a label, and has been given its bases in another way.
+            (Some(&label), _)
+                if label == live_root(world) && world.get::<PrefabLabel>(root).is_some() =>
+            {
+                continue;
+            }
             (Some(&InstanceRoot(labels)), _) => (
-                labels,
+                labels.count.is_none(),
                 relink(world, root, labels, &finder),
                 "shares nothing yet",
             ),
             (_, Some(&NamedPrefabs(InstanceRoot(labels)))) => {
                 let outcome = mend_references(world, &[root], labels, &finder);
                 give_labels(world, outcome.ok().map(|()| root));
-                (labels, outcome, "names no prefab yet")
+                (labels.count.is_none(), outcome, "names no prefab yet")
             }
             _ => continue,
         };
@@ -209,7 +230,7 @@ fn relink_all(world: &mut World, roots: impl IntoIterator<Item = Entity>) {
         }
         if is_ambiguous {
             let ambiguity =
-                describe_ambiguity(world, label, finder.candidates(world, labels, label));
+                describe_ambiguity(world, label, finder.candidates(world, label, is_from_0_1));
             error!("{} {trouble}, because {ambiguity}", world.path(root));
         } else if !unready
             .is_loadable
@@ -433,20 +454,27 @@ pub(crate) fn retry_waiting(world: &mut World) {
     }
 }
 
-/// A run condition for the system that calls [`awaited_labels`]. It also holds in the first frame,
-/// and once after the last label has gone.
-pub fn are_labels_awaited(world: &World, mut was_any: Local<bool>) -> bool {
-    let unready = world.resource::<Unready>();
-    let is_any = !unready.awaited.is_empty();
-    core::mem::replace(&mut *was_any, is_any) || is_any || unready.is_loadable.is_none()
+/// Tells which labels a plugin will load the prefabs of, so that there is no warning of those.
+pub fn set_loadable_labels(world: &mut World, is_loadable: fn(&str) -> bool) {
+    world.resource_mut::<Unready>().is_loadable = Some(is_loadable);
 }
 
-/// The labels that loaded instances wait for. `is_loadable` picks those that the caller will load,
-/// of which there is then no warning.
-pub fn awaited_labels(world: &mut World, is_loadable: fn(&str) -> bool) -> Vec<&'static str> {
-    let mut unready = world.resource_mut::<Unready>();
-    unready.is_loadable = Some(is_loadable);
-    (unready.awaited.keys().copied())
-        .filter(|label| is_loadable(label))
+/// A run condition for the system that calls [`awaited_labels`]. It also holds once after the last
+/// label has gone.
+pub fn are_labels_awaited(world: &World, mut was_any: Local<bool>) -> bool {
+    let is_any = !world.resource::<Unready>().awaited.is_empty();
+    core::mem::replace(&mut *was_any, is_any) || is_any
+}
+
+/// The loadable labels that instances wait for.
+pub fn awaited_labels(world: &World) -> Vec<&'static str> {
+    let Unready {
+        awaited,
+        is_loadable,
+        ..
+    } = world.resource();
+    let labels = awaited.keys().copied();
+    labels
+        .filter(|label| is_loadable.is_some_and(|it| it(label)))
         .collect()
 }

@@ -3,6 +3,9 @@
 //! A part folds only if no behaviour could be lost by that. So it stays if it has a component that
 //! is more than its look or its place, if a component refers to it, or if a part below it stays.
 //!
+//! An `UnfoldedNearby` part is *away*: it folds whatever it has, and so does all below it, until one
+//! instance keeps it. Only a reference from outside makes it stay.
+//!
 //! A skin refers to its joints. While it folds they can too, and when it stays they must.
 
 use bevy_ecs::{
@@ -17,9 +20,9 @@ use bevy_platform::collections::HashMap;
 
 use super::observe::observed_prefabs;
 use crate::{
-    components::Unfolded,
+    components::{Unfolded, UnfoldedNearby},
     copy::{may_refer, probe_references, references},
-    graph::{Prefabs, Value, is_folded, is_preview, node},
+    graph::{Prefabs, Value, authoring::parts_of, is_folded, is_preview, node},
     policy::{Policy, PoseRules, is_foldable},
 };
 
@@ -38,6 +41,11 @@ pub(super) struct Staying {
     /// The prefab and all those parts, each after the parts that it has.
     pub(super) nodes: Vec<Entity>,
     reasons: EntityHashMap<Reason>,
+    /// Whether it or any part has `UnfoldedNearby`.
+    pub(super) has_marked: bool,
+    pub(super) away: EntityHashSet,
+    /// The parts that have one of those below them.
+    pub(super) leading_away: EntityHashSet,
     /// The values that could refer to a part, each with its author and its change tick.
     searched: Vec<(ComponentId, Entity, Option<Tick>)>,
     /// The parts that have a skin which may fold, each with that value.
@@ -144,7 +152,19 @@ impl Staying {
         }
         searched.sort_unstable_by_key(|&(id, author, _)| (id, author));
         searched.dedup();
+        let marker = world.component_id::<UnfoldedNearby>();
+        let is_marked =
+            |it: &&Entity| marker.is_some_and(|id| prefabs.nodes[*it].value(id).is_some());
         Self {
+            has_marked: nodes.iter().any(|it| is_marked(&it)),
+            away: nodes
+                .iter()
+                .rev()
+                .skip(1)
+                .filter(is_marked)
+                .copied()
+                .collect(),
+            leading_away: EntityHashSet::new(),
             nodes,
             reasons,
             searched,
@@ -184,13 +204,26 @@ impl Staying {
                 let apart = skins.iter().flat_map(|it| apart_from_joints(world, it.1));
                 self.holding_skins = apart.flatten().flat_map(|it| prefabs.heirs(it)).collect();
                 self.holding_skins.extend(skins.iter().map(|it| it.0));
-                return;
+                return self.find_leading_away(world);
             }
             for (part, skin) in staying {
                 self.reasons
                     .entry(part)
                     .or_insert(Reason::Component(skin.id));
                 self.keep_targets(world, (skin.id, skin.author), &mut causes);
+            }
+        }
+    }
+
+    fn find_leading_away(&mut self, world: &World) {
+        for &entity in self
+            .nodes
+            .iter()
+            .filter(|&&it| !self.away.is_empty() && !is_preview(world, it))
+        {
+            let leads = |part| self.away.contains(&part) || self.leading_away.contains(&part);
+            if parts_of(world, entity).any(leads) {
+                self.leading_away.insert(entity);
             }
         }
     }
@@ -219,6 +252,12 @@ impl Staying {
         let line =
             |entity| Vec::from_iter(core::iter::once(entity).chain(ancestors(world, entity)));
         let (mut from, mut to) = (line(author), line(target));
+        if !self.away.is_empty() && to.len() > 1 {
+            let entered = to.iter().filter(|it| !from.contains(it));
+            for heir in entered.flat_map(|&it| world.resource::<Prefabs>().heirs(it)) {
+                self.away.remove(&heir);
+            }
+        }
         if from.last() != to.last() {
             // A part of a prefab that is nested somewhere stays in each use of that.
             self.crossed
@@ -257,7 +296,7 @@ impl Staying {
     }
 
     pub(super) fn stays(&self, part: Entity) -> bool {
-        self.reasons.contains_key(&part)
+        self.reasons.contains_key(&part) && !self.away.contains(&part)
     }
 
     /// Whether no value has been written that could now refer to other parts.
@@ -277,7 +316,15 @@ fn apart_from_joints(world: &World, skin: Value) -> Option<Vec<Entity>> {
 
 /// Whether a prefab could be a folded part of another, with all its own parts.
 pub fn folds_whole(world: &World, prefab: Entity) -> bool {
-    node(world, prefab).is_some() && !Staying::foresee(world, prefab).stays(prefab)
+    node(world, prefab).is_some() && {
+        let staying = Staying::foresee(world, prefab);
+        !staying.stays(prefab) && staying.away.is_empty()
+    }
+}
+
+/// The parts of a prefab, at any depth, that are entities only while they are near.
+pub fn parts_away(world: &World, prefab: Entity) -> EntityHashSet {
+    Staying::foresee(world, prefab).away
 }
 
 /// The parts that stay entities in the folded instances of a prefab, each with the reason in words.
@@ -288,6 +335,9 @@ pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
     let staying = Staying::foresee(world, prefab);
     let describe = |&part: &Entity| {
         let reason = match *staying.reasons.get(&part)? {
+            _ if staying.away.contains(&part) => {
+                "it is near an `UnfoldRadius`, and only then".to_owned()
+            }
             Reason::Component(id) => format!("it has `{}`", component_name(world, id)),
             Reason::Observed => "its instances are observed".to_owned(),
             Reason::Referred(id, author) => format!(

@@ -22,6 +22,7 @@ use super::{
     ownership::{Ownership, Stamp},
     plan::{IntoInstance, Plan},
     root::{Unready, is_part},
+    setting_up::{SettingUp, despawn_set_up_children},
     spawn::{Arrival, Ids, Spawner},
     underway::when_idle,
 };
@@ -65,6 +66,9 @@ pub(super) fn sync_instance(
 
     let (new_steps, parents) = add_absent_parts(world, plan, &mut entities, &stamps, missing);
 
+    let has_nearby = plan.staying.as_ref().is_some_and(|it| it.has_marked);
+    // References are handed out again, upon which their hooks do their work again.
+    let intact = has_nearby.then(|| SettingUp::find_intact(world, &entities));
     handed::record(world, plan);
     let mut spawner =
         (!new_steps.is_empty()).then(|| Spawner::of_parts(world, plan, &entities, &new_steps));
@@ -111,6 +115,10 @@ pub(super) fn sync_instance(
         log_if_instanced(&mut world.into(), root);
     }
     let parts: Vec<Entity> = new_steps.iter().map(|&step| entities[step]).collect();
+    if let Some(intact) = intact {
+        SettingUp::renew(world, &intact);
+        SettingUp::begin(world, &parts);
+    }
     settle_overrides(world, &entities, &parts);
     if missing == Missing::Keep && !parts.is_empty() {
         announce_parts(world, root, parts.clone());
@@ -254,6 +262,7 @@ fn drop_removed(
 
 /// Despawns parts. What the user attached to them moves up to the nearest entity that stays.
 fn remove_parts(world: &mut World, surplus: &[Entity]) {
+    despawn_set_up_children(world, surplus);
     let going: EntityHashSet = surplus.iter().copied().collect();
     let marker = world.get_resource::<OverrideRules>().map(|it| it.attached);
     for &part in surplus {

@@ -18,6 +18,7 @@ pub(super) struct Underway {
     /// When the outermost work began.
     since: Tick,
     postponed: VecDeque<Job>,
+    afterwards: Option<fn(&mut World)>,
 }
 
 /// Runs work on instances, in change ticks that no system shares with it.
@@ -35,12 +36,21 @@ pub(super) fn hand_out(world: &mut World, work: impl FnOnce(&mut World)) {
 
     let mut underway = world.resource_mut::<Underway>();
     underway.depth -= 1;
+    let afterwards = underway.afterwards.filter(|_| underway.depth == 0);
     if underway.depth == 0 && !underway.postponed.is_empty() {
         // Taken out, so that the jobs run one after another and not each inside the last.
         for job in core::mem::take(&mut underway.postponed) {
             job(world);
         }
     }
+    if let Some(afterwards) = afterwards {
+        afterwards(world);
+    }
+}
+
+/// Has a function called each time that work on instances has ended. There is room for one.
+pub fn call_after_work(world: &mut World, afterwards: fn(&mut World)) {
+    world.resource_mut::<Underway>().afterwards = Some(afterwards);
 }
 
 /// Runs `job` now, or else as soon as the present `hand_out` is over.

@@ -7,6 +7,7 @@ use bevy_reflect::Reflect;
 use super::{
     ownership::{Stamp, note_given},
     plan::{Openings, plan_with},
+    setting_up::SettingUp,
     spawn::{Given, spawn_given},
     sync::{Missing, sync_instance},
     underway::hand_out,
@@ -101,6 +102,7 @@ pub fn insert_values(
     }
     let ids: Vec<ComponentId> = components.iter().map(|&(id, _)| id).collect();
     note_given(&mut world.into(), entity, &ids);
+    SettingUp::note_meant(world, entity, &ids);
     insert_row(world, entity, |row, world| {
         _ = Values {
             components,
@@ -113,6 +115,7 @@ pub fn insert_values(
 /// Makes a component the entity's own, as if it had been inserted.
 pub fn note_given_in_place(world: &mut World, entity: Entity, id: ComponentId) {
     note_given(&mut world.into(), entity, &[id]);
+    SettingUp::note_meant(world, entity, &[id]);
 }
 
 /// Gives an entity an `AutoOverride` or an `OptOut` as its own.

@@ -49,6 +49,13 @@ fn can_name_prefabs(world: &World, registry: &TypeRegistry, id: ComponentId) -> 
     type_.is_some_and(|it| may_name_prefabs(it) && has_entity_field(registry, it.type_id()))
 }
 
+/// Whether reflection shows an `Entity` anywhere in the type of a component.
+pub(crate) fn can_hold_entity(world: &World, id: ComponentId) -> bool {
+    let registry = world.resource::<WorldDirectory>().0.registry.read();
+    let type_id = world.components().get_info(id).and_then(|it| it.type_id());
+    type_id.is_some_and(|it| has_entity_field(&registry, it))
+}
+
 fn has_entity_field(registry: &TypeRegistry, type_id: TypeId) -> bool {
     let (mut unvisited, mut seen) = (vec![type_id], HashSet::new());
     while let Some(type_id) = unvisited.pop() {

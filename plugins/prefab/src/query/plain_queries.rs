@@ -1,26 +1,12 @@
 //! Warns of a `Query<&T>` or a `With<T>` that misses instances because they share their `T`.
 //!
-//! Bevy shows a system's access only when it is initialised. So a pass in the building of the usual
-//! schedules asks for it once, and notes the *suspects*: the plain queries of a type that can be
-//! shared. The warning comes when an instance exists that a suspect would otherwise have matched.
+//! The *suspects* are the plain queries of a type that can be shared. The warning comes when an
+//! instance exists that a suspect would otherwise have matched.
 
-use bevy_app::{
-    App, FixedPostUpdate, FixedPreUpdate, FixedUpdate, Last, PostUpdate, PreUpdate, Update,
-};
-use bevy_ecs::{
-    component::ComponentId,
-    prelude::*,
-    query::FilteredAccess,
-    schedule::{
-        FlattenedDependencies, NodeId, ScheduleBuildError, ScheduleBuildPass, ScheduleGraph,
-        ScheduleLabel, SystemKey, SystemSetKey, graph::DiGraph,
-    },
-};
+use bevy_ecs::{component::ComponentId, prelude::*, query::FilteredAccess};
 use bevy_lineage_support::internal::{
     TableRef, component_name, is_bevys_path, is_name_known, settings,
 };
-use bevy_platform::hash::FixedHasher;
-use indexmap::IndexSet;
 use tracing::warn;
 
 use crate::{
@@ -45,33 +31,6 @@ struct Suspect {
 #[derive(Resource, Default)]
 pub(crate) struct Suspects(Vec<Suspect>);
 
-#[derive(Debug)]
-struct Inspection {
-    /// Whether Bevy leaves this schedule to the game.
-    is_for_games: bool,
-    is_done: bool,
-}
-
-pub(crate) fn inspect_schedules(app: &mut App) {
-    app.init_resource::<Suspects>();
-    for (label, is_for_games) in [
-        (FixedPreUpdate.intern(), true),
-        (FixedUpdate.intern(), true),
-        (FixedPostUpdate.intern(), true),
-        (PreUpdate.intern(), false),
-        (Update.intern(), true),
-        (PostUpdate.intern(), false),
-        (Last.intern(), false),
-    ] {
-        app.edit_schedule(label, |schedule| {
-            schedule.add_build_pass(Inspection {
-                is_for_games,
-                is_done: false,
-            });
-        });
-    }
-}
-
 /// A query that names `Prefab`, `IsA` or `Instanced` is taken to know what it does.
 fn knows_of_sharing(world: &World, query: &FilteredAccess) -> bool {
     let is_named = |id| {
@@ -90,80 +49,30 @@ fn knows_of_sharing(world: &World, query: &FilteredAccess) -> bool {
     !skips_prefabs || signs.into_iter().flatten().any(is_named)
 }
 
-impl Inspection {
-    fn suspects(&self, world: &World, system: &str, query: &FilteredAccess) -> Vec<Suspect> {
-        if knows_of_sharing(world, query) {
-            return Vec::new();
-        }
-        // Bevy's own queries of meshes are meant to miss instances: that is how those are drawn.
-        let is_games = self.is_for_games || (is_name_known(system) && !is_bevys_path(system));
-        let can_be_shared = |id: &ComponentId| {
-            world.resource::<Policies>().tags.contains_key(id) || (is_games && is_look(world, *id))
-        };
-        let (shared, with): (Vec<_>, Vec<_>) = query.with_filters().partition(can_be_shared);
-        let suspect = |shared| Suspect {
-            shared,
-            system: system.to_owned(),
-            with: with.clone(),
-            without: query.without_filters().collect(),
-        };
-        shared.into_iter().map(suspect).collect()
+/// Notes what one query of a system could miss. If it `is_served`, instances are lent their looks.
+pub(super) fn note_suspects(
+    world: &mut World,
+    (system, is_in_games_schedule): (&str, bool),
+    query: &FilteredAccess,
+    is_served: bool,
+) {
+    if !settings::<PrefabSettings>(world).warn_of_plain_queries || knows_of_sharing(world, query) {
+        return;
     }
-}
-
-impl ScheduleBuildPass for Inspection {
-    type EdgeOptions = ();
-
-    fn add_dependency(&mut self, _: NodeId, _: NodeId, _: Option<&()>) {}
-
-    fn collapse_set(
-        &mut self,
-        _: SystemSetKey,
-        _: &IndexSet<SystemKey, FixedHasher>,
-        _: &DiGraph<NodeId>,
-    ) -> impl Iterator<Item = (NodeId, NodeId)> {
-        core::iter::empty()
-    }
-
-    fn build(
-        &mut self,
-        world: &mut World,
-        graph: &mut ScheduleGraph,
-        _: FlattenedDependencies,
-    ) -> Result<(), ScheduleBuildError> {
-        let policies = world.resource::<Policies>();
-        if core::mem::replace(&mut self.is_done, true)
-            || (policies.tags.is_empty() && policies.looks.is_none())
-            || !settings::<PrefabSettings>(world).warn_of_plain_queries
-        {
-            return Ok(());
-        }
-        for key in graph
-            .systems
-            .iter()
-            .map(|(key, ..)| key)
-            .collect::<Vec<_>>()
-        {
-            // Initialising again would reset an exclusive system's `Local`s. Any other keeps all
-            // but its tick.
-            let Some(system) = graph
-                .systems
-                .get_mut(key)
-                .filter(|system| !system.is_exclusive())
-            else {
-                continue;
-            };
-            let last_run = system.get_last_run();
-            let access = system.initialize(world);
-            system.set_last_run(last_run);
-            let name = system.name().to_string();
-            for query in access.filtered_accesses() {
-                let suspects = self.suspects(world, &name, query);
-                world.resource_mut::<Suspects>().0.extend(suspects);
-            }
-        }
-        Ok(())
-    }
+    // Bevy's own queries of meshes are meant to miss instances: that is how those are drawn.
+    let is_games = is_in_games_schedule || (is_name_known(system) && !is_bevys_path(system));
+    let can_be_shared = |id: &ComponentId| {
+        world.resource::<Policies>().tags.contains_key(id)
+            || (is_games && !is_served && is_look(world, *id))
+    };
+    let (shared, with): (Vec<_>, Vec<_>) = query.with_filters().partition(can_be_shared);
+    let suspect = |shared| Suspect {
+        shared,
+        system: system.to_owned(),
+        with: with.clone(),
+        without: query.without_filters().collect(),
+    };
+    (world.resource_mut::<Suspects>().0).extend(shared.into_iter().map(suspect));
 }
 
 impl Suspect {

@@ -7,6 +7,9 @@ use core::{marker::PhantomData, ops::Deref};
 
 use bevy_ecs::prelude::*;
 
+use bevy_lineage_support::internal::Stowed;
+
+use crate::copy::read;
 use crate::{
     components::Prefab,
     graph::{base_of, node, sees},
@@ -102,5 +105,13 @@ pub(crate) fn get_shared<T: Component>(world: &World, entity: Entity) -> Option<
     {
         return world.get(value.author).or(own);
     }
-    own
+    own.or_else(|| {
+        read(
+            world,
+            node(world, entity)?
+                .value(Stowed::id_for(world, id).and(Some(id))?)?
+                .author,
+            id,
+        )
+    })
 }

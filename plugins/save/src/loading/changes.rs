@@ -9,6 +9,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
+use bevy_lineage_prefab::internal::nearby::SettingUp;
 use bevy_lineage_prefab::{
     Instanced, PrefabEntityExt, Unfolded,
     internal::saving::{give_directive, make_instanced},
@@ -113,6 +114,12 @@ impl Loading<'_> {
             let subject = subject.reflect.register_component(world);
             give_directive(world, entity, directive, subject);
         }
+        let without = other
+            .without
+            .iter()
+            .map(|(_, it)| it.reflect.register_component(world));
+        let without = Vec::from_iter(without);
+        SettingUp::note_meant(world, entity, &without);
         remove(world, entity, &other.without)?;
         if !other.order.is_empty() {
             let parts = other

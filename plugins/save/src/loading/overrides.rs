@@ -1,10 +1,14 @@
 //! Gives a part what a save states of it without unfolding it, where that can be done.
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_format::internal::{PartPath, Statement};
+use bevy_lineage_format::internal::{Link, PartPath, Statement};
 use bevy_lineage_model::internal::{
     Attachment, PartKey, is_folded_in, is_overridable, parts_base, restore_override,
     revert_wildcard,
+};
+use bevy_lineage_prefab::{
+    UnfoldedNearby,
+    internal::{author_of, nearby::is_keepable},
 };
 
 use super::{Loading, changes::Target, values::author_for};
@@ -14,11 +18,15 @@ pub(super) fn is_attachment(statement: &Statement) -> bool {
     statement.component.info.is::<Attachment>()
 }
 
-fn can_stay_folded(world: &mut World, changes: &Changes) -> bool {
+/// A part that `is_nearby` keeps any value as an override, unless that names an entity.
+fn can_stay_folded(world: &mut World, changes: &Changes, is_nearby: bool) -> bool {
     changes.other.is_none()
         && changes.components.iter().all(|(list, statement)| {
             let id = statement.component.reflect.register_component(world);
-            is_attachment(statement) || (*list != List::Inherited && is_overridable(world, id))
+            let is_kept_away =
+                is_nearby && !statement.links.iter().any(Link::is_entity) && is_keepable(world, id);
+            is_attachment(statement)
+                || (*list != List::Inherited && (is_overridable(world, id) || is_kept_away))
         })
 }
 
@@ -55,8 +63,13 @@ impl Loading<'_> {
         path: &PartPath,
         changes: &Changes,
     ) -> Option<()> {
-        can_stay_folded(world, changes).then_some(())?;
+        can_stay_folded(world, changes, true).then_some(())?;
         let (carrier, nodes) = self.find_folded(world, root, path)?;
+        let marker = world.register_component::<UnfoldedNearby>();
+        let is_nearby = nodes
+            .iter()
+            .any(|&it| author_of(world, it, marker).is_some());
+        can_stay_folded(world, changes, is_nearby).then_some(())?;
         let key = PartKey::of(world, parts_base(world, carrier)?, &nodes);
         let mut statements = Vec::from_iter(&changes.components);
         // An attachment may give the part an entity, which takes over what it has got by then.

@@ -9,6 +9,7 @@ use bevy_lineage_prefab::internal::{
         entities_in, follows_by_field, insert_values, may_refer, note_given_in_place,
         note_restored, note_written,
     },
+    value_on,
 };
 use bevy_lineage_support::internal::is_relationship;
 use bevy_reflect::Reflect;
@@ -36,10 +37,7 @@ fn value_of<'w>(
     statement: &Statement,
     holder: Entity,
 ) -> Option<&'w dyn Reflect> {
-    statement
-        .component
-        .reflect
-        .reflect(world.get_entity(holder).ok()?)
+    value_on(world, holder, statement.component.key())
 }
 
 /// Whether a value is a relationship whose target has gone. Bevy removes those, or panics.

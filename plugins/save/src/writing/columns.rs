@@ -15,6 +15,7 @@ use bevy_lineage_format::internal::{
     Origin, Refusal, Writable, is_required_only_by_bevy, origin_of_component,
 };
 use bevy_lineage_model::internal::{Overrides, ReflectSavedAs, ReflectSwarm};
+use bevy_lineage_prefab::internal::value_on;
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Unfolded,
     internal::{
@@ -132,7 +133,7 @@ impl<'w> GameWriter<'_, 'w> {
     fn inherited(&self, column: &Column, differences: &Differences<'w>) -> Option<Inherited<'w>> {
         let ((author, is_copied), type_) =
             (differences.inherits(column.id)?, column.type_.as_ref().ok());
-        let value = type_.and_then(|it| it.reflect.reflect(self.world.get_entity(author).ok()?));
+        let value = type_.and_then(|it| value_on(self.world, author, (it.type_id, &it.reflect)));
         let is_earlier = |&handed: &&dyn Reflect| {
             type_
                 .zip(value)

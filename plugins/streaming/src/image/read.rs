@@ -73,6 +73,9 @@ pub(super) async fn read(
             sampler.unwrap_or(meta.sampler),
             usage.unwrap_or(meta.asset_usage),
         );
+        if lacks_texels(&bytes) {
+            return Err("it has fewer texels than its header says. Export it again".to_owned());
+        }
         let mut image = Image::from_buffer(&bytes, kind, formats, is_srgb, sampler, usage)
             .map_err(|error| format!("it cannot be decoded: {error}. Export it again, in a format whose Bevy feature is on"))?;
         let format = &mut image.texture_descriptor.format;
@@ -89,6 +92,32 @@ pub(super) async fn read(
         bevy_tasks::futures_lite::FutureExt::catch_unwind(core::panic::AssertUnwindSafe(decode));
     let decoded = AsyncComputeTaskPool::get().spawn(guarded).await;
     decoded.unwrap_or_else(|_| Err("it is broken. Export it again".to_owned()))
+}
+
+/// Bevy's decoder would panic on such a KTX2 file, and a browser cannot catch that.
+fn lacks_texels(file: &[u8]) -> bool {
+    ktx2::Reader::new(file).is_ok_and(|reader| {
+        let header = reader.header();
+        let is_short = |(level, content): (usize, ktx2::Level)| {
+            let sides =
+                [header.pixel_width, header.pixel_height].map(|it| it.unbounded_shr(level as u32));
+            let counts = sides
+                .into_iter()
+                .chain([header.layer_count, header.face_count]);
+            let needed = counts.fold(3, |bytes: u64, it| bytes.saturating_mul(it.max(1).into()));
+            let is_packed = header.supercompression_scheme.is_some();
+            needed
+                > if is_packed {
+                    content.uncompressed_byte_length
+                } else {
+                    content.data.len() as u64
+                }
+        };
+        matches!(
+            header.format,
+            Some(ktx2::Format::R8G8B8_UNORM | ktx2::Format::R8G8B8_SRGB)
+        ) && reader.levels().enumerate().any(is_short)
+    })
 }
 
 /// The settings that Bevy's own loader would use.

@@ -8,10 +8,7 @@ use bevy_render::{
     render_resource::Texture,
     renderer::{RenderDevice, RenderQueue},
 };
-use bevy_tasks::{
-    IoTaskPool, Task,
-    futures::{check_ready, now_or_never},
-};
+use bevy_tasks::{IoTaskPool, Task, futures::check_ready};
 use wgpu::{ErrorFilter, TextureUsages};
 
 use super::{
@@ -41,6 +38,8 @@ struct Upload {
     /// Reads the header of a file whose placeholder waits for it.
     shape: Option<Task<Option<Shape>>>,
     texture: Option<(Texture, Bands)>,
+    /// Tells whether the device has made the texture. A browser takes some frames over that.
+    answer: Option<Task<Result<(), String>>>,
     /// When the device that has the texture was inserted.
     device_since: Tick,
 }
@@ -83,6 +82,7 @@ pub(super) fn enqueue(
             source,
             shape,
             texture: None,
+            answer: None,
             device_since: Tick::default(),
         }),
         None => {
@@ -211,8 +211,15 @@ impl Upload {
         }
         let (texture, bands) = match &mut self.texture {
             Some(started) => started,
-            unstarted => unstarted.insert(start(&device, image)?),
+            unstarted => unstarted.insert(start(&device, image, &mut self.answer)?),
         };
+        if let Some(answer) = &mut self.answer {
+            let Some(outcome) = check_ready(answer) else {
+                return Ok(false);
+            };
+            self.answer = None;
+            outcome?;
+        }
 
         let limit = if budget.spent == 0 {
             budget.limit.max(bands.block_bytes())
@@ -253,26 +260,30 @@ impl Upload {
     }
 }
 
-fn start(device: &RenderDevice, image: &mut Image) -> Result<(Texture, Bands), String> {
+fn start(
+    device: &RenderDevice,
+    image: &mut Image,
+    late_answer: &mut Option<Task<Result<(), String>>>,
+) -> Result<(Texture, Bands), String> {
     image.texture_descriptor.usage |= TextureUsages::COPY_DST;
     // Outside a scope, Bevy would quit on these errors.
-    let scopes = [ErrorFilter::Validation, ErrorFilter::OutOfMemory]
+    let [outer, inner] = [ErrorFilter::Validation, ErrorFilter::OutOfMemory]
         .map(|filter| device.wgpu_device().push_error_scope(filter));
     let texture = device.create_texture(&image.texture_descriptor);
-    let errors = scopes
-        .into_iter()
-        .rev()
-        .map(|scope| now_or_never(scope.pop()).flatten());
-    if let Some(error) = errors.fold(None, Option::or) {
-        let words: Vec<String> = error
-            .to_string()
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect();
-        return Err(format!(
-            "the device refuses its texture: {}. Use a smaller image, or another format",
-            words.join(" ")
-        ));
+    let (memory, validity) = (inner.pop(), outer.pop());
+    let mut answer = Box::pin(async move {
+        let Some(error) = memory.await.or(validity.await) else {
+            return Ok(());
+        };
+        let words =
+            Vec::from_iter(error.to_string().split_whitespace().map(str::to_owned)).join(" ");
+        Err(format!(
+            "the device refuses its texture: {words}. Use a smaller image, or another format"
+        ))
+    });
+    match check_ready(&mut answer) {
+        Some(outcome) => outcome?,
+        None => *late_answer = Some(IoTaskPool::get().spawn(answer)),
     }
     let bands = Bands::new(image).ok_or("its format cannot be written. Use a colour format")?;
     let length = image.data.as_ref().map_or(0, Vec::len);

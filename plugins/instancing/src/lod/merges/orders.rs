@@ -42,14 +42,18 @@ pub(super) struct Order(Vec<Batch>);
 
 impl Order {
     /// Each merged mesh, with the triangles that it stands for.
-    pub(super) fn carry_out(self, goes_on: &dyn Fn() -> bool) -> Option<Vec<(Merged, u64)>> {
-        let merge = |it: &Batch| {
-            Some((
-                merge(&it.sources, &it.pieces, it.triangles, goes_on)?,
-                it.triangles,
-            ))
-        };
-        self.0.iter().map(merge).collect()
+    pub(super) async fn carry_out(self) -> Option<Vec<(Merged, u64)>> {
+        let mut all = Vec::new();
+        for Batch {
+            sources,
+            pieces,
+            triangles,
+            ..
+        } in self.0
+        {
+            all.push((merge(&sources, &pieces, triangles).await?, triangles));
+        }
+        Some(all)
     }
 }
 

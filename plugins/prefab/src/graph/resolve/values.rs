@@ -4,7 +4,7 @@
 //! component comes from the first base that has it. The copies are then made to match.
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_support::internal::changed_tick;
+use bevy_lineage_support::internal::{Stowed, changed_tick};
 
 use crate::{
     components::Preview,
@@ -41,6 +41,9 @@ pub(super) fn resolve_values(world: &mut World, entity: Entity) -> Outcome {
     else {
         return Outcome::default();
     };
+    let mut present = Vec::from_iter(present.into_iter().map(|id| Stowed::meaning_of(world, id)));
+    present.sort_unstable();
+    present.dedup();
     let was_preview = is_preview(world, entity);
     let bases = node(world, entity).map_or(&[][..], |it| &it.bases);
     let previews = world.get::<Preview>(entity).is_some()
@@ -151,8 +154,12 @@ fn update_copies(
             .get_info(id)
             .is_some_and(|info| info.relationship_accessor().is_some())
     };
-    let (visible, unseen): (Vec<Found>, Vec<Found>) = (inherited.iter().copied())
-        .partition(|found| found.policy != Policy::Shared && !is_relationship(found.id));
+    let (visible, unseen): (Vec<Found>, Vec<Found>) =
+        (inherited.iter().copied()).partition(|found| {
+            found.policy != Policy::Shared
+                && !is_relationship(found.id)
+                && Stowed::id_for(world, found.id).is_none()
+        });
 
     let mut obsolete: Vec<ComponentId> = unseen.iter().map(|found| found.id).collect();
     let mut staying = Vec::new();
@@ -225,9 +232,18 @@ fn copy_outdated(
 fn store(world: &mut World, entity: Entity, mut found: Vec<Found>) -> Outcome {
     let now = world.change_tick();
     let policies = world.resource::<Policies>();
-    let owned: Vec<ComponentId> = (found.iter())
+    let mut owned: Vec<ComponentId> = (found.iter())
         .filter_map(|found| policies.auto_overrides.get(&found.id).copied())
         .collect();
+    if let Some((rules, _)) = policies.looks {
+        let looks = found.iter().filter(|it| it.policy == Policy::Look);
+        let looks = Vec::from_iter(looks.map(|it| it.id));
+        owned.extend(
+            looks
+                .iter()
+                .filter(|&&id| (rules.is_stray)(world, id, &looks)),
+        );
+    }
     let Some(node) = node_mut(world, entity) else {
         return Outcome::default();
     };

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::departed::WithDeparted;
 use crate::{
-    components::{Carrier, Instanced, IsA},
+    components::{Carrier, CarriesNearby, Instanced, IsA},
     copy::{Insertion, Remap, Scratch, Source, Tag, is_required, remove_all, same_value},
     graph::{author_of, hush, node, set_tags, touch_tag},
     instance::{
@@ -135,11 +135,14 @@ fn obsolete_components(
     (present, handed): (&[ComponentId], &[ComponentId]),
     is_kept: impl Fn(ComponentId) -> bool,
 ) -> Vec<ComponentId> {
-    let instanced = world.resource::<Policies>().instanced.id;
+    let tags = [
+        Some(world.resource::<Policies>().instanced.id),
+        world.component_id::<CarriesNearby>(),
+    ];
     let (mut obsolete, staying): (Vec<_>, Vec<_>) = present.iter().partition(|&&id| {
         let is_wanted = recipe.copies.iter().any(|source| source.id == id)
             || recipe.tags.iter().any(|tag| tag.id == id);
-        !is_wanted && (id == instanced || (was_handed_out(world, own, id) && !is_kept(id)))
+        !is_wanted && (tags.contains(&Some(id)) || (was_handed_out(world, own, id) && !is_kept(id)))
     });
     obsolete.retain(|&id| {
         recipe.shared.contains(&id)

@@ -1,8 +1,6 @@
-//! What an inspector sees and does through the remote protocol. `.ci/release` runs it.
-#![cfg(all(test, feature = "remote"))]
+//! What an inspector sees and does through the remote protocol.
 
-use bevy_app::App;
-use bevy_ecs::prelude::*;
+use bevy::prelude::*;
 use bevy_lineage::prelude::*;
 use bevy_remote::{RemoteMethodSystemId, RemoteMethods, RemotePlugin};
 use serde_json::{Value, json};
