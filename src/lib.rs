@@ -59,7 +59,12 @@ pub mod prelude {
     #[cfg(feature = "asset")]
     pub use crate::asset::{
         LoadedPrefabs, OnMissing, PrefabAsset, PrefabAssetServerExt as _, PrefabLoaded,
-        PrefabSource, SaveSettings, SaveWorldExt as _,
+        PrefabSource, SaveSettings, SaveWorldExt as _, Snapshot,
+    };
+    #[cfg(feature = "regions")]
+    pub use crate::asset::{
+        Persistent, RegionCommandsExt as _, RegionEntered, RegionFailed, RegionLoaded,
+        RegionLoader, RegionPlane, RegionSettings, RegionUnloaded, RegionWorldExt as _, Unloaded,
     };
     #[cfg(feature = "diagnostics")]
     pub use crate::diagnostics::DiagnosticsWorldExt as _;
@@ -124,6 +129,8 @@ impl PluginGroup for LineagePlugins {
         let group = group.add(asset::PrefabAssetPlugin).add(asset::SavePlugin);
         #[cfg(feature = "streaming")]
         let group = group.add(streaming::StreamingPlugin);
+        #[cfg(feature = "regions")]
+        let group = group.add(asset::RegionsPlugin);
         group
     }
 }
@@ -143,6 +150,7 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/swarms.md")]
 #[doc = include_str!("../docs/packing.md")]
 #[doc = include_str!("../docs/streaming.md")]
+#[doc = include_str!("../docs/regions.md")]
 #[doc = include_str!("../docs/other-crates.md")]
 #[doc = include_str!("../docs/adopting.md")]
 #[doc = include_str!("../docs/groups.md")]

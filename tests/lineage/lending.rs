@@ -401,13 +401,46 @@ fn a_component_that_needs_meshes_waits_for_its_file() {
     let source = PrefabSource(project.load("lamp.glb#Scene0"));
     let variant = project.prefab((source.clone(), Folded));
     let lamps = [
+        project.add((
+            WantsColliders,
+            Transform::default(),
+            Visibility::default(),
+            children![source.clone()],
+        )),
         project.add((source, WantsColliders)),
         project.add((IsA(variant), WantsColliders)),
+        project.add((
+            WantsColliders,
+            Transform::default(),
+            Visibility::default(),
+            children![IsA(variant)],
+        )),
     ];
-    assert!(
-        lamps
-            .iter()
-            .all(|&it| project.own::<WantsColliders>(it).is_none())
+    assert_eq!(
+        lamps.map(|it| project.own::<WantsColliders>(it).is_some()),
+        [false; 4]
     );
-    project.until(|it| count::<Solid>(it) == 4);
+    project.until(|it| count::<Solid>(it) == 8);
+}
+
+#[test]
+fn only_what_the_game_unfolds_stays_so_and_is_saved_so() {
+    let (mut game, ..) = quarry(|app| _ = app.needs_meshes::<Outline>());
+    game.insert_resource(SaveSettings::default().leave_out::<Outline>());
+    let house = house(&mut game);
+    game.set(house, Name::new("House"));
+    let instance = game.add((IsA(house), Outline));
+    game.update();
+    let says_unfolded = |game: &Game| {
+        game.instances_to_ron(&[instance])
+            .unwrap()
+            .contains("Unfolded")
+    };
+    assert!(!says_unfolded(&game));
+    game.entity_mut(instance).unfold();
+    game.update();
+    assert!(says_unfolded(&game));
+    game.unset::<Outline>(instance);
+    game.update();
+    assert_eq!(game.outline(instance), "wall(sign) shed");
 }

@@ -29,6 +29,7 @@ mod planar;
 mod prefab;
 mod process;
 mod product;
+mod regions;
 mod saves;
 mod scale;
 mod scheduling;

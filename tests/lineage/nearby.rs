@@ -379,3 +379,71 @@ fn a_marker_that_can_do_nothing_gets_a_warning() {
     wood.plant(100.0);
     logs::assert_one(Level::WARN, &["trunk", "`UnfoldedNearby`", "`Folded`"]);
 }
+
+#[test]
+fn parts_leave_an_instance_that_is_an_entity_within_another() {
+    for is_folded in [false, true] {
+        let mut wood = Wood::new();
+        let level = wood.game.prefab((at(0.0), Visibility::default()));
+        wood.game.child(level, "oak", (IsA(wood.tree), at(3.0)));
+        if is_folded {
+            wood.game.set(level, Folded);
+        }
+        let level = wood.game.add(IsA(level));
+        wood.game.entity_mut(level).unfold();
+        for (x, outline) in [
+            (0.0, "oak(trunk(knot))"),
+            (99.0, "oak"),
+            (0.0, "oak(trunk(knot))"),
+        ] {
+            wood.walk_to(x);
+            assert_eq!(wood.game.outline(level), outline);
+        }
+    }
+}
+
+#[test]
+fn what_the_game_hangs_below_an_observers_child_keeps_the_part() {
+    let mut wood = Wood::new();
+    wood.game
+        .add_observer(|it: On<Add, Collider>, mut commands: Commands| {
+            commands.entity(it.entity).with_child(Name::new("sparks"));
+        });
+    let tree = wood.plant(0.0);
+    wood.walk_to(0.0);
+    let sparks = wood.game.at(tree, "trunk/sparks");
+    let loot = wood.game.child(sparks, "loot", ());
+    wood.walk_to(99.0);
+    assert!(wood.game.exists(loot));
+    wood.game.despawn(loot);
+    (0..40).for_each(|_| wood.game.update());
+    assert_eq!(wood.game.outline(tree), "");
+}
+
+#[test]
+fn what_a_crate_works_out_is_neither_inherited_nor_kept_nor_saved() {
+    let mut wood = Wood::new();
+    wood.game
+        .app
+        .worked_out_by("lineage", &["Bounds", "Locked"]);
+    let crown = wood.game.at(wood.tree, "crown");
+    wood.game.set(crown, Locked);
+    let tree = wood.plant(0.0);
+    wood.walk_to(0.0);
+    (0..20).for_each(|_| wood.game.update());
+    let trunk = wood.game.at(tree, "trunk");
+    wood.game.set(trunk, Bounds(77.0));
+    wood.game.set(tree, Locked);
+    let text = wood.game.instances_to_ron(&[tree]).unwrap();
+    assert!(
+        !text.contains("Bounds") && !text.contains("Locked"),
+        "{text}"
+    );
+    wood.walk_to(99.0);
+    assert_eq!(wood.game.outline(tree), "");
+    assert!(
+        wood.game
+            .get_at::<Bounds>(tree, "trunk")
+            .is_none_or(|it| it.0 != 77.0)
+    );
+}

@@ -247,3 +247,48 @@ fn a_label_loads_its_file() {
     assert!(project.own::<IsA>(received).is_some());
     logs::assert_quiet();
 }
+
+#[test]
+fn a_label_names_the_nearest_base_that_has_one() {
+    let mut game = server();
+    game.app.register_required_components::<Sent, PrefabLabel>();
+    let ship = game.prefab((Name::new("Ship"), sent(1)));
+    let (variant, fleet) = (game.prefab(IsA(ship)), game.prefab(()));
+    game.child(fleet, "first", IsA(ship));
+    let [single, fleet] = [variant, fleet].map(|it| game.add(IsA(it)));
+    game.update();
+    let labels = [single, game.at(fleet, "first")].map(|it| game.own(it));
+    assert_eq!(labels, [Some(label("Ship")), Some(label("Ship"))]);
+    logs::assert_quiet();
+}
+
+#[test]
+fn a_label_that_stays_empty_is_warned_of_once() {
+    let mut game = server();
+    game.app.register_required_components::<Sent, PrefabLabel>();
+    let nameless = game.prefab(sent(1));
+    game.spawn_instances(nameless, [(); 3]);
+    logs::assert_one(Level::WARN, &["stays empty", "`Name`"]);
+
+    let [tank, driver] = ["Tank", "Driver"].map(|it| game.prefab((Name::new(it), sent(1))));
+    game.child(tank, "driver", IsA(driver));
+    game.spawn_instances(tank, [(); 3]);
+    logs::assert_one(Level::WARN, &["driver", "comes with the instance above"]);
+}
+
+#[test]
+fn a_private_marker_that_it_requires_is_not_left_on_a_prefab() {
+    #[derive(Component, Default)]
+    struct Tracked;
+
+    let mut game = server();
+    game.app.register_required_components::<Sent, Tracked>();
+    let ship = game.prefab((Name::new("Ship"), sent(1)));
+    let instance = game.add(IsA(ship));
+    assert_eq!(
+        [ship, instance].map(|it| game.get::<Tracked>(it).is_some()),
+        [false, true]
+    );
+    game.prefabs_to_ron(&[ship]).unwrap();
+    logs::assert_quiet();
+}

@@ -13,6 +13,7 @@ mod patches;
 mod releases;
 mod serialization;
 mod side_effects;
+mod snapshots;
 mod values;
 
 use bevy::prelude::*;

@@ -83,9 +83,33 @@ fn a_swarm_shares_the_group_of_instances_and_uploads_only_when_written() {
     game.get_mut::<Swarm<u32>>(swarm).unwrap().slices_mut().0[0]
         .translation
         .y = 1.0;
-    assert_eq!(next_frame(&mut game).uploaded_bytes, 100 * 64);
+    assert_eq!(next_frame(&mut game).uploaded_bytes, 64 * 64);
     game.despawn(swarm);
     assert_eq!(next_frame(&mut game).instances, 5);
+}
+
+#[test]
+fn only_the_members_around_a_change_are_uploaded() {
+    let (mut game, prefab) = with_crates(|_| {});
+    let entity = game.add(numbered(prefab, 20_000));
+    (0..3).for_each(|_| game.update());
+    let mut bytes_after = |change: &dyn Fn(&mut Swarm<u32>)| {
+        change(&mut game.get_mut(entity).unwrap());
+        next_frame(&mut game).uploaded_bytes
+    };
+    let (few, all) = (64..20_000, 19_000 * 64..);
+    assert!(few.contains(&bytes_after(&|it| it.retain(|_, number| *number != 777))));
+    assert!(few.contains(&bytes_after(&|it| it.push(Transform::default(), 0))));
+    assert!(few.contains(&bytes_after(&|it| it.slices_mut().0[9000].scale.z = 0.5)));
+    assert_eq!(bytes_after(&|it| it.slices_mut().1[5] = 0), 0);
+    let tint = |it: &mut Swarm<u32>, index| _ = it.insert(index, Tint(Color::BLACK));
+    assert!(all.contains(&bytes_after(&|it| tint(it, 3))));
+    assert!(few.contains(&bytes_after(&|it| tint(it, 12_345))));
+
+    let turn = |it: &mut Swarm<u32>| it.iter_mut().for_each(|it| it.0.rotate_y(0.1));
+    (0..4).for_each(|_| assert!(all.contains(&bytes_after(&turn))));
+    bytes_after(&|_| {});
+    assert!(few.contains(&bytes_after(&|it| _ = it.swap_remove(100))));
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Handles {
                 let handle = self.0.get(index)?.clone()?;
                 Some(dependencies.inline_assets[index].handle_type.typed(handle))
             }
-            Link::Part(_) | Link::Instance(..) | Link::Prefab(_) => None,
+            Link::Part(_) | Link::Instance(..) | Link::Elsewhere(..) | Link::Prefab(_) => None,
         }
     }
 

@@ -12,7 +12,7 @@ use bevy_camera::{
 };
 use bevy_ecs::{component::ComponentInfo, prelude::*, relationship::RelationshipAccessor};
 use bevy_lineage_prefab::Instanced;
-use bevy_lineage_support::internal::{is_bevys_path, is_engine_owned};
+use bevy_lineage_support::internal::{WorkedOut, is_bevys_path, is_engine_owned};
 use bevy_reflect::{Reflect, TypeRegistry};
 use bevy_world_serialization::WorldInstance;
 
@@ -88,6 +88,7 @@ pub fn origin_of_component(
         {
             true
         }
+        _ if WorkedOut::contains(world, info.id()) => true,
         Some(compat::RENDER_GRAPH) => return Origin::DerivedIf(is_usual_render_graph),
         Some(_) if is(TypeId::of::<Aabb>()) => {
             let is_drawn = entity.contains::<VisibilityClass>() || entity.contains::<Instanced>();

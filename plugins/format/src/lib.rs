@@ -46,6 +46,6 @@ pub mod internal {
         reader::{Components, Reader},
         statement::{Amendment, ComponentType, Link, Statement},
         syntax::{Raw, Source, Token, check_version, entries, items},
-        writer::{NoEntities, References, Writable, Writer},
+        writer::{NoEntities, References, Writable, Writer, field_at},
     };
 }

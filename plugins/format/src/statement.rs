@@ -116,6 +116,8 @@ pub enum Link {
     Part(PartPath),
     /// In a saved game: from the entry with this `id`.
     Instance(u64, PartPath),
+    /// In a region or a snapshot: what has this identity, with the place of the reference.
+    Elsewhere(u64, usize),
     /// A prefab, or the part of it at the end of the path.
     Prefab(Box<(PrefabName, PartPath)>),
 }

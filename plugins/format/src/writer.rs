@@ -17,6 +17,7 @@ use bevy_platform::collections::HashMap;
 use bevy_reflect::{Reflect, TypeInfo, TypeRegistry};
 
 use equality::Equality;
+pub use equality::field_at;
 pub use handles::NoEntities;
 use handles::WrittenAssets;
 use values::ValueWriter;

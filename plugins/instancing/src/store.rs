@@ -10,6 +10,7 @@
 
 mod changes;
 mod covers;
+mod digests;
 mod growth;
 mod inputs;
 pub(crate) mod leaves;
@@ -123,10 +124,12 @@ impl Store {
             contents(needy, reshaped.needy),
         );
 
+        self.moments =
+            (world.get_resource::<Poses>()).map_or_else(Default::default, |it| [it.now, it.before]);
         let before = self.cells.live();
         let mut newcomers = self.follow_entities(sources);
         self.swarms.follow(
-            world,
+            (world, self.moments[0]),
             sources,
             (&mut self.seats, &mut self.cells),
             &mut inputs,
@@ -245,8 +248,6 @@ impl Store {
         inputs: &Inputs,
     ) -> Result<usize, Failure> {
         self.motions.follow(&sources.bakery);
-        self.moments =
-            (world.get_resource::<Poses>()).map_or_else(Default::default, |it| [it.now, it.before]);
         let styles = Values {
             are_in: |rows| rows.is_styled(),
             ticks: |all| &all.styling,

@@ -88,8 +88,8 @@ pub mod internal {
         },
         lending::{borrowers, is_bevys_usual, lend_all_flat, serve, why_asked},
         look::{
-            Asked, HandsDown, Holder, Layers, Loan, Overlaid, Overlay, Resolver, Space, Subject,
-            Surface, has_flat_look, ids_of,
+            Asked, HandsDown, Holder, Layers, Loan, Opened, Overlaid, Overlay, Resolver, Space,
+            Subject, Surface, has_flat_look, ids_of,
             log::read_log,
             saving::{Lent, hide_loan, hide_loans},
             set_or_remove,

@@ -49,7 +49,7 @@ use sharing::RendererTypes;
 
 pub use auto_lod::AutoLod;
 pub(crate) use folding::{is_common, is_overridable};
-pub(crate) use loan::Opened;
+pub use loan::Opened;
 pub use loan::{Asked, Loan};
 pub use overlay::{HandsDown, Layers, Overlaid, Overlay, set_or_remove};
 

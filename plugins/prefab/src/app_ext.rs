@@ -4,6 +4,7 @@ use core::any::type_name;
 
 use bevy_app::App;
 use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_support::internal::WorkedOut;
 use bevy_reflect::{GetTypeRegistration, Reflect};
 use tracing::error;
 
@@ -27,6 +28,12 @@ pub trait PrefabAppExt {
 
     /// Keeps `T` from instances and variants.
     fn never_inherit<T: Component>(&mut self) -> &mut Self;
+
+    /// Names components that a crate adds by itself and works out anew, such as the bounds in a
+    /// physics engine. They are not inherited, kept or saved, and are no change of an instance.
+    ///
+    /// They go by their bare names, since such types are often private.
+    fn worked_out_by(&mut self, crate_name: &str, components: &[&str]) -> &mut Self;
 
     /// Has prefabs hand a `T` to their instances, and keep it from every query, hook and observer
     /// themselves. It suits a marker that another crate looks for in all archetypes, as those for
@@ -52,6 +59,12 @@ impl PrefabAppExt for App {
             watch(world, id);
             resolve_all(world);
         }
+        self
+    }
+
+    fn worked_out_by(&mut self, crate_name: &str, components: &[&str]) -> &mut Self {
+        let mut all = self.world_mut().get_resource_or_init::<WorkedOut>();
+        components.iter().for_each(|name| all.add(crate_name, name));
         self
     }
 

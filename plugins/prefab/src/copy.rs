@@ -29,7 +29,8 @@ use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 use tracing::warn;
 
-pub(crate) use compare::{clone_reflected, has_value, is_default, is_reflected, same_value};
+pub use compare::clone_reflected;
+pub(crate) use compare::{has_value, is_default, is_reflected, same_value};
 pub use compare::{type_data, value_on};
 pub use insertion::copy_component;
 pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row, insert_row_with};
@@ -78,6 +79,8 @@ pub(crate) struct Copiers {
     reported: HashSet<ComponentId>,
     /// The types in whose values the cloner has met an entity.
     referring: HashSet<ComponentId>,
+    /// The types that come late, and whose entities the cloner would leave as they are.
+    late_mapped: HashSet<ComponentId>,
 }
 
 impl FromWorld for Copiers {
@@ -86,6 +89,7 @@ impl FromWorld for Copiers {
             typed: HashMap::new(),
             reported: HashSet::new(),
             referring: HashSet::new(),
+            late_mapped: HashSet::new(),
         };
         copiers.add::<Transform>(world.register_component::<Transform>());
         copiers.add::<Name>(world.register_component::<Name>());
@@ -170,7 +174,15 @@ pub(crate) fn is_watched(world: &World, id: ComponentId) -> bool {
 impl Source {
     /// Warns once for each component that cannot be copied, unless it comes as a requirement.
     pub(crate) fn new(world: &mut World, id: ComponentId, author: Entity) -> Option<Self> {
-        if let Some(route) = Self::route(world, id, author) {
+        if let Some(mut route) = Self::route(world, id, author) {
+            // The observer of a joint must find the bodies that it names complete.
+            if matches!(route, Route::Mapped)
+                && is_watched(world, id)
+                && Stowed::id_for(world, id).is_none()
+            {
+                world.resource_mut::<Copiers>().late_mapped.insert(id);
+                route = Route::Late;
+            }
             return Some(Self { id, author, route });
         }
         let siblings = world.get_entity(author).ok()?.location().archetype_id;

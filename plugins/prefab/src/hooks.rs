@@ -15,7 +15,7 @@ use bevy_ecs::{
 };
 use bevy_lineage_support::internal::{Known, observe_directly};
 
-pub use link::{forget_implied, share_implied, treat_as_link};
+pub use link::{forget_implied, link_components, share_implied, treat_as_link};
 pub(crate) use sharing::watch_shared;
 pub(crate) use stowing::stow_on_prefabs;
 

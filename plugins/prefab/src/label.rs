@@ -35,7 +35,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use referrers::may_name_prefabs;
 pub(crate) use referrers::{NamedPrefabs, Unlabelled, can_hold_entity, give_labels};
-pub use referrers::{Referrer, ReflectNamesPrefab};
+pub use referrers::{Referrer, ReflectNamesPrefab, has_entity_field};
 
 use crate::{
     components::{Instanced, IsA, Mixins, intern},

@@ -94,7 +94,7 @@ pub mod internal {
                 },
                 inherited_parts, pair_by, resolve_after, resolve_tree, set_base, set_label,
             },
-            hooks::{forget_implied, share_implied, treat_as_link},
+            hooks::{forget_implied, link_components, share_implied, treat_as_link},
             instance::{
                 are_labels_awaited, awaited_labels, refresh_instances, set_incomplete,
                 set_loadable_labels,
@@ -106,7 +106,7 @@ pub mod internal {
     /// How an instance differs from its prefab, and spawning it with those differences.
     pub mod saving {
         pub use crate::{
-            copy::{entities_in, may_refer},
+            copy::{clone_reflected, entities_in, may_refer},
             graph::{Catalogue, blend_of, blended_bases, describe_ambiguity, free_blend, label_of},
             instance::{
                 Comparer, Differences, PartFinder, Values, follows_by_field, give_directive,
@@ -114,6 +114,7 @@ pub mod internal {
                 may_be_unfinished, note_given_in_place, note_restored, note_written,
                 spawn_with_values,
             },
+            label::has_entity_field,
         };
     }
 

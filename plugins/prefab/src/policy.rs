@@ -6,7 +6,7 @@
 mod directives;
 
 use bevy_ecs::{component::ComponentId, prelude::*, query::FilteredAccess};
-use bevy_lineage_support::internal::is_engine_owned;
+use bevy_lineage_support::internal::{WorkedOut, is_engine_owned};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_transform::components::{GlobalTransform, Transform, TransformTreeChanged};
 
@@ -228,7 +228,7 @@ pub fn is_look(world: &World, id: ComponentId) -> bool {
 
 fn default_policy(world: &World, id: ComponentId) -> Policy {
     let info = world.components().get_info(id);
-    if info.is_none_or(is_engine_owned) {
+    if info.is_none_or(is_engine_owned) || WorkedOut::contains(world, id) {
         Policy::Private
     } else if is_look(world, id) {
         Policy::Look

@@ -129,6 +129,7 @@ impl List {
 pub(crate) struct OtherChanges {
     /// `Some(None)` if it has lost its name.
     pub(crate) name: Option<Option<String>>,
+    pub(crate) identity: Option<u64>,
     pub(crate) directives: Vec<(Directive, ComponentType)>,
     /// Components, or the directives about them.
     pub(crate) without: Vec<Removal>,

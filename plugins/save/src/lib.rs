@@ -7,13 +7,17 @@
 extern crate alloc;
 
 mod document;
+mod identity;
 mod limits;
 mod loading;
 mod member_text;
 mod namesakes;
 mod omissions;
 mod reading;
+#[cfg(feature = "regions")]
+mod regions;
 mod settings;
+mod snapshot;
 #[cfg(feature = "streaming")]
 mod stream;
 mod writing;
@@ -32,11 +36,19 @@ use bevy_lineage_format::internal::{Fault, decode_text, replace_file, wait_for};
 use bevy_lineage_model::ModelPlugin;
 use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 
+use document::SavedGame;
 use loading::Loading;
 use reading::read_game;
-use writing::write_instances;
+use writing::{Scope, write_instances};
 
+pub use identity::Unloaded;
+#[cfg(feature = "regions")]
+pub use regions::{
+    Persistent, RegionCommandsExt, RegionEntered, RegionFailed, RegionLoaded, RegionLoader,
+    RegionPlane, RegionSettings, RegionUnloaded, RegionWorldExt, RegionsPlugin,
+};
 pub use settings::{OnMissing, SaveSettings};
+pub use snapshot::Snapshot;
 #[cfg(feature = "streaming")]
 pub use stream::{InstanceCommandsExt, InstancesLoaded};
 
@@ -52,6 +64,8 @@ impl Plugin for SavePlugin {
                 .register_type::<SaveSettings>()
                 .init_resource::<SaveSettings>()
                 .init_resource::<loading::Incomplete>()
+                .register_type::<Unloaded>()
+                .add_observer(identity::check_ticks)
                 .register_type::<NoAutoAabb>()
                 .register_type_data::<NoAutoAabb, ReflectComponent>();
             observe_directly(app.world_mut(), &[], writing::spawn_scene_when_enabled);
@@ -98,6 +112,13 @@ pub trait SaveWorldExt {
     /// Spawns what a text holds, and returns the roots in the order of saving. On an error it has
     /// spawned nothing. The prefabs must be there already; `load_instances` loads their files.
     fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, LoadError>;
+
+    /// Records an entity with all that would be despawned with it, its parent, and what refers to it.
+    fn snapshot(&mut self, entity: Entity) -> Result<Snapshot, SaveError>;
+
+    /// Spawns what a snapshot shows, after that has been despawned. It is another `Entity`, and the
+    /// reflected components that named the old one now name it. A snapshot can be restored again and again.
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<Entity, LoadError>;
 }
 
 impl SaveWorldExt for World {
@@ -114,7 +135,7 @@ impl SaveWorldExt for World {
     }
 
     fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SaveError> {
-        write_instances(self, roots)
+        Ok(write_instances(self, roots, Scope::Whole)?.text)
     }
 
     fn save_instances(&self, roots: &[Entity], path: impl AsRef<Path>) -> Result<(), SaveError> {
@@ -122,22 +143,34 @@ impl SaveWorldExt for World {
     }
 
     fn instances_from_ron(&mut self, text: &str) -> Result<Vec<Entity>, LoadError> {
-        let (path, on_missing) = (
-            AssetPath::from("instances"),
-            SaveSettings::of(self).on_missing,
-        );
-        let text = decode_text(text.as_bytes(), &path, limits::FILE)?;
-        let (registry, server) = (
-            self.get_resource_or_init::<AppTypeRegistry>().clone(),
-            self.get_resource().cloned(),
-        );
-        let mut game = read_game(text, path, &registry.read(), on_missing)?;
-        wait_for(game.prepare_paths(server.as_ref())).unwrap_or_else(|| {
-            let message = "Its assets cannot be looked up at once here. Use `load_instances`.";
-            Err(game.locate(Fault::new(0, message)))
-        })?;
+        let game = read_at_once(self, text, "instances")?;
         let mut loading = Loading::new(self, game)?;
         while !loading.advance(self, usize::MAX)? {}
         Ok(loading.finish(self).0)
     }
+
+    fn snapshot(&mut self, entity: Entity) -> Result<Snapshot, SaveError> {
+        snapshot::take(self, entity)
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<Entity, LoadError> {
+        snapshot::restore(self, snapshot)
+    }
+}
+
+/// Errors call the text by `name`.
+fn read_at_once<'t>(
+    world: &mut World,
+    text: &'t str,
+    name: &'static str,
+) -> Result<SavedGame<'t>, LoadError> {
+    let (path, on_missing) = (AssetPath::from(name), SaveSettings::of(world).on_missing);
+    let text = decode_text(text.as_bytes(), &path, limits::FILE)?;
+    let registry = world.get_resource_or_init::<AppTypeRegistry>().clone();
+    let mut game = read_game(text, path, &registry.read(), on_missing)?;
+    wait_for(game.prepare_paths(world.get_resource())).unwrap_or_else(|| {
+        let message = "Its assets cannot be looked up at once here. Use `load_instances`.";
+        Err(game.locate(Fault::new(0, message)))
+    })?;
+    Ok(game)
 }

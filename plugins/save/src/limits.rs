@@ -22,6 +22,16 @@ pub(crate) fn check_count(count: usize) -> Result<(), String> {
     ))
 }
 
+pub(crate) fn check_depth(depth: usize, at: usize) -> Result<(), Fault> {
+    if depth <= BRACKET_DEPTH {
+        return Ok(());
+    }
+    Err(Fault::new(
+        at,
+        format!("Brackets nest more than {BRACKET_DEPTH} deep."),
+    ))
+}
+
 /// Checks the syntax and the limits of a text before anything is made of it. Also returns how many
 /// entries and members it has.
 pub(crate) fn checked_source(text: &str) -> Result<(Source<'_>, usize), Fault> {
@@ -32,12 +42,7 @@ pub(crate) fn checked_source(text: &str) -> Result<(Source<'_>, usize), Fault> {
         match token {
             Token::Word => name = place,
             Token::Close => outline.truncate(depth),
-            Token::Open(_) if depth > BRACKET_DEPTH => {
-                return Err(Fault::new(
-                    place.start,
-                    format!("Brackets nest more than {BRACKET_DEPTH} deep."),
-                ));
-            }
+            Token::Open(_) if depth > BRACKET_DEPTH => check_depth(depth, place.start)?,
             // Brackets of the outline alternate: the fields of something, and then a list or a map.
             Token::Open(_) if depth == outline.len() + 1 && depth % 2 == 1 => {
                 count += usize::from(outline.last() == Some(&true));

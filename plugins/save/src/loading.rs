@@ -16,6 +16,8 @@ mod side_effects;
 mod spawn;
 mod values;
 
+use alloc::vec;
+
 use bevy_asset::{AssetServer, Handle};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_asset::{LoadError, PrefabAsset};
@@ -63,6 +65,10 @@ pub(crate) struct Loading<'t> {
     side_effects: SideEffects,
     /// Whether a prefab's component can be changed only on the instance's own copy.
     needs_own_copy: HashMap<(Entity, ComponentId), bool>,
+    /// The identities that it has given. `None` for a plain save, which may be loaded many times.
+    identities: Option<Vec<u64>>,
+    /// For each of the next entries without a parent: the entity that it is spawned under.
+    outer_parents: vec::IntoIter<Option<Entity>>,
 }
 
 impl<'t> Loading<'t> {
@@ -100,8 +106,22 @@ impl<'t> Loading<'t> {
             postponed: Postponed::default(),
             side_effects: SideEffects::default(),
             needs_own_copy: HashMap::new(),
+            identities: None,
+            outer_parents: vec::IntoIter::default(),
             game,
         })
+    }
+
+    /// Makes it bring back the very things that were written. `parents` are those of the roots.
+    pub(crate) fn with_identities(mut self, parents: Vec<Option<Entity>>) -> Self {
+        (self.identities, self.outer_parents) = (Some(Vec::new()), parents.into_iter());
+        self
+    }
+
+    /// The entity of each entry, and the identities that it has given.
+    #[cfg(feature = "regions")]
+    pub(crate) fn into_spawned(self) -> (Vec<Option<Entity>>, Vec<u64>) {
+        (self.spawned, self.identities.unwrap_or_default())
     }
 
     #[cfg(feature = "streaming")]
@@ -136,6 +156,7 @@ impl<'t> Loading<'t> {
             world,
             finder: &mut self.finder,
             game: &mut self.game,
+            has_identities: self.identities.is_some(),
         };
         for index in first..end {
             check.entry(index);

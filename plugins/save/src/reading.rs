@@ -25,7 +25,7 @@ pub(crate) const VERSION: u32 = 2;
 
 type Result<T, E = Fault> = core::result::Result<T, E>;
 
-const ENTRY_FIELDS: [&str; 23] = [
+const ENTRY_FIELDS: [&str; 24] = [
     "base",
     "id",
     "source",
@@ -49,10 +49,11 @@ const ENTRY_FIELDS: [&str; 23] = [
     "ranks",
     "every_part",
     "reverted",
+    "identity",
 ];
 
 /// The fields that an override has too.
-const CHANGE_FIELDS: &[&str; 11] = ENTRY_FIELDS.last_chunk().unwrap();
+const CHANGE_FIELDS: &[&str; 12] = ENTRY_FIELDS.last_chunk().unwrap();
 
 pub(crate) fn read_game<'t>(
     text: Cow<'t, str>,
@@ -249,7 +250,7 @@ impl<'t> GameReader<'_, '_, 't> {
         Ok((*earlier, path))
     }
 
-    fn read_changes(&mut self, fields: [Option<Raw<'t>>; 11]) -> Result<Changes> {
+    fn read_changes(&mut self, fields: [Option<Raw<'t>>; 12]) -> Result<Changes> {
         let [components, inserted, added, inherited, other @ ..] = fields;
         let (mut stated, mut ends) = (Components::default(), [0; 4]);
         for (list, end) in [components, inserted, added, inherited]
@@ -275,9 +276,19 @@ impl<'t> GameReader<'_, '_, 't> {
             return Ok(changes);
         }
 
-        let [name, without, swarms, order, ranks, every_part, reverted] = other;
+        let [
+            name,
+            without,
+            swarms,
+            order,
+            ranks,
+            every_part,
+            reverted,
+            identity,
+        ] = other;
         let other = changes.other.insert(Box::new(OtherChanges {
             name: name.map(|it| self.read_name(it)).transpose()?,
+            identity: identity.map(Raw::parse).transpose()?,
             directives: stated.directives,
             order: collect(order, |it| self.values.read_sibling(it))?,
             ..OtherChanges::default()

@@ -102,16 +102,7 @@ impl GameStream {
                 Some(Err(error)) => Stage::Failed(error),
                 Some(Ok(game)) => {
                     self.progress.total = Some(game.entries.len());
-                    if are_files_loaded(world)
-                        && let Some(server) = world.get_resource::<AssetServer>()
-                    {
-                        self.files.extend(
-                            game.dependencies
-                                .files
-                                .iter()
-                                .map(|(file, _)| server.load_prefab(file.clone())),
-                        );
-                    }
+                    self.files = load_files(world, &game);
                     Stage::AwaitingPrefabs(Box::new(game))
                 }
             },
@@ -124,7 +115,16 @@ impl GameStream {
     }
 }
 
-fn awaits_prefabs(world: &mut World, game: &SavedGame) -> bool {
+/// Starts to load the prefab files that a game names.
+pub(crate) fn load_files(world: &World, game: &SavedGame) -> Vec<Handle<PrefabAsset>> {
+    let server = world
+        .get_resource::<AssetServer>()
+        .filter(|_| are_files_loaded(world));
+    let files = game.dependencies.files.iter();
+    Vec::from_iter(files.filter_map(|(file, _)| Some(server?.load_prefab(file.clone()))))
+}
+
+pub(crate) fn awaits_prefabs(world: &mut World, game: &SavedGame) -> bool {
     if (game.dependencies.files.iter()).any(|(file, _)| !has_settled(world, file)) {
         return true;
     }

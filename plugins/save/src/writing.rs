@@ -32,8 +32,40 @@ use ranks::Ranks;
 pub(crate) use scenes::spawn_scene_when_enabled;
 use survey::{Entry, Survey};
 
+/// What a text is for, which decides how it names what is outside of it.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope {
+    /// Nothing outside can be named.
+    Whole,
+    /// Anything outside is named by its identity.
+    Snapshot,
+    /// Each root may be cut out of the text, so the others count as outside too. The function tells
+    /// whether an entity is saved in some page.
+    #[cfg_attr(
+        not(feature = "regions"),
+        expect(dead_code, reason = "only regions have pages")
+    )]
+    Page(fn(&World, Entity) -> bool),
+}
+
+#[cfg_attr(
+    not(feature = "regions"),
+    expect(dead_code, reason = "only regions have pages")
+)]
+pub(crate) struct Written {
+    /// Each entry is one line of it, from the fourth on.
+    pub(crate) text: String,
+    /// For a page: how many entries each root has.
+    pub(crate) entries: Vec<u32>,
+    pub(crate) identities: Vec<u64>,
+    /// Whether it has assets without a path.
+    pub(crate) has_assets: bool,
+}
+
 struct GameWriter<'a, 'w> {
     world: &'w World,
+    scope: Scope,
+    identities: Vec<u64>,
     registry: &'w TypeRegistry,
     settings: &'a SaveSettings,
     values: Writer<'w>,
@@ -51,7 +83,11 @@ struct GameWriter<'a, 'w> {
     name: Option<ComponentId>,
 }
 
-pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String, SaveError> {
+pub(crate) fn write_instances(
+    world: &World,
+    roots: &[Entity],
+    scope: Scope,
+) -> Result<Written, SaveError> {
     let first = *roots.first().unwrap_or(&Entity::PLACEHOLDER);
     let (true, Some(registry)) = (
         has_prefab_plugin(world),
@@ -67,10 +103,12 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
     let survey = Survey::new(world, roots, settings)?;
     let mut writer = GameWriter {
         world,
+        scope,
+        identities: Vec::new(),
         registry,
         settings,
         values: Writer::new(world, registry, limits::FILE, true),
-        names: Names::new(world, &survey),
+        names: Names::new(world, &survey, scope),
         plans: Plans::default(),
         ranks: Ranks::default(),
         lists: Default::default(),
@@ -83,7 +121,12 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
         format!("(\n    version: {VERSION},\n    instances: [\n"),
         Vec::new(),
     );
+    let mut entries = Vec::new();
     survey.for_each_entry(|entry| {
+        if matches!(scope, Scope::Page(_)) {
+            entries.resize(entry.top + 1, 0);
+            entries[entry.top] += 1;
+        }
         text.push_str("        (");
         starts.push(text.len());
         writer.write_entry(entry, &mut text)?;
@@ -96,7 +139,12 @@ pub(crate) fn write_instances(world: &World, roots: &[Entity]) -> Result<String,
     writer.write_tables(&mut text);
     let text = with_ids(text, &starts, writer.names.named_entries());
     check_size(&text).map_err(|reason| unsupported(world, first, reason))?;
-    Ok(text)
+    Ok(Written {
+        text,
+        entries,
+        has_assets: !writer.values.listed_assets().is_empty(),
+        identities: writer.identities,
+    })
 }
 
 fn is_present<T: Component>(world: &World) -> bool {

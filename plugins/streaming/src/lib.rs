@@ -45,7 +45,10 @@ pub use stream::{StreamFailed, StreamFinished, StreamProgress};
 /// What the other `bevy_lineage` crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::{ext::start_with, queue::Work};
+    pub use crate::{
+        ext::start_with,
+        queue::{Work, serve_rest},
+    };
 }
 
 /// Serves the streams in each frame, within the budgets of [`StreamingSettings`].

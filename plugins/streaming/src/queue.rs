@@ -37,6 +37,37 @@ struct Job {
 #[derive(Resource, Default)]
 pub(crate) struct Queue(VecDeque<Job>);
 
+/// Whether the work of [`serve_rest`] is unfinished. It then keeps half of the budget.
+#[derive(Resource)]
+struct WaitsBehind(bool);
+
+/// Spends what the streams have left of this frame's budget on work that never ends for good. `step`
+/// returns `false` if there was nothing to do.
+pub fn serve_rest(world: &mut World, mut step: impl FnMut(&mut World) -> bool) {
+    let budget = settings::<StreamingSettings>(world).time_per_frame;
+    let left = budget.saturating_sub(
+        world
+            .get_resource::<StreamingStats>()
+            .map_or(Duration::ZERO, |it| it.time),
+    );
+    let (start, mut spent, mut longest) = (Instant::now(), Duration::ZERO, Duration::ZERO);
+    let mut is_unfinished = !budget.is_zero();
+    while is_unfinished && spent + longest <= left {
+        is_unfinished = step(world);
+        if is_unfinished {
+            let before = core::mem::replace(&mut spent, start.elapsed());
+            longest = longest.max(spent - before);
+        }
+    }
+    world.get_resource_or_insert_with(|| WaitsBehind(false)).0 = is_unfinished;
+    if let Some(mut stats) = world
+        .get_resource_mut::<StreamingStats>()
+        .filter(|_| !spent.is_zero())
+    {
+        stats.time += spent;
+    }
+}
+
 pub(crate) fn enqueue(world: &mut World, stream: Entity, work: impl Work) {
     let Some(mut queue) = world.get_resource_mut::<Queue>() else {
         error!("Nothing is streamed in this world. Add `StreamingPlugin` or `LineagePlugins`.");
@@ -60,9 +91,11 @@ pub(crate) fn has_work(world: &World) -> bool {
 
 pub(crate) fn serve(world: &mut World, mut nearby: Local<nearby::Memory>) {
     let _span = tracing::debug_span!("stream_entities").entered();
+    let is_shared =
+        (world.get_resource_mut::<WaitsBehind>()).is_some_and(|mut it| core::mem::take(&mut it.0));
     let (start, budget) = (
         Instant::now(),
-        settings::<StreamingSettings>(world).time_per_frame,
+        settings::<StreamingSettings>(world).time_per_frame / (1 + u32::from(is_shared)),
     );
     let (mut spent, mut has_worked) = (Duration::ZERO, false);
     // What the player is about to walk into comes first, and leaves the streams at least half.

@@ -22,6 +22,7 @@ mod table;
 mod ticks;
 mod turns;
 mod vectors;
+mod worked_out;
 mod written_as;
 
 /// What the other `bevy_lineage` crates build on. It may change in any release.
@@ -48,10 +49,11 @@ pub mod internal {
         relationships::members_of,
         stowed::Stowed,
         suggestion::suggest,
-        table::{TableRef, changed_tick, set_changed_tick},
+        table::{TableRef, changed_tick, for_each_changed, set_changed_tick},
         ticks::{BLOCK, ChangeWindow, set_bits},
         turns::Turn,
         vectors::with_wide_vectors,
+        worked_out::WorkedOut,
         written_as::ReflectWrittenAs,
     };
 }

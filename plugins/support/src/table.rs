@@ -11,7 +11,7 @@ use bevy_ecs::{
     storage::{Table, TableId},
 };
 
-use crate::stowed::Stowed;
+use crate::{stowed::Stowed, ticks::ChangeWindow};
 
 /// A table of a world that nothing can write to.
 #[derive(Clone, Copy)]
@@ -97,6 +97,30 @@ pub fn changed_tick(world: &World, entity: Entity, id: ComponentId) -> Option<Ti
     let entity = world.get_entity(entity).ok()?;
     let stowed = || entity.get_change_ticks_by_id(Stowed::id_for(world, id)?);
     Some(entity.get_change_ticks_by_id(id).or_else(stowed)?.changed)
+}
+
+/// Visits the entities of an archetype whose component has changed, or all without a window. It may
+/// also visit those of another archetype with the same table.
+#[inline]
+pub fn for_each_changed(
+    world: &World,
+    archetype: &Archetype,
+    id: ComponentId,
+    window: Option<ChangeWindow>,
+    mut visit: impl FnMut(Entity),
+) {
+    let (table, all) = (
+        TableRef::of(world, archetype),
+        archetype.entities().iter().map(|it| it.id()),
+    );
+    match (window, table.changed_ticks(id)) {
+        _ if archetype.is_empty() => {}
+        (None, _) => all.for_each(visit),
+        (Some(window), Some(ticks)) => window.for_each(ticks, |row| visit(table.entities()[row])),
+        (Some(window), None) => all
+            .filter(|&it| changed_tick(world, it, id).is_some_and(|at| window.contains(at)))
+            .for_each(visit),
+    }
 }
 
 /// Sets the tick at which a component last changed, be it mutable or not. Runs no hook.

@@ -264,3 +264,50 @@ fn entities_that_only_reflection_maps_point_into_the_instance() {
         assert_eq!(game.own(instance), Some(Tiles(vec![b])));
     }
 }
+
+#[test]
+fn the_observer_of_a_joint_finds_the_body_that_it_names() {
+    use bevy::ecs::{entity::MapEntities, reflect::ReflectMapEntities};
+
+    #[derive(Component, Clone)]
+    struct Body;
+
+    #[derive(Reflect, Clone)]
+    #[reflect(Component, MapEntities)]
+    struct Joint(Entity);
+
+    impl Component for Joint {
+        const STORAGE_TYPE: bevy::ecs::component::StorageType =
+            bevy::ecs::component::StorageType::Table;
+        type Mutability = bevy::ecs::component::Mutable;
+    }
+
+    impl MapEntities for Joint {
+        fn map_entities<M: EntityMapper>(&mut self, mapper: &mut M) {
+            self.0 = mapper.get_mapped(self.0);
+        }
+    }
+
+    let mut game = Game::new();
+    game.app.register_type::<Joint>();
+    let prefab = game.prefab(());
+    let body = game.child(prefab, "body", Body);
+    game.child(prefab, "joint", Joint(body));
+    game.add_observer(|_: On<Add, Body>| {});
+    game.add_observer(
+        |it: On<Add, Joint>,
+         joints: Query<&Joint>,
+         bodies: Query<&Body>,
+         mut commands: Commands| {
+            let body = joints.get(it.entity).unwrap().0;
+            assert!(bodies.contains(body));
+            commands.entity(body).insert(Note(1));
+        },
+    );
+    for instance in [
+        game.add(IsA(prefab)),
+        game.spawn_instances(prefab, [(); 3])[2],
+    ] {
+        assert_eq!(game.own(game.at(instance, "body")), Some(Note(1)));
+    }
+}

@@ -6,11 +6,35 @@ use bevy_lineage::prelude::*;
 
 use crate::stage::*;
 
+/// As the manual lists them.
+const WORKED_OUT: [&str; 18] = [
+    "AncestorMarker",
+    "BodyIslandNode",
+    "ColliderAabb",
+    "ColliderMassProperties",
+    "ColliderOf",
+    "ColliderTransform",
+    "ColliderTreeProxyKey",
+    "EnlargedAabb",
+    "JointComponentId",
+    "Position",
+    "RecomputeMassProperties",
+    "RigidBodyColliders",
+    "Rotation",
+    "SleepTimer",
+    "Sleeping",
+    "SolverBody",
+    "SolverBodyInertia",
+    "VelocityIntegrationData",
+];
+
 fn physics_in(plugins: PhysicsPlugins, lineage: bool) -> App {
     let mut app = app(lineage, |app| {
         app.add_plugins(plugins);
         if lineage {
-            app.needs_meshes::<ColliderConstructorHierarchy>();
+            app.needs_meshes::<ColliderConstructorHierarchy>()
+                .worked_out_by("avian3d", &WORKED_OUT)
+                .insert_resource(SaveSettings::default().leave_out::<Collider>());
         }
     });
     let ground = (
@@ -234,5 +258,105 @@ fn trees_have_their_colliders_only_near_the_player() {
                 trees = app.world_mut().instances_from_ron(&text).unwrap();
             }
         }
+    }
+}
+
+/// A folded gate, whose `wing/leaf` comes and goes, and a player beside it.
+fn gate(app: &mut App) -> [Entity; 2] {
+    let world = app.world_mut();
+    let gate = world
+        .spawn((Prefab, Name::new("Gate"), Folded, at(0.0)))
+        .id();
+    let wing = world
+        .spawn((Name::new("wing"), at(0.0), ChildOf(gate)))
+        .id();
+    let body = (RigidBody::Static, Collider::cuboid(2.0, 2.0, 2.0));
+    world.spawn((
+        Name::new("leaf"),
+        UnfoldedNearby,
+        body,
+        at(0.0),
+        ChildOf(wing),
+    ));
+    let entities = [
+        world.spawn(IsA(gate)).id(),
+        world.spawn(UnfoldRadius(10.0)).id(),
+    ];
+    (0..20).for_each(|_| app.update());
+    entities
+}
+
+#[test]
+fn a_door_that_has_slid_aside_collides_there_when_it_is_back_and_after_a_load() {
+    let mut app = physics(true);
+    let [gate, player] = gate(&mut app);
+    let leaf = app.world().lookup(gate, "wing/leaf").unwrap();
+    app.world_mut().entity_mut(leaf).insert(at(5.0));
+    assert_eq!(resting_heights(&mut app, [0.0, 5.0]), [0.5, 1.5]);
+    let text = app.world().instances_to_ron(&[gate]).unwrap();
+    assert!(!text.contains("avian"), "{text}");
+
+    app.world_mut().entity_mut(player).insert(at(100.0));
+    (0..20).for_each(|_| app.update());
+    assert!(
+        app.world().get::<Children>(gate).is_none(),
+        "{}",
+        app.world().format_tree(gate)
+    );
+    app.world_mut().entity_mut(player).insert(at(0.0));
+    assert_eq!(resting_heights(&mut app, [0.0, 5.0]), [0.5, 1.5]);
+    app.world_mut().despawn(gate);
+    app.world_mut().instances_from_ron(&text).unwrap();
+    assert_eq!(resting_heights(&mut app, [0.0, 5.0]), [0.5, 1.5]);
+}
+
+#[test]
+fn a_body_that_has_come_to_rest_is_saved() {
+    let mut app = physics(true);
+    let body = (RigidBody::Dynamic, Collider::cuboid(2.0, 2.0, 2.0));
+    let prefab = app
+        .world_mut()
+        .spawn((Prefab, Name::new("Crate"), body))
+        .id();
+    let instance = app
+        .world_mut()
+        .spawn((IsA(prefab), Transform::from_xyz(7.0, 2.0, 0.0)))
+        .id();
+    simulate(&mut app, &[instance]);
+    let text = app.world().instances_to_ron(&[instance]).unwrap();
+    app.world_mut().despawn(instance);
+    app.world_mut().instances_from_ron(&text).unwrap();
+    assert_eq!(resting_heights(&mut app, [0.0, 7.0]), [0.5, 2.5], "{text}");
+}
+
+#[test]
+fn a_joint_of_a_prefab_joins_the_parts_of_each_instance() {
+    let mut app = physics(true);
+    let world = app.world_mut();
+    let prefab = world.spawn((Prefab, at(0.0))).id();
+    let [post, sign] =
+        [("post", RigidBody::Static), ("sign", RigidBody::Dynamic)].map(|(name, body)| {
+            world
+                .spawn((Prefab, Name::new(name), body, ChildOf(prefab)))
+                .id()
+        });
+    world.spawn((
+        Prefab,
+        Name::new("rope"),
+        DistanceJoint::new(post, sign),
+        ChildOf(prefab),
+    ));
+    let instances = [10.0, 20.0].map(|x| world.spawn((IsA(prefab), at(x))).id());
+    (0..5).for_each(|_| app.update());
+    let graph = app
+        .world()
+        .resource::<avian3d::dynamics::solver::joint_graph::JointGraph>();
+    for instance in instances {
+        let [post, sign, rope] =
+            ["post", "sign", "rope"].map(|it| app.world().lookup(instance, it).unwrap());
+        assert_eq!(
+            graph.get(rope).map(|it| (it.body1, it.body2)),
+            Some((post, sign))
+        );
     }
 }

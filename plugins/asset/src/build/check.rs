@@ -125,7 +125,10 @@ impl Checker<'_> {
                     _ = shape.part_at(&self.spellings.spell(&shape, path, &mut self.budget)?)?
                 }
                 Link::Prefab(prefab) => _ = self.names.find(self.file, &prefab.0)?,
-                Link::Asset(_) | Link::InlineAsset(_) | Link::Instance(..) => {}
+                Link::Asset(_)
+                | Link::InlineAsset(_)
+                | Link::Instance(..)
+                | Link::Elsewhere(..) => {}
             }
         }
         Ok(shape)

@@ -56,10 +56,14 @@ impl PrefabWriter<'_> {
             changed_tick(world, entity, id).is_none() && inherited_from(world, entity, id).is_none()
         });
         let lacking = (lacking.filter_map(info_of)).filter(|info| {
-            matches!(
-                origin_of_component(world, registry, prefab, info),
-                Origin::Stated
-            )
+            // `only_on_instances` keeps such a requirement from a prefab.
+            let is_private_marker = info.layout().size() == 0
+                && !info.type_id().is_some_and(|it| registry.contains(it));
+            !is_private_marker
+                && matches!(
+                    origin_of_component(world, registry, prefab, info),
+                    Origin::Stated
+                )
         });
         for id in (dropped_components(world, entity).iter().copied())
             .chain(lacking.map(ComponentInfo::id))

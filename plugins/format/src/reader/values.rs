@@ -160,6 +160,10 @@ impl<'t> ValueReader<'_, '_, 't> {
                 let (id, path) = self.file.read_reference(raw)?;
                 Link::Instance(id, path)
             }
+            Some("Elsewhere") if self.file.game.is_some() => {
+                let id = (raw.only_argument()).ok_or_else(|| raw.fault("Expected one number."))?;
+                Link::Elsewhere(id.parse()?, raw.at)
+            }
             _ => Link::Part(self.file.read_part_path(raw)?),
         };
         Ok(self.file.link(link))

@@ -13,7 +13,7 @@ pub(super) type Value<'v> = &'v dyn PartialReflect;
 
 /// A field of a struct, a tuple, an array or an enum's present variant.
 #[inline]
-pub(super) fn field_at<'v>(value: &ReflectRef<'v>, index: usize) -> Option<Value<'v>> {
+pub fn field_at<'v>(value: &ReflectRef<'v>, index: usize) -> Option<Value<'v>> {
     match *value {
         ReflectRef::Struct(value) => value.field_at(index),
         ReflectRef::TupleStruct(value) => value.field(index),

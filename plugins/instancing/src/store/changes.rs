@@ -94,7 +94,9 @@ impl Stretch<'_> {
                 .iter_mut()
                 .zip(self.rows.clone().step_by(BLOCK))
             {
-                *changed = u64::MAX >> (start + BLOCK).saturating_sub(self.rows.end);
+                if !matches!(&self.input.changes, Changes::Blocks(all) if !all[start / BLOCK]) {
+                    *changed = u64::MAX >> (start + BLOCK).saturating_sub(self.rows.end);
+                }
             }
             return self.recount();
         };

@@ -1,11 +1,13 @@
 //! The rows that this frame's transforms are read from: one set for each table, and one for each
 //! swarm.
 
+use alloc::sync::Arc;
+
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_lineage_model::internal::Space;
 use bevy_lineage_prefab::{Instanced, Prefab};
-use bevy_lineage_support::internal::{ChangeWindow, TableRef};
+use bevy_lineage_support::internal::{BLOCK, ChangeWindow, TableRef};
 use bevy_mesh::MeshTag;
 use bevy_transform::components::GlobalTransform;
 
@@ -28,6 +30,8 @@ pub(super) struct Ticks<'w> {
 /// What tells which rows have changed.
 pub(super) enum Changes<'w> {
     Ticks(Ticks<'w>),
+    /// For each block of a swarm's members.
+    Blocks(Arc<Vec<bool>>),
     All,
     None,
 }
@@ -134,18 +138,14 @@ impl<'w> Inputs<'w> {
         &mut self,
         source: u32,
         (rows, outfits): (Rows<'w>, Option<&'w SwarmOutfits>),
-        has_changed: bool,
+        changes: Changes<'w>,
     ) {
         let input = Input {
             rows,
             source,
             entities: &[],
             outfits,
-            changes: if has_changed {
-                Changes::All
-            } else {
-                Changes::None
-            },
+            changes,
         };
         self.insert(self.tables + source as usize, input);
     }
@@ -180,6 +180,7 @@ impl<'w> Inputs<'w> {
     pub(super) fn moved(&self, input: &Input, row: usize) -> bool {
         match input.changes {
             Changes::Ticks(ticks) => self.window.contains(ticks.slot[0][row]),
+            Changes::Blocks(ref changed) => changed[row / BLOCK],
             Changes::All => true,
             Changes::None => false,
         }

@@ -6,7 +6,7 @@
 
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use bevy_lineage_spatial::internal::{CELL, Cells};
-use bevy_lineage_support::internal::{NONE, reset};
+use bevy_lineage_support::internal::{BLOCK, NONE, reset};
 use bevy_platform::collections::HashMap;
 
 use super::{
@@ -99,6 +99,12 @@ impl<const WORDS: usize> SideTable<WORDS> {
                 Changes::Ticks(all) => {
                     for ticks in (values.ticks)(all) {
                         inputs.window.for_each(ticks, &mut add);
+                    }
+                }
+                Changes::Blocks(changed) => {
+                    for block in (0..changed.len()).filter(|&it| changed[it]) {
+                        (block * BLOCK..input.rows.len().min((block + 1) * BLOCK))
+                            .for_each(&mut add);
                     }
                 }
                 Changes::All => (0..input.rows.len()).for_each(add),

@@ -1,12 +1,15 @@
 //! Keeps a seat for each member of the 3D swarms that are shown.
 
+use core::time::Duration;
+
 use bevy_ecs::prelude::*;
 use bevy_lineage_model::internal::{Styling, SwarmId};
 use bevy_lineage_spatial::internal::{Cells, Content};
 use bevy_lineage_support::internal::{NONE, Registry};
 
 use super::{
-    inputs::Inputs,
+    digests::Digests,
+    inputs::{Changes, Inputs},
     seats::{Owner, Pending, Seats},
 };
 use crate::{
@@ -20,6 +23,7 @@ struct Seated {
     model: Option<ModelId>,
     /// By index: which member has the seat. Removing a member gives its index to another.
     serials: Vec<u32>,
+    digests: Digests,
     faded_model: Option<ModelId>,
     /// What its members get from its entity and its prefab.
     styling: Styling,
@@ -90,7 +94,7 @@ impl SeatedSwarms {
     /// Frees the slots of the members that have gone, and adds those that have come to `newcomers`.
     pub(super) fn follow<'w>(
         &mut self,
-        world: &'w World,
+        (world, now): (&'w World, Duration),
         sources: &'w Sources,
         (seats, cells): (&mut Seats, &mut Cells),
         inputs: &mut Inputs<'w>,
@@ -117,14 +121,17 @@ impl SeatedSwarms {
                 | outfits.is_some_and(|it| it.is_redressed);
             let had_faded = core::mem::replace(&mut seated.faded_model, faded_model);
             let styling = rows.common_styling();
-            let has_changed = has_other_model
+            let is_all_new = has_other_model
                 | (had_faded != faded_model)
-                | (core::mem::replace(&mut seated.styling, styling) != styling)
-                | inputs.window.contains(swarm.changed);
-            inputs.add_swarm(source, (rows, outfits), has_changed);
-            if !has_changed {
+                | (core::mem::replace(&mut seated.styling, styling) != styling);
+            if is_all_new {
+                seated.digests = Digests::default();
+            } else if !inputs.window.contains(swarm.changed) {
+                inputs.add_swarm(source, (rows, outfits), Changes::None);
                 continue;
             }
+            let changes = (seated.digests).follow(&rows, outfits, (&sources.bakery, now));
+            inputs.add_swarm(source, (rows, outfits), changes);
 
             if has_other_model {
                 seated.serials.clear();

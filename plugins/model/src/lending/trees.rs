@@ -4,6 +4,7 @@ use bevy_app::App;
 use bevy_ecs::{
     component::ComponentId,
     entity::{EntityHashSet, EntityIndexSet},
+    lifecycle::Discard,
     prelude::*,
     world::DeferredWorld,
 };
@@ -11,10 +12,12 @@ use bevy_lineage_hierarchy::internal::{ancestors, children, subtree};
 use bevy_lineage_prefab::{
     Prefab, PrefabEntityExt, Unfolded,
     internal::{
-        Carrier, base_of, is_folded, origin_of,
+        Carrier,
+        authoring::link_components,
+        base_of, is_folded, origin_of,
         overriding::{
-            awaits_prefab, fold_if_whole, is_pending, is_preview, is_underway, keep_part,
-            origin_in_place, release_part,
+            fold_if_whole, is_pending, is_preview, is_underway, keep_part, origin_in_place,
+            release_part,
         },
         parts_of,
     },
@@ -25,7 +28,7 @@ use super::{Lender, lend};
 use crate::{
     ModelPlugin,
     look::{Asked, Opened, has_flat_look},
-    overrides::waiting::{Needs, when_ready},
+    overrides::waiting::{Needs, awaits_prefab_below, when_ready},
 };
 
 /// Tells the plugins what they cannot read from a system's queries.
@@ -33,7 +36,7 @@ pub trait MeshAppExt {
     /// Gives an entity with a `T`, and all below it, parts that own their meshes and materials, for
     /// as long as it has the `T`. It suits a component whose systems walk the descendants.
     ///
-    /// While the prefab of the entity is still loading, the `T` is held back.
+    /// While a prefab in that tree is still loading, the `T` is held back.
     fn needs_meshes<T: Component>(&mut self) -> &mut Self;
 }
 
@@ -47,6 +50,9 @@ impl MeshAppExt for App {
         Lender::of(world).trees.kinds.push((id, hold_back::<T>));
         observe_directly(world, &[id], on_add);
         observe_directly(world, &[id], on_remove);
+        let links = link_components(world);
+        observe_directly(world, &links, on_link);
+        observe_directly(world, &[], on_unfold);
         observe_directly(world, &[], on_move::<Insert>);
         observe_directly(world, &[], on_move::<Remove>);
         self
@@ -106,8 +112,24 @@ fn on_remove(event: On<Remove>, world: DeferredWorld) {
     note(world, event.entity);
 }
 
+/// What the game unfolds itself stays so.
+fn on_unfold(event: On<Discard, Unfolded>, mut world: DeferredWorld) {
+    if world.get::<Opened>(event.entity).is_some() {
+        world.commands().entity(event.entity).try_remove::<Opened>();
+    }
+}
+
 fn on_move<E: EntityEvent>(event: On<E, ChildOf>, world: DeferredWorld) {
-    let (entity, trees) = (event.event_target(), &world.resource::<Lender>().trees);
+    note_if_in_tree(world, event.event_target());
+}
+
+/// `children!` gives a child its prefab only after its parent.
+fn on_link(event: On<Insert>, world: DeferredWorld) {
+    note_if_in_tree(world, event.entity);
+}
+
+fn note_if_in_tree(world: DeferredWorld, entity: Entity) {
+    let trees = &world.resource::<Lender>().trees;
     if trees.top_of(&world, entity).is_some() && !is_underway(&world) {
         note(world, entity);
     }
@@ -115,7 +137,7 @@ fn on_move<E: EntityEvent>(event: On<E, ChildOf>, world: DeferredWorld) {
 
 fn hold_back<T: Component>(world: &mut World, entity: Entity) {
     if let Some(value) = world.entity_mut(entity).take::<T>() {
-        when_ready(world, entity, "", Needs::default(), move |world, _| {
+        when_ready(world, entity, "", Needs::TREE, move |world, _| {
             world.entity_mut(entity).insert_if_new(value);
         });
     }
@@ -131,10 +153,25 @@ pub(super) fn welcome(world: &mut World) {
         let trees = &world.resource::<Lender>().trees;
         let mut own = trees.components_of(world, entity);
         own.retain(|_| world.get::<Prefab>(entity).is_none());
-        if !trees.tops.contains(&entity) && awaits_prefab(world, entity) {
-            let kinds = trees.kinds.iter().filter(|it| own.contains(&it.0));
-            (Vec::from_iter(kinds.map(|it| it.1)).iter()).for_each(|hold| hold(world, entity));
-            continue;
+        let top = (!own.is_empty())
+            .then_some(entity)
+            .or_else(|| trees.top_of(world, entity));
+        if !trees.tops.contains(&entity)
+            && let Some(top) = top
+            && awaits_prefab_below(world, entity)
+        {
+            // A top that has only just come is still to be met by its systems.
+            let is_new = |id| {
+                let ticks = world.entity(top).get_change_ticks_by_id(id);
+                ticks.is_some_and(|it| {
+                    top == entity || it.is_added(world.last_change_tick(), world.read_change_tick())
+                })
+            };
+            let holds = Vec::from_iter(trees.kinds.iter().filter(|it| is_new(it.0)).map(|it| it.1));
+            holds.iter().for_each(|hold| hold(world, top));
+            if !holds.is_empty() {
+                continue;
+            }
         }
         let below = subtree(world, entity, |_| true);
         let lender = world.resource_mut::<Lender>().into_inner();
@@ -167,7 +204,8 @@ pub(super) fn open(world: &mut World, entity: Entity) -> Option<()> {
         .filter(|_| wants_parts(world, entity))?;
     let base = base_of(world, entity).filter(|&it| !is_preview(world, it))?;
     if is_folded(world, base) {
-        world.entity_mut(entity).insert(Opened).unfold();
+        world.entity_mut(entity).unfold();
+        world.get_entity_mut(entity).ok()?.insert(Opened);
         return Some(());
     }
     // A part that stays in a folded instance cannot be unfolded by itself.

@@ -23,7 +23,7 @@ pub struct Asked;
 /// On an entity that is unfolded, or a part that is kept, only because its meshes are asked for.
 #[derive(Component, Clone)]
 #[component(storage = "SparseSet")]
-pub(crate) struct Opened;
+pub struct Opened;
 
 /// The components that an instance has only on loan. One whose value has changed since is the user's.
 #[derive(Component, Clone, PartialEq)]

@@ -96,6 +96,7 @@ pub(super) fn insert_at(world: &mut World, entity: Entity, path: &str, bundle: i
         }),
         Err(bundle) => {
             let needs = Needs {
+                tree: false,
                 entities: !path.is_empty(),
             };
             when_ready(world, entity, path, needs, move |world, path| {

@@ -30,6 +30,7 @@ use crate::finding::{has_swarm, locate_or_complain};
 
 pub(super) fn revert_at(world: &mut World, top: Entity, path: &str, id: ComponentId) {
     let needs = Needs {
+        tree: false,
         entities: !path.is_empty() && !is_overridable(world, id),
     };
     when_ready(world, top, path, needs, move |world, path| {

@@ -6,7 +6,9 @@ use bevy_lineage_prefab::{
     IsA, Prefab,
     internal::{
         base_of, is_prefab_loading,
-        overriding::{awaits_prefab, is_any_prefab_loading, is_preview, is_underway, when_idle},
+        overriding::{
+            awaits_prefab, is_any_prefab_loading, is_pending, is_preview, is_underway, when_idle,
+        },
     },
 };
 use tracing::error;
@@ -28,6 +30,21 @@ use crate::{
 pub(crate) struct Needs {
     /// Entities for parts, which a preview does not have.
     pub(super) entities: bool,
+    /// The prefabs of all instances below.
+    pub(super) tree: bool,
+}
+
+impl Needs {
+    pub(crate) const TREE: Self = Self {
+        entities: false,
+        tree: true,
+    };
+}
+
+pub(crate) fn awaits_prefab_below(world: &World, entity: Entity) -> bool {
+    subtree(world, entity, |_| true)
+        .into_iter()
+        .any(|it| awaits_prefab(world, it) && !is_pending(world, it))
 }
 
 /// In `PrefabSystems::Maintain`: makes the changes whose prefabs have come.
@@ -81,7 +98,9 @@ fn lacks_part(world: &World, entity: Entity, needs: Needs, path: &str) -> bool {
             .chain(own.map(|it| it.0))
             .any(|it| is_loading(world, it))
     };
-    if !is_ghost && !is_any_prefab_loading(world) {
+    if needs.tree {
+        return awaits_prefab_below(world, entity);
+    } else if !is_ghost && !is_any_prefab_loading(world) {
         return false;
     }
     match locate(world, entity, above_every_part(path).unwrap_or(path)) {

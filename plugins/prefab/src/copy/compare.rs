@@ -33,11 +33,8 @@ pub fn value_on<'w>(
         })
 }
 
-pub(crate) fn clone_reflected(
-    world: &World,
-    id: ComponentId,
-    entity: Entity,
-) -> Option<Box<dyn Reflect>> {
+/// A clone of an entity's reflected component.
+pub fn clone_reflected(world: &World, id: ComponentId, entity: Entity) -> Option<Box<dyn Reflect>> {
     row::clone_reflected(reflected(world, id, entity)?)
 }
 

@@ -99,6 +99,13 @@ impl Cloners {
         tick: Tick,
     ) {
         clones.sort_unstable();
+        let late_mapped = (!clones.is_empty()).then(|| &world.resource::<Copiers>().late_mapped);
+        let mut count = clones.len();
+        if let Some(all) = late_mapped.filter(|it| !it.is_empty()) {
+            clones.sort_by_key(|it| all.contains(&it.1));
+            count = clones.partition_point(|it| !all.contains(&it.1));
+        }
+        let (clones, mapped) = clones.split_at(count);
         for clones in clones.chunk_by(|a, b| a.0 == b.0) {
             let (author, ids) = (clones[0].0, clones.iter().map(|&(_, id)| id));
             let entities = world.entities();
@@ -121,6 +128,20 @@ impl Cloners {
             }
             if now != tick {
                 backdate(world, target, ids, now, tick);
+            }
+        }
+        for &(author, id) in mapped {
+            if world.entities().contains_spawned(target)
+                && let Some(value) =
+                    clone_mapped(world, id, author, &mut Mapper::new(remap, author, None))
+            {
+                let now = world.change_tick();
+                as_copy(target, || {
+                    insert_row(world, target, |row, world| {
+                        row.push_reflected(world, id, value)
+                    })
+                });
+                backdate(world, target, [id].into_iter(), now, tick);
             }
         }
     }

@@ -202,6 +202,8 @@ where
 /// Makes a component that gives its entity an `IsA` later count as if it were that `IsA`: what its
 /// bundle only requires does not hide the prefab's value. If no `IsA` comes, call [`forget_implied`].
 pub fn treat_as_link<T: Component>(world: &mut World) {
+    let id = world.register_component::<T>();
+    world.get_resource_or_init::<LinkComponents>().0.push(id);
     observe_directly(
         world,
         &[],
@@ -223,6 +225,19 @@ pub fn treat_as_link<T: Component>(world: &mut World) {
                 .insert(entity, receipts);
         },
     );
+}
+
+#[derive(Resource, Default)]
+struct LinkComponents(Vec<ComponentId>);
+
+/// `IsA`, and those that [`treat_as_link`] has been called for.
+pub fn link_components(world: &mut World) -> Vec<ComponentId> {
+    let is_a = world.register_component::<IsA>();
+    [
+        &world.get_resource_or_init::<LinkComponents>().0[..],
+        &[is_a],
+    ]
+    .concat()
 }
 
 /// A label that only tells the bases which an entity has is no link.

@@ -13,13 +13,13 @@ use bevy_ecs::{
     relationship::RelationshipHookMode,
     world::DeferredWorld,
 };
-use bevy_lineage_support::internal::{Stowed, observe_directly};
+use bevy_lineage_support::internal::{Stowed, observe_directly, requirements};
 use bevy_platform::collections::HashSet;
 use tracing::error;
 
 use crate::{
     components::Prefab,
-    copy::{copy_by_clone, insert_row},
+    copy::{copy_by_clone, insert_row, is_reflected},
     graph::is_template,
 };
 
@@ -203,7 +203,20 @@ fn settle<T: Component + Clone>(world: &mut World, entity: Entity) -> Option<()>
         .cloned()
     {
         insert_row(world, entity, |row, world| row.push(world, to, value));
-        crate::copy::remove_all(world, entity, [from]);
+        // A private marker cannot be copied, and an instance gets it as a requirement anyway.
+        let is_private_marker = |&it: &ComponentId| {
+            let size = world.components().get_info(it).map(|it| it.layout().size());
+            from == id
+                && size == Some(0)
+                && !is_reflected(world, it)
+                && world.entity(entity).contains_id(it)
+        };
+        let gone = Vec::from_iter(
+            requirements(world, id)
+                .filter(is_private_marker)
+                .chain([from]),
+        );
+        crate::copy::remove_all(world, entity, gone);
     }
     let mut guards = world.resource_mut::<Guards>();
     guards.unmet.remove(&(entity, id));

@@ -62,6 +62,10 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) -> Result<(), Strin
         return Err(format!("stays as it is, because {fault}"));
     }
     if is_carrier == is_wanted {
+        // This tells whoever has unfolded it for a while that it is now meant to stay so.
+        if is_marked && !is_wanted {
+            world.entity_mut(entity).insert(Unfolded);
+        }
         return Ok(());
     }
     let root = sync_root(world, entity);

@@ -177,10 +177,12 @@ pub fn release_part(world: &mut World, part: Entity) {
         {
             break;
         }
-        highest = ancestors(world, part).next();
+        let carrier =
+            (ancestors(world, part).next()).filter(|&it| world.get::<Carrier>(it).is_some());
+        highest = carrier.or(highest);
         world.entity_mut(part).remove::<KeptPart>();
     }
-    if let Some(above) = highest.filter(|&it| world.get::<Carrier>(it).is_some()) {
+    if let Some(above) = highest {
         let change = Change {
             takes_back: true,
             ..Change::default()
@@ -211,7 +213,9 @@ pub fn put_away(world: &mut World, part: Entity) -> Option<bool> {
 
 /// What would be lost if a kept `UnfoldedNearby` part were folded, in words.
 pub fn why_not_away(world: &World, part: Entity) -> Option<String> {
-    let is_due = is_kept(world, part) && !SettingUp::is_new(world, part);
+    let is_due = is_kept(world, part)
+        && origin_in_place(world, part).is_some()
+        && !SettingUp::is_new(world, part);
     Some(
         is_due
             .then(|| loss_in_tree(world, part, true))??

@@ -5,7 +5,7 @@ use bevy_lineage_hierarchy::{
     HierarchyWorldExt,
     internal::{children, is_inherited_disabling, subtree},
 };
-use bevy_lineage_support::internal::component_name;
+use bevy_lineage_support::internal::{WorkedOut, component_name};
 
 use super::{
     matching::{given_parts, is_in_place, origin_of_part},
@@ -56,6 +56,7 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
         || (world.get_resource::<OverrideRules>()).is_some_and(|it| it.derived.contains(&id))
         || implied_before_link(world, entity).any(|it| it == id)
         || is_inherited_disabling(world, entity, id)
+        || WorkedOut::contains(world, id)
         || is_set_up(world, entity, id)
         || (world.component_id::<KeptPart>() == Some(id) && is_kept_for_being_near(world, entity))
         || (world.component_id::<PrefabLabel>() == Some(id) && world.get::<IsA>(entity).is_some())

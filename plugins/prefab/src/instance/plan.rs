@@ -256,7 +256,11 @@ fn warn_of_idle_markers(world: &World, plan: &Plan) {
         (world.component_id::<UnfoldedNearby>())
             .is_some_and(|id| it.copies.iter().any(|it| it.id == id))
     };
-    let count = if plan.staying.is_some() {
+    // A nested instance that comes and goes has a plan of its own, in which it is the root.
+    let is_nested = node(world, plan.recipe(0).prefab).is_some_and(|it| it.parent.is_some());
+    let count = if is_nested {
+        0
+    } else if plan.staying.is_some() {
         1
     } else {
         usize::MAX

@@ -35,6 +35,7 @@ struct Record {
     meant: Vec<ComponentId>,
     /// When the part came, if that was for being near. Only then can its children be set up too.
     came: Option<Tick>,
+    /// With all that was below them.
     children: Vec<Entity>,
 }
 
@@ -243,6 +244,7 @@ fn children_since(world: &World, part: Entity, since: Tick) -> Vec<Entity> {
         .iter()
         .copied()
         .filter(is_new)
+        .flat_map(|it| subtree(world, it, |_| true))
         .collect()
 }
 
@@ -289,10 +291,14 @@ pub(super) fn is_set_up(world: &World, part: Entity, id: ComponentId) -> bool {
     }
 }
 
-/// Whether an entity is a child that a part has only because it has been set up.
+/// Whether an entity is a child that a part has only because it has been set up, with nothing of
+/// the game's below it.
 pub(super) fn is_set_up_child(world: &World, child: Entity) -> bool {
     let record = (world.get::<ChildOf>(child)).and_then(|it| SettingUp::record(world, it.parent()));
-    record.is_some_and(|it| it.children.contains(&child))
+    record.is_some_and(|record| {
+        record.children.contains(&child)
+            && (subtree(world, child, |_| true).iter()).all(|it| record.children.contains(it))
+    })
 }
 
 pub(super) fn despawn_set_up_children(world: &mut World, parts: &[Entity]) {

@@ -336,7 +336,7 @@ pub fn staying_parts(world: &World, prefab: Entity) -> Vec<(Entity, String)> {
     let describe = |&part: &Entity| {
         let reason = match *staying.reasons.get(&part)? {
             _ if staying.away.contains(&part) => {
-                "it is near an `UnfoldRadius`, and only then".to_owned()
+                "it has `UnfoldedNearby`, though only near an `UnfoldRadius`".to_owned()
             }
             Reason::Component(id) => format!("it has `{}`", component_name(world, id)),
             Reason::Observed => "its instances are observed".to_owned(),

@@ -11,7 +11,9 @@ use bevy_ecs::{
     entity::{EntityHashSet, EntityIndexSet},
     prelude::*,
 };
-use bevy_lineage_support::internal::{ChangeWindow, TableRef, changed_tick, is_bevys_path};
+use bevy_lineage_support::internal::{
+    ChangeWindow, TableRef, changed_tick, for_each_changed, is_bevys_path,
+};
 use bevy_platform::collections::HashSet;
 use bevy_reflect::{
     FromType, Reflect, TypeInfo, TypeRegistration, TypeRegistry, enums::VariantInfo,
@@ -56,7 +58,8 @@ pub(crate) fn can_hold_entity(world: &World, id: ComponentId) -> bool {
     type_id.is_some_and(|it| has_entity_field(&registry, it))
 }
 
-fn has_entity_field(registry: &TypeRegistry, type_id: TypeId) -> bool {
+/// The same for any type.
+pub fn has_entity_field(registry: &TypeRegistry, type_id: TypeId) -> bool {
     let (mut unvisited, mut seen) = (vec![type_id], HashSet::new());
     while let Some(type_id) = unvisited.pop() {
         match registry.get_type_info(type_id) {
@@ -125,16 +128,15 @@ impl Unlabelled {
             self.known_archetypes += 1;
         }
         for &(archetype, id) in &self.columns {
-            let archetype = &world.archetypes()[archetype];
-            let table = TableRef::of(world, archetype);
-            let mut look = |entity| found.extend(needs_labels(world, entity, id).then_some(entity));
-            match table.changed_ticks(id) {
-                _ if archetype.is_empty() => {}
-                Some(ticks) => window.for_each(ticks, |row| look(table.entities()[row])),
-                None => (archetype.entities().iter().map(|it| it.id()))
-                    .filter(|&it| changed_tick(world, it, id).is_some_and(|at| window.contains(at)))
-                    .for_each(look),
-            }
+            for_each_changed(
+                world,
+                &world.archetypes()[archetype],
+                id,
+                Some(window),
+                |entity| {
+                    found.extend(needs_labels(world, entity, id).then_some(entity));
+                },
+            );
         }
         found
     }

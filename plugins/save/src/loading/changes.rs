@@ -16,7 +16,10 @@ use bevy_lineage_prefab::{
 };
 
 use super::{Loading, overrides::is_attachment, postponed::Late};
-use crate::document::{Changes, List, OtherChanges, Removal};
+use crate::{
+    document::{Changes, List, OtherChanges, Removal},
+    identity::Identities,
+};
 
 /// An entity that gets changes.
 #[derive(Clone, Copy)]
@@ -59,6 +62,10 @@ impl Loading<'_> {
             None => {}
         }
         if let Some(other) = &other {
+            if let Some((id, given)) = other.identity.zip(self.identities.as_mut()) {
+                Identities::give(world, entity, id);
+                given.push(id);
+            }
             self.change_every_part(world, target, other);
         }
         let mut attachment = None;

@@ -13,6 +13,7 @@ pub(super) struct Check<'a, 't> {
     pub(super) world: &'a mut World,
     pub(super) finder: &'a mut Finder,
     pub(super) game: &'a mut SavedGame<'t>,
+    pub(super) has_identities: bool,
 }
 
 /// The index of the entry that is being checked, and the prefab that it gets its parts from.
@@ -170,6 +171,11 @@ impl Check<'_, '_> {
             match link {
                 Link::Part(path) => _ = self.has_part(own.0, path, own),
                 Link::Instance(id, path) => _ = self.has_part(self.game.by_id[id], path, own),
+                Link::Elsewhere(..) if self.has_identities => {}
+                &Link::Elsewhere(_, at) => {
+                    let message = "This names something in a world of regions. Load it with `region_from_ron`.";
+                    self.game.omissions.note(Fault::new(at, message));
+                }
                 Link::Prefab(target) => {
                     let prefab = self
                         .finder

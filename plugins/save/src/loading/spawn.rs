@@ -114,7 +114,8 @@ impl Loading<'_> {
     fn prepare(&mut self, world: &mut World, mut entry: Entry) -> Result<Option<Prepared>, Fault> {
         let parent = entry
             .parent()
-            .map(|(it, path)| self.follow(world, self.spawned[*it]?, path));
+            .map(|(it, path)| self.follow(world, self.spawned[*it]?, path))
+            .or_else(|| self.outer_parents.next()?.map(Some));
         // Had the load been quicker, it would have been despawned along with its parent.
         if entry.is_omitted || parent == Some(None) {
             return Ok(None);

@@ -16,7 +16,7 @@ use bevy_reflect::Reflect;
 use tracing::error;
 
 use super::{Loading, changes::Target};
-use crate::document::List;
+use crate::{document::List, identity::Identities};
 
 /// The prefab that has the value which a statement starts from.
 pub(super) fn author_for(
@@ -196,6 +196,9 @@ impl Loading<'_> {
                 Link::Part(path) => self.follow(world, root, path),
                 Link::Instance(id, path) => {
                     self.spawned[self.game.by_id[id]].and_then(|it| self.follow(world, it, path))
+                }
+                &Link::Elsewhere(id, _) => {
+                    (self.identities.as_ref()).and_then(|_| Identities::resolve(world, id))
                 }
                 Link::Prefab(target) => {
                     let prefab = self

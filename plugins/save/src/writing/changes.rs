@@ -7,6 +7,7 @@ use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::PrefabSource;
 use bevy_lineage_format::internal::{Origin, Refusal};
 use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
+use bevy_lineage_model::internal::Opened;
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Prefab,
     internal::{
@@ -17,11 +18,11 @@ use bevy_lineage_prefab::{
 use bevy_reflect::Reflect;
 
 use super::{
-    GameWriter, add_list, close,
+    GameWriter, Scope, add_list, close,
     columns::{Column, Inherited, Plan, Role},
     survey::{Entry, Item},
 };
-use crate::document::List;
+use crate::{document::List, identity::Identity};
 
 /// The entity that is being written.
 struct Subject<'a, 'w> {
@@ -63,6 +64,12 @@ impl<'w> GameWriter<'_, 'w> {
             is_root: position == 0,
             is_loose,
         };
+        if !matches!(self.scope, Scope::Whole)
+            && let Some(&Identity(id)) = item.entity.get()
+        {
+            _ = write!(text, "identity: {id}, ");
+            self.identities.push(id);
+        }
         self.write_name(&subject, text);
         if self.has_overrides {
             self.write_own_overrides(item.entity.id(), subject.is_root, text)?;
@@ -72,6 +79,7 @@ impl<'w> GameWriter<'_, 'w> {
             let inherited = inherited.as_ref();
             match &column.role {
                 Role::Unfolded if subject.is_untouched(column) && inherited.is_some() => {}
+                Role::Unfolded if item.entity.contains::<Opened>() => {}
                 Role::Directive(..) if subject.is_untouched(column) => {}
                 &Role::Directive(directive, subject) => {
                     let directive = self.directive_text(directive, subject)?;

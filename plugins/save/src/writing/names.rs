@@ -24,7 +24,11 @@ use bevy_platform::hash::FixedHasher;
 use bevy_world_serialization::WorldAssetRoot;
 use indexmap::IndexSet;
 
-use super::survey::{Entry, Place, Survey};
+use super::{
+    Scope,
+    survey::{Entry, Place, Survey},
+};
+use crate::identity::Identities;
 
 const SURVEYED: &str = "the survey has found each part among those of its parent's prefab";
 const JUST_EDITED: &str = "its prefab has just been edited. Save in the next frame.";
@@ -40,6 +44,9 @@ struct Siblings {
 pub(super) struct Names<'a, 'w> {
     world: &'w World,
     pub(super) survey: &'a Survey<'w>,
+    scope: Scope,
+    /// That of the entry that is being written.
+    top: usize,
     catalogue: Catalogue,
     /// The label of each whole prefab, in quotes.
     labels: EntityHashMap<String>,
@@ -55,8 +62,10 @@ pub(super) struct Names<'a, 'w> {
 }
 
 impl<'a, 'w> Names<'a, 'w> {
-    pub(super) fn new(world: &'w World, survey: &'a Survey<'w>) -> Self {
+    pub(super) fn new(world: &'w World, survey: &'a Survey<'w>, scope: Scope) -> Self {
         Self {
+            scope,
+            top: 0,
             world,
             survey,
             catalogue: Catalogue::of(world),
@@ -70,6 +79,7 @@ impl<'a, 'w> Names<'a, 'w> {
     }
 
     pub(super) fn begin_entry(&mut self, entry: &Entry) {
+        self.top = entry.top;
         self.present = entry.items[0].differences.map(|it| it.base());
     }
 
@@ -227,6 +237,19 @@ impl<'a, 'w> Names<'a, 'w> {
         write_path(steps.iter().rev(), out);
     }
 
+    /// The identity by which an entity is named, if it is not named by its entry.
+    fn elsewhere(&self, target: Entity) -> Option<u64> {
+        let place = || self.survey.place_of(target);
+        let is_outside = match self.scope {
+            Scope::Whole => false,
+            Scope::Snapshot => place().is_none(),
+            Scope::Page(is_saved) => {
+                place().is_none_or(|it| it.top != self.top) && is_saved(self.world, target)
+            }
+        };
+        is_outside.then(|| Identities::of(self.world, target))?
+    }
+
     /// `Instance(7)`, or `Instance(7, "arm/hand")`.
     pub(super) fn write_instance(&mut self, place: Place, entity: Entity, out: &mut String) {
         self.named.insert(place.number);
@@ -241,6 +264,11 @@ impl<'a, 'w> Names<'a, 'w> {
 
 impl References for Names<'_, '_> {
     fn write(&mut self, target: Entity, out: &mut String) -> Result<(), Refusal> {
+        if let Some(id) = self.elsewhere(target) {
+            _ = write!(out, "Elsewhere({id})");
+            return Ok(());
+        }
+        let is_page = matches!(self.scope, Scope::Page(_));
         match self.world.get_entity(target) {
             Err(_) => out.push_str("Placeholder"),
             Ok(found) if found.contains::<Prefab>() => {
@@ -249,10 +277,10 @@ impl References for Names<'_, '_> {
                 out.extend(path.iter().flat_map(|path| [", ", path]).chain([")"]));
             }
             Ok(_) => {
-                let place = self.survey.place_of(target).ok_or_else(|| {
+                let place = self.survey.place_of(target).filter(|it| !is_page || it.top == self.top).ok_or_else(|| {
                     let path = self.world.path(target);
                     let is_in_scene = ancestors(self.world, target).any(|it| self.world.get::<WorldAssetRoot>(it).is_some());
-                    let remedy = if is_in_scene { "Use a `PrefabSource` in place of its `WorldAssetRoot`" } else { "Save that too" };
+                    let remedy = if is_in_scene { "Use a `PrefabSource` in place of its `WorldAssetRoot`" } else if is_page { "Make that `Persistent` too" } else { "Save that too" };
                     format!("it refers to {path}, which is not saved. {remedy}, or leave this type out with `SaveSettings`.")
                 })?;
                 self.write_instance(place, target, out);

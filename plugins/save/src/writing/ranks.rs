@@ -9,7 +9,7 @@ use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_support::internal::{component_name, members_of};
 use bevy_platform::collections::HashMap;
 
-use super::GameWriter;
+use super::{GameWriter, Scope};
 
 /// For each relationship: the members that need a rank.
 #[derive(Default)]
@@ -32,8 +32,15 @@ impl GameWriter<'_, '_> {
         };
         let ranks = self.ranks.0.entry(relationship).or_insert_with(|| {
             let archetypes = world.archetypes().iter().filter(|it| it.contains(target));
+            // A page or a snapshot must not take a time that grows with the world.
+            let holders = match self.scope {
+                Scope::Whole => {
+                    Vec::from_iter(archetypes.flat_map(|it| it.entities()).map(|it| it.id()))
+                }
+                _ => survey.places().keys().copied().collect(),
+            };
             let mut ranks = EntityHashMap::new();
-            for holder in archetypes.flat_map(|it| it.entities()).map(|it| it.id()) {
+            for holder in holders {
                 let mut members = members_of(world, holder, target).unwrap_or_default();
                 members.retain(|&member| survey.place_of(member).is_some());
                 // The parts of an instance that nobody has touched come in the same order again.
@@ -63,6 +70,7 @@ impl GameWriter<'_, '_> {
         let is_left_behind = |&member: &Entity| {
             self.world.entities().contains_spawned(member)
                 && self.names.survey.place_of(member).is_none()
+                && !matches!(self.scope, Scope::Page(is_saved) if is_saved(self.world, member))
         };
         members.into_iter().find(is_left_behind).map_or(Ok(()), |member| {
             let (path, name) = (self.world.path(member), component_name(self.world, relationship));

@@ -48,6 +48,8 @@ impl<'w> Item<'w> {
 pub(super) struct Place {
     /// Entries are numbered in the order of the file.
     pub(super) number: usize,
+    /// See [`Entry::top`].
+    pub(super) top: usize,
     pub(super) root: Entity,
 }
 
@@ -63,6 +65,8 @@ pub(super) struct Attachment {
 #[derive(Default)]
 pub(super) struct Entry<'w> {
     pub(super) number: usize,
+    /// Which of the entries without a parent it is, or is below.
+    pub(super) top: usize,
     /// The root comes first, and each parent before its parts.
     pub(super) items: Vec<Item<'w>>,
     pub(super) attachment: Option<Attachment>,
@@ -76,6 +80,7 @@ impl Entry<'_> {
     pub(super) fn place(&self) -> Place {
         Place {
             number: self.number,
+            top: self.top,
             root: self.items[0].entity.id(),
         }
     }
@@ -155,7 +160,8 @@ impl<'w> Survey<'w> {
         mut visit: impl FnMut(&Entry<'w>) -> Result<(), SaveError>,
     ) -> Result<(), SaveError> {
         let (mut entry, mut unvisited, mut inner_roots) = (Entry::default(), Vec::new(), 0);
-        for &top in &self.tops {
+        for (index, &top) in self.tops.iter().enumerate() {
+            entry.top = index;
             unvisited.push((top, None));
             while let Some((root, attachment)) = unvisited.pop() {
                 let (waiting, mut next) = (unvisited.len(), 0);
@@ -306,6 +312,10 @@ impl<'w> Survey<'w> {
 
     /// Where an entity is saved, if it is. Most saves have no references, and never ask.
     pub(super) fn place_of(&self, entity: Entity) -> Option<Place> {
+        self.places().get(&entity).copied()
+    }
+
+    pub(super) fn places(&self) -> &EntityHashMap<Place> {
         let all = || {
             let mut places = EntityHashMap::new();
             // An error comes up again when its entry is written.
@@ -320,6 +330,6 @@ impl<'w> Survey<'w> {
             });
             places
         };
-        self.places.get_or_init(all).get(&entity).copied()
+        self.places.get_or_init(all)
     }
 }

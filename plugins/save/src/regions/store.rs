@@ -1,0 +1,335 @@
+//! The pages on the disk.
+//!
+//! A page that is written between two saves is a *draft*. A save turns all drafts into pages in one
+//! transaction, and opening a world throws them away.
+
+use alloc::collections::BTreeMap;
+use core::{ops::Range, panic::AssertUnwindSafe};
+use std::{
+    fs::{self, File, TryLockError},
+    panic::catch_unwind,
+    path::{Path, PathBuf},
+};
+
+use bevy_math::IVec2;
+use bevy_platform::collections::HashMap;
+use miniz_oxide::{deflate::compress_to_vec_zlib, inflate::decompress_to_vec_zlib_with_limit};
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use tracing::warn;
+
+use super::{RegionPlane, RegionSettings};
+use crate::limits;
+
+pub(super) const VERSION: u32 = 1;
+
+/// The number of the empty page which tells that a region has been entered.
+pub(super) const ENTERED: u64 = 0;
+
+const FACTS: TableDefinition<&str, u32> = TableDefinition::new("facts");
+/// Each is text, compressed with zlib, whose checksum shows damage.
+const PAGES: TableDefinition<u128, &[u8]> = TableDefinition::new("pages");
+/// `None` for a page that is to go.
+const DRAFTS: TableDefinition<u128, Option<&[u8]>> = TableDefinition::new("drafts");
+/// The number of the page that has each identity.
+const IDENTITIES: TableDefinition<u64, u64> = TableDefinition::new("identities");
+
+/// The cache of the database, and the drafts that wait in memory, each take up to so many bytes.
+const MEMORY: usize = 4 << 20;
+
+/// The lines of a page before its first entry.
+const HEAD: usize = 3;
+
+/// A region and the number of one of its pages.
+pub(super) type PageId = (IVec2, u64);
+
+fn key_of((cell, number): PageId) -> u128 {
+    u128::from(cell.x.cast_unsigned()) << 96
+        | u128::from(cell.y.cast_unsigned()) << 64
+        | u128::from(number)
+}
+
+pub(super) enum Edit {
+    Put(String),
+    /// Takes out the entries with these indices.
+    Cut(Vec<Range<usize>>),
+    Remove,
+}
+
+pub(super) struct Store {
+    file: PathBuf,
+    /// `None` after an error, since it then has to be opened anew.
+    database: Option<Database>,
+    /// The drafts that are not on the disk. They stay here while it is full.
+    drafts: BTreeMap<u128, Option<Vec<u8>>>,
+    /// The bytes that have been added to `drafts` since they were last tried to be written.
+    new_bytes: usize,
+    /// The cuts whose pages could not be read yet.
+    cuts: Vec<(PageId, Vec<Range<usize>>)>,
+    /// The changes to [`IDENTITIES`] since the last save.
+    pub(super) identities: HashMap<u64, Option<u64>>,
+    /// Unlike the database's own lock, it holds while that is opened anew.
+    _lock: File,
+}
+
+fn connect(file: &Path) -> Result<Database, redb::Error> {
+    Ok(Database::builder().set_cache_size(MEMORY).open(file)?)
+}
+
+fn begin(database: &Database) -> Result<WriteTransaction, redb::Error> {
+    let mut transaction = database.begin_write()?;
+    // Without this, opening a world after a crash would read all of it.
+    transaction.set_quick_repair(true);
+    Ok(transaction)
+}
+
+/// It gets its name when it is whole, so that a kill leaves no file that cannot be opened.
+fn create(file: &Path, settings: RegionSettings) -> Result<(), redb::Error> {
+    let draft = file.with_extension("new");
+    File::create(&draft)?;
+    let database = Database::create(&draft)?;
+    let transaction = begin(&database)?;
+    for (name, value) in [
+        ("version", VERSION),
+        ("size", settings.size.to_bits()),
+        ("is_xy", u32::from(settings.plane == RegionPlane::Xy)),
+    ] {
+        transaction.open_table(FACTS)?.insert(name, value)?;
+    }
+    transaction.open_table(PAGES)?;
+    transaction.open_table(IDENTITIES)?;
+    transaction.commit()?;
+    drop(database);
+    Ok(fs::rename(draft, file)?)
+}
+
+fn unpack(bytes: &[u8]) -> Result<String, String> {
+    let text = decompress_to_vec_zlib_with_limit(bytes, limits::FILE.bytes).ok();
+    (text.and_then(|it| String::from_utf8(it).ok()))
+        .ok_or_else(|| "some of it has been damaged on the disk".to_owned())
+}
+
+impl Store {
+    /// `settings` are those for a new world. Also returns the world's own, and [`IDENTITIES`].
+    pub(super) fn open(
+        folder: &Path,
+        settings: RegionSettings,
+    ) -> Result<(Self, RegionSettings, HashMap<u64, u64>), String> {
+        let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
+        let lock = lock.map_err(|error| error.to_string())?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => "another game has it open. End that one".to_owned(),
+            TryLockError::Error(error) => error.to_string(),
+        })?;
+        let file = folder.join("regions.redb");
+        if !file.try_exists().map_err(|error| error.to_string())? {
+            if !(settings.size.is_normal() && settings.size > 0.0) {
+                return Err("the `size` in `RegionSettings` must be above 0".to_owned());
+            }
+            create(&file, settings).map_err(|error| error.to_string())?;
+        }
+        let mut store = Self {
+            file,
+            database: None,
+            drafts: BTreeMap::new(),
+            new_bytes: 0,
+            cuts: Vec::new(),
+            identities: HashMap::new(),
+            _lock: lock,
+        };
+        let mut fact = |name| {
+            let found = store.with_database(|_, database| {
+                Ok(database
+                    .begin_read()?
+                    .open_table(FACTS)?
+                    .get(name)?
+                    .map(|it| it.value()))
+            });
+            found?.ok_or("it is no world of regions".to_owned())
+        };
+        if let newer @ 2.. = fact("version")? {
+            return Err(format!(
+                "it has version {newer}, and this release reads up to version {VERSION}. Update bevy_lineage"
+            ));
+        }
+        let settings = RegionSettings {
+            size: f32::from_bits(fact("size")?),
+            plane: if fact("is_xy")? == 1 {
+                RegionPlane::Xy
+            } else {
+                RegionPlane::Xz
+            },
+        };
+        let identities = store.with_database(|_, database| {
+            let (transaction, mut all) = (begin(database)?, HashMap::new());
+            for entry in transaction.open_table(IDENTITIES)?.iter()? {
+                let (id, page) = entry?;
+                all.insert(id.value(), page.value());
+            }
+            transaction.delete_table(DRAFTS)?;
+            transaction.open_table(DRAFTS)?;
+            transaction.commit()?;
+            Ok(all)
+        })?;
+        Ok((store, settings, identities))
+    }
+
+    /// The database may panic where its file has been damaged.
+    fn with_database<T>(
+        &mut self,
+        work: impl FnOnce(&Self, &Database) -> Result<T, redb::Error>,
+    ) -> Result<T, String> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let database = self
+                .database
+                .take()
+                .map_or_else(|| connect(&self.file), Ok)?;
+            let outcome = work(self, &database)?;
+            self.database = Some(database);
+            Ok::<_, redb::Error>(outcome)
+        }));
+        let outcome = outcome.map_err(|_| "its file has been damaged".to_owned())?;
+        outcome.map_err(|error| error.to_string())
+    }
+
+    fn packed(
+        &mut self,
+        cell: IVec2,
+        [first, last]: [u64; 2],
+    ) -> Result<BTreeMap<u64, Vec<u8>>, String> {
+        let keys = key_of((cell, first))..=key_of((cell, last));
+        self.with_database(|store, database| {
+            let (transaction, mut all) = (database.begin_read()?, BTreeMap::new());
+            for entry in transaction.open_table(PAGES)?.range(keys.clone())? {
+                let (key, page) = entry?;
+                all.insert(key.value(), Some(page.value().to_vec()));
+            }
+            for entry in transaction.open_table(DRAFTS)?.range(keys.clone())? {
+                let (key, page) = entry?;
+                all.insert(key.value(), page.value().map(<[u8]>::to_vec));
+            }
+            all.extend(
+                store
+                    .drafts
+                    .range(keys)
+                    .map(|(&key, page)| (key, page.clone())),
+            );
+            Ok(all
+                .into_iter()
+                .filter_map(|(key, page)| Some((key as u64, page?)))
+                .collect())
+        })
+    }
+
+    fn page(&mut self, (cell, number): PageId) -> Result<String, String> {
+        unpack(
+            &self
+                .packed(cell, [number; 2])?
+                .remove(&number)
+                .unwrap_or_default(),
+        )
+    }
+
+    /// Each page of a region by its number, unless it is damaged.
+    pub(super) fn region(
+        &mut self,
+        cell: IVec2,
+    ) -> Result<BTreeMap<u64, Result<String, String>>, String> {
+        if self.cuts.iter().any(|it| it.0.0 == cell) {
+            self.make_cuts()?;
+        }
+        let all = self.packed(cell, [0, u64::MAX])?.into_iter();
+        Ok(all
+            .map(|(number, bytes)| (number, unpack(&bytes)))
+            .collect())
+    }
+
+    fn draft(&mut self, page: PageId, text: Option<&str>) {
+        let bytes = text.map(|text| compress_to_vec_zlib(text.as_bytes(), 4));
+        self.new_bytes += bytes.as_ref().map_or(0, Vec::len) + size_of::<(u128, Vec<u8>)>();
+        self.drafts.insert(key_of(page), bytes);
+    }
+
+    fn make_cuts(&mut self) -> Result<(), String> {
+        while let Some(&(page, _)) = self.cuts.last() {
+            let text = self.page(page)?;
+            let mut lines = Vec::from_iter(text.split_inclusive('\n'));
+            for (_, ranges) in self.cuts.extract_if(.., |it| it.0 == page) {
+                let mut indices = 0_usize..;
+                lines.retain(|_| {
+                    let entry = indices.next().and_then(|it| it.checked_sub(HEAD));
+                    !entry.is_some_and(|entry| ranges.iter().any(|it| it.contains(&entry)))
+                });
+            }
+            self.draft(page, Some(&lines.concat()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn edit(&mut self, page: PageId, edit: Edit) {
+        if !matches!(edit, Edit::Cut(_)) {
+            self.cuts.retain(|it| it.0 != page);
+        }
+        match edit {
+            Edit::Put(text) if self.page(page).is_ok_and(|old| old == text) => {}
+            Edit::Put(text) => self.draft(page, Some(&text)),
+            Edit::Remove => self.draft(page, None),
+            Edit::Cut(entries) => self.cuts.push((page, entries)),
+        }
+    }
+
+    /// Moves the drafts to the disk, if they have become many.
+    pub(super) fn relieve_memory(&mut self) {
+        if self.new_bytes < MEMORY {
+            return;
+        }
+        self.new_bytes = 0;
+        let written = self.with_database(|store, database| {
+            let transaction = begin(database)?;
+            let mut drafts = transaction.open_table(DRAFTS)?;
+            for (key, page) in &store.drafts {
+                drafts.insert(key, page.as_deref())?;
+            }
+            drop(drafts);
+            Ok(transaction.commit()?)
+        });
+        match written {
+            Ok(()) => self.drafts.clear(),
+            Err(error) => warn!(
+                "Unloaded regions stay in memory, because {} cannot be written: {error}.",
+                self.file.display()
+            ),
+        }
+    }
+
+    pub(super) fn save(&mut self) -> Result<(), String> {
+        self.make_cuts()?;
+        self.with_database(|store, database| {
+            let transaction = begin(database)?;
+            let (mut pages, mut identities) = (
+                transaction.open_table(PAGES)?,
+                transaction.open_table(IDENTITIES)?,
+            );
+            let mut put = |key, page: Option<&[u8]>| match page {
+                Some(page) => pages.insert(key, page).map(drop),
+                None => pages.remove(key).map(drop),
+            };
+            for entry in transaction.open_table(DRAFTS)?.iter()? {
+                let (key, page) = entry?;
+                put(key.value(), page.value())?;
+            }
+            (store.drafts.iter()).try_for_each(|(&key, page)| put(key, page.as_deref()))?;
+            for (id, page) in &store.identities {
+                match page {
+                    Some(page) => identities.insert(id, page)?,
+                    None => identities.remove(id)?,
+                };
+            }
+            drop((pages, identities));
+            transaction.delete_table(DRAFTS)?;
+            transaction.open_table(DRAFTS)?;
+            Ok(transaction.commit()?)
+        })?;
+        (self.drafts, self.identities, self.new_bytes) = Default::default();
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Takes an entity away and puts it back as the same thing, which is what undo needs.
+
+use alloc::sync::Arc;
+
+use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
+use bevy_lineage_asset::{LoadError, SaveError, internal::unsupported};
+use bevy_lineage_format::internal::Fault;
+use bevy_lineage_hierarchy::internal::{ancestors, children};
+use bevy_lineage_prefab::{
+    Prefab,
+    internal::{
+        has_prefab_plugin,
+        saving::{clone_reflected, insert_values},
+    },
+};
+use bevy_reflect::Reflect;
+
+use crate::{
+    identity::{Identities, Referrers, Unloaded, relationships_to, replace_entity},
+    loading::Loading,
+    read_at_once,
+    writing::{Scope, write_instances},
+};
+
+/// An entity and all below it, as [`snapshot`](crate::SaveWorldExt::snapshot) has found them.
+#[derive(Clone, Debug)]
+pub struct Snapshot(Arc<Contents>);
+
+/// The numbers in it are identities.
+#[derive(Debug)]
+struct Contents {
+    text: String,
+    /// The entity, and what would be despawned with it. Each has its parent, with its place among
+    /// that one's children.
+    roots: Vec<(u64, Option<(u64, usize)>)>,
+    /// Bevy takes these away when their target is despawned.
+    relationships: Vec<Relationship>,
+    _pins: Vec<Arc<()>>,
+}
+
+#[derive(Debug)]
+struct Relationship {
+    member: u64,
+    target: (u64, Entity),
+    id: ComponentId,
+    value: Box<dyn Reflect>,
+}
+
+/// All that is despawned with an entity.
+fn doomed_with(world: &World, entity: Entity) -> EntityIndexSet {
+    let (mut all, mut next) = (EntityIndexSet::from([entity]), 0);
+    while let Some(&entity) = all.get_index(next) {
+        let members = relationships_to(world, entity).into_iter();
+        all.extend(members.filter(|it| it.is_linked).map(|it| it.member));
+        all.extend(children(world, entity));
+        next += 1;
+    }
+    all
+}
+
+pub(crate) fn take(world: &mut World, entity: Entity) -> Result<Snapshot, SaveError> {
+    world.flush();
+    if world.get::<Unloaded>(entity).is_some() {
+        return Err(unsupported(world, entity, "its region is not loaded."));
+    } else if !has_prefab_plugin(world)
+        || !world
+            .get_entity(entity)
+            .is_ok_and(|it| !it.contains::<Prefab>())
+    {
+        write_instances(world, &[entity], Scope::Snapshot)?;
+    }
+    let inside = doomed_with(world, entity);
+    let is_root = |&it: &Entity| {
+        ancestors(world, it)
+            .next()
+            .is_none_or(|it| !inside.contains(&it))
+    };
+    let (roots, all) = (
+        Vec::from_iter(inside.iter().copied().filter(is_root)),
+        Vec::from_iter(inside.iter().copied()),
+    );
+    for [_, target] in Referrers::targets_of(world, &all) {
+        if !inside.contains(&target)
+            && world
+                .get_entity(target)
+                .is_ok_and(|it| !it.contains::<Prefab>())
+        {
+            Identities::ensure(world, target);
+        }
+    }
+    Referrers::refresh(world);
+    let (mut pins, mut relationships) = (Vec::new(), Vec::new());
+    for &target in &all {
+        if roots.contains(&target)
+            || Identities::of(world, target).is_some()
+            || Referrers::of(world, target)
+                .iter()
+                .any(|it| !inside.contains(&it.0))
+        {
+            pins.push(Identities::pin(world, target));
+        }
+        for it in relationships_to(world, target) {
+            if let Some(value) =
+                clone_reflected(world, it.id, it.member).filter(|_| !inside.contains(&it.member))
+            {
+                relationships.push(Relationship {
+                    member: Identities::ensure(world, it.member),
+                    target: (Identities::ensure(world, target), target),
+                    id: it.id,
+                    value,
+                });
+            }
+        }
+    }
+    let places = roots.iter().map(|&root| {
+        let parent = world.get(root).map(ChildOf::parent).map(|parent| {
+            let index = children(world, parent).iter().position(|&it| it == root);
+            (Identities::ensure(world, parent), index.unwrap_or(0))
+        });
+        (Identities::ensure(world, root), parent)
+    });
+    Ok(Snapshot(Arc::new(Contents {
+        roots: places.collect(),
+        text: write_instances(world, &roots, Scope::Snapshot)?.text,
+        relationships,
+        _pins: pins,
+    })))
+}
+
+pub(crate) fn restore(world: &mut World, Snapshot(it): &Snapshot) -> Result<Entity, LoadError> {
+    let refuse = |message| Fault::new(0, message).locate(&"snapshot".into(), None);
+    world.flush();
+    let mut parents = Vec::new();
+    for &(root, parent) in &it.roots {
+        if !Identities::is_gone(world, root) {
+            return Err(refuse(
+                "What it shows is still there, loaded or not. Despawn that first.",
+            ));
+        }
+        let find = |(id, _)| {
+            Identities::find(world, id).ok_or_else(|| {
+                refuse("Its parent has gone, or is not loaded. Bring that back first.")
+            })
+        };
+        parents.push(parent.map(find).transpose()?);
+    }
+    let game = read_at_once(world, &it.text, "snapshot")?;
+    let mut loading = Loading::new(world, game)?.with_identities(parents);
+    while !loading.advance(world, usize::MAX)? {}
+    loading.finish(world);
+    Identities::rewrite_references(world);
+
+    for &(root, parent) in &it.roots {
+        if let Some((root, (_, index))) = Identities::find(world, root).zip(parent)
+            && let Some(parent) = world.get(root).map(ChildOf::parent)
+        {
+            world.entity_mut(parent).insert_child(index, root);
+        }
+    }
+    for old in &it.relationships {
+        let ends = [old.member, old.target.0].map(|id| Identities::find(world, id));
+        if let [Some(member), Some(target)] = ends
+            && !world.entity(member).contains_id(old.id)
+            && let Ok(mut value) = old.value.reflect_clone()
+        {
+            replace_entity(value.as_partial_reflect_mut(), old.target.1, target);
+            insert_values(world, member, vec![(old.id, value)]);
+        }
+    }
+    world.flush();
+    (it.roots
+        .first()
+        .and_then(|it| Identities::find(world, it.0)))
+    .ok_or_else(|| refuse("It has been left out, or the game has despawned it at once."))
+}

@@ -1,0 +1,137 @@
+//! References that lead into other regions.
+
+use std::collections::HashMap;
+
+use tempfile::tempdir;
+
+use super::*;
+use crate::logs;
+
+/// Ann is in region 0, and her home in region 5.
+fn village(folder: &Path) -> Valley {
+    let mut valley = Valley::open(folder);
+    let (ann, house) = (valley.build("ann", 3.0), valley.build("hut", 53.0));
+    valley.set(ann, (Home(house), WorksAt(house)));
+    valley
+}
+
+#[test]
+fn a_reference_names_its_target_again_when_that_is_back_in_a_new_run() {
+    let folder = tempdir().unwrap();
+    let mut valley = village(folder.path());
+    valley.walk_to(5.0);
+    assert_eq!(valley.home_of("ann"), "unloaded");
+    valley.save().unwrap();
+    drop(valley);
+
+    let mut valley = Valley::open(&folder);
+    valley.walk_to(5.0);
+    assert_eq!(valley.home_of("ann"), "unloaded");
+    valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
+    valley.settle();
+    let [ann, hut] = ["ann", "hut"].map(|it| valley.find(it));
+    assert_eq!(
+        (valley.own(ann), valley.own(ann)),
+        (Some(Home(hut)), Some(WorksAt(hut)))
+    );
+    assert_eq!(valley.query::<&Unloaded>().iter(&valley).count(), 0);
+    logs::assert_quiet();
+}
+
+#[test]
+fn what_is_despawned_while_its_referrer_is_away_is_gone() {
+    let folder = tempdir().unwrap();
+    let mut valley = village(folder.path());
+    valley.walk_to(55.0);
+    let hut = valley.find("hut");
+    valley.despawn(hut);
+    valley.walk_to(5.0);
+    assert_eq!(valley.home_of("ann"), "gone");
+    let ann = valley.find("ann");
+    assert_eq!(valley.own::<WorksAt>(ann), None);
+}
+
+#[test]
+fn parts_keys_resources_and_the_order_of_members_hold() {
+    #[derive(Resource, Reflect, Default)]
+    #[reflect(Resource)]
+    struct Visits(HashMap<Entity, Vec<Option<Entity>>>);
+
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let hut = valley.build("hut", 53.0);
+    valley.entity_mut(hut).insert_at("door", Health(1));
+    let door = valley.at(hut, "door");
+    valley.insert_resource(Visits([(hut, vec![None, Some(door)])].into()));
+    let workers = ["c", "a", "b"].map(|name| valley.add((Name::new(name), WorksAt(hut))));
+    valley.walk_to(5.0);
+    assert!(!valley.exists(hut));
+    valley.walk_to(55.0);
+    let hut = valley.find("hut");
+    let expected = [(hut, vec![None, Some(valley.at(hut, "door"))])].into();
+    assert_eq!(valley.resource::<Visits>().0, expected);
+    assert_eq!(valley.get::<Workers>(hut).unwrap().0, workers);
+}
+
+#[test]
+fn a_linked_member_outlives_the_unloading_of_its_owner() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let (owner, goat) = (valley.build("owner", 53.0), valley.build("goat", 3.0));
+    valley.set(goat, OwnedBy(owner));
+    valley.walk_to(5.0);
+    assert_eq!(valley.names(), "goat");
+    valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
+    valley.settle();
+    let owner = valley.find("owner");
+    valley.despawn(owner);
+    assert_eq!(valley.names(), "");
+}
+
+#[test]
+fn a_reference_to_what_is_not_persistent_fails_the_save() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let (ann, cursor) = (valley.build("ann", 3.0), valley.add(Name::new("cursor")));
+    valley.set(ann, Home(cursor));
+    let error = valley.save().unwrap_err();
+    assert!(
+        error.contains("cursor") && error.contains("`Persistent`"),
+        "{error}"
+    );
+}
+
+#[test]
+fn stand_ins_go_when_nothing_names_them() {
+    let folder = tempdir().unwrap();
+    let mut valley = village(folder.path());
+    valley.walk_to(5.0);
+    valley.walk_to(205.0);
+    (0..240).for_each(|_| valley.update());
+    valley.walk_to(305.0);
+    assert_eq!(valley.query::<&Unloaded>().iter(&valley).count(), 0);
+}
+
+#[test]
+fn an_undone_demolition_is_found_by_one_who_was_away() {
+    let folder = tempdir().unwrap();
+    let mut valley = village(folder.path());
+    valley.walk_to(55.0);
+    let hut = valley.find("hut");
+    let snapshot = valley.snapshot(hut).unwrap();
+    valley.despawn(hut);
+    valley.save().unwrap();
+    valley.restore(&snapshot).unwrap();
+    valley.walk_to(5.0);
+    assert_eq!(valley.home_of("ann"), "unloaded");
+    assert!(
+        valley
+            .restore(&snapshot)
+            .unwrap_err()
+            .message
+            .contains("still there")
+    );
+    valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
+    valley.settle();
+    assert_eq!(valley.home_of("ann"), "/hut");
+}
