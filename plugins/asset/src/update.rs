@@ -43,7 +43,15 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
         for file in world.resource::<LoaderLink>().take_arriving() {
             library.add(file.untyped());
         }
-        let has_news = world.is_resource_changed::<Assets<PrefabAsset>>();
+        // A file that has been freed may be asked for again while its asset is still there.
+        let assets = world.resource::<Assets<PrefabAsset>>();
+        let is_unread = |(id, file): (&FileId, &File)| {
+            file.latest.is_none()
+                && file.error.is_none()
+                && id.try_typed().is_ok_and(|id| assets.contains(id))
+        };
+        let has_news = world.is_resource_changed::<Assets<PrefabAsset>>()
+            || library.files.iter().any(is_unread);
         if has_news {
             library.read_assets(world);
         }
