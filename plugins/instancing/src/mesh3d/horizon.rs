@@ -33,6 +33,8 @@ pub(super) struct Horizons {
     /// The room at which a view first got a horizon.
     first_shortage: Option<u64>,
     has_warned: bool,
+    /// Whether the device has had no memory for an unknown buffer before.
+    was_refused: bool,
 }
 
 impl Horizons {
@@ -66,7 +68,11 @@ impl Horizons {
     }
 
     /// The same where it is not known which buffer was too much, so the least room gets a try too.
+    /// The first time it takes no room away, since starting again frees all buffers and may be enough.
     pub(super) fn economise_blindly(&mut self) -> bool {
+        if !core::mem::replace(&mut self.was_refused, true) {
+            return true;
+        }
         let had_more = self.room() > LEAST_ROOM;
         if !self.economise() {
             self.afforded = Some(LEAST_ROOM);
