@@ -130,6 +130,46 @@ fn saves(folder: &Path) {
     print_size(folder, trees.len());
 }
 
+/// The first save of what does not suit the copying of values.
+fn worst_saves(folder: &Path) {
+    let scenes: [(&str, fn(&mut World, Entity, Transform) -> Entity); 4] = [
+        ("spawned in no order", |world, tree, place| {
+            world.spawn((IsA(tree), place)).id()
+        }),
+        ("each with a name", |world, tree, place| {
+            world.spawn((IsA(tree), place, Name::new("oak"))).id()
+        }),
+        ("each unfolded into 3 entities", |world, tree, place| {
+            world.spawn((IsA(tree), place, Unfolded)).id()
+        }),
+        ("by `save_instances`", |world, tree, place| {
+            world.spawn((IsA(tree), place)).id()
+        }),
+    ];
+    for (index, (name, spawn)) in scenes.into_iter().enumerate() {
+        let (mut app, mut rng) = (game(&folder.join(index.to_string())), Rng::with_seed(3));
+        let (tree, mut along) = (app.world().resource::<Tree>().0, || rng.f32() * 1400.0);
+        let trees = (0..500_000).map(|_| {
+            spawn(
+                app.world_mut(),
+                tree,
+                Transform::from_xyz(along(), 0.0, along()),
+            )
+        });
+        let trees = Vec::from_iter(trees);
+        let idle = median(Vec::from_iter((0..20).map(|_| frame(&mut app))));
+        let mut commands = app.world_mut().commands();
+        let stream = match index {
+            3 => commands.save_instances(trees, folder.join("all.ron")).id(),
+            _ => commands.save_regions().id(),
+        };
+        let longest = finish(&mut app, stream).into_iter().max().unwrap();
+        println!(
+            "saving 500000 new instances, {name}: the longest frame {longest:.1?}, an idle one {idle:.1?}"
+        );
+    }
+}
+
 fn flight(folder: &Path) {
     let mut rng = Rng::with_seed(2);
     for rows in (0..SIDE).step_by(5) {
@@ -183,7 +223,11 @@ fn main() {
         .skip(1)
         .find(|it| !it.starts_with('-'))
         .unwrap_or_default();
-    for (name, run) in [("saves", saves as fn(&Path)), ("flight", flight)] {
+    for (name, run) in [
+        ("saves", saves as fn(&Path)),
+        ("worst", worst_saves),
+        ("flight", flight),
+    ] {
         if name.contains(&filter) {
             run(tempfile::tempdir().unwrap().path());
         }

@@ -1,5 +1,6 @@
-//! The camera crosses an endless world, whose chunks and textures are streamed in and out. The graph
-//! shows the time of each frame, up to 50 ms, and in red those that miss 60 FPS by far.
+//! The camera crosses an endless world, whose regions and textures are streamed in and out. A click fells
+//! trees, Space hovers, and B flies back. The next run goes on in the same world, which is stored in the
+//! temporary folder. The graph shows the time of each frame, up to 50 ms, and in red those that miss 60 FPS by far.
 //!
 //! The scene is in `examples/scenes/src/endless.rs`. `--help` lists the flags.
 
@@ -20,6 +21,7 @@ fn main() -> AppExit {
         app.add_plugins(EndlessPlugin {
             build: Build::from_flags(args.stock, args.no_cpu_culling),
             scale: args.scale,
+            folder: std::env::temp_dir().join(format!("bevy_lineage_streaming_{}", args.scale)),
         })
         .add_systems(PostStartup, spawn_graph)
         .add_systems(Update, update_graph);
@@ -39,6 +41,19 @@ fn spawn_graph(mut commands: Commands, camera: Single<Entity, With<Camera3d>>) {
         width: px(3),
         ..default()
     });
+    commands.spawn((
+        Text::new("a click fells trees; Space hovers; B flies back"),
+        TextFont::from_font_size(15.0),
+        Node {
+            position_type: PositionType::Absolute,
+            left: px(10),
+            bottom: px(10),
+            padding: UiRect::all(px(8)),
+            ..default()
+        },
+        UiTargetCamera(*camera),
+        BackgroundColor(Color::BLACK.with_alpha(0.7)),
+    ));
     commands.spawn((
         Graph,
         frame,

@@ -56,6 +56,8 @@ pub mod prelude {
     pub use crate::animation::{BakeClips, ClipFinished, ClipPlayer};
     #[cfg(all(feature = "asset", feature = "streaming"))]
     pub use crate::asset::{InstanceCommandsExt as _, InstancesLoaded};
+    #[cfg(feature = "levels")]
+    pub use crate::asset::{LevelAppExt as _, LevelNode};
     #[cfg(feature = "asset")]
     pub use crate::asset::{
         LoadedPrefabs, OnMissing, PrefabAsset, PrefabAssetServerExt as _, PrefabLoaded,
@@ -85,7 +87,7 @@ pub mod prelude {
         IsA, Mixins, OptOut, PartEntityExt as _, PartOffsets, PartTransforms, PartWorldExt as _,
         PartsAdded, Prefab, PrefabAppExt as _, PrefabCommandsExt as _, PrefabEntityExt as _,
         PrefabLabel, PrefabWorldExt as _, Preview, ReflectMemberComponent, Shared, SharedRef,
-        Socket, Swarm, Unfolded, UnfoldedNearby,
+        Socket, Standalone, Swarm, Unfolded, UnfoldedNearby,
     };
     #[cfg(feature = "rays")]
     pub use crate::spatial::{InstanceHit, InstanceRayCast};

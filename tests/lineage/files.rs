@@ -5,6 +5,7 @@ mod errors;
 mod folding;
 mod format;
 mod gltf;
+mod levels;
 mod limits;
 mod loading;
 pub mod project;

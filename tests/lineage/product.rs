@@ -21,11 +21,15 @@ fn play(operations: &[Operation]) {
         for run in [&mut folded, &mut twin, &mut saved] {
             operation.apply(run, &places, step);
         }
-        if matches!(
-            operation,
-            Operation::SaveAndLoad | Operation::Travel { saves: true }
-        ) {
-            saved = saved.save_and_load();
+        match operation {
+            Operation::SaveAndLoad | Operation::Travel { saves: true } => {
+                saved = saved.save_and_load()
+            }
+            Operation::Undo(index) if !saved.roots.is_empty() => {
+                saved.undo(index.index(saved.roots.len()))
+            }
+            Operation::Stream => saved.unload_and_load(),
+            _ => {}
         }
         for run in [&mut folded, &mut twin, &mut saved] {
             run.walk(false);

@@ -1,5 +1,6 @@
 //! Saved games: our own, and those of Bevy's world serialization.
 
+mod alike;
 mod bevys_types;
 mod differences;
 mod files;

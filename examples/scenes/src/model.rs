@@ -132,6 +132,23 @@ impl Model {
         self.nodes[node]["extras"][key] = value.into();
     }
 
+    /// Places a node's cube several times, by `EXT_mesh_gpu_instancing`.
+    pub fn add_instances(&mut self, node: usize, places: &[Transform]) {
+        let mut attribute = |kind, of: fn(&Transform) -> Vec<f32>| {
+            let values = Vec::from_iter(places.iter().flat_map(of).flat_map(f32::to_le_bytes));
+            self.add_accessor(
+                &values,
+                json!({ "componentType": FLOAT, "type": kind, "count": places.len() }),
+            )
+        };
+        let attributes = json!({
+            "TRANSLATION": attribute("VEC3", |it| it.translation.to_array().into()),
+            "ROTATION": attribute("VEC4", |it| it.rotation.to_array().into()),
+            "SCALE": attribute("VEC3", |it| it.scale.to_array().into()),
+        });
+        self.nodes[node]["extensions"]["EXT_mesh_gpu_instancing"]["attributes"] = attributes;
+    }
+
     /// Gives a node's cube indices, which a physics engine asks of a mesh.
     pub fn add_indices(&mut self, node: usize) {
         let accessor = json!({ "componentType": BYTE, "type": "SCALAR", "count": 36 });

@@ -52,7 +52,10 @@ pub(crate) fn build(
     library: &mut Library,
     knot: &[FileId],
 ) -> Result<Vec<Entity>, LoadError> {
-    let names = names::Names::new(library, knot);
+    let names = names::Names::new(world, library, knot);
+    for file in &names.files {
+        library.file_mut(file.id).awaited = file.awaited().cloned().collect();
+    }
     let order = names.in_order()?;
     let spellings = check::check(world, &names, &order)?;
 

@@ -1,5 +1,10 @@
 //! Turns a `WorldAsset`, such as a scene of a glTF, into a document with one prefab.
 
+#[cfg(feature = "gltf")]
+pub(crate) mod gpu_instances;
+#[cfg(feature = "gltf")]
+pub(crate) mod level;
+
 use alloc::sync::Arc;
 use core::any::TypeId;
 
@@ -20,11 +25,13 @@ use crate::{
     outline::placeable,
 };
 
+/// `world` is the scene's, and `game` the app's.
 pub(crate) fn import(
     world: &World,
     path: AssetPath<'static>,
-    registry: &TypeRegistry,
+    game: &World,
 ) -> Result<Document, LoadError> {
+    let registry = &*game.resource::<AppTypeRegistry>().read();
     let archetypes =
         (world.archetypes().iter()).filter(|archetype| !archetype.contains(IS_RESOURCE));
     let mut roots: Vec<Entity> = archetypes
@@ -38,8 +45,26 @@ pub(crate) fn import(
         .map(|&root| import_node(world, root, registry, 0));
     let mut parts =
         (parts.collect::<Result<Vec<_>, _>>()).map_err(|fault| fault.locate(&path, None))?;
-    if is_gltf(&path) {
-        let mut unvisited: Vec<&mut Node> = parts.iter_mut().collect();
+    let mut document = Document {
+        path,
+        ..Document::default()
+    };
+    if is_gltf(&document.path) {
+        #[cfg(feature = "gltf")]
+        for root in &mut parts {
+            let (rules, document) = (game.get_resource(), &mut document);
+            let mut level = level::Level {
+                scene: world,
+                registry,
+                rules,
+                document,
+            };
+            level
+                .visit_parts(root)
+                .map_err(|fault| document.locate(fault))?;
+        }
+        let meshes = document.prefabs.iter_mut().map(|it| &mut it.1);
+        let mut unvisited: Vec<&mut Node> = parts.iter_mut().chain(meshes).collect();
         while let Some(node) = unvisited.pop() {
             absorb_only_primitive(world, node);
             node.is_primitive = node
@@ -61,10 +86,6 @@ pub(crate) fn import(
             parts,
             ..placeable(registry, 0)
         },
-    };
-    let mut document = Document {
-        path,
-        ..Document::default()
     };
     document.add_prefab(SCENE.into(), scene);
     Ok(document)

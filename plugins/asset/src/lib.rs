@@ -42,6 +42,8 @@ use bevy_world_serialization::WorldAsset;
 
 pub use asset::{PrefabAsset, PrefabAssetServerExt};
 pub use bevy_lineage_format::{LoadError, SaveError};
+#[cfg(feature = "gltf")]
+pub use import::level::{LevelAppExt, LevelNode};
 pub use loaded::{LoadedPrefabs, PrefabLoaded};
 pub use source::{PrefabSource, PrefabSourceTemplate};
 
@@ -104,6 +106,8 @@ impl Plugin for PrefabAssetPlugin {
 }
 
 fn add_loading(app: &mut App) {
+    #[cfg(feature = "gltf")]
+    import::gpu_instances::read_gpu_instances(app);
     let world = app.world();
     if !world.contains_resource::<AssetServer>() || world.contains_resource::<build::Library>() {
         return;
@@ -122,6 +126,7 @@ fn add_loading(app: &mut App) {
             PreUpdate,
             // What is freed here is gone from `Assets` before the next frame could find it again.
             (
+                update::find_awaited.run_if(update::is_any_awaited),
                 update::update.run_if(update::has_work),
                 source::complete_waiting.run_if(source::any_waits),
                 loaded::announce.run_if(loaded::any_unannounced),

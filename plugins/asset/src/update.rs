@@ -4,11 +4,12 @@
 //! name each other, directly or through others, are a *knot*, and are built together.
 
 use alloc::sync::Arc;
+use core::cell::LazyCell;
 
 use bevy_asset::{AssetEvent, AssetPath, AssetServer, Assets, UntypedHandle};
 use bevy_ecs::{message::MessageCursor, prelude::*};
 use bevy_lineage_format::internal::{Fault, SCENE, is_prefab_file};
-use bevy_lineage_prefab::internal::authoring::refresh_instances;
+use bevy_lineage_prefab::internal::{authoring::refresh_instances, saving::Catalogue};
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_world_serialization::WorldAsset;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
@@ -66,6 +67,25 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
     }
 }
 
+/// A look at all prefabs is too slow for every frame.
+pub(crate) fn is_any_awaited(library: Res<Library>, mut frame: Local<u32>) -> bool {
+    *frame += 1;
+    frame.is_multiple_of(8) && library.files.values().any(|it| !it.awaited.is_empty())
+}
+
+/// Builds a level again once the game has made a prefab that it names.
+pub(crate) fn find_awaited(world: &mut World) {
+    world.resource_scope(|world, mut library: Mut<Library>| {
+        let catalogue = LazyCell::new(|| Catalogue::of(world));
+        for file in library.files.values_mut() {
+            file.is_due |= file
+                .awaited
+                .iter()
+                .any(|name| catalogue.find(name).len() == 1);
+        }
+    });
+}
+
 /// Whether this app loads prefab files at all.
 pub fn are_files_loaded(world: &World) -> bool {
     world.contains_resource::<Library>()
@@ -91,6 +111,7 @@ impl Library {
             blank: None,
             needs: Vec::new(),
             uses: Vec::new(),
+            awaited: Vec::new(),
             is_due: true,
             error: None,
             loading: Vec::new(),
@@ -171,6 +192,10 @@ impl Library {
             file.latest = Some(document.clone());
             return;
         }
+        self.set_latest(server, id, document);
+    }
+
+    fn set_latest(&mut self, server: &AssetServer, id: FileId, document: &Arc<Document>) {
         let needs = (document.dependencies.files.iter())
             .map(|(path, _)| self.request(server, path))
             .collect();
@@ -186,6 +211,7 @@ impl Library {
                 _ => None,
             })
             .collect();
+        let mut imported = Vec::new();
         for (id, file) in &mut self.files {
             let is_new = file.latest.is_none() && file.error.is_none();
             if (is_new || modified.contains(id))
@@ -193,15 +219,14 @@ impl Library {
                 && let Some(scene) = world.resource::<Assets<WorldAsset>>().get(scene)
             {
                 let path = file.handle.path().cloned().unwrap_or_default();
-                match import(
-                    &scene.world,
-                    path,
-                    &world.resource::<AppTypeRegistry>().read(),
-                ) {
-                    Ok(document) => (file.latest, file.is_due) = (Some(Arc::new(document)), true),
+                match import(&scene.world, path, world) {
+                    Ok(document) => imported.push((*id, Arc::new(document))),
                     Err(error) => file.fail(Arc::new(error), true),
                 }
             }
+        }
+        for (id, document) in imported {
+            self.set_latest(world.resource(), id, &document);
         }
     }
 
@@ -346,7 +371,10 @@ impl Library {
         for file in self.files.values() {
             let roots = file.roots.iter().flat_map(|roots| roots.iter());
             loaded.paths.extend(roots.filter_map(|(name, &root)| {
-                let path = file.handle.path()?.clone();
+                // Nothing can load the meshes of a level by themselves.
+                let path = (file.handle.path())
+                    .filter(|it| &**name == SCENE || is_prefab_file(it))?
+                    .clone();
                 Some((
                     root,
                     if &**name == SCENE {

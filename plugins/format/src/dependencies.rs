@@ -47,6 +47,8 @@ pub type InlineKey = (TypeId, Arc<str>);
 
 pub struct InlineAsset {
     pub at: usize,
+    /// Its place among a saved game's `assets`.
+    pub listed: Option<usize>,
     pub(crate) key: InlineKey,
     pub(crate) handle_type: ReflectHandle,
     pub value: InlineValue,
@@ -82,12 +84,23 @@ impl Handles {
         }
     }
 
-    /// Adds the next of the inline assets to the world. Returns `false` if none is left.
-    pub fn add_next(&mut self, world: &mut World, dependencies: &Dependencies) -> bool {
-        let next = dependencies.inline_assets.get(self.0.len());
-        let handle = next.map(|asset| self.add(world, dependencies, asset));
-        self.0.extend(handle);
-        next.is_some()
+    /// The inline asset that is to be added next.
+    pub fn next_of<'d>(&self, dependencies: &'d Dependencies) -> Option<&'d InlineAsset> {
+        dependencies.inline_assets.get(self.0.len())
+    }
+
+    /// Adds that to the world, unless a `known` asset of its type takes its place.
+    pub fn add_next(
+        &mut self,
+        world: &mut World,
+        dependencies: &Dependencies,
+        known: Option<UntypedHandle>,
+    ) -> Option<&UntypedHandle> {
+        let asset = self.next_of(dependencies)?;
+        let known = known.filter(|it| it.type_id() == asset.key.0);
+        self.0
+            .push(known.or_else(|| self.add(world, dependencies, asset)));
+        self.0.last()?.as_ref()
     }
 
     /// Adds all the inline assets. One whose text is among the `known` ones keeps its handle.

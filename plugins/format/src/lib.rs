@@ -41,11 +41,11 @@ pub mod internal {
         patch::{Links, Patch},
         paths::{
             FIRST_SCENE, PartPath, PrefabName, SCENE, Step, check_prefab_name, is_prefab_file,
-            names_file, quote, quote_prefab_path, write_path,
+            names_file, quote, quote_prefab_path, split_prefab_path, write_path,
         },
         reader::{Components, Reader},
         statement::{Amendment, ComponentType, Link, Statement},
         syntax::{Raw, Source, Token, check_version, entries, items},
-        writer::{NoEntities, References, Writable, Writer, field_at},
+        writer::{NoEntities, References, Tables, Writable, Writer, field_at},
     };
 }

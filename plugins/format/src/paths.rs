@@ -124,6 +124,23 @@ pub(crate) fn resolve_asset_path(
     Ok(path)
 }
 
+/// The file that a prefab's name leads to from `here`, and its name in that. `None` if it is no path.
+pub fn split_prefab_path(
+    text: &str,
+    here: &AssetPath<'static>,
+) -> Result<Option<(AssetPath<'static>, Arc<str>)>, String> {
+    let path = names_file(text).then(|| resolve_asset_path(&text.replace('\\', "/"), here));
+    Ok(path.transpose()?.map(file_and_name))
+}
+
+pub(crate) fn file_and_name(mut path: AssetPath<'static>) -> (AssetPath<'static>, Arc<str>) {
+    let label = is_prefab_file(&path).then(|| path.take_label()).flatten();
+    if !is_prefab_file(&path) && path.label().is_none() {
+        path = path.with_label(FIRST_SCENE);
+    }
+    (path, label.as_deref().unwrap_or(SCENE).into())
+}
+
 /// An asset's path in quotes, unless it would be read as that of another file.
 pub(crate) fn quote_asset_path(path: &AssetPath) -> Result<String, Refusal> {
     let text = path.to_string().replace('\\', "/");

@@ -25,8 +25,8 @@ use crate::{
     meshes::MeshBudget,
     patch::Patch,
     paths::{
-        FIRST_SCENE, PartPath, PrefabName, SCENE, Step, is_prefab_file, names_file, read_slashed,
-        read_steps, resolve_asset_path,
+        PartPath, PrefabName, Step, file_and_name, names_file, read_slashed, read_steps,
+        resolve_asset_path,
     },
     shape::{ShapeId, Shapes},
     statement::{Amendment, ComponentType, Link},
@@ -232,21 +232,16 @@ impl<'t> FileState<'t> {
                 name => Ok(named(None, name)),
             };
         }
-        let mut path = self.read_asset_path(raw)?;
-        let label = is_prefab_file(&path).then(|| path.take_label()).flatten();
-        let name = label.as_deref().unwrap_or(SCENE);
+        let (path, name) = file_and_name(self.read_asset_path(raw)?);
         if path == self.path {
-            return Ok(named(None, name));
-        }
-        if !is_prefab_file(&path) && path.label().is_none() {
-            path = path.with_label(FIRST_SCENE);
+            return Ok(named(None, &name));
         }
         let files = &mut self.dependencies.files;
         let file = *self.files.entry(path.clone()).or_insert_with(|| {
             files.push((path, raw.at));
             files.len() - 1
         });
-        Ok(named(Some(file), name))
+        Ok(named(Some(file), &name))
     }
 
     fn link(&mut self, link: Link) -> Patch {

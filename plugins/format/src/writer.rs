@@ -10,6 +10,7 @@ use core::{
     cell::{Cell, OnceCell},
 };
 
+use bevy_asset::UntypedHandle;
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_prefab::internal::saving::entities_in;
 use bevy_lineage_support::internal::is_bevys_path;
@@ -27,7 +28,7 @@ use crate::{
     error::Refusal,
     limits::Limits,
     paths::quote,
-    shape::{Kind, ShapeId, Shapes},
+    shape::{Kind, Shape, ShapeId, Shapes},
 };
 
 /// How one kind of file names entities.
@@ -54,6 +55,16 @@ pub struct Writable {
     is_listed: Cell<bool>,
 }
 
+/// What a file lists behind its values.
+pub struct Tables {
+    /// The whole paths of the components that go by their short names. A later version of the game
+    /// may have another type of such a name.
+    pub shortened: BTreeSet<&'static str>,
+    /// What `Asset(0)` and so on stand for.
+    pub assets: Vec<String>,
+    pub handles: Vec<UntypedHandle>,
+}
+
 /// Writes the pieces of one file.
 pub struct Writer<'w> {
     world: &'w World,
@@ -66,8 +77,8 @@ pub struct Writer<'w> {
 }
 
 impl<'w> Writer<'w> {
-    /// If it `lists_assets`, an asset without a path is written once, into
-    /// [`listed_assets`](Self::listed_assets). Otherwise it is written wherever it is used.
+    /// If it `lists_assets`, an asset without a path is written once, into the
+    /// [`Tables`]. Otherwise it is written wherever it is used.
     pub fn new(
         world: &'w World,
         registry: &'w TypeRegistry,
@@ -84,15 +95,15 @@ impl<'w> Writer<'w> {
         }
     }
 
-    /// What `Asset(0)` and so on stand for.
-    pub fn listed_assets(&self) -> &[String] {
-        &self.assets.texts
-    }
-
-    /// The whole paths of the components that go by their short names, in quotes. A later version of
-    /// the game may have another type of such a name.
-    pub fn shortened_paths(&self) -> Vec<String> {
-        self.shortened.iter().map(|path| quote(path)).collect()
+    /// Ends a file. The writer can then write another.
+    pub fn take_tables(&mut self) -> Tables {
+        self.known.values().for_each(|it| it.is_listed.set(false));
+        self.assets.begin_file();
+        Tables {
+            shortened: core::mem::take(&mut self.shortened),
+            assets: core::mem::take(&mut self.assets.texts),
+            handles: core::mem::take(&mut self.assets.handles),
+        }
     }
 
     pub fn writable(&mut self, id: ComponentId) -> Result<Rc<Writable>, Refusal> {
@@ -112,9 +123,7 @@ impl<'w> Writer<'w> {
         name: &str,
     ) -> Result<Writable, Refusal> {
         let type_ = type_id.and_then(|type_id| self.shapes.registry.get(type_id));
-        let Some((type_, reflect)) =
-            type_.and_then(|it| Some((it, it.data::<ReflectComponent>()?)))
-        else {
+        let Some(type_) = type_.filter(|it| it.contains::<ReflectComponent>()) else {
             return Err(if type_.is_some() {
                 format!(
                     "`{name}` is not registered as a component. Add `#[reflect(Component)]` to it, or \
@@ -129,6 +138,19 @@ impl<'w> Writer<'w> {
                 )
             });
         };
+        let names = self
+            .names
+            .get_or_init(|| ComponentNames::new(self.shapes.registry));
+        let name = (names.short_name(type_))
+            .map_or_else(|| quote(type_.type_info().type_path()), str::to_owned);
+        self.writable_as(type_.type_id(), name)
+    }
+
+    /// For a component whose name in files is known, which spares a look at all others.
+    pub fn writable_as(&mut self, type_id: TypeId, name: String) -> Result<Writable, Refusal> {
+        let type_ = self.shapes.registry.get(type_id);
+        let (type_, reflect) = (type_.and_then(|it| Some((it, it.data::<ReflectComponent>()?))))
+            .ok_or_else(|| format!("`{name}` is no longer registered."))?;
         let (shape, path) = (
             self.shapes.of(type_.type_info()),
             type_.type_info().type_path(),
@@ -136,11 +158,7 @@ impl<'w> Writer<'w> {
         Ok(Writable {
             type_id: type_.type_id(),
             path,
-            name: (self
-                .names
-                .get_or_init(|| ComponentNames::new(self.shapes.registry))
-                .short_name(type_))
-            .map_or_else(|| quote(path), str::to_owned),
+            name,
             reflect: reflect.clone(),
             default: self.shapes[shape].maker.default(),
             has_entities: self
@@ -149,6 +167,16 @@ impl<'w> Writer<'w> {
             shape,
             is_listed: Cell::new(false),
         })
+    }
+
+    /// Whether any value of a type can be written, and without a look at the world.
+    pub fn is_plain(&self, type_: &Writable) -> bool {
+        let is_particular = |it: &Shape| {
+            let is_open = matches!(it.kind, Kind::Fields(_) | Kind::Enum { .. });
+            it.is_unwritable || !(is_open || it.spelling.is_some())
+        };
+        self.shapes[type_.shape].maker.can_make()
+            && !self.shapes.any_within(type_.shape, is_particular)
     }
 
     /// Whether nothing has to be stated over `start` to get `value`. Without `references`, it

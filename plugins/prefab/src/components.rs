@@ -73,6 +73,13 @@ pub struct Folded;
 #[type_path = "bevy_lineage"]
 pub struct Unfolded;
 
+/// On a part of a prefab: it is a thing of its own, as a house in a level is. It stays an entity,
+/// and searches and rays name it in place of the root.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Default, Clone, Debug, PartialEq)]
+#[type_path = "bevy_lineage"]
+pub struct Standalone;
+
 /// On a part of a [`Folded`] prefab: it and the parts below it are entities only while their instance is
 /// near an `UnfoldRadius`. It suits a collider or a light. Their look is drawn at any distance.
 ///

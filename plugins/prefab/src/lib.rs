@@ -51,7 +51,7 @@ use bevy_lineage_support::internal::{ChangeWindow, add_needed, first_build};
 pub use app_ext::PrefabAppExt;
 pub use components::{
     AutoOverride, Folded, Instanced, IsA, IsATemplate, KeptPart, Mixins, OptOut, Prefab,
-    PrefabLabel, Preview, Unfolded, UnfoldedNearby,
+    PrefabLabel, Preview, Standalone, Unfolded, UnfoldedNearby,
 };
 pub use ext::{PrefabCommandsExt, PrefabEntityExt, PrefabWorldExt};
 pub use label::InstanceRoot;
@@ -109,8 +109,8 @@ pub mod internal {
             copy::{clone_reflected, entities_in, may_refer},
             graph::{Catalogue, blend_of, blended_bases, describe_ambiguity, free_blend, label_of},
             instance::{
-                Comparer, Differences, PartFinder, Values, follows_by_field, give_directive,
-                hold_announcements, insert_values, is_unfinished, make_instanced,
+                Comparer, Differences, Likeness, PartFinder, Peers, Values, follows_by_field,
+                give_directive, hold_announcements, insert_values, is_unfinished, make_instanced,
                 may_be_unfinished, note_given_in_place, note_restored, note_written,
                 spawn_with_values,
             },
@@ -191,6 +191,7 @@ impl Plugin for PrefabPlugin {
             .register_type::<Instanced>()
             .register_type::<Folded>()
             .register_type::<Unfolded>()
+            .register_type::<Standalone>()
             .register_type::<UnfoldedNearby>()
             .register_type::<PrefabLabel>()
             .register_type::<KeptPart>()

@@ -27,6 +27,8 @@ pub(crate) struct SavedGame<'t> {
     pub(crate) prefabs: Vec<PrefabName>,
     /// The lines that `Step::line` counts.
     pub(crate) namesakes: Vec<Vec<Signature>>,
+    /// In a page or a snapshot: one for each of its `assets`.
+    pub(crate) asset_identities: Vec<u64>,
     pub(crate) entries: VecDeque<Entry>,
     /// The index of each entry that has an `id`.
     pub(crate) by_id: HashMap<u64, usize>,

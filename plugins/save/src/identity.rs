@@ -3,6 +3,7 @@
 //! Only what is referred to gets an *identity*. While such a thing is unloaded, whatever names it
 //! names a *stand-in*. When it is back, as another `Entity`, those references are rewritten.
 
+mod assets;
 mod referrers;
 mod values;
 
@@ -14,6 +15,7 @@ use bevy_ecs::{entity::EntityHashMap, lifecycle::HookContext, prelude::*, world:
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
+pub(crate) use assets::AssetIdentities;
 pub(crate) use referrers::{Referrers, check_ticks, relationships_to, retarget};
 pub(crate) use values::replace_entity;
 

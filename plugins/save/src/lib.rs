@@ -6,6 +6,8 @@
 
 extern crate alloc;
 
+#[cfg(feature = "streaming")]
+mod background;
 mod document;
 mod identity;
 mod limits;
@@ -20,6 +22,8 @@ mod settings;
 mod snapshot;
 #[cfg(feature = "streaming")]
 mod stream;
+#[cfg(feature = "streaming")]
+mod worker;
 mod writing;
 
 use std::path::Path;
@@ -39,7 +43,7 @@ use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 use document::SavedGame;
 use loading::Loading;
 use reading::read_game;
-use writing::{Scope, write_instances};
+use writing::{Scope, finish, write_instances};
 
 pub use identity::Unloaded;
 #[cfg(feature = "regions")]
@@ -135,10 +139,16 @@ impl SaveWorldExt for World {
     }
 
     fn instances_to_ron(&self, roots: &[Entity]) -> Result<String, SaveError> {
-        Ok(write_instances(self, roots, Scope::Whole)?.text)
+        finish(
+            self,
+            roots,
+            write_instances(self, roots, Scope::Whole)?.draft,
+        )
     }
 
     fn save_instances(&self, roots: &[Entity], path: impl AsRef<Path>) -> Result<(), SaveError> {
+        #[cfg(feature = "streaming")]
+        background::wait_for_saves(self);
         Ok(replace_file(path.as_ref(), &self.instances_to_ron(roots)?)?)
     }
 

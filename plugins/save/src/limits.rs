@@ -13,6 +13,7 @@ const ENTRIES: usize = 4_000_000;
 /// The deepest value fits into the deepest place of the outline that the writer uses.
 const BRACKET_DEPTH: usize = VALUE_DEPTH + 20;
 
+#[inline]
 pub(crate) fn check_count(count: usize) -> Result<(), String> {
     if count <= ENTRIES {
         return Ok(());

@@ -30,7 +30,7 @@ use bevy_lineage_prefab::internal::{
 use bevy_platform::collections::HashMap;
 use tracing::warn;
 
-use crate::document::SavedGame;
+use crate::{document::SavedGame, identity::AssetIdentities};
 use check::Check;
 use finder::Finder;
 pub(crate) use postponed::Incomplete;
@@ -67,6 +67,8 @@ pub(crate) struct Loading<'t> {
     needs_own_copy: HashMap<(Entity, ComponentId), bool>,
     /// The identities that it has given. `None` for a plain save, which may be loaded many times.
     identities: Option<Vec<u64>>,
+    /// The entities that would have been despawned with the target of their relationship.
+    pub(crate) orphans: Vec<Entity>,
     /// For each of the next entries without a parent: the entity that it is spawned under.
     outer_parents: vec::IntoIter<Option<Entity>>,
 }
@@ -107,6 +109,7 @@ impl<'t> Loading<'t> {
             side_effects: SideEffects::default(),
             needs_own_copy: HashMap::new(),
             identities: None,
+            orphans: Vec::new(),
             outer_parents: vec::IntoIter::default(),
             game,
         })
@@ -135,7 +138,7 @@ impl<'t> Loading<'t> {
         let outcome = match self.stage {
             Stage::Checking(first) => self.check(world, first, steps).map(|()| false),
             Stage::AddingAssets => {
-                if !(0..steps).all(|_| self.handles.add_next(world, &self.game.dependencies)) {
+                if !(0..steps).all(|_| self.add_asset(world)) {
                     self.stage = Stage::Spawning;
                 }
                 Ok(false)
@@ -169,6 +172,24 @@ impl<'t> Loading<'t> {
             Stage::Checking(end)
         };
         self.game.omissions.refusal(is_done)
+    }
+
+    /// Returns `false` if none is left.
+    fn add_asset(&mut self, world: &mut World) -> bool {
+        let Some(next) = self.handles.next_of(&self.game.dependencies) else {
+            return false;
+        };
+        let listed = next.listed.filter(|_| self.identities.is_some());
+        let number = listed.and_then(|it| self.game.asset_identities.get(it).copied());
+        let known = number.and_then(|it| AssetIdentities::find(world, it));
+        if let Some((handle, number)) = self
+            .handles
+            .add_next(world, &self.game.dependencies, known)
+            .zip(number)
+        {
+            AssetIdentities::give(world, handle, number);
+        }
+        true
     }
 
     fn spawn(&mut self, world: &mut World, mut steps: usize) -> Result<bool, Fault> {

@@ -103,8 +103,15 @@ fn collect<'t, T>(list: Option<Raw<'t>>, read: impl FnMut(Raw<'t>) -> Result<T>)
 impl<'t> GameReader<'_, '_, 't> {
     fn read_file(&mut self, root: Raw<'t>) -> Result<()> {
         self.game.version = check_version(root, VERSION)?;
-        let [_, instances, types, assets, namesakes] = root.fields(
-            &["version", "instances", "types", "assets", "namesakes"],
+        let [_, instances, types, assets, asset_identities, namesakes] = root.fields(
+            &[
+                "version",
+                "instances",
+                "types",
+                "assets",
+                "asset_identities",
+                "namesakes",
+            ],
             "`instances`",
             "A saved game",
         )?;
@@ -113,6 +120,7 @@ impl<'t> GameReader<'_, '_, 't> {
         for path in items(types)? {
             self.values.prefer_type(&path.string()?);
         }
+        self.game.asset_identities = collect(asset_identities, |it| it.parse())?;
         self.game.namesakes = collect(namesakes, |line| {
             let signatures: Result<_, ()> =
                 line.string()?.split_whitespace().map(str::parse).collect();

@@ -13,7 +13,6 @@ mod open;
 mod saving;
 mod store;
 mod text;
-mod worker;
 
 use std::path::Path;
 

@@ -19,7 +19,7 @@ use crate::{
     identity::{Identities, Referrers, Unloaded, relationships_to, replace_entity},
     loading::Loading,
     read_at_once,
-    writing::{Scope, write_instances},
+    writing::{Scope, finish, write_instances},
 };
 
 /// An entity and all below it, as [`snapshot`](crate::SaveWorldExt::snapshot) has found them.
@@ -119,9 +119,12 @@ pub(crate) fn take(world: &mut World, entity: Entity) -> Result<Snapshot, SaveEr
         });
         (Identities::ensure(world, root), parent)
     });
+    let places = places.collect();
+    let mut draft = write_instances(world, &roots, Scope::Snapshot)?.draft;
+    draft.identify_assets(world);
     Ok(Snapshot(Arc::new(Contents {
-        roots: places.collect(),
-        text: write_instances(world, &roots, Scope::Snapshot)?.text,
+        roots: places,
+        text: finish(world, &roots, draft)?,
         relationships,
         _pins: pins,
     })))

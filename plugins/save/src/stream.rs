@@ -24,10 +24,11 @@ use bevy_tasks::{
 };
 
 use crate::{
-    OnMissing, SaveSettings, document::SavedGame, limits, loading::Loading, reading::read_game,
+    OnMissing, SaveSettings, background, document::SavedGame, limits, loading::Loading,
+    reading::read_game, worker::await_outcome,
 };
 
-/// Loads saved games through [`Commands`].
+/// Saves and loads games through [`Commands`].
 pub trait InstanceCommandsExt {
     /// Starts a stream that parses a file off the main thread, loads the prefab files that it
     /// needs, and spawns its entries under the streaming budget. The stream gets
@@ -36,6 +37,15 @@ pub trait InstanceCommandsExt {
     /// The path is one of the file system. A relative path that has no file there is taken from the
     /// asset folder, where a game's own levels are.
     fn load_instances(&mut self, path: impl AsRef<Path>) -> EntityCommands<'_>;
+
+    /// Records some entities as they are when this command is applied, and writes them to a path of
+    /// the file system on another thread. The stream finishes when they are on the disk. If it
+    /// fails, the old file stays whole.
+    fn save_instances(
+        &mut self,
+        roots: impl IntoIterator<Item = Entity>,
+        path: impl AsRef<Path>,
+    ) -> EntityCommands<'_>;
 }
 
 /// Triggered on the stream of [`load_instances`](InstanceCommandsExt::load_instances) when all is
@@ -59,6 +69,17 @@ impl InstanceCommandsExt for Commands<'_, '_> {
             stage,
             files: Vec::new(),
             progress: StreamProgress::default(),
+        })
+    }
+
+    fn save_instances(
+        &mut self,
+        roots: impl IntoIterator<Item = Entity>,
+        path: impl AsRef<Path>,
+    ) -> EntityCommands<'_> {
+        let (roots, path) = (Vec::from_iter(roots), path.as_ref().to_owned());
+        await_outcome(self, move |world, outcome| {
+            background::save(world, &roots, path, outcome)
         })
     }
 }

@@ -1,7 +1,9 @@
 //! Writing the outline of a saved game.
 
+mod alike;
 mod changes;
 mod columns;
+mod draft;
 mod names;
 mod overrides;
 mod ranks;
@@ -17,7 +19,7 @@ use bevy_lineage_asset::{
     PrefabSource, SaveError,
     internal::{SourceState, source_state, unsupported},
 };
-use bevy_lineage_format::internal::{Refusal, Writer, quote_prefab_path};
+use bevy_lineage_format::internal::{Refusal, Tables, Writer, quote_prefab_path};
 use bevy_lineage_model::internal::Overrides;
 use bevy_lineage_prefab::{
     IsA, Mixins, Prefab,
@@ -25,12 +27,15 @@ use bevy_lineage_prefab::{
 };
 use bevy_reflect::TypeRegistry;
 
-use crate::{SaveSettings, limits, namesakes::signatures, reading::VERSION};
+use crate::{SaveSettings, limits, namesakes::signatures};
+use alike::Templates;
 use columns::Plans;
+pub(crate) use draft::Draft;
+use draft::NO_TEMPLATE;
 use names::Names;
 use ranks::Ranks;
 pub(crate) use scenes::spawn_scene_when_enabled;
-use survey::{Entry, Survey};
+use survey::{Entry, Survey, Walk};
 
 /// What a text is for, which decides how it names what is outside of it.
 #[derive(Clone, Copy)]
@@ -53,23 +58,22 @@ pub(crate) enum Scope {
     expect(dead_code, reason = "only regions have pages")
 )]
 pub(crate) struct Written {
-    /// Each entry is one line of it, from the fourth on.
-    pub(crate) text: String,
-    /// For a page: how many entries each root has.
-    pub(crate) entries: Vec<u32>,
+    pub(crate) draft: Draft,
+    /// For a page: each root with its number of entries.
+    pub(crate) roots: Vec<(Entity, u32)>,
     pub(crate) identities: Vec<u64>,
-    /// Whether it has assets without a path.
-    pub(crate) has_assets: bool,
 }
 
-struct GameWriter<'a, 'w> {
+/// It can write many games of one world, and keeps what it has found out for the next.
+pub(crate) struct GameWriter<'a, 'w> {
     world: &'w World,
     scope: Scope,
     identities: Vec<u64>,
     registry: &'w TypeRegistry,
     settings: &'a SaveSettings,
     values: Writer<'w>,
-    names: Names<'a, 'w>,
+    names: Names<'w>,
+    templates: Templates<'w>,
     plans: Plans<'w>,
     ranks: Ranks,
     /// The items of each [`List`](crate::document::List), for the entity that is being written.
@@ -88,27 +92,42 @@ pub(crate) fn write_instances(
     roots: &[Entity],
     scope: Scope,
 ) -> Result<Written, SaveError> {
-    let first = *roots.first().unwrap_or(&Entity::PLACEHOLDER);
+    with_writer(world, scope, |writer| writer.write(roots))
+}
+
+/// The text of a draft that has these roots.
+pub(crate) fn finish(world: &World, roots: &[Entity], draft: Draft) -> Result<String, SaveError> {
+    draft
+        .finish()
+        .map_err(|reason| unsupported(world, first_of(roots), reason))
+}
+
+fn first_of(roots: &[Entity]) -> Entity {
+    *roots.first().unwrap_or(&Entity::PLACEHOLDER)
+}
+
+pub(crate) fn with_writer<T>(
+    world: &World,
+    scope: Scope,
+    work: impl FnOnce(&mut GameWriter) -> Result<T, SaveError>,
+) -> Result<T, SaveError> {
     let (true, Some(registry)) = (
         has_prefab_plugin(world),
         world.get_resource::<AppTypeRegistry>(),
     ) else {
-        return Err(unsupported(
-            world,
-            first,
-            "this world has no prefabs. Add `LineagePlugins`.",
-        ));
+        let reason = "this world has no prefabs. Add `LineagePlugins`.";
+        return Err(unsupported(world, Entity::PLACEHOLDER, reason));
     };
     let (registry, settings) = (&*registry.read(), &*SaveSettings::of(world));
-    let survey = Survey::new(world, roots, settings)?;
-    let mut writer = GameWriter {
+    work(&mut GameWriter {
         world,
         scope,
         identities: Vec::new(),
         registry,
         settings,
         values: Writer::new(world, registry, limits::FILE, true),
-        names: Names::new(world, &survey, scope),
+        names: Names::new(world, Survey::new(world, settings), scope),
+        templates: Templates::default(),
         plans: Plans::default(),
         ranks: Ranks::default(),
         lists: Default::default(),
@@ -116,34 +135,6 @@ pub(crate) fn write_instances(
         has_overrides: is_present::<Overrides>(world),
         count: 0,
         name: world.component_id::<Name>(),
-    };
-    let (mut text, mut starts) = (
-        format!("(\n    version: {VERSION},\n    instances: [\n"),
-        Vec::new(),
-    );
-    let mut entries = Vec::new();
-    survey.for_each_entry(|entry| {
-        if matches!(scope, Scope::Page(_)) {
-            entries.resize(entry.top + 1, 0);
-            entries[entry.top] += 1;
-        }
-        text.push_str("        (");
-        starts.push(text.len());
-        writer.write_entry(entry, &mut text)?;
-        close(&mut text, "),\n");
-        writer
-            .count_one(&text)
-            .map_err(|reason| unsupported(world, first, reason))
-    })?;
-    text.push_str("    ],\n");
-    writer.write_tables(&mut text);
-    let text = with_ids(text, &starts, writer.names.named_entries());
-    check_size(&text).map_err(|reason| unsupported(world, first, reason))?;
-    Ok(Written {
-        text,
-        entries,
-        has_assets: !writer.values.listed_assets().is_empty(),
-        identities: writer.identities,
     })
 }
 
@@ -178,66 +169,94 @@ fn add_list(text: &mut String, name: &str, items: &str) {
     }
 }
 
-/// Only at the end is it known which entries need an `id`. The fields of each begin at its `start`.
-fn with_ids(text: String, starts: &[usize], named: impl Iterator<Item = usize>) -> String {
-    let (mut whole, mut copied) = (String::new(), 0);
-    for number in named {
-        whole.push_str(&text[core::mem::replace(&mut copied, starts[number])..copied]);
-        _ = write!(
-            whole,
-            "id: {number}{}",
-            if text[copied..].starts_with(')') {
-                ""
-            } else {
-                ", "
-            }
-        );
-    }
-    if copied == 0 {
-        text
-    } else {
-        whole + &text[copied..]
-    }
-}
-
 impl<'w> GameWriter<'_, 'w> {
+    /// After an error, the writer must not be used again.
+    pub(crate) fn write(&mut self, roots: &[Entity]) -> Result<Written, SaveError> {
+        let (world, is_page) = (self.world, matches!(self.scope, Scope::Page(_)));
+        self.names.survey.begin(roots, is_page)?;
+        (self.ranks, self.count) = Default::default();
+        let (mut draft, mut walk) = (Draft::default(), Walk::default());
+        let mut counted = Vec::with_capacity(if is_page { roots.len() } else { 0 });
+        draft.entries.reserve(roots.len());
+        while let Some(top) = walk.next_top(&self.names.survey)? {
+            let before = draft.entries.len();
+            self.write_tree(top, &mut walk, &mut draft)?;
+            counted.extend(is_page.then_some((top, (draft.entries.len() - before) as u32)));
+            self.count_one(&draft.text)
+                .map_err(|reason| unsupported(world, first_of(roots), reason))?;
+        }
+        self.templates.hand_over(&mut draft);
+        self.write_tables(&mut draft);
+        Ok(Written {
+            draft,
+            roots: counted,
+            identities: core::mem::take(&mut self.identities),
+        })
+    }
+
+    #[inline]
+    fn write_tree(
+        &mut self,
+        top: Entity,
+        walk: &mut Walk<'w>,
+        draft: &mut Draft,
+    ) -> Result<(), SaveError> {
+        let world = self.world;
+        let template = self.templates.copy(world, top, draft);
+        if template.is_some_and(|it| !self.templates.has_pieces(it)) && self.names.survey.is_settled
+        {
+            walk.pass_leaf();
+            return Ok(());
+        }
+        while let Some(entry) = walk.next_entry(&self.names.survey)? {
+            self.names.begin_entry(entry);
+            if let Some(number) = template {
+                (self.write_pieces(number, entry, draft))
+                    .map_err(|reason| unsupported(world, top, reason))?;
+                continue;
+            }
+            self.write_entry(entry, &mut draft.text)?;
+            draft.entries.push(NO_TEMPLATE);
+            draft.end_piece();
+            match entry.attachment {
+                None => self.learn(entry),
+                Some(_) => (self.count_one(&draft.text))
+                    .map_err(|reason| unsupported(world, top, reason))?,
+            }
+        }
+        Ok(())
+    }
+
     /// Counts an entry or a member that has been written.
+    #[inline]
     fn count_one(&mut self, text: &str) -> Result<(), Refusal> {
         self.count += 1;
         limits::check_count(self.count).map_err(|message| past_limit(&message))?;
         check_size(text)
     }
 
-    /// The fields `types`, `assets` and `namesakes`, and the end of the file.
-    fn write_tables(&mut self, text: &mut String) {
-        let lines = self.names.lines().map(|parts| {
-            let all = signatures(self.world, self.registry, &mut self.values, parts);
+    fn write_tables(&mut self, draft: &mut Draft) {
+        let (named, lines) = self.names.end_game();
+        let line = |parts: Vec<Entity>| {
+            let all = signatures(self.world, self.registry, &mut self.values, &parts);
             format!(
                 "\"{}\"",
                 Vec::from_iter(all.iter().map(ToString::to_string)).join(" ")
             )
-        });
-        let lines = Vec::from_iter(lines);
-        let types = self.values.shortened_paths();
-        for (name, lines) in [
-            ("types", &types[..]),
-            ("assets", self.values.listed_assets()),
-            ("namesakes", &lines),
-        ] {
-            if !lines.is_empty() {
-                text.extend(["    ", name, ": [\n"]);
-                lines
-                    .iter()
-                    .for_each(|line| text.extend(["        ", line, ",\n"]));
-                text.push_str("    ],\n");
-            }
-        }
-        text.push_str(")\n");
+        };
+        draft.namesakes = lines.into_iter().map(line).collect();
+        let Tables {
+            shortened,
+            assets,
+            handles,
+        } = self.values.take_tables();
+        (draft.named, draft.types, draft.assets, draft.handles) =
+            (named, shortened, assets, handles);
+        draft.registry = self.world.get_resource().cloned();
     }
 
     fn write_entry(&mut self, entry: &Entry<'w>, text: &mut String) -> Result<(), SaveError> {
         let (world, root) = (self.world, entry.items[0].entity);
-        self.names.begin_entry(entry);
         let is_loose = (self.write_place(entry, text))
             .map_err(|reason| unsupported(world, root.id(), reason))?;
         let mut overrides = String::new();

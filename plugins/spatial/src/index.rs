@@ -15,7 +15,7 @@ use bevy_lineage_model::{
     },
 };
 use bevy_lineage_prefab::{
-    InstanceRoot, Instanced,
+    InstanceRoot, Instanced, Standalone,
     internal::{
         Carrier, base_of, group_of, instances_in_groups,
         looks::{InstancedLog, LogReader},
@@ -122,7 +122,13 @@ impl Index {
         let present = [
             valued.clone(),
             bending.clone(),
-            ids_of::<(NoAutoAabb, GlobalTransform, InstanceRoot, Playback)>(world),
+            ids_of::<(
+                NoAutoAabb,
+                GlobalTransform,
+                InstanceRoot,
+                Standalone,
+                Playback,
+            )>(world),
         ]
         .concat();
         let replaced = ids_of::<ChildOf>(world);
@@ -255,6 +261,7 @@ impl Index {
         let is_inner_part = || {
             let parent = found.get::<ChildOf>().map(ChildOf::parent);
             !found.contains::<InstanceRoot>()
+                && !found.contains::<Standalone>()
                 && parent.is_some_and(|it| world.get::<Instanced>(it).is_some())
         };
         if self.figures.is_empty(figure) && is_inner_part() {

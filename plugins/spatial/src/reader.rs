@@ -3,7 +3,7 @@
 use bevy_camera::visibility::InheritedVisibility;
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_lineage_model::internal::{Playback, Poses, SwarmId};
-use bevy_lineage_prefab::{InstanceRoot, Instanced};
+use bevy_lineage_prefab::{InstanceRoot, Instanced, Standalone};
 use bevy_math::{Affine3A, bounding::Aabb3d};
 use bevy_transform::components::GlobalTransform;
 use smallvec::{SmallVec, smallvec};
@@ -31,7 +31,7 @@ impl<const WITH_SWARMS: bool> FromWorld for NeedsIndex<WITH_SWARMS> {
 }
 
 type Links = (
-    Has<InstanceRoot>,
+    (Has<InstanceRoot>, Has<Standalone>),
     Option<&'static ChildOf>,
     Option<&'static Children>,
 );
@@ -86,7 +86,7 @@ impl Reader<'_, '_> {
     /// that has gone or has been disabled.
     pub(crate) fn root_of(&self, mut entity: Entity) -> Option<(Entity, bool)> {
         let mut links = self.links.get(entity).ok()?;
-        while let (false, Some(child_of), _) = links
+        while let ((false, false), Some(child_of), _) = links
             && let Ok(above) = self.links.get(child_of.parent())
         {
             (entity, links) = (child_of.parent(), above);
@@ -105,8 +105,8 @@ impl Reader<'_, '_> {
                     stack.pop().map(drop)?;
                     continue;
                 };
-                if let Ok((is_root, _, children)) = self.links.get(entity)
-                    && (entity == top || !is_root)
+                if let Ok((marks, _, children)) = self.links.get(entity)
+                    && (entity == top || marks == (false, false))
                 {
                     stack.extend(children.map(IntoIterator::into_iter));
                     return Some(entity);

@@ -6,6 +6,7 @@ extern crate alloc;
 
 mod compat;
 mod components;
+mod copies;
 mod filter;
 mod hidden_field;
 mod known;
@@ -37,6 +38,7 @@ pub mod internal {
             schedule::{nodes_of, replace_system},
         },
         components::{component_name, is_engine_owned, requirements, type_path_of},
+        copies::{Copier, Copies},
         filter::AllowHidden,
         hidden_field::ReflectHiddenField,
         known::Known,

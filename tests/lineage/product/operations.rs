@@ -29,6 +29,10 @@ pub enum Operation {
     SpawnSwarm(usize),
     Patch(Patch),
     SaveAndLoad,
+    /// In the saved run, a root is despawned and restored.
+    Undo(Index),
+    /// In the saved run, all is unloaded with its region, and loaded again.
+    Stream,
     /// The player leaves and comes back, perhaps in a game that was saved meanwhile.
     Travel {
         saves: bool,
@@ -127,6 +131,8 @@ pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
         1 => (0..9_u32).prop_map(|it| Operation::Patch(Patch::Rebalance(it))),
         1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
         2 => Just(Operation::SaveAndLoad),
+        2 => any::<Index>().prop_map(Operation::Undo),
+        1 => Just(Operation::Stream),
         3 => any::<bool>().prop_map(|saves| Operation::Travel { saves }),
         14 => (any::<Index>(), edit()).prop_map(|(at, it)| Operation::Edit(at, it)),
         14 => (any::<Index>(), of_part()).prop_map(|(at, it)| Operation::OfPart(at, it)),
@@ -188,7 +194,11 @@ impl Operation {
             Self::OfPart(index, operation) if !places.is_empty() => {
                 operation.apply(run, index.get(places), step);
             }
-            Self::OfRoot(..) | Self::OfPart(..) | Self::SaveAndLoad => {}
+            Self::OfRoot(..)
+            | Self::OfPart(..)
+            | Self::SaveAndLoad
+            | Self::Undo(_)
+            | Self::Stream => {}
         }
         run.flush();
     }

@@ -48,6 +48,11 @@ pub struct Selected;
 #[reflect(Component, Default)]
 pub struct Endings(pub u32);
 
+/// Follows the roots out of the world and back.
+#[derive(Resource, Reflect)]
+#[reflect(Resource)]
+struct Roots(Vec<Entity>);
+
 /// An edit of the prefabs, which a later run of the game has too.
 #[derive(Clone, Copy, Debug)]
 pub enum Patch {
@@ -248,6 +253,41 @@ impl Run {
 
     pub fn text(&self) -> String {
         self.instances_to_ron(&self.roots).unwrap()
+    }
+
+    pub fn undo(&mut self, index: usize) {
+        let root = self.roots[index];
+        if self.exists(root) {
+            let snapshot = self.snapshot(root).unwrap();
+            self.despawn(root);
+            self.roots[index] = self.restore(&snapshot).unwrap();
+        }
+    }
+
+    pub fn unload_and_load(&mut self) {
+        let (mut roots, folder) = (self.roots.clone(), tempfile::tempdir().unwrap());
+        roots.retain(|&it| self.exists(it));
+        roots.iter().for_each(|&it| self.set(it, Persistent));
+        self.insert_resource(Roots(roots));
+        let opening = self.commands().open_regions(&folder).id();
+        self.flush();
+        self.until(|it| !it.exists(opening));
+        let loader = self.add(RegionLoader::default());
+        for (x, is_away) in [(1e4, true), (0.0, false)] {
+            self.set(loader, Transform::from_xyz(x, 0.0, 0.0));
+            self.until(|it| {
+                let mut roots = it.resource::<Roots>().0.iter();
+                roots.all(|&root| it.entity(root).contains::<Unloaded>() == is_away)
+            });
+        }
+        self.roots = self.remove_resource::<Roots>().unwrap().0;
+        self.roots
+            .clone()
+            .into_iter()
+            .for_each(|it| self.unset::<Persistent>(it));
+        self.despawn(loader);
+        self.commands().close_regions();
+        self.flush();
     }
 
     /// The next run of the game, with what this one has saved.

@@ -89,6 +89,62 @@ fn a_linked_member_outlives_the_unloading_of_its_owner() {
 }
 
 #[test]
+fn a_linked_member_does_not_come_back_after_its_owner_has_been_despawned() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let [owner, goat, bell, worker] = [
+        ("owner", 3.0),
+        ("goat", 53.0),
+        ("bell", 3.0),
+        ("worker", 53.0),
+    ]
+    .map(|(name, x)| valley.build(name, x));
+    valley.set(goat, OwnedBy(owner));
+    valley.set(bell, OwnedBy(goat));
+    valley.set(worker, WorksAt(owner));
+    valley.walk_to(5.0);
+    valley.despawn(owner);
+    valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
+    valley.settle();
+    assert_eq!(valley.names(), "worker");
+}
+
+#[derive(Component, Reflect)]
+#[reflect(Component)]
+struct Paint(Handle<StandardMaterial>);
+
+#[test]
+fn an_asset_without_a_path_stays_one_asset() {
+    let folder = tempdir().unwrap();
+    let open = || {
+        let mut valley = Valley::closed();
+        valley.init_resource::<Assets<StandardMaterial>>();
+        valley.app.register_asset_reflect::<StandardMaterial>();
+        valley.try_open(&folder).unwrap();
+        valley
+    };
+    let paint_at = |valley: &mut Valley, x: f32| {
+        valley.walk_to(x);
+        let house = valley.find(&x.to_string());
+        valley.get::<Paint>(house).unwrap().0.clone()
+    };
+    let mut valley = open();
+    let [red, other] = [(); 2].map(|()| valley.add_asset::<StandardMaterial>(Color::BLACK));
+    for (x, paint) in [(5.0, &red), (55.0, &red), (95.0, &other)] {
+        let house = valley.build(&f32::to_string(&x), x);
+        valley.set(house, Paint(paint.clone()));
+    }
+    valley.walk_to(95.0);
+    assert_eq!(paint_at(&mut valley, 5.0), red);
+    valley.save().unwrap();
+    drop(valley);
+
+    let mut valley = open();
+    let [first, second, third] = [5.0, 55.0, 95.0].map(|x| paint_at(&mut valley, x));
+    assert!(first == second && first != third);
+}
+
+#[test]
 fn a_reference_to_what_is_not_persistent_fails_the_save() {
     let folder = tempdir().unwrap();
     let mut valley = Valley::open(&folder);

@@ -24,6 +24,8 @@ pub(crate) struct File {
     pub(crate) needs: Vec<FileId>,
     /// The same for the last version that was built.
     pub(crate) uses: Vec<FileId>,
+    /// The prefabs that a glTF names without a path, and that the game does not have.
+    pub(crate) awaited: Vec<Arc<str>>,
     /// Whether it is to be built when all that it needs is there.
     pub(crate) is_due: bool,
     pub(crate) error: Option<Arc<LoadError>>,

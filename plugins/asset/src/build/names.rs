@@ -1,10 +1,12 @@
 //! Finding the prefabs that files name, and the order to build them in.
 
 use alloc::sync::Arc;
+use core::cell::LazyCell;
 
 use bevy_asset::AssetPath;
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::{Fault, PrefabName, SCENE, suggest};
+use bevy_lineage_prefab::internal::saving::{Catalogue, describe_ambiguity};
 use bevy_platform::collections::HashMap;
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
@@ -26,6 +28,52 @@ pub(super) struct Member {
     first_unit: usize,
     /// One for each of the document's `files`.
     needs: Vec<Need>,
+    /// The game's prefabs that a glTF names without a path, or why each cannot be found.
+    of_game: HashMap<Arc<str>, Result<Entity, String>>,
+}
+
+impl Member {
+    pub(super) fn awaited(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.of_game
+            .iter()
+            .filter(|it| it.1.is_err())
+            .map(|it| it.0)
+    }
+}
+
+fn prefabs_of_game(
+    world: &World,
+    document: &Document,
+) -> HashMap<Arc<str>, Result<Entity, String>> {
+    let (mut all, catalogue) = (HashMap::new(), LazyCell::new(|| Catalogue::of(world)));
+    let imported = document.prefabs.iter().filter(|_| document.text.is_none());
+    for node in imported.flat_map(|it| it.1.tree()) {
+        let is_outside =
+            |it: &&PrefabName| it.file.is_none() && !document.by_name.contains_key(&it.name);
+        if let Some(PrefabName { name, .. }) = node.base.as_ref().filter(is_outside) {
+            let start = || {
+                format!(
+                    "The node `{}` stands for `{name}`, but",
+                    node.name.as_deref().unwrap_or_default()
+                )
+            };
+            all.entry(name.clone())
+                .or_insert_with(|| match catalogue.find(name) {
+                    &[prefab] => Ok(prefab),
+                    [] => Err(format!(
+                        "{} no prefab has that `Name`. The level waits for one.{}",
+                        start(),
+                        suggest(name, catalogue.labels())
+                    )),
+                    several => Err(format!(
+                        "{} {}",
+                        start(),
+                        describe_ambiguity(world, name, several)
+                    )),
+                });
+        }
+    }
+    all
 }
 
 enum Need {
@@ -56,7 +104,7 @@ pub(super) struct Names {
 
 impl Names {
     /// Each file of the knot must have a document.
-    pub(super) fn new(library: &Library, knot: &[FileId]) -> Self {
+    pub(super) fn new(world: &World, library: &Library, knot: &[FileId]) -> Self {
         let (mut files, mut units) = (Vec::new(), Vec::new());
         let members: HashMap<FileId, usize> = knot.iter().copied().zip(0..).collect();
         for (position, &id) in knot.iter().enumerate() {
@@ -76,6 +124,7 @@ impl Names {
             }));
             files.push(Member {
                 id,
+                of_game: prefabs_of_game(world, &document),
                 document,
                 first_unit,
                 needs: file.needs.iter().map(need).collect(),
@@ -96,6 +145,12 @@ impl Names {
     /// The prefab that the file at `from` means.
     pub(super) fn find(&self, from: usize, name: &PrefabName) -> Result<Target, Fault> {
         let here = &self.files[from];
+        if let Some(found) = here.of_game.get(&name.name).filter(|_| name.file.is_none()) {
+            return found
+                .clone()
+                .map(Target::Built)
+                .map_err(|message| Fault::new(name.at, message));
+        }
         let path = name.file.map_or(&here.document.path, |file| {
             &here.document.dependencies.files[file].0
         });

@@ -20,8 +20,9 @@ use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_model::internal::Primitive;
 use bevy_lineage_prefab::internal::{
     authoring::{
-        claim_tree, detach_from_renamed, drop_parts, forget_lost_part, inherited_from,
-        release_parts, resolve_after, restore_parts, state_bases, unstate_components,
+        allow_placements, claim_tree, detach_from_renamed, drop_parts, forget_lost_part,
+        inherited_from, release_parts, resolve_after, restore_parts, state_bases,
+        unstate_components,
     },
     settle,
 };
@@ -264,6 +265,10 @@ impl<'a> Update<'a> {
         self.set_bases(entity, node);
         settle(self.world, entity);
 
+        // The nodes of a level are in collections, at any depth.
+        if node.imported.is_some() && node.parts.iter().any(|it| it.base.is_some()) {
+            allow_placements(self.world, entity);
+        }
         if !node.parts.is_empty() {
             let parts = self.declare_parts(entity, &node.parts);
             self.namesakes.remove(&entity);

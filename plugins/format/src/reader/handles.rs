@@ -74,7 +74,7 @@ impl<'t> ValueReader<'_, '_, 't> {
     }
 
     /// The entry of a saved game's `assets` that `Asset(7)` stands for.
-    fn listed_asset(&self, raw: Raw) -> Result<Option<Raw<'t>>> {
+    fn listed_asset(&self, raw: Raw) -> Result<Option<(usize, Raw<'t>)>> {
         let Some(game) = self
             .file
             .game
@@ -84,7 +84,7 @@ impl<'t> ValueReader<'_, '_, 't> {
             return Ok(None);
         };
         let index: Option<usize> = raw.only_argument().map(Raw::parse).transpose()?;
-        let listed = index.and_then(|index| game.listed_assets.get(index).copied());
+        let listed = index.and_then(|index| Some((index, *game.listed_assets.get(index)?)));
         if game.asset_depth == ASSET_DEPTH {
             return Err(raw.fault(format!(
                 "Assets lead to each other more than {ASSET_DEPTH} deep."
@@ -107,7 +107,7 @@ impl<'t> ValueReader<'_, '_, 't> {
             return Ok(self.file.link(Link::InlineAsset(index)));
         }
         let listed = self.listed_asset(raw)?;
-        let raw = listed.unwrap_or(raw);
+        let raw = listed.map_or(raw, |it| it.1);
         let value = match asset {
             _ if key.0 == TypeId::of::<Mesh>() => {
                 InlineValue::Mesh(Box::new(self.file.meshes.read_mesh(raw)?))
@@ -149,6 +149,7 @@ impl<'t> ValueReader<'_, '_, 't> {
             .map_err(|message| raw.fault(message))?;
         file.inline_assets.insert(key.clone(), index);
         file.dependencies.inline_assets.push(InlineAsset {
+            listed: listed.map(|it| it.0),
             at: raw.at,
             key,
             handle_type: handle_type.clone(),

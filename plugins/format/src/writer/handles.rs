@@ -26,6 +26,7 @@ pub(super) struct WrittenAssets {
     are_listed: bool,
     /// The assets without a path, each after those that it uses.
     pub(super) texts: Vec<String>,
+    pub(super) handles: Vec<UntypedHandle>,
     known: HashMap<UntypedAssetId, Written>,
     mesh_bytes: usize,
     gltf_names: GltfNames,
@@ -46,11 +47,18 @@ impl WrittenAssets {
             limits,
             are_listed,
             texts: Vec::new(),
+            handles: Vec::new(),
             known: HashMap::new(),
             mesh_bytes: 0,
             gltf_names: GltfNames::default(),
             open: Vec::new(),
         }
+    }
+
+    /// Forgets those that have been written out. What it has found out about paths still holds.
+    pub(super) fn begin_file(&mut self) {
+        self.known.retain(|_, it| it.height == 0);
+        self.mesh_bytes = 0;
     }
 }
 
@@ -101,7 +109,7 @@ impl ValueWriter<'_, '_> {
                 (handle.path().cloned()).or_else(|| Some(server?.get_path(id)?.into_owned()));
             let written = match path {
                 Some(path) => self.write_path(server, path)?,
-                None => self.write_out(id, asset)?,
+                None => self.write_out(handle, asset)?,
             };
             self.assets.known.insert(id, written);
         }
@@ -126,7 +134,7 @@ impl ValueWriter<'_, '_> {
 
     fn write_out(
         &mut self,
-        id: UntypedAssetId,
+        handle: &UntypedHandle,
         asset: Option<(ShapeId, &ReflectAsset)>,
     ) -> Result<Written, Refusal> {
         if self.assets.open.len() == ASSET_DEPTH {
@@ -134,7 +142,7 @@ impl ValueWriter<'_, '_> {
         }
         let mut text = String::new();
         self.assets.open.push(0);
-        let outcome = self.write_asset(id, asset, &mut text);
+        let outcome = self.write_asset(handle.id(), asset, &mut text);
         let (height, assets) = (self.assets.open.pop().unwrap_or(0) + 1, &mut *self.assets);
         outcome.map_err(|why| match assets.open.len() {
             0 => format!("an asset has no path, and cannot be written out. Load it from a file. The cause: {why}"),
@@ -148,6 +156,7 @@ impl ValueWriter<'_, '_> {
                 .check_assets(assets.texts.len() + 1, assets.mesh_bytes)?;
             let listed = format!("Asset({})", assets.texts.len());
             assets.texts.push(core::mem::replace(&mut text, listed));
+            assets.handles.push(handle.clone());
         }
         Ok(Written { text, height })
     }

@@ -163,6 +163,12 @@ pub(super) fn handed_values(
     (versions(histories(world, prefab), id).iter()).filter_map(|version| version.value.as_deref())
 }
 
+/// When each version of each component was first handed out.
+pub(super) fn handing_ticks(world: &World, prefab: Entity) -> impl Iterator<Item = Tick> {
+    let all = histories(world, prefab).iter().flat_map(|it| &it.1);
+    all.map(|version| version.since)
+}
+
 pub(super) fn has_handed(world: &World, prefab: Entity, id: ComponentId) -> bool {
     !versions(histories(world, prefab), id).is_empty()
 }

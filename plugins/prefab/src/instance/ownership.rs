@@ -103,7 +103,7 @@ struct Record {
 }
 
 /// Names one of the distinct records. The default is that of an instance with nothing of its own.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct RecordId(u32);
 
 #[derive(Resource)]
@@ -134,9 +134,14 @@ impl FromWorld for Records {
 }
 
 impl Records {
-    fn of(&self, entity: Entity) -> &Record {
+    #[inline]
+    pub(super) fn id_of(&self, entity: Entity) -> RecordId {
         let id = self.by_entity.get(entity.index_u32() as usize);
-        &self.distinct[id.map_or(0, |id| id.0 as usize)]
+        id.copied().unwrap_or_default()
+    }
+
+    fn of(&self, entity: Entity) -> &Record {
+        &self.distinct[self.id_of(entity).0 as usize]
     }
 
     #[inline]

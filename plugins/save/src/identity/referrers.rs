@@ -82,6 +82,20 @@ impl Referrers {
         outcome
     }
 
+    /// For each archetype: whether its entities may name any other.
+    #[cfg(feature = "regions")]
+    pub(crate) fn by_archetype(world: &mut World) -> Vec<bool> {
+        Self::with(world, |all, (world, registry)| {
+            let can_name = |it: &bevy_ecs::archetype::Archetype| {
+                !it.is_empty()
+                    && it
+                        .iter_components()
+                        .any(|id| all.can_name(world, registry, id))
+            };
+            world.archetypes().iter().map(can_name).collect()
+        })
+    }
+
     /// Each of `holders` with each entity that it names.
     pub(crate) fn targets_of(world: &mut World, holders: &[Entity]) -> Vec<[Entity; 2]> {
         Self::with(world, |all, source| {

@@ -35,6 +35,10 @@ pub(super) enum Late {
 pub(crate) struct Incomplete(EntityHashMap<Weak<()>>);
 
 impl Incomplete {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn contains(&self, root: Entity) -> bool {
         self.0
             .get(&root)

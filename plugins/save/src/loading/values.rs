@@ -1,6 +1,6 @@
 //! Makes the value of a statement: its stated fields, over those of the prefab or the default.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, prelude::*, relationship::RelationshipAccessor};
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
@@ -49,6 +49,21 @@ fn is_dangling(world: &World, statement: &Statement, id: ComponentId, value: &dy
                 .is_some_and(|all| all.first().is_some_and(is_gone))
             && is_relationship(info)
     })
+}
+
+/// Whether a relationship's members are despawned with their target.
+fn is_linked(world: &World, id: ComponentId) -> bool {
+    let accessor = world
+        .components()
+        .get_info(id)
+        .and_then(|it| it.relationship_accessor());
+    matches!(
+        accessor,
+        Some(RelationshipAccessor::Relationship {
+            linked_spawn: true,
+            ..
+        })
+    )
 }
 
 impl Loading<'_> {
@@ -118,11 +133,12 @@ impl Loading<'_> {
                     .write_in_place(world, Target { entity, root }, statement, id)
                     .is_none()
             {
-                values.extend(
-                    self.evaluate(world, statement, holder, root)
-                        .filter(|value| !is_dangling(world, statement, id, &**value))
-                        .map(|value| (id, value)),
-                );
+                match self.evaluate(world, statement, holder, root) {
+                    Some(value) if is_dangling(world, statement, id, &*value) => {
+                        self.orphans.extend(is_linked(world, id).then_some(entity));
+                    }
+                    value => values.extend(value.map(|value| (id, value))),
+                }
             }
         }
         insert_values(world, entity, values);

@@ -44,6 +44,23 @@ pub(super) struct Page {
     pub(super) is_volatile: bool,
 }
 
+impl Page {
+    pub(super) fn new(
+        since: Tick,
+        roots: Vec<(Entity, u32)>,
+        identities: Vec<u64>,
+        is_volatile: bool,
+    ) -> Self {
+        Self {
+            roots,
+            identities,
+            since,
+            is_stale: false,
+            is_volatile,
+        }
+    }
+}
+
 /// What is in the world of one region.
 #[derive(Default)]
 pub(super) struct Holdings {
@@ -160,6 +177,22 @@ impl Ledger {
                 page.is_stale = true;
             }
         }
+        self.list_page(world, id, page);
+    }
+
+    /// For a page of roots that were loose, and have been taken out of their region's list.
+    pub(super) fn add_written_page(&mut self, world: &mut World, id: PageId, page: Page) {
+        for &(root, _) in &page.roots {
+            self.members[root.index_u32() as usize] = Some(Member {
+                root,
+                cell: id.0,
+                page: id.1,
+            });
+        }
+        self.list_page(world, id, page);
+    }
+
+    fn list_page(&mut self, world: &mut World, id: PageId, page: Page) {
         let ids = page.identities.iter().copied();
         note_stored(
             world,

@@ -14,7 +14,6 @@ use super::{
     open::OpenWorld,
     store::{ENTERED, PageId},
     text::EDITED,
-    worker::Reply,
 };
 use crate::{
     SaveSettings,
@@ -23,6 +22,7 @@ use crate::{
     loading::Loading,
     reading::read_game,
     stream::{awaits_prefabs, load_files},
+    worker::Reply,
 };
 
 /// The pages of a region that are not in the world.
@@ -145,6 +145,7 @@ fn spawn(
         .map_err(|it| it.message)?
     {}
     loading.finish(world);
+    let orphans = core::mem::take(&mut loading.orphans);
     let (spawned, identities) = loading.into_spawned();
     let roots = Vec::from_iter(
         tops.into_iter()
@@ -165,17 +166,14 @@ fn spawn(
     // What the load itself has removed is no change.
     open.watch
         .read_removals(world, &mut open.ledger, &open.grid);
-    let since = world.increment_change_tick();
-    (open.ledger).add_page(
-        world,
-        id,
-        Page {
-            roots,
-            identities,
-            since,
-            is_stale: false,
-            is_volatile,
-        },
+    let page = Page::new(
+        world.increment_change_tick(),
+        roots,
+        identities,
+        is_volatile,
     );
+    open.ledger.add_page(world, id, page);
+    // Their owners were despawned while they were away.
+    orphans.into_iter().for_each(|it| _ = world.try_despawn(it));
     Ok(())
 }

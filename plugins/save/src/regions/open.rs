@@ -1,19 +1,13 @@
 //! The world that is open: its opening, what it does in each frame, and its closing.
 
 use alloc::collections::VecDeque;
-use std::{
-    path::{Path, PathBuf},
-    sync::mpsc::Sender,
-};
+use std::path::{Path, PathBuf};
 
 use bevy_asset::Handle;
 use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*};
 use bevy_lineage_asset::PrefabAsset;
 use bevy_lineage_hierarchy::internal::despawn_trees;
-use bevy_lineage_streaming::{
-    StreamProgress,
-    internal::{Work, serve_rest, start_with},
-};
+use bevy_lineage_streaming::internal::serve_rest;
 use bevy_lineage_support::internal::TableRef;
 use bevy_math::IVec2;
 use bevy_platform::{
@@ -31,9 +25,11 @@ use super::{
     loading::{Arrival, Step},
     saving::unload_page,
     store::{ENTERED, Edit, Store},
-    worker::{Reply, Worker},
 };
-use crate::identity::{Identities, Referrers, Unloaded};
+use crate::{
+    identity::{AssetIdentities, Identities, Referrers, Unloaded},
+    worker::{Outcome, Worker, await_outcome},
+};
 
 pub(super) const NOT_OPEN: &str = "No world of regions is open. Call `open_regions` first.";
 
@@ -44,9 +40,6 @@ const PATIENCE: u64 = 60;
 
 /// While loaders move, stand-ins are looked through once in so many frames.
 const TIDYING: u64 = 240;
-
-/// Ends a stream, with the number of regions that it has dealt with.
-pub(super) type Outcome = Sender<Result<usize, String>>;
 
 #[derive(Default)]
 struct Visit {
@@ -64,7 +57,7 @@ pub(super) struct OpenWorld {
     pub(super) grid: RegionSettings,
     pub(super) ledger: Ledger,
     pub(super) watch: Watch,
-    pub(super) worker: Worker,
+    pub(super) worker: Worker<Store>,
     /// They stay loaded, so that no region waits for one a second time.
     pub(super) files: HashSet<Handle<PrefabAsset>>,
     interest: Interest,
@@ -94,35 +87,13 @@ pub(super) fn between_steps(world: &mut World, work: impl FnOnce(&mut World) + S
     }
 }
 
-/// A stream that only waits for its outcome.
-struct Awaiting(Reply<usize>, Option<Result<usize, String>>);
-
-impl Work for Awaiting {
-    fn must_wait(&mut self, _: &mut World) -> bool {
-        self.1 = self.1.take().or_else(|| self.0.poll());
-        self.1.is_none()
-    }
-
-    fn advance(&mut self, _: &mut World, _: usize) -> Result<bool, String> {
-        Ok(self.1.clone().transpose()?.is_some())
-    }
-
-    fn progress(&self) -> StreamProgress {
-        let mut progress = StreamProgress::default();
-        if let Some(Ok(count)) = self.1 {
-            (progress.done, progress.total) = (count, Some(count));
-        }
-        progress
-    }
-}
-
 pub(super) fn start<'a>(
     commands: &'a mut Commands,
     work: impl FnOnce(&mut World, Outcome) + Send + 'static,
 ) -> EntityCommands<'a> {
-    let (outcome, reply) = Reply::new();
-    commands.queue(|world: &mut World| between_steps(world, |world| work(world, outcome)));
-    start_with(commands, |_| Awaiting(reply, None))
+    await_outcome(commands, |world, outcome| {
+        between_steps(world, |world| work(world, outcome))
+    })
 }
 
 pub(super) fn open(world: &mut World, folder: &Path, outcome: Outcome) {
@@ -136,13 +107,8 @@ pub(super) fn open(world: &mut World, folder: &Path, outcome: Outcome) {
     if world.get_resource().is_some_and(is_open) {
         close(world);
     }
-    let opened = Store::open(folder, settings).and_then(|(store, grid, stored)| {
-        Ok((
-            Worker::new(store).map_err(|error| error.to_string())?,
-            grid,
-            stored,
-        ))
-    });
+    let opened = Store::open(folder, settings)
+        .and_then(|(store, grid, stored)| Ok((Worker::new("regions", store)?, grid, stored)));
     let (worker, grid, stored) = match opened {
         Ok(opened) => opened,
         Err(error) => {
@@ -195,6 +161,8 @@ pub(super) fn close(world: &mut World) {
     let (grid, visits) = (open.grid, core::mem::take(&mut open.visits));
     drop(open);
     despawn_trees(world, &all);
+    // Opening it again brings the assets as they were saved.
+    world.remove_resource::<AssetIdentities>();
     let identities = world.resource_mut::<Identities>().into_inner();
     (identities.stored, identities.unsaved) = Default::default();
     for (cell, _) in visits.into_iter().filter(|it| it.1.is_announced) {

@@ -1,18 +1,22 @@
 //! Turns roots into pages, for a save or because their region is unloaded.
 
-use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use std::sync::Mutex;
+
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::{despawn_trees, subtree};
+use bevy_lineage_support::internal::for_each_parallel;
 use bevy_math::IVec2;
 
 use super::{
     ledger::{Ledger, Page, note_stored, note_unstored, root_of},
-    open::{NOT_OPEN, OpenWorld, Outcome},
+    open::{NOT_OPEN, OpenWorld},
     store::{Edit, PageId},
 };
 use crate::{
     identity::{Identities, Referrers, Unloaded},
-    writing::{Scope, Written, write_instances},
+    worker::Outcome,
+    writing::{GameWriter, Scope, Written, with_writer},
 };
 
 /// A page is full with so many entities. Loading it then takes a small share of a frame's budget.
@@ -20,6 +24,8 @@ const PAGE: usize = 256;
 /// A page with fewer roots is written anew with the next changes of its region, so that each
 /// autosave does not add one.
 const FEW: usize = 8;
+/// A thread takes so many roots at a time.
+const STRETCH: usize = 8 * PAGE;
 
 fn is_saved(world: &World, entity: Entity) -> bool {
     !world
@@ -28,12 +34,82 @@ fn is_saved(world: &World, entity: Entity) -> bool {
         || root_of(world, entity).is_some()
 }
 
-fn write_page(world: &World, roots: &[Entity]) -> Result<Written, SaveError> {
-    if let Some(&root) = roots.iter().find(|&&it| world.get::<ChildOf>(it).is_some()) {
-        let reason = "it is `Persistent`, and its parent is not. Take it out of that, or make the uppermost parent `Persistent`.";
-        return Err(unsupported(world, root, reason));
+/// Writes as many of `roots` as fill a page.
+fn write_page(
+    world: &World,
+    writer: &mut GameWriter,
+    roots: &mut impl Iterator<Item = Entity>,
+    room: usize,
+) -> Result<Written, SaveError> {
+    let [child_of, children] = [
+        world.component_id::<ChildOf>(),
+        world.component_id::<Children>(),
+    ];
+    let (mut page, mut size) = (Vec::with_capacity(PAGE), 0);
+    while size < room
+        && let Some(root) = roots.next()
+    {
+        let found = world
+            .get_entity(root)
+            .map_err(|_| unsupported(world, root, "it does not exist."))?;
+        let has = |id: Option<ComponentId>| id.is_some_and(|id| found.contains_id(id));
+        if has(child_of) {
+            let reason = "it is `Persistent`, and its parent is not. Take it out of that, or make the uppermost parent `Persistent`.";
+            return Err(unsupported(world, root, reason));
+        }
+        size += if has(children) {
+            subtree(world, root, |_| true).len()
+        } else {
+            1
+        };
+        page.push(root);
     }
-    write_instances(world, roots, Scope::Page(is_saved))
+    writer.write(&page)
+}
+
+/// The new pages for the loose roots of some regions. Many are shared among the threads.
+fn write_pages(
+    world: &World,
+    ledger: &Ledger,
+    cells: &[IVec2],
+) -> Result<Vec<(IVec2, Written)>, SaveError> {
+    let loose = |cell: &IVec2| &ledger.regions[cell].loose;
+    let stretches = cells.iter().flat_map(|cell| {
+        let count = loose(cell).len();
+        (0..count)
+            .step_by(STRETCH)
+            .map(move |start| (cell, start..count.min(start + STRETCH)))
+    });
+    let is_large = cells.iter().map(|it| loose(it).len()).sum::<usize>() > STRETCH;
+    let (stretches, mut shares) = (Mutex::new(stretches), Vec::<Vec<_>>::new());
+    let next = || stretches.lock().ok()?.next();
+    let threads = if is_large {
+        bevy_tasks::available_parallelism()
+    } else {
+        1
+    };
+    for_each_parallel(0..threads, &mut shares, is_large, |_, share| {
+        share.push(with_writer(world, Scope::Page(is_saved), |writer| {
+            let mut pages = Vec::new();
+            while let Some((&cell, range)) = next() {
+                let mut roots = loose(&cell).as_slice()[range.clone()].iter().copied();
+                while roots.len() > 0 {
+                    pages.push((
+                        cell,
+                        range.start,
+                        write_page(world, writer, &mut roots, PAGE)?,
+                    ));
+                }
+            }
+            Ok(pages)
+        }));
+    });
+    let mut all = Vec::new();
+    for pages in shares.into_iter().flatten() {
+        all.extend(pages?);
+    }
+    all.sort_by_key(|it| (it.0.to_array(), it.1));
+    Ok(all.into_iter().map(|it| (it.0, it.2)).collect())
 }
 
 fn entities_of(world: &World, roots: impl IntoIterator<Item = Entity>) -> Vec<Entity> {
@@ -45,21 +121,6 @@ fn entities_of(world: &World, roots: impl IntoIterator<Item = Entity>) -> Vec<En
         }
     }
     all
-}
-
-/// As many roots as fill a page.
-fn fill_page(world: &World, roots: impl Iterator<Item = Entity>) -> Vec<Entity> {
-    let (mut page, mut size) = (Vec::new(), 0);
-    for root in roots {
-        page.push(root);
-        size += world
-            .get::<Children>(root)
-            .map_or(1, |_| subtree(world, root, |_| true).len());
-        if size >= PAGE {
-            break;
-        }
-    }
-    page
 }
 
 /// Gives identities to what `holders` name under other roots. Returns whether any lacked one.
@@ -130,19 +191,22 @@ pub(super) fn write_changes(
     }
     loop {
         let loose = cells.iter().flat_map(|cell| &ledger.regions[cell].loose);
-        let holders = entities_of(world, loose.copied());
+        let (can_name, children) = (
+            Referrers::by_archetype(world),
+            world.component_id::<Children>(),
+        );
+        let may_name = |&root: &Entity| {
+            world.get_entity(root).is_ok_and(|it| {
+                can_name[it.location().archetype_id.index()]
+                    || children.is_some_and(|id| it.contains_id(id))
+            })
+        };
+        let holders = entities_of(world, loose.copied().filter(may_name));
         if !identify_targets(world, ledger, &holders) {
             break;
         }
     }
-    let mut pages = Vec::new();
-    for &cell in &cells {
-        let mut loose = ledger.regions[&cell].loose.iter().copied().peekable();
-        while loose.peek().is_some() {
-            let roots = fill_page(world, &mut loose);
-            pages.push((cell, write_page(world, &roots)?, roots));
-        }
-    }
+    let pages = write_pages(world, ledger, &cells)?;
 
     let (mut edits, since) = (Vec::new(), world.increment_change_tick());
     for &cell in &cells {
@@ -163,30 +227,20 @@ pub(super) fn write_changes(
     for (
         cell,
         Written {
-            text,
-            entries,
+            mut draft,
+            roots,
             identities,
-            has_assets,
         },
-        roots,
     ) in pages
     {
-        let (id, roots) = (
-            (cell, Identities::new_number(world)),
-            roots.into_iter().zip(entries).collect(),
-        );
-        ledger.add_page(
+        let id = (cell, Identities::new_number(world));
+        ledger.add_written_page(
             world,
             id,
-            Page {
-                roots,
-                identities,
-                since,
-                is_stale: false,
-                is_volatile: has_assets,
-            },
+            Page::new(since, roots, identities, draft.has_assets()),
         );
-        edits.push((id, Edit::Put(text)));
+        draft.identify_assets(world);
+        edits.push((id, Edit::Write(Box::new(draft))));
     }
     Ok(edits)
 }
@@ -251,7 +305,13 @@ pub(super) fn unload_page(
         roots.extend(own);
     }
     if size < PAGE / 2 {
-        roots.extend(fill_page(world, loose.into_iter()));
+        for root in loose {
+            roots.push(root);
+            size += entities_of(world, [root]).len();
+            if size >= PAGE {
+                break;
+            }
+        }
     }
     // An ancestor may have become `Persistent`.
     for root in roots.extract_if(.., |&mut it| root_of(world, it) != Some(it)) {
@@ -273,9 +333,14 @@ pub(super) fn unload_page(
             missed.push(Identities::ensure(world, target));
         }
     }
-    let written = (!roots.is_empty())
-        .then(|| write_page(world, &roots))
+    let write =
+        |writer: &mut GameWriter| write_page(world, writer, &mut roots.iter().copied(), usize::MAX);
+    let mut written = (!roots.is_empty())
+        .then(|| with_writer(world, Scope::Page(is_saved), write))
         .transpose()?;
+    written
+        .iter_mut()
+        .for_each(|it| it.draft.identify_assets(world));
 
     roots.iter().for_each(|&root| ledger.remove(root));
     pages
@@ -293,7 +358,7 @@ pub(super) fn unload_page(
             .next()
             .unwrap_or_else(|| Identities::new_number(world));
         note_stored(world, &written.identities, number);
-        edits.push(((cell, number), Edit::Put(written.text)));
+        edits.push(((cell, number), Edit::Write(Box::new(written.draft))));
     }
     edits.extend(numbers.map(|number| ((cell, number), Edit::Remove)));
     open.worker.edit(edits);

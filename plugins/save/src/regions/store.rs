@@ -1,6 +1,6 @@
 //! The pages on the disk.
 //!
-//! A page that is written between two saves is a *draft*. A save turns all drafts into pages in one
+//! A page that is written between two saves is *pending*. A save makes all those count in one
 //! transaction, and opening a world throws them away.
 
 use alloc::collections::BTreeMap;
@@ -18,7 +18,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTran
 use tracing::warn;
 
 use super::{RegionPlane, RegionSettings};
-use crate::limits;
+use crate::{limits, worker::Worker, writing::Draft};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -29,11 +29,11 @@ const FACTS: TableDefinition<&str, u32> = TableDefinition::new("facts");
 /// Each is text, compressed with zlib, whose checksum shows damage.
 const PAGES: TableDefinition<u128, &[u8]> = TableDefinition::new("pages");
 /// `None` for a page that is to go.
-const DRAFTS: TableDefinition<u128, Option<&[u8]>> = TableDefinition::new("drafts");
+const PENDING: TableDefinition<u128, Option<&[u8]>> = TableDefinition::new("pending");
 /// The number of the page that has each identity.
 const IDENTITIES: TableDefinition<u64, u64> = TableDefinition::new("identities");
 
-/// The cache of the database, and the drafts that wait in memory, each take up to so many bytes.
+/// The cache of the database, and the pending pages that wait in memory, each take up to so many bytes.
 const MEMORY: usize = 4 << 20;
 
 /// The lines of a page before its first entry.
@@ -50,6 +50,7 @@ fn key_of((cell, number): PageId) -> u128 {
 
 pub(super) enum Edit {
     Put(String),
+    Write(Box<Draft>),
     /// Takes out the entries with these indices.
     Cut(Vec<Range<usize>>),
     Remove,
@@ -59,14 +60,16 @@ pub(super) struct Store {
     file: PathBuf,
     /// `None` after an error, since it then has to be opened anew.
     database: Option<Database>,
-    /// The drafts that are not on the disk. They stay here while it is full.
-    drafts: BTreeMap<u128, Option<Vec<u8>>>,
-    /// The bytes that have been added to `drafts` since they were last tried to be written.
+    /// The pending pages that are not on the disk. They stay here while it is full.
+    pending: BTreeMap<u128, Option<Vec<u8>>>,
+    /// The bytes that have been added to `pending` since they were last tried to be written.
     new_bytes: usize,
     /// The cuts whose pages could not be read yet.
     cuts: Vec<(PageId, Vec<Range<usize>>)>,
     /// The changes to [`IDENTITIES`] since the last save.
     pub(super) identities: HashMap<u64, Option<u64>>,
+    /// Why a page has been lost. No save may follow that.
+    loss: Option<String>,
     /// Unlike the database's own lock, it holds while that is opened anew.
     _lock: File,
 }
@@ -130,10 +133,11 @@ impl Store {
         let mut store = Self {
             file,
             database: None,
-            drafts: BTreeMap::new(),
+            pending: BTreeMap::new(),
             new_bytes: 0,
             cuts: Vec::new(),
             identities: HashMap::new(),
+            loss: None,
             _lock: lock,
         };
         let mut fact = |name| {
@@ -165,8 +169,8 @@ impl Store {
                 let (id, page) = entry?;
                 all.insert(id.value(), page.value());
             }
-            transaction.delete_table(DRAFTS)?;
-            transaction.open_table(DRAFTS)?;
+            transaction.delete_table(PENDING)?;
+            transaction.open_table(PENDING)?;
             transaction.commit()?;
             Ok(all)
         })?;
@@ -203,13 +207,13 @@ impl Store {
                 let (key, page) = entry?;
                 all.insert(key.value(), Some(page.value().to_vec()));
             }
-            for entry in transaction.open_table(DRAFTS)?.range(keys.clone())? {
+            for entry in transaction.open_table(PENDING)?.range(keys.clone())? {
                 let (key, page) = entry?;
                 all.insert(key.value(), page.value().map(<[u8]>::to_vec));
             }
             all.extend(
                 store
-                    .drafts
+                    .pending
                     .range(keys)
                     .map(|(&key, page)| (key, page.clone())),
             );
@@ -243,10 +247,10 @@ impl Store {
             .collect())
     }
 
-    fn draft(&mut self, page: PageId, text: Option<&str>) {
+    fn hold(&mut self, page: PageId, text: Option<&str>) {
         let bytes = text.map(|text| compress_to_vec_zlib(text.as_bytes(), 4));
         self.new_bytes += bytes.as_ref().map_or(0, Vec::len) + size_of::<(u128, Vec<u8>)>();
-        self.drafts.insert(key_of(page), bytes);
+        self.pending.insert(key_of(page), bytes);
     }
 
     fn make_cuts(&mut self) -> Result<(), String> {
@@ -260,7 +264,7 @@ impl Store {
                     !entry.is_some_and(|entry| ranges.iter().any(|it| it.contains(&entry)))
                 });
             }
-            self.draft(page, Some(&lines.concat()));
+            self.hold(page, Some(&lines.concat()));
         }
         Ok(())
     }
@@ -271,29 +275,33 @@ impl Store {
         }
         match edit {
             Edit::Put(text) if self.page(page).is_ok_and(|old| old == text) => {}
-            Edit::Put(text) => self.draft(page, Some(&text)),
-            Edit::Remove => self.draft(page, None),
+            Edit::Put(text) => self.hold(page, Some(&text)),
+            Edit::Write(draft) => match draft.finish() {
+                Ok(text) => self.edit(page, Edit::Put(text)),
+                Err(reason) => self.loss = Some(reason),
+            },
+            Edit::Remove => self.hold(page, None),
             Edit::Cut(entries) => self.cuts.push((page, entries)),
         }
     }
 
-    /// Moves the drafts to the disk, if they have become many.
-    pub(super) fn relieve_memory(&mut self) {
+    /// Moves the pending pages to the disk, if they have become many.
+    fn relieve_memory(&mut self) {
         if self.new_bytes < MEMORY {
             return;
         }
         self.new_bytes = 0;
         let written = self.with_database(|store, database| {
             let transaction = begin(database)?;
-            let mut drafts = transaction.open_table(DRAFTS)?;
-            for (key, page) in &store.drafts {
-                drafts.insert(key, page.as_deref())?;
+            let mut pending = transaction.open_table(PENDING)?;
+            for (key, page) in &store.pending {
+                pending.insert(key, page.as_deref())?;
             }
-            drop(drafts);
+            drop(pending);
             Ok(transaction.commit()?)
         });
         match written {
-            Ok(()) => self.drafts.clear(),
+            Ok(()) => self.pending.clear(),
             Err(error) => warn!(
                 "Unloaded regions stay in memory, because {} cannot be written: {error}.",
                 self.file.display()
@@ -302,6 +310,7 @@ impl Store {
     }
 
     pub(super) fn save(&mut self) -> Result<(), String> {
+        self.loss.clone().map_or(Ok(()), Err)?;
         self.make_cuts()?;
         self.with_database(|store, database| {
             let transaction = begin(database)?;
@@ -313,11 +322,11 @@ impl Store {
                 Some(page) => pages.insert(key, page).map(drop),
                 None => pages.remove(key).map(drop),
             };
-            for entry in transaction.open_table(DRAFTS)?.iter()? {
+            for entry in transaction.open_table(PENDING)?.iter()? {
                 let (key, page) = entry?;
                 put(key.value(), page.value())?;
             }
-            (store.drafts.iter()).try_for_each(|(&key, page)| put(key, page.as_deref()))?;
+            (store.pending.iter()).try_for_each(|(&key, page)| put(key, page.as_deref()))?;
             for (id, page) in &store.identities {
                 match page {
                     Some(page) => identities.insert(id, page)?,
@@ -325,11 +334,23 @@ impl Store {
                 };
             }
             drop((pages, identities));
-            transaction.delete_table(DRAFTS)?;
-            transaction.open_table(DRAFTS)?;
+            transaction.delete_table(PENDING)?;
+            transaction.open_table(PENDING)?;
             Ok(transaction.commit()?)
         })?;
-        (self.drafts, self.identities, self.new_bytes) = Default::default();
+        (self.pending, self.identities, self.new_bytes) = Default::default();
         Ok(())
+    }
+}
+
+impl Worker<Store> {
+    /// For edits that no save follows at once.
+    pub(super) fn edit(&self, edits: Vec<(PageId, Edit)>) {
+        self.tell(|store| {
+            edits
+                .into_iter()
+                .for_each(|(page, edit)| store.edit(page, edit));
+            store.relieve_memory();
+        });
     }
 }

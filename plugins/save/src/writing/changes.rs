@@ -5,7 +5,7 @@ use core::{any::TypeId, fmt::Write as _};
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::PrefabSource;
-use bevy_lineage_format::internal::{Origin, Refusal};
+use bevy_lineage_format::internal::{Origin, Refusal, Writable};
 use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
 use bevy_lineage_model::internal::Opened;
 use bevy_lineage_prefab::{
@@ -16,25 +16,92 @@ use bevy_lineage_prefab::{
     },
 };
 use bevy_reflect::Reflect;
+use smallvec::SmallVec;
 
 use super::{
     GameWriter, Scope, add_list, close,
     columns::{Column, Inherited, Plan, Role},
+    draft::add_lists,
     survey::{Entry, Item},
 };
 use crate::{document::List, identity::Identity};
 
 /// The entity that is being written.
-struct Subject<'a, 'w> {
+pub(super) struct Subject<'a, 'w> {
     entry: &'a Entry<'w>,
-    item: &'a Item<'w>,
+    pub(super) item: &'a Item<'w>,
     is_root: bool,
     /// Whether the entry is a part that has left its instance.
     is_loose: bool,
 }
 
-impl Subject<'_, '_> {
-    fn is_untouched(&self, column: &Column) -> bool {
+/// How a component is stated, whatever its value.
+pub(super) struct Mention<'v> {
+    pub(super) list: List,
+    /// What a load starts from.
+    pub(super) start: Option<&'v dyn Reflect>,
+    /// The values that need no stating.
+    pub(super) usual: SmallVec<[&'v dyn Reflect; 2]>,
+}
+
+/// The items of the fields `swarms` and `ranks`.
+#[derive(Default)]
+pub(super) struct RareFields {
+    swarms: String,
+    ranks: String,
+}
+
+impl<'a, 'w> Subject<'a, 'w> {
+    pub(super) fn new(entry: &'a Entry<'w>, position: usize, is_loose: bool) -> Self {
+        Self {
+            entry,
+            item: &entry.items[position],
+            is_root: position == 0,
+            is_loose,
+        }
+    }
+
+    pub(super) fn mention<'v>(
+        &self,
+        column: &Column,
+        type_: &'v Writable,
+        inherited: Option<&Inherited<'w>>,
+        is_ranked: bool,
+    ) -> Mention<'v>
+    where
+        'w: 'v,
+    {
+        let (differences, mut usual) = (self.item.differences, SmallVec::new());
+        let follows_prefab = type_.has_entities || matches!(column.role, Role::Running(_));
+        let (list, start) = match inherited {
+            Some(inherited) if follows_prefab && self.is_untouched(column) => {
+                (List::Inherited, inherited.value)
+            }
+            Some(inherited) if differences.is_some_and(|it| it.is_given(column.id)) => {
+                (List::Inserted, inherited.value)
+            }
+            Some(inherited) => {
+                // A value that was handed out would follow the next refresh.
+                if inherited.is_copied && !is_ranked {
+                    usual.extend(inherited.value.iter().chain(&inherited.earlier).copied());
+                }
+                let handed = differences
+                    .filter(|_| column.follows_by_field)
+                    .and_then(|it| it.handed_value(column.id));
+                (List::Components, handed.or(inherited.value))
+            }
+            None if differences.is_some() || self.item.entity.contains::<PrefabSource>() => {
+                (List::Added, type_.default.as_deref())
+            }
+            None => {
+                usual.extend(type_.default.as_deref().filter(|_| column.comes_as_default));
+                (List::Components, type_.default.as_deref())
+            }
+        };
+        Mention { list, start, usual }
+    }
+
+    pub(super) fn is_untouched(&self, column: &Column) -> bool {
         self.item
             .differences
             .is_some_and(|it| it.is_untouched(column.id))
@@ -57,71 +124,82 @@ impl<'w> GameWriter<'_, 'w> {
         is_loose: bool,
         text: &mut String,
     ) -> Result<(), Refusal> {
-        let item = &entry.items[position];
-        let subject = Subject {
-            entry,
-            item,
-            is_root: position == 0,
-            is_loose,
-        };
-        if !matches!(self.scope, Scope::Whole)
-            && let Some(&Identity(id)) = item.entity.get()
-        {
-            _ = write!(text, "identity: {id}, ");
-            self.identities.push(id);
-        }
-        self.write_name(&subject, text);
+        let (subject, item) = (
+            Subject::new(entry, position, is_loose),
+            &entry.items[position],
+        );
+        self.write_identity_and_name(&subject, text);
         if self.has_overrides {
             self.write_own_overrides(item.entity.id(), subject.is_root, text)?;
         }
-        let (plan, mut swarms, mut ranks) = (self.plan_for(item), String::new(), String::new());
+        let (plan, mut rare) = (self.plan_for(item), RareFields::default());
         for (column, inherited) in plan.columns.iter().zip(&plan.inherited) {
-            let inherited = inherited.as_ref();
-            match &column.role {
-                Role::Unfolded if subject.is_untouched(column) && inherited.is_some() => {}
-                Role::Unfolded if item.entity.contains::<Opened>() => {}
-                Role::Directive(..) if subject.is_untouched(column) => {}
-                &Role::Directive(directive, subject) => {
-                    let directive = self.directive_text(directive, subject)?;
-                    self.lists[List::Components as usize].extend([&directive, ", "]);
-                }
-                Role::Unfolded => self.lists[List::Components as usize].push_str("Unfolded, "),
-                Role::Swarm(kind) => {
-                    self.write_swarm(item.entity, (column.type_.clone()?.path, kind), &mut swarms)?
-                }
-                &Role::LinkedMembers(relationship) => {
-                    self.check_members(item.entity.id(), column.id, relationship)?
-                }
-                &Role::Relationship(target) => {
-                    let rank = self.rank_of(item.entity.id(), column.id, target);
-                    if let Some(rank) = rank {
-                        _ = write!(ranks, "{}: {rank}, ", column.type_.clone()?.name);
-                    }
-                    self.write_component(&subject, column, inherited, rank.is_some())?;
-                }
-                Role::Value | Role::Running(_) => {
-                    self.write_component(&subject, column, inherited, false)?
-                }
-            }
+            self.write_column(&subject, column, inherited.as_ref(), &mut rare)?;
         }
         // It is instanced for the sake of a prefab that a load does not see above it.
         if is_loose && subject.is_root && item.entity.contains::<Instanced>() {
             self.lists[List::Components as usize].push_str("Instanced, ");
         }
-        for ((_, name), items) in List::ALL.into_iter().zip(&mut self.lists) {
-            add_list(text, name, items);
-            items.clear();
-        }
+        add_lists(text, &mut self.lists);
         if plan.lacks_inherited || !plan.lacking.is_empty() || is_loose || self.has_disabled_trees {
             self.write_removed(&subject, &plan, text)?;
         }
-        add_list(text, "swarms", &swarms);
-        if !ranks.is_empty() {
-            text.extend(["ranks: {", &ranks]);
+        add_list(text, "swarms", &rare.swarms);
+        if !rare.ranks.is_empty() {
+            text.extend(["ranks: {", &rare.ranks]);
             close(text, "}, ");
         }
         self.write_order(&subject, text);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn write_column(
+        &mut self,
+        subject: &Subject<'_, 'w>,
+        column: &Column,
+        inherited: Option<&Inherited<'w>>,
+        rare: &mut RareFields,
+    ) -> Result<(), Refusal> {
+        match &column.role {
+            Role::Unfolded if subject.is_untouched(column) && inherited.is_some() => {}
+            Role::Unfolded if subject.item.entity.contains::<Opened>() => {}
+            Role::Directive(..) if subject.is_untouched(column) => {}
+            &Role::Directive(directive, subject) => {
+                let directive = self.directive_text(directive, subject)?;
+                self.lists[List::Components as usize].extend([&directive, ", "]);
+            }
+            Role::Unfolded => self.lists[List::Components as usize].push_str("Unfolded, "),
+            Role::Swarm(kind) => self.write_swarm(
+                subject.item.entity,
+                (column.type_.clone()?.path, kind),
+                &mut rare.swarms,
+            )?,
+            &Role::LinkedMembers(relationship) => {
+                self.check_members(subject.item.entity.id(), column.id, relationship)?
+            }
+            &Role::Relationship(target) => {
+                let rank = self.rank_of(subject.item.entity.id(), column.id, target);
+                if let Some(rank) = rank {
+                    _ = write!(rare.ranks, "{}: {rank}, ", column.type_.clone()?.name);
+                }
+                self.write_component(subject, column, inherited, rank.is_some())?;
+            }
+            Role::Value | Role::Running(_) => {
+                self.write_component(subject, column, inherited, false)?
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_identity_and_name(&mut self, subject: &Subject, text: &mut String) {
+        if !matches!(self.scope, Scope::Whole)
+            && let Some(&Identity(id)) = subject.item.entity.get()
+        {
+            _ = write!(text, "identity: {id}, ");
+            self.identities.push(id);
+        }
+        self.write_name(subject, text);
     }
 
     /// A root's name is always its own. A part's is written only if it differs from the prefab's.
@@ -147,7 +225,7 @@ impl<'w> GameWriter<'_, 'w> {
     }
 
     /// The field `without`.
-    fn write_removed(
+    pub(super) fn write_removed(
         &mut self,
         subject: &Subject,
         plan: &Plan,
@@ -226,8 +304,7 @@ impl<'w> GameWriter<'_, 'w> {
         inherited: Option<&Inherited<'w>>,
         is_ranked: bool,
     ) -> Result<(), Refusal> {
-        let (world, entity, differences) =
-            (self.world, subject.item.entity, subject.item.differences);
+        let (world, entity) = (self.world, subject.item.entity);
         let is_running = matches!(column.role, Role::Running(_));
         if !is_ranked
             && !is_running
@@ -253,55 +330,12 @@ impl<'w> GameWriter<'_, 'w> {
             (Role::Running(saved_as), _) => saved_as.0(world, Some(entity.id()), value),
             _ => None,
         };
-        let (value, default) = (
-            present.as_deref().unwrap_or(value),
-            type_.default.as_deref(),
-        );
-        let is_same = |start: &dyn Reflect| {
-            self.values
-                .is_same(type_, [value, start], Some(&self.names))
-        };
-        let is_given = differences.is_some_and(|it| it.is_given(column.id));
-        let (list, start) = match inherited {
-            Some(inherited)
-                if (type_.has_entities || is_running) && subject.is_untouched(column) =>
-            {
-                (List::Inherited, inherited.value)
-            }
-            Some(inherited) if is_given => (List::Inserted, inherited.value),
-            Some(inherited) => {
-                // It equals a value that was handed out, so it would follow the next refresh.
-                if inherited.is_copied
-                    && !is_ranked
-                    && inherited
-                        .value
-                        .iter()
-                        .chain(&inherited.earlier)
-                        .copied()
-                        .any(is_same)
-                {
-                    return Ok(());
-                }
-                let handed = differences
-                    .filter(|_| column.follows_by_field)
-                    .and_then(|it| it.handed_value(column.id));
-                (List::Components, handed.or(inherited.value))
-            }
-            None => {
-                let has_prefab = differences.is_some() || entity.contains::<PrefabSource>();
-                if column.comes_as_default && !has_prefab && default.is_some_and(is_same) {
-                    return Ok(());
-                }
-                (
-                    if has_prefab {
-                        List::Added
-                    } else {
-                        List::Components
-                    },
-                    default,
-                )
-            }
-        };
+        let value = present.as_deref().unwrap_or(value);
+        let Mention { list, start, usual } = subject.mention(column, type_, inherited, is_ranked);
+        if (usual.into_iter()).any(|it| self.values.is_same(type_, [value, it], Some(&self.names)))
+        {
+            return Ok(());
+        }
         let items = &mut self.lists[list as usize];
         self.values
             .write_component(type_, (value, start), &mut self.names, items)?;
@@ -310,7 +344,7 @@ impl<'w> GameWriter<'_, 'w> {
     }
 
     /// Whether a load brings about a component that has not been written since it was handed out.
-    fn comes_by_itself(
+    pub(super) fn comes_by_itself(
         &self,
         subject: &Subject,
         column: &Column,

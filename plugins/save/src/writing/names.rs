@@ -41,9 +41,9 @@ struct Siblings {
     indices: EntityHashMap<usize>,
 }
 
-pub(super) struct Names<'a, 'w> {
+pub(super) struct Names<'w> {
     world: &'w World,
-    pub(super) survey: &'a Survey<'w>,
+    pub(super) survey: Survey<'w>,
     scope: Scope,
     /// That of the entry that is being written.
     top: usize,
@@ -61,8 +61,8 @@ pub(super) struct Names<'a, 'w> {
     users: RefCell<EntityHashMap<EntityHashSet>>,
 }
 
-impl<'a, 'w> Names<'a, 'w> {
-    pub(super) fn new(world: &'w World, survey: &'a Survey<'w>, scope: Scope) -> Self {
+impl<'w> Names<'w> {
+    pub(super) fn new(world: &'w World, survey: Survey<'w>, scope: Scope) -> Self {
         Self {
             scope,
             top: 0,
@@ -83,12 +83,16 @@ impl<'a, 'w> Names<'a, 'w> {
         self.present = entry.items[0].differences.map(|it| it.base());
     }
 
-    pub(super) fn named_entries(&self) -> impl Iterator<Item = usize> {
-        self.named.iter().copied()
-    }
-
-    pub(super) fn lines(&self) -> impl Iterator<Item = &[Entity]> {
-        self.lines.iter().map(Vec::as_slice)
+    /// The entries that need an `id`, and the groups of namesakes. The next game starts without any.
+    pub(super) fn end_game(&mut self) -> (BTreeSet<usize>, IndexSet<Vec<Entity>, FixedHasher>) {
+        // Their steps count these lines.
+        if !self.lines.is_empty() {
+            self.siblings.clear();
+        }
+        (
+            core::mem::take(&mut self.named),
+            core::mem::take(&mut self.lines),
+        )
     }
 
     /// The label of a whole prefab, in quotes.
@@ -262,7 +266,7 @@ impl<'a, 'w> Names<'a, 'w> {
     }
 }
 
-impl References for Names<'_, '_> {
+impl References for Names<'_> {
     fn write(&mut self, target: Entity, out: &mut String) -> Result<(), Refusal> {
         if let Some(id) = self.elsewhere(target) {
             _ = write!(out, "Elsewhere({id})");

@@ -23,7 +23,7 @@ impl GameWriter<'_, '_> {
         relationship: ComponentId,
         target: ComponentId,
     ) -> Option<u32> {
-        let (world, survey) = (self.world, self.names.survey);
+        let (world, survey) = (self.world, &self.names.survey);
         let is_untouched = |entity, id| {
             survey
                 .comparer

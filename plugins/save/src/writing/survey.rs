@@ -94,6 +94,8 @@ pub(super) struct Survey<'w> {
     /// The others, each with its place among all roots.
     inner: EntityHashMap<usize>,
     child_of: Option<ComponentId>,
+    /// Whether no entity at all is still being made.
+    pub(super) is_settled: bool,
     may_be_unfinished: bool,
     /// The entities whose changes of parts are still to be made.
     waiting: EntityHashSet,
@@ -106,27 +108,73 @@ pub(super) struct Survey<'w> {
 }
 
 impl<'w> Survey<'w> {
-    pub(super) fn new(
-        world: &'w World,
-        roots: &[Entity],
-        settings: &SaveSettings,
-    ) -> Result<Self, SaveError> {
-        let mut listed = EntityHashSet::with_capacity(roots.len());
+    pub(super) fn new(world: &'w World, settings: &SaveSettings) -> Self {
+        let waiting: EntityHashSet = with_waiting_changes(world).collect();
+        let incomplete = world
+            .get_resource::<Incomplete>()
+            .filter(|it| !it.is_empty());
+        let may_be_unfinished = may_be_unfinished(world);
+        Self {
+            world,
+            tops: Vec::new(),
+            inner: EntityHashMap::new(),
+            child_of: world.component_id::<ChildOf>(),
+            is_settled: !may_be_unfinished && waiting.is_empty() && incomplete.is_none(),
+            may_be_unfinished,
+            waiting,
+            incomplete,
+            comparer: Comparer::new(world),
+            prefab: world.component_id::<Prefab>(),
+            children: world.component_id::<Children>(),
+            scene_root: (world.component_id::<WorldAssetRoot>())
+                .filter(|_| !settings.leaves_out(TypeId::of::<WorldAssetRoot>())),
+            places: OnceCell::new(),
+        }
+    }
+
+    /// Turns to another game. Roots that `are_checked` exist, differ, and have no parents.
+    pub(super) fn begin(&mut self, roots: &[Entity], are_checked: bool) -> Result<(), SaveError> {
+        let Self {
+            world,
+            tops,
+            inner,
+            places,
+            ..
+        } = self;
+        tops.clear();
+        inner.clear();
+        places.take();
+        if are_checked {
+            tops.extend(roots);
+            return Ok(());
+        }
+        // By entity index, which is far sooner than hashing each of many roots.
+        let mut listed = Vec::<u64>::new();
+        let bit = |it: Entity| (it.index_u32() as usize / 64, 1 << (it.index_u32() % 64));
+        let mut children = Vec::new();
         for &root in roots {
-            if !world.entities().contains_spawned(root) {
+            let (Ok(found), (word, mask)) = (world.get_entity(root), bit(root)) else {
                 return Err(unsupported(world, root, "it does not exist."));
-            } else if !listed.insert(root) {
+            };
+            listed.resize(listed.len().max(word + 1), 0);
+            if listed[word] & mask != 0 {
                 return Err(unsupported(world, root, "it is listed twice."));
             }
+            listed[word] |= mask;
+            children.push(self.child_of.is_some_and(|id| found.contains_id(id)));
         }
-        let (mut tops, mut inner) = (Vec::with_capacity(roots.len()), EntityHashMap::new());
+        let is_listed =
+            |(word, mask): (usize, u64)| listed.get(word).is_some_and(|it| it & mask != 0);
         // Whether a root is above each entity that has been passed, so that none is passed twice.
         let (mut is_below_root, mut passed) = (EntityHashMap::<bool>::new(), Vec::new());
         for (place, &root) in roots.iter().enumerate() {
+            if !children[place] {
+                tops.push(root);
+                continue;
+            }
             let verdict = ancestors(world, root).find_map(|above| {
                 passed.push(above);
-                listed
-                    .contains(&above)
+                is_listed(bit(above))
                     .then_some(true)
                     .or_else(|| is_below_root.get(&above).copied())
             });
@@ -136,66 +184,6 @@ impl<'w> Survey<'w> {
             } else {
                 tops.push(root);
             }
-        }
-        Ok(Self {
-            world,
-            tops,
-            inner,
-            child_of: world.component_id::<ChildOf>(),
-            may_be_unfinished: may_be_unfinished(world),
-            waiting: with_waiting_changes(world).collect(),
-            incomplete: world.get_resource(),
-            comparer: Comparer::new(world),
-            prefab: world.component_id::<Prefab>(),
-            children: world.component_id::<Children>(),
-            scene_root: (world.component_id::<WorldAssetRoot>())
-                .filter(|_| !settings.leaves_out(TypeId::of::<WorldAssetRoot>())),
-            places: OnceCell::new(),
-        })
-    }
-
-    /// Visits the entries in the order of the file, in which a parent comes before its children.
-    pub(super) fn for_each_entry(
-        &self,
-        mut visit: impl FnMut(&Entry<'w>) -> Result<(), SaveError>,
-    ) -> Result<(), SaveError> {
-        let (mut entry, mut unvisited, mut inner_roots) = (Entry::default(), Vec::new(), 0);
-        for (index, &top) in self.tops.iter().enumerate() {
-            entry.top = index;
-            unvisited.push((top, None));
-            while let Some((root, attachment)) = unvisited.pop() {
-                let (waiting, mut next) = (unvisited.len(), 0);
-                entry.items.clear();
-                entry.missing.clear();
-                entry.items.push(self.item(self.world.entity(root)));
-                entry.root = attachment
-                    .as_ref()
-                    .and_then(|_| self.inner.get(&root).copied());
-                entry.attachment = attachment;
-                inner_roots += usize::from(entry.root.is_some());
-                while next < entry.items.len() {
-                    self.check(&entry.items[next], next)?;
-                    if !self.is_leaf(&entry.items[next]) {
-                        self.sort_children(&mut entry, next, &mut unvisited);
-                    }
-                    next += 1;
-                }
-                unvisited[waiting..].reverse();
-                visit(&entry)?;
-                entry.number += 1;
-            }
-        }
-        if inner_roots < self.inner.len() {
-            let reason = "it is below a `WorldAssetRoot` that is saved too, which spawns it anew. List only that.";
-            return Err(unsupported(
-                self.world,
-                self.inner
-                    .keys()
-                    .copied()
-                    .min()
-                    .unwrap_or(Entity::PLACEHOLDER),
-                reason,
-            ));
         }
         Ok(())
     }
@@ -227,7 +215,7 @@ impl<'w> Survey<'w> {
     }
 
     /// Whether an item has no children, and should have none.
-    fn is_leaf(&self, item: &Item) -> bool {
+    pub(super) fn is_leaf(&self, item: &Item) -> bool {
         !([self.children, self.scene_root].into_iter().flatten())
             .any(|id| item.entity.contains_id(id))
             && item
@@ -317,19 +305,91 @@ impl<'w> Survey<'w> {
 
     pub(super) fn places(&self) -> &EntityHashMap<Place> {
         let all = || {
-            let mut places = EntityHashMap::new();
+            let (mut places, mut walk) = (EntityHashMap::new(), Walk::default());
             // An error comes up again when its entry is written.
-            _ = self.for_each_entry(|entry| {
-                places.extend(
-                    entry
-                        .items
-                        .iter()
-                        .map(|item| (item.entity.id(), entry.place())),
-                );
-                Ok(())
-            });
+            while let Ok(Some(_)) = walk.next_top(self) {
+                while let Ok(Some(entry)) = walk.next_entry(self) {
+                    places.extend(
+                        entry
+                            .items
+                            .iter()
+                            .map(|item| (item.entity.id(), entry.place())),
+                    );
+                }
+            }
             places
         };
         self.places.get_or_init(all)
+    }
+}
+
+/// Goes through the entries in the order of the file, in which a parent comes before its children.
+#[derive(Default)]
+pub(super) struct Walk<'w> {
+    entry: Entry<'w>,
+    /// The tops that have been begun, the entries so far, and the roots with a parent among those.
+    tops: usize,
+    entries: usize,
+    inner_roots: usize,
+    top: Option<Entity>,
+    unvisited: Vec<(Entity, Option<Attachment>)>,
+}
+
+impl<'w> Walk<'w> {
+    /// Turns to the next root without a parent.
+    #[inline]
+    pub(super) fn next_top(&mut self, survey: &Survey) -> Result<Option<Entity>, SaveError> {
+        self.top = survey.tops.get(self.tops).copied();
+        self.tops += 1;
+        if self.top.is_none()
+            && self.inner_roots < survey.inner.len()
+            && let Some(&root) = survey.inner.keys().min()
+        {
+            let reason = "it is below a `WorldAssetRoot` that is saved too, which spawns it anew. List only that.";
+            return Err(unsupported(survey.world, root, reason));
+        }
+        Ok(self.top)
+    }
+
+    /// Counts the only entry of that root, without a look at it.
+    #[inline]
+    pub(super) fn pass_leaf(&mut self) {
+        self.entries += 1;
+    }
+
+    /// The next entry at or below that root.
+    pub(super) fn next_entry(
+        &mut self,
+        survey: &Survey<'w>,
+    ) -> Result<Option<&Entry<'w>>, SaveError> {
+        let Self {
+            entry, unvisited, ..
+        } = self;
+        let Some((root, attachment)) = self
+            .top
+            .take()
+            .map(|it| (it, None))
+            .or_else(|| unvisited.pop())
+        else {
+            return Ok(None);
+        };
+        let (waiting, mut next) = (unvisited.len(), 0);
+        (entry.top, entry.number) = (self.tops - 1, self.entries);
+        entry.items.clear();
+        entry.missing.clear();
+        entry.items.push(survey.item(survey.world.entity(root)));
+        entry.root = (attachment.as_ref()).and_then(|_| survey.inner.get(&root).copied());
+        entry.attachment = attachment;
+        self.entries += 1;
+        self.inner_roots += usize::from(entry.root.is_some());
+        while next < entry.items.len() {
+            survey.check(&entry.items[next], next)?;
+            if !survey.is_leaf(&entry.items[next]) {
+                survey.sort_children(entry, next, unvisited);
+            }
+            next += 1;
+        }
+        unvisited[waiting..].reverse();
+        Ok(Some(entry))
     }
 }
