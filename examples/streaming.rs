@@ -42,17 +42,8 @@ fn spawn_graph(mut commands: Commands, camera: Single<Entity, With<Camera3d>>) {
         ..default()
     });
     commands.spawn((
-        Text::new("a click fells trees; Space hovers; B flies back"),
-        TextFont::from_font_size(15.0),
-        Node {
-            position_type: PositionType::Absolute,
-            left: px(10),
-            bottom: px(10),
-            padding: UiRect::all(px(8)),
-            ..default()
-        },
+        harness::caption("a click fells trees; Space hovers; B flies back"),
         UiTargetCamera(*camera),
-        BackgroundColor(Color::BLACK.with_alpha(0.7)),
     ));
     commands.spawn((
         Graph,

@@ -14,6 +14,8 @@ pub use bevy_lineage_diagnostics as diagnostics;
 pub use bevy_lineage_groups as groups;
 #[cfg(feature = "hierarchy")]
 pub use bevy_lineage_hierarchy as hierarchy;
+#[cfg(feature = "inspector")]
+pub use bevy_lineage_inspector as inspector;
 #[cfg(feature = "_renderer")]
 pub use bevy_lineage_instancing as instancing;
 #[cfg(feature = "packing")]
@@ -69,7 +71,7 @@ pub mod prelude {
         RegionLoader, RegionPlane, RegionSettings, RegionUnloaded, RegionWorldExt as _, Unloaded,
     };
     #[cfg(feature = "diagnostics")]
-    pub use crate::diagnostics::DiagnosticsWorldExt as _;
+    pub use crate::diagnostics::{DiagnosticsWorldExt as _, InspectionWorldExt as _};
     #[cfg(feature = "groups")]
     pub use crate::groups::GroupSettings;
     #[cfg(feature = "hierarchy")]
@@ -77,6 +79,8 @@ pub mod prelude {
         Cascade, ChildQuery, GroupedChildren, Hierarchy, HierarchyCommandsExt as _,
         HierarchyEntityExt as _, HierarchyWorldExt as _, Up,
     };
+    #[cfg(feature = "inspector")]
+    pub use crate::inspector::LineageInspectorPlugin;
     #[cfg(feature = "_renderer")]
     pub use crate::instancing::{InstancingProxy, InstancingSettings};
     #[cfg(feature = "packing")]

@@ -9,6 +9,7 @@ use scenes::{
     battle::BattlePlugin,
     knight::Knight,
     parade::{MaskedGraph, ParadePlugin},
+    town::{TownPlugin, TownReady},
     traffic::TrafficPlugin,
 };
 
@@ -33,6 +34,30 @@ fn frames(
 
 fn parade(build: Build, knights: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
     frames(build, ParadePlugin { build, knights }, knights * 2, change)
+}
+
+/// It keeps the town's folder for as long as the app runs.
+#[derive(Resource)]
+struct Folder(#[expect(dead_code, reason = "it is there to be dropped")] tempfile::TempDir);
+
+fn town(build: Build) -> Box<dyn Contestant> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut app = settled(
+        build,
+        TownPlugin {
+            build,
+            scale: 1.0,
+            folder: folder.path().to_owned(),
+        },
+    );
+    app.insert_resource(Folder(folder));
+    if build.has_prefabs() {
+        while !app.world().contains_resource::<TownReady>() {
+            app.update();
+        }
+        harness::finish_preparing(&mut app);
+    }
+    changing(app, 30_000, still)
 }
 
 fn masked(build: Build, knights: usize, change: fn(&mut World, u32)) -> Box<dyn Contestant> {
@@ -69,7 +94,7 @@ fn restart(world: &mut World, frame: u32) {
 }
 
 pub fn all(comparisons: &mut Comparisons) {
-    let scenes: [(&str, &dyn Fn(Build) -> Box<dyn Contestant>); 6] = [
+    let scenes: [(&str, &dyn Fn(Build) -> Box<dyn Contestant>); 7] = [
         ("5,000 walking knights", &|build| parade(build, 5000, still)),
         ("5,000 knights that all start a clip", &|build| {
             parade(build, 5000, restart)
@@ -88,6 +113,7 @@ pub fn all(comparisons: &mut Comparisons) {
             };
             frames(build, battle, 215_000, still)
         }),
+        ("the town", &town),
         ("Traffic with its wheels turned by a clip", &|build| {
             frames(build, TrafficPlugin { build, scale: 1.0 }, 700_000, still)
         }),

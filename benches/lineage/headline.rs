@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::comparison::{Contestant, Entry};
 
-const TITLES: [&str; 15] = [
+const TITLES: [&str; 16] = [
+    "animation: frame of the town",
     "animation: frame of a battle of 5,000 in 200,000 pieces of scenery",
     "whole CPU frame of Traffic",
     "whole CPU frame of City, camera moving",

@@ -1,6 +1,10 @@
 use std::path::PathBuf;
 
 use argh::FromArgs;
+use bevy::{
+    asset::io::{AssetSourceBuilder, AssetSourceId},
+    prelude::*,
+};
 
 /// Runs in a window if there is a display. Otherwise it runs a fixed number of frames, prints a
 /// report and saves a picture.
@@ -17,6 +21,10 @@ pub struct Args {
     /// in traffic and city, fold the instances that stand still
     #[argh(switch)]
     pub folded: bool,
+
+    /// in crowd, the glTF file to show
+    #[argh(option)]
+    pub model: Option<PathBuf>,
 
     /// the size of the scene, as a multiple of the default (above 0, at most 20)
     #[argh(option, default = "1.0", from_str_fn(parse_scale))]
@@ -71,6 +79,22 @@ impl Args {
         };
         eprintln!("{}\n\n{usage}", problem.trim_end());
         std::process::exit(2);
+    }
+
+    /// An empty app, whose assets are those beside the model if there is one.
+    pub fn new_app(&self) -> App {
+        let mut app = App::new();
+        let file = self
+            .model
+            .as_ref()
+            .and_then(|it| std::path::absolute(it).ok());
+        if let Some(folder) = file.as_ref().and_then(|it| it.parent()) {
+            app.register_asset_source(
+                AssetSourceId::Default,
+                AssetSourceBuilder::platform_default(&folder.to_string_lossy(), None),
+            );
+        }
+        app
     }
 
     pub(crate) fn wants_window(&self) -> bool {

@@ -24,10 +24,15 @@ pub use offscreen::{Offscreen, capture, finish_preparing, stop_pipelining};
 pub use readback::{read_texture, wait_for_gpu};
 pub use report::resident_bytes;
 pub use threads::{choose_executors, compute_on_all_cores, run_systems_on_one_thread};
+pub use window::caption;
 
 /// Parses the flags and runs an example, which `setup` adds to the app.
 pub fn run(name: &str, setup: impl Fn(&mut App, &Args)) -> AppExit {
-    let args = Args::from_env();
+    run_with(name, Args::from_env(), setup)
+}
+
+/// The same, with flags that have been parsed.
+pub fn run_with(name: &str, args: Args, setup: impl Fn(&mut App, &Args)) -> AppExit {
     compute_on_all_cores();
     if args.wants_window() && window::has_display() && Device::find_adapter().is_some() {
         window::run(name, &args, setup)

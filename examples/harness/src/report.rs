@@ -53,7 +53,7 @@ pub(crate) fn run(name: &str, args: &Args, setup: impl Fn(&mut App, &Args)) -> A
     } else {
         Device::Noop
     })
-    .build(|app| {
+    .build_on(args.new_app(), |app| {
         // Bevy's atmosphere, which no example uses, warns that the noop device cannot draw it.
         let filter =
             format!("{DEFAULT_FILTER},bevy_pbr::atmosphere=error,bevy_render::renderer=error");
@@ -93,7 +93,7 @@ pub(crate) fn run(name: &str, args: &Args, setup: impl Fn(&mut App, &Args)) -> A
     if !hardware {
         println!("\nDrawing the picture. --noop skips this.");
         drop(app);
-        app = offscreen(Device::adapter()).build(|app| setup(app, args));
+        app = offscreen(Device::adapter()).build_on(args.new_app(), |app| setup(app, args));
         draw_last_frames(&mut app, frames);
     }
     save(

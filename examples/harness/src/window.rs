@@ -33,7 +33,7 @@ pub(crate) fn has_display() -> bool {
 }
 
 pub(crate) fn run(name: &str, args: &Args, setup: impl FnOnce(&mut App, &Args)) -> AppExit {
-    let mut app = App::new();
+    let mut app = args.new_app();
     let window = Window {
         title: format!(
             "{name} ({})",
@@ -96,6 +96,22 @@ fn spawn_overlay(mut commands: Commands) {
         },
         BackgroundColor(Color::BLACK.with_alpha(0.7)),
     ));
+}
+
+/// A text for the lower left corner of the window.
+pub fn caption(text: &str) -> impl Bundle + use<> {
+    (
+        Text::new(text),
+        TextFont::from_font_size(15.0),
+        Node {
+            position_type: PositionType::Absolute,
+            left: px(10),
+            bottom: px(10),
+            padding: UiRect::all(px(8)),
+            ..default()
+        },
+        BackgroundColor(Color::BLACK.with_alpha(0.7)),
+    )
 }
 
 fn update_overlay(

@@ -1,18 +1,14 @@
 //! A skinned character of 24 joints with a sword, and three clips for it. It faces along +z.
 
 mod clips;
+pub(crate) mod meshes;
 
 use bevy::{
     animation::{AnimatedBy, AnimationTargetId},
     camera::visibility::DynamicSkinnedMeshBounds,
-    mesh::{
-        VertexAttributeValues,
-        skinning::{SkinnedMesh, SkinnedMeshInverseBindposes},
-    },
+    mesh::skinning::{SkinnedMesh, SkinnedMeshInverseBindposes},
     prelude::*,
 };
-
-use crate::shape::Shape;
 
 /// Each joint's name, its parent's, and where it is at rest. Parents come first.
 const JOINTS: [(&str, &str, [f32; 3]); 24] = [
@@ -102,8 +98,8 @@ impl Knight {
             strike,
             fall,
             paint: world.add_asset(paint),
-            body: world.add_asset(body()),
-            sword: world.add_asset(sword()),
+            body: world.add_asset(meshes::body(|_, shade| Some(meshes::grey(shade)))),
+            sword: world.add_asset(meshes::sword()),
             inverse_bindposes: world.add_asset(inverses.to_vec()),
         }
     }
@@ -135,34 +131,14 @@ impl Knight {
             .insert_if_new((Transform::default(), Visibility::default()))
             .id();
         root.world_scope(|world| {
-            let mut joints: Vec<Entity> = Vec::new();
-            for (name, parent, _) in JOINTS {
-                let place = Transform::from_translation(place_of(name) - place_of(parent));
-                let parent = ChildOf(index_of(parent).map_or(id, |index| joints[index]));
-                let animated = (target(name), AnimatedBy(id));
-                joints.push(
-                    world
-                        .spawn((
-                            Name::new(name),
-                            place,
-                            Visibility::default(),
-                            animated,
-                            parent,
-                        ))
-                        .id(),
-                );
-            }
-            let hand = ChildOf(index_of("right hand").map_or(id, |index| joints[index]));
-            let skin = SkinnedMesh {
-                inverse_bindposes: self.inverse_bindposes.clone(),
-                joints,
-            };
-            let paint = MeshMaterial3d(self.paint.clone());
+            let (skeleton, paint) = (
+                self.build_skeleton(world, id),
+                MeshMaterial3d(self.paint.clone()),
+            );
             let body = (
                 Name::new("body"),
                 Mesh3d(self.body.clone()),
-                skin,
-                DynamicSkinnedMeshBounds,
+                skeleton.skin(),
             );
             let sword = (
                 Name::new("sword"),
@@ -171,156 +147,49 @@ impl Knight {
             );
             [
                 world.spawn((body, paint.clone(), ChildOf(id))).id(),
-                world.spawn((sword, paint, hand)).id(),
+                world
+                    .spawn((sword, paint, ChildOf(skeleton.joint("right hand"))))
+                    .id(),
             ]
+        })
+    }
+
+    /// Gives an entity or a prefab the joints alone.
+    pub(crate) fn build_skeleton(&self, world: &mut World, root: Entity) -> Skeleton {
+        let mut joints: Vec<Entity> = Vec::new();
+        for (name, parent, _) in JOINTS {
+            let place = Transform::from_translation(place_of(name) - place_of(parent));
+            let parent = ChildOf(index_of(parent).map_or(root, |index| joints[index]));
+            let animated = (target(name), AnimatedBy(root));
+            joints.push(
+                world
+                    .spawn((
+                        Name::new(name),
+                        place,
+                        Visibility::default(),
+                        animated,
+                        parent,
+                    ))
+                    .id(),
+            );
+        }
+        Skeleton(SkinnedMesh {
+            inverse_bindposes: self.inverse_bindposes.clone(),
+            joints,
         })
     }
 }
 
-/// A mesh whose pieces each follow a joint, and bend towards its parent at their near end.
-#[derive(Default)]
-struct Armour {
-    shape: Shape,
-    joints: Vec<[u16; 4]>,
-    weights: Vec<Vec4>,
-}
+/// The joints of one knight.
+pub(crate) struct Skeleton(SkinnedMesh);
 
-impl Armour {
-    fn add(&mut self, joint: &str, piece: impl Into<Mesh>, middle: [f32; 3], shade: f32) {
-        let piece = piece
-            .into()
-            .translated_by(place_of(joint) + Vec3::from(middle));
-        let own = index_of(joint).expect("the joint exists");
-        let parent = index_of(JOINTS[own].1).unwrap_or(own);
-        let points = piece
-            .attribute(Mesh::ATTRIBUTE_POSITION)
-            .and_then(|it| it.as_float3());
-        for &point in points.unwrap_or_default() {
-            let shared = (0.5 - place_of(joint).distance(point.into()) * 3.0).max(0.0);
-            self.joints.push([own as u16, parent as u16, 0, 0]);
-            self.weights.push(Vec4::new(1.0 - shared, shared, 0.0, 0.0));
-        }
-        self.shape
-            .add(piece, Transform::IDENTITY, Color::srgb(shade, shade, shade));
+impl Skeleton {
+    pub(crate) fn joint(&self, name: &str) -> Entity {
+        self.0.joints[index_of(name).expect("the joint exists")]
     }
-}
 
-fn body() -> Mesh {
-    let limb = |radius, length| {
-        Capsule3d::new(radius, length)
-            .mesh()
-            .longitudes(7)
-            .latitudes(4)
-            .build()
-    };
-    let mut armour = Armour::default();
-    armour.add(
-        "hips",
-        ConicalFrustum {
-            radius_top: 0.17,
-            radius_bottom: 0.24,
-            height: 0.3,
-        }
-        .mesh()
-        .resolution(8),
-        [0.0, -0.05, 0.0],
-        1.0,
-    );
-    armour.add(
-        "spine",
-        Cylinder::new(0.175, 0.1).mesh().resolution(8),
-        [0.0, 0.03, 0.0],
-        0.25,
-    );
-    armour.add(
-        "chest",
-        limb(0.2, 0.08).scaled_by(Vec3::new(1.15, 1.0, 0.85)),
-        [0.0, 0.02, 0.0],
-        1.0,
-    );
-    armour.add("head", limb(0.125, 0.07), [0.0, 0.1, 0.0], 0.7);
-    armour.add(
-        "head",
-        Cuboid::new(0.19, 0.035, 0.06),
-        [0.0, 0.11, 0.1],
-        0.05,
-    );
-    armour.add(
-        "plume",
-        Cuboid::new(0.04, 0.13, 0.26),
-        [0.0, 0.04, -0.03],
-        1.0,
-    );
-    armour.add(
-        "cape",
-        Cuboid::new(0.42, 0.46, 0.03),
-        [0.0, -0.22, -0.02],
-        0.85,
-    );
-    armour.add(
-        "hem",
-        Cuboid::new(0.48, 0.42, 0.03),
-        [0.0, -0.2, -0.02],
-        0.85,
-    );
-    armour.add(
-        "left forearm",
-        Mesh::from(Cylinder::new(0.27, 0.04).mesh().resolution(10))
-            .rotated_by(Quat::from_rotation_z(1.57)),
-        [0.09, -0.14, 0.0],
-        0.95,
-    );
-    for side in ["left", "right"] {
-        let mut add = |joint: &str, piece: Mesh, middle, shade| {
-            armour.add(&format!("{side} {joint}"), piece, middle, shade)
-        };
-        add("arm", limb(0.075, 0.2), [0.0, -0.11, 0.0], 0.7);
-        add("forearm", limb(0.06, 0.17), [0.0, -0.12, 0.0], 0.45);
-        add(
-            "hand",
-            Cuboid::from_length(0.1).into(),
-            [0.0, -0.04, 0.0],
-            0.2,
-        );
-        add("thigh", limb(0.09, 0.3), [0.0, -0.21, 0.0], 0.35);
-        add("shin", limb(0.075, 0.3), [0.0, -0.21, 0.0], 0.55);
-        add(
-            "foot",
-            Cuboid::new(0.13, 0.1, 0.2).into(),
-            [0.0, -0.04, 0.03],
-            0.2,
-        );
-        add(
-            "toe",
-            Cuboid::new(0.12, 0.07, 0.1).into(),
-            [0.0, 0.0, 0.04],
-            0.2,
-        );
+    /// What makes a mesh follow them.
+    pub(crate) fn skin(&self) -> impl Bundle + use<> {
+        (self.0.clone(), DynamicSkinnedMeshBounds)
     }
-    (armour
-        .shape
-        .finish()
-        .with_removed_attribute(Mesh::ATTRIBUTE_UV_0))
-    .with_inserted_attribute(
-        Mesh::ATTRIBUTE_JOINT_INDEX,
-        VertexAttributeValues::Uint16x4(armour.joints),
-    )
-    .with_inserted_attribute(Mesh::ATTRIBUTE_JOINT_WEIGHT, armour.weights)
-    .with_generated_skinned_mesh_bounds()
-    .expect("the mesh has joints and weights")
-}
-
-fn sword() -> Mesh {
-    Shape::default()
-        .block(
-            [0.0, -0.03, 0.5],
-            [0.02, 0.06, 0.8],
-            Color::linear_rgb(1.6, 1.6, 1.6),
-        )
-        .block(
-            [0.0, -0.11, 0.09],
-            [0.04, 0.22, 0.03],
-            Color::srgb(0.3, 0.3, 0.3),
-        )
-        .finish()
 }

@@ -56,8 +56,8 @@ pub(crate) fn update(world: &mut World, mut events: Local<MessageCursor<AssetEve
         if has_news {
             library.read_assets(world);
         }
-        library.import_scenes(world, &mut events);
-        if library.build_due_files(world, &mut changed) || has_news {
+        let has_failed = library.import_scenes(world, &mut events);
+        if library.build_due_files(world, &mut changed) || has_news || has_failed {
             library.publish(&mut world.get_resource_or_init());
         }
         library.report_missing_assets(world.resource());
@@ -204,14 +204,19 @@ impl Library {
         file.loading = (0..document.dependencies.assets.len()).collect();
     }
 
-    fn import_scenes(&mut self, world: &World, events: &mut MessageCursor<AssetEvent<WorldAsset>>) {
+    /// Returns whether any has been refused.
+    fn import_scenes(
+        &mut self,
+        world: &World,
+        events: &mut MessageCursor<AssetEvent<WorldAsset>>,
+    ) -> bool {
         let modified: HashSet<FileId> = (events.read(world.resource()))
             .filter_map(|event| match event {
                 AssetEvent::Added { id } | AssetEvent::Modified { id } => Some(id.untyped()),
                 _ => None,
             })
             .collect();
-        let mut imported = Vec::new();
+        let (mut imported, mut has_failed) = (Vec::new(), false);
         for (id, file) in &mut self.files {
             let is_new = file.latest.is_none() && file.error.is_none();
             if (is_new || modified.contains(id))
@@ -221,13 +226,21 @@ impl Library {
                 let path = file.handle.path().cloned().unwrap_or_default();
                 match import(&scene.world, path, world) {
                     Ok(document) => imported.push((*id, Arc::new(document))),
-                    Err(error) => file.fail(Arc::new(error), true),
+                    Err(error) => {
+                        let is_news = file
+                            .error
+                            .as_ref()
+                            .is_none_or(|old| old.message != error.message);
+                        file.fail(Arc::new(error), is_news);
+                        has_failed = true;
+                    }
                 }
             }
         }
         for (id, document) in imported {
             self.set_latest(world.resource(), id, &document);
         }
+        has_failed
     }
 
     /// Every file is in one knot, most of them alone. Each knot comes after those that it needs.

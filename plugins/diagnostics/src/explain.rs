@@ -6,16 +6,14 @@ use bevy_lineage_groups::{
     internal::{GroupKey, MarkerPool},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
-use bevy_lineage_model::internal::Overrides;
+use bevy_lineage_model::Part;
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
-    internal::{
-        Carrier, base_of, bases_of,
-        explaining::{Provenance, provenance, staying_parts},
-        group_of, is_folded,
-    },
+    internal::{Carrier, base_of, bases_of, explaining::staying_parts, group_of, is_folded},
 };
-use bevy_lineage_support::internal::{component_name, settings};
+use bevy_lineage_support::internal::settings;
+
+use crate::{Change, InspectionWorldExt};
 
 /// The most children of one parent that a tree lists.
 const LISTED_CHILDREN: usize = 50;
@@ -62,15 +60,27 @@ impl DiagnosticsWorldExt for World {
         let mut lines = vec![format!("{} ({id}) is {kind}", self.path(id))];
         lines.extend((!bases.is_empty()).then(|| format!("bases: {}", bases.join(", "))));
         lines.push("components:".to_owned());
-        lines.extend(components(self, entity));
+        let part = Part::of(self, id);
+        let values = self.values_of(&part).into_iter();
+        lines.extend(values.map(|it| format!("  {}: {}", it.name, it.provenance.describe(self))));
         lines.extend(folding(self, entity));
-        let overrides = Overrides::of(self, id);
-        lines.extend((!overrides.is_empty()).then(|| "overrides:".to_owned()));
+        let mut differences = self.differences(id);
+        // Those of its own components are in the lines above.
+        differences.retain(|it| {
+            it.part != part
+                || !matches!(
+                    it.change,
+                    Change::Field(..) | Change::Added(_) | Change::Removed(_)
+                )
+        });
+        let (listed, rest) = differences.split_at(differences.len().min(LISTED_CHILDREN));
+        lines.extend((!listed.is_empty()).then(|| "overrides:".to_owned()));
         lines.extend(
-            overrides
+            listed
                 .iter()
-                .map(|it| format!("  {}", it.describe(self))),
+                .map(|it| format!("  {:?}: {}", it.part.path(self), it.describe(self))),
         );
+        lines.extend((!rest.is_empty()).then(|| format!("  and {} more", rest.len())));
         if !is_prefab {
             lines.extend(grouping(self, entity));
             #[cfg(feature = "instancing")]
@@ -121,38 +131,6 @@ fn label(world: &World, id: Entity) -> String {
         ""
     };
     name + &base.unwrap_or_default() + grouped
-}
-
-/// Without the markers and tags that the plugins keep for themselves.
-fn components(world: &World, entity: EntityRef) -> Vec<String> {
-    let is_typed = |id| {
-        world
-            .components()
-            .get_info(id)
-            .is_some_and(|info| info.type_id().is_some())
-    };
-    let listed = provenance(world, entity)
-        .into_iter()
-        .filter(|&(id, _)| is_typed(id) && Some(id) != world.component_id::<Carrier>());
-    let mut lines: Vec<String> = listed
-        .map(|(id, provenance)| (component_name(world, id), provenance))
-        .filter(|(name, _)| {
-            !name.starts_with("Inherits<")
-                && !["InstanceRoot", "NamedPrefabs", "Directives"].contains(&name.as_str())
-        })
-        .map(|(name, provenance)| match provenance {
-            Provenance::Own => format!("  {name}: its own"),
-            Provenance::Derived => format!("  {name}: added in order to draw it"),
-            Provenance::Copied(from) => format!("  {name}: copied from {}", world.path(from)),
-            Provenance::Overrides(from) => {
-                format!("  {name}: its own, over that of {}", world.path(from))
-            }
-            Provenance::Shared(from) => format!("  {name}: shared from {}", world.path(from)),
-            Provenance::Missing(from) => format!("  {name}: not taken from {}", world.path(from)),
-        })
-        .collect();
-    lines.sort_unstable();
-    lines
 }
 
 fn folding(world: &World, entity: EntityRef) -> Vec<String> {

@@ -46,7 +46,7 @@ use bevy_transform::components::Transform;
 use overrides::waiting;
 
 pub use offsets::PartOffsets;
-pub use overrides::{Attached, PartEntityExt, PartWorldExt};
+pub use overrides::{Attached, Part, PartEntityExt, PartWorldExt};
 pub use part_transform::PartTransforms;
 pub use placing::Socket;
 pub use swarm::{ReflectMemberComponent, Swarm};
@@ -68,7 +68,7 @@ pub mod internal {
         finding::{Differences, parts_base},
         overrides::{
             Attachment, Override, Overrides, Wildcards, is_folded_in, is_overridable,
-            mesh_for_material, restore_override, revert_wildcard, with_waiting_changes,
+            mesh_for_material, restore_override, revert_wildcard, tools, with_waiting_changes,
         },
         part_key::PartKey,
         placing::PlaceParts,

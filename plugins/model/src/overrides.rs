@@ -4,6 +4,7 @@
 //! When the part becomes an entity, `settling` makes the override a real component, and it takes
 //! it back when the part folds again.
 
+mod addressing;
 mod attaching;
 mod editing;
 mod ext;
@@ -26,6 +27,7 @@ use bevy_reflect::{
     std_traits::ReflectDefault,
 };
 
+pub use addressing::{Part, tools};
 pub use attaching::{Attached, Attachment};
 pub use editing::is_overridable;
 pub use ext::{PartEntityExt, PartWorldExt};

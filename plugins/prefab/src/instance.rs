@@ -52,8 +52,10 @@ pub use differences::{
 pub(crate) use enroll::enroll;
 pub use fold::fold_if_whole;
 pub(crate) use fold::set_folded;
-pub use kept::{keep_part, put_away, release_part, why_not_away};
-pub use loss::{has_lost_attachment, is_attachment, is_derived, is_whole, own_components};
+pub use kept::{keep_part, put_away, release_part, restore_part, why_not_away};
+pub use loss::{
+    has_lost_attachment, ignore_in_differences, is_attachment, is_derived, is_whole, own_components,
+};
 pub(crate) use observe::observe_instances;
 pub(crate) use overrides::override_component;
 pub use overrides::revert_component;
@@ -62,7 +64,7 @@ pub(crate) use ownership::{Stamp, note_insert, record_clone};
 pub use ownership::{note_restored, note_written};
 pub use peers::{Likeness, Peers};
 pub use plan::entities_if_folded;
-pub use provenance::{Provenance, bases_of, provenance};
+pub use provenance::{Provenance, bases_of, is_private, provenance};
 pub use refresh::refresh_instances;
 pub(crate) use release::{leave_blends, release_instances};
 pub use relink::{are_labels_awaited, awaited_labels, set_loadable_labels};

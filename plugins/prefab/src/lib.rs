@@ -110,9 +110,9 @@ pub mod internal {
             graph::{Catalogue, blend_of, blended_bases, describe_ambiguity, free_blend, label_of},
             instance::{
                 Comparer, Differences, Likeness, PartFinder, Peers, Values, follows_by_field,
-                give_directive, hold_announcements, insert_values, is_unfinished, make_instanced,
-                may_be_unfinished, note_given_in_place, note_restored, note_written,
-                spawn_with_values,
+                give_directive, hold_announcements, ignore_in_differences, insert_values,
+                is_unfinished, make_instanced, may_be_unfinished, note_given_in_place,
+                note_restored, note_written, spawn_with_values,
             },
             label::has_entity_field,
         };
@@ -137,8 +137,8 @@ pub mod internal {
             instance::{
                 awaits_prefab, call_after_work, fold_if_whole, folds_whole, has_lost_attachment,
                 insert_values, is_any_prefab_loading, is_attachment, is_underway, is_whole,
-                keep_part, origin_in_place, own_components, release_part, revert_component,
-                when_idle,
+                keep_part, origin_in_place, own_components, release_part, restore_part,
+                revert_component, when_idle,
             },
             policy::{OverrideRules, is_foldable, is_look},
         };
@@ -160,7 +160,9 @@ pub mod internal {
 
     /// Where an instance's values come from, and why its parts are entities.
     pub mod explaining {
-        pub use crate::instance::{Provenance, entities_if_folded, provenance, staying_parts};
+        pub use crate::instance::{
+            Provenance, entities_if_folded, is_private, provenance, staying_parts,
+        };
     }
 }
 

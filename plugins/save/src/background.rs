@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::replace_file;
 
 use crate::{
-    worker::{Outcome, Worker},
+    worker::{Outcome, Reply, Worker},
     writing::{Scope, write_instances},
 };
 
@@ -39,8 +39,7 @@ pub(crate) fn save(world: &mut World, roots: &[Entity], path: PathBuf, outcome: 
     }
 }
 
-pub(crate) fn wait_for_saves(world: &World) {
-    if let Some(Scribe(worker)) = world.get_resource() {
-        _ = worker.ask(|()| Ok(())).wait();
-    }
+/// It comes when the saves so far are on the disk.
+pub(crate) fn after_saves(world: &World) -> Option<Reply<()>> {
+    Some(world.get_resource::<Scribe>()?.0.ask(|()| Ok(())))
 }

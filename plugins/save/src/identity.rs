@@ -12,6 +12,7 @@ use core::hash::BuildHasher;
 use std::hash::RandomState;
 
 use bevy_ecs::{entity::EntityHashMap, lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_lineage_hierarchy::internal::children;
 use bevy_platform::collections::{HashMap, HashSet};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
@@ -44,6 +45,8 @@ pub(crate) struct Identities {
     pin_count: usize,
     /// What has come back since references were last rewritten, each after what it was.
     arrivals: Vec<[Entity; 2]>,
+    /// How many worlds of regions have been closed.
+    pub(crate) closings: u64,
     /// The page of the open world that has each identity.
     pub(crate) stored: HashMap<u64, u64>,
     /// Those whose entry in `stored` has changed since the last save.
@@ -54,12 +57,13 @@ impl Default for Identities {
     /// Counting from a random place keeps apart the numbers of different runs and worlds.
     fn default() -> Self {
         Self {
-            next: RandomState::new().hash_one(()) >> 1,
+            next: RandomState::new().hash_one(()) >> 2,
             entities: HashMap::new(),
             former: EntityHashMap::new(),
             pins: HashMap::new(),
             pin_count: 0,
             arrivals: Vec::new(),
+            closings: 0,
             stored: HashMap::new(),
             unsaved: HashSet::new(),
         }
@@ -156,6 +160,11 @@ impl Identities {
         for [old, new] in arrivals {
             retarget(world, old, new);
             if world.get::<Unloaded>(old).is_some() {
+                let given = children(world, old).to_vec();
+                if let Some(mut new) = world.get_entity_mut(new).ok().filter(|_| !given.is_empty())
+                {
+                    new.add_children(&given);
+                }
                 world.despawn(old);
             }
         }

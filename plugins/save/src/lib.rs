@@ -38,6 +38,7 @@ use bevy_lineage_asset::{
 };
 use bevy_lineage_format::internal::{Fault, decode_text, replace_file, wait_for};
 use bevy_lineage_model::ModelPlugin;
+use bevy_lineage_prefab::internal::saving::ignore_in_differences;
 use bevy_lineage_support::internal::{add_needed, first_build, observe_directly};
 
 use document::SavedGame;
@@ -72,6 +73,7 @@ impl Plugin for SavePlugin {
                 .add_observer(identity::check_ticks)
                 .register_type::<NoAutoAabb>()
                 .register_type_data::<NoAutoAabb, ReflectComponent>();
+            ignore_in_differences::<identity::Identity>(app.world_mut());
             observe_directly(app.world_mut(), &[], writing::spawn_scene_when_enabled);
         }
         member_text::install(app.world_mut());
@@ -148,7 +150,7 @@ impl SaveWorldExt for World {
 
     fn save_instances(&self, roots: &[Entity], path: impl AsRef<Path>) -> Result<(), SaveError> {
         #[cfg(feature = "streaming")]
-        background::wait_for_saves(self);
+        background::after_saves(self).map(worker::Reply::wait);
         Ok(replace_file(path.as_ref(), &self.instances_to_ron(roots)?)?)
     }
 

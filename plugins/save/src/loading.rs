@@ -20,7 +20,9 @@ use alloc::vec;
 
 use bevy_asset::{AssetServer, Handle};
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_asset::{LoadError, PrefabAsset};
+use bevy_lineage_asset::{
+    LoadError, PrefabAsset, PrefabAssetServerExt, internal::are_files_loaded,
+};
 use bevy_lineage_format::internal::{Fault, Handles};
 use bevy_lineage_hierarchy::internal::despawn_trees;
 use bevy_lineage_prefab::internal::{
@@ -28,6 +30,7 @@ use bevy_lineage_prefab::internal::{
     saving::{PartFinder, hold_announcements},
 };
 use bevy_platform::collections::HashMap;
+use bevy_reflect::Reflect;
 use tracing::warn;
 
 use crate::{document::SavedGame, identity::AssetIdentities};
@@ -67,10 +70,19 @@ pub(crate) struct Loading<'t> {
     needs_own_copy: HashMap<(Entity, ComponentId), bool>,
     /// The identities that it has given. `None` for a plain save, which may be loaded many times.
     identities: Option<Vec<u64>>,
-    /// The entities that would have been despawned with the target of their relationship.
-    pub(crate) orphans: Vec<Entity>,
+    /// The relationships that were left out because their target has gone, each with its member.
+    pub(crate) dangling: Vec<(Entity, ComponentId, Box<dyn Reflect>)>,
     /// For each of the next entries without a parent: the entity that it is spawned under.
     outer_parents: vec::IntoIter<Option<Entity>>,
+}
+
+/// Starts to load the prefab files that a game names.
+pub(crate) fn load_files(world: &World, game: &SavedGame) -> Vec<Handle<PrefabAsset>> {
+    let server = world
+        .get_resource::<AssetServer>()
+        .filter(|_| are_files_loaded(world));
+    let files = game.dependencies.files.iter();
+    Vec::from_iter(files.filter_map(|(file, _)| Some(server?.load_prefab(file.clone()))))
 }
 
 impl<'t> Loading<'t> {
@@ -109,7 +121,7 @@ impl<'t> Loading<'t> {
             side_effects: SideEffects::default(),
             needs_own_copy: HashMap::new(),
             identities: None,
-            orphans: Vec::new(),
+            dangling: Vec::new(),
             outer_parents: vec::IntoIter::default(),
             game,
         })

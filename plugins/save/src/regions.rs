@@ -8,6 +8,7 @@ mod changes;
 mod grid;
 mod interest;
 mod ledger;
+mod lines;
 mod loading;
 mod open;
 mod saving;
@@ -27,6 +28,7 @@ use bevy_transform::components::Transform;
 
 use crate::SavePlugin;
 pub use grid::{RegionPlane, RegionSettings};
+pub(crate) use ledger::root_of;
 use open::OpenWorld;
 
 /// Makes a root, with all below it, a part of the open world. It belongs to the region that it

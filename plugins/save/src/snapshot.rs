@@ -2,22 +2,24 @@
 
 use alloc::sync::Arc;
 
+use bevy_asset::Handle;
 use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
-use bevy_lineage_asset::{LoadError, SaveError, internal::unsupported};
+use bevy_lineage_asset::{LoadError, PrefabAsset, SaveError, internal::unsupported};
 use bevy_lineage_format::internal::Fault;
 use bevy_lineage_hierarchy::internal::{ancestors, children};
 use bevy_lineage_prefab::{
     Prefab,
     internal::{
-        has_prefab_plugin,
-        saving::{clone_reflected, insert_values},
+        base_of, has_prefab_plugin,
+        overriding::{origin_in_place, type_data},
+        saving::{clone_reflected, entities_in, insert_values, note_restored},
     },
 };
 use bevy_reflect::Reflect;
 
 use crate::{
     identity::{Identities, Referrers, Unloaded, relationships_to, replace_entity},
-    loading::Loading,
+    loading::{Loading, load_files},
     read_at_once,
     writing::{Scope, finish, write_instances},
 };
@@ -35,8 +37,17 @@ struct Contents {
     roots: Vec<(u64, Option<(u64, usize)>)>,
     /// Bevy takes these away when their target is despawned.
     relationships: Vec<Relationship>,
+    /// Whether the entity is a part that is in its place.
+    is_part: bool,
+    /// If it is of an open world: how many had been closed before that.
+    closings: Option<u64>,
     _pins: Vec<Arc<()>>,
+    _files: Vec<Handle<PrefabAsset>>,
 }
+
+/// The relationships of what has been restored, to what has not been yet.
+#[derive(Resource, Default)]
+struct Unrestored(Vec<Relationship>);
 
 #[derive(Debug)]
 struct Relationship {
@@ -44,6 +55,40 @@ struct Relationship {
     target: (u64, Entity),
     id: ComponentId,
     value: Box<dyn Reflect>,
+}
+
+impl Relationship {
+    /// For one whose target has gone. `None` unless a snapshot could bring that back.
+    fn awaiting(
+        world: &mut World,
+        (member, id, value): (Entity, ComponentId, Box<dyn Reflect>),
+    ) -> Option<Self> {
+        let target = *entities_in(&type_data(world, id)?, &*value)?.first()?;
+        let target = (Identities::of(world, target)?, target);
+        world.get_entity(member).ok()?;
+        Some(Self {
+            member: Identities::ensure(world, member),
+            target,
+            id,
+            value,
+        })
+    }
+
+    /// Returns whether both of its ends are there.
+    fn give_back(&self, world: &mut World) -> bool {
+        let [Some(member), Some(target)] =
+            [self.member, self.target.0].map(|id| Identities::find(world, id))
+        else {
+            return false;
+        };
+        if !world.entity(member).contains_id(self.id)
+            && let Ok(mut value) = self.value.reflect_clone()
+        {
+            replace_entity(value.as_partial_reflect_mut(), self.target.1, target);
+            insert_values(world, member, vec![(self.id, value)]);
+        }
+        true
+    }
 }
 
 /// All that is despawned with an entity.
@@ -122,9 +167,19 @@ pub(crate) fn take(world: &mut World, entity: Entity) -> Result<Snapshot, SaveEr
     let places = places.collect();
     let mut draft = write_instances(world, &roots, Scope::Snapshot)?.draft;
     draft.identify_assets(world);
+    let text = finish(world, &roots, draft)?;
+    let game = read_at_once(world, &text, "snapshot")
+        .map_err(|it| unsupported(world, entity, it.message))?;
+    #[cfg(feature = "regions")]
+    let is_persistent = crate::regions::root_of(world, entity).is_some();
+    #[cfg(not(feature = "regions"))]
+    let is_persistent = false;
     Ok(Snapshot(Arc::new(Contents {
         roots: places,
-        text: finish(world, &roots, draft)?,
+        _files: load_files(world, &game),
+        text,
+        is_part: origin_in_place(world, entity).is_some(),
+        closings: is_persistent.then(|| world.resource::<Identities>().closings),
         relationships,
         _pins: pins,
     })))
@@ -133,6 +188,14 @@ pub(crate) fn take(world: &mut World, entity: Entity) -> Result<Snapshot, SaveEr
 pub(crate) fn restore(world: &mut World, Snapshot(it): &Snapshot) -> Result<Entity, LoadError> {
     let refuse = |message| Fault::new(0, message).locate(&"snapshot".into(), None);
     world.flush();
+    if it
+        .closings
+        .is_some_and(|it| it != world.get_resource_or_init::<Identities>().closings)
+    {
+        return Err(refuse(
+            "It is from a world of regions that has been closed since. Forget the snapshots when one is opened.",
+        ));
+    }
     let mut parents = Vec::new();
     for &(root, parent) in &it.roots {
         if !Identities::is_gone(world, root) {
@@ -160,16 +223,32 @@ pub(crate) fn restore(world: &mut World, Snapshot(it): &Snapshot) -> Result<Enti
             world.entity_mut(parent).insert_child(index, root);
         }
     }
-    for old in &it.relationships {
-        let ends = [old.member, old.target.0].map(|id| Identities::find(world, id));
-        if let [Some(member), Some(target)] = ends
-            && !world.entity(member).contains_id(old.id)
-            && let Ok(mut value) = old.value.reflect_clone()
-        {
-            replace_entity(value.as_partial_reflect_mut(), old.target.1, target);
-            insert_values(world, member, vec![(old.id, value)]);
-        }
+    if let Some(root) = it
+        .roots
+        .first()
+        .and_then(|it| Identities::find(world, it.0))
+        && it.is_part
+        && base_of(world, root).is_some()
+    {
+        let child_of = world.register_component::<ChildOf>();
+        note_restored(world, root, &[child_of]);
     }
+    let mut waiting = world.remove_resource::<Unrestored>().unwrap_or_default();
+    waiting.0.extend(
+        loading
+            .dangling
+            .into_iter()
+            .filter_map(|it| Relationship::awaiting(world, it)),
+    );
+    it.relationships
+        .iter()
+        .for_each(|old| _ = old.give_back(world));
+    waiting.0.retain(|old| {
+        !old.give_back(world)
+            && !Identities::is_gone(world, old.member)
+            && Identities::of(world, old.target.1).is_some()
+    });
+    world.insert_resource(waiting);
     world.flush();
     (it.roots
         .first()

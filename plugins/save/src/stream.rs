@@ -8,10 +8,7 @@ use std::{
 
 use bevy_asset::{AssetPath, AssetServer, Handle, io::AssetSourceId};
 use bevy_ecs::prelude::*;
-use bevy_lineage_asset::{
-    LoadError, PrefabAsset, PrefabAssetServerExt,
-    internal::{are_files_loaded, has_settled},
-};
+use bevy_lineage_asset::{LoadError, PrefabAsset, internal::has_settled};
 use bevy_lineage_format::internal::{Fault, decode_text};
 use bevy_lineage_prefab::internal::{has_prefab_plugin, is_prefab_loading, saving::Catalogue};
 use bevy_lineage_streaming::{
@@ -24,8 +21,12 @@ use bevy_tasks::{
 };
 
 use crate::{
-    OnMissing, SaveSettings, background, document::SavedGame, limits, loading::Loading,
-    reading::read_game, worker::await_outcome,
+    OnMissing, SaveSettings, background,
+    document::SavedGame,
+    limits,
+    loading::{Loading, load_files},
+    reading::read_game,
+    worker::{Reply, await_outcome},
 };
 
 /// Saves and loads games through [`Commands`].
@@ -88,6 +89,8 @@ type Parsed = Result<SavedGame<'static>, LoadError>;
 
 enum Stage {
     New(PathBuf),
+    /// The file may be one that is still being written.
+    AwaitingSaves(PathBuf, Option<Reply<()>>),
     Parsing(Task<Parsed>),
     AwaitingPrefabs(Box<SavedGame<'static>>),
     Spawning(Box<Loading<'static>>),
@@ -111,6 +114,13 @@ impl GameStream {
     fn next_stage(&mut self, world: &mut World, stage: Stage) -> Stage {
         match stage {
             Stage::New(path) => {
+                let reply = background::after_saves(world);
+                self.next_stage(world, Stage::AwaitingSaves(path, reply))
+            }
+            Stage::AwaitingSaves(path, mut reply) => {
+                if reply.as_mut().is_some_and(|it| it.poll().is_none()) {
+                    return Stage::AwaitingSaves(path, reply);
+                }
                 let (server, on_missing) = (
                     world.get_resource().cloned(),
                     SaveSettings::of(world).on_missing,
@@ -136,15 +146,6 @@ impl GameStream {
     }
 }
 
-/// Starts to load the prefab files that a game names.
-pub(crate) fn load_files(world: &World, game: &SavedGame) -> Vec<Handle<PrefabAsset>> {
-    let server = world
-        .get_resource::<AssetServer>()
-        .filter(|_| are_files_loaded(world));
-    let files = game.dependencies.files.iter();
-    Vec::from_iter(files.filter_map(|(file, _)| Some(server?.load_prefab(file.clone()))))
-}
-
 pub(crate) fn awaits_prefabs(world: &mut World, game: &SavedGame) -> bool {
     if (game.dependencies.files.iter()).any(|(file, _)| !has_settled(world, file)) {
         return true;
@@ -163,7 +164,10 @@ impl Work for GameStream {
     fn must_wait(&mut self, world: &mut World) -> bool {
         let stage = core::mem::replace(&mut self.stage, Stage::Over);
         self.stage = self.next_stage(world, stage);
-        matches!(self.stage, Stage::Parsing(_) | Stage::AwaitingPrefabs(_))
+        matches!(
+            self.stage,
+            Stage::AwaitingSaves(..) | Stage::Parsing(_) | Stage::AwaitingPrefabs(_)
+        )
     }
 
     fn advance(&mut self, world: &mut World, steps: usize) -> Result<bool, String> {

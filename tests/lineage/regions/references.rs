@@ -136,12 +136,26 @@ fn an_asset_without_a_path_stays_one_asset() {
     }
     valley.walk_to(95.0);
     assert_eq!(paint_at(&mut valley, 5.0), red);
+    valley
+        .resource_mut::<Assets<StandardMaterial>>()
+        .get_mut(&red)
+        .unwrap()
+        .metallic = 0.75;
     valley.save().unwrap();
     drop(valley);
 
+    // The first was not loaded when their asset was edited.
     let mut valley = open();
-    let [first, second, third] = [5.0, 55.0, 95.0].map(|x| paint_at(&mut valley, x));
+    let [first, second, third] = [55.0, 5.0, 95.0].map(|x| paint_at(&mut valley, x));
     assert!(first == second && first != third);
+    assert_eq!(
+        valley
+            .resource::<Assets<StandardMaterial>>()
+            .get(&first)
+            .unwrap()
+            .metallic,
+        0.75
+    );
 }
 
 #[test]
@@ -190,4 +204,52 @@ fn an_undone_demolition_is_found_by_one_who_was_away() {
     valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
     valley.settle();
     assert_eq!(valley.home_of("ann"), "/hut");
+}
+
+#[test]
+fn a_child_of_a_stand_in_goes_to_what_that_stood_for() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let house = valley.build("house", 53.0);
+    let villager = valley.add(Home(house));
+    valley.walk_to(5.0);
+    let stand_in = valley.own::<Home>(villager).unwrap().0;
+    let letter = valley.child(stand_in, "letter", ());
+    valley.walk_to(55.0);
+    assert_eq!(valley.target(letter), "/house/letter");
+}
+
+#[test]
+fn a_snapshot_does_not_double_what_a_reopened_world_has_again() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let house = valley.build("house", 3.0);
+    valley.save().unwrap();
+    let snapshot = valley.snapshot(house).unwrap();
+    valley.despawn(house);
+    valley.try_open(&folder).unwrap();
+    assert!(
+        valley
+            .restore(&snapshot)
+            .unwrap_err()
+            .message
+            .contains("closed since")
+    );
+}
+
+#[test]
+fn the_text_of_another_region_cannot_take_its_identities() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let [house, villager] =
+        [("house", 3.0), ("villager", 53.0)].map(|(name, x)| valley.build(name, x));
+    valley.set(villager, Home(house));
+    valley.save().unwrap();
+    let text = valley.region_to_ron(IVec2::ZERO).unwrap();
+    for x in [5.0, 55.0] {
+        valley.walk_to(x);
+        let error = valley.region_from_ron(IVec2::X, &text).unwrap_err();
+        assert!(error.message.contains("has that identity"), "{error}");
+    }
+    valley.region_from_ron(IVec2::ZERO, &text).unwrap();
 }

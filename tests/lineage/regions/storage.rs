@@ -99,6 +99,59 @@ fn a_save_touches_only_the_regions_that_have_changed() {
 }
 
 #[test]
+fn each_of_many_saves_takes_the_changed_roots_out_of_their_pages() {
+    let (folder, mut rng) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let mut valley = Valley::open(&folder);
+    let houses = Vec::from_iter((0..100).map(|n| valley.build(&format!("{n:02}"), 3.0)));
+    houses
+        .iter()
+        .step_by(7)
+        .for_each(|&it| _ = valley.child(it, "flag", ()));
+    for round in 0..30 {
+        valley.save().unwrap();
+        (0..3).for_each(|_| valley.set(houses[rng.usize(..100)], Health(round)));
+    }
+    valley.save().unwrap();
+    let state = |it: &mut Valley| {
+        let all = it.loaded().into_iter();
+        Vec::from_iter(all.map(|(name, house)| (name, it.own::<Health>(house), it.outline(house))))
+    };
+    let expected = state(&mut valley);
+    drop(valley);
+    let mut valley = Valley::open(&folder);
+    valley.walk_to(5.0);
+    assert_eq!(state(&mut valley), expected);
+}
+
+/// A world of version 1, compressed with zlib.
+const VERSION_1: &[u8] = include_bytes!("version_1.redb.zlib");
+
+#[test]
+fn a_world_of_version_1_opens_whole() {
+    let folder = tempdir().unwrap();
+    let file = miniz_oxide::inflate::decompress_to_vec_zlib(VERSION_1).unwrap();
+    fs::write(folder.path().join("regions.redb"), file).unwrap();
+    let mut valley = Valley::open(&folder);
+    assert_eq!(valley.names(), "calendar");
+    valley.walk_to(5.0);
+    assert_eq!(valley.names(), "a b c calendar d e f g h i villager");
+    assert_eq!(valley.events(), ["loaded 0"]);
+    let [b, c, villager] = ["b", "c", "villager"].map(|it| valley.find(it));
+    assert_eq!(
+        (valley.own(b), valley.own(b)),
+        (Some(Health(3)), Some(at(1.0)))
+    );
+    assert_eq!(valley.get_at(c, "door"), Some(&Visibility::Hidden));
+    assert_eq!(valley.outline(villager), "hat");
+    assert_eq!(valley.home_of("villager"), "unloaded");
+    valley.add((RegionLoader { radius: 1.0 }, at(-55.0)));
+    valley.settle();
+    assert_eq!(valley.home_of("villager"), "/far");
+    let far = valley.find("far");
+    assert_eq!(valley.own(villager), Some(WorksAt(far)));
+}
+
+#[test]
 fn a_change_without_a_tick_is_kept_when_its_region_unloads() {
     let folder = tempdir().unwrap();
     let mut valley = Valley::open(&folder);
@@ -173,6 +226,70 @@ fn a_damaged_region_is_named_and_never_overwritten() {
         valley.walk_to(55.0);
         assert_eq!(valley.names(), "sound");
         valley.save().unwrap();
+    }
+}
+
+#[test]
+fn a_page_whose_key_has_been_damaged_is_missed_until_its_region_is_replaced() {
+    let (folder, cell) = (tempdir().unwrap(), IVec2::new(12_345, 0));
+    let mut valley = Valley::open(&folder);
+    valley.walk_to(123_455.0);
+    valley.build("house", 123_453.0);
+    valley.save().unwrap();
+    let text = valley.region_to_ron(cell).unwrap();
+    drop(valley);
+    let file = folder.path().join("regions.redb");
+    let mut bytes = fs::read(&file).unwrap();
+    // A key ends with its cell.
+    let end = (u64::from(cell.x.cast_unsigned()) << 32).to_le_bytes();
+    let is_key = |it: &[u8]| it[8..] == end && it[5..8] != [0; 3];
+    let keys = Vec::from_iter((0..bytes.len() - 16).filter(|&at| is_key(&bytes[at..at + 16])));
+    keys.into_iter().for_each(|at| bytes[at + 8] ^= 1);
+    fs::write(&file, bytes).unwrap();
+
+    let mut valley = Valley::open(&folder);
+    valley.walk_to(123_455.0);
+    logs::assert_one(Level::ERROR, &["region (12345, 0)", "damaged"]);
+    valley.region_from_ron(cell, &text).unwrap();
+    valley.settle();
+    valley.save().unwrap();
+    drop(valley);
+    assert_eq!(names_at(&folder, 123_455.0), "house");
+    logs::assert_quiet();
+}
+
+#[test]
+fn a_region_that_lacks_a_prefab_comes_when_that_does() {
+    let folder = tempdir().unwrap();
+    let mut valley = Valley::open(&folder);
+    let well = valley.prefab(Name::new("Well"));
+    valley.add((IsA(well), Name::new("well"), at(3.0), Persistent));
+    valley.save().unwrap();
+    drop(valley);
+    let mut valley = Valley::open(&folder);
+    valley.walk_to(5.0);
+    logs::assert_one(Level::ERROR, &["Well"]);
+    valley.prefab(Name::new("Well"));
+    valley.until(|it| it.names() == "well");
+}
+
+#[test]
+fn what_is_generated_from_a_file_that_still_loads_is_saved() {
+    let (folder, file) = (
+        tempdir().unwrap(),
+        "(prefabs: { \"Mill\": (components: [Persistent, Health(3)]) })",
+    );
+    let generate = |_: On<RegionEntered>, server: Res<AssetServer>, mut commands: Commands| {
+        commands.spawn((PrefabSource(server.load("mill.prefab.ron#Mill")), at(3.0)));
+        commands.save_regions();
+    };
+    for _ in 0..2 {
+        let mut project = crate::files::project::Project::new();
+        project.write("mill.prefab.ron", file);
+        project.add_observer(generate);
+        project.add((RegionLoader { radius: 1.0 }, at(5.0)));
+        project.commands().open_regions(&folder);
+        project.until(|it| it.query::<(&Health, &Persistent)>().iter(it).count() == 1);
     }
 }
 

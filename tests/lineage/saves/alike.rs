@@ -132,3 +132,19 @@ fn a_save_in_the_background_tells_how_it_has_ended() {
     );
     assert!(fs::read_to_string(&path).unwrap().contains("Health(1)"));
 }
+
+#[test]
+fn a_load_waits_for_the_saves_before_it() {
+    let (mut game, folder) = (listening_game(), tempfile::tempdir().unwrap());
+    let (roots, path) = (
+        Vec::from_iter((0..20_000).map(|it| game.add(Health(it)))),
+        folder.path().join("quick.ron"),
+    );
+    game.save_instances(&roots[..1], &path).unwrap();
+    game.commands().save_instances(roots, &path);
+    game.commands().load_instances(&path);
+    while game.resource::<Outcomes>().0.len() < 2 {
+        game.update();
+    }
+    assert_eq!(game.query::<&Health>().iter(&game).count(), 40_000);
+}

@@ -69,3 +69,49 @@ fn it_is_refused_while_it_is_there_or_its_parent_is_not() {
     assert_says(game.snapshot(house).unwrap_err(), &["does not exist"]);
     assert_eq!(game.query::<&Health>().iter(&game).count(), 0);
 }
+
+#[test]
+fn a_relationship_comes_back_whichever_end_is_restored_first() {
+    let mut game = Game::new();
+    let mill = game.add(Health(1));
+    let miller = game.add(WorksAt(mill));
+    let snapshots = [miller, mill].map(|it| (game.snapshot(it).unwrap(), game.despawn(it)).0);
+    let [miller, mill] = snapshots.map(|it| game.restore(&it).unwrap());
+    assert_eq!(game.own(miller), Some(WorksAt(mill)));
+}
+
+#[test]
+fn a_restored_part_is_a_part_again_and_can_be_folded() {
+    let mut game = Game::new();
+    let house = game.prefab((Name::new("House"), Folded, Transform::default()));
+    for name in ["door", "roof"] {
+        game.child(house, name, Transform::default());
+    }
+    let house = game.add((IsA(house), Unfolded));
+    let (before, door) = (
+        game.instances_to_ron(&[house]).unwrap(),
+        game.at(house, "door"),
+    );
+    let snapshot = game.snapshot(door).unwrap();
+    game.despawn(door);
+    game.restore(&snapshot).unwrap();
+    assert_eq!(game.instances_to_ron(&[house]).unwrap(), before);
+    game.entity_mut(house).fold();
+    assert_eq!(game.outline(house), "");
+    crate::logs::assert_quiet();
+}
+
+#[test]
+fn a_snapshot_keeps_the_file_of_its_prefab() {
+    let mut project = crate::files::project::Project::new();
+    project.write(
+        "mill.prefab.ron",
+        "(prefabs: { \"Mill\": (components: [Health(3)]) })",
+    );
+    let mill = project.instance("mill.prefab.ron#Mill");
+    let snapshot = project.snapshot(mill).unwrap();
+    project.despawn(mill);
+    (0..50).for_each(|_| project.update());
+    let mill = project.restore(&snapshot).unwrap();
+    assert_eq!(project.own(mill), Some(Health(3)));
+}

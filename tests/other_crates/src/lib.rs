@@ -3,6 +3,7 @@
 
 mod avian;
 mod big_space;
+mod inspector;
 mod outline;
 mod rapier;
 mod remote;

@@ -20,16 +20,16 @@ impl Plugin for QuickSavePlugin {
 }
 
 fn save(
-    world: &World,
     units: Query<Entity, With<Unit>>,
-    keys: Res<ButtonInput<KeyCode>>,
-    file: Res<QuickSavePlugin>,
+    (keys, file): (Res<ButtonInput<KeyCode>>, Res<QuickSavePlugin>),
+    mut commands: Commands,
 ) {
     if keys.just_pressed(KeyCode::F5) {
-        match world.save_instances(&Vec::from_iter(units), &file.0) {
-            Ok(()) => info!("Saved to {}.", file.0.display()),
-            Err(error) => error!("{error}"),
-        }
+        (commands.save_instances(units, &file.0)).observe(
+            |_: On<StreamFinished>, file: Res<QuickSavePlugin>| {
+                info!("Saved to {}.", file.0.display())
+            },
+        );
     }
 }
 

@@ -80,7 +80,7 @@ fn select(
     In(rect): In<Option<Rect>>,
     cameras: Query<(&Camera, &GlobalTransform)>,
     (search, rays): (InstanceSearch<With<Unit>>, InstanceRayCast),
-    mut units: Query<(&mut Unit, &mut Tint)>,
+    mut units: Query<(&mut Unit, &mut Glow)>,
 ) {
     let Some((rect, (camera, place))) = rect.zip(cameras.single().ok()) else {
         return;
@@ -91,14 +91,14 @@ fn select(
     } else if let Ok(ray) = camera.viewport_to_world(place, rect.center()) {
         chosen.extend(rays.hits(ray, &default()).iter().map(|it| it.root));
     }
-    for (mut unit, mut tint) in units.iter_mut().filter(|(it, _)| it.is_selected) {
+    for (mut unit, mut glow) in units.iter_mut().filter(|(it, _)| it.is_selected) {
         unit.is_selected = false;
-        *tint = unit.tint();
+        *glow = unit.glow();
     }
     for entity in chosen {
-        if let Ok((mut unit, mut tint)) = units.get_mut(entity) {
+        if let Ok((mut unit, mut glow)) = units.get_mut(entity) {
             unit.is_selected = true;
-            *tint = unit.tint();
+            *glow = unit.glow();
         }
     }
 }

@@ -8,11 +8,18 @@ use bevy::{
 use bevy_lineage::prelude::*;
 
 use super::{FADING, PACE, bar::Bar};
-use crate::{Build, knight::Knight, skip_cpu_culling};
+use crate::{
+    Build,
+    knight::{
+        Knight,
+        meshes::{self, Stuff, grey},
+    },
+    skip_cpu_culling,
+};
 
-const TEAMS: [Srgba; 2] = [Srgba::rgb(0.35, 0.55, 1.0), Srgba::rgb(1.0, 0.33, 0.27)];
-const SELECTED: Srgba = Srgba::rgb(1.0, 0.85, 0.2);
-const FLASH: LinearRgba = LinearRgba::rgb(3.0, 2.6, 1.6);
+const TEAMS: [Srgba; 2] = [Srgba::rgb(0.2, 0.4, 0.9), Srgba::rgb(0.85, 0.18, 0.15)];
+const SELECTED: LinearRgba = LinearRgba::rgb(0.45, 0.32, 0.02);
+const FLASH: LinearRgba = LinearRgba::rgb(0.2, 0.17, 0.08);
 const CROSS_FADE: Duration = Duration::from_millis(200);
 /// A game without the plugins fades a unit through so many materials.
 const FADE_STEPS: usize = 16;
@@ -78,18 +85,22 @@ impl Unit {
         }
     }
 
-    pub(super) fn tint(&self) -> Tint {
-        let team = if self.is_selected {
-            SELECTED
-        } else {
-            TEAMS[self.team()]
-        };
-        let team = team.with_alpha(self.alpha());
-        Tint(if self.flashes() {
-            FLASH.into()
-        } else {
-            team.into()
-        })
+    /// The colour is for the cloth alone, and the alpha for all.
+    fn tint(&self) -> Tint {
+        Tint(TEAMS[self.team()].with_alpha(self.alpha()).into())
+    }
+
+    pub(super) fn glow(&self) -> Glow {
+        Glow(Color::from(match (self.flashes(), self.is_selected) {
+            (true, _) => FLASH,
+            (_, true) => SELECTED,
+            _ => LinearRgba::NONE,
+        }))
+    }
+
+    /// An index into the armoury's weapons.
+    fn weapon(&self) -> usize {
+        (self.offset() * 1000.0) as usize % 3
     }
 
     /// Keeps the units out of step.
@@ -109,10 +120,21 @@ pub(super) struct Meshes {
 pub(super) struct Armoury {
     knight: Knight,
     bar: (Mesh3d, MeshMaterial3d<Bar>),
-    /// For plain units: a graph with the node of each act, and the materials.
+    weapons: [Mesh3d; 3],
+    /// For plain units: the body of each team, a graph with the node of each act, and the materials.
+    bodies: [Mesh3d; 2],
     graph: (Handle<AnimationGraph>, Vec<AnimationNodeIndex>),
-    fades: [Vec<Handle<StandardMaterial>>; 2],
+    fades: Vec<Handle<StandardMaterial>>,
     flash: Handle<StandardMaterial>,
+}
+
+/// The colour of what is no cloth.
+fn harness(stuff: Stuff, shade: f32) -> Option<Color> {
+    match stuff {
+        Stuff::Cloth => None,
+        Stuff::Steel => Some(Color::srgb(shade * 1.05, shade * 1.1, shade * 1.18)),
+        Stuff::Leather => Some(Color::srgb(shade * 1.9, shade * 1.2, shade * 0.7)),
+    }
 }
 
 impl Armoury {
@@ -121,22 +143,32 @@ impl Armoury {
         let (graph, nodes) = AnimationGraph::from_clips(
             [&knight.walk, &knight.strike, &knight.fall].map(Handle::clone),
         );
-        let mut paint = |color: Color| {
+        let mut paint = |alpha, emissive| {
             world.add_asset(StandardMaterial {
                 perceptual_roughness: 0.6,
-                ..color.into()
+                emissive,
+                ..Color::WHITE.with_alpha(alpha).into()
             })
         };
-        let fades = TEAMS.map(|team| {
-            let alphas = (0..=FADE_STEPS).map(|step| step as f32 / FADE_STEPS as f32);
-            alphas
-                .map(|alpha| paint(team.with_alpha(alpha).into()))
-                .collect()
-        });
+        let fades = (0..=FADE_STEPS)
+            .map(|step| paint(step as f32 / FADE_STEPS as f32, LinearRgba::BLACK))
+            .collect();
         Self {
             knight,
             fades,
-            flash: paint(FLASH.into()),
+            flash: paint(1.0, FLASH),
+            weapons: [meshes::sword(), meshes::axe(), meshes::spear()]
+                .map(|it| Mesh3d(world.add_asset(it))),
+            bodies: TEAMS.map(|team| {
+                let dyed = |shade| {
+                    LinearRgba::from_vec4(
+                        LinearRgba::from(team).to_vec4() * grey(shade).to_linear().to_vec4(),
+                    )
+                };
+                Mesh3d(world.add_asset(meshes::body(|stuff, shade| {
+                    harness(stuff, shade).or(Some(dyed(shade).into()))
+                })))
+            }),
             graph: (world.add_asset(graph), nodes),
             bar: (
                 Mesh3d(world.add_asset(Rectangle::new(0.7, 0.08))),
@@ -160,23 +192,82 @@ impl Armoury {
         )
     }
 
-    pub(super) fn spawn(&self, world: &mut World, build: Build, units: impl Iterator<Item = Unit>) {
+    /// A variant of the knight for each weapon.
+    fn spawn_prefabs(&self, world: &mut World) -> [Entity; 3] {
+        let place = (Transform::default(), Visibility::default());
+        let base = world
+            .spawn((
+                Prefab,
+                Folded,
+                AutoLod::default(),
+                Name::new("knight"),
+                place,
+            ))
+            .id();
+        let (skeleton, paint) = (
+            self.knight.build_skeleton(world, base),
+            MeshMaterial3d(self.knight.paint.clone()),
+        );
+        let cloth = meshes::body(|stuff, shade| (stuff == Stuff::Cloth).then(|| grey(shade)));
+        let [cloth, steel] = [cloth, meshes::body(harness)].map(|it| Mesh3d(world.add_asset(it)));
+        // A white tint keeps the team's colour off a part.
+        let undyed = Tint(Color::WHITE);
+        world.spawn((
+            Name::new("cloth"),
+            cloth,
+            skeleton.skin(),
+            paint.clone(),
+            ChildOf(base),
+        ));
+        world.spawn((
+            Name::new("steel"),
+            steel,
+            skeleton.skin(),
+            paint.clone(),
+            undyed,
+            ChildOf(base),
+        ));
+        world.spawn((
+            Name::new("weapon"),
+            self.weapons[0].clone(),
+            paint,
+            undyed,
+            ChildOf(skeleton.joint("right hand")),
+        ));
+        world.spawn((self.bar(), undyed, ChildOf(base)));
+        [(0, "swordsman"), (1, "axeman"), (2, "spearman")].map(|(index, name)| {
+            let mut variant = world.spawn((Prefab, IsA(base), Name::new(name)));
+            variant
+                .insert_at("**/weapon", self.weapons[index].clone())
+                .id()
+        })
+    }
+
+    pub(super) fn spawn(
+        &self,
+        world: &mut World,
+        build: Build,
+        units: impl Iterator<Item = Unit> + Clone,
+    ) {
         if build.has_prefabs() {
-            let mut prefab = world.spawn((Prefab, Folded, AutoLod::default(), Name::new("knight")));
-            self.knight.build(&mut prefab);
-            // The bar keeps its own colours, and is never blended.
-            let prefab = prefab.with_child((self.bar(), Tint(Color::WHITE))).id();
-            let units = units.map(|unit| {
-                let player = ClipPlayer::new(self.clip(unit.act)).with_offset(unit.offset());
-                (
-                    unit,
-                    unit.transform(),
-                    unit.tint(),
-                    InstanceData(Vec4::X * unit.health),
-                    player,
-                )
-            });
-            world.spawn_instances(prefab, units);
+            for (weapon, prefab) in self.spawn_prefabs(world).into_iter().enumerate() {
+                let units = units
+                    .clone()
+                    .filter(|it| it.weapon() == weapon)
+                    .map(|unit| {
+                        let player =
+                            ClipPlayer::new(self.clip(unit.act)).with_offset(unit.offset());
+                        (
+                            unit,
+                            unit.transform(),
+                            unit.tint(),
+                            unit.glow(),
+                            InstanceData(Vec4::X * unit.health),
+                            player,
+                        )
+                    });
+                world.spawn_instances(prefab, units);
+            }
             return;
         }
         for unit in units {
@@ -186,15 +277,41 @@ impl Armoury {
             (transitions.play(&mut player, node, Duration::ZERO).repeat())
                 .set_seek_time(unit.offset());
             let graph = AnimationGraphHandle(self.graph.0.clone());
-            let mut root = world.spawn((unit, unit.transform(), player, transitions, graph));
-            let (painted, root) = (self.knight.build(&mut root), root.id());
+            let root = world
+                .spawn((
+                    unit,
+                    unit.transform(),
+                    Visibility::default(),
+                    player,
+                    transitions,
+                    graph,
+                ))
+                .id();
+            let (skeleton, paint) = (
+                self.knight.build_skeleton(world, root),
+                MeshMaterial3d(self.paint_for(&unit).clone()),
+            );
+            let painted = [
+                world
+                    .spawn((
+                        self.bodies[unit.team()].clone(),
+                        skeleton.skin(),
+                        paint.clone(),
+                        ChildOf(root),
+                    ))
+                    .id(),
+                world
+                    .spawn((
+                        self.weapons[unit.weapon()].clone(),
+                        paint,
+                        ChildOf(skeleton.joint("right hand")),
+                    ))
+                    .id(),
+            ];
             let bar = world
                 .spawn((self.bar(), MeshTag(unit.health.to_bits()), ChildOf(root)))
                 .id();
             world.entity_mut(root).insert(Meshes { painted, bar });
-            world.insert_batch(
-                painted.map(|it| (it, MeshMaterial3d(self.paint_for(&unit).clone()))),
-            );
             if build == Build::StockGpuCulled {
                 skip_cpu_culling(world, root);
             }
@@ -202,19 +319,25 @@ impl Armoury {
     }
 
     fn paint_for(&self, unit: &Unit) -> &Handle<StandardMaterial> {
-        let fade = &self.fades[unit.team()][(unit.alpha() * FADE_STEPS as f32) as usize];
+        let fade = &self.fades[(unit.alpha() * FADE_STEPS as f32) as usize];
         if unit.flashes() { &self.flash } else { fade }
     }
 }
 
 pub(super) fn show_folded(
     changed: In<Vec<(Entity, bool)>>,
-    mut units: Query<(&Unit, &mut Tint, &mut InstanceData, &mut ClipPlayer)>,
+    mut units: Query<(
+        &Unit,
+        &mut Tint,
+        &mut Glow,
+        &mut InstanceData,
+        &mut ClipPlayer,
+    )>,
     armoury: Res<Armoury>,
 ) {
     for &(entity, has_begun) in &*changed {
-        let (unit, mut tint, mut data, mut player) = units.get_mut(entity).expect(WHOLE);
-        (*tint, data.0.x) = (unit.tint(), unit.health);
+        let (unit, mut tint, mut glow, mut data, mut player) = units.get_mut(entity).expect(WHOLE);
+        (*tint, *glow, data.0.x) = (unit.tint(), unit.glow(), unit.health);
         if has_begun {
             (player.play(armoury.clip(unit.act), CROSS_FADE)).set_once(unit.act == Act::Fall);
         }

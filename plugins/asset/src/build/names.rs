@@ -181,8 +181,18 @@ impl Names {
         let mut graph = DiGraph::<(), usize>::new();
         let nodes: Vec<_> = self.units.iter().map(|_| graph.add_node(())).collect();
         for (unit, &from) in self.units.iter().zip(&nodes) {
-            for base in self.prefab(unit).1.tree().into_iter().flat_map(Node::bases) {
-                let found = self.find(unit.file, base);
+            let nodes_below = self.prefab(unit).1.tree().into_iter();
+            for (node, base) in nodes_below.flat_map(|node| node.bases().map(move |it| (node, it)))
+            {
+                // A glTF has no lines to point at.
+                let found = self
+                    .find(unit.file, base)
+                    .map_err(|fault| match &node.name {
+                        Some(name) if self.document(unit).text.is_none() && base.file.is_some() => {
+                            Fault::new(0, format!("The node `{name}`: {}", fault.message))
+                        }
+                        _ => fault,
+                    });
                 if let Target::Unit(to) =
                     found.map_err(|fault| self.document(unit).locate(fault))?
                 {

@@ -111,6 +111,15 @@ fn attach_now(world: &mut World, entity: Entity, path: &str, prefab: Option<Enti
         return None;
     }
     let spot = locate_or_complain(world, entity, path)?;
+    attach_spot(world, entity, spot, prefab)
+}
+
+pub(super) fn attach_spot(
+    world: &mut World,
+    entity: Entity,
+    spot: Spot,
+    prefab: Option<Entity>,
+) -> Option<()> {
     if world.get::<Prefab>(entity).is_some() {
         let top = ancestors(world, entity).last().unwrap_or(entity);
         if let Some(prefab) = prefab.filter(|&it| it == top || depends_on(world, it, top)) {

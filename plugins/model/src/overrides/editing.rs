@@ -114,7 +114,18 @@ fn insert_looks(
 ) -> Option<()> {
     let above = above_every_part(path);
     let spot = locate_or_complain(world, entity, above.unwrap_or(path))?;
-    let first = target_at(world, &spot)?;
+    insert_looks_at(world, entity, &spot, above, values)
+}
+
+/// `above` is the path of the spot, if every part below that is meant.
+pub(super) fn insert_looks_at(
+    world: &mut World,
+    entity: Entity,
+    spot: &Spot,
+    above: Option<&str>,
+    values: Vec<Box<dyn Reflect>>,
+) -> Option<()> {
+    let first = target_at(world, spot)?;
     let is_entity = first.nodes.is_empty();
     // Below a part it is for the parts of today, which is all that can be said of a folded one.
     let is_lasting = above.is_some()

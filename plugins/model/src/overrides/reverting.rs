@@ -26,7 +26,7 @@ use super::{
     settling::wildcards_above,
     waiting::{Needs, when_ready},
 };
-use crate::finding::{has_swarm, locate_or_complain};
+use crate::finding::{Spot, has_swarm, locate_or_complain};
 
 pub(super) fn revert_at(world: &mut World, top: Entity, path: &str, id: ComponentId) {
     let needs = Needs {
@@ -95,13 +95,24 @@ fn revert_everywhere(
 }
 
 fn revert_now(world: &mut World, top: Entity, path: &str, id: ComponentId) -> Option<()> {
-    let type_id = world.components().get_info(id)?.type_id()?;
-    let component = type_path_of(world, id);
     let above = above_every_part(path);
     // A folded attachment has nothing of its own.
     let spot = locate_or_complain(world, top, above.unwrap_or(path))
         .filter(|it| it.attached_at.is_none())?;
-    let first = target_at(world, &spot)?;
+    revert_spot(world, top, &spot, above, id)
+}
+
+/// `above` is the path of the spot, if every part below that is meant.
+pub(super) fn revert_spot(
+    world: &mut World,
+    top: Entity,
+    spot: &Spot,
+    above: Option<&str>,
+    id: ComponentId,
+) -> Option<()> {
+    let type_id = world.components().get_info(id)?.type_id()?;
+    let component = type_path_of(world, id);
+    let first = target_at(world, spot)?;
     let is_entity = first.nodes.is_empty() && !has_wildcard(world, &first, type_id);
     let all = match component {
         _ if above.is_some() && is_entity => {

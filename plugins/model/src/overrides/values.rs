@@ -7,7 +7,6 @@ use core::{
 };
 
 use bevy_ecs::prelude::*;
-use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_platform::{collections::HashMap, hash::FixedHasher};
 use bevy_reflect::{PartialReflect, Reflect, ReflectRef, TypePathTable};
 use smallvec::SmallVec;
@@ -118,22 +117,6 @@ impl Override {
     /// `None` if it is no attachment, or only takes the prefab's off.
     pub fn attached_prefab(&self) -> Option<Entity> {
         Some(self.get::<Attachment>()?.0).filter(|&it| it != Entity::PLACEHOLDER)
-    }
-
-    /// Its part and its type, for a person.
-    pub fn describe(&self, world: &World) -> String {
-        let names = self
-            .part()
-            .map(|it| Vec::from_iter(it.names().iter().map(|it| &*it.0)));
-        let what = match (self.get::<Attachment>(), self.attached_prefab()) {
-            (_, Some(prefab)) => format!("{} is attached", world.path(prefab)),
-            (Some(_), None) => "nothing is attached".to_owned(),
-            (None, None) => self.value().reflect_short_type_path().to_owned(),
-        };
-        format!(
-            "{:?}: {what}",
-            names.map_or("**".to_owned(), |it| it.join("/"))
-        )
     }
 
     /// The same value for another part.

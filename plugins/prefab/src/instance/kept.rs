@@ -223,6 +223,31 @@ pub fn why_not_away(world: &World, part: Entity) -> Option<String> {
     )
 }
 
+/// Gives an entity of an instance the part with an origin again, which it has lost.
+pub fn restore_part(world: &mut World, parent: Entity, origin: Entity) -> Option<()> {
+    let root = sync_root(world, parent);
+    let stamp = Stamp::of(world, root)?;
+    let layout = Layout::of(
+        world,
+        (root, stamp.base),
+        History::Since(stamp),
+        Change::default(),
+    )?;
+    hand_out(world, |world| {
+        for part in sync_instance(
+            world,
+            root,
+            &layout.plan,
+            stamp,
+            &[],
+            Missing::Restore(parent, origin),
+        ) {
+            place_part(world, part);
+        }
+    });
+    Some(())
+}
+
 /// Syncs the folded instance that `carrier` belongs to.
 fn resync(world: &mut World, carrier: Entity, change: Change) -> Option<()> {
     let folded = folded_root(world, carrier)?;

@@ -64,6 +64,12 @@ pub fn is_derived(world: &World, entity: Entity, id: ComponentId) -> bool {
         || (world.get_resource::<PoseRules>()).is_some_and(|it| (it.is_derived)(world, entity, id))
 }
 
+/// Makes a component of another of the plugins count as no difference from the prefab.
+pub fn ignore_in_differences<T: Component>(world: &mut World) {
+    let id = world.register_component::<T>();
+    world.resource_mut::<Policies>().structure.push(id);
+}
+
 fn is_kept_for_being_near(world: &World, part: Entity) -> bool {
     world.get::<CarriesNearby>(part).is_some() || comes_and_goes(world, part)
 }

@@ -1,6 +1,7 @@
 //! Where an entity's components come from.
 
 use bevy_ecs::{component::ComponentId, entity::EntityIndexSet, prelude::*};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
 
 use super::ownership::untouched_components;
 use crate::{
@@ -10,6 +11,7 @@ use crate::{
 
 /// How an entity comes by a component. The entity in a variant is the prefab that set the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Provenance {
     /// No base has it.
     Own,
@@ -23,6 +25,36 @@ pub enum Provenance {
     Derived,
     /// A base has it, and the entity does not.
     Missing(Entity),
+}
+
+impl Provenance {
+    /// The prefab that has a value of the component.
+    pub fn prefab(self) -> Option<Entity> {
+        match self {
+            Self::Copied(it) | Self::Overrides(it) | Self::Shared(it) | Self::Missing(it) => {
+                Some(it)
+            }
+            Self::Own | Self::Derived => None,
+        }
+    }
+
+    /// In a few words, as `shared from /Tank`.
+    pub fn describe(self, world: &World) -> String {
+        let words = match self {
+            Self::Own => "its own",
+            Self::Derived => "added in order to draw it",
+            Self::Copied(_) => "copied from ",
+            Self::Overrides(_) => "its own, over that of ",
+            Self::Shared(_) => "shared from ",
+            Self::Missing(_) => "not taken from ",
+        };
+        words.to_owned() + &self.prefab().map(|it| world.path(it)).unwrap_or_default()
+    }
+}
+
+/// Whether a component is known never to be inherited, as a link to a base or a parent is.
+pub fn is_private(world: &World, id: ComponentId) -> bool {
+    world.get_resource::<Policies>().and_then(|it| it.known(id)) == Some(Policy::Private)
 }
 
 /// An entity's bases and theirs, in order of precedence.

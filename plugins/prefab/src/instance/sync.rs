@@ -40,6 +40,8 @@ use crate::{
 pub(super) enum Missing {
     /// The user removed it, so it stays away.
     Keep,
+    /// The same, except for the part of this entity that has this origin.
+    Restore(Entity, Entity),
     Spawn,
 }
 
@@ -120,7 +122,7 @@ pub(super) fn sync_instance(
         SettingUp::begin(world, &parts);
     }
     settle_overrides(world, &entities, &parts);
-    if missing == Missing::Keep && !parts.is_empty() {
+    if missing != Missing::Spawn && !parts.is_empty() {
         announce_parts(world, root, parts.clone());
     }
     parts
@@ -176,8 +178,12 @@ fn add_absent_parts(
             let is_as_handed =
                 children(world, own.entity).is_empty() || own.is_untouched(children_id);
             parents.push((parent, is_as_handed));
-            if missing == Missing::Keep && !absent.is_empty() {
-                let replacing = take_replacing(world, plan, (parent, entities), &mut absent);
+            if missing != Missing::Spawn && !absent.is_empty() {
+                let mut replacing = take_replacing(world, plan, (parent, entities), &mut absent);
+                let is_restored = |step: &mut usize| {
+                    missing == Missing::Restore(own.entity, plan.recipe(*step).origin)
+                };
+                replacing.extend(absent.extract_if(.., is_restored));
                 drop_removed(world, own, plan, parent, &mut absent);
                 absent.extend(replacing);
                 absent.sort_unstable();

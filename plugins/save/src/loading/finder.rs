@@ -94,7 +94,7 @@ impl Finder {
                 [only] if !is_prefab_loading(world, only) => return Ok(only),
                 [_] => format!("The prefab `{label}` is still loading. Wait for `PrefabLoaded`, or use `load_instances`."),
                 [] if name.file.is_some() => format!(
-                    "There is no prefab `{label}`. Its file has lost it, is missing, or has not been loaded, as `load_instances` does."
+                    "There is no prefab `{label}`. Its file has lost it, is missing, has an error, or has not been loaded. Unlike `load_instances`, `instances_from_ron` loads no files."
                 ),
                 [] => {
                     let known = catalogue.labels().take(if suggests { SUGGESTED_FROM } else { 0 });

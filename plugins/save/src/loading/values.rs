@@ -1,6 +1,6 @@
 //! Makes the value of a statement: its stated fields, over those of the prefab or the default.
 
-use bevy_ecs::{component::ComponentId, prelude::*, relationship::RelationshipAccessor};
+use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_asset::internal::pin;
 use bevy_lineage_format::internal::{Link, Statement};
 use bevy_lineage_prefab::internal::{
@@ -49,21 +49,6 @@ fn is_dangling(world: &World, statement: &Statement, id: ComponentId, value: &dy
                 .is_some_and(|all| all.first().is_some_and(is_gone))
             && is_relationship(info)
     })
-}
-
-/// Whether a relationship's members are despawned with their target.
-fn is_linked(world: &World, id: ComponentId) -> bool {
-    let accessor = world
-        .components()
-        .get_info(id)
-        .and_then(|it| it.relationship_accessor());
-    matches!(
-        accessor,
-        Some(RelationshipAccessor::Relationship {
-            linked_spawn: true,
-            ..
-        })
-    )
 }
 
 impl Loading<'_> {
@@ -135,7 +120,7 @@ impl Loading<'_> {
             {
                 match self.evaluate(world, statement, holder, root) {
                     Some(value) if is_dangling(world, statement, id, &*value) => {
-                        self.orphans.extend(is_linked(world, id).then_some(entity));
+                        self.dangling.push((entity, id, value));
                     }
                     value => values.extend(value.map(|value| (id, value))),
                 }

@@ -12,7 +12,7 @@ use super::{Persistent, store::PageId};
 use crate::identity::Identities;
 
 /// The uppermost `Persistent` entity at or above one, which that is stored with.
-pub(super) fn root_of(world: &World, entity: Entity) -> Option<Entity> {
+pub(crate) fn root_of(world: &World, entity: Entity) -> Option<Entity> {
     let line = core::iter::once(entity).chain(ancestors(world, entity));
     (line
         .filter(|&it| world.get::<Persistent>(it).is_some())

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use bevy_asset::{AssetPath, AssetServer};
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, relationship::RelationshipAccessor};
 use bevy_lineage_format::internal::wait_for;
 use bevy_math::IVec2;
 
@@ -19,9 +19,9 @@ use crate::{
     SaveSettings,
     document::SavedGame,
     identity::Identities,
-    loading::Loading,
+    loading::{Loading, load_files},
     reading::read_game,
-    stream::{awaits_prefabs, load_files},
+    stream::awaits_prefabs,
     worker::Reply,
 };
 
@@ -145,7 +145,7 @@ fn spawn(
         .map_err(|it| it.message)?
     {}
     loading.finish(world);
-    let orphans = core::mem::take(&mut loading.orphans);
+    let dangling = core::mem::take(&mut loading.dangling);
     let (spawned, identities) = loading.into_spawned();
     let roots = Vec::from_iter(
         tops.into_iter()
@@ -173,7 +173,18 @@ fn spawn(
         is_volatile,
     );
     open.ledger.add_page(world, id, page);
-    // Their owners were despawned while they were away.
-    orphans.into_iter().for_each(|it| _ = world.try_despawn(it));
+    // A member whose owner was despawned while it was away goes the same way.
+    for (member, id, _) in dangling {
+        let accessor = world
+            .components()
+            .get_info(id)
+            .and_then(|it| it.relationship_accessor());
+        if let Some(RelationshipAccessor::Relationship {
+            linked_spawn: true, ..
+        }) = accessor
+        {
+            _ = world.try_despawn(member);
+        }
+    }
     Ok(())
 }

@@ -1,14 +1,19 @@
 //! The world that is open: its opening, what it does in each frame, and its closing.
 
 use alloc::collections::VecDeque;
+use core::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use bevy_asset::Handle;
 use bevy_ecs::{change_detection::CheckChangeTicks, prelude::*};
-use bevy_lineage_asset::PrefabAsset;
+use bevy_lineage_asset::{
+    PrefabAsset, PrefabSource,
+    internal::{SourceState, source_state},
+};
 use bevy_lineage_hierarchy::internal::despawn_trees;
+use bevy_lineage_prefab::{IsA, Prefab, PrefabWorldExt, internal::is_loading};
 use bevy_lineage_streaming::internal::serve_rest;
-use bevy_lineage_support::internal::TableRef;
+use bevy_lineage_support::internal::{ChangeWindow, TableRef};
 use bevy_math::IVec2;
 use bevy_platform::{
     cell::SyncCell,
@@ -17,7 +22,7 @@ use bevy_platform::{
 use tracing::error;
 
 use super::{
-    RegionEntered, RegionFailed, RegionLoaded, RegionSettings, RegionUnloaded,
+    Persistent, RegionEntered, RegionFailed, RegionLoaded, RegionSettings, RegionUnloaded,
     changes::Watch,
     grid::{EVERYWHERE, name_of},
     interest::Interest,
@@ -49,6 +54,8 @@ struct Visit {
     is_announced: bool,
     /// The frame in which it could last not be unloaded.
     refused_at: Option<u64>,
+    /// If some of it could not be loaded: how many prefabs there were. A new one may be what it lacks.
+    failed_among: Option<usize>,
 }
 
 #[derive(Resource)]
@@ -60,6 +67,8 @@ pub(super) struct OpenWorld {
     pub(super) worker: Worker<Store>,
     /// They stay loaded, so that no region waits for one a second time.
     pub(super) files: HashSet<Handle<PrefabAsset>>,
+    /// The roots that `RegionEntered` has spawned, whose prefab has not come and may make them `Persistent`.
+    pub(super) undecided: Vec<Entity>,
     interest: Interest,
     visits: HashMap<IVec2, Visit>,
     /// The regions to load, the nearest last.
@@ -128,6 +137,7 @@ pub(super) fn open(world: &mut World, folder: &Path, outcome: Outcome) {
         watch: Watch::default(),
         worker,
         files: HashSet::new(),
+        undecided: Vec::new(),
         interest: Interest::default(),
         visits: HashMap::new(),
         wanted: Vec::new(),
@@ -139,6 +149,15 @@ pub(super) fn open(world: &mut World, folder: &Path, outcome: Outcome) {
         tidied_at: 0,
         opening: Some(outcome),
     });
+}
+
+pub(super) fn is_undecided(world: &World, entity: Entity) -> bool {
+    let is_free = |it: EntityRef| {
+        !it.contains::<Persistent>() && !it.contains::<ChildOf>() && !it.contains::<Prefab>()
+    };
+    let waits = |source| matches!(source_state(world, entity, source), SourceState::Loading);
+    world.get_entity(entity).is_ok_and(is_free)
+        && (world.get(entity).is_some_and(waits) || is_loading(world, entity))
 }
 
 fn stand_ins(world: &World) -> impl Iterator<Item = Entity> {
@@ -165,6 +184,7 @@ pub(super) fn close(world: &mut World) {
     world.remove_resource::<AssetIdentities>();
     let identities = world.resource_mut::<Identities>().into_inner();
     (identities.stored, identities.unsaved) = Default::default();
+    identities.closings += 1;
     for (cell, _) in visits.into_iter().filter(|it| it.1.is_announced) {
         world.trigger(RegionUnloaded {
             cell,
@@ -235,6 +255,10 @@ impl OpenWorld {
     fn plan(&mut self, world: &mut World) {
         self.frame += 1;
         self.watch.place_roots(world, &mut self.ledger, &self.grid);
+        self.undecided.retain(|&it| is_undecided(world, it));
+        if self.frame.is_multiple_of(PATIENCE) {
+            self.retry_failed(world);
+        }
         let is_retry = self.frame.is_multiple_of(PATIENCE)
             && self.visits.values().any(|it| it.refused_at.is_some());
         if !(self.interest.follow(world, &self.grid)
@@ -273,6 +297,38 @@ impl OpenWorld {
         self.despawn_unneeded_stand_ins(world);
     }
 
+    fn retry_failed(&mut self, world: &World) {
+        let prefabs = LazyCell::new(|| world.prefabs().len());
+        for visit in self.visits.values_mut() {
+            if visit.failed_among.take_if(|it| *it != *prefabs).is_some() {
+                (visit.is_whole, self.is_outdated) = (false, true);
+            }
+        }
+    }
+
+    fn generate(&mut self, world: &mut World, cell: IVec2) {
+        let before = world.increment_change_tick();
+        world.trigger(RegionEntered {
+            cell,
+            area: self.grid.area_of(cell),
+        });
+        world.flush();
+        let window = ChangeWindow::new(before, world.read_change_tick());
+        let links = [
+            world.component_id::<PrefabSource>(),
+            world.component_id::<IsA>(),
+        ];
+        for id in links.into_iter().flatten() {
+            for table in TableRef::with(world, id).filter(|it| it.column::<Persistent>().is_none())
+            {
+                window.for_each(table.changed_ticks(id).unwrap_or_default(), |row| {
+                    self.undecided
+                        .extend(Some(table.entities()[row]).filter(|&it| is_undecided(world, it)));
+                });
+            }
+        }
+    }
+
     fn despawn_unneeded_stand_ins(&mut self, world: &mut World) {
         if self.frame < self.tidied_at + TIDYING || stand_ins(world).next().is_none() {
             return;
@@ -280,7 +336,9 @@ impl OpenWorld {
         self.tidied_at = self.frame;
         Referrers::refresh(world);
         for stand_in in Vec::from_iter(stand_ins(world)) {
-            if Referrers::of(world, stand_in).is_empty() {
+            if Referrers::of(world, stand_in).is_empty()
+                && world.get::<Children>(stand_in).is_none()
+            {
                 world.despawn(stand_in);
             }
         }
@@ -326,6 +384,7 @@ impl OpenWorld {
         let area = self.grid.area_of(cell);
         match outcome {
             Err(error) => {
+                self.visits.entry(cell).or_default().failed_among = Some(world.prefabs().len());
                 let (name, folder, error) = (
                     name_of(cell),
                     self.folder.display(),
@@ -344,8 +403,7 @@ impl OpenWorld {
                 if !was_entered {
                     self.worker
                         .edit(vec![((cell, ENTERED), Edit::Put(String::new()))]);
-                    world.trigger(RegionEntered { cell, area });
-                    world.flush();
+                    self.generate(world, cell);
                 }
                 if !core::mem::replace(&mut self.visits.entry(cell).or_default().is_announced, true)
                 {

@@ -9,8 +9,9 @@ use bevy_lineage_support::internal::for_each_parallel;
 use bevy_math::IVec2;
 
 use super::{
+    Persistent,
     ledger::{Ledger, Page, note_stored, note_unstored, root_of},
-    open::{NOT_OPEN, OpenWorld},
+    open::{NOT_OPEN, OpenWorld, is_undecided},
     store::{Edit, PageId},
 };
 use crate::{
@@ -54,7 +55,17 @@ fn write_page(
             .map_err(|_| unsupported(world, root, "it does not exist."))?;
         let has = |id: Option<ComponentId>| id.is_some_and(|id| found.contains_id(id));
         if has(child_of) {
-            let reason = "it is `Persistent`, and its parent is not. Take it out of that, or make the uppermost parent `Persistent`.";
+            let reason = match found
+                .get()
+                .and_then(|it: &ChildOf| world.get::<Unloaded>(it.parent()))
+            {
+                Some(_) => {
+                    "its parent is not loaded. Take it out of that, or save when that is back."
+                }
+                None => {
+                    "it is `Persistent`, and its parent is not. Take it out of that, or make the uppermost parent `Persistent`."
+                }
+            };
             return Err(unsupported(world, root, reason));
         }
         size += if has(children) {
@@ -252,7 +263,25 @@ fn is_small(world: &World, page: &Page) -> bool {
 pub(super) fn save(world: &mut World, outcome: Outcome) {
     let saved = OpenWorld::scope(world, |world, open| {
         let name = open.folder.display().to_string();
-        let edits = match write_changes(world, open, |_| true) {
+        // Their region is stored as generated, so they would never come again.
+        let undecided = Vec::from_iter(
+            open.undecided
+                .iter()
+                .copied()
+                .filter(|&it| is_undecided(world, it)),
+        );
+        undecided.iter().for_each(|&it| {
+            _ = world
+                .get_entity_mut(it)
+                .map(|mut it| _ = it.insert(Persistent))
+        });
+        let written = write_changes(world, open, |_| true);
+        undecided.iter().for_each(|&it| {
+            _ = world
+                .get_entity_mut(it)
+                .map(|mut it| _ = it.remove::<Persistent>())
+        });
+        let edits = match written {
             Ok(edits) => edits,
             Err(error) => {
                 return drop(outcome.send(Err(format!("`{name}` is not saved: {error}"))));

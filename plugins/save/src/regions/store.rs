@@ -17,7 +17,11 @@ use miniz_oxide::{deflate::compress_to_vec_zlib, inflate::decompress_to_vec_zlib
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use tracing::warn;
 
-use super::{RegionPlane, RegionSettings};
+use super::{
+    RegionPlane, RegionSettings,
+    lines::{self, without},
+    text::EDITED,
+};
 use crate::{limits, worker::Worker, writing::Draft};
 
 pub(super) const VERSION: u32 = 1;
@@ -30,14 +34,26 @@ const FACTS: TableDefinition<&str, u32> = TableDefinition::new("facts");
 const PAGES: TableDefinition<u128, &[u8]> = TableDefinition::new("pages");
 /// `None` for a page that is to go.
 const PENDING: TableDefinition<u128, Option<&[u8]>> = TableDefinition::new("pending");
+/// For each region: a checksum of its keys in [`PAGES`]. The database does not check what it reads,
+/// and a damaged key would hide a page.
+const SUMS: TableDefinition<u64, u64> = TableDefinition::new("sums");
 /// The number of the page that has each identity.
 const IDENTITIES: TableDefinition<u64, u64> = TableDefinition::new("identities");
 
 /// The cache of the database, and the pending pages that wait in memory, each take up to so many bytes.
 const MEMORY: usize = 4 << 20;
 
-/// The lines of a page before its first entry.
-const HEAD: usize = 3;
+/// Added to the number of a page, it gives that of the list of the entries which have been cut out
+/// of it. So a root that changes does not cost the writing of its whole page.
+const CUTS: u64 = 1 << 63;
+/// A page is written anew when it has lost so many entries.
+const MOST_CUTS: usize = 32;
+
+/// It stands for the pages of a region that cannot be found. Removing it gives them up.
+const LOST: u64 = CUTS - 1;
+/// No place is in this cell. It has the latest line of each asset without a path, by its identity,
+/// since an edit of an asset cannot reach the pages that are not loaded.
+const ASSETS: IVec2 = IVec2::new(i32::MIN, i32::MIN + 1);
 
 /// A region and the number of one of its pages.
 pub(super) type PageId = (IVec2, u64);
@@ -99,6 +115,7 @@ fn create(file: &Path, settings: RegionSettings) -> Result<(), redb::Error> {
         transaction.open_table(FACTS)?.insert(name, value)?;
     }
     transaction.open_table(PAGES)?;
+    transaction.open_table(SUMS)?;
     transaction.open_table(IDENTITIES)?;
     transaction.commit()?;
     drop(database);
@@ -109,6 +126,26 @@ fn unpack(bytes: &[u8]) -> Result<String, String> {
     let text = decompress_to_vec_zlib_with_limit(bytes, limits::FILE.bytes).ok();
     (text.and_then(|it| String::from_utf8(it).ok()))
         .ok_or_else(|| "some of it has been damaged on the disk".to_owned())
+}
+
+fn read_cuts(bytes: Option<&Vec<u8>>) -> Result<Vec<usize>, String> {
+    let text = bytes.map(|it| unpack(it)).transpose()?.unwrap_or_default();
+    let all = text
+        .split_whitespace()
+        .map(str::parse)
+        .collect::<Result<_, std::num::ParseIntError>>();
+    all.map_err(|error| error.to_string())
+}
+
+/// A page's share of its region's entry in [`SUMS`].
+fn term(key: u128) -> u64 {
+    u64::from(crc32fast::hash(&key.to_le_bytes())) + 1
+}
+
+fn sum_of(pages: &impl ReadableTable<u128, &'static [u8]>, cell: u64) -> Result<u64, redb::Error> {
+    let first = u128::from(cell) << 64;
+    let mut keys = pages.range(first..=first | u128::from(u64::MAX))?;
+    keys.try_fold(0, |sum, entry| Ok(sum ^ term(entry?.0.value())))
 }
 
 impl Store {
@@ -207,6 +244,15 @@ impl Store {
                 let (key, page) = entry?;
                 all.insert(key.value(), Some(page.value().to_vec()));
             }
+            if (first..=last).contains(&LOST) {
+                let sums = transaction.open_table(SUMS)?;
+                let stored = sums
+                    .get((keys.start() >> 64) as u64)?
+                    .map_or(0, |it| it.value());
+                if all.keys().fold(0, |sum, &key| sum ^ term(key)) != stored {
+                    all.insert(key_of((cell, LOST)), Some(Vec::new()));
+                }
+            }
             for entry in transaction.open_table(PENDING)?.range(keys.clone())? {
                 let (key, page) = entry?;
                 all.insert(key.value(), page.value().map(<[u8]>::to_vec));
@@ -224,13 +270,19 @@ impl Store {
         })
     }
 
-    fn page(&mut self, (cell, number): PageId) -> Result<String, String> {
-        unpack(
-            &self
-                .packed(cell, [number; 2])?
-                .remove(&number)
-                .unwrap_or_default(),
-        )
+    fn record(&mut self, (cell, number): PageId) -> Result<Option<Vec<u8>>, String> {
+        Ok(self.packed(cell, [number; 2])?.remove(&number))
+    }
+
+    fn cuts_of(&mut self, (cell, number): PageId) -> Result<Vec<usize>, String> {
+        read_cuts(self.record((cell, number + CUTS))?.as_ref())
+    }
+
+    fn page(&mut self, page: PageId, cuts: &[usize]) -> Result<String, String> {
+        Ok(without(
+            &unpack(&self.record(page)?.unwrap_or_default())?,
+            cuts,
+        ))
     }
 
     /// Each page of a region by its number, unless it is damaged.
@@ -241,10 +293,20 @@ impl Store {
         if self.cuts.iter().any(|it| it.0.0 == cell) {
             self.make_cuts()?;
         }
-        let all = self.packed(cell, [0, u64::MAX])?.into_iter();
-        Ok(all
-            .map(|(number, bytes)| (number, unpack(&bytes)))
-            .collect())
+        let all = self.packed(cell, [0, u64::MAX])?;
+        let mut text = |number, bytes| {
+            let page = without(&unpack(bytes)?, &read_cuts(all.get(&(number + CUTS)))?);
+            if page.starts_with(EDITED) {
+                return Ok(page);
+            }
+            lines::with_assets(page, |id| {
+                self.record((ASSETS, id))?.map(|it| unpack(&it)).transpose()
+            })
+        };
+        Ok((all
+            .range(..CUTS)
+            .map(|(&number, bytes)| (number, text(number, bytes))))
+        .collect())
     }
 
     fn hold(&mut self, page: PageId, text: Option<&str>) {
@@ -253,18 +315,37 @@ impl Store {
         self.pending.insert(key_of(page), bytes);
     }
 
+    fn has(&mut self, page: PageId, text: &str) -> bool {
+        let old = self.cuts_of(page).and_then(|cuts| self.page(page, &cuts));
+        old.is_ok_and(|old| old == text)
+    }
+
+    fn replace(&mut self, page: PageId, text: Option<&str>) {
+        self.hold(page, text);
+        self.hold((page.0, page.1 + CUTS), None);
+    }
+
     fn make_cuts(&mut self) -> Result<(), String> {
         while let Some(&(page, _)) = self.cuts.last() {
-            let text = self.page(page)?;
-            let mut lines = Vec::from_iter(text.split_inclusive('\n'));
-            for (_, ranges) in self.cuts.extract_if(.., |it| it.0 == page) {
-                let mut indices = 0_usize..;
-                lines.retain(|_| {
-                    let entry = indices.next().and_then(|it| it.checked_sub(HEAD));
-                    !entry.is_some_and(|entry| ranges.iter().any(|it| it.contains(&entry)))
-                });
+            let mut all = self.cuts_of(page)?;
+            for (_, ranges) in self.cuts.iter().filter(|it| it.0 == page) {
+                // These count the entries that were left.
+                let original = |index| {
+                    all.iter()
+                        .fold(index, |index, &cut| index + usize::from(cut <= index))
+                };
+                let new = Vec::from_iter(ranges.iter().cloned().flatten().map(original));
+                all.extend(new);
+                all.sort_unstable();
             }
-            self.hold(page, Some(&lines.concat()));
+            if all.len() < MOST_CUTS {
+                let list = String::from_iter(all.iter().map(|it| format!("{it} ")));
+                self.hold((page.0, page.1 + CUTS), Some(&list));
+            } else {
+                let text = self.page(page, &all)?;
+                self.replace(page, Some(&text));
+            }
+            self.cuts.retain(|it| it.0 != page);
         }
         Ok(())
     }
@@ -274,13 +355,18 @@ impl Store {
             self.cuts.retain(|it| it.0 != page);
         }
         match edit {
-            Edit::Put(text) if self.page(page).is_ok_and(|old| old == text) => {}
-            Edit::Put(text) => self.hold(page, Some(&text)),
+            Edit::Put(text) if self.has(page, &text) => {}
+            Edit::Put(text) => self.replace(page, Some(&text)),
             Edit::Write(draft) => match draft.finish() {
-                Ok(text) => self.edit(page, Edit::Put(text)),
+                Ok(text) => {
+                    for (id, line) in lines::assets(&text) {
+                        self.edit((ASSETS, id), Edit::Put(line.to_owned()));
+                    }
+                    self.edit(page, Edit::Put(text));
+                }
                 Err(reason) => self.loss = Some(reason),
             },
-            Edit::Remove => self.hold(page, None),
+            Edit::Remove => self.replace(page, None),
             Edit::Cut(entries) => self.cuts.push((page, entries)),
         }
     }
@@ -318,9 +404,18 @@ impl Store {
                 transaction.open_table(PAGES)?,
                 transaction.open_table(IDENTITIES)?,
             );
-            let mut put = |key, page: Option<&[u8]>| match page {
-                Some(page) => pages.insert(key, page).map(drop),
-                None => pages.remove(key).map(drop),
+            // What each region's sum is to change by, and the regions whose sum is to be made anew.
+            let (mut terms, mut repaired) = (BTreeMap::<u64, u64>::new(), Vec::new());
+            let mut put = |key: u128, page: Option<&[u8]>| {
+                let was_there = match page {
+                    Some(page) => pages.insert(key, page)?.is_some(),
+                    None => pages.remove(key)?.is_some(),
+                };
+                if was_there != page.is_some() {
+                    *terms.entry((key >> 64) as u64).or_default() ^= term(key);
+                }
+                repaired.extend((key as u64 == LOST).then_some((key >> 64) as u64));
+                Ok::<_, redb::Error>(())
             };
             for entry in transaction.open_table(PENDING)?.iter()? {
                 let (key, page) = entry?;
@@ -333,7 +428,15 @@ impl Store {
                     None => identities.remove(id)?,
                 };
             }
-            drop((pages, identities));
+            let mut sums = transaction.open_table(SUMS)?;
+            for (cell, term) in terms {
+                let old = sums.get(cell)?.map_or(0, |it| it.value());
+                sums.insert(cell, old ^ term)?;
+            }
+            for cell in repaired {
+                sums.insert(cell, sum_of(&pages, cell)?)?;
+            }
+            drop((pages, identities, sums));
             transaction.delete_table(PENDING)?;
             transaction.open_table(PENDING)?;
             Ok(transaction.commit()?)

@@ -10,7 +10,7 @@ use bevy_math::IVec2;
 
 use super::{
     grid::name_of,
-    ledger::note_stored,
+    ledger::{note_stored, root_of},
     open::{NOT_OPEN, OpenWorld},
     saving::write_changes,
     store::{ENTERED, Edit, VERSION},
@@ -107,6 +107,23 @@ pub(super) fn read(world: &mut World, cell: IVec2, text: &str) -> Result<(), Loa
         let old = old.wait().map_err(|error| {
             Fault::new(0, format!("It cannot be replaced: {error}.")).locate(&path, None)
         })?;
+        open.watch.place_roots(world, &mut open.ledger, &open.grid);
+        let own = open.ledger.roots_of(cell);
+        let is_elsewhere = |&id: &u64| match Identities::find(world, id) {
+            Some(entity) => !root_of(world, entity).is_some_and(|it| own.contains(&it)),
+            None => (world.resource::<Identities>().stored.get(&id))
+                .is_some_and(|it| old.binary_search(it).is_err()),
+        };
+        if let Some(id) = pages
+            .iter()
+            .flat_map(|it| &it.1)
+            .copied()
+            .find(is_elsewhere)
+        {
+            let message = "Something outside this region has that identity. Take the entry out, or its `identity` if it is to be a copy.";
+            return Err(Fault::new(text.find(&id.to_string()).unwrap_or(0), message)
+                .locate(&path, Some(&text)));
+        }
         discard(world, open, cell, &old);
         let mut edits = Vec::from_iter(old.into_iter().map(|it| ((cell, it), Edit::Remove)));
         edits.extend(was_entered.then(|| ((cell, ENTERED), Edit::Put(String::new()))));
@@ -131,7 +148,6 @@ pub(super) fn read(world: &mut World, cell: IVec2, text: &str) -> Result<(), Loa
 
 /// Despawns what is loaded of a region, and forgets its `pages`. What names any of it gets a stand-in.
 fn discard(world: &mut World, open: &mut OpenWorld, cell: IVec2, pages: &[u64]) {
-    open.watch.place_roots(world, &mut open.ledger, &open.grid);
     let roots = open.ledger.roots_of(cell);
     let entities = roots.iter().flat_map(|&it| subtree(world, it, |_| true));
     let named = Vec::from_iter(entities.filter_map(|it| Identities::of(world, it)));

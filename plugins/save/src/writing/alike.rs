@@ -281,6 +281,10 @@ impl<'w> GameWriter<'_, 'w> {
             let may_refer = column.type_.as_ref().is_ok_and(|it| it.has_entities);
             return (!may_refer).then_some(Treatment::LeftOut);
         }
+        // Whether a type without reflection is derived never depends on its value.
+        if column.type_.is_err() && is_derived(world, root.id(), column.id) {
+            return Some(Treatment::LeftOut);
+        }
         let type_ = column
             .type_
             .as_ref()

@@ -315,7 +315,8 @@ impl<'w> GameWriter<'_, 'w> {
         }
         // Without its parent in the save, an entity must say that it is disabled.
         let is_left_disabled = || {
-            is_inherited_disabling(world, entity.id(), column.id)
+            self.has_disabled_trees
+                && is_inherited_disabling(world, entity.id(), column.id)
                 && !subject.inherits_disabling(world)
         };
         if is_derived(world, entity.id(), column.id) && !is_left_disabled() {

@@ -19,7 +19,7 @@ use bevy_lineage_prefab::internal::value_on;
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Unfolded,
     internal::{
-        Blend, Directive,
+        Blend, Carrier, Directive,
         saving::{Differences, follows_by_field},
     },
 };
@@ -156,6 +156,7 @@ impl<'w> GameWriter<'_, 'w> {
             TypeId::of::<InstanceRoot>(),
             TypeId::of::<Instanced>(),
             TypeId::of::<Blend>(),
+            TypeId::of::<Carrier>(),
             TypeId::of::<Overrides>(),
         ];
         is_outlined(info)

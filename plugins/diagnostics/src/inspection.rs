@@ -1,0 +1,148 @@
+//! Where the values of an instance come from, and how it differs from its prefab.
+
+mod differences;
+mod fields;
+mod settling;
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_model::{
+    Part,
+    internal::{Attachment, Overrides, tools::overrides_of},
+};
+use bevy_lineage_prefab::{
+    InstanceRoot,
+    internal::{
+        Carrier, author_of,
+        authoring::offered_components,
+        explaining::{Provenance, provenance},
+        overriding::type_data,
+        value_on,
+    },
+};
+use bevy_lineage_support::internal::component_name;
+use bevy_reflect::Reflect;
+
+pub use differences::{Change, Difference};
+pub use settling::DifferenceError;
+
+/// One component of a [`Part`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PartValue<'w> {
+    /// The component.
+    pub id: ComponentId,
+    /// The short name of its type.
+    pub name: String,
+    /// Where it comes from.
+    pub provenance: Provenance,
+    /// `None` if it is not reflected, or is [missing](Provenance::Missing).
+    pub value: Option<&'w dyn Reflect>,
+    /// What the prefab has of it, if that is reflected.
+    pub inherited: Option<&'w dyn Reflect>,
+}
+
+/// Reads and settles the differences between instances and their prefabs, on [`World`]. It is what
+/// an inspector or an editor needs.
+pub trait InspectionWorldExt {
+    /// The components that a part has, shares or has lost, by name.
+    fn values_of(&self, part: &Part) -> Vec<PartValue<'_>>;
+
+    /// How an instance differs from its prefab, or a variant from its base, part by part and field
+    /// by field. It takes time for the parts that are entities or differ, and none for the others.
+    fn differences(&self, root: Entity) -> Vec<Difference>;
+
+    /// Makes the prefab that the root's `IsA` names as the root is, and refreshes its instances.
+    fn apply_difference(&mut self, difference: &Difference) -> Result<(), DifferenceError>;
+
+    /// Makes the root as its prefab is. A component without any other difference follows that again.
+    fn revert_difference(&mut self, difference: &Difference) -> Result<(), DifferenceError>;
+}
+
+impl InspectionWorldExt for World {
+    fn values_of(&self, part: &Part) -> Vec<PartValue<'_>> {
+        let mut all = match part.entity(self) {
+            Some(entity) => values_of_entity(self, entity),
+            None => values_of_folded(self, part),
+        };
+        all.retain(|it| !is_bookkeeping(self, it));
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    fn differences(&self, root: Entity) -> Vec<Difference> {
+        differences::of_tree(self, root)
+    }
+
+    fn apply_difference(&mut self, difference: &Difference) -> Result<(), DifferenceError> {
+        settling::apply(self, difference)
+    }
+
+    fn revert_difference(&mut self, difference: &Difference) -> Result<(), DifferenceError> {
+        settling::revert(self, difference)
+    }
+}
+
+/// The markers and tags that the plugins keep for themselves.
+fn is_bookkeeping(world: &World, value: &PartValue) -> bool {
+    let own = [
+        world.component_id::<Carrier>(),
+        world.component_id::<InstanceRoot>(),
+        world.component_id::<Overrides>(),
+    ];
+    (world.components().get_info(value.id)).is_none_or(|it| it.type_id().is_none())
+        || own.contains(&Some(value.id))
+        || value.name.starts_with("Inherits<")
+        || ["NamedPrefabs", "Directives"].contains(&value.name.as_str())
+}
+
+fn reflected(world: &World, entity: Entity, id: ComponentId) -> Option<&dyn Reflect> {
+    let type_id = world.components().get_info(id)?.type_id()?;
+    value_on(world, entity, (type_id, &type_data(world, id)?))
+}
+
+fn describe<'w>(
+    world: &'w World,
+    (id, provenance): (ComponentId, Provenance),
+    own: Option<&'w dyn Reflect>,
+) -> PartValue<'w> {
+    let inherited = provenance.prefab().and_then(|it| reflected(world, it, id));
+    PartValue {
+        id,
+        name: component_name(world, id),
+        provenance,
+        value: own.or(inherited.filter(|_| matches!(provenance, Provenance::Shared(_)))),
+        inherited,
+    }
+}
+
+fn values_of_entity(world: &World, entity: Entity) -> Vec<PartValue<'_>> {
+    let all = provenance(world, world.entity(entity)).into_iter();
+    all.map(|it| describe(world, it, reflected(world, entity, it.0)))
+        .collect()
+}
+
+fn values_of_folded<'w>(world: &'w World, part: &Part) -> Vec<PartValue<'w>> {
+    let Some(node) = part.prefab(world) else {
+        return Vec::new();
+    };
+    let shared = |id| {
+        Some(describe(
+            world,
+            (id, Provenance::Shared(author_of(world, node, id)?)),
+            None,
+        ))
+    };
+    let mut all = Vec::from_iter(offered_components(world, node).filter_map(shared));
+    for own in overrides_of(world, part)
+        .into_iter()
+        .filter(|it| it.get::<Attachment>().is_none())
+    {
+        if let Some(id) = world.components().get_id(own.value().as_any().type_id()) {
+            let provenance =
+                author_of(world, node, id).map_or(Provenance::Own, Provenance::Overrides);
+            all.retain(|it| it.id != id);
+            all.push(describe(world, (id, provenance), Some(own.value())));
+        }
+    }
+    all
+}

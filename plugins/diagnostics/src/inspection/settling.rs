@@ -1,0 +1,199 @@
+//! Ends a difference: by changing the prefab, or by changing the instance back.
+
+use core::fmt;
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_model::{
+    Part,
+    internal::{Overrides, tools},
+};
+use bevy_lineage_prefab::{
+    Prefab, PrefabWorldExt,
+    internal::{
+        authoring::{drop_components, drop_parts, dropped_components, is_inheritable},
+        looks::opt_out_of,
+        origin_of,
+        overriding::{copy_component, restore_part},
+        references,
+    },
+};
+use bevy_reflect::Reflect;
+
+use super::{
+    Change, Difference, InspectionWorldExt, PartValue,
+    fields::{differing, with_field},
+};
+
+/// Why a difference stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DifferenceError {
+    /// The instance, its part or the difference has gone.
+    Gone,
+    /// The part is from a mixin, or has been moved out of its place.
+    NotInPrefab,
+    /// The value names an entity of the game or is never inherited, or the difference is a child.
+    OnlyForInstance,
+    /// The component cannot be cloned.
+    NotCloneable,
+}
+
+impl fmt::Display for DifferenceError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gone => "That difference is no longer there.",
+            Self::NotInPrefab => "That part is from a mixin or has been moved. Edit it there.",
+            Self::OnlyForInstance => "A prefab cannot have that, since it involves an entity of the game or is never inherited.",
+            Self::NotCloneable => "That component cannot be cloned. Derive `Clone` for it, with `#[reflect(Clone)]`.",
+        })
+    }
+}
+
+impl core::error::Error for DifferenceError {}
+
+use DifferenceError::{Gone, NotCloneable, NotInPrefab, OnlyForInstance};
+
+type Outcome = Result<(), DifferenceError>;
+
+fn check(world: &mut World, difference: &Difference) -> Outcome {
+    world.flush();
+    let all = world.differences(difference.part.root());
+    all.contains(difference).then_some(()).ok_or(Gone)
+}
+
+/// The part's value of a component, and its prefab's.
+fn both_values<'w>(world: &'w World, part: &Part, id: ComponentId) -> [Option<&'w dyn Reflect>; 2] {
+    let found = world.values_of(part).into_iter().find(|it| it.id == id);
+    found.map_or([None; 2], |it| [it.value, it.inherited])
+}
+
+/// Lets a component follow its prefab again, if no field differs any more.
+fn follow_if_same(world: &mut World, part: &Part, id: ComponentId) {
+    let is_same = |it: PartValue| {
+        let both = it.value.zip(it.inherited);
+        it.id == id
+            && it.provenance.prefab().is_some()
+            && both.is_none_or(|(a, b)| {
+                differing(a.as_partial_reflect(), b.as_partial_reflect()).is_empty()
+            })
+    };
+    if world.values_of(part).into_iter().any(is_same) {
+        tools::revert(world, part, id, false);
+    }
+}
+
+fn apply_value(
+    world: &mut World,
+    [part, target]: [&Part; 2],
+    id: ComponentId,
+    path: &str,
+) -> Outcome {
+    let entity = part.entity(world);
+    let named = entity
+        .and_then(|it| references(world, id, it))
+        .unwrap_or_default();
+    if !is_inheritable(world, id)
+        || named
+            .iter()
+            .any(|&it| it != Entity::PLACEHOLDER && world.get::<Prefab>(it).is_none())
+    {
+        return Err(OnlyForInstance);
+    }
+    let value = match both_values(world, part, id) {
+        [Some(own), Some(inherited)] if !path.is_empty() => with_field(inherited, own, path),
+        [own, _] => own.and_then(|it| it.reflect_clone().ok()),
+    };
+    if let Some(value) = value {
+        return target.insert(world, value).then_some(()).ok_or(Gone);
+    }
+    let from = entity.filter(|_| path.is_empty()).ok_or(NotCloneable)?;
+    let to = tools::give_entity(world, target).ok_or(Gone)?;
+    copy_component(world, id, from, to);
+    world
+        .entity(to)
+        .contains_id(id)
+        .then_some(())
+        .ok_or(NotCloneable)
+}
+
+pub(super) fn apply(world: &mut World, difference: &Difference) -> Outcome {
+    check(world, difference)?;
+    let part = &difference.part;
+    let target = tools::counterpart(world, part).ok_or(NotInPrefab)?;
+    match difference.change {
+        Change::Field(id, ref path) => apply_value(world, [part, &target], id, path)?,
+        Change::Added(id) => apply_value(world, [part, &target], id, "")?,
+        Change::Removed(id) => {
+            let entity = tools::give_entity(world, &target).ok_or(Gone)?;
+            let dropped = [dropped_components(world, entity), &[id]].concat();
+            drop_components(world, entity, &dropped);
+        }
+        Change::EveryPart(id) => {
+            let mut all = Overrides::of(world, part.entity(world).ok_or(Gone)?).iter();
+            let is_it = |value: &dyn Reflect| {
+                world.components().get_id(value.as_any().type_id()) == Some(id)
+            };
+            let own = all
+                .find(|it| it.part().is_none() && is_it(it.value()))
+                .ok_or(Gone)?;
+            let value = own.value().reflect_clone().map_err(|_| NotCloneable)?;
+            tools::insert_below(world, &target, value).ok_or(Gone)?;
+        }
+        Change::Attachment(prefab) => {
+            tools::attach(world, &target, prefab).ok_or(OnlyForInstance)?
+        }
+        Change::LostPart(lost) => {
+            let lost = tools::part_below(&target, &[origin_of(world, lost)]);
+            let entity = tools::give_entity(world, &lost).ok_or(NotInPrefab)?;
+            drop_parts(world, &[entity]);
+        }
+        Change::Child(_) => return Err(OnlyForInstance),
+    }
+    world.refresh_instances(target.root());
+    match difference.change {
+        Change::Field(id, _) | Change::Added(id) => follow_if_same(world, part, id),
+        Change::EveryPart(id) => _ = tools::revert(world, part, id, true),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(super) fn revert(world: &mut World, difference: &Difference) -> Outcome {
+    check(world, difference)?;
+    let part = &difference.part;
+    match difference.change {
+        Change::Field(id, ref path) if !path.is_empty() => {
+            let [own, inherited] = both_values(world, part, id);
+            let value = own
+                .zip(inherited)
+                .and_then(|(own, inherited)| with_field(own, inherited, path));
+            part.insert(world, value.ok_or(NotCloneable)?);
+            follow_if_same(world, part, id);
+        }
+        Change::Field(id, _) | Change::Added(id) | Change::Removed(id) => {
+            if let Some((entity, opt_out)) = part.entity(world).zip(opt_out_of(world, id)) {
+                world.entity_mut(entity).remove_by_id(opt_out);
+            }
+            tools::revert(world, part, id, false).ok_or(Gone)?;
+        }
+        Change::EveryPart(id) => tools::revert(world, part, id, true).ok_or(Gone)?,
+        Change::Attachment(_) => {
+            let [_, inherited] = tools::attachments(world, part);
+            tools::attach(world, part, inherited).ok_or(Gone)?;
+        }
+        Change::LostPart(lost) => {
+            let (parent, origin) = (part.entity(world).ok_or(Gone)?, origin_of(world, lost));
+            restore_part(world, parent, origin);
+            tools::part_below(part, &[origin])
+                .exists(world)
+                .then_some(())
+                .ok_or(NotInPrefab)?;
+        }
+        Change::Child(child) => _ = world.despawn_tree(child),
+    }
+    if world.get::<Prefab>(part.root()).is_some() {
+        world.refresh_instances(part.root());
+    }
+    Ok(())
+}

@@ -1,0 +1,205 @@
+//! The values of the selected part, each with where it comes from.
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_egui::egui::{self, Color32, RichText};
+use bevy_inspector_egui::bevy_inspector::ui_for_value;
+use bevy_lineage_diagnostics::{Change, Difference, InspectionWorldExt, Part, Provenance};
+use bevy_lineage_prefab::{
+    Prefab, PrefabWorldExt,
+    internal::{authoring::is_inheritable, is_derived},
+};
+use bevy_lineage_support::internal::is_engine_owned;
+use bevy_reflect::Reflect;
+
+use crate::{gizmo, saving::Saving};
+
+/// The colour of what differs from the prefab.
+pub(crate) const OWN: Color32 = Color32::from_rgb(255, 184, 64);
+
+/// A refresh that takes longer than so many seconds waits until a drag has ended.
+const QUICK: f32 = 0.03;
+
+struct Row {
+    id: ComponentId,
+    name: String,
+    source: String,
+    /// A clone, since the widgets need the whole world.
+    value: Option<Box<dyn Reflect>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Details {
+    /// How the last Apply, Revert or Save has ended.
+    message: Option<Result<String, String>>,
+    saving: Saving,
+    /// A prefab that has been edited, and whose instances have not been refreshed.
+    edited: Option<Entity>,
+    is_refresh_slow: bool,
+}
+
+fn component_of(difference: &Difference) -> Option<ComponentId> {
+    match difference.change {
+        Change::Field(id, _) | Change::Added(id) => Some(id),
+        _ => None,
+    }
+}
+
+/// Without what Bevy and the plugins work out, which an edit could only damage.
+fn rows_of(world: &World, part: &Part) -> Vec<Row> {
+    let entity = part.entity(world).or(part.prefab(world));
+    let is_worked_out = |id| {
+        let info = world.components().get_info(id);
+        info.is_none_or(|it| is_engine_owned(it) || it.relationship_accessor().is_some())
+            || entity.is_some_and(|it| is_derived(world, it, id))
+    };
+    let all = world
+        .values_of(part)
+        .into_iter()
+        .filter(|it| match it.provenance {
+            Provenance::Missing(_) | Provenance::Derived => false,
+            Provenance::Shared(_) if part.entity(world).is_some() => true,
+            _ => !is_worked_out(it.id),
+        });
+    let rows = all.map(|it| Row {
+        id: it.id,
+        source: it.provenance.describe(world),
+        value: it.value.and_then(|it| it.reflect_clone().ok()),
+        name: it.name,
+    });
+    rows.collect()
+}
+
+impl Details {
+    pub(crate) fn forget_message(&mut self) {
+        (self.message, self.saving) = Default::default();
+    }
+
+    pub(crate) fn show(&mut self, ui: &mut egui::Ui, world: &mut World, part: &Part) {
+        if world.get::<Prefab>(part.root()).is_some() {
+            self.message = self
+                .saving
+                .show(ui, world, part.root())
+                .or(self.message.take());
+        } else {
+            gizmo::show_modes(ui, world);
+        }
+        match &self.message {
+            Some(Ok(text)) => _ = ui.label(text),
+            Some(Err(text)) => _ = ui.colored_label(ui.visuals().error_fg_color, text),
+            None => {}
+        }
+        let mut differences = world.differences(part.root());
+        differences.retain(|it| it.part == *part);
+        egui::ScrollArea::both()
+            .id_salt("values")
+            .auto_shrink(false)
+            .show(ui, |ui| {
+                let mut rows = rows_of(world, part);
+                let is_in_row =
+                    |it: &Difference| rows.iter().any(|row| Some(row.id) == component_of(it));
+                for difference in differences.iter().filter(|it| !is_in_row(it)) {
+                    self.show_difference(ui, world, difference);
+                }
+                // A place is what is edited most.
+                rows.sort_by_key(|it| it.name != "Transform");
+                for row in rows {
+                    let own = Vec::from_iter(
+                        differences
+                            .iter()
+                            .filter(|it| component_of(it) == Some(row.id)),
+                    );
+                    ui.push_id((part, row.id), |ui| {
+                        self.show_row(ui, world, part, row, &own)
+                    });
+                }
+            });
+        let is_dragging = ui.input(|it| it.pointer.any_down());
+        if let Some(prefab) = self
+            .edited
+            .take_if(|_| !(is_dragging && self.is_refresh_slow))
+        {
+            let start = std::time::Instant::now();
+            world.refresh_instances(prefab);
+            self.is_refresh_slow = start.elapsed().as_secs_f32() > QUICK;
+        }
+    }
+
+    fn show_row(
+        &mut self,
+        ui: &mut egui::Ui,
+        world: &mut World,
+        part: &Part,
+        row: Row,
+        own: &[&Difference],
+    ) {
+        ui.add_space(4.0);
+        ui.horizontal_wrapped(|ui| {
+            let name = RichText::new(&row.name).strong();
+            ui.label(if own.is_empty() {
+                name
+            } else {
+                name.color(OWN)
+            });
+            ui.label(RichText::new(&row.source).italics());
+        });
+        ui.indent("value", |ui| {
+            // A marker has nothing to show, and a mesh would list each of its vertices.
+            let info = world.components().get_info(row.id);
+            let is_shown = info.is_some_and(|it| it.layout().size() > 0)
+                && !["Mesh3d", "Mesh2d"].contains(&&*row.name);
+            let may_be_large = info.is_some_and(|it| it.drop().is_some());
+            match row.value.map(|it| (row.id, it)) {
+                _ if !is_shown => {}
+                Some(value) if may_be_large => {
+                    _ = ui.collapsing("Value", |ui| self.edit(ui, world, part, value))
+                }
+                Some(value) => self.edit(ui, world, part, value),
+                None => _ = ui.label("It is not reflected."),
+            }
+            own.iter()
+                .for_each(|it| self.show_difference(ui, world, it));
+        });
+    }
+
+    fn edit(
+        &mut self,
+        ui: &mut egui::Ui,
+        world: &mut World,
+        part: &Part,
+        (id, mut value): (ComponentId, Box<dyn Reflect>),
+    ) {
+        let before = value.reflect_clone();
+        // The widget of a handle edits the asset, and leaves the handle as it is.
+        if ui_for_value(&mut *value, ui, world)
+            && !before
+                .is_ok_and(|it| it.reflect_partial_eq(value.as_partial_reflect()) == Some(true))
+            && part.insert(world, value)
+            && world.get::<Prefab>(part.root()).is_some()
+            && is_inheritable(world, id)
+        {
+            self.edited = Some(part.root());
+        }
+    }
+
+    fn show_difference(&mut self, ui: &mut egui::Ui, world: &mut World, difference: &Difference) {
+        ui.horizontal_wrapped(|ui| {
+            ui.colored_label(OWN, difference.describe(world));
+            let outcome = if ui
+                .small_button("Apply")
+                .on_hover_text("Changes the prefab.")
+                .clicked()
+            {
+                world.apply_difference(difference)
+            } else if ui
+                .small_button("Revert")
+                .on_hover_text("Follows the prefab again.")
+                .clicked()
+            {
+                world.revert_difference(difference)
+            } else {
+                return;
+            };
+            self.message = outcome.err().map(|it| Err(it.to_string()));
+        });
+    }
+}

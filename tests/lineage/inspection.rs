@@ -1,0 +1,277 @@
+//! The differences between an instance and its prefab, as tools read and settle them.
+
+use bevy::prelude::*;
+use bevy_lineage::{
+    diagnostics::{Difference, DifferenceError, Part, Provenance},
+    prelude::*,
+};
+
+use crate::{files::project::Aim, fixture::*, logs};
+
+const RED: Tint = Tint(Color::srgb(1.0, 0.0, 0.0));
+
+struct Camp {
+    game: Game,
+    /// A variant of a soldier, with the tool that it may be given.
+    captain: Entity,
+    axe: Entity,
+    first: Entity,
+    second: Entity,
+}
+
+fn camp(folds: bool) -> Camp {
+    let mut game = Game::new();
+    let place = (Transform::from_xyz(1.0, 0.0, 0.0), Visibility::default());
+    let soldier = game.prefab((Name::new("Soldier"), place, Health(10), Attack(1), Speed(1)));
+    let arm = game.child(soldier, "arm", place);
+    game.child(arm, "hand", place);
+    game.child(soldier, "pouch", (place, Health(2)));
+    let axe = game.prefab((Name::new("Axe"), place));
+    let captain = game.prefab((Name::new("Captain"), IsA(soldier)));
+    if folds {
+        game.set(captain, Folded);
+    }
+    let [first, second] = [(); 2].map(|()| game.add((IsA(captain), Name::new("someone"))));
+    game.update();
+    Camp {
+        game,
+        captain,
+        axe,
+        first,
+        second,
+    }
+}
+
+fn describe(game: &Game, root: Entity) -> Vec<String> {
+    let line = |it: &Difference| format!("{}: {}", it.part.path(game), it.describe(game));
+    game.differences(root).iter().map(line).collect()
+}
+
+type Edit = fn(&mut Game, Entity, Entity);
+
+const EDITS: [(Edit, &str); 13] = [
+    (
+        |game, it, _| game.get_mut::<Transform>(it).unwrap().scale.x = 2.0,
+        ": Transform.scale",
+    ),
+    (|game, it, _| game.set(it, Health(3)), ": Health"),
+    (|game, it, _| game.set(it, Attack(3)), ": Attack"),
+    (|game, it, _| game.set(it, Speed(3)), ": Speed"),
+    (|game, it, _| game.set(it, RED), ": Tint"),
+    (|game, it, _| game.unset::<Health>(it), ": without Health"),
+    (
+        |game, it, _| {
+            _ = game
+                .entity_mut(it)
+                .insert_at("arm/hand", Transform::IDENTITY)
+        },
+        "arm/hand: Transform.translation",
+    ),
+    (
+        |game, it, _| _ = game.entity_mut(it).insert_at("arm/hand", RED),
+        "arm/hand: Tint",
+    ),
+    (
+        |game, it, _| _ = game.entity_mut(it).insert_at("arm/hand", Health(1)),
+        "arm/hand: Health",
+    ),
+    (
+        |game, it, _| _ = game.entity_mut(it).insert_at("pouch", Health(1)),
+        "pouch: Health",
+    ),
+    (
+        |game, it, axe| _ = game.entity_mut(it).attach_at("arm/hand", axe),
+        "arm/hand: /Axe is attached",
+    ),
+    (
+        |game, it, _| _ = game.entity_mut(it).insert_at("**", RED),
+        ": Tint on every part",
+    ),
+    (
+        |game, it, _| {
+            let pouch = game.at(it, "pouch");
+            game.despawn(pouch);
+        },
+        ": without the part /Captain/pouch",
+    ),
+];
+
+/// All that the edits can change.
+fn state(game: &Game, root: Entity) -> String {
+    let at = |path| {
+        let values = (
+            game.get_at::<Transform>(root, path),
+            game.get_at::<Tint>(root, path),
+        );
+        format!(
+            "{:?} {:?} {:?}",
+            values,
+            game.get_at::<Health>(root, path),
+            game.attached_at(root, path)
+        )
+    };
+    let own = (game.get_shared::<Attack>(root), game.get::<Speed>(root));
+    format!("{:?} {own:?}", ["", "arm", "arm/hand", "pouch"].map(at))
+}
+
+#[test]
+fn each_difference_is_listed_and_can_be_reverted() {
+    for (folds, (edit, line)) in [false, true]
+        .into_iter()
+        .flat_map(|it| EDITS.map(|edit| (it, edit)))
+    {
+        let Camp {
+            mut game,
+            axe,
+            first,
+            second,
+            ..
+        } = camp(folds);
+        assert_eq!(describe(&game, first), [""; 0]);
+        edit(&mut game, first, axe);
+        game.update();
+        assert_eq!(describe(&game, first), [line], "{folds}");
+        let difference = game.differences(first).remove(0);
+        assert_eq!(game.revert_difference(&difference), Ok(()), "{line}");
+        assert_eq!(describe(&game, first), [""; 0], "{line} {folds}");
+        assert_eq!(state(&game, first), state(&game, second), "{line}");
+        assert_eq!(game.outline(first), game.outline(second), "{line}");
+        assert_eq!(
+            game.revert_difference(&difference),
+            Err(DifferenceError::Gone)
+        );
+        logs::assert_quiet();
+    }
+}
+
+#[test]
+fn an_applied_difference_reaches_the_other_instances_and_not_the_base() {
+    for (folds, (edit, line)) in [false, true]
+        .into_iter()
+        .flat_map(|it| EDITS.map(|edit| (it, edit)))
+    {
+        let Camp {
+            mut game,
+            captain,
+            axe,
+            first,
+            second,
+        } = camp(folds);
+        let soldier = game.own::<IsA>(captain).unwrap();
+        let soldier = game.add(soldier);
+        let before = state(&game, soldier);
+        edit(&mut game, first, axe);
+        let (edited, difference) = (state(&game, first), game.differences(first).remove(0));
+        assert_eq!(game.apply_difference(&difference), Ok(()), "{line}");
+        game.update();
+        assert_eq!(describe(&game, first), [""; 0], "{line} {folds}");
+        assert_eq!(
+            [first, second].map(|it| state(&game, it)),
+            [edited.clone(), edited],
+            "{line} {folds}"
+        );
+        assert_eq!(state(&game, soldier), before);
+        logs::assert_quiet();
+    }
+}
+
+#[test]
+fn one_field_is_settled_and_the_others_stay() {
+    let Camp {
+        mut game,
+        first,
+        second,
+        ..
+    } = camp(true);
+    let own = Transform::from_xyz(5.0, 0.0, 0.0).with_scale(Vec3::splat(2.0));
+    game.entity_mut(first).insert_at("arm", own);
+    let scale = game.differences(first).remove(1);
+    game.apply_difference(&scale).unwrap();
+    assert_eq!(describe(&game, first), ["arm: Transform.translation"]);
+    assert_eq!(
+        game.get_at(second, "arm"),
+        Some(&own.with_translation(Vec3::X))
+    );
+    assert_eq!(game.outline(first), "pouch");
+}
+
+#[test]
+fn a_variant_differs_from_its_base_in_the_same_way() {
+    let Camp {
+        mut game,
+        captain,
+        first,
+        ..
+    } = camp(false);
+    assert_eq!(describe(&game, captain), [""; 0]);
+    game.entity_mut(captain).insert_at("pouch", Health(9));
+    game.refresh_instances(captain);
+    assert_eq!(describe(&game, captain), ["pouch: Health"]);
+    let difference = game.differences(captain).remove(0);
+    game.revert_difference(&difference).unwrap();
+    assert_eq!(game.get_at(first, "pouch"), Some(&Health(2)));
+}
+
+#[test]
+fn what_involves_another_entity_is_not_applied() {
+    let Camp {
+        mut game,
+        first,
+        second,
+        ..
+    } = camp(true);
+    game.set(first, Aim(second));
+    game.child(first, "flag", ());
+    for difference in game.differences(first) {
+        assert_eq!(
+            game.apply_difference(&difference),
+            Err(DifferenceError::OnlyForInstance)
+        );
+    }
+    assert_eq!(
+        describe(&game, first),
+        [": Aim", ": has the child /someone/flag"]
+    );
+}
+
+#[test]
+fn a_part_stays_the_same_while_it_unfolds_and_tells_where_its_values_come_from() {
+    let Camp {
+        mut game,
+        captain,
+        first,
+        ..
+    } = camp(true);
+    let hand = Part::at(&game, first, "**/hand").unwrap();
+    assert_eq!(
+        Part::of(&game, first).children(&game)[0].children(&game),
+        std::slice::from_ref(&hand)
+    );
+    assert_eq!(
+        (
+            hand.entity(&game),
+            hand.transform(&game).unwrap().translation().x
+        ),
+        (None, 3.0)
+    );
+    let stated = game.at(game.own::<IsA>(captain).unwrap().0, "arm/hand");
+    let source = |game: &Game| {
+        game.values_of(&hand)
+            .iter()
+            .find(|it| it.name == "Transform")
+            .unwrap()
+            .provenance
+    };
+    assert_eq!(source(&game), Provenance::Shared(stated));
+    assert!(hand.insert(&mut game, Box::new(Transform::IDENTITY)));
+    assert_eq!(
+        (source(&game), hand.entity(&game)),
+        (Provenance::Overrides(stated), None)
+    );
+
+    game.entity_mut(first).unfold();
+    assert_eq!(Part::of(&game, game.at(first, "arm/hand")), hand);
+    assert_eq!(source(&game), Provenance::Overrides(stated));
+    game.despawn(first);
+    assert!(!hand.insert(&mut game, Box::new(RED)) && game.values_of(&hand).is_empty());
+}
