@@ -19,6 +19,9 @@ const RADIUS: f32 = 256.0;
 /// In each frame. That is 120 m/s at 60 frames a second.
 const STRIDE: f32 = 2.0;
 
+/// A frame of the flight takes at least so long, which is eight times as fast as a game would run it.
+const PACE: Duration = Duration::from_millis(2);
+
 #[derive(Resource)]
 struct Tree(Entity);
 
@@ -197,6 +200,7 @@ fn flight(folder: &Path) {
         );
         app.world_mut().entity_mut(player).insert(place);
         let time = frame(&mut app);
+        std::thread::sleep(PACE.saturating_sub(time));
         // The first frames fill the view, as a loading screen would.
         if count > 1000 {
             times.push(time);
@@ -206,7 +210,6 @@ fn flight(folder: &Path) {
             memory.push(memory_stats::memory_stats().unwrap().physical_mem as f32);
         }
     }
-    assert!(fewest > 20 * PER_REGION, "loading has fallen behind");
     times.sort_unstable();
     let [median, most, longest] = [500, 999, 1000].map(|it| times[(times.len() - 1) * it / 1000]);
     println!(
@@ -216,6 +219,7 @@ fn flight(folder: &Path) {
         "memory after 200,000 frames, against 4,000: {:.2}×",
         memory[1] / memory[0]
     );
+    assert!(fewest > 20 * PER_REGION, "loading has fallen behind");
 }
 
 fn main() {

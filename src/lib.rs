@@ -143,6 +143,7 @@ impl PluginGroup for LineagePlugins {
 
 /// Compiles and runs the snippets of the manual.
 #[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/prefabs.md")]
 #[doc = include_str!("../docs/prefab-files.md")]
 #[doc = include_str!("../docs/hierarchy.md")]
@@ -159,7 +160,6 @@ impl PluginGroup for LineagePlugins {
 #[doc = include_str!("../docs/regions.md")]
 #[doc = include_str!("../docs/other-crates.md")]
 #[doc = include_str!("../docs/adopting.md")]
-#[doc = include_str!("../docs/groups.md")]
 #[doc = include_str!("../docs/diagnostics.md")]
 #[doc = include_str!("../docs/architecture.md")]
 struct Manual;

@@ -5,7 +5,7 @@ use bevy_egui::egui::{self, Color32, RichText};
 use bevy_inspector_egui::bevy_inspector::ui_for_value;
 use bevy_lineage_diagnostics::{Change, Difference, InspectionWorldExt, Part, Provenance};
 use bevy_lineage_prefab::{
-    Prefab, PrefabWorldExt,
+    IsA, Prefab, PrefabWorldExt,
     internal::{authoring::is_inheritable, is_derived},
 };
 use bevy_lineage_support::internal::is_engine_owned;
@@ -50,6 +50,7 @@ fn rows_of(world: &World, part: &Part) -> Vec<Row> {
     let is_worked_out = |id| {
         let info = world.components().get_info(id);
         info.is_none_or(|it| is_engine_owned(it) || it.relationship_accessor().is_some())
+            || [world.component_id::<IsA>(), world.component_id::<Prefab>()].contains(&Some(id))
             || entity.is_some_and(|it| is_derived(world, it, id))
     };
     let all = world
@@ -108,9 +109,7 @@ impl Details {
                             .iter()
                             .filter(|it| component_of(it) == Some(row.id)),
                     );
-                    ui.push_id((part, row.id), |ui| {
-                        self.show_row(ui, world, part, row, &own)
-                    });
+                    ui.push_id(row.id, |ui| self.show_row(ui, world, part, row, &own));
                 }
             });
         let is_dragging = ui.input(|it| it.pointer.any_down());

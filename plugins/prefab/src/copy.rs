@@ -176,10 +176,7 @@ impl Source {
     pub(crate) fn new(world: &mut World, id: ComponentId, author: Entity) -> Option<Self> {
         if let Some(mut route) = Self::route(world, id, author) {
             // The observer of a joint must find the bodies that it names complete.
-            if matches!(route, Route::Mapped)
-                && is_watched(world, id)
-                && Stowed::id_for(world, id).is_none()
-            {
+            if matches!(route, Route::Mapped) && is_watched(world, id) {
                 world.resource_mut::<Copiers>().late_mapped.insert(id);
                 route = Route::Late;
             }

@@ -267,6 +267,10 @@ fn entities_that_only_reflection_maps_point_into_the_instance() {
 
 #[test]
 fn the_observer_of_a_joint_finds_the_body_that_it_names() {
+    [false, true].into_iter().for_each(join_a_body);
+}
+
+fn join_a_body(is_only_on_instances: bool) {
     use bevy::ecs::{entity::MapEntities, reflect::ReflectMapEntities};
 
     #[derive(Component, Clone)]
@@ -290,6 +294,9 @@ fn the_observer_of_a_joint_finds_the_body_that_it_names() {
 
     let mut game = Game::new();
     game.app.register_type::<Joint>();
+    if is_only_on_instances {
+        game.app.only_on_instances::<Joint>();
+    }
     let prefab = game.prefab(());
     let body = game.child(prefab, "body", Body);
     game.child(prefab, "joint", Joint(body));

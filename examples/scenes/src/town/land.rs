@@ -93,7 +93,7 @@ impl Plan {
                 self.add(Kind::Field, around(angle, 33.0), angle, 1.0, 0);
             }
         }
-        let [pile, field] = [around(-0.42, 20.0), around(0.75, 27.0)];
+        let [pile, field] = [around(-0.42, 20.0), around(0.35, 28.0)];
         self.add(Kind::Woodpile, pile - Vec3::X * 2.0, 0.3, 1.0, 0);
         self.add(Kind::Field, field + Vec3::X * 7.0, 0.0, 1.0, 0);
         for index in 0..36 {
@@ -106,7 +106,7 @@ impl Plan {
                 ),
             };
             let stray = around(self.rng.f32() * TAU, 2.0);
-            let yard = around((self.rng.f32() - 0.5) * 3.4, 5.0 + self.rng.f32() * 7.0);
+            let yard = around((self.rng.f32() - 0.5) * 2.2, 4.5 + self.rng.f32() * 5.5);
             self.people.push(Person {
                 looks: self.rng.usize(..LOOKS.len()),
                 tunic: self.rng.usize(..TUNICS.len()),

@@ -2,9 +2,10 @@
 
 use std::sync::Mutex;
 
-use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
+use bevy_ecs::{archetype::Archetype, component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_lineage_asset::{SaveError, internal::unsupported};
 use bevy_lineage_hierarchy::internal::{despawn_trees, subtree};
+use bevy_lineage_prefab::Prefab;
 use bevy_lineage_support::internal::for_each_parallel;
 use bevy_math::IVec2;
 
@@ -33,6 +34,29 @@ fn is_saved(world: &World, entity: Entity) -> bool {
         .get_entity(entity)
         .is_ok_and(|it| !it.contains::<Unloaded>())
         || root_of(world, entity).is_some()
+}
+
+/// The archetypes of the roots that are in the world. Most worlds have few, so a look at those
+/// often spares one at each root.
+fn persistent_archetypes(world: &World) -> impl Iterator<Item = &Archetype> {
+    let [persistent, prefab] = [
+        world.component_id::<Persistent>(),
+        world.component_id::<Prefab>(),
+    ];
+    world.archetypes().iter().filter(move |it| {
+        !it.is_empty()
+            && persistent.is_some_and(|id| it.contains(id))
+            && !prefab.is_some_and(|id| it.contains(id))
+    })
+}
+
+/// Whether no root has a parent or children.
+fn is_flat(world: &World) -> bool {
+    let links = [
+        world.component_id::<ChildOf>(),
+        world.component_id::<Children>(),
+    ];
+    !persistent_archetypes(world).any(|it| links.into_iter().flatten().any(|id| it.contains(id)))
 }
 
 /// Writes as many of `roots` as fill a page.
@@ -92,6 +116,7 @@ fn write_pages(
             .map(move |start| (cell, start..count.min(start + STRETCH)))
     });
     let is_large = cells.iter().map(|it| loose(it).len()).sum::<usize>() > STRETCH;
+    let is_flat = is_flat(world);
     let (stretches, mut shares) = (Mutex::new(stretches), Vec::<Vec<_>>::new());
     let next = || stretches.lock().ok()?.next();
     let threads = if is_large {
@@ -105,11 +130,11 @@ fn write_pages(
             while let Some((&cell, range)) = next() {
                 let mut roots = loose(&cell).as_slice()[range.clone()].iter().copied();
                 while roots.len() > 0 {
-                    pages.push((
-                        cell,
-                        range.start,
-                        write_page(world, writer, &mut roots, PAGE)?,
-                    ));
+                    let page = match is_flat {
+                        true => writer.write(&Vec::from_iter(roots.by_ref().take(PAGE)))?,
+                        false => write_page(world, writer, &mut roots, PAGE)?,
+                    };
+                    pages.push((cell, range.start, page));
                 }
             }
             Ok(pages)
@@ -206,6 +231,9 @@ pub(super) fn write_changes(
             Referrers::by_archetype(world),
             world.component_id::<Children>(),
         );
+        if is_flat(world) && !persistent_archetypes(world).any(|it| can_name[it.id().index()]) {
+            break;
+        }
         let may_name = |&root: &Entity| {
             world.get_entity(root).is_ok_and(|it| {
                 can_name[it.location().archetype_id.index()]

@@ -132,7 +132,7 @@ impl<'w> Survey<'w> {
         }
     }
 
-    /// Turns to another game. Roots that `are_checked` exist, differ, and have no parents.
+    /// Turns to another game. Roots that `are_checked` differ, and have no parents.
     pub(super) fn begin(&mut self, roots: &[Entity], are_checked: bool) -> Result<(), SaveError> {
         let Self {
             world,
@@ -377,7 +377,10 @@ impl<'w> Walk<'w> {
         (entry.top, entry.number) = (self.tops - 1, self.entries);
         entry.items.clear();
         entry.missing.clear();
-        entry.items.push(survey.item(survey.world.entity(root)));
+        let found = survey.world.get_entity(root);
+        entry.items.push(
+            survey.item(found.map_err(|_| unsupported(survey.world, root, "it does not exist."))?),
+        );
         entry.root = (attachment.as_ref()).and_then(|_| survey.inner.get(&root).copied());
         entry.attachment = attachment;
         self.entries += 1;
