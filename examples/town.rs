@@ -10,7 +10,7 @@ use scenes::{
     town::{BuildingPlugin, TownPlugin},
 };
 
-const HELP: &str = "B shows a house to build, R turns it, and a click builds it\n\
+const HELP: &str = "B takes up a house or puts it away, R turns it, and a click builds it where it is green\n\
                     a click selects a house, U upgrades it, and X demolishes it\n\
                     Z undoes";
 

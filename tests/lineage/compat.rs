@@ -128,3 +128,13 @@ fn bevy_draws_the_instances_of_an_app_that_has_its_renderer_and_not_ours() {
     let warnings = logs::take(bevy::log::Level::WARN);
     assert_eq!(warnings.iter().filter(|it| it.contains("swarm")).count(), 1);
 }
+
+/// Bevy opens one on another thread for each shader that it compiles.
+#[test]
+fn an_error_scope_belongs_to_its_thread() {
+    let (device, _) = wgpu::Device::noop(&Default::default());
+    let own = device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+    let other = || std::mem::forget(device.push_error_scope(wgpu::ErrorFilter::Validation));
+    std::thread::scope(|scope| _ = scope.spawn(other));
+    assert!(bevy::tasks::block_on(own.pop()).is_none());
+}

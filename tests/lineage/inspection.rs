@@ -275,3 +275,111 @@ fn a_part_stays_the_same_while_it_unfolds_and_tells_where_its_values_come_from()
     game.despawn(first);
     assert!(!hand.insert(&mut game, Box::new(RED)) && game.values_of(&hand).is_empty());
 }
+
+#[test]
+fn an_entity_that_only_reflection_shows_is_not_applied() {
+    let Camp {
+        mut game,
+        first,
+        second,
+        ..
+    } = camp(false);
+    game.set(first, crate::regions::Home(second));
+    let difference = game.differences(first).remove(0);
+    assert_eq!(
+        game.apply_difference(&difference),
+        Err(DifferenceError::OnlyForInstance)
+    );
+}
+
+#[test]
+fn a_settled_attachment_follows_the_prefab() {
+    for folds in [false, true] {
+        let Camp {
+            mut game,
+            axe,
+            first,
+            second,
+            ..
+        } = camp(folds);
+        let mut settle = |edit: Edit, applies| {
+            edit(&mut game, first, axe);
+            let difference = game.differences(first).remove(0);
+            let outcome = if applies {
+                game.apply_difference(&difference)
+            } else {
+                game.revert_difference(&difference)
+            };
+            assert_eq!(outcome, Ok(()));
+            assert_eq!(game.outline(first), game.outline(second), "{folds}");
+            assert_eq!(
+                game.instances_to_ron(&[first]).unwrap(),
+                game.instances_to_ron(&[second]).unwrap()
+            );
+            game.attached_at(first, "arm/hand")
+        };
+        let detach: Edit = |game, it, _| _ = game.entity_mut(it).detach_at("arm/hand");
+        assert_eq!(
+            settle(
+                |game, it, axe| _ = game.entity_mut(it).attach_at("arm/hand", axe),
+                true
+            ),
+            Some(axe)
+        );
+        assert_eq!(
+            (settle(detach, false), settle(detach, true)),
+            (Some(axe), None)
+        );
+    }
+}
+
+#[test]
+fn an_opt_out_is_one_difference() {
+    let Camp {
+        mut game, first, ..
+    } = camp(false);
+    game.set(first, OptOut::<Attack>::default());
+    assert_eq!(describe(&game, first), [": without Attack"]);
+}
+
+#[test]
+fn what_bevy_works_out_is_no_difference() {
+    let mut project = crate::files::project::Project::full();
+    let prefab = project.prefab((Transform::default(), Visibility::default()));
+    project.child(prefab, "lamp", PointLight::default());
+    project.child(prefab, "eye", Camera3d::default());
+    let instance = project.add(IsA(prefab));
+    (0..3).for_each(|_| project.update());
+    assert_eq!(describe(&project, instance), [""; 0]);
+}
+
+#[test]
+fn a_path_means_the_same_namesake_whether_it_is_folded_or_not() {
+    let mut game = Game::new();
+    let cake = game.prefab((Folded, Transform::default()));
+    for x in [1.0, 2.0] {
+        game.child(cake, "slice", Transform::from_xyz(x, 0.0, 0.0));
+    }
+    for cake in [game.add(IsA(cake)), game.add((IsA(cake), Unfolded))] {
+        assert_eq!(
+            game.get_at::<Transform>(cake, "**/slice")
+                .unwrap()
+                .translation
+                .x,
+            2.0
+        );
+    }
+}
+
+#[test]
+fn a_folded_part_lists_nothing_that_is_worked_out_for_its_prefab() {
+    let mut project = crate::files::project::Project::full();
+    let place = (Transform::default(), Visibility::default());
+    let house = project.prefab((Folded, place));
+    project.child(house, "roof", place);
+    let house = project.add(IsA(house));
+    project.update();
+    let roof = Part::at(&project, house, "roof").unwrap();
+    let names = Vec::from_iter(project.values_of(&roof).into_iter().map(|it| it.name));
+    assert_eq!(names, ["Name", "Transform", "Visibility"]);
+}

@@ -100,6 +100,11 @@ impl Model {
         node
     }
 
+    /// Gives a node the cube of another, as a linked duplicate in Blender has.
+    pub fn share_mesh(&mut self, node: usize, source: usize) {
+        self.nodes[node]["mesh"] = self.nodes[source]["mesh"].clone();
+    }
+
     /// Scales a node.
     pub fn scale(&mut self, node: usize, scale: Vec3) {
         self.nodes[node]["scale"] = json!(scale.to_array());

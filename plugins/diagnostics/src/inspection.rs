@@ -19,7 +19,7 @@ use bevy_lineage_prefab::{
         value_on,
     },
 };
-use bevy_lineage_support::internal::component_name;
+use bevy_lineage_support::internal::{component_name, is_engine_owned};
 use bevy_reflect::Reflect;
 
 pub use differences::{Change, Difference};
@@ -51,7 +51,8 @@ pub trait InspectionWorldExt {
     /// by field. It takes time for the parts that are entities or differ, and none for the others.
     fn differences(&self, root: Entity) -> Vec<Difference>;
 
-    /// Makes the prefab that the root's `IsA` names as the root is, and refreshes its instances.
+    /// Makes the prefab that the root's `IsA` names as the root is, and refreshes its instances. That
+    /// may end other differences too, such as those of a node's primitives.
     fn apply_difference(&mut self, difference: &Difference) -> Result<(), DifferenceError>;
 
     /// Makes the root as its prefab is. A component without any other difference follows that again.
@@ -115,8 +116,31 @@ fn describe<'w>(
     }
 }
 
+/// Whether Bevy or the plugins write a component for each entity.
+fn is_worked_out(world: &World, entity: EntityRef, id: ComponentId) -> bool {
+    let Some(info) = world.components().get_info(id) else {
+        return false;
+    };
+    #[cfg(feature = "format")]
+    if let Some(registry) = world.get_resource::<AppTypeRegistry>() {
+        use bevy_lineage_format::internal::{Origin, origin_of_component};
+        let origin = origin_of_component(world, &registry.read(), entity, info);
+        return matches!(origin, Origin::Derived);
+    }
+    _ = entity;
+    is_engine_owned(info)
+}
+
 fn values_of_entity(world: &World, entity: Entity) -> Vec<PartValue<'_>> {
-    let all = provenance(world, world.entity(entity)).into_iter();
+    let found = world.entity(entity);
+    let all = provenance(world, found)
+        .into_iter()
+        .map(|(id, source)| match source {
+            Provenance::Own | Provenance::Overrides(_) if is_worked_out(world, found, id) => {
+                (id, Provenance::Derived)
+            }
+            source => (id, source),
+        });
     all.map(|it| describe(world, it, reflected(world, entity, it.0)))
         .collect()
 }
@@ -132,7 +156,10 @@ fn values_of_folded<'w>(world: &'w World, part: &Part) -> Vec<PartValue<'w>> {
             None,
         ))
     };
-    let mut all = Vec::from_iter(offered_components(world, node).filter_map(shared));
+    // What is worked out for the prefab's part, such as its visibility, says nothing of this one.
+    let offered =
+        offered_components(world, node).filter(|&id| !is_worked_out(world, world.entity(node), id));
+    let mut all = Vec::from_iter(offered.filter_map(shared));
     for own in overrides_of(world, part)
         .into_iter()
         .filter(|it| it.get::<Attachment>().is_none())

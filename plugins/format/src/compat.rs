@@ -75,7 +75,7 @@ const SPRITE_MESH: &str = "bevy_sprite::sprite_mesh::SpriteMesh";
 const TILEMAP: &str = "bevy_sprite_render::tilemap_chunk::TilemapChunk";
 
 /// The fields that Bevy works out anew, each behind the path of its type.
-pub(crate) const DERIVED_FIELDS: [(&str, &str); 1] = [("bevy_camera::camera::Camera", "computed")];
+pub const DERIVED_FIELDS: [(&str, &str); 1] = [("bevy_camera::camera::Camera", "computed")];
 
 /// The types that reflection takes apart, but whose numbers mean nothing in another run.
 pub(crate) const RUN_TIME_IDS: [&str; 1] = ["bevy_asset::assets::AssetIndex"];

@@ -32,7 +32,10 @@ pub use error::{LoadError, SaveError};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        compat::{DERIVED_BESIDE, DERIVED_COMPONENTS, UNWRITABLE, USUAL_MATERIALS, VECTOR_MODULE},
+        compat::{
+            DERIVED_BESIDE, DERIVED_COMPONENTS, DERIVED_FIELDS, UNWRITABLE, USUAL_MATERIALS,
+            VECTOR_MODULE,
+        },
         dependencies::{Dependencies, Handles, InlineKey},
         derived::{Origin, is_always_derived, is_required_only_by_bevy, origin_of_component},
         error::{Fault, Refusal, suggest},

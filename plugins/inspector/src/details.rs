@@ -3,7 +3,10 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_egui::egui::{self, Color32, RichText};
 use bevy_inspector_egui::bevy_inspector::ui_for_value;
-use bevy_lineage_diagnostics::{Change, Difference, InspectionWorldExt, Part, Provenance};
+use bevy_lineage_diagnostics::{
+    Change, Difference, InspectionWorldExt, Part, PartValue, Provenance,
+};
+use bevy_lineage_hierarchy::HierarchyWorldExt;
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
     internal::{authoring::is_inheritable, is_derived},
@@ -11,7 +14,10 @@ use bevy_lineage_prefab::{
 use bevy_lineage_support::internal::is_engine_owned;
 use bevy_reflect::Reflect;
 
-use crate::{gizmo, saving::Saving};
+use crate::{
+    gizmo,
+    saving::{self, Saving},
+};
 
 /// The colour of what differs from the prefab.
 pub(crate) const OWN: Color32 = Color32::from_rgb(255, 184, 64);
@@ -46,21 +52,21 @@ fn component_of(difference: &Difference) -> Option<ComponentId> {
 
 /// Without what Bevy and the plugins work out, which an edit could only damage.
 fn rows_of(world: &World, part: &Part) -> Vec<Row> {
+    let links = [world.component_id::<IsA>(), world.component_id::<Prefab>()];
     let entity = part.entity(world).or(part.prefab(world));
-    let is_worked_out = |id| {
-        let info = world.components().get_info(id);
+    let is_worked_out = |it: &PartValue| {
+        let info = world.components().get_info(it.id);
+        let is_lent_or_posed =
+            matches!(it.provenance, Provenance::Shared(_)) || it.name == "Transform";
         info.is_none_or(|it| is_engine_owned(it) || it.relationship_accessor().is_some())
-            || [world.component_id::<IsA>(), world.component_id::<Prefab>()].contains(&Some(id))
-            || entity.is_some_and(|it| is_derived(world, it, id))
+            || links.contains(&Some(it.id))
+            || matches!(it.provenance, Provenance::Missing(_) | Provenance::Derived)
+            || (!is_lent_or_posed && entity.is_some_and(|entity| is_derived(world, entity, it.id)))
     };
     let all = world
         .values_of(part)
         .into_iter()
-        .filter(|it| match it.provenance {
-            Provenance::Missing(_) | Provenance::Derived => false,
-            Provenance::Shared(_) if part.entity(world).is_some() => true,
-            _ => !is_worked_out(it.id),
-        });
+        .filter(|it| !is_worked_out(it));
     let rows = all.map(|it| Row {
         id: it.id,
         source: it.provenance.describe(world),
@@ -68,6 +74,17 @@ fn rows_of(world: &World, part: &Part) -> Vec<Row> {
         name: it.name,
     });
     rows.collect()
+}
+
+/// Returns whether it has been edited.
+fn widget(ui: &mut egui::Ui, world: &mut World, value: &mut dyn Reflect) -> bool {
+    let Some(name) = value.downcast_mut::<Name>() else {
+        return ui_for_value(value, ui, world);
+    };
+    let mut text = name.to_string();
+    let is_edited = ui.text_edit_singleline(&mut text).changed();
+    name.set(text);
+    is_edited
 }
 
 impl Details {
@@ -132,14 +149,14 @@ impl Details {
         own: &[&Difference],
     ) {
         ui.add_space(4.0);
-        ui.horizontal_wrapped(|ui| {
+        ui.horizontal(|ui| {
             let name = RichText::new(&row.name).strong();
             ui.label(if own.is_empty() {
                 name
             } else {
                 name.color(OWN)
             });
-            ui.label(RichText::new(&row.source).italics());
+            ui.add(egui::Label::new(RichText::new(&row.source).italics()).truncate());
         });
         ui.indent("value", |ui| {
             // A marker has nothing to show, and a mesh would list each of its vertices.
@@ -168,8 +185,14 @@ impl Details {
         (id, mut value): (ComponentId, Box<dyn Reflect>),
     ) {
         let before = value.reflect_clone();
+        if value
+            .reflect_type_ident()
+            .is_some_and(|it| it.starts_with("MeshMaterial"))
+        {
+            ui.label("An edit holds for all that have this material.\nIt is saved only if a prefab's file writes it out.");
+        }
         // The widget of a handle edits the asset, and leaves the handle as it is.
-        if ui_for_value(&mut *value, ui, world)
+        if widget(ui, world, &mut *value)
             && !before
                 .is_ok_and(|it| it.reflect_partial_eq(value.as_partial_reflect()) == Some(true))
             && part.insert(world, value)
@@ -183,9 +206,14 @@ impl Details {
     fn show_difference(&mut self, ui: &mut egui::Ui, world: &mut World, difference: &Difference) {
         ui.horizontal_wrapped(|ui| {
             ui.colored_label(OWN, difference.describe(world));
-            let outcome = if ui
-                .small_button("Apply")
-                .on_hover_text("Changes the prefab.")
+            let root = difference.part.root();
+            let base = world.get::<IsA>(root).map_or(root, |it| it.0);
+            // A variant's file would lose the value to one that cannot be written.
+            let is_safe = world.get::<Prefab>(root).is_none() || saving::can_be_saved(world, base);
+            let apply = ui.add_enabled(is_safe, egui::Button::new("Apply").small());
+            let apply = apply.on_disabled_hover_text("The file of its base cannot be written.");
+            let outcome = if apply
+                .on_hover_text(format!("Changes {}.", world.path(base)))
                 .clicked()
             {
                 world.apply_difference(difference)

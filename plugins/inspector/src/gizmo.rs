@@ -82,6 +82,7 @@ fn follow(world: &mut World, mut handle: Local<Option<Entity>>) {
         handle.take().inspect(|&it| _ = world.try_despawn(it));
         return;
     };
+    fit_size(world, camera);
     if let Ok(mut camera) = world.get_entity_mut(camera) {
         camera.insert_if_new(TransformGizmoCamera);
     }
@@ -89,6 +90,25 @@ fn follow(world: &mut World, mut handle: Local<Option<Entity>>) {
         Some(mut handle) => _ = handle.insert(bundle),
         None => *handle = Some(world.spawn((bundle, TransformGizmoFocus)).id()),
     }
+}
+
+/// Bevy sizes the gizmo by its distance, which says nothing in an orthographic view.
+fn fit_size(world: &mut World, camera: Entity) -> Option<()> {
+    let (clip, usual) = (
+        world.get::<Camera>(camera)?.clip_from_view(),
+        TransformGizmoSettings::default(),
+    );
+    let mut settings = world.get_resource_mut::<TransformGizmoSettings>()?;
+    let (factor, length) = match clip.w_axis.w == 1.0 {
+        true => (0.0, 0.25 / clip.y_axis.y),
+        false => (usual.screen_scale_factor, usual.axis_length),
+    };
+    (
+        settings.screen_scale_factor,
+        settings.axis_length,
+        settings.rotate_ring_radius,
+    ) = (factor, length, length);
+    Some(())
 }
 
 /// The rounding in the other fields is not to become a difference.
@@ -128,6 +148,11 @@ pub(crate) fn paint(context: &egui::Context, world: &mut World) -> Option<()> {
         world.resource::<TransformGizmoState>(),
     );
     let size = eye.translation().distance(place.translation()) * settings.screen_scale_factor;
+    let size = if settings.screen_scale_factor > 0.0 {
+        size
+    } else {
+        1.0
+    };
     let rotation = gizmo_rotation(&place, effective_space(settings));
     let project = |offset: Vec3| {
         let spot = camera

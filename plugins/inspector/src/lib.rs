@@ -1,4 +1,4 @@
-//! [`LineageInspectorPlugin`] shows and edits the prefabs and instances of a running game.
+//! `LineageInspectorPlugin` shows and edits the prefabs and instances of a running game.
 #![cfg(feature = "panel")]
 
 mod catalogue;

@@ -101,7 +101,21 @@ impl Tree<'_> {
         } else {
             name
         };
-        if ui.selectable_label(self.line[0] == *part, name).clicked() {
+        let (is_selected, shown) = (self.line[0] == *part, egui::Id::new("shown part"));
+        let label = ui.selectable_label(is_selected, name);
+        // The parts above it take a moment to open.
+        if is_selected {
+            let now = ui.input(|it| it.time);
+            let known = ui
+                .data(|it| it.get_temp::<(Part, f64)>(shown))
+                .filter(|it| it.0 == *part);
+            let since = known.map_or(now, |it| it.1);
+            ui.data_mut(|it| it.insert_temp(shown, (part.clone(), since)));
+            if now < since + 0.5 {
+                label.scroll_to_me(None);
+            }
+        }
+        if label.clicked() {
             *self.selection = Some(part.clone());
         }
         if part.entity(self.world).is_none() && self.world.get::<Prefab>(part.root()).is_none() {

@@ -30,7 +30,13 @@ pub(crate) struct Saving {
     written: Option<PathBuf>,
 }
 
-fn is_writable(path: &AssetPath) -> bool {
+pub(crate) fn can_be_saved(world: &World, prefab: Entity) -> bool {
+    let Some(path) = world
+        .get_resource::<LoadedPrefabs>()
+        .and_then(|it| it.path(prefab))
+    else {
+        return true;
+    };
     let is_ron = path
         .path()
         .extension()
@@ -50,7 +56,7 @@ impl Saving {
             .get_resource::<LoadedPrefabs>()
             .and_then(|it| it.path(prefab))
             .cloned();
-        if own.as_ref().is_some_and(|it| !is_writable(it)) {
+        if !can_be_saved(world, prefab) {
             ui.weak("Its file cannot be written from here. Edit a variant of it.");
             return None;
         }

@@ -371,7 +371,8 @@ impl<'a, R: Reader + ?Sized> Search<'a, R> {
             (visit.folded.and_then(|it| self.reader.prefab_part(it.0).0))
                 .is_some_and(|it| name.is(it))
         };
-        let found = self.folded_below(from).find(is_meant)?;
+        // As among entities, the last of several namesakes counts.
+        let found = self.folded_below(from).filter(is_meant).last()?;
         Some(self.add(found))
     }
 

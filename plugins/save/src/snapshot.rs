@@ -84,7 +84,12 @@ impl Relationship {
         if !world.entity(member).contains_id(self.id)
             && let Ok(mut value) = self.value.reflect_clone()
         {
-            replace_entity(value.as_partial_reflect_mut(), self.target.1, target);
+            replace_entity(
+                world.resource(),
+                value.as_partial_reflect_mut(),
+                self.target.1,
+                target,
+            );
             insert_values(world, member, vec![(self.id, value)]);
         }
         true

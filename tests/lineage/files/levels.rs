@@ -1,11 +1,15 @@
 //! glTF levels whose nodes are instances.
 
-use bevy::{log::Level, prelude::*};
+use bevy::{asset::io::embedded::EmbeddedAssetRegistry, log::Level, prelude::*};
 use bevy_lineage::prelude::*;
 use scenes::model::Model;
 
 use super::project::*;
-use crate::{fixture::Health, logs};
+use crate::{
+    fixture::Health,
+    instancing::{next_frame, rendering},
+    logs,
+};
 
 const HOUSE: &str = "props/house.prefab.ron#House";
 
@@ -217,5 +221,31 @@ fn a_faulty_level_names_its_node_or_the_missing_file() {
         let error = project.outcome(&handle).unwrap_err();
         assert!(error.contains(message), "{error}");
         logs::take(Level::ERROR);
+    }
+}
+
+#[test]
+fn nodes_that_share_a_mesh_share_a_draw_group() {
+    let mut model = Model::default();
+    let first = model.add_box(None, "rock", Vec3::ZERO, Srgba::RED);
+    for index in 1..40 {
+        let node = model.add_node(None, &format!("rock.{index:03}"), Vec3::X * index as f32);
+        model.share_mesh(node, first);
+    }
+    for is_folded in [false, true] {
+        let mut game = rendering(|_| {});
+        let files = game.resource::<EmbeddedAssetRegistry>();
+        files.insert_asset(default(), "field.glb".as_ref(), model.glb());
+        let level = game.resource::<AssetServer>().load("embedded://field.glb");
+        let variant = game.prefab((PrefabSource(level), Instanced));
+        is_folded.then(|| game.set(variant, Folded));
+        game.add((Camera3d::default(), Transform::from_xyz(20.0, 0.0, 60.0)));
+        game.add(IsA(variant));
+        let start = std::time::Instant::now();
+        while next_frame(&mut game).instances == 0 {
+            assert!(start.elapsed().as_secs() < 30, "the level has not loaded");
+        }
+        let stats = next_frame(&mut game);
+        assert_eq!((stats.instances, stats.groups, stats.fallbacks), (40, 1, 0));
     }
 }

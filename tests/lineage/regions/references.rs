@@ -253,3 +253,44 @@ fn the_text_of_another_region_cannot_take_its_identities() {
     }
     valley.region_from_ron(IVec2::ZERO, &text).unwrap();
 }
+
+#[test]
+fn the_members_of_a_swarm_keep_their_references() {
+    #[derive(Component, Reflect, Clone)]
+    #[reflect(Component, MemberComponent)]
+    struct Hive(Entity);
+
+    let targets = |valley: &mut Valley| {
+        let bees = valley.query::<&Swarm<Entity>>().single(valley).unwrap();
+        [bees.data()[1], bees.get::<Hive>(1).unwrap().0]
+    };
+    let open = |folder| {
+        let mut valley = Valley::closed();
+        valley.app.register_type::<Swarm<Entity>>();
+        valley.try_open(folder).unwrap();
+        valley
+    };
+    let folder = tempdir().unwrap();
+    let mut valley = open(&folder);
+    let [flower, hive] = ["flower", "hive"].map(|it| valley.build(it, 53.0));
+    let mut bees = Swarm::new(valley.house);
+    bees.extend([(at(2.0), flower); 2]);
+    bees.insert(1, Hive(hive));
+    valley.add((bees, at(2.0), Persistent));
+    valley.walk_to(5.0);
+    for target in targets(&mut valley) {
+        assert_eq!(valley.own(target), Some(Unloaded));
+    }
+    valley.save().unwrap();
+    drop(valley);
+
+    let mut valley = open(&folder);
+    valley.walk_to(5.0);
+    valley.add((RegionLoader { radius: 1.0 }, at(55.0)));
+    valley.settle();
+    assert_eq!(
+        targets(&mut valley),
+        ["flower", "hive"].map(|it| valley.find(it))
+    );
+    logs::assert_quiet();
+}

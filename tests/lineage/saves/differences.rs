@@ -316,7 +316,7 @@ fn nothing_that_the_renderer_lends_or_hands_down_is_saved() {
     let explanation = game.explain(part);
     assert!(
         explanation.contains("Mesh3d: shared from")
-            && explanation.contains("MeshTag: added in order to draw it"),
+            && explanation.contains("MeshTag: worked out for it"),
         "{explanation}"
     );
 }

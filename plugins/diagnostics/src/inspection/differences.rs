@@ -15,6 +15,7 @@ use bevy_lineage_model::{
 use bevy_lineage_prefab::{
     Prefab,
     internal::{
+        Directive,
         authoring::is_stated,
         base_of,
         explaining::{Provenance, is_private},
@@ -125,7 +126,15 @@ fn is_own(world: &World, entity: Entity, value: &PartValue) -> bool {
     };
     let is_roots_name = world.component_id::<Name>() == Some(value.id)
         && Part::of(world, entity).parent().is_none();
-    if is_roots_name || is_engine_owned(info) || is_private(world, value.id) {
+    // An `OptOut` shows as the lack of its component.
+    let is_directive = Directive::of(world, value.id).is_some();
+    let is_derived_here = value.provenance == Provenance::Derived;
+    if is_roots_name
+        || is_directive
+        || is_derived_here
+        || is_engine_owned(info)
+        || is_private(world, value.id)
+    {
         return false;
     } else if world.get::<Prefab>(entity).is_some() {
         let is_lost = matches!(value.provenance, Provenance::Missing(_));
@@ -152,7 +161,12 @@ fn is_own(world: &World, entity: Entity, value: &PartValue) -> bool {
         && match value.provenance {
             Provenance::Missing(_) => true,
             Provenance::Own | Provenance::Overrides(_) => {
-                is_given() || own_components(world, entity).contains(&value.id)
+                let both = value.value.zip(value.inherited);
+                is_given()
+                    || (own_components(world, entity).contains(&value.id)
+                        && both.is_none_or(|(a, b)| {
+                            !differing(a.as_partial_reflect(), b.as_partial_reflect()).is_empty()
+                        }))
             }
             _ => false,
         }

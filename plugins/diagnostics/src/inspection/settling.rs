@@ -14,11 +14,12 @@ use bevy_lineage_prefab::{
         authoring::{drop_components, drop_parts, dropped_components, is_inheritable},
         looks::opt_out_of,
         origin_of,
-        overriding::{copy_component, restore_part},
+        overriding::{copy_component, release_part, restore_part},
         references,
+        saving::has_entity_field,
     },
 };
-use bevy_reflect::Reflect;
+use bevy_reflect::{GetPath, Reflect};
 
 use super::{
     Change, Difference, InspectionWorldExt, PartValue,
@@ -44,7 +45,7 @@ impl fmt::Display for DifferenceError {
         f.write_str(match self {
             Self::Gone => "That difference is no longer there.",
             Self::NotInPrefab => "That part is from a mixin or has been moved. Edit it there.",
-            Self::OnlyForInstance => "A prefab cannot have that, since it involves an entity of the game or is never inherited.",
+            Self::OnlyForInstance => "A prefab cannot have that, since it is a child, may name an entity of the game, or is never inherited.",
             Self::NotCloneable => "That component cannot be cloned. Derive `Clone` for it, with `#[reflect(Clone)]`.",
         })
     }
@@ -83,6 +84,21 @@ fn follow_if_same(world: &mut World, part: &Part, id: ComponentId) {
     }
 }
 
+/// It goes by reflection, so a field needs no `#[entities]`.
+fn may_name_entity(world: &World, part: &Part, id: ComponentId, path: &str) -> bool {
+    let [own, _] = both_values(world, part, id);
+    let field = own.and_then(|it| it.reflect_path(path).ok()?.get_represented_type_info());
+    field.is_some_and(|it| {
+        has_entity_field(&world.resource::<AppTypeRegistry>().read(), it.type_id())
+    })
+}
+
+fn remove_opt_out(world: &mut World, part: &Part, id: ComponentId) {
+    if let Some((entity, opt_out)) = part.entity(world).zip(opt_out_of(world, id)) {
+        world.entity_mut(entity).remove_by_id(opt_out);
+    }
+}
+
 fn apply_value(
     world: &mut World,
     [part, target]: [&Part; 2],
@@ -93,10 +109,10 @@ fn apply_value(
     let named = entity
         .and_then(|it| references(world, id, it))
         .unwrap_or_default();
+    let names_prefabs =
+        !named.is_empty() && named.iter().all(|&it| world.get::<Prefab>(it).is_some());
     if !is_inheritable(world, id)
-        || named
-            .iter()
-            .any(|&it| it != Entity::PLACEHOLDER && world.get::<Prefab>(it).is_none())
+        || !(names_prefabs || (named.is_empty() && !may_name_entity(world, part, id, path)))
     {
         return Err(OnlyForInstance);
     }
@@ -154,6 +170,8 @@ pub(super) fn apply(world: &mut World, difference: &Difference) -> Outcome {
     match difference.change {
         Change::Field(id, _) | Change::Added(id) => follow_if_same(world, part, id),
         Change::EveryPart(id) => _ = tools::revert(world, part, id, true),
+        Change::Removed(id) => remove_opt_out(world, part, id),
+        Change::Attachment(_) => _ = tools::follow_attachment(world, part),
         _ => {}
     }
     Ok(())
@@ -172,15 +190,12 @@ pub(super) fn revert(world: &mut World, difference: &Difference) -> Outcome {
             follow_if_same(world, part, id);
         }
         Change::Field(id, _) | Change::Added(id) | Change::Removed(id) => {
-            if let Some((entity, opt_out)) = part.entity(world).zip(opt_out_of(world, id)) {
-                world.entity_mut(entity).remove_by_id(opt_out);
-            }
+            remove_opt_out(world, part, id);
             tools::revert(world, part, id, false).ok_or(Gone)?;
         }
         Change::EveryPart(id) => tools::revert(world, part, id, true).ok_or(Gone)?,
         Change::Attachment(_) => {
-            let [_, inherited] = tools::attachments(world, part);
-            tools::attach(world, part, inherited).ok_or(Gone)?;
+            tools::follow_attachment(world, part).ok_or(Gone)?;
         }
         Change::LostPart(lost) => {
             let (parent, origin) = (part.entity(world).ok_or(Gone)?, origin_of(world, lost));
@@ -189,6 +204,7 @@ pub(super) fn revert(world: &mut World, difference: &Difference) -> Outcome {
                 .exists(world)
                 .then_some(())
                 .ok_or(NotInPrefab)?;
+            release_part(world, parent);
         }
         Change::Child(child) => _ = world.despawn_tree(child),
     }

@@ -4,12 +4,12 @@ use alloc::sync::Arc;
 use core::any::TypeId;
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_hierarchy::internal::{ancestors, children};
+use bevy_lineage_hierarchy::internal::{ancestors, children, despawn_trees};
 use bevy_lineage_prefab::{
     Prefab,
     internal::{
         author_of, base_of, origin_of,
-        overriding::{insert_values, is_attachment, origin_in_place},
+        overriding::{insert_values, is_attachment, origin_in_place, release_part, restore_part},
         parts_of,
     },
 };
@@ -17,7 +17,7 @@ use bevy_reflect::Reflect;
 use bevy_transform::components::GlobalTransform;
 
 use super::{
-    Override, Overrides,
+    Attached, Attachment, Override, Overrides,
     attaching::{attach_spot, attached_at},
     editing::{entity_for, insert_looks_at, is_overridable},
     is_folded_in,
@@ -288,6 +288,31 @@ pub mod tools {
             )
         });
         [attached_at(world, &spot), inherited]
+    }
+
+    /// Lets a part have what its prefab attaches there, in place of its own choice.
+    pub fn follow_attachment(world: &mut World, part: &Part) -> Option<()> {
+        let spot = part.spot(world)?;
+        let is_there = |it: &Override| {
+            it.part()
+                .is_some_and(|it| it.origins() == spot.trail.origins)
+        };
+        Overrides::retain(world, spot.entity, |it| {
+            !(it.get::<Attachment>().is_some() && is_there(it))
+        });
+        if spot.nodes().is_empty() {
+            let mut own = children(world, spot.entity).to_vec();
+            own.retain(|&it| {
+                world.get::<Attached>(it).is_some() && origin_in_place(world, it).is_none()
+            });
+            despawn_trees(world, &own);
+            let stated = parts_of(world, part.prefab(world)?).find(|&it| is_attachment(world, it));
+            if let Some(origin) = stated.map(|it| origin_of(world, it)) {
+                restore_part(world, spot.entity, origin);
+            }
+            release_part(world, spot.entity);
+        }
+        Some(())
     }
 
     /// As `attach_at`, or `detach_at`.

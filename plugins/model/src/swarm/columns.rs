@@ -1,12 +1,18 @@
 //! The components that some members of a swarm have, one array for each type.
 
-use core::{any::Any, fmt};
+use core::{
+    any::{Any, TypeId},
+    fmt,
+};
 
 use bevy_ecs::{entity::EntityMapper, prelude::*};
+use bevy_lineage_prefab::internal::reflect_any;
 use bevy_reflect::{
-    Reflect,
+    Reflect, TypeRegistry,
     serde::{ReflectDeserializeWithRegistry, ReflectSerializeWithRegistry},
 };
+
+use super::ReflectMemberComponent;
 
 /// A `Vec<Option<C>>`, whatever its `C`.
 trait Column: Any + Send + Sync {
@@ -18,6 +24,8 @@ trait Column: Any + Send + Sync {
     fn map_entities(&mut self, mapper: &mut dyn EntityMapper);
     /// With the name of its type.
     fn entry(&self, index: usize) -> Option<(&dyn Any, &'static str)>;
+    fn entries_mut(&mut self) -> Vec<&mut dyn Any>;
+    fn component_type(&self) -> TypeId;
     fn duplicate(&self) -> Box<dyn Column>;
 }
 
@@ -50,6 +58,14 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
         Some((self.get(index)?.as_ref()?, core::any::type_name::<C>()))
     }
 
+    fn entries_mut(&mut self) -> Vec<&mut dyn Any> {
+        self.iter_mut().flatten().map(|it| it as _).collect()
+    }
+
+    fn component_type(&self) -> TypeId {
+        TypeId::of::<C>()
+    }
+
     fn duplicate(&self) -> Box<dyn Column> {
         Box::new(self.clone())
     }
@@ -76,6 +92,39 @@ impl Columns {
 
     pub(super) fn of_member(&self, index: usize) -> impl Iterator<Item = (&dyn Any, &'static str)> {
         self.0.iter().filter_map(move |column| column.entry(index))
+    }
+
+    /// The values of all members, of the registered types that are wanted.
+    pub fn reflected(
+        &self,
+        registry: &TypeRegistry,
+        mut is_wanted: impl FnMut(TypeId) -> bool,
+    ) -> Vec<&dyn Reflect> {
+        let mut all = Vec::new();
+        for column in self.0.iter().filter(|it| is_wanted(it.component_type())) {
+            if let Some(from_ptr) = registry.get_type_data(column.component_type()) {
+                let entries = (0..column.len()).filter_map(|index| column.entry(index));
+                all.extend(entries.filter_map(|(value, _)| reflect_any(value, from_ptr)));
+            }
+        }
+        all
+    }
+
+    /// The values of all members, of the types that can be saved.
+    pub fn reflected_mut(&mut self, registry: &TypeRegistry) -> Vec<&mut dyn Reflect> {
+        let mut all = Vec::new();
+        for column in &mut self.0 {
+            let kind = registry.get_type_data::<ReflectMemberComponent>(column.component_type());
+            if let Some(kind) = kind {
+                all.extend(
+                    column
+                        .entries_mut()
+                        .into_iter()
+                        .filter_map(kind.reflect_mut),
+                );
+            }
+        }
+        all
     }
 
     /// The array of a component, in a swarm of so many members.

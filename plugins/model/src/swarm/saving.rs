@@ -24,14 +24,16 @@ use crate::pose::Playback;
 #[derive(Clone)]
 pub struct ReflectMemberComponent {
     set: fn(&mut Columns, (usize, usize), Box<dyn Any>),
+    pub(super) reflect_mut: fn(&mut dyn Any) -> Option<&mut dyn Reflect>,
 }
 
-impl<C: Component + Clone> FromType<C> for ReflectMemberComponent {
+impl<C: Component + Clone + Reflect> FromType<C> for ReflectMemberComponent {
     fn from_type() -> Self {
         Self {
             set: |columns, (index, members), value| {
                 columns.get_or_add::<C>(members)[index] = value.downcast().ok().map(|value| *value);
             },
+            reflect_mut: |value| Some(value.downcast_mut::<C>()?),
         }
     }
 }

@@ -21,7 +21,7 @@ pub enum Provenance {
     Overrides(Entity),
     /// It reads the prefab's.
     Shared(Entity),
-    /// No base has it, and the entity has it only in order to be drawn.
+    /// Bevy or the plugins work it out for the entity, as they do its bounds.
     Derived,
     /// A base has it, and the entity does not.
     Missing(Entity),
@@ -42,7 +42,7 @@ impl Provenance {
     pub fn describe(self, world: &World) -> String {
         let words = match self {
             Self::Own => "its own",
-            Self::Derived => "added in order to draw it",
+            Self::Derived => "worked out for it",
             Self::Copied(_) => "copied from ",
             Self::Overrides(_) => "its own, over that of ",
             Self::Shared(_) => "shared from ",

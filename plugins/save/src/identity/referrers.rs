@@ -195,6 +195,7 @@ pub(crate) fn relationships_to(world: &World, target: Entity) -> Vec<Membership>
 
 /// Makes all that names `old` name `new`.
 pub(crate) fn retarget(world: &mut World, old: Entity, new: Entity) {
+    let registry = world.resource::<AppTypeRegistry>().clone();
     for (holder, id) in Referrers::of(world, old) {
         if !world
             .components()
@@ -202,14 +203,14 @@ pub(crate) fn retarget(world: &mut World, old: Entity, new: Entity) {
             .is_some_and(|it| it.mutable())
         {
             if let Some(mut value) = clone_reflected(world, id, holder) {
-                replace_entity(value.as_partial_reflect_mut(), old, new);
+                replace_entity(&registry, value.as_partial_reflect_mut(), old, new);
                 insert_values(world, holder, vec![(id, value)]);
             }
         } else if let Some(reflect) = type_data::<ReflectComponent>(world, id)
             && let Ok(holder) = world.get_entity_mut(holder)
             && let Some(mut value) = reflect.reflect_mut(holder)
         {
-            replace_entity(value.as_partial_reflect_mut(), old, new);
+            replace_entity(&registry, value.as_partial_reflect_mut(), old, new);
         }
     }
     world.flush();

@@ -5,6 +5,7 @@ use core::any::TypeId;
 
 use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::field_at;
+use bevy_lineage_model::internal::Columns;
 use bevy_lineage_prefab::internal::saving::has_entity_field;
 use bevy_platform::collections::HashMap;
 use bevy_reflect::{PartialReflect, ReflectMut, ReflectRef, TypeRegistry};
@@ -26,6 +27,11 @@ impl EntityTypes {
     ) {
         if let Some(&entity) = value.try_downcast_ref() {
             return found.push(entity);
+        } else if let Some(columns) = value.try_downcast_ref::<Columns>() {
+            for value in columns.reflected(registry, |it| self.contains(registry, it)) {
+                self.collect(registry, value.as_partial_reflect(), found);
+            }
+            return;
         }
         // This passes over long arrays, such as the transforms of a swarm.
         let info = value.get_represented_type_info();
@@ -42,24 +48,35 @@ impl EntityTypes {
     }
 }
 
-pub(crate) fn replace_entity(value: &mut dyn PartialReflect, old: Entity, new: Entity) {
+pub(crate) fn replace_entity(
+    registry: &AppTypeRegistry,
+    value: &mut dyn PartialReflect,
+    old: Entity,
+    new: Entity,
+) {
     if let Some(entity) = value.try_downcast_mut::<Entity>() {
         if *entity == old {
             *entity = new;
+        }
+        return;
+    } else if let Some(columns) = value.try_downcast_mut::<Columns>() {
+        let values = columns.reflected_mut(&registry.read());
+        for value in values {
+            replace_entity(registry, value.as_partial_reflect_mut(), old, new);
         }
         return;
     }
     match value.reflect_mut() {
         ReflectMut::Set(set) => {
             for mut item in set.drain() {
-                replace_entity(&mut *item, old, new);
+                replace_entity(registry, &mut *item, old, new);
                 set.insert_boxed(item);
             }
         }
         ReflectMut::Map(map) => {
             for (mut key, mut item) in map.drain() {
-                replace_entity(&mut *key, old, new);
-                replace_entity(&mut *item, old, new);
+                replace_entity(registry, &mut *key, old, new);
+                replace_entity(registry, &mut *item, old, new);
                 map.insert_boxed(key, item);
             }
         }
@@ -75,7 +92,7 @@ pub(crate) fn replace_entity(value: &mut dyn PartialReflect, old: Entity, new: E
                     _ => None,
                 };
                 let Some(inner) = inner else { break };
-                replace_entity(inner, old, new);
+                replace_entity(registry, inner, old, new);
             }
         }
     }
