@@ -9,6 +9,7 @@ extern crate alloc;
 mod edits;
 mod facts;
 mod finding;
+mod imposed;
 mod offsets;
 mod overrides;
 mod part_key;
@@ -66,6 +67,7 @@ pub mod internal {
         edits::{PrefabEdits, prefabs_were_edited},
         facts::Facts,
         finding::{Differences, parts_base},
+        imposed::{has_imposed_look, is_opened},
         overrides::{
             Attachment, Override, Overrides, Wildcards, is_folded_in, is_overridable,
             mesh_for_material, restore_override, revert_wildcard, tools, with_waiting_changes,

@@ -35,6 +35,7 @@ pub(crate) struct Needs {
 }
 
 impl Needs {
+    #[cfg(feature = "looks")]
     pub(crate) const TREE: Self = Self {
         entities: false,
         tree: true,

@@ -7,6 +7,7 @@
 use core::hash::{BuildHasher, Hash, Hasher};
 
 use bevy_platform::hash::FixedHasher;
+#[cfg(feature = "looks")]
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 
@@ -20,6 +21,7 @@ pub struct Span {
 }
 
 impl Span {
+    #[cfg(feature = "looks")]
     #[inline]
     pub(crate) fn of(place: &Transform) -> Self {
         Self {
@@ -44,6 +46,7 @@ impl Span {
     }
 
     /// How far from its parent's origin a point may be that is so far from its own.
+    #[cfg(feature = "looks")]
     pub(crate) fn reach(self, distance: f32) -> f32 {
         self.shift + self.scale * distance
     }

@@ -12,7 +12,7 @@ use bevy_lineage_asset::{
     internal::{SourceState, source_state},
 };
 use bevy_lineage_format::internal::{Origin, Refusal};
-use bevy_lineage_model::internal::{Loan, Overlaid, Overrides};
+use bevy_lineage_model::internal::{Overrides, has_imposed_look};
 use bevy_lineage_prefab::{
     Mixins,
     internal::{
@@ -194,8 +194,7 @@ impl<'w> GameWriter<'_, 'w> {
             || root.contains::<ChildOf>()
             || root.contains::<Mixins>()
             || root.contains::<Overrides>()
-            || root.contains::<Loan>()
-            || root.contains::<Overlaid>();
+            || has_imposed_look(root);
         let plan = (!is_particular).then(|| self.plan_for(&entry.items[0]))?;
         let is_listed = |it: &Column| {
             matches!(

@@ -7,7 +7,7 @@ use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_lineage_asset::PrefabSource;
 use bevy_lineage_format::internal::{Origin, Refusal, Writable};
 use bevy_lineage_hierarchy::internal::{is_in_disabled_tree, is_inherited_disabling};
-use bevy_lineage_model::internal::Opened;
+use bevy_lineage_model::internal::is_opened;
 use bevy_lineage_prefab::{
     InstanceRoot, Instanced, Prefab,
     internal::{
@@ -163,7 +163,7 @@ impl<'w> GameWriter<'_, 'w> {
     ) -> Result<(), Refusal> {
         match &column.role {
             Role::Unfolded if subject.is_untouched(column) && inherited.is_some() => {}
-            Role::Unfolded if subject.item.entity.contains::<Opened>() => {}
+            Role::Unfolded if is_opened(subject.item.entity) => {}
             Role::Directive(..) if subject.is_untouched(column) => {}
             &Role::Directive(directive, subject) => {
                 let directive = self.directive_text(directive, subject)?;
