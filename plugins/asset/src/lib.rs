@@ -26,6 +26,7 @@ mod pinned;
 mod save;
 mod source;
 mod update;
+mod wrapped;
 
 use bevy_app::{App, Plugin, PostUpdate, PreUpdate};
 use bevy_asset::{
@@ -57,6 +58,7 @@ pub mod internal {
         save::{is_outlined, prefabs_to_ron, save_prefabs, steps_to, unsupported},
         source::{SourceState, source_state},
         update::{are_files_loaded, has_settled},
+        wrapped::WrappedAsset,
     };
 }
 

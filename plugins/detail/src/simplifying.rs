@@ -1,4 +1,7 @@
 //! The levels of one mesh. They keep all its attributes, and so suit any material and a skin.
+//!
+//! meshoptimizer and its port optimesh would not do. They judge a level by the distance to its
+//! surface at rest, which says nothing of a bent skin or of a crown that has lost its leaves.
 
 pub(crate) mod collapse;
 mod looks;

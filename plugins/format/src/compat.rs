@@ -2,6 +2,9 @@
 //!
 //! Most are in the renderer's crates, which an app need not build, so their types cannot be named
 //! here. The tests in `saves::bevys_types` look each name up.
+//!
+//! Some are not reflected either, so this crate turns on the feature of `bevy_utils` that keeps the
+//! names of types.
 
 /// What `MeshMaterial3d` and `MeshMaterial2d` mean in a file, however many materials an app adds.
 pub const USUAL_MATERIALS: [&str; 2] = ["StandardMaterial", "ColorMaterial"];

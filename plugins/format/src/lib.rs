@@ -3,6 +3,10 @@
 //! It has one reader and one writer of reflected values. Both follow the same description of each
 //! type, its `Shape`, so the writer refuses exactly what the reader could not make again. The
 //! outline of each kind of file belongs to the crate that loads it.
+//!
+//! `ron` and serde do the opaque values. Bevy's reflection serializers cannot do the rest: they
+//! write every field, where a save states only those that differ, and they lose the place of an
+//! error.
 
 #![expect(missing_docs, reason = "only the two errors are public API")]
 

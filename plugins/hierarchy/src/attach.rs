@@ -1,5 +1,8 @@
 //! The two observers of `ChildOf`. Every child in the app passes through them, so they only
 //! decide who else has to know.
+//!
+//! Only an observer sees the old parent, which a refused cycle goes
+//! back to.
 
 use bevy_ecs::{lifecycle::Discard, prelude::*, world::DeferredWorld};
 use bevy_lineage_support::internal::prefetch_rows;

@@ -1,4 +1,8 @@
 //! Bakes each motion once: ahead of time in the background, or else when it is first played.
+//!
+//! Keys are local transforms, by target. Matrices in model space would be quicker to read, but
+//! would shorten limbs in a cross-fade, and tie each baked clip to one skeleton. A masked clip is a
+//! second table of tracks over the same keys.
 
 mod keys;
 

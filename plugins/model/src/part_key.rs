@@ -1,4 +1,7 @@
 //! Names one part of an instance for good.
+//!
+//! A key is made of origins and not of positions, so that overrides stay on their parts when others
+//! come and go.
 
 use alloc::sync::Arc;
 use core::hash::{Hash, Hasher};

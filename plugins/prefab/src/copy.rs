@@ -37,8 +37,8 @@ pub(crate) use insertion::{Insertion, Remap, Scratch, copy_all, insert_row, inse
 pub use references::entities_in;
 pub(crate) use references::{Probed, probe_references, redirect, retarget};
 pub use references::{may_refer, references};
+pub use row::read;
 pub(crate) use row::{Row, take_copy_target};
-pub use row::{read, reflect_any};
 
 /// A component without data of its own, and the way to add one.
 #[derive(Clone, Copy)]

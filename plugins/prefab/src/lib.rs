@@ -64,7 +64,7 @@ pub use settings::PrefabSettings;
 pub mod internal {
     pub use crate::{
         components::{Blend, Carrier},
-        copy::{read as component_on, references, reflect_any, value_on},
+        copy::{read as component_on, references, value_on},
         graph::{
             author_of,
             authoring::{descends_from, has_prefab_plugin, origin_of, parts_of, settle, users_of},

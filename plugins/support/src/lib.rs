@@ -7,6 +7,7 @@ extern crate alloc;
 mod compat;
 mod components;
 mod copies;
+mod fields;
 mod filter;
 mod hidden_field;
 mod known;
@@ -39,6 +40,7 @@ pub mod internal {
         },
         components::{component_name, is_engine_owned, requirements, type_path_of},
         copies::{Copier, Copies},
+        fields::visit_fields_mut,
         filter::AllowHidden,
         hidden_field::ReflectHiddenField,
         known::Known,

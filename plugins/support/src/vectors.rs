@@ -1,4 +1,8 @@
 //! Hot loops in the widest vectors that the CPU has.
+//!
+//! A loop is compiled a second time for AVX2, which is chosen at run time. So it keeps Bevy's own
+//! arithmetic, and its results are exact. Eight transforms to a vector would be over twice as quick
+//! in the cache, and no quicker for 240,000, where memory is the limit.
 
 /// Runs `work`, compiled for AVX2 where the CPU has that. Its results are the same, bit for bit.
 ///

@@ -1,4 +1,7 @@
 //! Takes the place of Bevy's propagation systems.
+//!
+//! They are replaced in their nodes of the schedule. Removing them would drop the order of every
+//! system that names one of those functions.
 
 use bevy_app::{App, PostStartup, PostUpdate, PreStartup};
 use bevy_ecs::{

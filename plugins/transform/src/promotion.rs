@@ -1,6 +1,9 @@
 //! Gives depth markers to plain entities that keep moving.
 //!
 //! A marker costs a move to another table, so entities that stand still never get one.
+//!
+//! The old table would not shrink either. Instances need no move, since they are spawned into their
+//! final table.
 
 use bevy_ecs::{prelude::*, storage::TableId};
 use bevy_lineage_groups::{GroupSettings, internal::mark};

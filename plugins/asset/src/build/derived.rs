@@ -6,7 +6,7 @@
 
 use alloc::sync::Arc;
 
-use bevy_asset::{ReflectAsset, ReflectHandle, UntypedAssetId, UntypedHandle};
+use bevy_asset::{ReflectAsset, UntypedAssetId, UntypedHandle};
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_format::internal::{Amendment, Links, Statement};
 use bevy_lineage_hierarchy::internal::ancestors;
@@ -16,7 +16,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 use indexmap::IndexMap;
 
-use crate::compat::is_material;
+use crate::{compat::is_material, wrapped::WrappedAsset};
 
 /// What is done to the inherited asset.
 enum Change {
@@ -90,12 +90,6 @@ impl Derived {
     }
 }
 
-/// The handle that is a component's only field.
-fn wrapped_handle(component: &dyn Reflect, handle_type: &ReflectHandle) -> Option<UntypedHandle> {
-    let field = component.reflect_ref().as_tuple_struct().ok()?.field(0)?;
-    handle_type.downcast_handle_untyped(field.try_as_reflect()?.as_any())
-}
-
 fn is_mirrored(world: &World, entity: Entity) -> bool {
     let places = (core::iter::once(entity).chain(ancestors(world, entity)))
         .filter_map(|entity| world.get::<Transform>(entity));
@@ -119,7 +113,7 @@ pub(super) fn derive_asset(
     {
         return None;
     }
-    let (handle_type, store) = asset_types(world, statement)?;
+    let kind = WrappedAsset::of(world, statement.component.info)?;
     let inherited = author
         .and_then(|author| {
             statement
@@ -127,12 +121,12 @@ pub(super) fn derive_asset(
                 .reflect
                 .reflect(world.get_entity(author).ok()?)
         })
-        .and_then(|component| wrapped_handle(component, &handle_type));
+        .and_then(|component| kind.handle_of(component));
     let (key, change, blank) = match &statement.amendment {
         Some(amendment) => {
             let blank = amendment
                 .patch
-                .evaluate(None, links, handle_type.asset_type_id())?;
+                .evaluate(None, links, kind.handle_type.asset_type_id())?;
             let links = links
                 .iter()
                 .map(|link| link.reflect_clone().ok())
@@ -144,7 +138,7 @@ pub(super) fn derive_asset(
             )
         }
         None => {
-            let stated = wrapped_handle(value, &handle_type)?;
+            let stated = kind.handle_of(value)?;
             let registry = world.resource::<AppTypeRegistry>().read();
             let blank = registry
                 .get_type_data::<ReflectDefault>(stated.type_id())?
@@ -159,38 +153,20 @@ pub(super) fn derive_asset(
 
     let key = (inherited.as_ref().map(UntypedHandle::id), key);
     if !world.resource::<DerivedAssets>().0.contains_key(&key) {
-        let handle = store.add(world, &*blank);
+        let handle = kind.store.add(world, &*blank);
         let mut derived = Derived {
             handle: handle.clone(),
-            store,
+            store: kind.store.clone(),
             inherited,
             change,
             is_complete: false,
         };
         derived.update(world);
         world.resource_mut::<DerivedAssets>().0.insert(key, derived);
-        return set_handle(value, handle_type.typed(handle));
+        return kind.set_handle(value, handle);
     }
     let known = world.resource::<DerivedAssets>().0[&key].handle.clone();
-    set_handle(value, handle_type.typed(known))
-}
-
-/// The type data of the handle that is a component's only field, and of its asset.
-fn asset_types(world: &World, statement: &Statement) -> Option<(ReflectHandle, ReflectAsset)> {
-    let registry = world.resource::<AppTypeRegistry>().read();
-    let fields = statement.component.info.as_tuple_struct().ok()?;
-    let handle = registry.get_type_data::<ReflectHandle>(fields.field_at(0)?.type_id())?;
-    let store = registry.get_type_data::<ReflectAsset>(handle.asset_type_id())?;
-    Some((handle.clone(), store.clone()))
-}
-
-fn set_handle(component: &mut dyn Reflect, handle: Box<dyn Reflect>) -> Option<()> {
-    let field = component
-        .reflect_mut()
-        .as_tuple_struct()
-        .ok()?
-        .field_mut(0)?;
-    field.try_as_reflect_mut()?.set(handle).ok()
+    kind.set_handle(value, known)
 }
 
 impl Derived {

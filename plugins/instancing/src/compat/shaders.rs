@@ -7,6 +7,9 @@
 //! A record with neither flag is read as before.
 //!
 //! No styling is written until [`EditedShaders`] says that it will be read rightly.
+//!
+//! The tag is no place for a styling, since it is the user's. An extension of `StandardMaterial`
+//! would change the type of every material.
 
 use bevy_app::App;
 use bevy_asset::{AssetEvent, Assets};

@@ -6,7 +6,6 @@ use core::{
 };
 
 use bevy_ecs::{entity::EntityMapper, prelude::*};
-use bevy_lineage_prefab::internal::reflect_any;
 use bevy_reflect::{
     Reflect, TypeRegistry,
     serde::{ReflectDeserializeWithRegistry, ReflectSerializeWithRegistry},
@@ -71,6 +70,13 @@ impl<C: Component + Clone> Column for Vec<Option<C>> {
     }
 }
 
+fn member_type<'r>(
+    column: &dyn Column,
+    registry: &'r TypeRegistry,
+) -> Option<&'r ReflectMemberComponent> {
+    registry.get_type_data(column.component_type())
+}
+
 /// Each is as long as the swarm.
 #[derive(Reflect, Default)]
 #[reflect(opaque)]
@@ -94,7 +100,7 @@ impl Columns {
         self.0.iter().filter_map(move |column| column.entry(index))
     }
 
-    /// The values of all members, of the registered types that are wanted.
+    /// The values of all members, of the wanted types among those that can be saved.
     pub fn reflected(
         &self,
         registry: &TypeRegistry,
@@ -102,26 +108,25 @@ impl Columns {
     ) -> Vec<&dyn Reflect> {
         let mut all = Vec::new();
         for column in self.0.iter().filter(|it| is_wanted(it.component_type())) {
-            if let Some(from_ptr) = registry.get_type_data(column.component_type()) {
+            if let Some(kind) = member_type(&**column, registry) {
                 let entries = (0..column.len()).filter_map(|index| column.entry(index));
-                all.extend(entries.filter_map(|(value, _)| reflect_any(value, from_ptr)));
+                all.extend(entries.filter_map(|(value, _)| kind.reflect(value)));
             }
         }
         all
     }
 
-    /// The values of all members, of the types that can be saved.
-    pub fn reflected_mut(&mut self, registry: &TypeRegistry) -> Vec<&mut dyn Reflect> {
+    /// As [`Self::reflected`].
+    pub fn reflected_mut(
+        &mut self,
+        registry: &TypeRegistry,
+        mut is_wanted: impl FnMut(TypeId) -> bool,
+    ) -> Vec<&mut dyn Reflect> {
         let mut all = Vec::new();
-        for column in &mut self.0 {
-            let kind = registry.get_type_data::<ReflectMemberComponent>(column.component_type());
-            if let Some(kind) = kind {
-                all.extend(
-                    column
-                        .entries_mut()
-                        .into_iter()
-                        .filter_map(kind.reflect_mut),
-                );
+        for column in (self.0.iter_mut()).filter(|it| is_wanted(it.component_type())) {
+            if let Some(kind) = member_type(&**column, registry) {
+                let entries = column.entries_mut().into_iter();
+                all.extend(entries.filter_map(kind.reflect_mut));
             }
         }
         all

@@ -7,10 +7,10 @@ use bevy_ecs::{
     entity::{EntityMapper, MapEntities},
     prelude::*,
 };
-use bevy_lineage_prefab::internal::reflect_any;
+use bevy_lineage_support::internal::visit_fields_mut;
 use bevy_reflect::{
-    FromReflect, FromType, PartialReflect, Reflect, ReflectFromReflect, ReflectMut, Reflectable,
-    TypeInfo, TypeRegistry,
+    FromReflect, FromType, PartialReflect, Reflect, ReflectFromReflect, Reflectable, TypeInfo,
+    TypeRegistry,
     serde::{DeserializeWithRegistry, SerializeWithRegistry},
 };
 use bevy_transform::components::Transform;
@@ -24,7 +24,15 @@ use crate::pose::Playback;
 #[derive(Clone)]
 pub struct ReflectMemberComponent {
     set: fn(&mut Columns, (usize, usize), Box<dyn Any>),
+    reflect: fn(&dyn Any) -> Option<&dyn Reflect>,
     pub(super) reflect_mut: fn(&mut dyn Any) -> Option<&mut dyn Reflect>,
+}
+
+impl ReflectMemberComponent {
+    #[doc(hidden)]
+    pub fn reflect<'a>(&self, value: &'a dyn Any) -> Option<&'a dyn Reflect> {
+        (self.reflect)(value)
+    }
 }
 
 impl<C: Component + Clone + Reflect> FromType<C> for ReflectMemberComponent {
@@ -33,6 +41,7 @@ impl<C: Component + Clone + Reflect> FromType<C> for ReflectMemberComponent {
             set: |columns, (index, members), value| {
                 columns.get_or_add::<C>(members)[index] = value.downcast().ok().map(|value| *value);
             },
+            reflect: |value| Some(value.downcast_ref::<C>()?),
             reflect_mut: |value| Some(value.downcast_mut::<C>()?),
         }
     }
@@ -111,38 +120,14 @@ impl<T: Send + Sync + 'static> MapEntities for Swarm<T> {
 
 /// What a swarm that reflection has made or cloned has in place of its original's.
 pub(super) fn data_mapper<T: PartialReflect>(_: &DataMapper<T>) -> DataMapper<T> {
-    Some(|data, mapper| map_reflected(data, mapper))
-}
-
-fn map_reflected(value: &mut dyn PartialReflect, mapper: &mut dyn EntityMapper) {
-    if let Some(entity) = value.try_downcast_mut::<Entity>() {
-        *entity = mapper.get_mapped(*entity);
-        return;
-    }
-    let mut map = |field: Option<&mut dyn PartialReflect>| {
-        field.map(|it| map_reflected(it, mapper)).is_some()
-    };
-    match value.reflect_mut() {
-        ReflectMut::Struct(it) => _ = (0..).all(|index| map(it.field_at_mut(index))),
-        ReflectMut::TupleStruct(it) => _ = (0..).all(|index| map(it.field_mut(index))),
-        ReflectMut::Tuple(it) => _ = (0..).all(|index| map(it.field_mut(index))),
-        ReflectMut::Enum(it) => _ = (0..).all(|index| map(it.field_at_mut(index))),
-        ReflectMut::List(it) => _ = (0..).all(|index| map(it.get_mut(index))),
-        ReflectMut::Array(it) => _ = (0..).all(|index| map(it.get_mut(index))),
-        ReflectMut::Set(set) => {
-            for mut item in set.drain() {
-                map(Some(&mut *item));
-                set.insert_boxed(item);
+    Some(|data, mapper| {
+        visit_fields_mut(data, &mut |field| {
+            if let Some(entity) = field.try_downcast_mut::<Entity>() {
+                *entity = mapper.get_mapped(*entity);
             }
-        }
-        ReflectMut::Map(entries) => {
-            for (mut key, mut value) in entries.drain() {
-                _ = map(Some(&mut *key)) && map(Some(&mut *value));
-                entries.insert_boxed(key, value);
-            }
-        }
-        _ => {}
-    }
+            true
+        });
+    })
 }
 
 /// Type data of [`Columns`]: turns a member's component into text and back. Bevy does not pass its
@@ -179,10 +164,8 @@ impl SerializeWithRegistry for Columns {
                 .of_member(index)
                 .filter(|(value, _)| !value.is::<Playback>())
             {
-                let type_ = registry
-                    .get(value.type_id())
-                    .filter(|it| it.contains::<ReflectMemberComponent>());
-                if let Some(value) = type_.and_then(|it| reflect_any(value, it.data()?)) {
+                let kind = registry.get_type_data::<ReflectMemberComponent>(value.type_id());
+                if let Some(value) = kind.and_then(|it| it.reflect(value)) {
                     let text = member_text(registry).and_then(|it| (it.write)(value, registry));
                     texts.push((index, text.map_err(ser::Error::custom)?));
                 }

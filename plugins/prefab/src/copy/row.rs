@@ -98,14 +98,6 @@ pub(super) fn reflect<'w>(
     (value.as_any().type_id() == real_type(value)).then_some(value)
 }
 
-/// A value as `dyn Reflect`, if `from_ptr` is that of its type.
-pub fn reflect_any<'a>(value: &'a dyn Any, from_ptr: &ReflectFromPtr) -> Option<&'a dyn Reflect> {
-    // SAFETY: the pointer comes from a reference that lives for `'a`, to a value of the type that
-    // `from_ptr` is for, as checked.
-    (Any::type_id(value) == ReflectFromPtr::type_id(from_ptr))
-        .then(|| unsafe { from_ptr.as_reflect(Ptr::new(NonNull::from(value).cast())) })
-}
-
 /// Components on their way into one entity. Each may be pushed once.
 pub(crate) struct Row<'a> {
     writer: BundleWriter<'a>,

@@ -10,6 +10,8 @@
 //! The change tick of the instance's `IsA` is its [`Stamp`]: a [`Receipt`] for all its components
 //! at once. A sync moves the stamp on without touching the components that stay, so it first notes
 //! those that have been written in the instance's record. Instances with equal records share one.
+//!
+//! Ticks need no `PartialEq`, but cannot tell an insert from a write. So an observer notes inserts.
 
 use bevy_ecs::{
     change_detection::{MAX_CHANGE_AGE, Tick},

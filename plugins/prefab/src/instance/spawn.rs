@@ -7,6 +7,11 @@
 //! An observer of anything else runs while some entities are still empty, and its commands may have
 //! despawned, moved or added to one by the time of its turn. So each is looked at before it is
 //! filled.
+//!
+//! All inserts are ordinary ones, so that every hook and observer runs. Bevy fills a table in one
+//! go only for a bundle type. Faking such types saves a quarter of the instructions and 15% of the
+//! time, but Bevy does not support it, and an observer's commands could despawn a parent before its
+//! children are listed.
 
 mod batch;
 mod fill;

@@ -7,8 +7,9 @@ use bevy_ecs::prelude::*;
 use bevy_lineage_format::internal::field_at;
 use bevy_lineage_model::internal::Columns;
 use bevy_lineage_prefab::internal::saving::has_entity_field;
+use bevy_lineage_support::internal::visit_fields_mut;
 use bevy_platform::collections::HashMap;
-use bevy_reflect::{PartialReflect, ReflectMut, ReflectRef, TypeRegistry};
+use bevy_reflect::{PartialReflect, ReflectRef, TypeRegistry};
 
 /// Whether each type that has been met can hold an entity.
 #[derive(Default)]
@@ -17,6 +18,12 @@ pub(super) struct EntityTypes(HashMap<TypeId, bool>);
 impl EntityTypes {
     pub(super) fn contains(&mut self, registry: &TypeRegistry, type_id: TypeId) -> bool {
         *(self.0.entry(type_id)).or_insert_with(|| has_entity_field(registry, type_id))
+    }
+
+    /// This lets a walk pass over long arrays, such as the transforms of a swarm.
+    fn may_be_in(&mut self, registry: &TypeRegistry, value: &dyn PartialReflect) -> bool {
+        let info = value.get_represented_type_info();
+        info.is_none_or(|it| self.contains(registry, it.type_id()))
     }
 
     pub(super) fn collect(
@@ -33,9 +40,7 @@ impl EntityTypes {
             }
             return;
         }
-        // This passes over long arrays, such as the transforms of a swarm.
-        let info = value.get_represented_type_info();
-        if info.is_some_and(|it| !self.contains(registry, it.type_id())) {
+        if !self.may_be_in(registry, value) {
             return;
         }
         let visit = |inner| self.collect(registry, inner, found);
@@ -46,6 +51,24 @@ impl EntityTypes {
             fields => (0..).map_while(|it| field_at(&fields, it)).for_each(visit),
         }
     }
+
+    fn replace(
+        &mut self,
+        registry: &TypeRegistry,
+        value: &mut dyn PartialReflect,
+        [old, new]: [Entity; 2],
+    ) {
+        visit_fields_mut(value, &mut |field| {
+            if let Some(entity) = field.try_downcast_mut::<Entity>().filter(|it| **it == old) {
+                *entity = new;
+            } else if let Some(columns) = field.try_downcast_mut::<Columns>() {
+                for value in columns.reflected_mut(registry, |it| self.contains(registry, it)) {
+                    self.replace(registry, value.as_partial_reflect_mut(), [old, new]);
+                }
+            }
+            self.may_be_in(registry, field)
+        });
+    }
 }
 
 pub(crate) fn replace_entity(
@@ -54,46 +77,5 @@ pub(crate) fn replace_entity(
     old: Entity,
     new: Entity,
 ) {
-    if let Some(entity) = value.try_downcast_mut::<Entity>() {
-        if *entity == old {
-            *entity = new;
-        }
-        return;
-    } else if let Some(columns) = value.try_downcast_mut::<Columns>() {
-        let values = columns.reflected_mut(&registry.read());
-        for value in values {
-            replace_entity(registry, value.as_partial_reflect_mut(), old, new);
-        }
-        return;
-    }
-    match value.reflect_mut() {
-        ReflectMut::Set(set) => {
-            for mut item in set.drain() {
-                replace_entity(registry, &mut *item, old, new);
-                set.insert_boxed(item);
-            }
-        }
-        ReflectMut::Map(map) => {
-            for (mut key, mut item) in map.drain() {
-                replace_entity(registry, &mut *key, old, new);
-                replace_entity(registry, &mut *item, old, new);
-                map.insert_boxed(key, item);
-            }
-        }
-        mut others => {
-            for index in 0.. {
-                let inner = match &mut others {
-                    ReflectMut::Struct(it) => it.field_at_mut(index),
-                    ReflectMut::TupleStruct(it) => it.field_mut(index),
-                    ReflectMut::Tuple(it) => it.field_mut(index),
-                    ReflectMut::List(it) => it.get_mut(index),
-                    ReflectMut::Array(it) => it.get_mut(index),
-                    ReflectMut::Enum(it) => it.field_at_mut(index),
-                    _ => None,
-                };
-                let Some(inner) = inner else { break };
-                replace_entity(registry, inner, old, new);
-            }
-        }
-    }
+    EntityTypes::default().replace(&registry.read(), value, [old, new]);
 }

@@ -8,7 +8,6 @@ use bevy_lineage_model::{
     ReflectMemberComponent,
     internal::{Playback, ReflectSavedAs, ReflectSwarm},
 };
-use bevy_lineage_prefab::internal::reflect_any;
 use bevy_reflect::Typed;
 use bevy_transform::components::Transform;
 
@@ -62,11 +61,8 @@ impl GameWriter<'_, '_> {
 
     fn write_member_component(&mut self, value: &dyn Any, name: &str) -> Result<String, Refusal> {
         let (type_id, registry) = (value.type_id(), self.registry);
-        let registration = registry
-            .get(type_id)
-            .filter(|it| it.contains::<ReflectMemberComponent>());
-        let value = registration
-            .and_then(|it| reflect_any(value, it.data()?))
+        let value = (registry.get_type_data::<ReflectMemberComponent>(type_id))
+            .and_then(|it| it.reflect(value))
             .ok_or_else(|| {
                 format!(
                     "a member has a `{name}`. Derive `Reflect` for that, add `#[reflect(Component, \

@@ -3,6 +3,8 @@
 //! The tidier mends cells where it finds them loose, and puts the new ones wherever there is room.
 //! After long walks, that leaves cells which overlap several times, in blocks that span the whole
 //! world. A sweep gives the order of a new index back.
+//!
+//! The renderer has no such sweep, since that would be too many uploads.
 
 use core::ops::Range;
 

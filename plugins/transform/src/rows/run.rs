@@ -1,4 +1,8 @@
 //! The phases of one run, and how their work is dealt out to the threads.
+//!
+//! A run is on the main thread, and shares its rows with the pool. On two cores Bevy's pool has one
+//! thread, and the main thread runs no task while it waits. A system in the pool would have nobody
+//! to share with.
 
 use core::{ops::Range, sync::atomic::Ordering};
 

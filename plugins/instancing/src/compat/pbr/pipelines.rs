@@ -2,6 +2,10 @@
 //!
 //! The keys are put together by Bevy's rules. Where they differ, wgpu refuses the draw or the
 //! picture tests of that pass fail.
+//!
+//! A proxy entity would have Bevy do this. But only the render world knows which draw groups share
+//! a pipeline, so a proxy for each batch would come a frame late, and one for each draw group would
+//! cost CPU time in every view.
 
 use alloc::sync::Arc;
 use core::{any::TypeId, mem::Discriminant};

@@ -2,6 +2,8 @@
 //!
 //! Bevy compiles pipelines in the background, and leaves their meshes out meanwhile. For a mesh that
 //! was on the screen a frame ago, that would be a flicker.
+//!
+//! Holding each change back instead would delay the many whose pipelines are ready.
 
 use alloc::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! The buffers of `pose.wgsl`, and its one run in each frame.
+//!
+//! One thread poses one bone. It leaves its local transform in the workgroup's memory, walks up its
+//! parents there, and writes each matrix once.
 
 use alloc::collections::BTreeMap;
 
