@@ -72,6 +72,8 @@ pub enum OfRoot {
     AutoLod(bool),
     Select(bool),
     Clone,
+    /// Of all its differences.
+    Revert,
     Disable(bool),
     /// The fade is in frames.
     Play {
@@ -111,6 +113,7 @@ fn of_root() -> impl Strategy<Value = OfRoot> {
         any::<bool>().prop_map(OfRoot::AutoLod),
         any::<bool>().prop_map(OfRoot::Select),
         Just(OfRoot::Clone),
+        Just(OfRoot::Revert),
         any::<bool>().prop_map(OfRoot::Disable),
         (0..3_usize, any::<bool>(), 0..4_u8).prop_map(|(clip, once, fade)| OfRoot::Play {
             clip,
@@ -130,6 +133,7 @@ pub fn operations() -> impl Strategy<Value = Vec<Operation>> {
         1 => (0..4_usize).prop_map(Operation::SpawnSwarm),
         1 => (0..9_u32).prop_map(|it| Operation::Patch(Patch::Rebalance(it))),
         1 => (0..4_u32).prop_map(|it| Operation::Patch(Patch::Reload(it))),
+        1 => (0..4_usize, 0..9_u8).prop_map(|(base, it)| Operation::Patch(Patch::Apply(base, it))),
         2 => Just(Operation::SaveAndLoad),
         2 => any::<Index>().prop_map(Operation::Undo),
         1 => Just(Operation::Stream),
@@ -252,6 +256,18 @@ impl Edit {
     }
 }
 
+/// Reverting one difference may end others.
+fn revert_all(run: &mut Run, root: Entity) {
+    for _ in 0..500 {
+        let Some(difference) = run.differences(root).pop() else {
+            return;
+        };
+        let outcome = run.revert_difference(&difference);
+        assert_eq!(outcome, Ok(()), "{}", difference.describe(run));
+    }
+    panic!("{} still differs", run.explain(root));
+}
+
 impl OfRoot {
     fn apply(self, run: &mut Run, root: Entity) {
         let (bases, mixin, clips) = (run.bases, run.mixin, run.clips.clone());
@@ -279,6 +295,7 @@ impl OfRoot {
                 let clone = entity.clone_and_spawn_with_opt_out(|it| _ = it.linked_cloning(true));
                 run.roots.push(clone);
             }
+            Self::Revert if !is_knight => revert_all(run, root),
             // That would end a disabled tree for its folded parts, and not for those that are entities.
             Self::Disable(_) if is_in_disabled_tree(entity.world(), root) => {}
             Self::Disable(true) if !is_knight => _ = entity.insert(Disabled),

@@ -59,6 +59,8 @@ pub enum Patch {
     Rebalance(u32),
     /// The file of the house is written anew.
     Reload(u32),
+    /// An instance has a part moved, and that is applied to its prefab.
+    Apply(usize, u8),
 }
 
 pub struct Run {
@@ -247,6 +249,21 @@ impl Run {
             Patch::Reload(version) => {
                 self.save(FILE, house_file(self.folds, version, mark));
                 self.until(|it| it.prefab_named(&format!("mark {mark}")).is_some());
+            }
+            Patch::Apply(base, height) => {
+                let path = ["arm/hand", "hat", "door/knob", "hut/door"][base];
+                let (base, place) = (
+                    self.bases[base],
+                    Transform::from_xyz(0.0, height.into(), 0.0),
+                );
+                let sample = self.add(IsA(base));
+                self.entity_mut(sample).insert_at(path, place);
+                for difference in self.differences(sample) {
+                    self.apply_difference(&difference).unwrap();
+                }
+                assert_eq!(self.differences(sample), []);
+                assert_eq!(self.get_at(base, path), Some(&place));
+                self.despawn(sample);
             }
         }
     }
