@@ -3,6 +3,7 @@
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_egui::egui::{self, Color32, RichText};
 use bevy_inspector_egui::bevy_inspector::ui_for_value;
+use bevy_lineage_asset::internal::WrappedAsset;
 use bevy_lineage_diagnostics::{
     Change, Difference, InspectionWorldExt, Part, PartValue, Provenance,
 };
@@ -16,6 +17,7 @@ use bevy_reflect::Reflect;
 
 use crate::{
     gizmo,
+    material::MaterialEditor,
     saving::{self, Saving},
 };
 
@@ -38,6 +40,7 @@ pub(crate) struct Details {
     /// How the last Apply, Revert or Save has ended.
     message: Option<Result<String, String>>,
     saving: Saving,
+    material: MaterialEditor,
     /// A prefab that has been edited, and whose instances have not been refreshed.
     edited: Option<Entity>,
     is_refresh_slow: bool,
@@ -76,10 +79,14 @@ fn rows_of(world: &World, part: &Part) -> Vec<Row> {
     rows.collect()
 }
 
-/// Returns whether it has been edited.
+/// Returns whether it has changed.
 fn widget(ui: &mut egui::Ui, world: &mut World, value: &mut dyn Reflect) -> bool {
     let Some(name) = value.downcast_mut::<Name>() else {
-        return ui_for_value(value, ui, world);
+        let before = value.reflect_clone();
+        // The widget of a handle edits the asset, and leaves the handle as it is.
+        return ui_for_value(value, ui, world)
+            && !before
+                .is_ok_and(|it| it.reflect_partial_eq(value.as_partial_reflect()) == Some(true));
     };
     let mut text = name.to_string();
     let is_edited = ui.text_edit_singleline(&mut text).changed();
@@ -184,17 +191,15 @@ impl Details {
         part: &Part,
         (id, mut value): (ComponentId, Box<dyn Reflect>),
     ) {
-        let before = value.reflect_clone();
-        if value
+        let is_material = value
             .reflect_type_ident()
-            .is_some_and(|it| it.starts_with("MeshMaterial"))
-        {
-            ui.label("An edit holds for all that have this material.\nIt is saved only if a prefab's file writes it out.");
-        }
-        // The widget of a handle edits the asset, and leaves the handle as it is.
-        if widget(ui, world, &mut *value)
-            && !before
-                .is_ok_and(|it| it.reflect_partial_eq(value.as_partial_reflect()) == Some(true))
+            .is_some_and(|it| it.starts_with("MeshMaterial"));
+        let material = WrappedAsset::of(world, value.reflect_type_info()).filter(|_| is_material);
+        let is_changed = match material {
+            Some(kind) => self.material.show(ui, world, (&mut *value, kind)) == Some(true),
+            None => widget(ui, world, &mut *value),
+        };
+        if is_changed
             && part.insert(world, value)
             && world.get::<Prefab>(part.root()).is_some()
             && is_inheritable(world, id)

@@ -4,6 +4,7 @@
 mod catalogue;
 mod details;
 mod gizmo;
+mod material;
 mod outline;
 mod panel;
 mod pointing;

@@ -29,6 +29,8 @@ struct Health(u32);
 #[derive(Component, Clone)]
 struct Secret(#[expect(dead_code, reason = "it gives the type a size")] u8);
 
+const EYE: Vec3 = Vec3::new(3.0, 6.0, 14.0);
+
 const HOUSES: &str = r##"(prefabs: {
     "House": (components: [Folded, Health(10), Transform, Visibility], parts: [
         (name: "walls", components: [Mesh3d(Cuboid(x: 2, y: 2, z: 2)), MeshMaterial3d(StandardMaterial(base_color: "#d9c7a0"))]),
@@ -133,6 +135,22 @@ impl User {
         self.click_at(self.find(text));
     }
 
+    /// Turns the wheel where the pointer is, until a text shows.
+    #[track_caller]
+    fn scroll_to(&self, text: &'static str) {
+        let is_shown = move |world: &mut World| {
+            let mut all = world.resource::<Texts>().0.iter();
+            all.any(|it| it.0.starts_with(text) && it.1.y < 560.0)
+        };
+        for _ in 0..60 {
+            if self.ask(is_shown) {
+                return self.wait(20);
+            }
+            self.xdotool("click 5");
+        }
+        panic!("{text:?} does not come into view");
+    }
+
     fn on_screen(&self, place: Vec3) -> Vec2 {
         self.ask(move |world| {
             let (camera, eye) = world
@@ -167,7 +185,7 @@ impl Drop for User {
 }
 
 fn spawn_village(world: &mut World) -> [Entity; 3] {
-    let eye = Transform::from_xyz(3.0, 6.0, 14.0).looking_at(Vec3::X * 3.0, Vec3::Y);
+    let eye = Transform::from_translation(EYE).looking_at(Vec3::X * 3.0, Vec3::Y);
     world.spawn((Camera3d::default(), Msaa::Off, eye));
     world.spawn((
         DirectionalLight::default(),
@@ -178,6 +196,54 @@ fn spawn_village(world: &mut World) -> [Entity; 3] {
         let source = PrefabSource(server.load(format!("houses.prefab.ron#{name}")));
         world.spawn((source, Transform::from_xyz(x, 0.0, 0.0))).id()
     })
+}
+
+/// The roof of the house is selected, and has its middle there.
+fn turn_and_scale(user: &User, house: Entity, middle: Vec3) {
+    let place = || user.ask(move |world| *world.get_at::<Transform>(house, "roof").unwrap());
+    let (before, radius) = (place(), middle.distance(EYE) * 0.1);
+    user.click("Scale");
+    user.drag(user.on_screen(middle + Vec3::Y), Vec2::NEG_Y * 40.0);
+    assert!(place().scale.y > 1.3, "{:?}", place());
+    assert_eq!(place().with_scale(Vec3::ONE), before);
+    user.click("Revert");
+
+    user.click("Turn");
+    let on_ring = middle + Vec3::new(-1.0, 1.0, 0.0).normalize() * radius;
+    user.drag(user.on_screen(on_ring), Vec2::X * 60.0);
+    assert!(
+        place().rotation.angle_between(Quat::IDENTITY) > 0.3,
+        "{:?}",
+        place()
+    );
+    assert_eq!(place().with_rotation(Quat::IDENTITY), before);
+    user.screenshot("turned");
+    user.click("Revert");
+    assert_eq!(place(), before);
+    user.click("Move");
+}
+
+/// The roof of the first house is selected.
+fn edit_a_material(user: &User, houses: [Entity; 2]) {
+    let roughness = |house| {
+        user.ask(move |world| {
+            let handle = world.get_at::<MeshMaterial3d<StandardMaterial>>(house, "roof");
+            let material = world.resource::<Assets<StandardMaterial>>().get(handle?)?;
+            Some(material.perceptual_roughness)
+        })
+    };
+    user.click("Value");
+    user.scroll_to("0.5");
+    user.screenshot("material");
+    user.click("0.5");
+    user.xdotool("type 0.25");
+    user.xdotool("key Return");
+    assert_eq!(houses.map(roughness), [Some(0.25), Some(0.5)]);
+    user.scroll_to("Apply");
+    user.click("Apply");
+    assert_eq!(houses.map(roughness), [Some(0.25); 2]);
+    user.xdotool("click --repeat 60 --delay 1 4");
+    user.wait(30);
 }
 
 fn use_the_inspector(user: &User, file: &std::path::Path) {
@@ -226,6 +292,9 @@ fn use_the_inspector(user: &User, file: &std::path::Path) {
             .all(|it| it.part.parent().is_none())
     }));
 
+    turn_and_scale(user, first, Vec3::new(-4.0, raised, 0.0));
+    edit_a_material(user, [first, second]);
+
     // A value is typed into the prefab, and saved.
     user.click("House");
     user.click("Prefabs");
@@ -240,7 +309,9 @@ fn use_the_inspector(user: &User, file: &std::path::Path) {
     user.screenshot("prefab");
     let text = std::fs::read_to_string(file).unwrap();
     assert!(
-        text.contains("Health(77)") && text.contains("\"Inn\""),
+        ["Health(77)", "\"Inn\"", "perceptual_roughness: 0.25"]
+            .iter()
+            .all(|it| text.contains(it)),
         "{text}"
     );
 
