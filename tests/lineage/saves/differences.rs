@@ -320,3 +320,46 @@ fn nothing_that_the_renderer_lends_or_hands_down_is_saved() {
         "{explanation}"
     );
 }
+
+#[test]
+fn many_changed_parts_come_back_in_a_street_that_has_been_folded_since() {
+    fn street(game: &mut Game) -> [Entity; 2] {
+        let house = game.prefab((Name::new("House"), Transform::default()));
+        for name in ["door", "roof"] {
+            game.child(house, name, Transform::default());
+        }
+        let street = game.prefab((Name::new("Street"), Transform::default()));
+        for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"] {
+            game.child(street, name, IsA(house));
+        }
+        [street, house]
+    }
+    const DOORS: [(&str, u32); 4] = [("a/door", 1), ("c/door", 2), ("d/door", 3), ("j/door", 4)];
+    let mut game = Game::new();
+    let [prefab, _] = street(&mut game);
+    let root = game.add(IsA(prefab));
+    for (path, health) in DOORS {
+        let door = game.at(root, path);
+        game.set(door, Health(health));
+    }
+    for path in ["d/roof", "e/roof", "f/roof"] {
+        let roof = game.at(root, path);
+        game.child(roof, "nest", Transform::default());
+    }
+    let text = game.instances_to_ron(&[root]).unwrap();
+
+    let mut next = next_run();
+    for prefab in street(&mut next) {
+        next.set(prefab, Folded);
+    }
+    let loaded = next.instances_from_ron(&text).unwrap()[0];
+    next.update();
+    assert_eq!(
+        next.outline(loaded),
+        "a(door) c(door) d(door roof(nest)) e(roof(nest)) f(roof(nest)) j(door)"
+    );
+    for (path, health) in DOORS {
+        assert_eq!(next.own(next.at(loaded, path)), Some(Health(health)));
+    }
+    logs::assert_quiet();
+}

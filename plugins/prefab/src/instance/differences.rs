@@ -6,7 +6,7 @@ use bevy_reflect::Reflect;
 
 use super::{
     handed::{handed_values, has_handed, value_at},
-    kept::keep_part,
+    kept::{keep_part, keep_parts},
     loss::is_derived,
     matching::{is_in_place, origin_of_part},
     ownership::{Owners, Ownership},
@@ -184,6 +184,19 @@ pub fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
 pub struct PartFinder(EntityHashMap<(usize, EntityHashMap<Entity>)>);
 
 impl PartFinder {
+    /// Keeps those of some parts that are folded, all at once. Each is given as its parent's entity
+    /// and its prefab part.
+    pub fn keep_all(world: &mut World, parts: impl Iterator<Item = (Entity, Entity)>) {
+        let prefabs = world.resource::<Prefabs>();
+        let folded = parts
+            .map(|(parent, part)| (parent, prefabs.origin(part)))
+            .filter(|&(parent, origin)| {
+                (world.get::<Carrier>(parent)).is_some_and(|it| it.carries(origin))
+            });
+        let folded = Vec::from_iter(folded);
+        keep_parts(world, &folded);
+    }
+
     /// The child that an entity has for a part of its prefab. If that part is folded, it is kept.
     /// `index` is the part's place among its siblings, where its entity is most likely to be too.
     pub fn find(

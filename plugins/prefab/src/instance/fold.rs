@@ -75,7 +75,7 @@ fn apply(world: &mut World, entity: Entity, is_wanted: bool) -> Result<(), Strin
     let change = Change {
         toggled: (is_marked == is_wanted).then_some(entity),
         takes_back: is_wanted,
-        kept: None,
+        kept: &[],
     };
     let Some(layout) = Layout::of(world, (root, stamp.base), History::Since(stamp), change) else {
         return Ok(());

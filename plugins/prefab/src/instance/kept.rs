@@ -3,7 +3,12 @@
 //! Such a part has `KeptPart`, and so has each part above it. The instance's plan is made from
 //! those marks, so they hold through a refresh, a re-base, a clone and a save.
 
-use bevy_ecs::prelude::*;
+use core::cell::LazyCell;
+
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
 use bevy_lineage_hierarchy::internal::{ancestors, children, subtree};
 
 use super::{
@@ -48,15 +53,16 @@ fn line(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
     })
 }
 
-/// The part of `prefab` that a sync will match an entity with.
-fn counterpart(world: &World, entity: Entity, prefab: Entity) -> Option<Entity> {
-    let (parts, origin) = (&node(world, prefab)?.parts, origin_of_part(world, entity));
-    let by_name = || {
-        let name = world.get::<Name>(entity)?;
-        parts.iter().find(|it| world.get(it.entity) == Some(name))
-    };
-    let by_origin = parts.iter().find(|it| Some(it.origin) == origin);
-    Some(by_origin.or_else(by_name)?.entity)
+fn parts_by_origin(world: &World, prefab: Entity) -> EntityHashMap<Entity> {
+    let parts = node(world, prefab).into_iter().flat_map(|it| &it.parts);
+    parts.map(|it| (it.origin, it.entity)).collect()
+}
+
+/// The part of `prefab` that a sync will match an entity with, if none has its origin.
+fn namesake(world: &World, entity: Entity, prefab: Entity) -> Option<Entity> {
+    let name = world.get::<Name>(entity)?;
+    let mut parts = node(world, prefab)?.parts.iter().map(|it| it.entity);
+    parts.find(|&it| world.get(it) == Some(name))
 }
 
 /// Adds the kept parts of an instance to `openings`. Returns the entities that it has had to
@@ -68,7 +74,7 @@ pub(super) fn add_openings(
     change: Change,
     openings: &mut Openings,
 ) -> Vec<(Entity, Loss)> {
-    let on_the_way = Vec::from_iter(change.kept.iter().flat_map(|it| line(world, it.0)));
+    let on_the_way = EntityHashSet::from_iter(change.kept.iter().flat_map(|it| line(world, it.0)));
     // Each with its prefab part, the path to that, and the nearest `Folded` entity with its depth.
     let mut unvisited = vec![(Some(root), base, Vec::new(), None)];
     let mut spared: Vec<(Entity, Loss)> = Vec::new();
@@ -82,10 +88,13 @@ pub(super) fn add_openings(
             folded = Some((entity, path.len()));
         }
         let below = |part| [&path[..], &[part]].concat();
+        let by_origin = LazyCell::new(|| parts_by_origin(world, part));
         for &child in entity.map_or(&[][..], |it| children(world, it)) {
             if (is_kept(world, child) || on_the_way.contains(&child))
                 && is_part(world, child)
-                && let Some(part) = counterpart(world, child, part)
+                && let Some(part) = origin_of_part(world, child)
+                    .and_then(|it| by_origin.get(&it).copied())
+                    .or_else(|| namesake(world, child, part))
             {
                 unvisited.push((Some(child), part, below(part), folded));
             }
@@ -100,14 +109,21 @@ pub(super) fn add_openings(
                 openings.keep(below(gone));
             }
         }
-        if let Some((_, origins)) = change.kept.filter(|it| Some(it.0) == entity) {
+        let first = change.kept.partition_point(|it| Some(it.0) < entity);
+        for &(_, origins) in change.kept[first..]
+            .iter()
+            .take_while(|it| Some(it.0) == entity)
+        {
             let (mut part, mut path) = (part, path.clone());
-            for &origin in origins {
-                let mut parts = node(world, part).into_iter().flat_map(|it| &it.parts);
-                let Some(next) = parts.find(|it| it.origin == origin) else {
+            for (depth, origin) in origins.iter().enumerate() {
+                let next = match depth {
+                    0 => by_origin.get(origin).copied(),
+                    _ => parts_by_origin(world, part).remove(origin),
+                };
+                let Some(next) = next else {
                     break;
                 };
-                part = next.entity;
+                part = next;
                 path.push(part);
                 unvisited.push((None, part, path.clone(), folded));
             }
@@ -143,7 +159,7 @@ pub fn keep_part(world: &mut World, from: Entity, origins: &[Entity]) -> Option<
     if !rest.is_empty() {
         world.get::<Carrier>(carrier)?;
         let change = Change {
-            kept: Some((carrier, rest)),
+            kept: &[(carrier, rest)],
             ..Change::default()
         };
         resync(world, carrier, change)?;
@@ -153,6 +169,37 @@ pub fn keep_part(world: &mut World, from: Entity, origins: &[Entity]) -> Option<
     };
     mark(world, part);
     Some(part)
+}
+
+/// Keeps many parts, each given by its carrier and its origin. An instance is synced once for all of
+/// its own, since a sync takes time for every part that it has.
+pub(super) fn keep_parts(world: &mut World, parts: &[(Entity, Entity)]) {
+    let mut all = Vec::from_iter(parts.iter().filter_map(|&(carrier, origin)| {
+        let root = sync_root(world, folded_root(world, carrier)?);
+        Some((root, carrier, [origin]))
+    }));
+    all.sort_unstable();
+    all.dedup();
+    for of_one in all.chunk_by(|a, b| a.0 == b.0) {
+        let kept = Vec::from_iter(of_one.iter().map(|it| (it.1, &it.2[..])));
+        let change = Change {
+            kept: &kept,
+            ..Change::default()
+        };
+        resync(world, kept[0].0, change);
+    }
+}
+
+/// Marks the parts that have just been kept below one entity.
+fn mark_all(world: &mut World, from: Entity, kept: &[(Entity, &[Entity])]) {
+    let below = children(world, from).iter();
+    let by_origin =
+        EntityHashMap::from_iter(below.filter_map(|&it| Some((origin_in_place(world, it)?, it))));
+    for (_, origins) in kept {
+        let part = (origins.split_first())
+            .and_then(|(first, rest)| Some(descend(world, *by_origin.get(first)?, rest).0));
+        mark(world, part.unwrap_or(from));
+    }
 }
 
 fn mark(world: &mut World, part: Entity) {
@@ -265,11 +312,11 @@ fn resync(world: &mut World, carrier: Entity, change: Change) -> Option<()> {
         }
         let parts = sync_instance(world, root, &layout.plan, stamp, &[], Missing::Keep);
         // An observer of `PartsAdded` may refresh the instance, and must find the marks.
-        if let Some((from, origins)) = change.kept {
-            mark(world, descend(world, from, origins).0);
-        }
+        let by_carrier = || change.kept.chunk_by(|a, b| a.0 == b.0);
+        by_carrier().for_each(|kept| mark_all(world, kept[0].0, kept));
         if let Some(poses) = world.get_resource::<PoseRules>().cloned() {
             (poses.after_keeping)(world, carrier);
+            (by_carrier().skip(1)).for_each(|kept| (poses.after_keeping)(world, kept[0].0));
             (layout.spared.iter()).for_each(|it| (poses.after_unfolding)(world, it.0));
         }
         for part in parts {

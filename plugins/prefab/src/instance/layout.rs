@@ -48,8 +48,9 @@ pub(super) struct Change<'a> {
     pub(super) toggled: Option<Entity>,
     /// Whether changes of looks can become overrides, and so are no loss.
     pub(super) takes_back: bool,
-    /// An entity, and the origins that lead from it to a part which is to be kept.
-    pub(super) kept: Option<(Entity, &'a [Entity])>,
+    /// Each is an entity, and the origins that lead from it to a part which is to be kept. They are
+    /// sorted by the entity.
+    pub(super) kept: &'a [(Entity, &'a [Entity])],
 }
 
 impl Layout {
@@ -67,7 +68,7 @@ impl Layout {
         if is_unfolded(world, root) {
             openings.open([]);
         }
-        if change.kept.is_some()
+        if !change.kept.is_empty()
             || kept::has_kept_parts(world, root)
             || kept::may_lack_nearby_part(world, root)
         {

@@ -30,6 +30,13 @@ fn can_stay_folded(world: &mut World, changes: &Changes, is_nearby: bool) -> boo
         })
 }
 
+/// `nodes` are the prefab parts that lead from a carrier to the part.
+fn can_stay_at(world: &mut World, changes: &Changes, nodes: &[Entity]) -> bool {
+    let marker = world.register_component::<UnfoldedNearby>();
+    let is_nearby = (nodes.iter()).any(|&it| author_of(world, it, marker).is_some());
+    can_stay_folded(world, changes, is_nearby)
+}
+
 impl Loading<'_> {
     /// The entity that carries the part at a path, and the prefab part of each step from there.
     /// `None` if the part is an entity.
@@ -55,6 +62,17 @@ impl Loading<'_> {
         (!nodes.is_empty()).then_some((entity, nodes))
     }
 
+    /// Whether the part at a path is folded, and has to become an entity for some changes.
+    pub(super) fn needs_keeping(
+        &mut self,
+        world: &mut World,
+        root: Entity,
+        (path, changes): &(PartPath, Changes),
+    ) -> bool {
+        (self.find_folded(world, root, path))
+            .is_some_and(|(_, nodes)| !can_stay_at(world, changes, &nodes))
+    }
+
     /// `None` if the part is an entity, or has to become one for these changes.
     pub(super) fn change_folded(
         &mut self,
@@ -65,11 +83,7 @@ impl Loading<'_> {
     ) -> Option<()> {
         can_stay_folded(world, changes, true).then_some(())?;
         let (carrier, nodes) = self.find_folded(world, root, path)?;
-        let marker = world.register_component::<UnfoldedNearby>();
-        let is_nearby = nodes
-            .iter()
-            .any(|&it| author_of(world, it, marker).is_some());
-        can_stay_folded(world, changes, is_nearby).then_some(())?;
+        can_stay_at(world, changes, &nodes).then_some(())?;
         let key = PartKey::of(world, parts_base(world, carrier)?, &nodes);
         let mut statements = Vec::from_iter(&changes.components);
         // An attachment may give the part an entity, which takes over what it has got by then.

@@ -14,13 +14,16 @@ use bevy_lineage_prefab::{
     Instanced, Prefab,
     internal::{
         base_of,
-        saving::{Values, note_written, spawn_with_values},
+        saving::{PartFinder, Values, note_written, spawn_with_values},
     },
 };
 use smallvec::SmallVec;
 
 use super::{Loading, changes::Target, finder::label, overrides::is_attachment};
 use crate::document::{Entry, List, Structure};
+
+/// Up to so many parts of an instance are kept one by one.
+const FEW_PARTS: usize = 2;
 
 /// An entry whose first components are ready.
 struct Prepared {
@@ -62,9 +65,17 @@ impl Loading<'_> {
         count: usize,
     ) -> Result<usize, Fault> {
         let (first, mut slice) = (self.spawned.len(), Vec::new());
-        let has_its_parent = |entry: &mut Entry| entry.parent().is_none_or(|&(it, _)| it < first);
+        let has_its_parent = |entry: &Entry| entry.parent().is_none_or(|&(it, _)| it < first);
+        let next = self.game.entries.iter().take(count);
+        let parents = (next
+            .take_while(|it| has_its_parent(it))
+            .filter_map(Entry::parent))
+        .filter(|(_, path)| !path.steps.is_empty())
+        .filter_map(|(it, path)| Some((self.spawned[*it]?, path.clone())));
+        let parents = Vec::from_iter(parents);
+        self.keep_all(world, parents.iter().map(|(it, path)| (*it, path)));
         while self.spawned.len() - first < count
-            && let Some(entry) = self.game.entries.pop_front_if(has_its_parent)
+            && let Some(entry) = self.game.entries.pop_front_if(|it| has_its_parent(it))
         {
             self.spawned.push(None);
             slice.extend(self.prepare(world, entry)?);
@@ -259,6 +270,11 @@ impl Loading<'_> {
         enabled: &mut EntityHashSet,
     ) -> bool {
         let mut has_disabled = false;
+        if structure.overrides.len() > FEW_PARTS {
+            let all = structure.overrides.iter();
+            let folded = Vec::from_iter(all.filter(|it| self.needs_keeping(world, root, it)));
+            self.keep_all(world, folded.into_iter().map(|(path, _)| (root, path)));
+        }
         for (path, changes) in structure.overrides {
             if self.change_folded(world, root, &path, &changes).is_none()
                 && let Some(entity) = self.follow(world, root, &path)
@@ -268,6 +284,7 @@ impl Loading<'_> {
             }
         }
         if !structure.without_parts.is_empty() {
+            self.keep_all(world, structure.without_parts.iter().map(|it| (root, it)));
             let gone = Vec::from_iter(
                 structure
                     .without_parts
@@ -282,6 +299,34 @@ impl Loading<'_> {
             self.postponed.put_before(parent, root, sibling);
         }
         has_disabled
+    }
+
+    /// Spawns the folded parts that `follow` is about to be asked for. Spawning one takes time for all
+    /// the parts of its instance, so the paths are followed together, a step at a time.
+    fn keep_all<'p>(
+        &mut self,
+        world: &mut World,
+        paths: impl ExactSizeIterator<Item = (Entity, &'p PartPath)>,
+    ) {
+        if paths.len() <= FEW_PARTS {
+            return;
+        }
+        let mut ways = Vec::from_iter(paths.map(|(root, path)| (root, &*path.steps)));
+        while !ways.is_empty() {
+            let steps = Vec::from_iter(ways.drain(..).filter_map(|(parent, steps)| {
+                let (step, rest) = steps.split_first()?;
+                let part = self.finder.step(world, base_of(world, parent)?, step);
+                Some((parent, part.ok()?, rest))
+            }));
+            PartFinder::keep_all(
+                world,
+                steps.iter().map(|&(parent, part, _)| (parent, part.1)),
+            );
+            let going_on = steps.into_iter().filter(|(.., rest)| !rest.is_empty());
+            ways.extend(going_on.filter_map(|(parent, part, rest)| {
+                Some((self.parts.find(world, parent, part)?, rest))
+            }));
+        }
     }
 
     /// The entity of a part. One that is folded is spawned.
