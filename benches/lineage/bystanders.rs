@@ -9,12 +9,9 @@ use scenes::Build;
 
 use crate::{
     comparison::{Comparisons, Contestant, time},
+    growth::Aim,
     setup::settled,
 };
-
-#[derive(Component, Reflect, Clone, Copy)]
-#[reflect(Component)]
-struct Aim(#[entities] Entity);
 
 #[derive(Component, Clone, Copy)]
 struct Walks(Vec3);

@@ -15,7 +15,7 @@ struct Health(u32);
 
 #[derive(Component, Reflect, Clone, Copy, Debug, PartialEq)]
 #[reflect(Component)]
-struct Aim(#[entities] Entity);
+pub struct Aim(#[entities] pub Entity);
 
 /// Sets a case up with a size, times the work, and checks its result.
 pub type Case = fn(&mut App, usize) -> Duration;

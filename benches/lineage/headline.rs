@@ -1,4 +1,4 @@
-//! `cargo bench -- headline`: a few rows, in about five minutes.
+//! `cargo bench -- headline`: a few rows, in about three minutes.
 //!
 //! The sides take turns, so that a slow spell of the machine falls on both. Each round gives one
 //! ratio, and the table has their median and the middle half of them.

@@ -156,11 +156,16 @@ fn memory_of(scene: impl Plugin) -> String {
 fn memory_with_gpu(scene: impl Plugin) -> String {
     drop(settled(BUILD, |_: &mut App| {}));
     let before = resident_bytes();
-    let app = settled(BUILD, scene);
-    let buffers = app.world().resource::<InstancingStats>().gpu_bytes / 1_000_000;
+    let buffers = |app: &App| app.world().resource::<InstancingStats>().gpu_bytes / 1_000_000;
+    let mut app = settled(BUILD, scene);
+    // Full meshes are drawn until their levels of detail are made, and buffers shrink only a while later.
+    let at_first = buffers(&app);
+    harness::finish_preparing(&mut app);
+    (0..200).for_each(|_| app.update());
     format!(
-        "{}, and GPU buffers of {buffers} MB",
-        megabytes_since(before)
+        "{}, and GPU buffers of {} MB, at first {at_first} MB",
+        megabytes_since(before),
+        buffers(&app)
     )
 }
 
