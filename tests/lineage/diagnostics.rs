@@ -341,3 +341,33 @@ fn an_audit_says_what_falls_back_and_why() {
         "{audit}"
     );
 }
+
+#[test]
+fn an_audit_lists_the_morphed_parts_of_a_folded_model() {
+    let mut model = scenes::model::Model::default();
+    let rig = model.add_node(None, "rig", Vec3::ZERO);
+    let bone = model.add_node(Some(rig), "bone", Vec3::ZERO);
+    let [skin, face] =
+        ["skin", "face"].map(|it| model.add_box(Some(rig), it, Vec3::ZERO, Srgba::RED));
+    model.add_skin(skin, bone);
+    model.add_morph(face, 0.0);
+    let mut game = crate::instancing::rendering(|_| {});
+    let files = game.resource::<bevy::asset::io::embedded::EmbeddedAssetRegistry>();
+    files.insert_asset(default(), "robot.glb".as_ref(), model.glb());
+    let source = PrefabSource(game.resource::<AssetServer>().load("embedded://robot.glb"));
+    let robot = game.prefab((source, Folded));
+    game.add((Camera3d::default(), Transform::from_xyz(0.0, 0.0, 9.0)));
+    let all = game.spawn_instances(robot, [(); 3]);
+    let start = std::time::Instant::now();
+    while crate::instancing::next_frame(&mut game).instances == 0 {
+        assert!(start.elapsed().as_secs() < 30, "the model has not loaded");
+    }
+    (0..3).for_each(|_| game.update());
+    let audit = game.audit();
+    assert!(
+        audit.contains("3, such as") && audit.contains("morph"),
+        "{audit}"
+    );
+    let face = game.explain(game.children(game.at(all[0], "rig/face"))[0]);
+    assert!(face.contains("instanced: no, Bevy draws it"), "{face}");
+}

@@ -383,3 +383,104 @@ fn a_folded_part_lists_nothing_that_is_worked_out_for_its_prefab() {
     let names = Vec::from_iter(project.values_of(&roof).into_iter().map(|it| it.name));
     assert_eq!(names, ["Name", "Transform", "Visibility"]);
 }
+
+#[test]
+fn the_changes_in_an_attachment_are_listed_and_keep_it_from_being_applied() {
+    for folds in [false, true] {
+        let Camp {
+            mut game,
+            axe,
+            first,
+            second,
+            ..
+        } = camp(folds);
+        game.child(axe, "blade", Transform::default());
+        (game.entity_mut(first).attach_at("arm/hand", axe)).insert_at("**/blade", Health(1));
+        assert_eq!(
+            describe(&game, first),
+            ["arm/hand: /Axe is attached", "blade: Health"]
+        );
+        let [attached, blade] = game.differences(first).try_into().unwrap();
+        assert_eq!(
+            game.apply_difference(&attached),
+            Err(DifferenceError::AttachmentDiffers)
+        );
+        assert_eq!(
+            [&blade, &attached].map(|it| game.apply_difference(it)),
+            [Ok(()); 2]
+        );
+        assert_eq!(
+            [first, second].map(|it| game.get_at(it, "**/blade")),
+            [Some(&Health(1)); 2]
+        );
+    }
+}
+
+#[test]
+fn a_part_keeps_its_own_value_when_that_of_every_part_is_settled() {
+    const WHITE: Tint = Tint(Color::WHITE);
+    for (folds, applies) in [false, true]
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)])
+    {
+        let Camp {
+            mut game,
+            first,
+            second,
+            ..
+        } = camp(folds);
+        (game.entity_mut(first).insert_at("**", RED))
+            .insert_at("arm/hand", WHITE)
+            .revert_at::<Tint>("pouch");
+        assert_eq!(describe(&game, first)[0], ": Tint on every part");
+        assert_eq!(describe(&game, first)[1..], ["arm/hand: Tint"], "{folds}");
+        let every_part = game.differences(first).remove(0);
+        let outcome = match applies {
+            true => game.apply_difference(&every_part),
+            false => game.revert_difference(&every_part),
+        };
+        assert_eq!(outcome, Ok(()));
+        let tints = |root| ["arm", "arm/hand", "pouch"].map(|it| game.get_at(root, it).copied());
+        let usual = applies.then_some(RED);
+        assert_eq!(tints(first), [usual, Some(WHITE), None], "{folds}");
+        assert_eq!(tints(second), [usual; 3], "{folds}");
+    }
+}
+
+#[test]
+fn a_change_that_waits_for_a_preview_to_be_built_is_no_difference() {
+    let Camp {
+        mut game, captain, ..
+    } = camp(true);
+    let ghost = game.add((IsA(captain), Preview));
+    let before = describe(&game, ghost);
+    game.entity_mut(ghost).insert_at("arm", Health(1));
+    assert_eq!(describe(&game, ghost), before);
+}
+
+#[test]
+fn what_holds_for_the_members_of_a_swarm_is_listed_and_settled() {
+    let Camp {
+        mut game,
+        captain,
+        first,
+        ..
+    } = camp(true);
+    let swarm = game.add(Swarm::<()>::new(captain));
+    (game.entity_mut(swarm).insert_at("**", RED)).insert_at("arm", Visibility::Hidden);
+    assert_eq!(
+        describe(&game, swarm),
+        [": Tint on every part", "arm: Visibility"]
+    );
+    assert!(game.explain(swarm).contains("is a swarm of /Captain"));
+    let [tint, hidden] = game.differences(swarm).try_into().unwrap();
+    assert_eq!(
+        [
+            game.revert_difference(&tint),
+            game.apply_difference(&hidden)
+        ],
+        [Ok(()); 2]
+    );
+    assert_eq!(describe(&game, swarm), [""; 0]);
+    assert_eq!(game.get_at(first, "arm"), Some(&Visibility::Hidden));
+}

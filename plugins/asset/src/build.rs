@@ -10,6 +10,7 @@ mod identity;
 mod library;
 mod names;
 mod primitives;
+mod quotes;
 mod shape;
 mod tree;
 mod value;
@@ -19,6 +20,7 @@ pub(crate) use derived::{DerivedAssets, follow_assets, may_assets_be_edited};
 pub(crate) use follow::follow_bases;
 pub(crate) use library::{File, FileId, Library};
 pub(crate) use names::no_such_prefab;
+pub(crate) use quotes::Quotes;
 pub(crate) use tree::keep_names;
 pub(crate) use wildcards::has_wildcard;
 

@@ -46,6 +46,8 @@ impl Document {
 pub(crate) struct Node {
     pub(crate) at: usize,
     pub(crate) likeness: Likeness,
+    /// Only an override with `**` in its path keeps its text.
+    pub(crate) text: Option<Arc<str>>,
     /// The entity of a glTF scene that it was made from.
     pub(crate) imported: Option<Entity>,
     /// Whether it has one of the primitives of a glTF node's mesh.

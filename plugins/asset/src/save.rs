@@ -18,7 +18,9 @@ use bevy_platform::collections::HashSet;
 use bevy_reflect::TypeRegistry;
 
 use crate::{
-    SaveError, limits,
+    SaveError,
+    build::Quotes,
+    limits,
     outline::{VERSION, checked_source, read_document},
 };
 use names::Names;
@@ -65,6 +67,7 @@ impl Saved {
             registry: &registry,
             values: Writer::new(world, &registry, limits::FILE, false),
             names: Names::new(world, prefabs),
+            quotes: Quotes::default(),
         };
         let entries = writer.write_entries()?;
         let mut text = format!("(\n    version: {VERSION},\n    prefabs: {{\n");
@@ -110,6 +113,8 @@ struct PrefabWriter<'w> {
     registry: &'w TypeRegistry,
     values: Writer<'w>,
     names: Names<'w>,
+    /// Of the prefab that is being written.
+    quotes: Quotes,
 }
 
 impl PrefabWriter<'_> {
@@ -117,7 +122,7 @@ impl PrefabWriter<'_> {
         let world = self.world;
         let (mut entries, mut names) = (Vec::new(), HashSet::new());
         while let Some(&root) = self.names.prefabs.get_index(names.len()) {
-            self.names.root = root;
+            (self.names.root, self.quotes) = (root, Quotes::of(world, root));
             let name =
                 (self.names.of_prefab(root)).map_err(|reason| unsupported(world, root, reason))?;
             if !names.insert(name.clone()) {

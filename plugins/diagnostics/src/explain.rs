@@ -6,7 +6,10 @@ use bevy_lineage_groups::{
     internal::{GroupKey, MarkerPool},
 };
 use bevy_lineage_hierarchy::{GroupedChildren, HierarchyWorldExt};
-use bevy_lineage_model::Part;
+use bevy_lineage_model::{
+    Part,
+    internal::{has_swarm, parts_base},
+};
 use bevy_lineage_prefab::{
     IsA, Prefab, PrefabWorldExt,
     internal::{Carrier, base_of, bases_of, explaining::staying_parts, group_of, is_folded},
@@ -54,6 +57,10 @@ impl DiagnosticsWorldExt for World {
         let kind = match (is_prefab, bases.is_empty()) {
             (true, true) => "a prefab",
             (true, false) => "a variant",
+            (false, true) if has_swarm(self, id) => &format!(
+                "a swarm of {}",
+                self.path(parts_base(self, id).unwrap_or(Entity::PLACEHOLDER))
+            ),
             (false, true) => "a plain entity",
             (false, false) => "an instance",
         };

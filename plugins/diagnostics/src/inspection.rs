@@ -93,7 +93,8 @@ fn is_bookkeeping(world: &World, value: &PartValue) -> bool {
     (world.components().get_info(value.id)).is_none_or(|it| it.type_id().is_none())
         || own.contains(&Some(value.id))
         || value.name.starts_with("Inherits<")
-        || ["NamedPrefabs", "Directives"].contains(&value.name.as_str())
+        || ["NamedPrefabs", "Directives", "PartChangesWaitingForPrefab"]
+            .contains(&value.name.as_str())
 }
 
 fn reflected(world: &World, entity: Entity, id: ComponentId) -> Option<&dyn Reflect> {

@@ -102,6 +102,8 @@ impl Gap {
 pub struct Amendment {
     /// Equal for those that are written alike in one file.
     pub key: Arc<str>,
+    /// The whole component, as it has been written.
+    pub text: Arc<str>,
     /// Its links are the statement's.
     pub patch: Patch,
 }

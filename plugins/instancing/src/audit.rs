@@ -120,9 +120,9 @@ fn own_look(sources: &Sources, entity: EntityRef) -> Option<[UntypedAssetId; 2]>
 
 /// Why the meshes of some content fall back, each reason once.
 fn reasons(sources: &Sources, content: Content) -> Vec<Reason> {
-    let groups = content
-        .model()
-        .map_or(vec![content.0], |it| sources.models.groups_of(it));
+    let mut groups = (content.model()).map_or(Vec::new(), |it| sources.models.groups_of(it));
+    // A carrier's own mesh is no leaf of its model while it falls back.
+    groups.extend(sources.models.own_group_of(content));
     // The audit has a heading of its own for what is asked for.
     let applies = |reason: &Reason| {
         *reason != Reason::Asked

@@ -13,6 +13,8 @@ use crate::{batch::fallback::OWN_LOOK, source::Sources};
 pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     let (id, sources) = (entity.id(), Sources::of(world));
     let content = sources.and_then(|sources| sources.members.content_of(id));
+    let own = sources.and_then(|all| all.groups.get(all.models.own_group_of(content?)?));
+    let fallback = own.and_then(|it| it.value.fallback);
     if let Some((sources, model)) = sources.zip(content.and_then(Content::model)) {
         let (amounts, alike) = (sources.models[model].amounts, sources.models.members(model));
         let mut answer = format!(
@@ -23,7 +25,10 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
             let count = amounts.fallen_back;
             answer += &format!("; Bevy draws {count} of its parts, which fall back");
         }
-        return answer;
+        return match fallback.map(|it| it.explain()) {
+            Some(why) => format!("no, Bevy draws it, because {why}. Its folded parts: {answer}"),
+            None => answer,
+        };
     }
     if world.get_shared::<Sprite>(id).is_none()
         && world.get_shared::<Mesh2d>(id).is_none()
@@ -37,8 +42,8 @@ pub fn explain_drawing(world: &World, entity: EntityRef) -> String {
     if let Some(cause) = why_asked(world, id) {
         return format!("no, Bevy draws it, because {cause}");
     }
-    if let Some(group) = sources.and_then(|all| all.groups.get(content?.group()?)) {
-        return match group.value.fallback {
+    if let Some(group) = own {
+        return match fallback {
             Some(reason) => format!("no, Bevy draws it, because {}", reason.explain()),
             None => {
                 let levels = sources.map_or(0, |all| all.levels.of(group.key.mesh).len());

@@ -459,7 +459,7 @@ fn swarm_prefab(world: &World, entity: Entity) -> Option<Entity> {
 }
 
 /// Whether an entity is no instance, and has a swarm.
-pub(crate) fn has_swarm(world: &World, entity: Entity) -> bool {
+pub fn has_swarm(world: &World, entity: Entity) -> bool {
     base_of(world, entity).is_none() && swarm_prefab(world, entity).is_some()
 }
 

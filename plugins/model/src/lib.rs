@@ -66,7 +66,7 @@ pub mod internal {
         compat::primitives::{FOR_MESHES, Primitive, is_for_meshes, is_primitive},
         edits::{PrefabEdits, prefabs_were_edited},
         facts::Facts,
-        finding::{Differences, parts_base},
+        finding::{Differences, has_swarm, parts_base},
         imposed::{has_imposed_look, is_opened},
         overrides::{
             Attachment, Override, Overrides, Wildcards, is_folded_in, is_overridable,

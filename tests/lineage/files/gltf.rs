@@ -459,3 +459,22 @@ fn morph_weights_that_a_clip_leaves_as_they_are_do_not_unfold() {
         assert_eq!(project.lookup(robot, "rig/bone").is_some(), unfolds);
     }
 }
+
+#[test]
+fn a_saved_prefab_keeps_what_it_inherits_of_a_material() {
+    let mut project = Project::full();
+    project.write("chest.glb", chest("lid", Srgba::RED).glb());
+    let blue = project.instance_of(
+        "Blue",
+        &blue_chest("body/lid", "Inherited(reflectance: 0.9)"),
+    );
+    let prefab = project.prefab_named("Blue").unwrap();
+    let text = project.prefabs_to_ron(&[prefab]).unwrap();
+    project.write("copy.prefab.ron", &text);
+    let copy = project.instance("copy.prefab.ron#Blue");
+    let lids = [blue, copy].map(|it| project.at(it, "body/lid"));
+    project.save("chest.glb", chest("lid", Srgba::GREEN).glb());
+    project.until(|project| project.color(lids[0]).distance(&Srgba::GREEN) < 1e-3);
+    assert_color(&project, lids[1], Srgba::GREEN);
+    assert_eq!(material(&project, lids[1]).reflectance, 0.9);
+}

@@ -272,3 +272,42 @@ fn a_part_between_inherited_ones_is_saved_in_its_place() {
     let instance = project.instance("main.prefab.ron#Long");
     assert_eq!(project.outline(instance), "play options quit");
 }
+
+#[test]
+fn what_a_file_says_of_every_part_is_saved_as_that() {
+    let mut project = Project::new();
+    project.instance_of(
+        "Giant",
+        r#""Unit": (parts: [(name: "arm", parts: [(name: "hand", components: [Attack(1)])]), (name: "leg")]),
+        "Giant": (base: "Unit", overrides: {"**": (components: [Health(3)]), "arm/**": (without: [Attack])})"#,
+    );
+    let giant = project.prefab_named("Giant").unwrap();
+    let leg = project.at(giant, "leg");
+    project.set(leg, Health(4));
+    let text = project.prefabs_to_ron(&[giant]).unwrap();
+    let lines = Vec::from_iter(
+        text.lines()
+            .map(str::trim)
+            .filter(|it| it.contains("\": (") && it.ends_with("),")),
+    );
+    assert_eq!(
+        lines,
+        [
+            r#""**": (components: [Health(3)]),"#,
+            r#""arm/**": (without: [Attack]),"#,
+            r#""leg": (components: [Health(4)]),"#
+        ],
+        "{text}"
+    );
+
+    // No file can say that one part has its base's value again.
+    project.entity_mut(giant).revert_at::<Health>("arm");
+    let text = project.prefabs_to_ron(&[giant]).unwrap();
+    project.write("copy.prefab.ron", text);
+    let copy = project.instance("copy.prefab.ron#Giant");
+    let health = |path| project.get_at::<Health>(copy, path).map(|it| it.0);
+    assert_eq!(
+        ["arm", "arm/hand", "leg"].map(health),
+        [None, Some(3), Some(4)]
+    );
+}

@@ -44,6 +44,16 @@ impl Follower {
         })
     }
 
+    /// For `Inherited(..)` that nothing has replaced: where it is, and the text of its component.
+    pub(super) fn amendment_text(
+        &self,
+        world: &World,
+    ) -> Option<((Entity, ComponentId), Arc<str>)> {
+        let text = self.statement.amendment.as_ref()?.text.clone();
+        (self.receipt.is_untouched(world, self.entity))
+            .then_some(((self.entity, self.receipt.id), text))
+    }
+
     fn is_behind(&self, world: &World) -> bool {
         source(world, self.entity, self.receipt.id) != self.source
     }

@@ -20,7 +20,7 @@ use bevy_lineage_hierarchy::internal::{despawn_trees, name_of, subtree};
 use bevy_lineage_model::internal::Primitive;
 use bevy_lineage_prefab::internal::{
     authoring::{
-        allow_placements, claim_tree, detach_from_renamed, drop_parts, forget_lost_part,
+        Receipt, allow_placements, claim_tree, detach_from_renamed, drop_parts, forget_lost_part,
         inherited_from, release_parts, resolve_after, restore_parts, state_bases,
         unstate_components,
     },
@@ -32,6 +32,7 @@ use super::{
     Built,
     follow::Follower,
     primitives::{claim_primitives, is_for_meshes},
+    quotes::ForEveryPart,
     wildcards::{Spellings, has_wildcard, reaches},
 };
 use crate::document::{Document, Likeness, Node};
@@ -48,6 +49,7 @@ pub(super) struct Applied {
     has_dropped_parts: bool,
     components: Vec<ComponentId>,
     without: Vec<ComponentId>,
+    pub(super) for_every_part: ForEveryPart,
 }
 
 pub(super) struct Context<'a> {
@@ -194,6 +196,8 @@ impl<'a> Update<'a> {
             }
         }
         for (top, node) in core::mem::take(&mut self.for_every_part) {
+            let applied = self.new.entry(top).or_default();
+            applied.for_every_part.texts.extend(node.text.clone());
             for entity in claim_tree(self.world, top) {
                 let is_part = entity != top;
                 passed
@@ -222,18 +226,27 @@ impl<'a> Update<'a> {
                 .any(|it| it.component.info.type_id() == type_id)
                 || id.is_some_and(|id| inherited_from(self.world, entity, id).is_some())
         };
-        let mut node = None;
+        let (mut node, mut nearer) = (None, [own.components.len(), own.without.len()]);
         for &(how, other) in others {
-            node = Some(
-                node.as_ref()
-                    .unwrap_or(own)
-                    .filled_from(other, |it| match how {
-                        Passed::ToPrimitive => is_for_meshes(it),
-                        Passed::ToAll { is_part } => reaches(it, is_part, has),
-                    }),
-            );
+            let filled = (node.as_ref().unwrap_or(own)).filled_from(other, |it| match how {
+                Passed::ToPrimitive => is_for_meshes(it),
+                Passed::ToAll { is_part } => reaches(it, is_part, has),
+            });
+            if matches!(how, Passed::ToPrimitive) {
+                nearer = [filled.components.len(), filled.without.len()];
+            }
+            node = Some(filled);
         }
         self.state_components(entity, node.as_ref().unwrap_or(own));
+
+        // What is for every part has been added last.
+        if let Some(applied) = self.new.get_mut(&entity) {
+            let stated = node.map_or(0, |it| it.components.len());
+            let given = applied.components.iter().take(stated).skip(nearer[0]);
+            let given = given.map(|&id| (id, Receipt::of(self.world, entity, id)));
+            let taken = applied.without.iter().skip(nearer[1]).map(|&id| (id, None));
+            applied.for_every_part.results = given.chain(taken).collect();
+        }
     }
 
     fn set_bases(&mut self, entity: Entity, node: &Node) {

@@ -191,10 +191,10 @@ fn read_node<'t>(reader: &mut Reader<'_, 't>, raw: Raw<'t>) -> Result<Node> {
         node.parts.push(read_node(reader, part)?);
     }
     for (path, changes) in entries(overrides)? {
-        (node.overrides).push((
-            read_downward_path(reader, path)?,
-            read_node(reader, changes)?,
-        ));
+        let path = read_downward_path(reader, path)?;
+        let text = crate::build::has_wildcard(&path).then(|| changes.text().into());
+        let changes = read_node(reader, changes)?;
+        node.overrides.push((path, Node { text, ..changes }));
     }
     // A part's new base may bring what a longer path leads to.
     node.overrides

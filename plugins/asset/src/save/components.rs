@@ -46,6 +46,8 @@ impl PrefabWriter<'_> {
                     "{directive:?}({})",
                     self.values.writable(subject)?.name
                 ));
+            } else if let Some(quote) = self.quotes.components.get(&(entity, info.id())) {
+                node.components.extend(quote.as_deref().map(str::to_owned));
             } else {
                 node.components.extend(self.write_component(prefab, info)?);
             }
@@ -67,6 +69,7 @@ impl PrefabWriter<'_> {
         });
         for id in (dropped_components(world, entity).iter().copied())
             .chain(lacking.map(ComponentInfo::id))
+            .filter(|&id| !self.quotes.components.contains_key(&(entity, id)))
         {
             node.without.push(self.values.writable(id)?.name.clone());
         }

@@ -5,6 +5,8 @@ use bevy_lineage_format::internal::{Step, quote, write_path};
 /// The fields of a node, each as the text of its entries.
 #[derive(Default)]
 pub(super) struct Written {
+    /// Its whole text, in place of the other fields.
+    pub(super) quote: Option<String>,
     pub(super) name: Option<String>,
     pub(super) before: Option<Step>,
     pub(super) base: Option<String>,
@@ -26,6 +28,9 @@ impl Written {
     }
 
     pub(super) fn text(&self, level: usize) -> String {
+        if let Some(quote) = &self.quote {
+            return quote.clone();
+        }
         let mut fields = Vec::new();
         fields.extend(
             self.name

@@ -144,6 +144,27 @@ impl PrefabWriter<'_> {
             ..Written::default()
         };
         self.write_components(entity, &mut node)?;
+        for text in self
+            .quotes
+            .for_every_part
+            .get(&entity)
+            .into_iter()
+            .flatten()
+        {
+            let every_part = Step {
+                name: "**".into(),
+                nth: None,
+                line: None,
+            };
+            let quote = Some(text.to_string());
+            node.overrides.push((
+                vec![every_part],
+                Written {
+                    quote,
+                    ..Written::default()
+                },
+            ));
+        }
         Ok(node)
     }
 }

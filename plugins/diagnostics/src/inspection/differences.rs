@@ -8,7 +8,7 @@ use bevy_lineage_hierarchy::{
 use bevy_lineage_model::{
     Attached, Part,
     internal::{
-        Overrides, Wildcards, is_folded_in,
+        Override, Overrides, Wildcards, has_swarm, is_folded_in,
         tools::{attachments, overrides_of, part_below},
     },
 };
@@ -82,6 +82,9 @@ pub(super) fn of_tree(world: &World, root: Entity) -> Vec<Difference> {
     let is_prefab = world.get::<Prefab>(root).is_some();
     let has_base = has_prefab_plugin(world)
         && base_of(world, root).is_some_and(|it| world.get::<Prefab>(it).is_some());
+    if has_prefab_plugin(world) && !is_prefab && has_swarm(world, root) {
+        return of_swarm(world, root);
+    }
     let (mut all, mut unvisited) = (Vec::new(), Vec::from_iter(has_base.then_some(root)));
     while let Some(entity) = unvisited.pop() {
         let part = Part::of(world, entity);
@@ -96,6 +99,7 @@ pub(super) fn of_tree(world: &World, root: Entity) -> Vec<Difference> {
                 .filter(|it| is_own(it))
                 .flat_map(changes_in),
         );
+        let attached = (others.iter().copied()).find(|&it| world.get::<Attached>(it).is_some());
         if !is_prefab {
             changes.extend(structure_changes(
                 world,
@@ -109,6 +113,7 @@ pub(super) fn of_tree(world: &World, root: Entity) -> Vec<Difference> {
             change,
         }));
         all.extend(of_folded_parts(world, entity, &part));
+        all.extend(attached.into_iter().flat_map(|it| of_tree(world, it)));
         unvisited.extend(
             parts
                 .into_iter()
@@ -119,17 +124,47 @@ pub(super) fn of_tree(world: &World, root: Entity) -> Vec<Difference> {
     all
 }
 
+/// What holds for all members.
+fn of_swarm(world: &World, swarm: Entity) -> Vec<Difference> {
+    let part = Part::of(world, swarm);
+    let changes = every_part_changes(world, swarm, true).chain(attachment_change(world, &part));
+    let own = changes.map(|change| Difference {
+        part: part.clone(),
+        change,
+    });
+    own.chain(of_folded_parts(world, swarm, &part)).collect()
+}
+
+fn every_part_changes(
+    world: &World,
+    entity: Entity,
+    is_root: bool,
+) -> impl Iterator<Item = Change> {
+    // A part that has another value itself still passes that of every part on.
+    let is_passed_on = move |it: &&Override| {
+        !is_root && ancestors(world, entity).any(|above| Overrides::of(world, above).contains(it))
+    };
+    let own = Wildcards::of(world, entity, is_root).own.into_iter();
+    own.filter(move |it| !is_passed_on(it))
+        .filter_map(|it| world.components().get_id(it.value().as_any().type_id()))
+        .map(Change::EveryPart)
+}
+
 /// Whether a value is not the prefab's, by the game's doing.
 fn is_own(world: &World, entity: Entity, value: &PartValue) -> bool {
     let Some(info) = world.components().get_info(value.id) else {
         return false;
     };
-    let is_roots_name = world.component_id::<Name>() == Some(value.id)
-        && Part::of(world, entity).parent().is_none();
+    let labels = [
+        world.component_id::<Name>(),
+        world.component_id::<Attached>(),
+    ];
+    let is_roots_label =
+        labels.contains(&Some(value.id)) && Part::of(world, entity).parent().is_none();
     // An `OptOut` shows as the lack of its component.
     let is_directive = Directive::of(world, value.id).is_some();
     let is_derived_here = value.provenance == Provenance::Derived;
-    if is_roots_name
+    if is_roots_label
         || is_directive
         || is_derived_here
         || is_engine_owned(info)
@@ -198,8 +233,6 @@ fn structure_changes(
     (parts, others): (&[Entity], Vec<Entity>),
     is_root: bool,
 ) -> Vec<Change> {
-    let wildcards = Wildcards::of(world, entity, is_root).own.into_iter();
-    let ids = wildcards.filter_map(|it| world.components().get_id(it.value().as_any().type_id()));
     let present =
         EntityHashSet::from_iter(parts.iter().filter_map(|&it| origin_in_place(world, it)));
     let expected = base_of(world, entity)
@@ -210,16 +243,15 @@ fn structure_changes(
             && !is_folded_in(world, entity, it)
             && !is_attachment(world, it)
     });
-    (ids.map(Change::EveryPart)
-        .chain(attachment_change(world, part)))
-    .chain(lost.map(Change::LostPart))
-    .chain(
-        others
-            .into_iter()
-            .filter(|&it| world.get::<Attached>(it).is_none())
-            .map(Change::Child),
-    )
-    .collect()
+    (every_part_changes(world, entity, is_root).chain(attachment_change(world, part)))
+        .chain(lost.map(Change::LostPart))
+        .chain(
+            others
+                .into_iter()
+                .filter(|&it| world.get::<Attached>(it).is_none())
+                .map(Change::Child),
+        )
+        .collect()
 }
 
 fn of_folded_parts(world: &World, carrier: Entity, part: &Part) -> Vec<Difference> {

@@ -3,14 +3,15 @@
 use core::fmt;
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_lineage_hierarchy::HierarchyWorldExt;
+use bevy_lineage_hierarchy::{HierarchyWorldExt, internal::subtree};
 use bevy_lineage_model::{
-    Part,
-    internal::{Overrides, tools},
+    Attached, Part,
+    internal::{Overrides, Wildcards, tools},
 };
 use bevy_lineage_prefab::{
     Prefab, PrefabWorldExt,
     internal::{
+        Directive,
         authoring::{drop_components, drop_parts, dropped_components, is_inheritable},
         looks::opt_out_of,
         origin_of,
@@ -36,6 +37,8 @@ pub enum DifferenceError {
     NotInPrefab,
     /// The value names an entity of the game or is never inherited, or the difference is a child.
     OnlyForInstance,
+    /// The attachment has differences of its own, which its prefab's would not have.
+    AttachmentDiffers,
     /// The component cannot be cloned.
     NotCloneable,
 }
@@ -46,6 +49,7 @@ impl fmt::Display for DifferenceError {
             Self::Gone => "That difference is no longer there.",
             Self::NotInPrefab => "That part is from a mixin or has been moved. Edit it there.",
             Self::OnlyForInstance => "A prefab cannot have that, since it is a child, may name an entity of the game, or is never inherited.",
+            Self::AttachmentDiffers => "That attachment has been changed too. Apply or revert its own differences first.",
             Self::NotCloneable => "That component cannot be cloned. Derive `Clone` for it, with `#[reflect(Clone)]`.",
         })
     }
@@ -53,7 +57,7 @@ impl fmt::Display for DifferenceError {
 
 impl core::error::Error for DifferenceError {}
 
-use DifferenceError::{Gone, NotCloneable, NotInPrefab, OnlyForInstance};
+use DifferenceError::{AttachmentDiffers, Gone, NotCloneable, NotInPrefab, OnlyForInstance};
 
 type Outcome = Result<(), DifferenceError>;
 
@@ -133,10 +137,64 @@ fn apply_value(
         .ok_or(NotCloneable)
 }
 
+/// The parts that keep their value, or their lack of one, when that of every part is settled.
+#[derive(Default)]
+struct Exceptions(Vec<(Part, Option<Box<dyn Reflect>>)>);
+
+impl Exceptions {
+    fn of(world: &World, parts: impl Iterator<Item = Part>, id: ComponentId) -> Self {
+        let value = |part: &Part| both_values(world, part, id)[0]?.reflect_clone().ok();
+        Self(parts.map(|part| (part.clone(), value(&part))).collect())
+    }
+
+    /// The parts below `top` that have a difference of their own in a component.
+    fn own(world: &World, top: &Part, id: ComponentId) -> Self {
+        let all = world.differences(top.root()).into_iter().filter(|it| {
+            let mut above = core::iter::successors(it.part.parent(), Part::parent);
+            matches!(it.change, Change::Field(own, _) | Change::Added(own) | Change::Removed(own) if own == id)
+                && above.any(|it| it == *top)
+        });
+        Self::of(world, all.map(|it| it.part), id)
+    }
+
+    /// Those, and the parts that have been reverted to what the prefab is about to lose.
+    fn to(world: &World, Difference { part, change }: &Difference) -> Self {
+        let (&Change::EveryPart(id), Some(top)) = (change, part.entity(world)) else {
+            return Self::default();
+        };
+        let is_reverted = |&entity: &Entity| {
+            let mut types = Wildcards::of(world, entity, entity == top)
+                .reverted
+                .into_iter();
+            types.any(|it| world.components().get_id(it) == Some(id))
+        };
+        let reverted = subtree(world, top, |_| true)
+            .into_iter()
+            .filter(is_reverted);
+        let mut all = Self::of(world, reverted.map(|it| Part::of(world, it)), id);
+        all.0.extend(Self::own(world, part, id).0);
+        all
+    }
+
+    fn restore(self, world: &mut World, id: ComponentId) {
+        for (part, value) in self.0 {
+            if let Some(value) = value {
+                part.insert(world, value);
+            } else if let Some(entity) = tools::give_entity(world, &part) {
+                world.entity_mut(entity).remove_by_id(id);
+                if both_values(world, &part, id)[0].is_some() {
+                    Directive::OptOut.insert(world, entity, id);
+                }
+            }
+        }
+    }
+}
+
 pub(super) fn apply(world: &mut World, difference: &Difference) -> Outcome {
     check(world, difference)?;
     let part = &difference.part;
     let target = tools::counterpart(world, part).ok_or(NotInPrefab)?;
+    let exceptions = Exceptions::to(world, difference);
     match difference.change {
         Change::Field(id, ref path) => apply_value(world, [part, &target], id, path)?,
         Change::Added(id) => apply_value(world, [part, &target], id, "")?,
@@ -157,6 +215,15 @@ pub(super) fn apply(world: &mut World, difference: &Difference) -> Outcome {
             tools::insert_below(world, &target, value).ok_or(Gone)?;
         }
         Change::Attachment(prefab) => {
+            let mut roots = part.children(world).into_iter().map(|it| it.root());
+            let is_changed = |it| {
+                it != part.root()
+                    && world.get::<Attached>(it).is_some()
+                    && !world.differences(it).is_empty()
+            };
+            if roots.any(is_changed) {
+                return Err(AttachmentDiffers);
+            }
             tools::attach(world, &target, prefab).ok_or(OnlyForInstance)?
         }
         Change::LostPart(lost) => {
@@ -169,7 +236,10 @@ pub(super) fn apply(world: &mut World, difference: &Difference) -> Outcome {
     world.refresh_instances(target.root());
     match difference.change {
         Change::Field(id, _) | Change::Added(id) => follow_if_same(world, part, id),
-        Change::EveryPart(id) => _ = tools::revert(world, part, id, true),
+        Change::EveryPart(id) => {
+            tools::revert(world, part, id, true);
+            exceptions.restore(world, id);
+        }
         Change::Removed(id) => remove_opt_out(world, part, id),
         Change::Attachment(_) => _ = tools::follow_attachment(world, part),
         _ => {}
@@ -193,7 +263,11 @@ pub(super) fn revert(world: &mut World, difference: &Difference) -> Outcome {
             remove_opt_out(world, part, id);
             tools::revert(world, part, id, false).ok_or(Gone)?;
         }
-        Change::EveryPart(id) => tools::revert(world, part, id, true).ok_or(Gone)?,
+        Change::EveryPart(id) => {
+            let exceptions = Exceptions::own(world, part, id);
+            tools::revert(world, part, id, true).ok_or(Gone)?;
+            exceptions.restore(world, id);
+        }
         Change::Attachment(_) => {
             tools::follow_attachment(world, part).ok_or(Gone)?;
         }

@@ -8,7 +8,7 @@ use super::Reader;
 use crate::{
     error::{Fault, Result},
     shape::{Kind, ShapeId},
-    statement::{ComponentType, Statement},
+    statement::{Amendment, ComponentType, Statement},
     syntax::Raw,
 };
 
@@ -74,7 +74,13 @@ impl<'t> Reader<'_, 't> {
             patch,
             links: core::mem::take(&mut self.file.links).into(),
             gap: gap.map(Box::new),
-            amendment: amendment.map(|(amendment, _)| Arc::new(amendment)),
+            amendment: amendment.map(|(amendment, _)| {
+                let text = match place.is_string() {
+                    true => format!("{{ {}: {} }}", place.text(), value.text()).into(),
+                    false => place.text().into(),
+                };
+                Arc::new(Amendment { text, ..amendment })
+            }),
         });
         Ok(())
     }

@@ -63,6 +63,7 @@ impl<'t> ValueReader<'_, '_, 't> {
             (Some("Inherited"), Some((asset, _))) => {
                 let amendment = Amendment {
                     key: format!("{}: {}", self.file.path, raw.text()).into(),
+                    text: Default::default(),
                     patch: self.read_whole(raw.unnamed(), asset)?,
                 };
                 self.file.amendment = Some((amendment, shape.type_.id()));

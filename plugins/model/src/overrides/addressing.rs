@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     facts::Trail,
-    finding::{Reader, Spot, locate, parts_base},
+    finding::{Reader, Spot, has_swarm, locate, parts_base},
 };
 
 /// An instance or a prefab, or one of its parts. It names the same part whether that is folded or an
@@ -212,11 +212,12 @@ pub mod tools {
         part.below(origins)
     }
 
-    /// The same part in the prefab that the root's `IsA` names.
+    /// The same part in the prefab that the root's `IsA` or its swarm names.
     pub fn counterpart(world: &World, part: &Part) -> Option<Part> {
         let base = world
             .get::<bevy_lineage_prefab::IsA>(part.root)
-            .map(|it| it.0);
+            .map(|it| it.0)
+            .or_else(|| parts_base(world, part.root).filter(|_| has_swarm(world, part.root)));
         let root = base.filter(|&it| world.get::<Prefab>(it).is_some())?;
         Some(Part {
             root,
