@@ -39,7 +39,11 @@ fn main() -> AppExit {
 }
 
 fn spawn(world: &mut World) {
-    let paint = MeshMaterial3d::<StandardMaterial>(world.add_asset(Color::srgb(1.0, 0.0, 0.0)));
+    // The cars are counted by their colour, which a highlight would turn white.
+    let paint = MeshMaterial3d::<StandardMaterial>(world.add_asset(StandardMaterial {
+        unlit: true,
+        ..Color::srgb(1.0, 0.0, 0.0).into()
+    }));
     let body = (Mesh3d(world.add_asset(Cuboid::default())), paint);
     let place = (Transform::default(), Visibility::default());
     let car = world.spawn((Prefab, Folded, place, children![body])).id();
@@ -49,7 +53,6 @@ fn spawn(world: &mut World) {
     let image = Image::new_target_texture(WIDTH, HEIGHT, TextureFormat::Rgba8UnormSrgb, None);
     let target = RenderTarget::from(world.add_asset::<Image>(image));
     world.spawn((Camera3d::default(), Tonemapping::None, target));
-    world.spawn(DirectionalLight::default());
 }
 
 fn take_picture(target: Single<&RenderTarget>, mut frame: Local<u32>, mut commands: Commands) {
