@@ -385,6 +385,22 @@ fn a_folded_part_lists_nothing_that_is_worked_out_for_its_prefab() {
 }
 
 #[test]
+fn a_component_with_the_name_of_one_of_ours_is_listed() {
+    #[derive(Component, Reflect)]
+    #[reflect(Component)]
+    struct Directives;
+
+    let mut game = Game::new();
+    game.resource::<AppTypeRegistry>()
+        .write()
+        .register::<Directives>();
+    let prefab = game.prefab(());
+    let soldier = game.add((IsA(prefab), Directives));
+    let values = game.values_of(&Part::of(&game, soldier));
+    assert!(values.iter().any(|it| it.name == "Directives"));
+}
+
+#[test]
 fn the_changes_in_an_attachment_are_listed_and_keep_it_from_being_applied() {
     for folds in [false, true] {
         let Camp {

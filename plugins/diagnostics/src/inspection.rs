@@ -7,12 +7,12 @@ mod settling;
 use bevy_ecs::{component::ComponentId, prelude::*};
 use bevy_lineage_model::{
     Part,
-    internal::{Attachment, Overrides, tools::overrides_of},
+    internal::{Attachment, Overrides, PartChangesWaitingForPrefab, tools::overrides_of},
 };
 use bevy_lineage_prefab::{
     InstanceRoot,
     internal::{
-        Carrier, author_of,
+        Carrier, Directives, NamedPrefabs, author_of,
         authoring::offered_components,
         explaining::{Provenance, provenance},
         overriding::type_data,
@@ -89,12 +89,13 @@ fn is_bookkeeping(world: &World, value: &PartValue) -> bool {
         world.component_id::<Carrier>(),
         world.component_id::<InstanceRoot>(),
         world.component_id::<Overrides>(),
+        world.component_id::<Directives>(),
+        world.component_id::<NamedPrefabs>(),
+        world.component_id::<PartChangesWaitingForPrefab>(),
     ];
     (world.components().get_info(value.id)).is_none_or(|it| it.type_id().is_none())
         || own.contains(&Some(value.id))
         || value.name.starts_with("Inherits<")
-        || ["NamedPrefabs", "Directives", "PartChangesWaitingForPrefab"]
-            .contains(&value.name.as_str())
 }
 
 fn reflected(world: &World, entity: Entity, id: ComponentId) -> Option<&dyn Reflect> {

@@ -69,8 +69,9 @@ pub mod internal {
         finding::{Differences, has_swarm, parts_base},
         imposed::{has_imposed_look, is_opened},
         overrides::{
-            Attachment, Override, Overrides, Wildcards, is_folded_in, is_overridable,
-            mesh_for_material, restore_override, revert_wildcard, tools, with_waiting_changes,
+            Attachment, Override, Overrides, PartChangesWaitingForPrefab, Wildcards, is_folded_in,
+            is_overridable, mesh_for_material, restore_override, revert_wildcard, tools,
+            with_waiting_changes,
         },
         part_key::PartKey,
         placing::PlaceParts,

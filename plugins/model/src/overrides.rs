@@ -34,7 +34,7 @@ pub use ext::{PartEntityExt, PartWorldExt};
 pub use saving::{Wildcards, is_folded_in, restore_override, revert_wildcard};
 pub(crate) use values::Recent;
 pub use values::{Override, mesh_for_material};
-pub use waiting::with_waiting_changes;
+pub use waiting::{PartChangesWaitingForPrefab, with_waiting_changes};
 
 use crate::part_key::PartKey;
 

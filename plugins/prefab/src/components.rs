@@ -210,7 +210,7 @@ pub struct Blend(pub(crate) Entity);
 #[derive(Reflect, Clone, Debug, Default)]
 #[reflect(Component, Default, Clone, Debug)]
 #[type_path = "bevy_lineage"]
-pub(crate) struct Directives(pub(crate) Vec<String>);
+pub struct Directives(pub(crate) Vec<String>);
 
 // The components that are asked about for every child in the app, or for every table in each frame.
 pub(crate) static BLEND: Known<Blend> = Known::new();

@@ -34,8 +34,8 @@ use bevy_reflect::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use referrers::may_name_prefabs;
-pub(crate) use referrers::{NamedPrefabs, Unlabelled, can_hold_entity, give_labels};
-pub use referrers::{Referrer, ReflectNamesPrefab, has_entity_field};
+pub use referrers::{NamedPrefabs, Referrer, ReflectNamesPrefab, has_entity_field};
+pub(crate) use referrers::{Unlabelled, can_hold_entity, give_labels};
 
 use crate::{
     components::{Instanced, IsA, Mixins, intern},

@@ -63,7 +63,7 @@ pub use settings::PrefabSettings;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        components::{Blend, Carrier},
+        components::{Blend, Carrier, Directives},
         copy::{read as component_on, references, value_on},
         graph::{
             author_of,
@@ -72,7 +72,7 @@ pub mod internal {
             resolve_edited,
         },
         instance::{announce, bases_of, is_derived, is_loading, is_part, is_prefab_loading},
-        label::ReflectNamesPrefab,
+        label::{NamedPrefabs, ReflectNamesPrefab},
         policy::Directive,
         query::{Bases, carried_parts},
     };

@@ -57,7 +57,7 @@ type Change = Box<dyn FnOnce(&mut World, &str) + Send + Sync>;
 /// The changes that an entity waits with, in their order. Each has its path.
 #[derive(Component, Default)]
 #[component(storage = "SparseSet")]
-struct PartChangesWaitingForPrefab(Vec<(Needs, String, Change)>);
+pub struct PartChangesWaitingForPrefab(Vec<(Needs, String, Change)>);
 
 #[derive(Resource, Default)]
 pub(crate) struct Waiting {

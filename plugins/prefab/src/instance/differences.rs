@@ -178,6 +178,16 @@ pub fn origin_in_place(world: &World, child: Entity) -> Option<Entity> {
     (is_part(world, child) && is_in_place(world, child)).then(|| origin_of_part(world, child))?
 }
 
+/// The children of an entity that are parts in their place.
+pub(super) fn children_by_origin(world: &World, parent: Entity) -> EntityHashMap<Entity> {
+    let children = children(world, parent).iter();
+    (children.filter_map(|&child| Some((origin_in_place(world, child)?, child)))).collect()
+}
+
+fn is_carried(world: &World, parent: Entity, origin: Entity) -> bool {
+    (world.get::<Carrier>(parent)).is_some_and(|it| it.carries(origin))
+}
+
 /// Finds the entities of parts. It remembers the children of large parents, so that finding each
 /// of them in turn takes linear time.
 #[derive(Default)]
@@ -190,9 +200,7 @@ impl PartFinder {
         let prefabs = world.resource::<Prefabs>();
         let folded = parts
             .map(|(parent, part)| (parent, prefabs.origin(part)))
-            .filter(|&(parent, origin)| {
-                (world.get::<Carrier>(parent)).is_some_and(|it| it.carries(origin))
-            });
+            .filter(|&(parent, origin)| is_carried(world, parent, origin));
         let folded = Vec::from_iter(folded);
         keep_parts(world, &folded);
     }
@@ -207,7 +215,7 @@ impl PartFinder {
     ) -> Option<Entity> {
         const FEW: usize = 16;
         let origin = world.resource::<Prefabs>().origin(part);
-        if (world.get::<Carrier>(parent)).is_some_and(|it| it.carries(origin)) {
+        if is_carried(world, parent, origin) {
             return keep_part(world, parent, &[origin]);
         }
         let children = children(world, parent);
@@ -223,10 +231,7 @@ impl PartFinder {
         if look_up(by_origin).is_none()
             && core::mem::replace(count, children.len()) != children.len()
         {
-            *by_origin = (children
-                .iter()
-                .filter_map(|&child| Some((origin_in_place(world, child)?, child))))
-            .collect();
+            *by_origin = children_by_origin(world, parent);
         }
         look_up(by_origin)
     }

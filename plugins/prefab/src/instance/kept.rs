@@ -12,7 +12,7 @@ use bevy_ecs::{
 use bevy_lineage_hierarchy::internal::{ancestors, children, subtree};
 
 use super::{
-    differences::origin_in_place,
+    differences::{children_by_origin, origin_in_place},
     fold::{place_part, sync_root, take_back},
     layout::{Change, History, Layout},
     loss::{Loss, loss_in_tree, missing_parts},
@@ -53,9 +53,10 @@ fn line(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
     })
 }
 
-fn parts_by_origin(world: &World, prefab: Entity) -> EntityHashMap<Entity> {
+/// The parts of a prefab, each after its origin.
+fn origins_and_parts(world: &World, prefab: Entity) -> impl Iterator<Item = (Entity, Entity)> {
     let parts = node(world, prefab).into_iter().flat_map(|it| &it.parts);
-    parts.map(|it| (it.origin, it.entity)).collect()
+    parts.map(|it| (it.origin, it.entity))
 }
 
 /// The part of `prefab` that a sync will match an entity with, if none has its origin.
@@ -88,7 +89,7 @@ pub(super) fn add_openings(
             folded = Some((entity, path.len()));
         }
         let below = |part| [&path[..], &[part]].concat();
-        let by_origin = LazyCell::new(|| parts_by_origin(world, part));
+        let by_origin = LazyCell::new(|| EntityHashMap::from_iter(origins_and_parts(world, part)));
         for &child in entity.map_or(&[][..], |it| children(world, it)) {
             if (is_kept(world, child) || on_the_way.contains(&child))
                 && is_part(world, child)
@@ -118,7 +119,9 @@ pub(super) fn add_openings(
             for (depth, origin) in origins.iter().enumerate() {
                 let next = match depth {
                     0 => by_origin.get(origin).copied(),
-                    _ => parts_by_origin(world, part).remove(origin),
+                    _ => origins_and_parts(world, part)
+                        .find(|it| it.0 == *origin)
+                        .map(|it| it.1),
                 };
                 let Some(next) = next else {
                     break;
@@ -192,9 +195,7 @@ pub(super) fn keep_parts(world: &mut World, parts: &[(Entity, Entity)]) {
 
 /// Marks the parts that have just been kept below one entity.
 fn mark_all(world: &mut World, from: Entity, kept: &[(Entity, &[Entity])]) {
-    let below = children(world, from).iter();
-    let by_origin =
-        EntityHashMap::from_iter(below.filter_map(|&it| Some((origin_in_place(world, it)?, it))));
+    let by_origin = children_by_origin(world, from);
     for (_, origins) in kept {
         let part = (origins.split_first())
             .and_then(|(first, rest)| Some(descend(world, *by_origin.get(first)?, rest).0));

@@ -29,7 +29,7 @@ use crate::{
 #[derive(Component, Reflect, Clone, Copy)]
 #[reflect(Component, Clone)]
 #[type_path = "bevy_lineage"]
-pub(crate) struct NamedPrefabs(#[entities] pub(crate) InstanceRoot);
+pub struct NamedPrefabs(#[entities] pub(crate) InstanceRoot);
 
 /// Type data of a component of the plugins' own that can name a prefab, as any of a game's can.
 #[derive(Clone)]
