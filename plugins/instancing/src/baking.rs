@@ -70,8 +70,7 @@ impl Bakery {
     /// have gone.
     pub(crate) fn follow(&mut self, world: &World) {
         for motion in Vec::from_iter(self.unordered(world)) {
-            let own = motion.clone();
-            self.entry(motion).task = Some(Job::start(async move { Baked::of(&own) }));
+            self.entry(motion).task = Some(Job::start(Baked::with_pauses(motion.clone())));
         }
         let (mut gone, shift) = (Vec::new(), Shift::begin());
         for entry in self.0.iter_mut() {

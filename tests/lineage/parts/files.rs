@@ -1,5 +1,7 @@
 //! Paths with `**` in prefab files, and changed parts whose files load and reload.
 
+use bevy::log::Level;
+
 use super::*;
 use crate::files::project::{Aim, file_of};
 
@@ -188,6 +190,12 @@ fn a_file_stays_loaded_while_one_of_its_prefabs_is_attached() {
 fn an_attachment_that_never_loads_holds_no_other_change_back() {
     either_way(|town, guard| {
         let source = PrefabSource(town.load("missing.prefab.ron#Axe"));
+        // Without `multi_threaded`, Bevy looks for the file at once, and logs its own error on this thread.
+        let errors = logs::take(Level::ERROR);
+        assert!(
+            errors.iter().all(|it| it.starts_with("Path not found")),
+            "{errors:#?}"
+        );
         let missing = town.prefab(source);
         town.entity_mut(guard)
             .attach_at("**/hand", missing)

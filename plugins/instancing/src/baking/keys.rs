@@ -4,9 +4,12 @@
 //! with its keys begins. The table comes next. Each entry of that is a track's id, and where the keys
 //! of its translation, rotation and scale begin. So one baked motion serves every rig.
 
+use alloc::sync::Arc;
+
 use bevy_lineage_model::internal::{Channels, KEYS_A_SECOND, Motion, TrackId};
 use bevy_lineage_support::internal::NONE;
 use bevy_math::{Quat, Vec4};
+use bevy_tasks::futures_lite::future::yield_now;
 use bytemuck::cast;
 
 /// Set in the place of a channel that has one key for all times.
@@ -48,19 +51,32 @@ impl Baked {
 
     pub(super) fn of(motion: &Motion) -> Self {
         let mut baked = Self::empty(motion);
-        let steps = baked.steps();
+        (motion.tracks.iter()).for_each(|it| baked.add_track(motion, it.0));
+        baked.words.shrink_to_fit();
+        baked
+    }
+
+    /// The same with a pause after each track, which spreads it over frames where there are no threads.
+    pub(super) async fn with_pauses(motion: Arc<Motion>) -> Self {
+        let mut baked = Self::empty(&motion);
         for &(track, _) in &motion.tracks {
-            let at = |step: f32| motion.sample(track, motion.duration * (step / steps as f32));
-            let halves = Vec::from_iter((0..=steps * 2).map(|half| at(half as f32 / 2.0)));
-            let [translation, rotation, scale] = [0, 1, 2].map(|field| {
-                let values = Vec::from_iter(halves.iter().filter_map(FIELDS[field]));
-                let exact = |step| FIELDS[field](&at(step)).unwrap_or_default();
-                baked.add_channel(&values, exact, field == ROTATION)
-            });
-            baked.enter(track, [translation, rotation, scale, 1]);
+            baked.add_track(&motion, track);
+            yield_now().await;
         }
         baked.words.shrink_to_fit();
         baked
+    }
+
+    fn add_track(&mut self, motion: &Motion, track: TrackId) {
+        let steps = self.steps();
+        let at = |step: f32| motion.sample(track, motion.duration * (step / steps as f32));
+        let halves = Vec::from_iter((0..=steps * 2).map(|half| at(half as f32 / 2.0)));
+        let [translation, rotation, scale] = [0, 1, 2].map(|field| {
+            let values = Vec::from_iter(halves.iter().filter_map(FIELDS[field]));
+            let exact = |step| FIELDS[field](&at(step)).unwrap_or_default();
+            self.add_channel(&values, exact, field == ROTATION)
+        });
+        self.enter(track, [translation, rotation, scale, 1]);
     }
 
     /// For a motion that is some tracks of this one.
